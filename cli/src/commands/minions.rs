@@ -1,0 +1,38 @@
+//! `brine minions`
+
+use brine_proto::client::Client;
+use brine_proto::duration::show_time;
+use brine_proto::v1::{KeyState, Minion};
+
+use crate::args::Out;
+use crate::display::{self, records};
+use crate::failure::Failure;
+
+pub async fn run(client: &mut Client, out: Out) -> Result<(), Failure> {
+    let mut minions = client.minions().await?;
+    display::note_conflicts(&minions);
+    let pending = minions.iter().filter(|minion| minion.key_state() == KeyState::Pending).count();
+    minions.retain(|minion| minion.key_state() == KeyState::Accepted);
+
+    let row = |minion: &Minion| {
+        let seen = minion.last_seen_at_ms.map_or_else(|| "never".into(), show_time);
+        [
+            minion.id.clone(),
+            records::state(minion).into(),
+            seen,
+            minion.version.clone(),
+            minion.address.clone(),
+        ]
+    };
+    display::listing(
+        out,
+        &minions,
+        ["MINION", "STATE", "LAST SEEN", "VERSION", "ADDRESS"],
+        row,
+        records::minion,
+    )?;
+    if pending > 0 {
+        display::note(&format!("Keys that wait to be accepted: {pending}. See `brine key -L`."));
+    }
+    Ok(())
+}

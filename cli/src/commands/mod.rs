@@ -1,0 +1,66 @@
+//! What each command line does.
+
+mod events;
+mod follow;
+mod job;
+mod jobs;
+mod keys;
+mod minions;
+mod services;
+
+use std::path::Path;
+
+use brine_config::MasterConfig;
+use brine_proto::client::Client;
+
+use crate::args::{Command, CommandArgs};
+use crate::failure::{Exit, Failure};
+use crate::route::Invocation;
+use crate::{demo, display};
+
+pub fn execute(invocation: Invocation) -> Result<(), Failure> {
+    let CommandArgs { command, config } = match invocation {
+        Invocation::Job(args) => {
+            return as_client(&args.config.dir, async |client, _| job::run(client, &args).await);
+        }
+        Invocation::Command(args) => args,
+    };
+    let dir = &config.dir;
+    match command {
+        Command::Demo { keep } => block_on(demo::run(keep)),
+        Command::Master(args) => services::master(dir, &args),
+        Command::Minion(args) => services::minion(dir, &args),
+        Command::Key(args) => as_client(dir, async |client, _| keys::run(client, &args).await),
+        Command::Minions(format) => {
+            as_client(dir, async |client, _| minions::run(client, format.out).await)
+        }
+        Command::Jobs { action, format } => {
+            as_client(dir, async |client, _| jobs::run(client, action, format).await)
+        }
+        Command::Events(format) => {
+            as_client(dir, async |_, config| events::run(config, format.out).await)
+        }
+    }
+}
+
+fn block_on(work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+}
+
+fn as_client(
+    dir: &Path,
+    work: impl AsyncFnOnce(&mut Client, &MasterConfig) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let config = MasterConfig::load(dir)?;
+    let mut client = Client::new(&config.base.run_dir).with_patience(config.lost_after);
+    block_on(work(&mut client, &config)).inspect_err(|failure| {
+        // The master shows these when it starts. Here, a misspelt root_dir may be the cause.
+        if failure.exit == Exit::NoMaster {
+            config
+                .base
+                .warnings
+                .iter()
+                .for_each(|warning| display::note(&format!("warning: {warning}")));
+        }
+    })
+}

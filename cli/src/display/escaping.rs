@@ -1,0 +1,79 @@
+//! Keeps control sequences in other people's text away from the terminal.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::Value as Json;
+use serde_json::ser::{PrettyFormatter, Serializer};
+
+use crate::args::Out;
+
+/// Controls, and the characters that reorder the text around them.
+fn is_dangerous(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn replace<'a>(text: &'a str, keep: &[char], with: fn(u32) -> String) -> Cow<'a, str> {
+    let must_go = |c: char| is_dangerous(c) && !keep.contains(&c);
+    if !text.contains(must_go) {
+        return text.into();
+    }
+    let mut safe = String::with_capacity(text.len());
+    text.chars().for_each(|c| if must_go(c) { safe += &with(c.into()) } else { safe.push(c) });
+    safe.into()
+}
+
+fn visible(code: u32) -> String {
+    if code < 0x80 { format!("\\x{code:02x}") } else { unicode(code) }
+}
+
+fn unicode(code: u32) -> String {
+    format!("\\u{code:04x}")
+}
+
+pub fn escape(text: &str) -> Cow<'_, str> {
+    replace(text, &['\n', '\t'], visible)
+}
+
+/// Also escapes line breaks, so that the text cannot forge a line of its own.
+pub fn escape_line(text: &str) -> Cow<'_, str> {
+    replace(text, &['\t'], visible)
+}
+
+/// JSON itself escapes only the controls below the space.
+fn safe_json(text: &str) -> Cow<'_, str> {
+    replace(text, &['\n'], unicode)
+}
+
+pub fn json_line(value: &Json) -> String {
+    safe_json(&value.to_string()).into_owned()
+}
+
+/// One line for `jsonl`, and otherwise indented by four, as Salt does.
+pub fn print_json(value: &Json, out: Out) -> io::Result<()> {
+    let mut bytes = Vec::new();
+    match out {
+        Out::Jsonl => serde_json::to_writer(&mut bytes, value)?,
+        _ => value.serialize(&mut Serializer::with_formatter(
+            &mut bytes,
+            PrettyFormatter::with_indent(b"    "),
+        ))?,
+    }
+    bytes.push(b'\n');
+    io::stdout().write_all(safe_json(&String::from_utf8_lossy(&bytes)).as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_control_gets_through_and_json_keeps_its_value() {
+        let text = "a\x1b[2J\u{9b}\x7f\u{202e}\r\té";
+        assert_eq!(escape(text), "a\\x1b[2J\\u009b\\x7f\\u202e\\x0d\té");
+        let line = json_line(&text.into());
+        assert!(!line.contains(is_dangerous));
+        assert_eq!(serde_json::from_str::<String>(&line).unwrap(), text);
+    }
+}

@@ -1,0 +1,69 @@
+//! Keys in `salt-key`'s layout.
+
+use std::io::{self, Write};
+
+use brine_proto::v1::KeyState;
+use serde_json::{Map, Value as Json, json};
+
+use super::print_json;
+use crate::args::Out;
+
+pub const MASTER_KEY: &str = "master.pub";
+pub const STATES: [KeyState; 4] =
+    [KeyState::Accepted, KeyState::Denied, KeyState::Pending, KeyState::Rejected];
+
+/// Each with its heading and its name in JSON.
+const GROUPS: [(Option<KeyState>, &str, &str); 5] = [
+    (None, "Local Keys", "local"),
+    (Some(KeyState::Accepted), "Accepted Keys", "minions"),
+    (Some(KeyState::Denied), "Denied Keys", "minions_denied"),
+    (Some(KeyState::Pending), "Unaccepted Keys", "minions_pre"),
+    (Some(KeyState::Rejected), "Rejected Keys", "minions_rejected"),
+];
+
+pub struct Key {
+    pub id: String,
+    pub fingerprint: String,
+    /// `None` for the master's own.
+    pub state: Option<KeyState>,
+}
+
+/// A group without keys is shown only if its state is in `always`.
+pub fn print_keys(
+    keys: &[Key],
+    always: &[KeyState],
+    with_fingerprints: bool,
+    out: Out,
+) -> io::Result<()> {
+    let (mut stdout, mut object) = (io::stdout(), Map::new());
+    for (state, heading, name) in GROUPS {
+        let mut group = keys.iter().filter(|key| key.state == state).peekable();
+        if group.peek().is_none() && !state.is_some_and(|state| always.contains(&state)) {
+            continue;
+        }
+        match out {
+            Out::Nested => {
+                writeln!(stdout, "{heading}:")?;
+                group.try_for_each(|key| match with_fingerprints {
+                    true => writeln!(stdout, "{}:  {}", key.id, key.fingerprint),
+                    false => writeln!(stdout, "{}", key.id),
+                })?;
+            }
+            Out::Json => {
+                let members: Json = match with_fingerprints {
+                    true => group.map(|key| (&key.id, &*key.fingerprint)).collect(),
+                    false => group.map(|key| &*key.id).collect(),
+                };
+                object.insert(name.into(), members);
+            }
+            Out::Jsonl => group.try_for_each(|key| {
+                let state = state.map_or("local", KeyState::name);
+                print_json(
+                    &json!({"minion": key.id, "state": state, "fingerprint": key.fingerprint}),
+                    out,
+                )
+            })?,
+        }
+    }
+    if out == Out::Json { print_json(&object.into(), out) } else { Ok(()) }
+}

@@ -1,0 +1,60 @@
+//! `--stream`: one run's output as whole lines, each after its minion's id.
+
+use std::io::{self, Write};
+
+use brine_proto::limits::CHUNK;
+use brine_proto::output::gap_note;
+use brine_proto::v1::{Chunk, Stream};
+
+use super::escape_line;
+
+pub struct Lines {
+    minion: String,
+    all_to_stderr: bool,
+    /// The unfinished line of each stream. One that grows past a chunk is printed as it is.
+    partial: [Vec<u8>; 2],
+}
+
+impl Lines {
+    pub fn new(minion: &str, all_to_stderr: bool) -> Self {
+        Self { minion: minion.into(), all_to_stderr, partial: Default::default() }
+    }
+
+    pub fn push(&mut self, chunk: &Chunk) -> io::Result<()> {
+        if chunk.gap > 0 {
+            self.flush()?;
+            return self.print(Stream::Stderr, gap_note(chunk.gap).as_bytes());
+        }
+        let partial = &mut self.partial[chunk.stream() as usize];
+        partial.extend_from_slice(&chunk.data);
+        let whole = match partial.iter().rposition(|byte| *byte == b'\n') {
+            Some(last) => last + 1,
+            None if partial.len() > CHUNK => partial.len(),
+            None => 0,
+        };
+        let lines: Vec<u8> = partial.drain(..whole).collect();
+        self.print(chunk.stream(), &lines)
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        self.flush()
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let [stdout, stderr] = std::mem::take(&mut self.partial);
+        self.print(Stream::Stdout, &stdout)?;
+        self.print(Stream::Stderr, &stderr)
+    }
+
+    fn print(&self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
+        let mut text = String::new();
+        for line in String::from_utf8_lossy(bytes).lines().flat_map(|line| line.split('\r')) {
+            text.extend([&self.minion, ": ", &escape_line(line), "\n"]);
+        }
+        if stream == Stream::Stderr || self.all_to_stderr {
+            io::stderr().write_all(text.as_bytes())
+        } else {
+            io::stdout().write_all(text.as_bytes())
+        }
+    }
+}

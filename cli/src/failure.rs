@@ -1,0 +1,93 @@
+//! Every way for the binary to end other than in success.
+
+use std::io;
+use std::process::ExitCode;
+
+use brine_config::ConfigError;
+use brine_proto::client::ClientError;
+use brine_proto::v1::error::Kind;
+
+use crate::display;
+
+/// Scripts rely on these numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Failed = 1,
+    NoMatch = 2,
+    Usage = 64,
+    NoMaster = 69,
+    MasterAway = 75,
+    NotAllowed = 77,
+    Config = 78,
+    Interrupted = 130,
+    /// What a shell shows for a program that died of SIGPIPE.
+    PipeClosed = 141,
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub exit: Exit,
+    /// Empty if all has been said.
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(exit: Exit, message: impl ToString) -> Self {
+        Self { exit, message: message.to_string() }
+    }
+
+    pub fn usage(message: impl ToString) -> Self {
+        Self::new(Exit::Usage, message)
+    }
+
+    pub fn report(self) -> ExitCode {
+        match self.exit {
+            _ if self.message.is_empty() => {}
+            Exit::NoMatch | Exit::Interrupted => display::note(&self.message),
+            _ => display::note(&format!("error: {}", self.message)),
+        }
+        ExitCode::from(self.exit as u8)
+    }
+}
+
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Self {
+        Self::new(if error.is_forbidden() { Exit::NotAllowed } else { Exit::Config }, error)
+    }
+}
+
+impl From<ClientError> for Failure {
+    fn from(error: ClientError) -> Self {
+        let exit = match &error {
+            ClientError::NoMaster { .. } => {
+                return Self::new(
+                    Exit::NoMaster,
+                    format!(
+                        "{error}\nStart one with `brine master`, or name its config folder with -c."
+                    ),
+                );
+            }
+            ClientError::Disconnected => Exit::NoMaster,
+            ClientError::NotAllowed { .. } => Exit::NotAllowed,
+            ClientError::Away { .. } | ClientError::BadReply(_) => Exit::MasterAway,
+            ClientError::Refused(refusal) => match refusal.kind() {
+                Kind::Invalid => Exit::Usage,
+                Kind::NotFound => Exit::Failed,
+                Kind::NoMatch => Exit::NoMatch,
+                Kind::NotAllowed => Exit::NotAllowed,
+                Kind::Unavailable => Exit::NoMaster,
+                Kind::InDoubt => Exit::MasterAway,
+            },
+        };
+        Self::new(exit, error)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::new(Exit::PipeClosed, ""),
+            _ => Self::new(Exit::Failed, error),
+        }
+    }
+}

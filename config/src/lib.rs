@@ -1,0 +1,47 @@
+//! Reads and checks the `master` and `minion` config files.
+
+mod address;
+mod master;
+mod minion;
+mod salt_keys;
+mod settings;
+mod values;
+
+use std::path::PathBuf;
+
+pub use address::MasterAddress;
+pub use master::MasterConfig;
+pub use minion::{MinionConfig, Trust};
+pub use values::log_level;
+
+pub const DEFAULT_DIR: &str = "/etc/brine";
+pub const DEFAULT_PORT: u16 = 4507;
+
+/// Names the file, the line where there is one, and the fix.
+#[derive(Debug, thiserror::Error)]
+#[error("{place}: {message}")]
+pub struct ConfigError {
+    place: String,
+    message: String,
+    forbidden: bool,
+}
+
+impl ConfigError {
+    /// Whether the file may be fine, and this user may not read it.
+    pub fn is_forbidden(&self) -> bool {
+        self.forbidden
+    }
+}
+
+/// What a master and a minion both have.
+#[derive(Clone, Debug)]
+pub struct Base {
+    /// The store, or the journal.
+    pub data_dir: PathBuf,
+    /// Sockets, and the spools of a minion whose disk is full.
+    pub run_dir: PathBuf,
+    pub pki_dir: PathBuf,
+    pub log_level: tracing::level_filters::LevelFilter,
+    /// One line for each key that has no effect.
+    pub warnings: Vec<String>,
+}

@@ -1,0 +1,71 @@
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use brine_proto::duration;
+use brine_sls::yaml::Node;
+
+use crate::settings::Settings;
+use crate::{Base, ConfigError, DEFAULT_PORT, values};
+
+#[derive(Clone, Debug)]
+pub struct MasterConfig {
+    pub base: Base,
+    pub listen: SocketAddr,
+    pub auto_accept: bool,
+    pub lost_after: Duration,
+    pub job_deadline: Option<Duration>,
+    /// Bytes for one run.
+    pub max_output: u64,
+    /// Runs at once on one minion.
+    pub max_runs: usize,
+    /// How long a job is kept once it has ended. `None` is for ever.
+    pub keep_jobs_for: Option<Duration>,
+    pub keep_jobs_bytes: u64,
+}
+
+impl MasterConfig {
+    pub fn load(dir: &Path) -> Result<Self, ConfigError> {
+        const HOUR: Duration = Duration::from_secs(3600);
+        let mut settings = Settings::read(dir, "master")?;
+        let interface =
+            settings.take("interface", interface)?.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
+        let port = settings.take("port", values::number_in(0, 65535))?;
+        Ok(Self {
+            listen: SocketAddr::new(interface, port.map_or(DEFAULT_PORT, |port| port as u16)),
+            auto_accept: settings.take("auto_accept", values::boolean)?.unwrap_or(false),
+            lost_after: settings.take("lost_after", lost_after)?.unwrap_or(Duration::from_secs(60)),
+            job_deadline: settings.take("job_deadline", values::limit)?.unwrap_or(Some(4 * HOUR)),
+            max_output: settings.take("max_output", values::size)?.unwrap_or(128 << 20),
+            max_runs: settings.take("max_runs", values::number_in(1, 512))?.unwrap_or(64) as usize,
+            keep_jobs_for: settings
+                .take("keep_jobs_seconds", keep_for)?
+                .unwrap_or(Some(7 * 24 * HOUR)),
+            keep_jobs_bytes: settings.take("keep_jobs_bytes", values::size)?.unwrap_or(10 << 30),
+            base: settings.finish()?,
+        })
+    }
+
+    pub fn key_file(&self) -> PathBuf {
+        self.base.pki_dir.join("master.key")
+    }
+}
+
+fn interface(node: &Node) -> Result<IpAddr, String> {
+    match values::text(node)?.trim_matches(['[', ']']) {
+        "localhost" => Ok(Ipv4Addr::LOCALHOST.into()),
+        text => text.parse().map_err(|_| "write an IP address, such as 0.0.0.0 or '::'".into()),
+    }
+}
+
+fn lost_after(node: &Node) -> Result<Duration, String> {
+    match duration::parse(values::text(node)?).map_err(|error| error.to_string())? {
+        short if short < Duration::from_secs(1) => Err("write 1s or more".into()),
+        duration => Ok(duration),
+    }
+}
+
+/// As in Salt, 0 keeps jobs for ever.
+fn keep_for(node: &Node) -> Result<Option<Duration>, String> {
+    if node.text() == Some("0") { Ok(None) } else { values::limit(node) }
+}

@@ -1,0 +1,103 @@
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use brine_proto::MinionId;
+use brine_proto::tls::{Fingerprint, JoinToken};
+use brine_sls::yaml::{Kind, Node};
+
+use crate::settings::Settings;
+use crate::{Base, ConfigError, DEFAULT_PORT, MasterAddress, values};
+
+/// How the minion knows its master.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Trust {
+    /// The config names the master's key.
+    Key(Fingerprint),
+    /// The key that is pinned on disk. If there is none, the first that answers gets pinned.
+    Pinned,
+}
+
+#[derive(Clone, Debug)]
+pub struct MinionConfig {
+    pub base: Base,
+    /// `None` stands for the host's name.
+    pub id: Option<MinionId>,
+    /// Tried in turn. Never empty.
+    pub masters: Vec<MasterAddress>,
+    pub trust: Trust,
+    pub join_token: Option<JoinToken>,
+    pub job_env: BTreeMap<String, String>,
+}
+
+impl MinionConfig {
+    pub fn load(dir: &Path) -> Result<Self, ConfigError> {
+        let mut settings = Settings::read(dir, "minion")?;
+        let id = settings.take("id", values::parsed)?;
+        let port = settings.take("master_port", values::number_in(1, 65535))?;
+        let port = port.map_or(DEFAULT_PORT, |port| port as u16);
+        let masters = settings.take("master", |node| masters(node, port))?;
+        let join_token: Option<JoinToken> = settings.take("join_token", values::parsed)?;
+        let finger: Option<Fingerprint> = settings.take("master_finger", values::parsed)?;
+        let trust_first = settings.take("trust_first_master", values::boolean)?.unwrap_or(false);
+        let job_env = settings.take("job_env", environment)?.unwrap_or_default();
+        let base = settings.finish()?;
+
+        // A misspelt key is the likely reason for a missing one.
+        let missing = |message: &str| {
+            let hints = base.warnings.iter().filter(|warning| warning.ends_with('?'));
+            settings.error_at(
+                "",
+                hints.fold(message.to_owned(), |text, hint| format!("{text}\n{hint}")),
+            )
+        };
+        let masters = masters.ok_or_else(|| missing("no master is set: add `master: HOST`"))?;
+        let trust = match (join_token.as_ref().map(|token| token.master), finger) {
+            (Some(by_token), Some(by_finger)) if by_token != by_finger => {
+                let message = "master_finger and join_token name different masters: remove one";
+                return Err(settings.error_at("master_finger", message));
+            }
+            (Some(key), _) | (None, Some(key)) => Trust::Key(key),
+            (None, None) if trust_first || pin_file(&base).exists() => Trust::Pinned,
+            (None, None) => {
+                return Err(missing(
+                    "the minion has no way to know its master: add `join_token` (from `brine key \
+                     token`), `master_finger` (from `brine key -F`) or `trust_first_master: true`",
+                ));
+            }
+        };
+        Ok(Self { base, id, masters, trust, join_token, job_env })
+    }
+
+    pub fn key_file(&self) -> PathBuf {
+        self.base.pki_dir.join("minion.key")
+    }
+
+    /// Holds the fingerprint of the master that the minion last trusted.
+    pub fn pin_file(&self) -> PathBuf {
+        pin_file(&self.base)
+    }
+}
+
+fn pin_file(base: &Base) -> PathBuf {
+    base.pki_dir.join("master.finger")
+}
+
+fn masters(node: &Node, port: u16) -> Result<Vec<MasterAddress>, String> {
+    let items = match &node.kind {
+        Kind::List(items) if items.is_empty() => return Err("name at least one master".into()),
+        Kind::List(items) => items,
+        _ => std::slice::from_ref(node),
+    };
+    items.iter().map(|item| MasterAddress::parse(values::text(item)?, port)).collect()
+}
+
+fn environment(node: &Node) -> Result<BTreeMap<String, String>, String> {
+    let Kind::Map(entries) = &node.kind else { return Err("write a map of `NAME: value`".into()) };
+    let variable = |name: &str, value: &Node| match value.text() {
+        Some(text) if !name.is_empty() && !name.contains(['=', '\0']) && !text.contains('\0') => {
+            Ok((name.into(), text.into()))
+        }
+        _ => Err(format!("{name:?} must be a variable's name, with one value")),
+    };
+    entries.iter().map(|(key, value)| variable(&key.name, value)).collect()
+}

@@ -1,0 +1,54 @@
+//! Keys that change results or access in Salt, and that Brine lacks. To ignore one would be to
+//! run a different system than its file describes.
+
+use brine_sls::yaml::{Kind, Node};
+
+const UNSUPPORTED: &[(&[&str], &str)] = &[
+    (
+        &["publisher_acl", "publisher_acl_blacklist", "client_acl", "external_auth", "sudo_acl"],
+        "only root and the master's own user may use the master; remove the key",
+    ),
+    (&["peer", "peer_run"], "minions cannot submit jobs; remove the key"),
+    (
+        &[
+            "open_mode",
+            "autosign_file",
+            "autoreject_file",
+            "autosign_grains_dir",
+            "autosign_grains",
+        ],
+        "enrol with `brine key token`, or set auto_accept; remove the key",
+    ),
+    (
+        &["verify_master_pubkey_sign", "master_sign_pubkey", "ssl"],
+        "links always use TLS, and a minion pins its master with master_finger; remove the key",
+    ),
+    (
+        &["disable_modules", "whitelist_modules", "cmd_blacklist_glob", "cmd_whitelist_glob"],
+        "a minion runs every function that its master asks for; remove the key",
+    ),
+    (&["sudo_user"], "pass runas= to the command; remove the key"),
+    (&["include"], "put the other files in master.d/ or minion.d/, named *.conf"),
+    (&["append_domain", "id_function"], "set `id`; remove the key"),
+    (
+        &["reactor", "engines", "beacons", "event_return", "return", "ext_job_cache"],
+        "subscribe to events.sock with a program of your own; remove the key",
+    ),
+    (&["schedule", "startup_states"], "submit jobs from cron or a systemd timer; remove the key"),
+    (&["ext_pillar", "gitfs_remotes"], "this version has no states or pillar; remove the key"),
+    (&["order_masters", "syndic_master"], "link every minion to one master; remove the key"),
+    (&["http", "rest_cherrypy", "rest_tornado"], "this version has no HTTP API; remove the key"),
+    (&["store"], "this version keeps its store under root_dir; remove the key"),
+];
+
+/// What to do instead, if the key is one of these and is switched on.
+pub fn unsupported(key: &str, value: &Node) -> Option<&'static str> {
+    let is_off = match &value.kind {
+        Kind::List(items) => items.is_empty(),
+        Kind::Map(entries) => entries.is_empty(),
+        _ => {
+            value.is_null() || value.to_json() == false || matches!(value.text(), Some("" | "None"))
+        }
+    };
+    UNSUPPORTED.iter().find(|(keys, _)| !is_off && keys.contains(&key)).map(|(_, instead)| *instead)
+}

@@ -1,0 +1,145 @@
+//! The keys of one role's files, each with the place where it was set.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use brine_sls::suggest;
+use brine_sls::yaml::{self, Kind, Node};
+use tracing::level_filters::LevelFilter;
+
+use crate::{Base, ConfigError, DEFAULT_DIR, salt_keys, values};
+
+const MAX_FILE: u64 = 1 << 20;
+
+struct Setting {
+    place: String,
+    node: Node,
+}
+
+pub struct Settings {
+    role: &'static str,
+    main_file: PathBuf,
+    unread: BTreeMap<String, Setting>,
+    /// Every key that was asked for, and where it was set if it was.
+    known: BTreeMap<&'static str, Option<String>>,
+}
+
+fn error(place: impl ToString, message: impl ToString) -> ConfigError {
+    ConfigError { place: place.to_string(), message: message.to_string(), forbidden: false }
+}
+
+fn unreadable(path: &Path, cause: &std::io::Error) -> ConfigError {
+    let forbidden = cause.kind() == ErrorKind::PermissionDenied;
+    let advice = if forbidden { "; run as root, or as the user that owns it" } else { "" };
+    ConfigError { forbidden, ..error(path.display(), format!("cannot read it: {cause}{advice}")) }
+}
+
+impl Settings {
+    /// Reads `ROLE` and then `ROLE.d/*.conf` in order. A later file's key wins.
+    pub fn read(dir: &Path, role: &'static str) -> Result<Self, ConfigError> {
+        if !dir.is_dir() && dir != Path::new(DEFAULT_DIR) {
+            let message =
+                format!("this is not a folder: -c takes the folder that holds the file `{role}`");
+            return Err(error(dir.display(), message));
+        }
+        let extras = dir.join(format!("{role}.d"));
+        let mut files: Vec<PathBuf> = match fs::read_dir(&extras) {
+            Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
+            Err(cause) => return Err(unreadable(&extras, &cause)),
+        };
+        files.retain(|file| file.extension().is_some_and(|extension| extension == "conf"));
+        files.sort();
+
+        let main_file = dir.join(role);
+        let mut settings = Self {
+            role,
+            main_file: main_file.clone(),
+            unread: BTreeMap::new(),
+            known: BTreeMap::new(),
+        };
+        for file in [main_file].iter().chain(&files) {
+            settings.add(file)?;
+        }
+        Ok(settings)
+    }
+
+    fn add(&mut self, file: &Path) -> Result<(), ConfigError> {
+        let mut bytes = Vec::new();
+        match File::open(file).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes)) {
+            Ok(size) if size as u64 > MAX_FILE => {
+                return Err(error(file.display(), "a config file may hold 1 MiB at most"));
+            }
+            Ok(_) => {}
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()),
+            Err(cause) => return Err(unreadable(file, &cause)),
+        }
+        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+        let text =
+            text.ok_or_else(|| error(file.display(), "this is not UTF-8 text: save it as UTF-8"))?;
+        let place = |line: usize| format!("{}:{line}", file.display());
+        let document = yaml::parse(&text).map_err(|cause| error(place(cause.line), cause))?;
+        match document.kind {
+            Kind::Map(entries) => {
+                for (key, node) in entries {
+                    self.unread.insert(key.name, Setting { place: place(key.line), node });
+                }
+                Ok(())
+            }
+            _ if document.is_null() => Ok(()),
+            _ => Err(error(
+                place(document.line),
+                "write lines of `key: value`, with a space after the colon",
+            )),
+        }
+    }
+
+    /// Reads one key. A key with no value counts as not set.
+    pub fn take<T>(
+        &mut self,
+        key: &'static str,
+        read: impl FnOnce(&Node) -> Result<T, String>,
+    ) -> Result<Option<T>, ConfigError> {
+        let setting = self.unread.remove(key).filter(|setting| !setting.node.is_null());
+        self.known.insert(key, setting.as_ref().map(|setting| setting.place.clone()));
+        let value = setting.map(|setting| read(&setting.node)).transpose();
+        value.map_err(|message| self.error_at(key, format!("{key}: {message}")))
+    }
+
+    /// An error at the line of a key that was taken, or else at the main file.
+    pub fn error_at(&self, key: &str, message: impl ToString) -> ConfigError {
+        match self.known.get(key) {
+            Some(Some(place)) => error(place, message),
+            _ => error(self.main_file.display(), message),
+        }
+    }
+
+    /// Takes the keys of both roles, and then judges every key that is left.
+    pub fn finish(&mut self) -> Result<Base, ConfigError> {
+        let root = self.take("root_dir", values::absolute_path)?.unwrap_or_else(|| "/".into());
+        let data_dir = root.join("var/lib/brine").join(self.role);
+        let pki_dir = self.take("pki_dir", values::parsed::<PathBuf>)?;
+        let log_level = self.take("log_level", |node| values::log_level(values::text(node)?))?;
+
+        let mut warnings = Vec::new();
+        for (key, Setting { place, node }) in &self.unread {
+            if let Some(instead) = salt_keys::unsupported(key, node) {
+                return Err(error(place, format!("Brine does not support `{key}`: {instead}")));
+            }
+            let advice = match suggest::closest(key, self.known.keys().copied()) {
+                Some(known) => format!(": did you mean `{known}`?"),
+                None => String::new(),
+            };
+            warnings.push(format!("{place}: the key {key:?} has no effect in Brine{advice}"));
+        }
+        Ok(Base {
+            pki_dir: pki_dir.map_or_else(|| data_dir.join("pki"), |dir| root.join(dir)),
+            data_dir,
+            run_dir: root.join("run/brine"),
+            log_level: log_level.unwrap_or(LevelFilter::INFO),
+            warnings,
+        })
+    }
+}

@@ -1,0 +1,77 @@
+//! Gives links to accepted keys, one for each.
+
+use brine_proto::MinionId;
+use tokio::sync::{mpsc, oneshot};
+
+use super::turn::Core;
+use super::{Admit, Decision, Outgoing};
+use crate::keys::Verdict;
+use crate::ledger::{Effect, Notice};
+
+pub struct LinkHandle {
+    pub minion: MinionId,
+    pub outbox: mpsc::Sender<Outgoing>,
+    instance: u64,
+}
+
+impl Core {
+    pub(super) fn admit(&mut self, admit: Admit) -> (oneshot::Sender<Decision>, Decision) {
+        let Admit { applicant, instance, link, outbox, probed, reply } = admit;
+        let (id, address) = (&applicant.id, &applicant.address);
+        let mut verdict = self.keys.judge(&applicant, self.now_ms);
+
+        // The same process has dropped its old link before dialling. Another may be a clone.
+        let rival = self.ledger.link_of(id).and_then(|old| Some((old, self.links.get(&old)?)));
+        if let (Verdict::Accepted, Some((old, handle))) =
+            (&verdict, rival.filter(|(_, old)| old.instance != instance))
+        {
+            match probed.filter(|(probed, _)| *probed == old) {
+                None => {
+                    let (probe, answer) = oneshot::channel();
+                    let _ = handle.outbox.try_send(Outgoing::Probe(probe));
+                    return (reply, Decision::Contested(old, answer));
+                }
+                Some((_, true)) => {
+                    let conflict = format!(
+                        "a second host, at {address}, has the key of {id}, which is linked and answers; on the \
+                         clone, remove minion.key and set another id"
+                    );
+                    verdict = self.keys.refuse(id, conflict, self.now_ms);
+                }
+                Some((_, false)) => {}
+            }
+        }
+
+        let decision = match verdict {
+            Verdict::Pending(reason) => Decision::Pending(reason),
+            Verdict::Refused(reason) => {
+                let is_new_conflict =
+                    self.keys.get(id).is_some_and(|record| record.conflict_at_ms == self.now_ms);
+                match is_new_conflict {
+                    true => tracing::warn!(minion = %id, reason, "refused a link"),
+                    false => tracing::debug!(minion = %id, reason, "refused a link"),
+                }
+                Decision::Refused(reason)
+            }
+            Verdict::Accepted => {
+                self.ledger.admit(id, link);
+                self.links.insert(link, LinkHandle { minion: id.clone(), outbox, instance });
+                self.keys.update(id, |record| {
+                    (record.version, record.address) = (applicant.version.clone(), address.clone())
+                });
+                Decision::Welcome
+            }
+        };
+        (reply, decision)
+    }
+
+    /// Stores when each minion that came or went was last seen.
+    pub(super) fn note_presence(&mut self, effects: &[Effect]) {
+        for effect in effects {
+            if let Effect::Announce(Notice::Up(id) | Notice::Down(id, _)) = effect {
+                let presence = (self.ledger.last_seen(id), self.ledger.is_up(id));
+                self.keys.update(id, |record| (record.last_seen_at_ms, record.linked) = presence);
+            }
+        }
+    }
+}

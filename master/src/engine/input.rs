@@ -1,0 +1,75 @@
+//! What the network's tasks and the engine say to each other.
+
+use std::sync::Arc;
+
+use brine_proto::MinionId;
+use brine_proto::v1::{FromMaster, error::Kind, from_minion, reply, request};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+
+use super::error_reply;
+use crate::keys::Applicant;
+use crate::ledger::LinkId;
+
+pub enum Input {
+    Admit(Box<Admit>),
+    Message {
+        minion: MinionId,
+        link: LinkId,
+        body: from_minion::Body,
+        /// A large message's share of the memory for such, until it is committed.
+        share: Option<OwnedSemaphorePermit>,
+    },
+    Closed {
+        minion: MinionId,
+        link: LinkId,
+        reason: String,
+    },
+    Request(Box<Request>),
+    Stop,
+}
+
+pub struct Request {
+    pub user: Arc<str>,
+    pub body: request::Body,
+    pub reply: oneshot::Sender<reply::Body>,
+}
+
+pub struct Admit {
+    pub applicant: Applicant,
+    /// Which minion process this is.
+    pub instance: u64,
+    pub link: LinkId,
+    pub outbox: mpsc::Sender<Outgoing>,
+    /// The link of the last [`Decision::Contested`], and whether it answered.
+    pub probed: Option<(LinkId, bool)>,
+    pub reply: oneshot::Sender<Decision>,
+}
+
+pub enum Decision {
+    Welcome,
+    Pending(String),
+    Refused(String),
+    /// Another process has a link with this key. The receiver fires if that one still answers.
+    Contested(LinkId, oneshot::Receiver<()>),
+}
+
+/// When the engine drops a link's sender, the link closes.
+pub enum Outgoing {
+    Message(Arc<FromMaster>),
+    Probe(oneshot::Sender<()>),
+}
+
+impl Input {
+    /// Answers an input that cannot be served, because of `fault` in the store.
+    pub(super) fn refuse(self, fault: &str) {
+        match self {
+            Self::Admit(admit) => drop(
+                admit.reply.send(Decision::Refused("the master's store is not working".into())),
+            ),
+            Self::Request(request) => {
+                drop(request.reply.send(error_reply(Kind::Unavailable, fault)))
+            }
+            Self::Message { .. } | Self::Closed { .. } | Self::Stop => {}
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The one thread that owns the ledger, the keys and the store.
+//!
+//! It takes all the inputs that have piled up, commits what they change with one sync, and only
+//! then sends, publishes and answers. So commits group by themselves under load, and nobody ever
+//! sees state that is not on disk.
+
+mod admission;
+mod commands;
+mod effects;
+mod input;
+mod queries;
+mod retention;
+mod stopwatch;
+mod turn;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use brine_config::MasterConfig;
+use brine_proto::v1::{self, error::Kind};
+use tokio::sync::{mpsc, watch};
+
+use crate::net::Hub;
+use crate::store::{self, SledStore, StoreError};
+pub use input::{Admit, Decision, Input, Outgoing, Request};
+use turn::Core;
+
+/// Inputs in one commit, and so also the length of the queue.
+pub const BATCH: usize = 1024;
+const RETRY_STORE: Duration = Duration::from_secs(1);
+
+/// What stays the same when the store is opened anew.
+pub struct Context {
+    pub config: MasterConfig,
+    pub info: v1::Info,
+    pub key: brine_proto::tls::Fingerprint,
+    pub hub: Arc<Hub>,
+    /// Tells the connections of pending keys to ask again.
+    pub keys_changed: watch::Sender<()>,
+}
+
+pub fn store_dir(config: &MasterConfig) -> PathBuf {
+    config.base.data_dir.join("store")
+}
+
+pub struct Engine {
+    context: Arc<Context>,
+    /// Or why there is none.
+    core: Result<Core, String>,
+    retry_at: Instant,
+}
+
+impl Engine {
+    pub fn open(context: Context) -> store::Result<Self> {
+        let context = Arc::new(context);
+        let mut core = Self::load(&context)?;
+        core.try_to_write();
+        Ok(Self { context, core: Ok(core), retry_at: Instant::now() + RETRY_STORE })
+    }
+
+    fn load(context: &Arc<Context>) -> store::Result<Core> {
+        Core::load(context.clone(), Box::new(SledStore::open(&store_dir(&context.config))?))
+    }
+
+    /// Blocks its thread in commits, so it needs a runtime of its own.
+    pub async fn run(mut self, mut inbox: mpsc::Receiver<Input>) {
+        let mut inputs = Vec::new();
+        loop {
+            let wait = match &mut self.core {
+                Ok(core) if core.fault().is_none() => core.next_wait(),
+                _ => self.retry_at.saturating_duration_since(Instant::now()),
+            };
+            let closed =
+                tokio::time::timeout(wait, inbox.recv_many(&mut inputs, BATCH)).await == Ok(0);
+            let stopping = closed || inputs.iter().any(|input| matches!(input, Input::Stop));
+
+            self.recover();
+            match &mut self.core {
+                Ok(core) => {
+                    if let Err(error) = core.turn(inputs.drain(..), stopping) {
+                        self.fail(&error);
+                    }
+                }
+                Err(fault) => inputs.drain(..).for_each(|input| input.refuse(fault)),
+            }
+            if stopping {
+                return;
+            }
+        }
+    }
+
+    /// The ledger is ahead of the store now. Dropping it, and every link with it, makes this the
+    /// same as a crash, which the protocol already survives.
+    fn fail(&mut self, error: &StoreError) {
+        tracing::error!("{error}; refusing jobs until the store works again");
+        self.core = Err(error.to_string());
+        self.reload();
+        self.retry_at = Instant::now() + RETRY_STORE;
+    }
+
+    /// A core that has just been loaded answers queries, and writes nothing yet.
+    fn reload(&mut self) {
+        let Err(fault) = &self.core else { return };
+        match Self::load(&self.context) {
+            Ok(core) => self.core = Ok(core.with_fault(fault.clone())),
+            Err(error) => tracing::warn!("cannot open the store yet: {error}"),
+        }
+    }
+
+    fn recover(&mut self) {
+        if Instant::now() >= self.retry_at {
+            self.reload();
+            if let Ok(core) = &mut self.core
+                && core.fault().is_some()
+            {
+                core.try_to_write();
+            }
+            self.retry_at = Instant::now() + RETRY_STORE;
+        }
+    }
+}
+
+/// Why a request gets an error for an answer.
+enum Failure {
+    Refused(Kind, String),
+    Store(StoreError),
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+fn invalid(cause: impl ToString) -> Failure {
+    Failure::Refused(Kind::Invalid, cause.to_string())
+}
+
+fn no_job(name: impl std::fmt::Display) -> Failure {
+    Failure::Refused(
+        Kind::NotFound,
+        format!("there is no job {name}: `brine jobs` lists those that are kept"),
+    )
+}
+
+pub fn error_reply(kind: Kind, message: impl Into<String>) -> v1::reply::Body {
+    v1::reply::Body::Error(v1::Error { kind: kind.into(), message: message.into() })
+}

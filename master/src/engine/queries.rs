@@ -1,0 +1,247 @@
+//! The requests that only read. Each answer is one bounded page.
+
+use std::collections::BTreeSet;
+use std::str::FromStr;
+use std::time::{Duration, Instant};
+
+use brine_proto::limits::{INLINE_OUTPUT, MIB};
+use brine_proto::v1::error::Kind;
+use brine_proto::v1::request::Body;
+use brine_proto::v1::{self, reply};
+use brine_proto::{IdError, Jid, MinionId, output};
+use prost::Message;
+use tokio::sync::oneshot;
+
+use super::turn::Core;
+use super::{Failure, error_reply, invalid, no_job};
+use crate::keys::Keys;
+use crate::store::{self, JobSpec, JobState, RunRecord};
+
+const PAGE_ITEMS: usize = 1000;
+const LONGEST_FOLLOW: Duration = Duration::from_secs(60);
+
+/// A Follow that waits for its job to change.
+pub struct Follower {
+    jid: Jid,
+    cursor: u64,
+    open_runs: bool,
+    pub until: Instant,
+    reply: oneshot::Sender<reply::Body>,
+}
+
+/// Takes items until there are enough or they pass 1 MiB. Also tells whether more are left.
+fn page<M: Message>(
+    items: impl Iterator<Item = store::Result<M>>,
+    most: usize,
+) -> store::Result<(Vec<M>, bool)> {
+    let (mut taken, mut bytes) = (Vec::new(), 0);
+    for item in items {
+        if taken.len() == most || bytes > MIB {
+            return Ok((taken, true));
+        }
+        let item = item?;
+        bytes += item.encoded_len();
+        taken.push(item);
+    }
+    Ok((taken, false))
+}
+
+fn optional<T: FromStr<Err = IdError>>(text: &str) -> Result<Option<T>, Failure> {
+    (!text.is_empty()).then(|| text.parse()).transpose().map_err(invalid)
+}
+
+fn send(reply: oneshot::Sender<reply::Body>, answer: Result<reply::Body, Failure>) {
+    let _ = reply.send(answer.unwrap_or_else(|failure| match failure {
+        Failure::Refused(kind, message) => error_reply(kind, message),
+        Failure::Store(error) => error_reply(Kind::Unavailable, error.to_string()),
+    }));
+}
+
+pub(super) fn job_view(jid: Jid, spec: JobSpec, state: JobState) -> v1::Job {
+    v1::Job {
+        jid: jid.to_string(),
+        request_id: spec.request_id,
+        call: Some(spec.call),
+        target: Some(spec.target),
+        user: spec.user,
+        submitted_at_ms: spec.submitted_at_ms,
+        delivery_wait_ms: spec.delivery_wait_ms,
+        deadline_ms: spec.deadline_ms,
+        cancelled_by: state.cancelled_by.unwrap_or_default(),
+        counts: state.counts,
+    }
+}
+
+impl Core {
+    pub(super) fn query(&mut self, query: Body, reply: oneshot::Sender<reply::Body>) {
+        let answer = match query {
+            Body::Follow(follow) => match follow.jid.parse() {
+                Ok(jid) => {
+                    let until =
+                        Instant::now() + Duration::from_millis(follow.wait_ms).min(LONGEST_FOLLOW);
+                    return self.follow(Follower {
+                        jid,
+                        cursor: follow.cursor,
+                        open_runs: follow.open_runs,
+                        until,
+                        reply,
+                    });
+                }
+                Err(error) => Err(invalid(error)),
+            },
+            Body::GetJob(get) => self.get_job(&get.job).map(reply::Body::Job),
+            Body::ListJobs(list) => self.list_jobs(&list).map(reply::Body::Jobs),
+            Body::ListRuns(list) => self.list_runs(&list).map(reply::Body::Runs),
+            Body::ReadOutput(read) => self.read_output(&read).map(reply::Body::Output),
+            Body::ListMinions(list) => self.list_minions(&list).map(reply::Body::Minions),
+            Body::GetInfo(_) => Ok(reply::Body::Info(self.context.info.clone())),
+            Body::Submit(_) | Body::CancelJob(_) | Body::ChangeKeys(_) | Body::CreateToken(_) => {
+                Err(invalid("this is not a query"))
+            }
+        };
+        send(reply, answer);
+    }
+
+    pub(super) fn serve_followers(&mut self, changed_jobs: &BTreeSet<Jid>) {
+        let now = Instant::now();
+        let is_due = |follower: &mut Follower| {
+            changed_jobs.contains(&follower.jid)
+                || follower.until <= now
+                || follower.reply.is_closed()
+        };
+        for follower in self.followers.extract_if(.., is_due).collect::<Vec<_>>() {
+            self.follow(follower);
+        }
+    }
+
+    fn follow(&mut self, follower: Follower) {
+        match self.progress(&follower) {
+            _ if follower.reply.is_closed() => {}
+            Ok(progress)
+                if progress.runs.is_empty()
+                    && !progress.done
+                    && Instant::now() < follower.until =>
+            {
+                self.followers.push(Follower { cursor: progress.cursor, ..follower });
+            }
+            answer => send(follower.reply, answer.map(reply::Body::Progress)),
+        }
+    }
+
+    fn progress(
+        &self,
+        &Follower { jid, cursor, open_runs, .. }: &Follower,
+    ) -> Result<v1::Progress, Failure> {
+        let (spec, state) = self.store.job(jid)?.ok_or_else(|| no_job(jid))?;
+        let mut changes = Vec::new();
+        let wanted = self
+            .store
+            .changed_runs(jid, cursor)
+            .filter(|row| open_runs || !row.as_ref().is_ok_and(|(_, run)| run.status().is_open()));
+        let views = wanted.map(|row| {
+            let (minion, record) = row?;
+            changes.push(record.change);
+            Ok(self.run_view(jid, &spec, &minion, record))
+        });
+        let (runs, more) = page(views, PAGE_ITEMS)?;
+        let cursor = if more { changes[runs.len() - 1] } else { state.last_change };
+        Ok(v1::Progress { runs, cursor, done: !more && !state.is_open() })
+    }
+
+    pub(super) fn run_view(
+        &self,
+        jid: Jid,
+        spec: &JobSpec,
+        minion: &MinionId,
+        record: RunRecord,
+    ) -> v1::Run {
+        let mut run = v1::Run {
+            jid: jid.to_string(),
+            minion: minion.to_string(),
+            function: spec.call.function.clone(),
+            status: record.status,
+            started_at_ms: record.started_at_ms,
+            outcome: record.outcome,
+            late: record.late,
+            output_end: record.output_end,
+        };
+        let value =
+            run.late.as_mut().or(run.outcome.as_mut()).and_then(|outcome| outcome.value.as_mut());
+        if let Some(value) = value.filter(|value| record.output_bytes <= INLINE_OUTPUT as u64 && value.output_references() > 0)
+            // If the output cannot be read the outcome still goes out, and ReadOutput says why.
+            && let Ok(Some((chunks, _))) = self.store.output(jid, minion, 0, record.output_end)
+        {
+            value.fill_output(&|stream| output::text(&chunks, stream));
+        }
+        run
+    }
+
+    fn get_job(&self, name: &str) -> Result<v1::Job, Failure> {
+        let jid = match name.parse() {
+            Ok(jid) => jid,
+            Err(error) => self
+                .store
+                .jid_of(&name.parse().map_err(|_| invalid(error))?)?
+                .ok_or_else(|| no_job(name))?,
+        };
+        let (spec, state) = self.store.job(jid)?.ok_or_else(|| no_job(jid))?;
+        Ok(job_view(jid, spec, state))
+    }
+
+    fn list_jobs(&self, list: &v1::ListJobs) -> Result<v1::Jobs, Failure> {
+        let views = self.store.jobs_before(optional(&list.before)?).filter_map(|row| {
+            let view =
+                |(jid, _)| Ok(self.store.job(jid)?.map(|(spec, state)| job_view(jid, spec, state)));
+            row.and_then(view).transpose()
+        });
+        let most = if list.limit == 0 { PAGE_ITEMS } else { PAGE_ITEMS.min(list.limit as usize) };
+        let (jobs, more) = page(views, most)?;
+        Ok(v1::Jobs { jobs, more })
+    }
+
+    fn list_runs(&self, list: &v1::ListRuns) -> Result<v1::Runs, Failure> {
+        let jid = list.jid.parse().map_err(invalid)?;
+        let (spec, _) = self.store.job(jid)?.ok_or_else(|| no_job(jid))?;
+        let rows = self.store.runs(jid, optional(&list.after)?.as_ref());
+        let (runs, more) = page(
+            rows.map(|row| row.map(|(minion, record)| self.run_view(jid, &spec, &minion, record))),
+            PAGE_ITEMS,
+        )?;
+        Ok(v1::Runs { runs, more })
+    }
+
+    fn read_output(&self, read: &v1::ReadOutput) -> Result<v1::OutputPage, Failure> {
+        let (jid, minion) =
+            (read.jid.parse().map_err(invalid)?, read.minion.parse().map_err(invalid)?);
+        let record = self.store.run(jid, &minion)?.ok_or_else(|| {
+            Failure::Refused(
+                Kind::NotFound,
+                format!("job {jid} has no run on {minion}: `brine jobs show {jid}` lists its runs"),
+            )
+        })?;
+        let page = self.store.output(jid, &minion, read.position, record.output_end)?;
+        let (chunks, next) = page.ok_or_else(|| {
+            invalid("no output starts at that position: use 0, or the `next` of a page")
+        })?;
+        Ok(v1::OutputPage { chunks, next, more: next < record.output_end })
+    }
+
+    fn list_minions(&self, list: &v1::ListMinions) -> Result<v1::Minions, Failure> {
+        let after = optional(&list.after)?;
+        let views = self.keys.after(after.as_ref()).map(|(id, record)| {
+            Ok(v1::Minion {
+                id: id.to_string(),
+                key_state: record.state,
+                fingerprint: record.fingerprint.clone(),
+                up: self.ledger.is_up(id),
+                last_seen_at_ms: self.ledger.last_seen(id),
+                version: record.version.clone(),
+                address: record.address.clone(),
+                denied_fingerprint: record.denied_fingerprint.clone(),
+                conflict: Keys::conflict(record, self.now_ms).into(),
+            })
+        });
+        let (minions, more) = page(views, PAGE_ITEMS)?;
+        Ok(v1::Minions { minions, more })
+    }
+}

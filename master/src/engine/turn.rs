@@ -1,0 +1,205 @@
+//! One turn of the engine: decide, commit, and then tell.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use brine_proto::duration::millis;
+use brine_proto::v1::{error::Kind, reply, request};
+use tokio::sync::oneshot;
+
+use super::admission::LinkHandle;
+use super::queries::Follower;
+use super::retention::Retention;
+use super::stopwatch::{Lap, Stopwatch, wall_micros};
+use super::{Context, Decision, Failure, Input, Request, error_reply};
+use crate::keys::Keys;
+use crate::ledger::{Ledger, LinkId, Settings};
+use crate::store::{Result, Store, StoreError};
+
+/// While any wait runs, the engine wakes this often, so that it can notice its own stalls.
+const TICK: Duration = Duration::from_millis(500);
+
+/// A reply that waits for the commit.
+pub(super) enum Answer {
+    Ready(reply::Body),
+    /// To be read from the store.
+    Query(request::Body),
+}
+
+#[derive(Default)]
+struct Owed {
+    answers: Vec<(oneshot::Sender<reply::Body>, Answer)>,
+    decisions: Vec<(oneshot::Sender<Decision>, Decision)>,
+    shares: Vec<tokio::sync::OwnedSemaphorePermit>,
+}
+
+pub struct Core {
+    pub(super) context: Arc<Context>,
+    pub(super) store: Box<dyn Store>,
+    pub(super) ledger: Ledger,
+    pub(super) keys: Keys,
+    pub(super) links: HashMap<LinkId, LinkHandle>,
+    pub(super) followers: Vec<Follower>,
+    pub(super) retention: Retention,
+    pub(super) now_ms: u64,
+    stopwatch: Stopwatch,
+    /// Why nothing can be written. There are then no links, and ledger time stands still.
+    fault: Option<String>,
+}
+
+impl Core {
+    pub fn load(context: Arc<Context>, store: Box<dyn Store>) -> Result<Self> {
+        let config = &context.config;
+        let snapshot = store.load()?;
+        let settings =
+            Settings { lost_after_ms: millis(config.lost_after), max_runs: config.max_runs };
+        let mut ledger = Ledger::new(settings, snapshot.meta, snapshot.open_jobs, wall_micros());
+        let keys = Keys::new(
+            config.auto_accept,
+            snapshot.keys,
+            snapshot.tokens,
+            snapshot.meta.written_at_ms,
+        );
+        for (id, record) in keys.after(None).filter(|(_, record)| record.last_seen_at_ms.is_some())
+        {
+            ledger.remember(id, record.last_seen_at_ms);
+        }
+        Ok(Self {
+            retention: Retention::new(config),
+            context,
+            store,
+            ledger,
+            keys,
+            links: HashMap::new(),
+            followers: Vec::new(),
+            now_ms: 0,
+            stopwatch: Stopwatch::start(),
+            fault: None,
+        })
+    }
+
+    pub fn with_fault(self, fault: String) -> Self {
+        Self { fault: Some(fault), ..self }
+    }
+
+    pub fn fault(&self) -> Option<&str> {
+        self.fault.as_deref()
+    }
+
+    /// Goes to work if the store has room.
+    pub fn try_to_write(&mut self) {
+        let fault = self.store.check_room().err().map(|error| error.to_string());
+        match (&self.fault, &fault) {
+            (Some(_), None) => tracing::info!("the store works again"),
+            (None, Some(fault)) => tracing::error!("{fault}"),
+            _ => {}
+        }
+        (self.fault, self.stopwatch) = (fault, Stopwatch::start());
+    }
+
+    pub fn next_wait(&mut self) -> Duration {
+        let timer = self.ledger.next_due_in().map(|due| Duration::from_millis(due).min(TICK));
+        let alarm = self
+            .followers
+            .iter()
+            .map(|follower| follower.until)
+            .fold(self.retention.due, Instant::min);
+        let wait =
+            alarm.saturating_duration_since(Instant::now()).min(timer.unwrap_or(Duration::MAX));
+        self.stopwatch.plan(wait);
+        wait
+    }
+
+    /// After an error this core must be dropped.
+    pub fn turn(&mut self, mut inputs: impl Iterator<Item = Input>, stopping: bool) -> Result<()> {
+        self.read_clocks();
+        let mut owed = Owed::default();
+        let decided = inputs.try_for_each(|input| self.decide(input, &mut owed));
+        let changed_jobs = match decided.and_then(|()| self.commit(stopping)) {
+            Ok(changed_jobs) => changed_jobs,
+            Err(error) => {
+                inputs.for_each(|input| input.refuse(&error.to_string()));
+                self.apologise(owed, &error);
+                return Err(error);
+            }
+        };
+        for (reply, decision) in owed.decisions {
+            let _ = reply.send(decision);
+        }
+        for (reply, answer) in owed.answers {
+            match answer {
+                Answer::Ready(body) => drop(reply.send(body)),
+                Answer::Query(query) => self.query(query, reply),
+            }
+        }
+        self.serve_followers(&changed_jobs);
+        self.prune()
+    }
+
+    fn read_clocks(&mut self) {
+        let wall = wall_micros();
+        self.now_ms = wall / 1000;
+        match self.stopwatch.lap() {
+            _ if self.fault.is_some() => {}
+            Lap::Worked(worked_ms) => self.ledger.advance(worked_ms, wall),
+            Lap::Stalled(length) => {
+                tracing::warn!(?length, "the master was stalled; every wait is extended");
+                self.ledger.advance(0, wall);
+                self.ledger.resume();
+            }
+        }
+    }
+
+    fn decide(&mut self, input: Input, owed: &mut Owed) -> Result<()> {
+        match input {
+            Input::Request(request) => {
+                let Request { user, body, reply } = *request;
+                match self.command(&user, body) {
+                    Ok(answer) => owed.answers.push((reply, answer)),
+                    Err(Failure::Refused(kind, message)) => {
+                        drop(reply.send(error_reply(kind, message)))
+                    }
+                    Err(Failure::Store(error)) => {
+                        let _ = reply.send(error_reply(Kind::InDoubt, error.to_string()));
+                        return Err(error);
+                    }
+                }
+            }
+            other if self.fault.is_some() => other.refuse(self.fault().unwrap_or_default()),
+            Input::Admit(admit) => owed.decisions.push(self.admit(*admit)),
+            Input::Message { minion, link, body, share } => {
+                owed.shares.extend(share);
+                self.ledger.receive(&minion, link, body, &*self.store)?;
+            }
+            Input::Closed { minion, link, reason } => self.ledger.closed(&minion, link, &reason),
+            Input::Stop => {}
+        }
+        Ok(())
+    }
+
+    /// Returns the jobs that changed.
+    fn commit(&mut self, stopping: bool) -> Result<BTreeSet<brine_proto::Jid>> {
+        if self.fault.is_some() {
+            return Ok(BTreeSet::new());
+        }
+        self.ledger.expire();
+        let mut batch = self.ledger.take_batch();
+        self.note_presence(&batch.effects);
+        let key_events = self.keys.take_changes(&mut batch.changes);
+        if stopping || !batch.changes.is_empty() {
+            batch.changes.meta = Some(self.ledger.meta());
+            self.store.commit(&batch.changes)?;
+        }
+        self.announce_keys(key_events);
+        self.carry_out(batch.effects);
+        Ok(batch.changes.job_states.iter().map(|(jid, _)| *jid).collect())
+    }
+
+    fn apologise(&mut self, owed: Owed, error: &StoreError) {
+        let kind = if error.leaves_doubt() { Kind::InDoubt } else { Kind::Unavailable };
+        for (reply, _) in owed.answers {
+            let _ = reply.send(error_reply(kind, error.to_string()));
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! The part of the ledger that all minions share: time, jobs, and the batch in the making.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use brine_proto::v1::{self, FromMaster, from_master};
+use brine_proto::{Jid, MinionId};
+use prost::Message;
+
+use super::{Effect, Notice, Settings};
+use crate::store::{Archive, Changes, JobSpec, JobState, Meta, OutputWrite, Result};
+
+/// A job of which at least one run is in memory.
+pub struct Job {
+    /// One copy for all of its minions.
+    pub offer: Arc<FromMaster>,
+    pub delivery_wait_ms: u64,
+    pub deadline_ms: Option<u64>,
+    pub max_output: u64,
+    pub state: JobState,
+    /// Those whose run is in memory.
+    pub minions: BTreeSet<MinionId>,
+    changed: bool,
+}
+
+pub struct Book {
+    pub settings: Settings,
+    /// Ledger time, in milliseconds.
+    pub clock: u64,
+    pub clock_stored: u64,
+    pub wall_micros: u64,
+    /// No minion is lost for its silence before this (rule 10).
+    pub earliest_loss: u64,
+    pub last_jid_micros: u64,
+    pub jobs: BTreeMap<Jid, Job>,
+    pub timers: BTreeSet<(u64, MinionId, Jid)>,
+
+    pub new_jobs: Vec<(Jid, Arc<JobSpec>)>,
+    pub output: Vec<OutputWrite>,
+    pub effects: Vec<Effect>,
+    /// Those that may need a write, or may leave memory, with the next batch.
+    pub touched_runs: BTreeSet<(MinionId, Jid)>,
+    touched_jobs: BTreeSet<Jid>,
+}
+
+impl Book {
+    pub fn new(settings: Settings, meta: Meta, wall_micros: u64) -> Self {
+        Self {
+            settings,
+            clock: meta.clock_ms,
+            clock_stored: meta.clock_ms,
+            wall_micros,
+            earliest_loss: 0,
+            last_jid_micros: meta.last_jid_micros,
+            jobs: BTreeMap::new(),
+            timers: BTreeSet::new(),
+            new_jobs: Vec::new(),
+            output: Vec::new(),
+            effects: Vec::new(),
+            touched_runs: BTreeSet::new(),
+            touched_jobs: BTreeSet::new(),
+        }
+    }
+
+    pub fn wall_ms(&self) -> u64 {
+        self.wall_micros / 1000
+    }
+
+    pub fn announce(&mut self, notice: Notice) {
+        self.effects.push(Effect::Announce(notice));
+    }
+
+    /// Jids rise even if the wall clock stands still or goes back.
+    pub fn add_job(&mut self, mut spec: JobSpec) -> Jid {
+        self.last_jid_micros = self.wall_micros.max(self.last_jid_micros + 1);
+        let jid = Jid::from_unix_micros(self.last_jid_micros);
+        spec.submitted_at_ms = self.wall_ms();
+        self.hold_job(jid, &spec, JobState::default());
+        self.change_job(jid).bytes = spec.encoded_len() as u64;
+        self.new_jobs.push((jid, Arc::new(spec)));
+        jid
+    }
+
+    pub fn hold_job(&mut self, jid: Jid, spec: &JobSpec, state: JobState) {
+        let offer = from_master::Body::Offer(v1::Offer {
+            jid: jid.to_string(),
+            call: Some(spec.call.clone()),
+        });
+        let job = Job {
+            offer: Arc::new(FromMaster { body: Some(offer) }),
+            delivery_wait_ms: spec.delivery_wait_ms,
+            deadline_ms: spec.deadline_ms,
+            max_output: spec.max_output,
+            state,
+            minions: BTreeSet::new(),
+            changed: false,
+        };
+        self.jobs.insert(jid, job);
+        self.touched_jobs.insert(jid);
+    }
+
+    /// Brings a job back into memory. Returns false if there is none.
+    pub fn fetch_job(&mut self, jid: Jid, archive: &dyn Archive) -> Result<bool> {
+        if !self.jobs.contains_key(&jid) {
+            let Some((spec, state)) = archive.job(jid)? else { return Ok(false) };
+            self.hold_job(jid, &spec, state);
+        }
+        Ok(true)
+    }
+
+    pub fn job(&self, jid: Jid) -> &Job {
+        &self.jobs[&jid]
+    }
+
+    pub fn job_mut(&mut self, jid: Jid) -> &mut Job {
+        self.touched_jobs.insert(jid);
+        self.jobs.get_mut(&jid).expect("a job is in memory while any of its runs is")
+    }
+
+    /// The job's state, which will be stored.
+    pub fn change_job(&mut self, jid: Jid) -> &mut JobState {
+        let now = self.wall_ms();
+        let job = self.job_mut(jid);
+        job.changed = true;
+        job.state.changed_at_ms = now;
+        &mut job.state
+    }
+
+    pub fn settle_jobs(&mut self, changes: &mut Changes) {
+        changes.new_jobs = std::mem::take(&mut self.new_jobs);
+        changes.output = std::mem::take(&mut self.output);
+        for jid in std::mem::take(&mut self.touched_jobs) {
+            let Some(job) = self.jobs.get_mut(&jid) else { continue };
+            if std::mem::take(&mut job.changed) {
+                changes.job_states.push((jid, job.state.clone()));
+            }
+            if job.minions.is_empty() {
+                self.jobs.remove(&jid);
+            }
+        }
+    }
+}

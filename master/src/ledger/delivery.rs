@@ -1,0 +1,198 @@
+//! From a queued run to its Start, and every way in which the master itself ends a run.
+
+use brine_proto::Jid;
+use brine_proto::duration::{self, millis};
+use brine_proto::limits::{KILL_WAIT, RUNNER_STOP};
+use brine_proto::v1::from_master::Body;
+use brine_proto::v1::{self, Outcome, Status};
+
+use super::desk::Desk;
+use super::{lost, undelivered};
+use crate::store::RunRecord;
+
+/// Open runs on one minion, queued ones too.
+const MAX_OPEN_RUNS: usize = 10_000;
+
+impl Desk<'_> {
+    pub fn queue(&mut self, jid: Jid, record: RunRecord) {
+        self.hold(jid, record, false);
+        if self.minion.runs.len() > MAX_OPEN_RUNS {
+            let reason = format!(
+                "The minion has {MAX_OPEN_RUNS} open runs already: wait, or cancel some jobs."
+            );
+            return self.end(jid, undelivered(reason));
+        }
+        self.offer(jid);
+    }
+
+    pub fn offer(&mut self, jid: Jid) {
+        self.schedule(jid);
+        self.send_shared(self.book.job(jid).offer.clone());
+    }
+
+    /// Slots are counted from here and not from the Offer, so that a full minion still answers
+    /// `test.ping`.
+    pub fn ready(&mut self, jid: Jid) {
+        if self.status(jid) == Some(Status::Queued) {
+            if self.minion.slots.contains(&jid)
+                || self.minion.slots.len() < self.book.settings.max_runs
+            {
+                return self.start(jid);
+            }
+            self.minion.line.insert(jid);
+            self.schedule(jid);
+        }
+        self.send(Body::Withdraw(v1::Withdraw { jid: jid.to_string() }));
+    }
+
+    fn start(&mut self, jid: Jid) {
+        self.mark_starting(jid);
+        let job = self.book.job(jid);
+        let start = v1::Start {
+            jid: jid.to_string(),
+            deadline_ms: job.deadline_ms,
+            max_output: job.max_output,
+        };
+        self.send(Body::Start(start));
+    }
+
+    pub fn mark_starting(&mut self, jid: Jid) {
+        let epoch =
+            self.minion.link.as_ref().and_then(|link| link.epoch.clone()).unwrap_or_default();
+        let (now, wall) = (self.book.clock, self.book.wall_ms());
+        let give_up = self.book.job(jid).deadline_ms.map(|deadline| self.give_up_after(deadline));
+        let record = self.change(jid);
+        record.wait_left_ms = record.due_ms.unwrap_or(now).saturating_sub(now);
+        (record.due_ms, record.epoch, record.started_at_ms) = (give_up, epoch, Some(wall));
+        self.run(jid).spooled = true;
+        self.minion.line.remove(&jid);
+        self.minion.slots.insert(jid);
+        self.set_status(jid, Status::Starting);
+    }
+
+    /// When a run that must begin to stop in `delay_ms` is lost, whatever its minion says (rule 9).
+    fn give_up_after(&self, delay_ms: u64) -> u64 {
+        self.book.clock
+            + delay_ms
+            + millis(RUNNER_STOP + KILL_WAIT)
+            + self.book.settings.lost_after_ms
+    }
+
+    /// The Start never reached the minion (rule 3).
+    pub fn requeue(&mut self, jid: Jid) {
+        if self.book.job(jid).state.cancelled_by.is_some() {
+            return self.cancel_unstarted(jid);
+        }
+        let now = self.book.clock;
+        let record = self.change(jid);
+        (record.due_ms, record.started_at_ms) = (Some(now + record.wait_left_ms), None);
+        self.set_status(jid, Status::Queued);
+        self.offer(jid);
+    }
+
+    /// The next run in line gets its turn, and with it a whole delivery wait (rule 12).
+    pub fn free_slot(&mut self, jid: Jid) {
+        self.minion.line.remove(&jid);
+        self.minion.slots.remove(&jid);
+        while self.minion.slots.len() < self.book.settings.max_runs
+            && let Some(next) = self.minion.line.pop_first()
+        {
+            self.minion.slots.insert(next);
+            let due = self.book.clock + self.book.job(next).delivery_wait_ms;
+            self.change(next).due_ms = Some(due);
+            self.offer(next);
+        }
+    }
+
+    /// The job's cancellation is in the same batch, so it is stored before this is sent (rule 6).
+    pub fn cancel(&mut self, jid: Jid) {
+        match self.status(jid) {
+            Some(Status::Queued) => return self.cancel_unstarted(jid),
+            Some(Status::Starting | Status::Running) => {
+                let give_up = self.give_up_after(0);
+                let record = self.change(jid);
+                record.due_ms = Some(record.due_ms.map_or(give_up, |due| due.min(give_up)));
+                self.schedule(jid);
+            }
+            Some(Status::Lost) => {}
+            _ => return,
+        }
+        self.send(Body::Cancel(v1::Cancel { jid: jid.to_string() }));
+    }
+
+    fn cancel_unstarted(&mut self, jid: Jid) {
+        let user = self.book.job(jid).state.cancelled_by.clone().unwrap_or_default();
+        self.end(
+            jid,
+            Outcome::new(
+                Status::Cancelled,
+                Some(false),
+                format!("Cancelled by {user} before it started."),
+            ),
+        );
+    }
+
+    pub fn expire(&mut self, jid: Jid) {
+        let seen = match self.minion.last_seen_at_ms {
+            Some(time) => format!("it was last seen at {}", duration::show_time(time)),
+            None => "it has never been seen".into(),
+        };
+        let status = self.run(jid).record.status();
+        let outcome = if status == Status::Queued {
+            let wait = duration::show(self.book.job(jid).delivery_wait_ms);
+            let state =
+                if self.minion.is_up() { "did not answer within" } else { "was not linked during" };
+            undelivered(format!(
+                "The minion {state} the delivery wait of {wait}, so nothing ran; {seen}."
+            ))
+        } else if !self.minion.is_up() && self.minion.lost_at <= self.book.clock {
+            let silence = duration::show(self.book.settings.lost_after_ms);
+            lost(
+                status,
+                format!(
+                    "The minion has been silent for {silence}, so the run may still be going; {seen}."
+                ),
+            )
+        } else {
+            lost(
+                status,
+                "The run was due to be stopped and the minion has not reported its end: look at the host.",
+            )
+        };
+        self.end(jid, outcome);
+    }
+
+    pub fn extend_waits(&mut self) {
+        let least = self.book.earliest_loss;
+        self.minion.lost_at = self.minion.lost_at.max(least);
+        for jid in self.jids() {
+            let record = &mut self.run(jid).record;
+            record.due_ms = record.due_ms.map(|due| due.max(least));
+            self.schedule(jid);
+        }
+    }
+
+    /// Rule 13.
+    pub fn dismiss(&mut self) {
+        self.unlink("its key was removed");
+        self.minion.last_seen_at_ms = None;
+        for jid in self.jids() {
+            match self.run(jid).record.status() {
+                Status::Queued => self.end(
+                    jid,
+                    undelivered("The minion's key was removed before the run started.".into()),
+                ),
+                status if status.is_open() => {
+                    self.end(
+                        jid,
+                        lost(
+                            status,
+                            "The minion's key was removed, so the run may still be going.",
+                        ),
+                    );
+                }
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! The master's record of jobs and runs, and the rules that advance them, as a pure state machine.
+//!
+//! Messages and the time go in, and a [`Batch`] comes out. The caller commits its changes, and
+//! only then carries out its effects (rule 11). If the commit fails, the caller drops every link
+//! and this ledger, and loads a new one. Rule numbers refer to `docs/protocol.md`.
+
+mod book;
+mod delivery;
+mod desk;
+mod reports;
+mod vetting;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use brine_proto::v1::{self, FromMaster, Outcome, Status, from_minion};
+use brine_proto::{Jid, MinionId, RequestId};
+
+use crate::store::{Archive, Changes, JobSpec, JobState, Meta, OpenJob, Result, RunRecord};
+use book::Book;
+use desk::{Desk, Minion};
+
+/// While runs are open, ledger time is stored at least this often.
+const CLOCK_STORED_EVERY_MS: u64 = 5000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub lost_after_ms: u64,
+    /// Runs at once on one minion.
+    pub max_runs: usize,
+}
+
+/// Names one connection. Never reused by one master process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LinkId(pub u64);
+
+pub struct Batch {
+    pub changes: Changes,
+    pub effects: Vec<Effect>,
+}
+
+pub enum Effect {
+    /// If that link is gone, drop the message. It must never go out on another (rule 1).
+    Send(LinkId, Arc<FromMaster>),
+    Close(LinkId),
+    Announce(Notice),
+}
+
+pub enum Notice {
+    NewJob(Jid, Vec<MinionId>),
+    Started(Jid, MinionId),
+    Output(v1::RunOutput),
+    Ended(Jid, MinionId, Status),
+    Late(Jid, MinionId, Status),
+    /// A minion reported the end of a run that the master doesn't know.
+    Stray(Jid, MinionId),
+    Up(MinionId),
+    Down(MinionId, String),
+}
+
+pub struct Ledger {
+    book: Book,
+    minions: BTreeMap<MinionId, Minion>,
+}
+
+impl Ledger {
+    pub fn new(settings: Settings, meta: Meta, open_jobs: Vec<OpenJob>, wall_micros: u64) -> Self {
+        let mut ledger =
+            Self { book: Book::new(settings, meta, wall_micros), minions: BTreeMap::new() };
+        for OpenJob { jid, spec, state, runs } in open_jobs {
+            ledger.book.hold_job(jid, &spec, state);
+            for (minion, record) in runs {
+                ledger.desk(&minion).hold(jid, record, true);
+            }
+        }
+        ledger.resume();
+        ledger
+    }
+
+    fn desk<'a>(&'a mut self, id: &'a MinionId) -> Desk<'a> {
+        Desk { book: &mut self.book, id, minion: self.minions.entry(id.clone()).or_default() }
+    }
+
+    /// `worked_ms` leaves out any time in which the master was stalled or could not store.
+    pub fn advance(&mut self, worked_ms: u64, wall_micros: u64) {
+        self.book.clock += worked_ms;
+        self.book.wall_micros = wall_micros;
+    }
+
+    /// The master was down, stalled or unable to store. Every wait gets at least `lost_after`,
+    /// since minions need time to come back (rule 10).
+    pub fn resume(&mut self) {
+        self.book.earliest_loss = self.book.clock + self.book.settings.lost_after_ms;
+        for (id, minion) in &mut self.minions {
+            Desk { book: &mut self.book, id, minion }.extend_waits();
+        }
+    }
+
+    /// Ends the runs whose time is up.
+    pub fn expire(&mut self) {
+        while let Some((_, minion, jid)) =
+            self.book.timers.first().filter(|(due, ..)| *due <= self.book.clock).cloned()
+        {
+            self.desk(&minion).expire(jid);
+        }
+    }
+
+    /// The working time until [`expire`](Self::expire) has something to do.
+    pub fn next_due_in(&self) -> Option<u64> {
+        self.book.timers.first().map(|(due, ..)| due.saturating_sub(self.book.clock))
+    }
+
+    /// The job that this request made, if it has been here before.
+    pub fn jid_of(&self, request: &RequestId, archive: &dyn Archive) -> Result<Option<Jid>> {
+        match self.book.new_jobs.iter().find(|(_, spec)| spec.request_id == request.as_str()) {
+            Some((jid, _)) => Ok(Some(*jid)),
+            None => archive.jid_of(request),
+        }
+    }
+
+    /// `unknown` holds the ids that the target names and that have no accepted key.
+    pub fn submit(&mut self, spec: JobSpec, minions: &[MinionId], unknown: &[MinionId]) -> Jid {
+        let wait = spec.delivery_wait_ms;
+        let jid = self.book.add_job(spec);
+        self.book.announce(Notice::NewJob(jid, [minions, unknown].concat()));
+        let record = RunRecord {
+            status: Status::Queued.into(),
+            due_ms: Some(self.book.clock + wait),
+            ..Default::default()
+        };
+        for minion in minions {
+            self.desk(minion).queue(jid, record.clone());
+        }
+        for minion in unknown {
+            let mut desk = self.desk(minion);
+            desk.hold(jid, record.clone(), false);
+            desk.end(jid, undelivered("No accepted key has this id: see `brine key -L`.".into()));
+        }
+        jid
+    }
+
+    /// Returns false if there is no such job.
+    pub fn cancel(&mut self, jid: Jid, user: &str, archive: &dyn Archive) -> Result<bool> {
+        if !self.book.fetch_job(jid, archive)? {
+            return Ok(false);
+        }
+        let JobState { cancelled_by, .. } = &self.book.job(jid).state;
+        let may_be_running = |status: Status| status.is_open() || status == Status::Lost;
+        if cancelled_by.is_none() && self.book.job(jid).state.has(may_be_running) {
+            self.book.change_job(jid).cancelled_by = Some(user.into());
+            for minion in self.book.job(jid).minions.clone() {
+                self.desk(&minion).cancel(jid);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The minion's key is good. Its Hello must be asked for only after this call, so that it
+    /// comes after all that happened on the link before (rule 2).
+    pub fn admit(&mut self, minion: &MinionId, link: LinkId) {
+        self.desk(minion).admit(link);
+    }
+
+    pub fn receive(
+        &mut self,
+        minion: &MinionId,
+        link: LinkId,
+        message: from_minion::Body,
+        archive: &dyn Archive,
+    ) -> Result<()> {
+        if self.link_of(minion) != Some(link) {
+            return Ok(());
+        }
+        self.desk(minion).receive(message, archive)
+    }
+
+    pub fn closed(&mut self, minion: &MinionId, link: LinkId, reason: &str) {
+        if self.link_of(minion) == Some(link) {
+            self.desk(minion).unlink(reason);
+        }
+    }
+
+    /// The minion's key was deleted, rejected or replaced (rule 13).
+    pub fn key_removed(&mut self, minion: &MinionId) {
+        self.desk(minion).dismiss();
+    }
+
+    pub fn link_of(&self, minion: &MinionId) -> Option<LinkId> {
+        self.minions.get(minion)?.link.as_ref().map(|link| link.id)
+    }
+
+    pub fn is_up(&self, minion: &MinionId) -> bool {
+        self.minions.get(minion).is_some_and(Minion::is_up)
+    }
+
+    pub fn last_seen(&self, minion: &MinionId) -> Option<u64> {
+        self.minions.get(minion)?.last_seen_at_ms
+    }
+
+    /// Gives the ledger what was stored about a minion's past.
+    pub fn remember(&mut self, minion: &MinionId, last_seen_at_ms: Option<u64>) {
+        self.desk(minion).minion.last_seen_at_ms = last_seen_at_ms;
+    }
+
+    /// Whether the job may still change, and so must not be deleted.
+    pub fn holds(&self, jid: Jid) -> bool {
+        self.book.jobs.contains_key(&jid)
+    }
+
+    /// What the jobs that may still change take in the store.
+    pub fn held_bytes(&self) -> u64 {
+        self.book.jobs.values().map(|job| job.state.bytes).sum()
+    }
+
+    pub fn meta(&self) -> Meta {
+        Meta {
+            clock_ms: self.book.clock,
+            written_at_ms: self.book.wall_ms(),
+            last_jid_micros: self.book.last_jid_micros,
+        }
+    }
+
+    /// Commit the changes before calling anything else: what has ended leaves memory here.
+    pub fn take_batch(&mut self) -> Batch {
+        let mut changes = Changes::default();
+        for (minion, jid) in std::mem::take(&mut self.book.touched_runs) {
+            changes.runs.extend(self.desk(&minion).settle(jid));
+            if self.minions.get(&minion).is_some_and(Minion::is_blank) {
+                self.minions.remove(&minion);
+            }
+        }
+        self.book.settle_jobs(&mut changes);
+        let clock_is_stale = self.book.clock >= self.book.clock_stored + CLOCK_STORED_EVERY_MS;
+        if !changes.is_empty() || (clock_is_stale && !self.book.timers.is_empty()) {
+            self.book.clock_stored = self.book.clock;
+            changes.meta = Some(self.meta());
+        }
+        Batch { changes, effects: std::mem::take(&mut self.book.effects) }
+    }
+}
+
+fn undelivered(reason: String) -> Outcome {
+    Outcome::new(Status::Undelivered, Some(false), reason)
+}
+
+/// The outcome of a run that nobody can account for any more. `status` is its last known one.
+pub fn lost(status: Status, reason: impl Into<String>) -> Outcome {
+    Outcome::new(Status::Lost, (status == Status::Running).then_some(true), reason)
+}

@@ -1,0 +1,240 @@
+//! A minion's link, and what the minion says on it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use brine_proto::Jid;
+use brine_proto::duration::millis;
+use brine_proto::limits::{self, CHUNK, OUTPUT_TAIL};
+use brine_proto::v1::from_master::Body as Reply;
+use brine_proto::v1::from_minion::Body;
+use brine_proto::v1::{self, Outcome, Status};
+use prost::Message;
+
+use super::desk::{Desk, Link};
+use super::{Effect, LinkId, Notice, lost, vetting};
+use crate::store::{Archive, OutputWrite, Result, StoreError, stored_size};
+
+const MAX_SPOOLS: usize = 10_000;
+const MAX_EPOCH: usize = 256;
+
+enum Fault {
+    /// No minion of ours does this, so the link is closed.
+    Violation(&'static str),
+    Store(StoreError),
+}
+
+impl From<StoreError> for Fault {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+fn parse(jid: &str) -> Result<Jid, Fault> {
+    jid.parse().map_err(|_| Fault::Violation("it sent an invalid jid"))
+}
+
+impl Desk<'_> {
+    pub fn admit(&mut self, link: LinkId) {
+        self.unlink("it has dialled again");
+        self.minion.link = Some(Link { id: link, epoch: None });
+    }
+
+    pub fn unlink(&mut self, reason: &str) {
+        let Some(link) = self.minion.link.take() else { return };
+        self.book.effects.push(Effect::Close(link.id));
+        if link.epoch.is_none() {
+            return;
+        }
+        // The silence began when a heartbeat was due, or else now.
+        let lost_after = self.book.settings.lost_after_ms;
+        let heartbeat = millis(limits::heartbeat(Duration::from_millis(lost_after)));
+        let silent_since = self.book.clock.min(self.minion.last_heard + heartbeat);
+        self.minion.lost_at = (silent_since + lost_after).max(self.book.earliest_loss);
+        for jid in self.jids() {
+            self.run(jid).spooled = false;
+            self.book.touched_runs.insert((self.id.clone(), jid));
+            self.schedule(jid);
+        }
+        self.book.announce(Notice::Down(self.id.clone(), reason.into()));
+    }
+
+    pub fn receive(&mut self, message: Body, archive: &dyn Archive) -> Result<()> {
+        self.minion.last_heard = self.book.clock;
+        self.minion.last_seen_at_ms = Some(self.book.wall_ms());
+        match self.dispatch(message, archive) {
+            Ok(()) => {}
+            Err(Fault::Violation(reason)) => self.unlink(reason),
+            Err(Fault::Store(error)) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn dispatch(&mut self, message: Body, archive: &dyn Archive) -> Result<(), Fault> {
+        if matches!(message, Body::Hello(_)) == self.minion.is_up() {
+            return Err(Fault::Violation("Hello must come first, and only once"));
+        }
+        match message {
+            Body::Hello(hello) => self.hello(hello, archive)?,
+            Body::Heartbeat(_) => {}
+            Body::Ready(ready) => self.ready(parse(&ready.jid)?),
+            Body::Answer(answer) => {
+                self.answer(parse(&answer.jid)?, answer.outcome.unwrap_or_default())
+            }
+            Body::Started(started) => self.started(parse(&started.jid)?),
+            Body::Output(output) => self.output(parse(&output.jid)?, output)?,
+            Body::Ended(ended) => {
+                self.ended(parse(&ended.jid)?, ended.outcome.unwrap_or_default(), archive)?
+            }
+        }
+        Ok(())
+    }
+
+    fn hello(&mut self, hello: v1::Hello, archive: &dyn Archive) -> Result<(), Fault> {
+        if hello.spools.len() > MAX_SPOOLS || hello.epoch.len() > MAX_EPOCH {
+            return Err(Fault::Violation("its Hello is too large"));
+        }
+        let listed: BTreeSet<Jid> =
+            hello.spools.iter().map(|jid| parse(jid)).collect::<Result<_, _>>()?;
+        if let Some(link) = &mut self.minion.link {
+            // A copy, so that the link doesn't keep a read buffer alive.
+            link.epoch = Some(hello.epoch.to_vec().into());
+        }
+        self.book.announce(Notice::Up(self.id.clone()));
+
+        for jid in &listed {
+            self.pick_up(*jid, archive)?;
+        }
+        // Taken first, as ending one run can offer the next in line.
+        let unlisted: Vec<Jid> = self
+            .jids()
+            .into_iter()
+            .filter(|jid| !listed.contains(jid) && !self.minion.line.contains(jid))
+            .collect();
+        for jid in unlisted {
+            let record = &self.run(jid).record;
+            match record.status() {
+                Status::Queued => self.offer(jid),
+                // Rule 3.
+                Status::Starting if record.epoch == hello.epoch => self.requeue(jid),
+                status if status.is_open() => {
+                    let reason = "The minion no longer knows the run, as its host rebooted or its journal was removed.";
+                    self.end(jid, lost(status, reason));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// The minion has a spool for this run.
+    fn pick_up(&mut self, jid: Jid, archive: &dyn Archive) -> Result<()> {
+        if self.status(jid).is_none()
+            && let Some(record) = archive.run(jid, self.id)?.filter(|record| record.awaits_report())
+            && self.book.fetch_job(jid, archive)?
+        {
+            self.hold(jid, record, true);
+        }
+        let Some(run) = self.minion.runs.get_mut(&jid).filter(|run| run.record.awaits_report())
+        else {
+            self.send(Reply::Resume(v1::Resume {
+                jid: jid.to_string(),
+                cursor: 0,
+                skip_output: true,
+            }));
+            return Ok(());
+        };
+        run.spooled = true;
+        let cursor = run.record.cursor;
+        if run.record.status() == Status::Queued {
+            self.mark_starting(jid);
+        }
+        self.schedule(jid);
+        self.send(Reply::Resume(v1::Resume { jid: jid.to_string(), cursor, skip_output: false }));
+        // Rule 6.
+        if self.book.job(jid).state.cancelled_by.is_some() {
+            self.send(Reply::Cancel(v1::Cancel { jid: jid.to_string() }));
+        }
+        Ok(())
+    }
+
+    /// Whether the minion was told to start this run, and has yet to report its end.
+    fn is_out(&self, jid: Jid) -> bool {
+        self.minion.runs.get(&jid).is_some_and(|run| run.spooled && run.record.awaits_report())
+    }
+
+    fn answer(&mut self, jid: Jid, outcome: Outcome) {
+        if self.status(jid) == Some(Status::Queued) {
+            let now = self.book.wall_ms();
+            self.change(jid).started_at_ms = Some(now);
+            self.end(jid, vetting::vet(outcome, Status::Queued, None));
+        }
+    }
+
+    fn started(&mut self, jid: Jid) {
+        if self.status(jid) == Some(Status::Starting) {
+            self.change_visibly(jid, 0);
+            self.set_status(jid, Status::Running);
+            self.book.announce(Notice::Started(jid, self.id.clone()));
+        }
+    }
+
+    fn output(&mut self, jid: Jid, output: v1::Output) -> Result<(), Fault> {
+        let v1::Output { cursor, next, mut chunks, .. } = output;
+        if self.is_out(jid) {
+            if cursor != self.run(jid).record.cursor || next <= cursor {
+                return Err(Fault::Violation("its output does not go on from what is stored"));
+            }
+            chunks.retain(|chunk| chunk.gap > 0 || !chunk.data.is_empty());
+            let bytes: u64 = chunks.iter().map(|chunk| chunk.data.len().max(1) as u64).sum();
+            let allowed = self.book.job(jid).max_output + (OUTPUT_TAIL + CHUNK) as u64;
+            if chunks.iter().any(|chunk| chunk.data.len() > CHUNK)
+                || self.run(jid).record.output_bytes + bytes > allowed
+            {
+                return Err(Fault::Violation("it sent more output than max_output allows"));
+            }
+            let size = chunks.iter().map(stored_size).sum();
+            let record = self.change_visibly(jid, size);
+            let position = record.output_end;
+            (record.cursor, record.output_end) = (next, position + size);
+            record.output_bytes += bytes;
+
+            let minion = self.id.clone();
+            let (jid_text, minion_text) = (jid.to_string(), minion.to_string());
+            self.book.output.push(OutputWrite { jid, minion, position, chunks: chunks.clone() });
+            let event = v1::RunOutput {
+                jid: jid_text,
+                minion: minion_text,
+                chunks,
+                position,
+                next: position + size,
+            };
+            self.book.announce(Notice::Output(event));
+        }
+        self.send(Reply::Stored(v1::Stored { jid: jid.to_string(), cursor: next }));
+        Ok(())
+    }
+
+    /// The Ack is an effect of the batch that stores the outcome, so it follows the sync (rule 5).
+    fn ended(&mut self, jid: Jid, outcome: Outcome, archive: &dyn Archive) -> Result<()> {
+        if self.is_out(jid) {
+            let record = &self.run(jid).record;
+            let known_to_run = record.outcome.as_ref().is_some_and(|lost| lost.ran == Some(true));
+            let (status, known) =
+                (record.status(), if known_to_run { Status::Running } else { record.status() });
+            let outcome =
+                vetting::vet(outcome, known, self.book.job(jid).state.cancelled_by.as_deref());
+            if status == Status::Lost {
+                self.book.announce(Notice::Late(jid, self.id.clone(), outcome.status()));
+                let size = outcome.encoded_len() as u64;
+                self.change_visibly(jid, size).late = Some(outcome);
+            } else {
+                self.end(jid, outcome);
+            }
+        } else if self.status(jid).is_none() && archive.run(jid, self.id)?.is_none() {
+            self.book.announce(Notice::Stray(jid, self.id.clone()));
+        }
+        self.send(Reply::Ack(v1::Ack { jid: jid.to_string() }));
+        Ok(())
+    }
+}

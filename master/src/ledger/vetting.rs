@@ -1,0 +1,77 @@
+//! Holds an outcome that a minion reports to the contract and the limits.
+
+use brine_proto::limits::{MIB, NESTING, RETURN_VALUE};
+use brine_proto::v1::{Outcome, Status, Value};
+use prost::Message;
+
+use super::lost;
+
+const MAX_REASON: usize = 2000;
+const MAX_OUTPUT_REFERENCES: usize = 4;
+
+/// `known` is the last status that the master knew the run to have.
+pub fn vet(mut outcome: Outcome, known: Status, cancelled_by: Option<&str>) -> Outcome {
+    // After a reboot the master may know of a start that the spool has lost.
+    if known == Status::Running {
+        outcome.ran.get_or_insert(true);
+    }
+    let status = outcome.status();
+    let denies_a_start = known == Status::Running && outcome.ran == Some(false);
+    if !status.allows(outcome.ran)
+        || denies_a_start
+        || matches!(status, Status::Lost | Status::Undelivered)
+    {
+        return lost(
+            known,
+            "The minion reported an outcome that this master cannot accept: compare their versions.",
+        );
+    }
+    if outcome.value.take_if(|value| !fits(value)).is_some() && status == Status::Succeeded {
+        outcome.set_status(Status::Failed);
+        outcome.reason = format!(
+            "The return value is over {} MiB or nested more than {NESTING} deep.",
+            RETURN_VALUE / MIB
+        );
+    }
+    outcome.signal = outcome.signal.chars().take(20).collect();
+    let reason: String = outcome.reason.chars().take(MAX_REASON).collect();
+    outcome.reason = match outcome.status() {
+        Status::Succeeded => String::new(),
+        Status::Cancelled => {
+            format!("Cancelled by {}: {reason}", cancelled_by.unwrap_or("a signal to its runner"))
+        }
+        _ if reason.is_empty() => "The minion gave no reason.".into(),
+        _ => reason,
+    };
+    outcome
+}
+
+fn fits(value: &Value) -> bool {
+    value.nesting() <= NESTING
+        && value.encoded_len() <= RETURN_VALUE
+        && value.output_references() <= MAX_OUTPUT_REFERENCES
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_minion_cannot_take_back_a_start_or_report_an_open_status() {
+        assert_eq!(vet(Outcome::rejected("no"), Status::Running, None).status(), Status::Lost);
+        assert_eq!(vet(Outcome::rejected("no"), Status::Starting, None).status(), Status::Rejected);
+        assert_eq!(
+            vet(Outcome::new(Status::Running, Some(true), ""), Status::Running, None).status(),
+            Status::Lost
+        );
+    }
+
+    #[test]
+    fn a_value_that_clients_could_not_decode_fails_the_run() {
+        let deep = (0..=NESTING).fold(Value::from(true), |inner, _| vec![inner].into());
+        let outcome =
+            Outcome { value: Some(deep), ..Outcome::new(Status::Succeeded, Some(true), "") };
+        let vetted = vet(outcome, Status::Queued, None);
+        assert_eq!((vetted.status(), vetted.value), (Status::Failed, None));
+    }
+}

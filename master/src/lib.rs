@@ -1,0 +1,13 @@
+//! The master: it keeps the ledger of jobs, links to minions, and answers clients.
+//!
+//! [`ledger`] and [`keys`] decide, [`store`] remembers, `engine` joins the three on one thread,
+//! and `net` does the talking.
+
+mod engine;
+pub mod keys;
+pub mod ledger;
+mod net;
+mod service;
+pub mod store;
+
+pub use service::{MasterError, serve};

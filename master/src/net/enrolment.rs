@@ -1,0 +1,167 @@
+//! The TCP port: from a stranger's connection to a minion's link.
+
+use std::error::Error;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use brine_proto::PROTOCOL;
+use brine_proto::duration::millis;
+use brine_proto::limits::{self, HANDSHAKE, PENDING_HOLD, SMALL_MESSAGE};
+use brine_proto::tls::{Acceptor, Fingerprint, ServerStream};
+use brine_proto::v1::admission::Verdict;
+use brine_proto::v1::{Admission, Enroll, Welcome};
+use brine_proto::zmtp::{Connection, SocketType};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::link::Link;
+use crate::engine::{Admit, Decision, Input};
+use crate::keys::Applicant;
+use crate::ledger::LinkId;
+use crate::store::COMMIT_OUTPUT;
+
+/// Connections that have not been judged yet. More wait in the kernel's queue.
+const MAX_HANDSHAKES: usize = 512;
+/// Connections of pending keys that are held open. The others dial again.
+const MAX_HELD: usize = 512;
+/// Messages that wait for one link: more than an Offer and a Resume for each of its runs.
+const OUTBOX: usize = 32_768;
+const LONGEST_PROBE: Duration = Duration::from_secs(3);
+
+type Peer = Connection<ServerStream>;
+type Failure = Box<dyn Error + Send + Sync>;
+
+/// What every minion's task shares.
+pub struct Gate {
+    acceptor: Acceptor,
+    pub(super) engine: mpsc::Sender<Input>,
+    pub(super) lost_after: Duration,
+    /// Bytes of large messages that have been read and not yet committed.
+    pub(super) memory: Arc<Semaphore>,
+    keys_changed: watch::Receiver<()>,
+    held: Semaphore,
+}
+
+impl Gate {
+    pub fn new(
+        acceptor: Acceptor,
+        engine: mpsc::Sender<Input>,
+        lost_after: Duration,
+        keys_changed: watch::Receiver<()>,
+    ) -> Self {
+        let (memory, held) = (Arc::new(Semaphore::new(COMMIT_OUTPUT)), Semaphore::new(MAX_HELD));
+        Self { acceptor, engine, lost_after, memory, keys_changed, held }
+    }
+}
+
+pub async fn serve_minions(listener: TcpListener, gate: Gate) {
+    let (gate, handshakes) = (Arc::new(gate), Arc::new(Semaphore::new(MAX_HANDSHAKES)));
+    for link in (1..).map(LinkId) {
+        let Ok(place) = handshakes.clone().acquire_owned().await else { return };
+        let (tcp, address) = match listener.accept().await {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                super::accept_failed(error).await;
+                continue;
+            }
+        };
+        let gate = gate.clone();
+        tokio::spawn(async move {
+            // Boxed, so that a link doesn't carry the handshake's memory for life.
+            match Box::pin(enrol(&gate, tcp, address, link, place)).await {
+                Ok(link) => link.serve(&gate).await,
+                Err(error) => tracing::debug!(%address, reason = error.to_string(), "no link"),
+            }
+        });
+    }
+}
+
+async fn enrol(
+    gate: &Gate,
+    tcp: TcpStream,
+    address: SocketAddr,
+    id: LinkId,
+    place: OwnedSemaphorePermit,
+) -> Result<Link, Failure> {
+    let (mut peer, key, enroll) = timeout(HANDSHAKE, greet(gate, tcp)).await??;
+    let applicant = match applicant(&enroll, key, address) {
+        Ok(applicant) => applicant,
+        Err(reason) => return refuse(peer, reason).await,
+    };
+
+    let (mut place, mut held, mut probed) = (Some(place), None, None);
+    let mut keys_changed = gate.keys_changed.clone();
+    let hold_until = Instant::now() + PENDING_HOLD;
+    loop {
+        keys_changed.mark_unchanged();
+        let ((outbox, outgoing), (reply, decision)) = (mpsc::channel(OUTBOX), oneshot::channel());
+        let admit = Admit {
+            applicant: applicant.clone(),
+            instance: enroll.instance,
+            link: id,
+            outbox,
+            probed,
+            reply,
+        };
+        gate.engine
+            .send(Input::Admit(Box::new(admit)))
+            .await
+            .map_err(|_| "the master is stopping")?;
+        match decision.await? {
+            Decision::Welcome => {
+                let welcome = Welcome {
+                    protocol: PROTOCOL.min(enroll.protocol),
+                    lost_after_ms: millis(gate.lost_after),
+                };
+                peer.queue(&Admission { verdict: Some(Verdict::Welcome(welcome)) });
+                peer.set_limit(limits::MESSAGE);
+                return Ok(Link::new(applicant.id, id, peer, outgoing));
+            }
+            Decision::Refused(reason) => return refuse(peer, reason).await,
+            Decision::Contested(rival, answer) => {
+                let wait = (gate.lost_after / 3).min(LONGEST_PROBE);
+                probed = Some((rival, matches!(timeout(wait, answer).await, Ok(Ok(())))));
+            }
+            Decision::Pending(reason) => {
+                if place.take().is_some() {
+                    peer.queue(&Admission { verdict: Some(Verdict::Pending(reason)) });
+                    timeout(HANDSHAKE, peer.flush()).await??;
+                    held = gate.held.try_acquire().ok();
+                }
+                held.as_ref().ok_or("too many pending keys are connected")?;
+                tokio::select! {
+                    changed = timeout_at(hold_until, keys_changed.changed()) => changed??,
+                    _ = peer.receive::<Enroll>() => return Err("a pending key may send nothing more".into()),
+                }
+            }
+        }
+    }
+}
+
+async fn greet(gate: &Gate, tcp: TcpStream) -> Result<(Box<Peer>, Fingerprint, Enroll), Failure> {
+    let (stream, key) = gate.acceptor.accept(tcp).await?;
+    let mut peer = Box::new(Connection::new(stream, SocketType::Router, SMALL_MESSAGE));
+    let enroll = peer.receive().await?;
+    Ok((peer, key, enroll))
+}
+
+fn applicant(enroll: &Enroll, key: Fingerprint, address: SocketAddr) -> Result<Applicant, String> {
+    if enroll.protocol == 0 {
+        return Err("the first message must be Enroll, with a protocol version".into());
+    }
+    Ok(Applicant {
+        id: enroll.minion.parse().map_err(|error| format!("{error}"))?,
+        key,
+        token: (!enroll.token.is_empty()).then(|| Fingerprint::of(&enroll.token)),
+        version: enroll.version.chars().filter(char::is_ascii_graphic).take(40).collect(),
+        address: address.ip().to_canonical().to_string(),
+    })
+}
+
+async fn refuse(mut peer: Box<Peer>, reason: String) -> Result<Link, Failure> {
+    peer.queue(&Admission { verdict: Some(Verdict::Refused(reason.clone())) });
+    timeout(HANDSHAKE, peer.flush()).await??;
+    Err(reason.into())
+}

@@ -1,0 +1,103 @@
+//! An admitted minion's connection: messages both ways, and heartbeats.
+
+use brine_proto::MinionId;
+use brine_proto::limits::{self, KIB};
+use brine_proto::tls::ServerStream;
+use brine_proto::v1::{FromMaster, FromMinion, Heartbeat, from_master, from_minion};
+use brine_proto::zmtp::{Connection, Step};
+use bytes::Bytes;
+use prost::Message;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
+
+use super::{Gate, WRITE_BACKLOG};
+use crate::engine::{Input, Outgoing};
+use crate::ledger::LinkId;
+use crate::store::COMMIT_OUTPUT;
+
+/// Heartbeats that may go unanswered. They are counted and not timed, so that a stall of the
+/// master counts as one.
+const MISSED_HEARTBEATS: u32 = 3;
+
+pub struct Link {
+    minion: MinionId,
+    id: LinkId,
+    peer: Box<Connection<ServerStream>>,
+    outgoing: mpsc::Receiver<Outgoing>,
+    probes: Vec<oneshot::Sender<()>>,
+}
+
+impl Link {
+    pub fn new(
+        minion: MinionId,
+        id: LinkId,
+        peer: Box<Connection<ServerStream>>,
+        outgoing: mpsc::Receiver<Outgoing>,
+    ) -> Self {
+        Self { minion, id, peer, outgoing, probes: Vec::new() }
+    }
+
+    pub async fn serve(mut self, gate: &Gate) {
+        let Err(reason) = self.relay(gate).await;
+        let Self { minion, id, peer, .. } = self;
+        drop(peer);
+        let _ = gate.engine.send(Input::Closed { minion, link: id, reason }).await;
+    }
+
+    async fn relay(&mut self, gate: &Gate) -> Result<std::convert::Infallible, String> {
+        let period = limits::heartbeat(gate.lost_after);
+        let mut heartbeats = interval_at(Instant::now() + period, period);
+        heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (mut missed, mut heard_bytes) = (0, 0);
+        loop {
+            tokio::select! {
+                biased;
+                outgoing = self.outgoing.recv(), if self.peer.backlog() < WRITE_BACKLOG => match outgoing {
+                    Some(Outgoing::Message(message)) => self.peer.queue(&*message),
+                    Some(Outgoing::Probe(probe)) => {
+                        self.probes.retain(|earlier| !earlier.is_closed());
+                        self.probes.push(probe);
+                        self.ping();
+                    }
+                    None => return Err("the master closed the link".into()),
+                },
+                _ = heartbeats.tick() => {
+                    missed = if self.peer.received() > heard_bytes { 0 } else { missed + 1 };
+                    heard_bytes = self.peer.received();
+                    if missed == MISSED_HEARTBEATS || self.outgoing.is_closed() {
+                        return Err("it has stopped answering".into());
+                    }
+                    self.ping();
+                }
+                step = self.peer.step() => {
+                    if let Step::Message(mut frames) = step.map_err(|error| error.to_string())? {
+                        self.forward(frames.pop().unwrap_or_default(), gate).await?;
+                    }
+                }
+            }
+        }
+    }
+
+    fn ping(&mut self) {
+        if self.peer.backlog() < WRITE_BACKLOG {
+            self.peer.queue(&FromMaster { body: Some(from_master::Body::Heartbeat(Heartbeat {})) });
+        }
+    }
+
+    async fn forward(&mut self, frame: Bytes, gate: &Gate) -> Result<(), String> {
+        let share = match frame.len() {
+            size if size > KIB => {
+                gate.memory.clone().acquire_many_owned(size.min(COMMIT_OUTPUT) as u32).await.ok()
+            }
+            _ => None,
+        };
+        let message = FromMinion::decode(frame)
+            .map_err(|error| format!("it sent a message that cannot be decoded: {error}"))?;
+        let body = message.body.ok_or("it sent a message of an unknown kind")?;
+        if matches!(body, from_minion::Body::Heartbeat(_)) {
+            self.probes.drain(..).for_each(|probe| probe.send(()).unwrap_or(()));
+        }
+        let input = Input::Message { minion: self.minion.clone(), link: self.id, body, share };
+        gate.engine.send(input).await.map_err(|_| "the master is stopping".into())
+    }
+}

@@ -1,0 +1,116 @@
+//! Starts and stops a master.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use brine_config::MasterConfig;
+use brine_proto::files::{self, FileError};
+use brine_proto::tls::{Acceptor, Identity, IdentityError};
+use brine_proto::{VERSION, sockets, v1};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::Builder;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, oneshot, watch};
+
+use crate::engine::{self, Context, Engine, Input};
+use crate::net::{self, Gate, Hub, LocalSocket, Operators};
+use crate::store::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum MasterError {
+    #[error("another master is using {}: stop it, or give this one its own root_dir", .0.display())]
+    InUse(PathBuf),
+    #[error("cannot listen on {0}: {1}; set `interface` and `port` to an address that is free")]
+    Listen(SocketAddr, io::Error),
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Identity(#[from] IdentityError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("the master cannot start: {0}")]
+    System(#[from] io::Error),
+    #[error("the master's engine has crashed; nothing that was stored is lost, so start it again")]
+    Crashed,
+}
+
+pub(crate) fn lock(config: &MasterConfig) -> Result<std::fs::File, MasterError> {
+    files::lock_dir(&config.base.data_dir)?
+        .ok_or_else(|| MasterError::InUse(config.base.data_dir.clone()))
+}
+
+/// Runs a master until SIGTERM or SIGINT.
+pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
+    brine_process::signals::unblock_all()?;
+    let _lock = lock(&config)?;
+    if let Err(error) = brine_process::host::raise_descriptor_limit() {
+        tracing::warn!("cannot raise the limit on open descriptors: {error}");
+    }
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(8);
+    Builder::new_multi_thread()
+        .worker_threads(workers)
+        .thread_name("brine-net")
+        .enable_all()
+        .build()?
+        .block_on(run(config))
+}
+
+async fn run(config: MasterConfig) -> Result<(), MasterError> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let identity = Identity::load_or_create(&config.key_file())?;
+    let key = identity.fingerprint();
+    let listener =
+        listen(config.listen).map_err(|error| MasterError::Listen(config.listen, error))?;
+    let address = listener.local_addr()?;
+
+    let (hub, (keys_changed, key_watch)) = (Arc::new(Hub::default()), watch::channel(()));
+    let (inputs, inbox) = mpsc::channel(engine::BATCH);
+    let gate = Gate::new(Acceptor::new(&identity)?, inputs.clone(), config.lost_after, key_watch);
+    let run_dir = config.base.run_dir.clone();
+    let info = v1::Info {
+        version: VERSION.into(),
+        fingerprint: key.to_string(),
+        port: address.port().into(),
+    };
+    let engine = Engine::open(Context { config, info, key, hub: hub.clone(), keys_changed })?;
+
+    // The control socket comes last: once it answers, the master is ready.
+    let operators = Arc::new(Operators::look_up());
+    tokio::spawn(net::serve_minions(listener, gate));
+    tokio::spawn(net::serve_events(
+        LocalSocket::bind(&run_dir, sockets::EVENTS, operators.clone())?,
+        hub,
+    ));
+    tokio::spawn(net::serve_control(
+        LocalSocket::bind(&run_dir, sockets::CONTROL, operators)?,
+        inputs.clone(),
+    ));
+
+    let (done, mut engine_done) = oneshot::channel();
+    let engine_runtime = Builder::new_current_thread().enable_time().build()?;
+    std::thread::Builder::new().name("brine-engine".into()).spawn(move || {
+        engine_runtime.block_on(engine.run(inbox));
+        done.send(())
+    })?;
+    tracing::info!(version = VERSION, %address, fingerprint = %key, "listening");
+
+    tokio::select! {
+        _ = &mut engine_done => return Err(MasterError::Crashed),
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    let _ = inputs.send(Input::Stop).await;
+    engine_done.await.map_err(|_| MasterError::Crashed)?;
+    tracing::info!("stopped; any runs go on");
+    Ok(())
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(4096)
+}

@@ -1,0 +1,149 @@
+//! The narrow interface behind which the master keeps everything, and its sled back end.
+
+mod output_log;
+mod records;
+mod sled_dir;
+mod sled_store;
+mod tables;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use brine_proto::files::FileError;
+use brine_proto::tls::Fingerprint;
+use brine_proto::v1::{Chunk, Status};
+use brine_proto::{Jid, MinionId, RequestId};
+
+pub use output_log::stored_size;
+pub use records::{JobSpec, JobState, KeyRecord, Meta, RunRecord, TokenRecord};
+pub use sled_store::SledStore;
+
+/// The most output that one commit holds.
+pub const COMMIT_OUTPUT: usize = 4 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    /// Nothing was written.
+    #[error("the disk that holds {} is full: free some space, and the master will go on", .0.display())]
+    Full(PathBuf),
+    /// Nothing was written.
+    #[error("the run of {0} on {1} was changed by another writer")]
+    Conflict(Jid, MinionId),
+    #[error(
+        "the store in {} has format {found:?}, and this Brine reads format {reads}: use the Brine that wrote it, or a newer one",
+        dir.display()
+    )]
+    Format { dir: PathBuf, found: String, reads: u32 },
+    #[error("the store is damaged: {0}")]
+    Damaged(String),
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("the store failed: {0}")]
+    Sled(#[from] sled::Error),
+}
+
+impl StoreError {
+    /// Whether a commit that failed this way may have taken effect.
+    pub fn leaves_doubt(&self) -> bool {
+        !matches!(self, Self::Full(_) | Self::Conflict(..))
+    }
+}
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+pub type Rows<'a, T> = Box<dyn Iterator<Item = Result<T>> + 'a>;
+
+/// What the master holds in memory, as it was last committed.
+#[derive(Default)]
+pub struct Snapshot {
+    pub meta: Meta,
+    pub keys: Vec<(MinionId, KeyRecord)>,
+    pub tokens: Vec<(Fingerprint, TokenRecord)>,
+    pub open_jobs: Vec<OpenJob>,
+}
+
+pub struct OpenJob {
+    pub jid: Jid,
+    pub spec: JobSpec,
+    pub state: JobState,
+    /// Only those that are open.
+    pub runs: Vec<(MinionId, RunRecord)>,
+}
+
+/// One commit: all of it, or none.
+#[derive(Clone, Default)]
+pub struct Changes {
+    pub meta: Option<Meta>,
+    pub new_jobs: Vec<(Jid, Arc<JobSpec>)>,
+    pub job_states: Vec<(Jid, JobState)>,
+    pub runs: Vec<RunWrite>,
+    pub output: Vec<OutputWrite>,
+    /// `None` deletes, here and for tokens.
+    pub keys: Vec<(MinionId, Option<KeyRecord>)>,
+    pub tokens: Vec<(Fingerprint, Option<TokenRecord>)>,
+}
+
+impl Changes {
+    pub fn is_empty(&self) -> bool {
+        self.meta.is_none()
+            && self.job_states.is_empty()
+            && self.runs.is_empty()
+            && self.keys.is_empty()
+            && self.tokens.is_empty()
+    }
+}
+
+/// A compare-and-set on the run's status (rule 7).
+#[derive(Clone)]
+pub struct RunWrite {
+    pub jid: Jid,
+    pub minion: MinionId,
+    /// `None` for a new run.
+    pub from: Option<Status>,
+    pub record: RunRecord,
+}
+
+/// Counts only together with the run's new `output_end`.
+#[derive(Clone)]
+pub struct OutputWrite {
+    pub jid: Jid,
+    pub minion: MinionId,
+    pub position: u64,
+    pub chunks: Vec<Chunk>,
+}
+
+/// The look-ups that the ledger makes for what it no longer holds in memory.
+pub trait Archive {
+    fn jid_of(&self, request: &RequestId) -> Result<Option<Jid>>;
+    fn job(&self, jid: Jid) -> Result<Option<(JobSpec, JobState)>>;
+    fn run(&self, jid: Jid, minion: &MinionId) -> Result<Option<RunRecord>>;
+}
+
+pub trait Store: Archive + Send {
+    fn load(&self) -> Result<Snapshot>;
+    /// Returns once the changes would survive a power cut. After an error, open the store anew.
+    fn commit(&mut self, changes: &Changes) -> Result<()>;
+    /// Succeeds if the largest commit would fit.
+    fn check_room(&mut self) -> Result<()>;
+
+    /// Newest first.
+    fn jobs_before(&self, before: Option<Jid>) -> Rows<'_, (Jid, JobState)>;
+    /// Oldest first.
+    fn jobs_after(&self, after: Option<Jid>) -> Rows<'_, (Jid, JobState)>;
+    /// By minion id.
+    fn runs(&self, jid: Jid, after: Option<&MinionId>) -> Rows<'_, (MinionId, RunRecord)>;
+    /// The runs whose `change` is above `after`, in that order.
+    fn changed_runs(&self, jid: Jid, after: u64) -> Rows<'_, (MinionId, RunRecord)>;
+    /// Whole chunks from `position` towards `end`, about 1 MiB at most, and the next position.
+    /// `None` if no chunk starts at `position`.
+    fn output(
+        &self,
+        jid: Jid,
+        minion: &MinionId,
+        position: u64,
+        end: u64,
+    ) -> Result<Option<(Vec<Chunk>, u64)>>;
+
+    /// The sum of every job's `bytes`.
+    fn bytes(&self) -> u64;
+    fn delete_job(&mut self, jid: Jid) -> Result<()>;
+}

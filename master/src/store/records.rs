@@ -1,0 +1,152 @@
+//! What is stored, as protobuf. Fields may be added; a tag is never reused.
+//!
+//! "Ledger time" counts only the milliseconds in which a master was working (rule 10).
+
+use brine_proto::v1::{Call, Count, KeyState, Outcome, Status, Target};
+use bytes::Bytes;
+use prost::Message;
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Meta {
+    /// Ledger time.
+    #[prost(uint64, tag = "1")]
+    pub clock_ms: u64,
+    #[prost(uint64, tag = "2")]
+    pub written_at_ms: u64,
+    /// The newest jid, as a Unix time.
+    #[prost(uint64, tag = "3")]
+    pub last_jid_micros: u64,
+}
+
+/// The part of a job that never changes.
+#[derive(Clone, PartialEq, Message)]
+pub struct JobSpec {
+    #[prost(string, tag = "1")]
+    pub request_id: String,
+    #[prost(message, required, tag = "2")]
+    pub call: Call,
+    #[prost(message, required, tag = "3")]
+    pub target: Target,
+    #[prost(string, tag = "4")]
+    pub user: String,
+    #[prost(uint64, tag = "5")]
+    pub submitted_at_ms: u64,
+    #[prost(uint64, tag = "6")]
+    pub delivery_wait_ms: u64,
+    #[prost(uint64, optional, tag = "7")]
+    pub deadline_ms: Option<u64>,
+    #[prost(uint64, tag = "8")]
+    pub max_output: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct JobState {
+    #[prost(message, repeated, tag = "1")]
+    pub counts: Vec<Count>,
+    #[prost(string, optional, tag = "2")]
+    pub cancelled_by: Option<String>,
+    /// The highest `change` of its runs.
+    #[prost(uint64, tag = "3")]
+    pub last_change: u64,
+    #[prost(uint64, tag = "4")]
+    pub changed_at_ms: u64,
+    /// About how much the job takes in the store.
+    #[prost(uint64, tag = "5")]
+    pub bytes: u64,
+}
+
+impl JobState {
+    pub fn has(&self, wanted: impl Fn(Status) -> bool) -> bool {
+        self.counts.iter().any(|count| wanted(count.status()))
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.has(Status::is_open)
+    }
+
+    /// Moves one run between counts. `from` is `None` for a new run.
+    pub fn recount(&mut self, from: Option<Status>, to: Status) {
+        match self.counts.binary_search_by_key(&to.into(), |count| count.status) {
+            Ok(index) => self.counts[index].runs += 1,
+            Err(index) => self.counts.insert(index, Count { status: to.into(), runs: 1 }),
+        }
+        self.counts.retain_mut(|count| {
+            count.runs -= u32::from(Some(count.status()) == from);
+            count.runs > 0
+        });
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct RunRecord {
+    #[prost(enumeration = "Status", tag = "1")]
+    pub status: i32,
+    /// In ledger time: the end of a queued run's delivery wait, or when any other open run is
+    /// given up as lost even though its minion answers.
+    #[prost(uint64, optional, tag = "2")]
+    pub due_ms: Option<u64>,
+    /// What was left of the delivery wait at Start.
+    #[prost(uint64, tag = "3")]
+    pub wait_left_ms: u64,
+    /// The minion's epoch at Start.
+    #[prost(bytes = "bytes", tag = "4")]
+    pub epoch: Bytes,
+    #[prost(uint64, optional, tag = "5")]
+    pub started_at_ms: Option<u64>,
+    /// The place in the minion's spool up to which output is stored.
+    #[prost(uint64, tag = "6")]
+    pub cursor: u64,
+    /// The length of the output log.
+    #[prost(uint64, tag = "7")]
+    pub output_end: u64,
+    /// The output itself, without the log's framing.
+    #[prost(uint64, tag = "8")]
+    pub output_bytes: u64,
+    #[prost(message, optional, tag = "9")]
+    pub outcome: Option<Outcome>,
+    #[prost(message, optional, tag = "10")]
+    pub late: Option<Outcome>,
+    /// Orders the run's latest change among those of its job. Zero until it starts or ends.
+    #[prost(uint64, tag = "11")]
+    pub change: u64,
+}
+
+impl RunRecord {
+    /// Whether the minion's output and outcome are still wanted.
+    pub fn awaits_report(&self) -> bool {
+        self.status().is_open() || (self.status() == Status::Lost && self.late.is_none())
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct KeyRecord {
+    #[prost(string, tag = "1")]
+    pub fingerprint: String,
+    #[prost(enumeration = "KeyState", tag = "2")]
+    pub state: i32,
+    /// The last other key that claimed this id.
+    #[prost(string, tag = "3")]
+    pub denied_fingerprint: String,
+    #[prost(string, tag = "4")]
+    pub conflict: String,
+    #[prost(uint64, tag = "5")]
+    pub conflict_at_ms: u64,
+    #[prost(string, tag = "6")]
+    pub version: String,
+    #[prost(string, tag = "7")]
+    pub address: String,
+    #[prost(uint64, optional, tag = "8")]
+    pub last_seen_at_ms: Option<u64>,
+    /// If set when the store is loaded, the minion was last seen when the master last wrote.
+    #[prost(bool, tag = "9")]
+    pub linked: bool,
+}
+
+/// Stored under the hash of its secret.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct TokenRecord {
+    #[prost(uint64, tag = "1")]
+    pub expires_at_ms: u64,
+    #[prost(uint32, tag = "2")]
+    pub uses_left: u32,
+}

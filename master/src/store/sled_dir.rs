@@ -1,0 +1,153 @@
+//! The store's folder, and the guards that sled needs to be durable in it.
+//!
+//! ```text
+//! format             the format version
+//! sled/              every record
+//! output/JID/MINION  output logs that are too large for sled
+//! ballast            freed to let sled open on a full disk
+//! ```
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use brine_proto::files::{self, At};
+use brine_proto::limits::MIB;
+use brine_proto::{Jid, MinionId};
+
+use super::{Result, StoreError};
+
+const FORMAT: u32 = 1;
+const BALLAST: usize = 4 * MIB;
+/// Commits stop here, so that sled itself seldom meets a full disk.
+const LEAST_FREE: u64 = 4 * MIB as u64;
+
+pub struct SledDir {
+    dir: PathBuf,
+    db_file: File,
+}
+
+impl SledDir {
+    /// The caller must hold the lock of the data folder.
+    pub fn open(dir: &Path) -> Result<(Self, sled::Db)> {
+        let sled_dir = dir.join("sled");
+        files::create_private_dir(&sled_dir)?;
+        files::create_private_dir(&dir.join("output"))?;
+        check_format(dir)?;
+
+        // A kill during an earlier open can leave one, and sled would then refuse for ever.
+        for entry in fs::read_dir(&sled_dir).at("list", &sled_dir)?.flatten() {
+            if entry.path().extension().is_some_and(|extension| extension == "generating") {
+                fs::remove_file(entry.path()).at("delete", &entry.path())?;
+            }
+        }
+        if free_space(dir)? < LEAST_FREE / 2 {
+            let _ = fs::remove_file(dir.join("ballast"));
+        }
+        let db = sled::Config::new()
+            .path(&sled_dir)
+            .cache_capacity(16 * MIB as u64)
+            .flush_every_ms(Some(1000))
+            .open()?;
+
+        let db_path = sled_dir.join("db");
+        let db_file = File::open(&db_path).at("open", &db_path)?;
+        // What a killed master wrote and did not sync is about to be shown.
+        db_file.sync_data().at("sync", &db_path)?;
+        [&db_path, &sled_dir, dir].into_iter().try_for_each(files::sync_parent)?;
+        Ok((Self { dir: dir.into(), db_file }, db))
+    }
+
+    /// sled's own flush uses `sync_file_range`, which promises nothing at a power cut.
+    pub fn sync(&self, db: &sled::Db) -> Result<()> {
+        db.flush()?;
+        Ok(self.db_file.sync_data().at("sync", &self.dir)?)
+    }
+
+    pub fn require_space(&self, bytes: usize) -> Result<()> {
+        let fits = free_space(&self.dir)? >= LEAST_FREE + bytes as u64;
+        if fits { Ok(()) } else { Err(StoreError::Full(self.dir.clone())) }
+    }
+
+    pub fn restore_ballast(&self) -> Result<()> {
+        let path = self.dir.join("ballast");
+        if fs::metadata(&path).is_ok_and(|file| file.len() == BALLAST as u64) {
+            return Ok(());
+        }
+        self.require_space(BALLAST)?;
+        let file = files::private().open(&path).at("create", &path)?;
+        Ok(nix::fcntl::posix_fallocate(&file, 0, BALLAST as i64).at("write", &path)?)
+    }
+
+    fn job_dir(&self, jid: Jid) -> PathBuf {
+        self.dir.join("output").join(jid.as_str())
+    }
+
+    pub fn write_output(
+        &self,
+        jid: Jid,
+        minion: &MinionId,
+        position: u64,
+        log: &[u8],
+    ) -> Result<()> {
+        let dir = self.job_dir(jid);
+        let path = dir.join(minion.as_str());
+        if position == 0 {
+            files::create_private_dir(&dir)?;
+        }
+        let file = files::private().open(&path).at("create", &path)?;
+        file.write_all_at(log, position).and_then(|()| file.sync_data()).at("write", &path)?;
+        if position == 0 {
+            files::sync_parent(&path)?;
+            files::sync_parent(&dir)?;
+        }
+        Ok(())
+    }
+
+    pub fn read_output(
+        &self,
+        jid: Jid,
+        minion: &MinionId,
+        position: u64,
+        length: usize,
+    ) -> Result<Vec<u8>> {
+        let path = self.job_dir(jid).join(minion.as_str());
+        let mut log = vec![0; length];
+        File::open(&path)
+            .and_then(|file| file.read_exact_at(&mut log, position))
+            .at("read", &path)?;
+        Ok(log)
+    }
+
+    pub fn has_output(&self, jid: Jid) -> bool {
+        self.job_dir(jid).exists()
+    }
+
+    pub fn delete_output(&self, jid: Jid) -> Result<()> {
+        let dir = self.job_dir(jid);
+        match fs::remove_dir_all(&dir) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            result => Ok(result.at("delete", &dir)?),
+        }
+    }
+}
+
+fn check_format(dir: &Path) -> Result<()> {
+    let path = dir.join("format");
+    match files::read_optional(&path)? {
+        None => Ok(files::write_private(&path, format!("{FORMAT}\n").as_bytes())?),
+        Some(text) if text.trim().parse() == Ok(FORMAT) => Ok(()),
+        Some(text) => {
+            Err(StoreError::Format { dir: dir.into(), found: text.trim().into(), reads: FORMAT })
+        }
+    }
+}
+
+#[allow(clippy::useless_conversion, reason = "the fields have 32 bits on some platforms")]
+fn free_space(dir: &Path) -> Result<u64> {
+    let disk = nix::sys::statvfs::statvfs(dir).at("measure the disk of", dir)?;
+    let available = u64::from(disk.blocks_available()) * u64::from(disk.fragment_size());
+    // Some file systems report no size at all.
+    Ok(if disk.blocks() == 0 { u64::MAX } else { available })
+}

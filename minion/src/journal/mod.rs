@@ -1,0 +1,217 @@
+//! The minion's side of every run, as a pure state machine.
+//!
+//! Messages and the time go in, spools are seen through [`Spools`], and every effect comes out as
+//! an [`Action`]. The caller must carry out the actions, in order, before it calls in again.
+//! Rule numbers refer to `docs/protocol.md`.
+
+mod run;
+mod shipping;
+
+use std::collections::BTreeMap;
+
+use brine_process::Process;
+use brine_process::tree::Traces;
+use brine_proto::Jid;
+use brine_proto::v1::{self, Outcome, from_master, from_minion};
+
+use crate::functions::{self, Prepared};
+use crate::plan::{Deadline, Plan};
+use crate::spool::Record;
+use run::Run;
+use shipping::Shipping;
+
+/// The most offers that wait for their Start at once.
+const MAX_OFFERS: usize = 16_384;
+
+/// A read-only view of the spools.
+pub trait Spools {
+    fn list(&mut self) -> Vec<Jid>;
+    /// Differs from every earlier value if a spool may have vanished without [`Action::Delete`].
+    fn epoch(&mut self) -> Vec<u8>;
+    /// Whether the run's runner is alive.
+    fn is_locked(&mut self, jid: Jid) -> bool;
+    /// A whole record, and where the next one starts.
+    fn read(&mut self, jid: Jid, offset: u64) -> Option<(Record, u64)>;
+}
+
+#[allow(clippy::large_enum_variant)]
+pub enum Action {
+    Send(from_minion::Body),
+    /// Close the connection. The journal already counts as unlinked.
+    DropLink(&'static str),
+    /// Create and lock the spool, then start the runner. Or call [`Journal::launch_failed`].
+    Launch {
+        jid: Jid,
+        plan: Plan,
+        deadline: Option<Deadline>,
+        max_output: u64,
+    },
+    /// Let a stopped runner go on, and if `cancel` is set, tell it to cancel.
+    Rouse {
+        runner: Process,
+        cancel: bool,
+    },
+    /// Kill the runner and what is left of its run, and later call [`Journal::swept`].
+    Sweep {
+        jid: Jid,
+        traces: Traces,
+    },
+    Delete(Jid),
+}
+
+/// All that is forgotten when a link ends.
+struct Link {
+    /// How long after its Ready a Start is good (rule 1).
+    start_window_ms: u64,
+    /// With the time of each Ready.
+    offers: BTreeMap<Jid, (u64, Plan)>,
+    shipping: Shipping,
+}
+
+pub struct Journal {
+    boot_id: String,
+    runs: BTreeMap<Jid, Run>,
+    link: Option<Link>,
+    actions: Vec<Action>,
+}
+
+impl Journal {
+    /// Takes over the runs that an earlier minion left.
+    pub fn new(boot_id: String, spools: &mut impl Spools) -> Self {
+        let runs = spools.list().into_iter().map(|jid| (jid, Run::default())).collect();
+        Self { boot_id, runs, link: None, actions: Vec::new() }
+    }
+
+    pub fn take_actions(&mut self) -> Vec<Action> {
+        std::mem::take(&mut self.actions)
+    }
+
+    /// A master has welcomed the minion. Any earlier connection must be closed already (rule 2).
+    pub fn linked(&mut self, lost_after_ms: u64, spools: &mut impl Spools) {
+        let listed = self.runs.keys().map(Jid::to_string).collect();
+        self.send(from_minion::Body::Hello(v1::Hello {
+            spools: listed,
+            epoch: spools.epoch().into(),
+        }));
+        let (offers, shipping) = Default::default();
+        self.link = Some(Link { start_window_ms: lost_after_ms / 2, offers, shipping });
+    }
+
+    pub fn unlinked(&mut self) {
+        self.link = None;
+    }
+
+    pub fn receive(&mut self, now: u64, message: from_master::Body) {
+        if let Err(reason) = self.handle(now, message) {
+            self.unlinked();
+            self.actions.push(Action::DropLink(reason));
+        }
+    }
+
+    fn handle(&mut self, now: u64, message: from_master::Body) -> Result<(), &'static str> {
+        use from_master::Body;
+        let parse = |jid: &str| jid.parse::<Jid>().map_err(|_| "the master sent an invalid jid");
+        let Some(link) = &mut self.link else { return Ok(()) };
+        match message {
+            Body::Heartbeat(_) => {
+                link.offers.retain(|_, (ready_at, _)| now - *ready_at <= link.start_window_ms);
+                self.send(from_minion::Body::Heartbeat(v1::Heartbeat {}));
+            }
+            Body::Offer(offer) => {
+                let jid = parse(&offer.jid)?;
+                if self.runs.contains_key(&jid) || link.offers.len() == MAX_OFFERS {
+                    return Err("the master offered a run that is here already, or too many runs");
+                }
+                let reply = match functions::prepare(&offer.call.unwrap_or_default()) {
+                    Prepared::Run(plan) => {
+                        link.offers.insert(jid, (now, plan));
+                        from_minion::Body::Ready(v1::Ready { jid: offer.jid })
+                    }
+                    Prepared::Answer(outcome) => from_minion::Body::Answer(v1::Answer {
+                        jid: offer.jid,
+                        outcome: Some(outcome),
+                    }),
+                };
+                self.send(reply);
+            }
+            Body::Withdraw(withdraw) => drop(link.offers.remove(&parse(&withdraw.jid)?)),
+            Body::Start(start) => {
+                let jid = parse(&start.jid)?;
+                let fresh = link
+                    .offers
+                    .remove(&jid)
+                    .filter(|(ready_at, _)| now - ready_at <= link.start_window_ms);
+                let (_, plan) = fresh.ok_or("a Start came too long after its Ready")?;
+                let length = start.deadline_ms.into_iter().chain(plan.timeout_ms).min();
+                let deadline = length
+                    .map(|length_ms| Deadline { at_ms: now.saturating_add(length_ms), length_ms });
+                link.shipping.resume(jid, 0, false);
+                self.runs.insert(jid, Run::launched(now));
+                self.actions.push(Action::Launch {
+                    jid,
+                    plan,
+                    deadline,
+                    max_output: start.max_output,
+                });
+            }
+            Body::Resume(resume) => {
+                let jid = parse(&resume.jid)?;
+                if self.runs.contains_key(&jid) {
+                    link.shipping.resume(jid, resume.cursor, resume.skip_output);
+                }
+            }
+            Body::Stored(stored) => link.shipping.stored(parse(&stored.jid)?, stored.cursor),
+            Body::Cancel(cancel) => {
+                if let Some(run) = self.runs.get_mut(&parse(&cancel.jid)?) {
+                    run.cancel();
+                }
+            }
+            Body::Ack(ack) => {
+                let jid = parse(&ack.jid)?;
+                if link.shipping.finish(jid) {
+                    self.runs.remove(&jid);
+                    self.actions.push(Action::Delete(jid));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Nothing was started for an [`Action::Launch`].
+    pub fn launch_failed(&mut self, jid: Jid, reason: String) {
+        if let Some(run) = self.runs.get_mut(&jid) {
+            run.reject(Outcome::rejected(reason));
+        }
+    }
+
+    /// An [`Action::Sweep`] is over. `survivors` names the processes that it could not kill.
+    pub fn swept(&mut self, jid: Jid, survivors: Vec<String>) {
+        if let Some(run) = self.runs.get_mut(&jid) {
+            run.swept(survivors);
+        }
+    }
+
+    /// Looks at every spool. Returns true if it left some reading for the next call.
+    pub fn poll(&mut self, now: u64, spools: &mut impl Spools) -> bool {
+        let mut more = false;
+        for (jid, run) in &mut self.runs {
+            more |= run.poll(*jid, now, &self.boot_id, spools, &mut self.actions);
+        }
+        more
+    }
+
+    /// Whether any run has yet to end, so that [`poll`](Self::poll) is needed now and then.
+    pub fn is_watching(&self) -> bool {
+        self.runs.values().any(|run| run.outcome().is_none())
+    }
+
+    /// The next Started, Output or Ended. Call it only when the link has room, so that bulk data
+    /// never queues in front of other messages.
+    pub fn next_report(&mut self, spools: &mut impl Spools) -> Option<from_minion::Body> {
+        self.link.as_mut()?.shipping.next(&self.runs, spools)
+    }
+
+    fn send(&mut self, message: from_minion::Body) {
+        self.actions.push(Action::Send(message));
+    }
+}

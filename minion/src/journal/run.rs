@@ -1,0 +1,206 @@
+//! What the journal knows of one run, and what it does when the runner fails it.
+
+use brine_process::tree::Traces;
+use brine_proto::Jid;
+use brine_proto::duration::millis;
+use brine_proto::limits::RUNNER_STOP;
+use brine_proto::v1::{Outcome, Status};
+
+use super::{Action, Spools};
+use crate::runner::Stop;
+use crate::spool::{Opened, Pid, Record, Started};
+
+/// Records read from one spool before other work gets a turn.
+const SCAN_BUDGET: usize = 32;
+/// A pid is not reused, by a process that then founds a session and exits, this quickly.
+const JUST_SEEN_MS: u64 = 2000;
+
+#[derive(Default)]
+enum Phase {
+    #[default]
+    Watching,
+    /// The cause is `None` if the runner died by itself.
+    Sweeping(Option<Stop>),
+    /// The sweep is over, and the spool needs a last look.
+    Swept(Option<Stop>, Vec<String>),
+    Ended(Outcome),
+}
+
+#[derive(Default)]
+pub struct Run {
+    phase: Phase,
+    /// Where the unread part of the spool begins.
+    scanned: u64,
+    opened: Option<Opened>,
+    runner: Option<Pid>,
+    started: Option<Started>,
+    /// Where the last record of output ends.
+    pub output_end: u64,
+    seen_alive_at: Option<u64>,
+    cancel_wanted: bool,
+    cancel_sent: bool,
+    /// Why the runner should be stopping the run, and by when it must have (rule 9).
+    stopping: Option<(Stop, u64)>,
+}
+
+impl Run {
+    pub fn launched(now: u64) -> Self {
+        Self { seen_alive_at: Some(now), ..Self::default() }
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.started.is_some()
+    }
+
+    pub fn outcome(&self) -> Option<&Outcome> {
+        match &self.phase {
+            Phase::Ended(outcome) => Some(outcome),
+            _ => None,
+        }
+    }
+
+    pub fn cancel(&mut self) {
+        self.cancel_wanted = true;
+    }
+
+    pub fn reject(&mut self, outcome: Outcome) {
+        self.phase = Phase::Ended(outcome);
+    }
+
+    pub fn swept(&mut self, survivors: Vec<String>) {
+        if let Phase::Sweeping(cause) = self.phase {
+            self.phase = Phase::Swept(cause, survivors);
+        }
+    }
+
+    /// Returns true if there is more to read.
+    pub fn poll(
+        &mut self,
+        jid: Jid,
+        now: u64,
+        boot_id: &str,
+        spools: &mut impl Spools,
+        actions: &mut Vec<Action>,
+    ) -> bool {
+        if matches!(self.phase, Phase::Sweeping(_) | Phase::Ended(_)) {
+            return false;
+        }
+        // Rule 4. The other way round, a runner could write its outcome and exit in between.
+        let alive = spools.is_locked(jid);
+        let more = self.scan(jid, spools);
+        if more {
+            return true;
+        }
+        let same_boot = self.opened.as_ref().is_some_and(|opened| opened.boot_id == boot_id);
+        let runner = self.runner.filter(|_| same_boot);
+        match (&self.phase, runner) {
+            (Phase::Swept(cause, survivors), _) => {
+                self.end_with(self.after_sweep(*cause, survivors))
+            }
+            (Phase::Watching, Some(runner)) if alive => {
+                self.seen_alive_at = Some(now);
+                self.oversee(jid, now, runner, actions);
+            }
+            (Phase::Watching, Some(runner)) => self.sweep(jid, now, runner, None, actions),
+            (Phase::Watching, None) if !alive => {
+                let reason = match (&self.opened, same_boot) {
+                    (None, _) => "The run's spool is empty or damaged, so its outcome is unknown.",
+                    (_, false) => "The host rebooted during the run.",
+                    (_, true) => {
+                        "The run's runner died, or never came up, before it reported a start."
+                    }
+                };
+                self.end_with(self.interrupted(reason.into()));
+            }
+            _ => {}
+        }
+        false
+    }
+
+    fn scan(&mut self, jid: Jid, spools: &mut impl Spools) -> bool {
+        for _ in 0..SCAN_BUDGET {
+            let Some((record, next)) = spools.read(jid, self.scanned) else { return false };
+            self.scanned = next;
+            match record {
+                Record::Opened(opened) => self.opened = Some(opened),
+                Record::Runner(runner) => self.runner = Some(runner),
+                Record::Started(started) => self.started = Some(started),
+                Record::Output(_) => self.output_end = next,
+                Record::Ended(outcome) => {
+                    self.phase = Phase::Ended(outcome);
+                    return false;
+                }
+            }
+        }
+        true
+    }
+
+    /// The runner stops its own run. The minion steps in only if it fails to.
+    fn oversee(&mut self, jid: Jid, now: u64, runner: Pid, actions: &mut Vec<Action>) {
+        let passed = self
+            .opened
+            .as_ref()
+            .and_then(|opened| opened.deadline)
+            .filter(|deadline| now >= deadline.at_ms);
+        let kill_at = now + millis(RUNNER_STOP);
+        if self.cancel_wanted && !self.cancel_sent {
+            self.cancel_sent = true;
+            self.stopping.get_or_insert((Stop::Cancel, kill_at));
+            actions.push(Action::Rouse { runner: runner.into(), cancel: true });
+        }
+        match (self.stopping, passed) {
+            (None, Some(deadline)) => {
+                self.stopping = Some((Stop::Deadline(deadline.length_ms), kill_at));
+                actions.push(Action::Rouse { runner: runner.into(), cancel: false });
+            }
+            (Some((cause, at)), _) if now >= at => {
+                self.sweep(jid, now, runner, Some(cause), actions)
+            }
+            _ => {}
+        }
+    }
+
+    fn sweep(
+        &mut self,
+        jid: Jid,
+        now: u64,
+        runner: Pid,
+        cause: Option<Stop>,
+        actions: &mut Vec<Action>,
+    ) {
+        let traces = Traces {
+            run: self.opened.as_ref().map(|opened| opened.run.clone()).unwrap_or_default(),
+            runner: runner.into(),
+            command: self.started.as_ref().map(|started| started.command.into()),
+            pipes: self.started.iter().flat_map(|started| started.pipes.clone()).collect(),
+            runner_just_seen: self.seen_alive_at.is_some_and(|at| now - at <= JUST_SEEN_MS),
+        };
+        self.phase = Phase::Sweeping(cause);
+        actions.push(Action::Sweep { jid, traces });
+    }
+
+    fn after_sweep(&self, cause: Option<Stop>, survivors: &[String]) -> Outcome {
+        let fate = Stop::fate(survivors);
+        match cause {
+            Some(stop) if self.has_started() => stop.outcome(survivors),
+            Some(_) => self.interrupted(format!(
+                "The run's runner hung while it started the command, {fate}."
+            )),
+            None => self.interrupted(format!(
+                "The run's runner died without leaving a readable outcome, {fate}."
+            )),
+        }
+    }
+
+    fn interrupted(&self, reason: String) -> Outcome {
+        Outcome::new(Status::Interrupted, self.has_started().then_some(true), reason)
+    }
+
+    /// Ends the run on its runner's behalf, with the output so far as its value.
+    fn end_with(&mut self, mut outcome: Outcome) {
+        if let (Some(opened), Some(started)) = (&self.opened, &self.started) {
+            outcome.value = opened.returns().value(started.command.pid, None);
+        }
+        self.phase = Phase::Ended(outcome);
+    }
+}

@@ -1,0 +1,110 @@
+//! Starts the command of a plan.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::fchown;
+use std::path::Path;
+
+use brine_process::user::Account;
+use brine_process::{Folder, Isolation, Launch, Process, descriptors, host, tree};
+use brine_proto::v1::Stream;
+
+use super::pipes::Pipes;
+use crate::plan::{Order, Plan};
+
+const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+pub struct Command {
+    pub process: Process,
+    pub pipes: Pipes,
+    pub started_ms: u64,
+    pub oom_kills_before: Option<u64>,
+}
+
+/// An error is the reason for rejecting the run: nothing has started.
+pub fn start(order: &Order) -> Result<Command, String> {
+    let plan = &order.plan;
+    let account = Account::resolve(plan.user.as_deref(), plan.group.as_deref())
+        .map_err(|error| error.to_string())?;
+    let (program, args) = plan.argv.split_first().ok_or("The command is empty.")?;
+
+    let mut launch = Launch::new(program, Isolation::Group);
+    launch.args = args.iter().map(Into::into).collect();
+    launch.env = environment(order, &account);
+    launch.umask = plan.umask.unwrap_or(launch.umask);
+    launch.credentials = account.credentials;
+    launch.folder = match &plan.cwd {
+        Some(cwd) if Path::new(cwd).is_dir() => Folder::Required(cwd.into()),
+        Some(cwd) => return Err(format!("The cwd {} is not a folder on this minion.", quote(cwd))),
+        None => Folder::Preferred(account.home),
+    };
+    let pipes = connect(plan, &mut launch)
+        .map_err(|error| format!("The minion cannot make a pipe: {error}."))?;
+
+    let (started_ms, oom_kills_before) = (host::uptime_ms(), host::oom_kills());
+    let process = launch.spawn().map_err(|error| {
+        let advice = match (error.kind(), &plan.cwd) {
+            (ErrorKind::PermissionDenied, Some(cwd)) => {
+                format!("; check that {} may run it and enter {}", account.name, quote(cwd))
+            }
+            (ErrorKind::ArgumentListTooLong, _) => "; pass a long script as stdin= to `sh`".into(),
+            _ => String::new(),
+        };
+        format!("The minion cannot start {}: {error}{advice}.", quote(program))
+    })?;
+    Ok(Command { process, pipes, started_ms, oom_kills_before })
+}
+
+/// Short enough for the room that a spool keeps for its outcome.
+fn quote(text: &str) -> String {
+    format!("{:?}", text.chars().take(200).collect::<String>())
+}
+
+fn environment(order: &Order, account: &Account) -> BTreeMap<OsString, OsString> {
+    let mut env = BTreeMap::<OsString, OsString>::from([
+        ("PATH".into(), PATH.into()),
+        ("HOME".into(), account.home.clone().into()),
+        ("USER".into(), account.name.clone().into()),
+        ("LOGNAME".into(), account.name.clone().into()),
+        ("SHELL".into(), account.shell.clone().into()),
+        ("LANG".into(), "C.UTF-8".into()),
+    ]);
+    env.extend(order.plan.env.iter().map(|(name, value)| (name.into(), value.into())));
+    if let Some(first) = &order.plan.prepend_path {
+        let path = env.entry("PATH".into()).or_default();
+        *path = [first.into(), path.clone()].join(":".as_ref());
+    }
+    env.insert(tree::RUN_VARIABLE.into(), order.run.clone().into());
+    env
+}
+
+/// Gives the launch its stdin, stdout and stderr.
+fn connect(plan: &Plan, launch: &mut Launch) -> io::Result<Pipes> {
+    if let Some(text) = &plan.stdin {
+        launch.stdin = Some(descriptors::memory_file("brine-stdin", text.as_bytes())?.into());
+    }
+    let mut pipes = Pipes::default();
+    if plan.background || plan.hide_output {
+        return Ok(pipes);
+    }
+    let owner = launch.credentials.as_ref().map(|ids| (ids.uid.as_raw(), ids.gid.as_raw()));
+    let mut open = |stream| -> io::Result<OwnedFd> {
+        let (reader, writer) = descriptors::output_pipe()?;
+        // Otherwise the command could not open /dev/stdout.
+        if let Some((uid, gid)) = owner {
+            fchown(&writer, Some(uid), Some(gid))?;
+        }
+        pipes.add(stream, reader);
+        Ok(writer.into())
+    };
+    let stdout = open(Stream::Stdout)?;
+    launch.stderr = Some(if plan.returns().has_two_pipes() {
+        open(Stream::Stderr)?
+    } else {
+        stdout.try_clone()?
+    });
+    launch.stdout = Some(stdout);
+    Ok(pipes)
+}

@@ -1,0 +1,169 @@
+//! Dials masters until one that the minion trusts welcomes it.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use brine_config::{MasterAddress, MinionConfig, Trust};
+use brine_proto::limits::{self, HANDSHAKE, PENDING_HOLD};
+use brine_proto::tls::{ClientStream, Connector, Fingerprint, Identity};
+use brine_proto::v1::admission::Verdict;
+use brine_proto::v1::{Admission, Enroll};
+use brine_proto::zmtp::{Connection, SocketType};
+use brine_proto::{MinionId, PROTOCOL, VERSION, files, random};
+use tokio::net::{TcpStream, lookup_host};
+use tokio::time::{sleep, timeout};
+
+use super::MinionError;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+/// Below the default delivery wait, so that a job sent as a master comes up finds its minions.
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+const CONNECT_LIMIT: Duration = Duration::from_secs(5);
+
+pub struct Welcomed {
+    pub connection: Connection<ClientStream>,
+    pub lost_after: Duration,
+}
+
+#[derive(Clone)]
+pub struct Dialer {
+    masters: Vec<MasterAddress>,
+    connector: Connector,
+    enroll: Enroll,
+    /// `None` until the first master answers, with `trust_first_master`.
+    trusted: Option<Fingerprint>,
+    pinned: Option<Fingerprint>,
+    pin_file: PathBuf,
+    /// The next pause is a random time up to this.
+    pause: Duration,
+    longest_pause: Duration,
+    /// What has been logged since the last link, for each master, so that it isn't repeated.
+    complaints: Vec<String>,
+}
+
+impl Dialer {
+    pub fn new(config: &MinionConfig, id: &MinionId) -> Result<Self, MinionError> {
+        let identity = Identity::load_or_create(&config.key_file())?;
+        tracing::info!(fingerprint = %identity.fingerprint(), "loaded the minion's key");
+        let pin_file = config.pin_file();
+        let pinned = files::read_optional(&pin_file)?.map(|text| text.parse::<Fingerprint>());
+        let trusted = match (&config.trust, &pinned) {
+            (Trust::Key(key), _) | (Trust::Pinned, Some(Ok(key))) => Some(*key),
+            (Trust::Pinned, Some(Err(_))) => return Err(MinionError::BadPin(pin_file)),
+            (Trust::Pinned, None) => None,
+        };
+        let enroll = Enroll {
+            protocol: PROTOCOL,
+            minion: id.to_string(),
+            version: VERSION.into(),
+            token: config.join_token.iter().flat_map(|token| token.secret).collect(),
+            instance: u64::from_le_bytes(random::bytes()),
+        };
+        Ok(Self {
+            masters: config.masters.clone(),
+            connector: Connector::new(&identity)?,
+            enroll,
+            trusted,
+            pinned: pinned.and_then(Result::ok),
+            pin_file,
+            pause: Duration::ZERO,
+            longest_pause: LONGEST_PAUSE,
+            complaints: Vec::new(),
+        })
+    }
+
+    /// The dialer to use once a link has ended. One that ended at once counts as a failure.
+    pub fn after_link(&self, lasted: Duration) -> Self {
+        let pause = if lasted > Duration::from_secs(1) { FIRST_PAUSE } else { self.longer_pause() };
+        Self { pause, ..self.clone() }
+    }
+
+    fn longer_pause(&self) -> Duration {
+        (self.pause * 2).max(FIRST_PAUSE).min(self.longest_pause)
+    }
+
+    pub async fn dial(mut self) -> (Self, Welcomed) {
+        self.complaints = vec![String::new(); self.masters.len()];
+        loop {
+            sleep(self.pause.mul_f64(fastrand::f64())).await;
+            for index in 0..self.masters.len() {
+                match self.attempt(index).await {
+                    Ok(welcomed) => {
+                        tracing::info!(master = %self.masters[index], "linked");
+                        self.longest_pause =
+                            LONGEST_PAUSE.min(limits::heartbeat(welcomed.lost_after));
+                        return (self, welcomed);
+                    }
+                    Err(error) => self.complain(index, error.to_string()),
+                }
+            }
+            self.pause = self.longer_pause();
+        }
+    }
+
+    fn complain(&mut self, index: usize, reason: String) {
+        if self.complaints[index] != reason {
+            tracing::warn!(master = %self.masters[index], reason, "not linked; will keep trying");
+            self.complaints[index] = reason;
+        }
+    }
+
+    async fn attempt(&mut self, index: usize) -> Result<Welcomed, Box<dyn Error>> {
+        let tcp = connect(&self.masters[index]).await?;
+        let (stream, key) = timeout(HANDSHAKE, self.connector.connect(tcp))
+            .await
+            .map_err(|_| "the TLS handshake timed out")??;
+        // Before the token is sent.
+        self.check(key)?;
+
+        let mut connection = Connection::new(stream, SocketType::Dealer, limits::MESSAGE);
+        connection.queue(&self.enroll);
+        let mut patience = HANDSHAKE;
+        loop {
+            let admission: Admission = timeout(patience, connection.receive())
+                .await
+                .map_err(|_| "the master does not answer")??;
+            match admission.verdict.ok_or("the master's answer is of an unknown kind")? {
+                Verdict::Welcome(welcome) => {
+                    let lost_after = Duration::from_millis(welcome.lost_after_ms)
+                        .clamp(Duration::from_secs(1), limits::LONGEST);
+                    return Ok(Welcomed { connection, lost_after });
+                }
+                Verdict::Pending(reason) => self.complain(index, reason),
+                Verdict::Refused(reason) => return Err(reason.into()),
+            }
+            patience = PENDING_HOLD + HANDSHAKE;
+        }
+    }
+
+    fn check(&mut self, key: Fingerprint) -> Result<(), Box<dyn Error>> {
+        if let Some(trusted) = self.trusted.filter(|trusted| *trusted != key) {
+            return Err(format!(
+                "this master has the wrong key, {key}, and the minion trusts {trusted}; if the master's key was \
+                 replaced on purpose, set master_finger or join_token for the new one"
+            )
+            .into());
+        }
+        if self.pinned != Some(key) {
+            files::write_private(&self.pin_file, format!("{key}\n").as_bytes())?;
+            tracing::info!(fingerprint = %key, "pinned the master's key");
+        }
+        (self.trusted, self.pinned) = (Some(key), Some(key));
+        Ok(())
+    }
+}
+
+/// Resolves the name afresh, and tries each of its addresses.
+async fn connect(master: &MasterAddress) -> Result<TcpStream, Box<dyn Error>> {
+    let lookup = timeout(HANDSHAKE, lookup_host((master.host.as_str(), master.port)));
+    let mut failure: Box<dyn Error> = "the name has no address".into();
+    for address in lookup.await.map_err(|_| "the name look-up timed out")?? {
+        failure = match timeout(CONNECT_LIMIT, TcpStream::connect(address)).await {
+            Ok(Ok(stream)) => return Ok(stream),
+            Ok(Err(error)) => error.into(),
+            Err(_) => "the connection timed out".into(),
+        };
+    }
+    Err(failure)
+}

@@ -1,0 +1,129 @@
+//! The minion's one connection: dialling, or up.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use brine_proto::limits::{self, MESSAGE};
+use brine_proto::tls::ClientStream;
+use brine_proto::v1::{FromMaster, FromMinion, from_master, from_minion};
+use brine_proto::zmtp::{Connection, Step, ZmtpError};
+use prost::Message;
+use tokio::time::{Instant, sleep_until};
+
+use super::dialer::{Dialer, Welcomed};
+
+/// Heartbeats that may go missing before the minion dials again.
+const MISSED_HEARTBEATS: u32 = 3;
+/// A master that sends and doesn't read is as good as gone.
+const MAX_BACKLOG: usize = 16 * MESSAGE;
+
+pub enum LinkEvent {
+    Up {
+        lost_after_ms: u64,
+    },
+    Down,
+    Message(from_master::Body),
+    /// There is room to send more.
+    Drained,
+}
+
+struct Up {
+    dialer: Dialer,
+    connection: Connection<ClientStream>,
+    since: Instant,
+    silence_limit: Duration,
+    heard_at: Instant,
+    heard_bytes: u64,
+}
+
+enum State {
+    Dialling(Pin<Box<dyn Future<Output = (Dialer, Welcomed)>>>),
+    Up(Box<Up>),
+}
+
+pub struct Link(State);
+
+impl Link {
+    pub fn new(dialer: Dialer) -> Self {
+        Self(State::Dialling(Box::pin(dialer.dial())))
+    }
+
+    /// With no link the message is dropped: whatever matters is sent again on the next.
+    pub fn send(&mut self, message: from_minion::Body) {
+        if let State::Up(up) = &mut self.0 {
+            up.connection.queue(&FromMinion { body: Some(message) });
+        }
+    }
+
+    pub fn backlog(&self) -> usize {
+        match &self.0 {
+            State::Up(up) => up.connection.backlog(),
+            State::Dialling(_) => usize::MAX,
+        }
+    }
+
+    /// Closes the connection, and only then dials again.
+    pub fn hang_up(&mut self, reason: &str) {
+        if let State::Up(up) = &self.0 {
+            tracing::warn!(reason, "the link is down");
+            *self = Self::new(up.dialer.after_link(up.since.elapsed()));
+        }
+    }
+
+    /// Safe to cancel.
+    pub async fn next(&mut self) -> LinkEvent {
+        match &mut self.0 {
+            State::Dialling(dialling) => {
+                let (dialer, Welcomed { connection, lost_after }) = dialling.await;
+                let (now, heard_bytes) = (Instant::now(), connection.received());
+                let silence_limit = limits::heartbeat(lost_after) * MISSED_HEARTBEATS;
+                self.0 = State::Up(Box::new(Up {
+                    dialer,
+                    connection,
+                    since: now,
+                    silence_limit,
+                    heard_at: now,
+                    heard_bytes,
+                }));
+                LinkEvent::Up { lost_after_ms: brine_proto::duration::millis(lost_after) }
+            }
+            State::Up(up) => up.next().await.unwrap_or_else(|reason| {
+                self.hang_up(&reason);
+                LinkEvent::Down
+            }),
+        }
+    }
+}
+
+impl Up {
+    async fn next(&mut self) -> Result<LinkEvent, String> {
+        loop {
+            if self.connection.backlog() > MAX_BACKLOG {
+                return Err("the master does not read".into());
+            }
+            let step = tokio::select! {
+                biased;
+                step = self.connection.step() => Some(step.map_err(|error| error.to_string())?),
+                () = sleep_until(self.heard_at + self.silence_limit) => None,
+            };
+            if self.connection.received() > self.heard_bytes {
+                (self.heard_at, self.heard_bytes) = (Instant::now(), self.connection.received());
+            } else if self.heard_at.elapsed() >= self.silence_limit {
+                return Err("the master has gone silent".into());
+            }
+            match step {
+                Some(Step::Message(mut frames)) => {
+                    let message = FromMaster::decode(frames.pop().unwrap_or_default());
+                    // A message of an unknown kind is from a newer master, and safe to skip.
+                    if let Some(body) =
+                        message.map_err(|error| ZmtpError::from(error).to_string())?.body
+                    {
+                        return Ok(LinkEvent::Message(body));
+                    }
+                }
+                Some(_) => return Ok(LinkEvent::Drained),
+                None => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The running minion: one thread that joins the journal to the link, the spools and the runners.
+
+mod actions;
+mod dialer;
+mod link;
+mod logging;
+mod watcher;
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use brine_config::MinionConfig;
+use brine_process::host::{self, uptime_ms};
+use brine_process::{Reaped, reap, tree};
+use brine_proto::files::{self, FileError};
+use brine_proto::limits::CHUNK;
+use brine_proto::tls::IdentityError;
+use brine_proto::{IdError, Jid, MinionId};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use crate::journal::Journal;
+use crate::spool::{Folders, SpoolError};
+use dialer::Dialer;
+use link::{Link, LinkEvent};
+use logging::RunLog;
+use watcher::Watcher;
+
+#[derive(Debug, thiserror::Error)]
+pub enum MinionError {
+    #[error("another minion is using {}: stop it, or give this one its own root_dir", .0.display())]
+    InUse(PathBuf),
+    #[error("the host's name cannot be the minion's id, so set `id` in its config: {0}")]
+    Id(#[from] IdError),
+    #[error("{} does not hold a fingerprint: remove it, and set master_finger or join_token", .0.display())]
+    BadPin(PathBuf),
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Identity(#[from] IdentityError),
+    #[error(transparent)]
+    Spool(#[from] SpoolError),
+    #[error("the minion cannot start (is /proc mounted?): {0}")]
+    System(#[from] io::Error),
+}
+
+/// Runs a minion until SIGTERM or SIGINT. Its runs go on without it.
+pub fn serve(config: MinionConfig) -> Result<(), MinionError> {
+    brine_process::signals::unblock_all()?;
+    let _mark = tree::leave_run()?;
+    let data_dir = &config.base.data_dir;
+    let _lock = files::lock_dir(data_dir)?.ok_or_else(|| MinionError::InUse(data_dir.clone()))?;
+    let id = choose_id(&config)?;
+
+    let span = tracing::error_span!("minion", minion = %id);
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(64)
+        .build()?;
+    let result = runtime.block_on(async { Minion::new(config, id)?.run().await }.instrument(span));
+    // A sweep or a name look-up must not delay the exit. The next minion sweeps again.
+    runtime.shutdown_background();
+    result
+}
+
+/// The host's name is remembered, as the master ties the key to the id.
+fn choose_id(config: &MinionConfig) -> Result<MinionId, MinionError> {
+    if let Some(id) = &config.id {
+        return Ok(id.clone());
+    }
+    let path = config.base.data_dir.join("id");
+    if let Some(text) = files::read_optional(&path)? {
+        return Ok(text.trim().parse()?);
+    }
+    let id: MinionId = host::name()?.parse()?;
+    files::write_private(&path, format!("{id}\n").as_bytes())?;
+    Ok(id)
+}
+
+struct Minion {
+    config: MinionConfig,
+    id: MinionId,
+    boot_id: String,
+    journal: Journal,
+    folders: Folders,
+    link: Link,
+    watcher: Watcher,
+    sweeps: JoinSet<(Jid, Vec<String>)>,
+    log: RunLog,
+}
+
+impl Minion {
+    fn new(config: MinionConfig, id: MinionId) -> Result<Self, MinionError> {
+        let boot_id = host::boot_id()?;
+        let mut folders =
+            Folders::open(&config.base.data_dir, &config.base.run_dir, boot_id.clone())?;
+        let watcher = Watcher::new();
+        watcher.watch(folders.dirs());
+        Ok(Self {
+            journal: Journal::new(boot_id.clone(), &mut folders),
+            link: Link::new(Dialer::new(&config, &id)?),
+            sweeps: JoinSet::new(),
+            log: RunLog::default(),
+            config,
+            id,
+            boot_id,
+            folders,
+            watcher,
+        })
+    }
+
+    async fn run(mut self) -> Result<(), MinionError> {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut child_ended = signal(SignalKind::child())?;
+        tracing::info!(version = brine_proto::VERSION, "started");
+        loop {
+            let more_to_read = self.journal.poll(uptime_ms(), &mut self.folders);
+            self.carry_out();
+            self.report();
+            let look_again = if more_to_read { Duration::ZERO } else { self.watcher.interval() };
+            tokio::select! {
+                event = self.link.next() => self.on_link(event),
+                () = self.watcher.changed() => {}
+                () = pause(look_again), if self.journal.is_watching() => {}
+                Some(Ok((jid, survivors))) = self.sweeps.join_next() => self.journal.swept(jid, survivors),
+                _ = child_ended.recv() => while let Reaped::Child { .. } = reap() {},
+                _ = terminate.recv() => break,
+                _ = interrupt.recv() => break,
+            }
+        }
+        tracing::info!("stopped; any runs go on");
+        Ok(())
+    }
+
+    fn on_link(&mut self, event: LinkEvent) {
+        match event {
+            LinkEvent::Up { lost_after_ms } => {
+                self.journal.linked(lost_after_ms, &mut self.folders)
+            }
+            LinkEvent::Down => self.journal.unlinked(),
+            LinkEvent::Message(message) => self.journal.receive(uptime_ms(), message),
+            LinkEvent::Drained => {}
+        }
+        self.carry_out();
+    }
+
+    fn report(&mut self) {
+        while self.link.backlog() < CHUNK
+            && let Some(report) = self.journal.next_report(&mut self.folders)
+        {
+            self.log.reported(&report);
+            self.link.send(report);
+        }
+    }
+}
+
+async fn pause(length: Duration) {
+    if length.is_zero() { tokio::task::yield_now().await } else { tokio::time::sleep(length).await }
+}

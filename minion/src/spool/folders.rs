@@ -1,0 +1,134 @@
+//! The spools on disk: in the data folder, or under `run/` when that disk is full.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use brine_proto::files::{self, At, FileError};
+use brine_proto::{Jid, random};
+
+use super::{FORMAT, Opened, Record, Writer, record};
+use crate::journal::Spools;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SpoolError {
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(
+        "{} has format {format}, and this Brine reads up to {FORMAT}: run the newer Brine until its runs have ended",
+        path.display()
+    )]
+    Newer { path: PathBuf, format: u32 },
+}
+
+pub struct Folders {
+    /// In order of preference.
+    dirs: [PathBuf; 2],
+    boot_id: String,
+    open: BTreeMap<Jid, (PathBuf, File)>,
+}
+
+impl Folders {
+    /// Opens every spool that an earlier minion left.
+    pub fn open(data_dir: &Path, run_dir: &Path, boot_id: String) -> Result<Self, SpoolError> {
+        let dirs = [data_dir.join("spool"), run_dir.join("spool")];
+        let mut open = BTreeMap::new();
+        for dir in &dirs {
+            let entries = match fs::read_dir(dir) {
+                Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                entries => entries.at("list", dir)?,
+            };
+            for entry in entries {
+                let entry = entry.at("list", dir)?;
+                let Ok(jid) = entry.file_name().to_string_lossy().parse() else { continue };
+                let path = entry.path();
+                let file = File::open(&path).at("open", &path)?;
+                if let Some((Record::Opened(Opened { format, .. }), _)) = read_file(&file, 0)
+                    && format > FORMAT
+                {
+                    return Err(SpoolError::Newer { path, format });
+                }
+                open.insert(jid, (path, file));
+            }
+        }
+        Ok(Self { dirs, boot_id, open })
+    }
+
+    pub fn dirs(&self) -> &[PathBuf] {
+        &self.dirs
+    }
+
+    /// Makes a spool, and returns it locked. The lock passes to whoever inherits the file.
+    pub fn create(&mut self, jid: Jid, opened: Opened) -> Result<File, FileError> {
+        let first = Record::Opened(opened);
+        let attempt = |dir: &Path| {
+            files::create_private_dir(dir)?;
+            let path = dir.join(jid.as_str());
+            let file = files::private().create_new(true).open(&path).at("create", &path)?;
+            let prepare = || -> io::Result<(File, File)> {
+                file.try_lock()?;
+                let mut writer = Writer::begin(file)?;
+                writer.append(&first)?;
+                Ok((writer.into_file(), File::open(&path)?))
+            };
+            let (locked, reader) =
+                prepare().inspect_err(|_| drop(fs::remove_file(&path))).at("write", &path)?;
+            Ok::<_, FileError>((locked, (path, reader)))
+        };
+        let (locked, entry) =
+            attempt(&self.dirs[0]).or_else(|error| attempt(&self.dirs[1]).map_err(|_| error))?;
+        self.open.insert(jid, entry);
+        Ok(locked)
+    }
+
+    pub fn delete(&mut self, jid: Jid) -> Result<(), FileError> {
+        let Some((path, _)) = self.open.remove(&jid) else { return Ok(()) };
+        match fs::remove_file(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            result => result.at("delete", &path),
+        }
+    }
+}
+
+impl Spools for Folders {
+    fn list(&mut self) -> Vec<Jid> {
+        self.open.keys().copied().collect()
+    }
+
+    fn epoch(&mut self) -> Vec<u8> {
+        // A folder without an id may have lost a spool, so it never has the same epoch twice.
+        let ids = self
+            .dirs
+            .iter()
+            .flat_map(|dir| folder_id(dir).unwrap_or_else(|_| random::bytes::<16>().into()));
+        self.boot_id.bytes().chain(ids).collect()
+    }
+
+    fn is_locked(&mut self, jid: Jid) -> bool {
+        self.open.get(&jid).is_some_and(|(_, file)| file.try_lock_shared().is_err())
+    }
+
+    fn read(&mut self, jid: Jid, offset: u64) -> Option<(Record, u64)> {
+        read_file(&self.open.get(&jid)?.1, offset)
+    }
+}
+
+fn read_file(file: &File, offset: u64) -> Option<(Record, u64)> {
+    record::read(|buffer, at| file.read_exact_at(buffer, at), offset)
+}
+
+/// The folder's random id, with the inode that holds it, so that a copy of the folder differs.
+fn folder_id(dir: &Path) -> Result<Vec<u8>, FileError> {
+    let path = dir.join("epoch");
+    if !path.exists() {
+        files::create_private_dir(dir)?;
+        files::write_private(&path, &random::bytes::<16>())?;
+    }
+    let mut id = fs::read(&path).at("read", &path)?;
+    id.truncate(16);
+    let metadata = fs::metadata(&path).at("read", &path)?;
+    id.extend([metadata.dev(), metadata.ino()].into_iter().flat_map(u64::to_le_bytes));
+    Ok(id)
+}

@@ -1,0 +1,70 @@
+//! Appends to a spool, and keeps room on the disk for what must still fit.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use brine_proto::limits::KIB;
+use nix::fcntl::{FallocateFlags, fallocate};
+
+use super::{Record, encode};
+
+/// Enough for every record that is not output.
+const OUTCOME_ROOM: u64 = 16 * KIB as u64;
+/// What a new spool holds on the disk.
+const FIRST_ROOM: u64 = 2 * OUTCOME_ROOM;
+
+pub struct Writer {
+    file: File,
+    end: u64,
+    reserved: u64,
+}
+
+impl Writer {
+    /// Takes an empty file. Fails if the disk has no room for an outcome.
+    pub fn begin(file: File) -> io::Result<Self> {
+        let mut writer = Self { file, end: 0, reserved: 0 };
+        writer.reserve_to(FIRST_ROOM)?;
+        Ok(writer)
+    }
+
+    /// Takes a file that [`begin`](Self::begin) has prepared.
+    pub fn resume(file: File) -> io::Result<Self> {
+        Ok(Self { end: file.metadata()?.len(), file, reserved: FIRST_ROOM })
+    }
+
+    pub fn into_file(self) -> File {
+        self.file
+    }
+
+    /// After an error, the next record overwrites whatever part of this one was written.
+    pub fn append(&mut self, record: &Record) -> io::Result<()> {
+        let bytes = encode(record);
+        self.file.write_all_at(&bytes, self.end)?;
+        self.end += bytes.len() as u64;
+        Ok(())
+    }
+
+    /// Whether `bytes` more fit, besides the outcome. If it has to ask the disk, it asks for
+    /// `spare` on top. Small output thus needs no more than the spool's first room.
+    pub fn make_room(&mut self, bytes: usize, spare: usize) -> bool {
+        let needed = self.end + bytes as u64 + OUTCOME_ROOM;
+        needed <= FIRST_ROOM || self.reserve_to(needed + spare as u64).is_ok()
+    }
+
+    fn reserve_to(&mut self, size: u64) -> io::Result<()> {
+        if size > self.reserved {
+            let (start, length) = (self.reserved as i64, (size - self.reserved) as i64);
+            match fallocate(&self.file, FallocateFlags::FALLOC_FL_KEEP_SIZE, start, length) {
+                Ok(()) | Err(nix::Error::EOPNOTSUPP | nix::Error::ENOSYS) => self.reserved = size,
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Only lets a reboot be explained, so a failure costs nothing else.
+    pub fn sync(&self) {
+        let _ = self.file.sync_data();
+    }
+}

@@ -1,0 +1,87 @@
+//! Pipes and other descriptors that pass between processes.
+
+use std::fs::{self, File};
+use std::io::{self, Seek, Write};
+use std::os::fd::{AsFd, AsRawFd};
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+/// Marks every descriptor from 3 up to close on exec, inherited ones too.
+pub(crate) fn close_all_on_exec() -> io::Result<()> {
+    // SAFETY: with this flag the call closes nothing, so no descriptor's owner is surprised.
+    let result =
+        unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+    if result == 0 { Ok(()) } else { close_listed_on_exec() }
+}
+
+/// The way for kernels before 5.11.
+fn close_listed_on_exec() -> io::Result<()> {
+    for entry in fs::read_dir("/proc/self/fd")? {
+        let number = entry?.file_name().to_str().and_then(|name| name.parse::<i32>().ok());
+        if let Some(fd @ 3..) = number {
+            // SAFETY: it only sets a flag, and fails harmlessly on a descriptor that is gone.
+            unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
+    Ok(())
+}
+
+/// A file that is only in memory, for handing bytes to a child without ever blocking on it.
+pub fn memory_file(name: &str, contents: &[u8]) -> io::Result<File> {
+    let mut file = match memfd_create(name, MFdFlags::MFD_CLOEXEC) {
+        Ok(fd) => File::from(fd),
+        // Kernels before 3.17.
+        Err(nix::Error::ENOSYS) => {
+            let template = format!("/dev/shm/{name}.XXXXXX");
+            let (fd, path) = nix::unistd::mkstemp(template.as_str())?;
+            fs::remove_file(path)?;
+            File::from(fd)
+        }
+        Err(error) => return Err(error.into()),
+    };
+    file.write_all(contents)?;
+    file.rewind()?;
+    Ok(file)
+}
+
+/// A pipe for a child's output: the end to read, which never blocks, and the end to write.
+pub fn output_pipe() -> io::Result<(File, File)> {
+    let (reader, writer) = nix::unistd::pipe2(OFlag::O_CLOEXEC)?;
+    fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    // A larger pipe is only faster, so a refusal doesn't matter.
+    let _ = fcntl(&reader, FcntlArg::F_SETPIPE_SZ(256 * 1024));
+    Ok((reader.into(), writer.into()))
+}
+
+/// How many bytes a pipe holds at this moment.
+pub fn bytes_waiting(pipe: &impl AsFd) -> usize {
+    let mut count: libc::c_int = 0;
+    // SAFETY: FIONREAD writes one int, and `count` is one.
+    let result = unsafe { libc::ioctl(pipe.as_fd().as_raw_fd(), libc::FIONREAD, &mut count) };
+    if result == 0 { usize::try_from(count).unwrap_or(0) } else { 0 }
+}
+
+/// Takes over this process's stdin and stdout, and leaves `/dev/null` in their place.
+pub fn take_stdio() -> io::Result<(File, File)> {
+    let stdin = io::stdin().as_fd().try_clone_to_owned()?;
+    let stdout = io::stdout().as_fd().try_clone_to_owned()?;
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    nix::unistd::dup2_stdin(&null)?;
+    nix::unistd::dup2_stdout(&null)?;
+    Ok((stdin.into(), stdout.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use nix::fcntl::FdFlag;
+
+    #[test]
+    fn the_walk_for_old_kernels_marks_an_inherited_descriptor() {
+        let file = File::open("/dev/null").unwrap();
+        fcntl(&file, FcntlArg::F_SETFD(FdFlag::empty())).unwrap();
+        close_listed_on_exec().unwrap();
+        assert_eq!(fcntl(&file, FcntlArg::F_GETFD).unwrap(), libc::FD_CLOEXEC);
+    }
+}

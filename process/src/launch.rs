@@ -1,0 +1,116 @@
+//! Starts a program so that nothing about it depends on how its parent was started.
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsString};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use nix::sys::prctl;
+use nix::sys::signal::Signal;
+use nix::sys::stat::{Mode, umask};
+use nix::unistd::{Pid, chdir, setgid, setgroups, setpgid, setsid, setuid};
+
+use crate::user::Credentials;
+use crate::{Process, descriptors, signals};
+
+#[derive(Clone, Copy)]
+pub enum Isolation {
+    /// A process group of its own.
+    Group,
+    /// A session of its own, with no terminal. It outlives its parent.
+    Session,
+    /// A session of its own, and SIGKILL when the thread that started it ends.
+    Dependent,
+}
+
+pub enum Folder {
+    /// The launch fails if the program's user cannot enter it.
+    Required(PathBuf),
+    /// `/` stands in if the program's user cannot enter it.
+    Preferred(PathBuf),
+}
+
+/// The program gets descriptors 0, 1 and 2 only, default signal handling, an empty signal mask,
+/// and no environment but `env`.
+pub struct Launch {
+    /// Looked up in the `PATH` of `env`, unless it has a slash.
+    pub program: OsString,
+    /// The program's first argument, if not `program`.
+    pub name: Option<OsString>,
+    pub args: Vec<OsString>,
+    pub env: BTreeMap<OsString, OsString>,
+    pub folder: Folder,
+    pub umask: u32,
+    pub credentials: Option<Credentials>,
+    pub isolation: Isolation,
+    /// `None` is `/dev/null`, here and for the other two.
+    pub stdin: Option<OwnedFd>,
+    pub stdout: Option<OwnedFd>,
+    pub stderr: Option<OwnedFd>,
+}
+
+impl Launch {
+    pub fn new(program: impl Into<OsString>, isolation: Isolation) -> Self {
+        Self {
+            program: program.into(),
+            name: None,
+            args: Vec::new(),
+            env: BTreeMap::new(),
+            folder: Folder::Required("/".into()),
+            umask: 0o022,
+            credentials: None,
+            isolation,
+            stdin: None,
+            stdout: None,
+            stderr: None,
+        }
+    }
+
+    /// An error means that the program did not run. The caller must [`reap`](crate::reap) it.
+    pub fn spawn(self) -> io::Result<Process> {
+        descriptors::close_all_on_exec()?;
+        let stdio = |fd: Option<OwnedFd>| fd.map_or_else(Stdio::null, Stdio::from);
+        let mut command = Command::new(&self.program);
+        command.arg0(self.name.as_ref().unwrap_or(&self.program)).args(&self.args);
+        command.env_clear().envs(&self.env);
+        command.stdin(stdio(self.stdin)).stdout(stdio(self.stdout)).stderr(stdio(self.stderr));
+
+        let c_path = |path: &Path| CString::new(path.as_os_str().as_bytes());
+        let (folder, required) = match &self.folder {
+            Folder::Required(path) => (c_path(path)?, true),
+            Folder::Preferred(path) => (c_path(path)?, false),
+        };
+        let (isolation, credentials, mask) = (self.isolation, self.credentials, self.umask);
+        let prepare = move || {
+            match isolation {
+                Isolation::Group => setpgid(Pid::from_raw(0), Pid::from_raw(0))?,
+                Isolation::Session | Isolation::Dependent => drop(setsid()?),
+            }
+            if let Some(credentials) = &credentials {
+                setgroups(&credentials.groups)?;
+                setgid(credentials.gid)?;
+                setuid(credentials.uid)?;
+            }
+            // After setuid, which would clear it.
+            if let Isolation::Dependent = isolation {
+                prctl::set_pdeathsig(Signal::SIGKILL)?;
+            }
+            match chdir(folder.as_c_str()) {
+                Err(_) if !required => chdir(c"/")?,
+                result => result?,
+            }
+            umask(Mode::from_bits_truncate(mask));
+            signals::reset_all()
+        };
+        // SAFETY: between fork and exec, `prepare` only makes system calls on data that was built
+        // before the fork. It takes no lock and allocates nothing.
+        let child = unsafe { command.pre_exec(prepare) }.spawn()?;
+        // The program is running, so this must not fail. A start time of 0 matches no process.
+        let pid = child.id() as i32;
+        Ok(Process::find(pid).unwrap_or(Process { pid, start_time: 0 }))
+    }
+}

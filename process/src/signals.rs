@@ -1,0 +1,41 @@
+//! Signal state and names.
+
+use std::io;
+
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+
+/// Gives every signal its default action and unblocks it. Safe between fork and exec.
+pub(crate) fn reset_all() -> io::Result<()> {
+    // All zeros is SIG_DFL with no flags and no mask, in the kernel's layout on every platform.
+    let default = [0_u64; 4];
+    for signal in 1..=64 {
+        // SAFETY: the kernel reads at most `default`, and writes nothing. This is the raw call
+        // because libc refuses signals 32 and 33, which its own posix_spawn leaves ignored.
+        unsafe {
+            libc::syscall(libc::SYS_rt_sigaction, signal, default.as_ptr(), 0_usize, 8_usize)
+        };
+    }
+    unblock_all()
+}
+
+/// Undoes any signal mask that this process inherited. Call it before starting threads.
+pub fn unblock_all() -> io::Result<()> {
+    Ok(SigSet::empty().thread_set_mask()?)
+}
+
+/// Blocks every signal that can be blocked, and delivers `wanted` through a descriptor.
+pub fn take_over(wanted: &[Signal]) -> io::Result<SignalFd> {
+    SigSet::all().thread_set_mask()?;
+    let wanted: SigSet = wanted.iter().copied().collect();
+    Ok(SignalFd::with_flags(&wanted, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?)
+}
+
+/// For example `SIGKILL`.
+pub fn name(signal: i32) -> String {
+    match Signal::try_from(signal) {
+        Ok(known) => known.as_str().into(),
+        Err(_) if signal >= libc::SIGRTMIN() => format!("SIGRTMIN+{}", signal - libc::SIGRTMIN()),
+        Err(_) => format!("SIG{signal}"),
+    }
+}

@@ -1,0 +1,143 @@
+//! Finds the processes of a run, with its runner's help or without.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
+use std::io;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+
+use crate::table::Row;
+use crate::{Process, descriptors};
+
+/// The variable that names a process's run.
+pub const RUN_VARIABLE: &str = "BRINE_RUN";
+
+const MINION_MARK: &str = "brine-minion-mark";
+
+/// Takes this process and its descendants out of the run that started it, if one did, for as
+/// long as the result is held. That lets a run restart its own minion and then time out.
+pub fn leave_run() -> io::Result<File> {
+    descriptors::memory_file(MINION_MARK, b"")
+}
+
+/// Makes orphaned descendants children of this process, so that none can slip away.
+pub fn adopt_orphans(adopt: bool) -> io::Result<()> {
+    Ok(nix::sys::prctl::set_child_subreaper(adopt)?)
+}
+
+/// A minion, or a process of a run that such a minion started.
+fn is_outsider(process: Process, run: &str) -> bool {
+    let is_other_run = |name: Vec<u8>| name != run.as_bytes() && name.get(20) == Some(&b':');
+    process.variable(RUN_VARIABLE).is_some_and(is_other_run)
+        || process.open_files().any(|path| path.to_string_lossy().contains(MINION_MARK))
+}
+
+/// The live processes of a run at one moment.
+#[derive(Default)]
+pub struct Tree {
+    pub members: Vec<Process>,
+    /// Some process was passed over because it is no part of the run.
+    pub has_outsiders: bool,
+}
+
+impl Tree {
+    /// The descendants of this process, which must have called [`adopt_orphans`].
+    pub fn below_self(run: &str) -> Self {
+        let rows = Row::all();
+        let me = std::process::id() as i32;
+        Self::grow(&rows, rows.iter().filter(|row| row.parent == me).collect(), run)
+    }
+
+    fn grow<'a>(rows: &'a [Row], mut pending: Vec<&'a Row>, run: &str) -> Self {
+        let mut children: HashMap<i32, Vec<&Row>> = HashMap::new();
+        for row in rows {
+            children.entry(row.parent).or_default().push(row);
+        }
+        let (mut tree, mut seen) = (Self::default(), BTreeSet::new());
+        while let Some(row) = pending.pop() {
+            if !seen.insert(row.process) {
+                continue;
+            }
+            if is_outsider(row.process, run) {
+                tree.has_outsiders = true;
+                continue;
+            }
+            if !row.dead {
+                tree.members.push(row.process);
+            }
+            pending.extend(children.get(&row.process.pid).into_iter().flatten());
+        }
+        tree
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        self.members.iter().for_each(|process| process.signal(signal));
+    }
+
+    /// The first few members, for example `1234 (rsync)`.
+    pub fn describe(&self) -> Vec<String> {
+        let rows = self.members.iter().filter_map(|process| Row::read(process.pid));
+        rows.take(5).map(|row| format!("{} ({})", row.process.pid, row.name)).collect()
+    }
+}
+
+/// What is known of a run whose runner is dead or stuck. It must be of the current boot.
+pub struct Traces {
+    /// The run's value of [`RUN_VARIABLE`].
+    pub run: String,
+    pub runner: Process,
+    pub command: Option<Process>,
+    /// The inodes of the command's output pipes.
+    pub pipes: Vec<u64>,
+    /// The runner was alive a moment ago, so no other session can have had its number since.
+    pub runner_just_seen: bool,
+}
+
+impl Traces {
+    fn tree(&self, known: &BTreeSet<Process>) -> Tree {
+        let mut rows = Row::all();
+        rows.retain(|row| row.process.start_time >= self.runner.start_time);
+        let pipes: Vec<String> = self.pipes.iter().map(|inode| format!("pipe:[{inode}]")).collect();
+        let is_marked = |process: Process| {
+            process == self.runner
+                || Some(process) == self.command
+                || known.contains(&process)
+                || process.variable(RUN_VARIABLE).is_some_and(|name| name == self.run.as_bytes())
+                || process
+                    .open_files()
+                    .any(|path| pipes.iter().any(|pipe| path.as_os_str() == &**pipe))
+        };
+        let mut roots: Vec<&Row> = rows.iter().filter(|row| is_marked(row.process)).collect();
+
+        // A session is numbered by its first process's pid, which may since have been reused.
+        let in_session = |row: &&Row| row.session == self.runner.pid;
+        let reused = Process::find(self.runner.pid).is_some_and(|holder| holder != self.runner);
+        if !reused && (self.runner_just_seen || roots.iter().any(in_session)) {
+            roots.extend(rows.iter().filter(in_session));
+        }
+        Tree::grow(&rows, roots, &self.run)
+    }
+
+    /// Kills the runner and all that is left of the run. Returns whatever survives `limit`.
+    pub fn sweep(&self, limit: Duration) -> Tree {
+        let give_up = Instant::now() + limit;
+        let mut known = BTreeSet::new();
+        // One look can miss a process that forks and exits while the table is being read.
+        let mut empty_looks = 0;
+        loop {
+            let tree = self.tree(&known);
+            empty_looks = if tree.members.is_empty() { empty_looks + 1 } else { 0 };
+            let out_of_time = Instant::now() >= give_up;
+            // Stop before killing: a child that is forked meanwhile can be traced only while its
+            // parent lives.
+            let all_known = tree.members.iter().all(|process| known.contains(process));
+            tree.signal(if all_known || out_of_time { Signal::SIGKILL } else { Signal::SIGSTOP });
+            if empty_looks == 2 || out_of_time {
+                return tree;
+            }
+            known.extend(tree.members);
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Users and groups. These look-ups go through NSS, and may block.
+
+use std::ffi::CString;
+use std::path::PathBuf;
+
+use nix::unistd::{Gid, Group, Uid, User, getegid, geteuid, getgrouplist};
+
+#[derive(Debug, thiserror::Error)]
+pub enum UserError {
+    #[error("There is no user {0:?} on this minion.")]
+    NoUser(String),
+    #[error("There is no group {0:?} on this minion.")]
+    NoGroup(String),
+    #[error("The minion does not run as root, so it cannot use another user or group.")]
+    NotRoot,
+    #[error("The minion cannot look up users and groups: {0}.")]
+    LookUp(#[from] nix::Error),
+}
+
+/// The ids that a launched program takes.
+#[derive(Clone)]
+pub struct Credentials {
+    pub uid: Uid,
+    pub gid: Gid,
+    pub groups: Vec<Gid>,
+}
+
+pub struct Account {
+    pub name: String,
+    pub home: PathBuf,
+    pub shell: PathBuf,
+    /// `None` if this process cannot change its ids, and need not.
+    pub credentials: Option<Credentials>,
+}
+
+impl Account {
+    /// `user` defaults to this process's, and `group` to the user's. Each is a name or a number.
+    pub fn resolve(user: Option<&str>, group: Option<&str>) -> Result<Self, UserError> {
+        let entry = match user {
+            Some(name) => Some(find_user(name)?),
+            // In a container, the minion's own uid may have no entry.
+            None => User::from_uid(geteuid()).ok().flatten(),
+        };
+        let (uid, own_gid) =
+            entry.as_ref().map_or((geteuid(), getegid()), |user| (user.uid, user.gid));
+        let gid = group.map(find_group).transpose()?;
+
+        let credentials = if geteuid().is_root() {
+            let mut groups = match entry.as_ref().and_then(|user| CString::new(&*user.name).ok()) {
+                Some(name) => getgrouplist(&name, own_gid)?,
+                None => vec![own_gid],
+            };
+            groups.extend(gid.filter(|gid| !groups.contains(gid)));
+            let wanted = user.is_some() || group.is_some();
+            wanted.then_some(Credentials { uid, gid: gid.unwrap_or(own_gid), groups })
+        } else if uid == geteuid() && gid.is_none_or(|gid| gid == getegid()) {
+            None
+        } else {
+            return Err(UserError::NotRoot);
+        };
+
+        let (name, home, shell) = match entry {
+            Some(user) => (user.name, user.dir, user.shell),
+            None => (uid.to_string(), "/".into(), "/bin/sh".into()),
+        };
+        Ok(Self { name, home, shell, credentials })
+    }
+}
+
+fn find_user(name: &str) -> Result<User, UserError> {
+    let user = match (User::from_name(name)?, name.parse()) {
+        (None, Ok(uid)) => User::from_uid(Uid::from_raw(uid))?,
+        (user, _) => user,
+    };
+    user.ok_or_else(|| UserError::NoUser(name.into()))
+}
+
+fn find_group(name: &str) -> Result<Gid, UserError> {
+    let group = match (Group::from_name(name)?, name.parse()) {
+        (None, Ok(gid)) => Group::from_gid(Gid::from_raw(gid))?,
+        (group, _) => group,
+    };
+    group.map(|group| group.gid).ok_or_else(|| UserError::NoGroup(name.into()))
+}
+
+pub fn current_uid() -> u32 {
+    geteuid().as_raw()
+}
+
+/// The user's name, or else the number.
+pub fn name_of(uid: u32) -> String {
+    User::from_uid(Uid::from_raw(uid))
+        .ok()
+        .flatten()
+        .map_or_else(|| uid.to_string(), |user| user.name)
+}

@@ -1,0 +1,131 @@
+//! One request and its reply, across restarts of the master.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use prost::Message;
+use tokio::time::{Instant, sleep, timeout};
+use zeromq::{DealerSocket, SocketSend};
+
+use super::ClientError;
+use super::socket::Watched;
+use crate::v1::error::Kind;
+use crate::v1::{self, Reply, Request, reply, request};
+use crate::{PROTOCOL, limits, sockets};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
+const ALARM_SLACK: Duration = Duration::from_secs(1);
+
+/// A connection to `control.sock`, made on first use.
+///
+/// If no master is there at first, a request fails at once. After that, requests are repeated
+/// until the master is back or [`patience`](Self::with_patience) runs out.
+pub struct Client {
+    dir: PathBuf,
+    pub(super) patience: Duration,
+    connection: Option<Watched<DealerSocket>>,
+    has_connected: bool,
+    last_id: u64,
+}
+
+impl Client {
+    /// `dir` holds the master's sockets: `/run/brine` unless its `root_dir` is set.
+    pub fn new(dir: impl Into<PathBuf>) -> Self {
+        Self {
+            dir: dir.into(),
+            patience: Duration::from_secs(60),
+            connection: None,
+            has_connected: false,
+            last_id: 0,
+        }
+    }
+
+    /// How long the master may stay away. Default 60 s.
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// Sends any request. An error reply becomes [`ClientError::Refused`].
+    pub async fn request(&mut self, body: request::Body) -> Result<reply::Body, ClientError> {
+        let is_follow = matches!(body, request::Body::Follow(_));
+        let wait = match &body {
+            request::Body::Follow(follow) => Duration::from_millis(follow.wait_ms),
+            _ => Duration::ZERO,
+        };
+        self.last_id += 1;
+        let bytes =
+            Request { id: self.last_id, protocol: PROTOCOL, body: Some(body) }.encode_to_vec();
+        if bytes.len() > limits::MESSAGE {
+            let message =
+                format!("a request may hold {} MiB at most", limits::MESSAGE / limits::MIB);
+            return Err(ClientError::Refused(v1::Error { kind: Kind::Invalid.into(), message }));
+        }
+
+        let mut give_up = Instant::now() + wait + self.patience;
+        // Once one attempt may have reached the master, "nothing was done" is no longer true.
+        let mut in_doubt = false;
+        loop {
+            let left = give_up.saturating_duration_since(Instant::now());
+            let cause = match self.connected(left.min(limits::HANDSHAKE)).await {
+                Err(error) if !self.has_connected => return Err(error),
+                Err(error) => error.to_string(),
+                Ok(connection) => {
+                    match timeout(left, exchange(connection, &bytes, self.last_id)).await {
+                        Ok(Ok((connection, body))) => {
+                            self.connection = Some(connection);
+                            match body {
+                                reply::Body::Error(error) => match error.kind() {
+                                    Kind::InDoubt => error.message,
+                                    Kind::Unavailable if in_doubt || is_follow => error.message,
+                                    _ => return Err(ClientError::Refused(error)),
+                                },
+                                body => return Ok(body),
+                            }
+                        }
+                        Ok(Err(error @ ClientError::BadReply(_))) => return Err(error),
+                        Ok(Err(error)) => error.to_string(),
+                        Err(_) => "it does not answer".into(),
+                    }
+                }
+            };
+            // The count starts at the first failure, unless that was a whole wait in silence. An
+            // alarm that rang late means that this process was suspended, not the master.
+            let waited_in_silence = Instant::now() >= give_up && give_up.elapsed() < ALARM_SLACK;
+            if !in_doubt && !waited_in_silence {
+                give_up = Instant::now() + self.patience;
+            }
+            in_doubt = true;
+            if Instant::now() >= give_up {
+                return Err(ClientError::Away { waited: self.patience, cause });
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    /// Hands the connection over, so that a request that fails or is cancelled drops it.
+    async fn connected(&mut self, limit: Duration) -> Result<Watched<DealerSocket>, ClientError> {
+        let connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => Watched::connect(&self.dir, sockets::CONTROL, limit).await?,
+        };
+        self.has_connected = true;
+        Ok(connection)
+    }
+}
+
+async fn exchange(
+    mut connection: Watched<DealerSocket>,
+    request: &[u8],
+    id: u64,
+) -> Result<(Watched<DealerSocket>, reply::Body), ClientError> {
+    connection.socket.send(request.to_vec().into()).await.map_err(|_| ClientError::Disconnected)?;
+    let frame = connection.receive().await?.pop().unwrap_or_default();
+    match Reply::decode(frame) {
+        // The master answers with id 0 when it cannot read a request at all.
+        Ok(Reply { id: got, body: Some(body), .. }) if got == id || got == 0 => {
+            Ok((connection, body))
+        }
+        Ok(_) => Err(ClientError::BadReply("it answers nothing that was asked".into())),
+        Err(error) => Err(ClientError::BadReply(error.to_string())),
+    }
+}

@@ -1,0 +1,167 @@
+//! A typed method for each request.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::{Client, ClientError};
+use crate::v1::{self, reply, request};
+use crate::{RequestId, duration, limits, output};
+
+macro_rules! ask {
+    ($client:expr, $request:ident $body:expr => $reply:ident) => {
+        match $client.request(request::Body::$request($body)).await? {
+            reply::Body::$reply(reply) => reply,
+            _ => return Err(ClientError::BadReply("it is of the wrong kind".into())),
+        }
+    };
+}
+
+impl v1::Submit {
+    /// A job for the minions that match a glob, with a new request id and arguments as on the
+    /// command line.
+    pub fn new(glob: &str, function: &str, words: impl IntoIterator<Item: Into<String>>) -> Self {
+        let words = words.into_iter().map(Into::into).collect();
+        Self {
+            request_id: RequestId::random().to_string(),
+            target: Some(v1::Target { expression: glob.into(), ..Default::default() }),
+            call: Some(v1::Call { function: function.into(), words, ..Default::default() }),
+            ..Self::default()
+        }
+    }
+}
+
+impl Client {
+    /// Returns once the job is stored.
+    pub async fn submit(&mut self, submit: v1::Submit) -> Result<v1::Job, ClientError> {
+        Ok(ask!(self, Submit submit => Job))
+    }
+
+    /// Waits a while for runs that have changed since `cursor`.
+    pub async fn follow(
+        &mut self,
+        jid: &str,
+        cursor: u64,
+        open_runs: bool,
+    ) -> Result<v1::Progress, ClientError> {
+        let wait_ms = duration::millis(limits::heartbeat(self.patience));
+        Ok(
+            ask!(self, Follow v1::Follow { jid: jid.into(), cursor, wait_ms, open_runs } => Progress),
+        )
+    }
+
+    /// Waits until every run has ended, and returns them by minion id.
+    pub async fn wait(&mut self, jid: &str) -> Result<Vec<v1::Run>, ClientError> {
+        let (mut runs, mut cursor) = (BTreeMap::new(), 0);
+        loop {
+            let progress = self.follow(jid, cursor, false).await?;
+            runs.extend(progress.runs.into_iter().map(|run| (run.minion.clone(), run)));
+            cursor = progress.cursor;
+            if progress.done {
+                return Ok(runs.into_values().collect());
+            }
+        }
+    }
+
+    /// Takes a jid or a request id.
+    pub async fn job(&mut self, job: &str) -> Result<v1::Job, ClientError> {
+        Ok(ask!(self, GetJob v1::GetJob { job: job.into() } => Job))
+    }
+
+    /// The newest jobs, newest first.
+    pub async fn jobs(&mut self, most: usize) -> Result<Vec<v1::Job>, ClientError> {
+        let mut jobs: Vec<v1::Job> = Vec::new();
+        while jobs.len() < most {
+            let before = jobs.last().map(|job| job.jid.clone()).unwrap_or_default();
+            let limit = u32::try_from(most - jobs.len()).unwrap_or(u32::MAX);
+            let page = ask!(self, ListJobs v1::ListJobs { before, limit } => Jobs);
+            jobs.extend(page.jobs);
+            if !page.more {
+                break;
+            }
+        }
+        Ok(jobs)
+    }
+
+    /// One page of a job's runs, from the minion after `after`.
+    pub async fn runs(&mut self, jid: &str, after: &str) -> Result<v1::Runs, ClientError> {
+        Ok(ask!(self, ListRuns v1::ListRuns { jid: jid.into(), after: after.into() } => Runs))
+    }
+
+    pub async fn output(
+        &mut self,
+        jid: &str,
+        minion: &str,
+        position: u64,
+    ) -> Result<v1::OutputPage, ClientError> {
+        Ok(
+            ask!(self, ReadOutput v1::ReadOutput { jid: jid.into(), minion: minion.into(), position } => Output),
+        )
+    }
+
+    /// Puts the output into a return value for which it was too large to come with the run.
+    pub async fn fill_output(&mut self, run: &mut v1::Run) -> Result<(), ClientError> {
+        let outcome = run.late.as_mut().or(run.outcome.as_mut());
+        let value = outcome.and_then(|outcome| outcome.value.as_mut());
+        let Some(value) = value.filter(|value| value.output_references() > 0) else {
+            return Ok(());
+        };
+        let (mut chunks, mut position) = (Vec::new(), 0);
+        loop {
+            let page = self.output(&run.jid, &run.minion, position).await?;
+            chunks.extend(page.chunks);
+            position = page.next;
+            if !page.more {
+                break;
+            }
+        }
+        value.fill_output(&|stream| output::text(&chunks, stream));
+        Ok(())
+    }
+
+    /// Returns once the cancellation is stored. Follow the job to see its runs end.
+    pub async fn cancel(&mut self, jid: &str) -> Result<v1::Job, ClientError> {
+        Ok(ask!(self, CancelJob v1::CancelJob { jid: jid.into() } => Job))
+    }
+
+    /// Every minion with a key in any state, by id.
+    pub async fn minions(&mut self) -> Result<Vec<v1::Minion>, ClientError> {
+        let mut minions: Vec<v1::Minion> = Vec::new();
+        loop {
+            let after = minions.last().map(|minion| minion.id.clone()).unwrap_or_default();
+            let page = ask!(self, ListMinions v1::ListMinions { after } => Minions);
+            minions.extend(page.minions);
+            if !page.more {
+                return Ok(minions);
+            }
+        }
+    }
+
+    /// Returns the changes that were made.
+    pub async fn change_keys(
+        &mut self,
+        changes: &[v1::KeyChange],
+    ) -> Result<Vec<v1::KeyChange>, ClientError> {
+        let mut made = Vec::new();
+        for part in changes.chunks(1000) {
+            made.extend(
+                ask!(self, ChangeKeys v1::ChangeKeys { changes: part.into() } => KeysChanged)
+                    .changes,
+            );
+        }
+        Ok(made)
+    }
+
+    pub async fn create_token(
+        &mut self,
+        uses: u32,
+        lifetime: Duration,
+    ) -> Result<v1::Token, ClientError> {
+        Ok(
+            ask!(self, CreateToken v1::CreateToken { uses, lifetime_ms: duration::millis(lifetime) } => Token),
+        )
+    }
+
+    pub async fn info(&mut self) -> Result<v1::Info, ClientError> {
+        Ok(ask!(self, GetInfo v1::GetInfo {} => Info))
+    }
+}

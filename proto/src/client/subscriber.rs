@@ -1,0 +1,46 @@
+use std::path::Path;
+
+use prost::Message;
+use zeromq::SubSocket;
+
+use super::ClientError;
+use super::socket::Watched;
+use crate::v1::Event;
+use crate::{limits, sockets, topics};
+
+/// A connection to `events.sock`. Events are best effort: to miss nothing of a job, use
+/// [`Client::follow`](super::Client::follow).
+pub struct Subscriber {
+    connection: Watched<SubSocket>,
+}
+
+impl Subscriber {
+    /// Returns once the subscription is in force, so no later event is missed.
+    pub async fn connect(dir: &Path, topic_prefix: &str) -> Result<Self, ClientError> {
+        let connection =
+            Watched::<SubSocket>::connect(dir, sockets::EVENTS, limits::HANDSHAKE).await?;
+        let mut subscriber = Self { connection };
+        for prefix in [topic_prefix, topics::SUBSCRIBED] {
+            let socket = &mut subscriber.connection.socket;
+            socket.subscribe(prefix).await.map_err(|_| ClientError::Disconnected)?;
+        }
+        let confirmed = async {
+            while subscriber.next().await?.0 != topics::SUBSCRIBED {}
+            Ok::<(), ClientError>(())
+        };
+        tokio::time::timeout(limits::HANDSHAKE, confirmed)
+            .await
+            .map_err(|_| ClientError::Disconnected)??;
+        Ok(subscriber)
+    }
+
+    /// The next topic and event. After an error, connect again. Safe to cancel.
+    pub async fn next(&mut self) -> Result<(String, Event), ClientError> {
+        let Ok([topic, payload]) = <[_; 2]>::try_from(self.connection.receive().await?) else {
+            return Err(ClientError::BadReply("an event does not have two frames".into()));
+        };
+        let event =
+            Event::decode(payload).map_err(|error| ClientError::BadReply(error.to_string()))?;
+        Ok((String::from_utf8_lossy(&topic).into_owned(), event))
+    }
+}

@@ -1,0 +1,151 @@
+//! Validated names. Each is safe as a file name, in a topic and on a terminal.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{text:?} is not a valid {what}: {rule}")]
+pub struct IdError {
+    text: String,
+    what: &'static str,
+    rule: &'static str,
+}
+
+impl IdError {
+    fn new(text: &str, what: &'static str, rule: &'static str) -> Self {
+        Self { text: text.chars().take(80).collect(), what, rule }
+    }
+}
+
+/// A job's id: its time of submission in UTC, as `YYYYMMDDhhmmssffffff`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Jid([u8; Jid::LEN]);
+
+impl Jid {
+    pub const LEN: usize = 20;
+
+    pub fn from_unix_micros(micros: u64) -> Self {
+        const END_OF_YEAR_9999: u64 = 253_402_300_799_999_999;
+        let time = UNIX_EPOCH + Duration::from_micros(micros.min(END_OF_YEAR_9999));
+        let text = humantime::format_rfc3339_micros(time).to_string();
+        let mut digits = [b'0'; Self::LEN];
+        for (place, digit) in digits.iter_mut().zip(text.bytes().filter(u8::is_ascii_digit)) {
+            *place = digit;
+        }
+        Self(digits)
+    }
+
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).expect("a jid is ASCII")
+    }
+}
+
+impl FromStr for Jid {
+    type Err = IdError;
+
+    fn from_str(text: &str) -> Result<Self, IdError> {
+        match <[u8; Self::LEN]>::try_from(text.as_bytes()) {
+            Ok(digits) if digits.iter().all(u8::is_ascii_digit) => Ok(Self(digits)),
+            _ => Err(IdError::new(text, "jid", "a jid has 20 digits, as `brine jobs` shows")),
+        }
+    }
+}
+
+fn is_name(text: &str, longest: usize, punctuation: &[u8]) -> bool {
+    (1..=longest).contains(&text.len())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(&byte))
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct MinionId(Arc<str>);
+
+impl MinionId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for MinionId {
+    type Err = IdError;
+
+    fn from_str(text: &str) -> Result<Self, IdError> {
+        if is_name(text, 253, b"-_.:@+") && !text.starts_with(['-', '.']) {
+            return Ok(Self(text.into()));
+        }
+        let rule = "use 1 to 253 ASCII letters, digits or any of -_.:@+, with no - or . first";
+        Err(IdError::new(text, "minion id", rule))
+    }
+}
+
+/// A client's own name for a submission, which makes it safe to repeat.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RequestId(String);
+
+impl RequestId {
+    pub fn random() -> Self {
+        Self(format!("req-{}", hex::encode(crate::random::bytes::<12>())))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for RequestId {
+    type Err = IdError;
+
+    fn from_str(text: &str) -> Result<Self, IdError> {
+        if is_name(text, 128, b"-_.:") && text.parse::<Jid>().is_err() {
+            return Ok(Self(text.into()));
+        }
+        let rule = "use 1 to 128 ASCII letters, digits or any of -_.: that don't look like a jid";
+        Err(IdError::new(text, "request id", rule))
+    }
+}
+
+macro_rules! show_as_text {
+    ($($id:ty),*) => {$(
+        impl fmt::Display for $id {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        impl fmt::Debug for $id {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    )*};
+}
+show_as_text!(Jid, MinionId, RequestId);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_jid_is_its_time_in_salts_form() {
+        assert_eq!(Jid::from_unix_micros(1_700_000_000_000_042).as_str(), "20231114221320000042");
+        assert_eq!(Jid::from_unix_micros(u64::MAX).as_str(), "99991231235959999999");
+    }
+
+    #[test]
+    fn a_minion_id_cannot_be_a_path_a_flag_or_an_escape_sequence() {
+        for bad in ["", "..", "a/b", "-L", "a b", "a,b", "web*", "\x1b[2J", "é", &"x".repeat(254)]
+        {
+            assert!(bad.parse::<MinionId>().is_err(), "{bad:?}");
+        }
+        for good in ["m1", "web-01.example.com", "10.0.0.1", "_x"] {
+            assert_eq!(good.parse::<MinionId>().unwrap().as_str(), good);
+        }
+    }
+
+    #[test]
+    fn a_request_id_is_never_mistaken_for_a_jid() {
+        assert!("20231114221320000042".parse::<RequestId>().is_err());
+        assert!(RequestId::random().as_str().parse::<RequestId>().is_ok());
+    }
+}

@@ -1,0 +1,43 @@
+//! The bounds that more than one part must agree on. `docs/limits.md` lists every bound.
+
+use std::time::Duration;
+
+pub const KIB: usize = 1024;
+pub const MIB: usize = 1024 * KIB;
+
+/// One message, all of its frames together.
+pub const MESSAGE: usize = 4 * MIB;
+/// One message from a peer that is not admitted, and one subscription.
+pub const SMALL_MESSAGE: usize = 4 * KIB;
+/// A function's name and arguments, encoded.
+pub const CALL: usize = MIB;
+/// A return value, encoded. Output is not part of it.
+pub const RETURN_VALUE: usize = 2 * MIB;
+/// Lists and maps inside one another. Protobuf decoders stop at 100 messages, and a map takes 3.
+pub const NESTING: usize = 24;
+/// The data of one chunk of output.
+pub const CHUNK: usize = 64 * KIB;
+/// What a runner keeps of the end of the output, once it has had to drop some.
+pub const OUTPUT_TAIL: usize = MIB;
+/// Output up to this size comes inside the return value.
+pub const INLINE_OUTPUT: usize = 64 * KIB;
+
+/// From SIGTERM to SIGKILL.
+pub const GRACE: Duration = Duration::from_secs(5);
+/// How long a runner has to stop its run, before the minion kills the runner too.
+pub const RUNNER_STOP: Duration = Duration::from_secs(GRACE.as_secs() + 2);
+/// How long a process may survive SIGKILL before it is named and left.
+pub const KILL_WAIT: Duration = Duration::from_secs(5);
+/// From a connection's start to its admission.
+pub const HANDSHAKE: Duration = Duration::from_secs(10);
+/// How long the master holds the connection of a pending key.
+pub const PENDING_HOLD: Duration = Duration::from_secs(60);
+/// The delivery wait of a job that names none.
+pub const DELIVERY_WAIT: Duration = Duration::from_secs(5);
+/// The longest duration that is accepted anywhere: ten years.
+pub const LONGEST: Duration = Duration::from_secs(10 * 365 * 86_400);
+
+/// The time between heartbeats.
+pub fn heartbeat(lost_after: Duration) -> Duration {
+    lost_after / 6
+}

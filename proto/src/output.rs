@@ -1,0 +1,70 @@
+//! A run's output as text.
+
+use crate::v1::{Chunk, Stream};
+
+impl Stream {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Stdout => "stdout",
+            Self::Stderr => "stderr",
+        }
+    }
+}
+
+impl Chunk {
+    pub fn of(stream: Stream, data: impl Into<bytes::Bytes>) -> Self {
+        Self { stream: stream.into(), data: data.into(), gap: 0 }
+    }
+
+    pub fn missing(bytes: u64) -> Self {
+        Self { gap: bytes, ..Self::default() }
+    }
+}
+
+/// The line that stands for dropped output.
+pub fn gap_note(bytes: u64) -> String {
+    format!("[{bytes} bytes of output were dropped here]")
+}
+
+/// One stream as Salt returns it: without trailing white space. Bytes that are not UTF-8 become
+/// U+FFFD, and a gap becomes a line that says so.
+pub fn text(chunks: &[Chunk], stream: Stream) -> String {
+    let mut bytes = Vec::new();
+    if chunks.iter().any(|chunk| chunk.gap == 0 && chunk.stream() == stream) {
+        for chunk in chunks {
+            if chunk.gap > 0 {
+                bytes.extend_from_slice(format!("\n{}\n", gap_note(chunk.gap)).as_bytes());
+            } else if chunk.stream() == stream {
+                bytes.extend_from_slice(&chunk.data);
+            }
+        }
+    }
+    let mut text = String::from_utf8(bytes)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+    text.truncate(text.trim_end().len());
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_character_may_span_chunks() {
+        let chunks = [
+            Chunk::of(Stream::Stdout, &b" caf\xc3"[..]),
+            Chunk::of(Stream::Stderr, &b"\xff"[..]),
+            Chunk::of(Stream::Stdout, &b"\xa9 \n"[..]),
+        ];
+        assert_eq!(text(&chunks, Stream::Stdout), " café");
+        assert_eq!(text(&chunks, Stream::Stderr), "\u{fffd}");
+    }
+
+    #[test]
+    fn a_gap_shows_only_in_a_stream_with_output() {
+        let chunks =
+            [Chunk::of(Stream::Stdout, "a"), Chunk::missing(7), Chunk::of(Stream::Stdout, "z")];
+        assert_eq!(text(&chunks, Stream::Stdout), "a\n[7 bytes of output were dropped here]\nz");
+        assert_eq!(text(&chunks, Stream::Stderr), "");
+    }
+}

@@ -1,0 +1,40 @@
+use std::fmt;
+use std::str::FromStr;
+
+use ring::digest::{SHA256, digest};
+
+/// The SHA-256 of a public key in its DER form, or of a token's secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Fingerprint(pub(super) [u8; 32]);
+
+#[derive(Debug, thiserror::Error)]
+#[error("a fingerprint is 32 pairs of hex digits, as `brine key -F` prints on the master")]
+pub struct FingerprintError;
+
+impl Fingerprint {
+    pub fn of(bytes: &[u8]) -> Self {
+        let mut hash = [0; 32];
+        hash.copy_from_slice(digest(&SHA256, bytes).as_ref());
+        Self(hash)
+    }
+}
+
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, byte) in self.0.iter().enumerate() {
+            write!(f, "{}{byte:02x}", if index == 0 { "" } else { ":" })?;
+        }
+        Ok(())
+    }
+}
+
+impl FromStr for Fingerprint {
+    type Err = FingerprintError;
+
+    fn from_str(text: &str) -> Result<Self, FingerprintError> {
+        let mut hash = [0; 32];
+        hex::decode_to_slice(text.trim().replace(':', ""), &mut hash)
+            .map_err(|_| FingerprintError)?;
+        Ok(Self(hash))
+    }
+}

@@ -1,0 +1,90 @@
+//! Mutual TLS 1.3 with self-signed certificates, pinned by public key as in SSH.
+//!
+//! The handshake proves only that each end holds its key. Both ends then get the other's
+//! [`Fingerprint`], and must check it before they send or believe anything.
+
+mod fingerprint;
+mod identity;
+mod token;
+mod verifier;
+
+use std::io;
+use std::sync::Arc;
+
+use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, CommonState, ServerConfig};
+use tokio::net::TcpStream;
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+pub use fingerprint::{Fingerprint, FingerprintError};
+pub use identity::{Identity, IdentityError};
+pub use token::{JoinToken, TokenError};
+
+pub type ServerStream = tokio_rustls::server::TlsStream<TcpStream>;
+pub type ClientStream = tokio_rustls::client::TlsStream<TcpStream>;
+
+#[derive(Clone)]
+pub struct Acceptor(TlsAcceptor);
+
+impl Acceptor {
+    pub fn new(identity: &Identity) -> Result<Self, IdentityError> {
+        let provider = provider();
+        let mut config = ServerConfig::builder_with_provider(provider.clone())
+            .with_protocol_versions(&[&rustls::version::TLS13])?
+            .with_client_cert_verifier(verifier::AnyKey::new(&provider))
+            .with_single_cert(identity.chain()?, identity.private_key())?;
+        config.send_tls13_tickets = 0;
+        config.session_storage = Arc::new(rustls::server::NoServerSessionStorage {});
+        Ok(Self(Arc::new(config).into()))
+    }
+
+    pub async fn accept(&self, tcp: TcpStream) -> io::Result<(ServerStream, Fingerprint)> {
+        tune(&tcp)?;
+        let stream = self.0.accept(tcp).await?;
+        let fingerprint = peer(stream.get_ref().1)?;
+        Ok((stream, fingerprint))
+    }
+}
+
+#[derive(Clone)]
+pub struct Connector(TlsConnector);
+
+impl Connector {
+    pub fn new(identity: &Identity) -> Result<Self, IdentityError> {
+        let provider = provider();
+        let mut config = ClientConfig::builder_with_provider(provider.clone())
+            .with_protocol_versions(&[&rustls::version::TLS13])?
+            .dangerous()
+            .with_custom_certificate_verifier(verifier::AnyKey::new(&provider))
+            .with_client_auth_cert(identity.chain()?, identity.private_key())?;
+        config.resumption = rustls::client::Resumption::disabled();
+        Ok(Self(Arc::new(config).into()))
+    }
+
+    pub async fn connect(&self, tcp: TcpStream) -> io::Result<(ClientStream, Fingerprint)> {
+        tune(&tcp)?;
+        let stream = self.0.connect(ServerName::from(tcp.peer_addr()?.ip()), tcp).await?;
+        let fingerprint = peer(stream.get_ref().1)?;
+        Ok((stream, fingerprint))
+    }
+}
+
+#[expect(deprecated, reason = "rustls marks ring for its lack of post-quantum key exchange")]
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+fn tune(tcp: &TcpStream) -> io::Result<()> {
+    // Keeps bulk data out of the kernel's queue, where urgent messages could not overtake it.
+    // Kernels before 3.12 lack the option, and work without it.
+    let _ = socket2::SockRef::from(tcp).set_tcp_notsent_lowat(128 * 1024);
+    tcp.set_nodelay(true)
+}
+
+fn peer(state: &CommonState) -> io::Result<Fingerprint> {
+    let certificate = state.peer_certificates().and_then(<[_]>::first);
+    let certificate = certificate.ok_or_else(|| io::Error::other("the peer showed no key"))?;
+    let parsed =
+        rustls::server::ParsedCertificate::try_from(certificate).map_err(io::Error::other)?;
+    Ok(Fingerprint::of(&parsed.subject_public_key_info()))
+}

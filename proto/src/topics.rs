@@ -1,0 +1,22 @@
+//! The topic of each event.
+
+use crate::v1::event::Body;
+
+/// Subscribe to this last. The master confirms it, which shows that the others are in force.
+pub const SUBSCRIBED: &str = "brine/subscribed";
+
+pub fn of(event: &Body) -> String {
+    match event {
+        Body::NewJob(new) => {
+            format!("brine/job/{}/new", new.job.as_ref().map_or("", |job| &job.jid))
+        }
+        Body::Started(run) => format!("brine/job/{}/started/{}", run.jid, run.minion),
+        Body::Output(output) => format!("brine/job/{}/output/{}", output.jid, output.minion),
+        Body::Ret(run) => format!("brine/job/{}/ret/{}", run.jid, run.minion),
+        Body::Late(run) => format!("brine/job/{}/late/{}", run.jid, run.minion),
+        Body::Up(link) => format!("brine/minion/{}/up", link.minion),
+        Body::Down(link) => format!("brine/minion/{}/down", link.minion),
+        Body::Key(change) => format!("brine/key/{}", change.minion),
+        Body::Subscribed(_) => SUBSCRIBED.into(),
+    }
+}

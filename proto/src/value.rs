@@ -1,0 +1,103 @@
+//! Values, and their JSON form.
+
+use serde_json::Value as Json;
+
+use crate::v1::value::Kind;
+use crate::v1::{Entry, List, Map, Stream, Value};
+
+impl Value {
+    pub fn output(stream: Stream) -> Self {
+        Kind::Output(stream.into()).into()
+    }
+
+    pub fn map<'a>(entries: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
+        let entry = |(key, value): (&str, Value)| Entry { key: key.into(), value: Some(value) };
+        Kind::Map(Map { entries: entries.into_iter().map(entry).collect() }).into()
+    }
+
+    fn children(&self) -> impl Iterator<Item = &Value> {
+        let (items, entries): (&[Value], &[Entry]) = match &self.kind {
+            Some(Kind::List(list)) => (&list.items, &[]),
+            Some(Kind::Map(map)) => (&[], &map.entries),
+            _ => (&[], &[]),
+        };
+        items.iter().chain(entries.iter().filter_map(|entry| entry.value.as_ref()))
+    }
+
+    /// How many lists and maps lie inside one another.
+    pub fn nesting(&self) -> usize {
+        self.children().map(|child| 1 + child.nesting()).max().unwrap_or(0)
+    }
+
+    /// How many parts stand for the run's output.
+    pub fn output_references(&self) -> usize {
+        match self.kind {
+            Some(Kind::Output(_)) => 1,
+            _ => self.children().map(Self::output_references).sum(),
+        }
+    }
+
+    /// Replaces each part that stands for output with that output's text.
+    pub fn fill_output(&mut self, text: &impl Fn(Stream) -> String) {
+        match &mut self.kind {
+            Some(Kind::Output(stream)) => {
+                self.kind = Some(Kind::Text(text(Stream::try_from(*stream).unwrap_or_default())));
+            }
+            Some(Kind::List(list)) => list.items.iter_mut().for_each(|item| item.fill_output(text)),
+            Some(Kind::Map(map)) => {
+                let values = map.entries.iter_mut().filter_map(|entry| entry.value.as_mut());
+                values.for_each(|value| value.fill_output(text));
+            }
+            _ => {}
+        }
+    }
+
+    /// A part that still stands for output becomes `{"output": "stdout"}`.
+    pub fn into_json(self) -> Json {
+        match self.kind {
+            None => Json::Null,
+            Some(Kind::Boolean(value)) => value.into(),
+            Some(Kind::Integer(value)) => value.into(),
+            Some(Kind::Real(value)) => value.into(),
+            Some(Kind::Text(value)) => value.into(),
+            Some(Kind::List(list)) => list.items.into_iter().map(Self::into_json).collect(),
+            Some(Kind::Map(map)) => {
+                let pair = |entry: Entry| (entry.key, entry.value.unwrap_or_default().into_json());
+                map.entries.into_iter().map(pair).collect()
+            }
+            Some(Kind::Output(stream)) => {
+                serde_json::json!({"output": Stream::try_from(stream).unwrap_or_default().name()})
+            }
+        }
+    }
+}
+
+impl From<Kind> for Value {
+    fn from(kind: Kind) -> Self {
+        Self { kind: Some(kind) }
+    }
+}
+
+impl From<bool> for Value {
+    fn from(value: bool) -> Self {
+        Kind::Boolean(value).into()
+    }
+}
+
+impl From<i64> for Value {
+    fn from(value: i64) -> Self {
+        Kind::Integer(value).into()
+    }
+}
+
+impl From<&str> for Value {
+    fn from(value: &str) -> Self {
+        Kind::Text(value.into()).into()
+    }
+}
+
+impl From<Vec<Value>> for Value {
+    fn from(items: Vec<Value>) -> Self {
+        Kind::List(List { items }).into()
+    }
+}

@@ -1,0 +1,128 @@
+//! The words after a function's name on a command line.
+
+use std::time::Duration;
+
+use brine_proto::duration;
+use brine_proto::v1::Call;
+use serde_json::Value as Json;
+
+use crate::yaml::{self, Kind};
+
+/// Splits each word into its keyword, if it has one, and its text.
+///
+/// The first word of a `cmd.*` function is the command even if it looks like a keyword
+/// (`FOO=1 env`), unless the command is given as `cmd=` or as a typed argument.
+pub fn split(call: &Call) -> impl Iterator<Item = (Option<&str>, &str)> {
+    let first_is_command = call.function.starts_with("cmd.")
+        && call.args.is_empty()
+        && !call.kwargs.iter().any(|entry| entry.key == "cmd")
+        && !call.words.iter().any(|word| word.starts_with("cmd="));
+    call.words.iter().enumerate().map(move |(index, word)| match keyword(word) {
+        Some((key, text)) if index > 0 || !first_is_command => (Some(key), text),
+        _ => (None, word.as_str()),
+    })
+}
+
+fn keyword(word: &str) -> Option<(&str, &str)> {
+    let (key, text) = word.split_once('=')?;
+    let is_name = key.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && key.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c));
+    (is_name && !text.starts_with('=')).then_some((key, text))
+}
+
+/// The `timeout=` of a `cmd.*` job, which is that job's deadline. If it is not a duration, the
+/// minion rejects the run.
+pub fn timeout(call: &Call) -> Option<Duration> {
+    if !call.function.starts_with("cmd.") {
+        return None;
+    }
+    let typed = call
+        .kwargs
+        .iter()
+        .find(|entry| entry.key == "timeout")
+        .and_then(|entry| entry.value.clone());
+    let text = match typed.map(|value| value.into_json()) {
+        Some(Json::String(text)) => text,
+        Some(other) => other.to_string(),
+        None => split(call).find(|(key, _)| *key == Some("timeout"))?.1.into(),
+    };
+    duration::parse(&text).ok()
+}
+
+/// Reads an untyped word as Salt does: as YAML, except where that would surprise.
+pub fn untyped(word: &str) -> Json {
+    let Ok(node) = yaml::parse(word) else { return word.into() };
+    let trimmed = word.trim();
+    match &node.kind {
+        _ if trimmed == "None" => Json::Null,
+        Kind::Map(_) if trimmed.starts_with('{') => node.to_json(),
+        Kind::List(_) if trimmed.starts_with('[') => node.to_json(),
+        Kind::Quoted(text) if trimmed.starts_with(['"', '\'']) => text.as_str().into(),
+        Kind::Plain(text) if text == trimmed && !text.is_empty() && !text.contains('_') => {
+            Some(node.to_json()).filter(|value| !value.is_string()).unwrap_or_else(|| word.into())
+        }
+        _ => word.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn call(function: &str, words: &[&str]) -> Call {
+        let words = words.iter().map(|word| word.to_string()).collect();
+        Call { function: function.into(), words, ..Call::default() }
+    }
+
+    #[test]
+    fn the_first_word_of_a_command_is_never_a_keyword() {
+        let run = call("cmd.run", &["timeout=1 env", "cwd=/tmp", "a==b"]);
+        let expected = [(None, "timeout=1 env"), (Some("cwd"), "/tmp"), (None, "a==b")];
+        assert_eq!(split(&run).collect::<Vec<_>>(), expected);
+        assert_eq!(timeout(&run), None);
+
+        let named = call("cmd.run", &["timeout=2", "cmd=ls"]);
+        assert_eq!(timeout(&named), Some(Duration::from_secs(2)));
+    }
+
+    /// The expected values are what Salt 3008.4 makes of the same words.
+    #[test]
+    fn untyped_words_parse_as_in_salt() {
+        let typed = [
+            ("010", json!(10)),
+            ("0x1f", json!(31)),
+            ("1.10", json!(1.1)),
+            (".5", json!(0.5)),
+            ("16:10", json!(970)),
+            ("-1", json!(-1)),
+            ("yes", json!(true)),
+            ("None", json!(null)),
+            ("~", json!(null)),
+            ("{a: 1}", json!({"a": 1})),
+            ("[1,a]", json!([1, "a"])),
+            ("'1'", json!("1")),
+        ];
+        for (word, value) in typed {
+            assert_eq!(untyped(word), value, "{word}");
+        }
+        for text in [
+            "1e3",
+            "1_000",
+            "0o7",
+            "y",
+            "a: b",
+            "- a",
+            "a #b",
+            "#a",
+            "",
+            " ",
+            "|",
+            "{a",
+            "a\nb",
+            "2020-01-01",
+        ] {
+            assert_eq!(untyped(text), json!(text));
+        }
+    }
+}

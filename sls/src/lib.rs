@@ -1,0 +1,6 @@
+//! Salt's languages: its YAML, its targets and its command-line arguments. No I/O.
+
+pub mod arguments;
+pub mod suggest;
+pub mod target;
+pub mod yaml;
