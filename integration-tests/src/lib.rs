@@ -1,1 +1,3 @@
+//! What Brine's tests and benchmarks share.
 
+pub mod harness;

@@ -20,7 +20,7 @@ pub fn parse(text: &str) -> Result<Node, YamlError> {
             (Event::StreamEnd { .. }, _) => break,
             (event, line) if event.is_node() => {
                 let node = loader.node(event, line, 0)?;
-                if !node.is_null() && document.replace(node).is_some() {
+                if node.text() != Some("") && document.replace(node).is_some() {
                     return fail(line, "a second document starts here: remove the `---` before it");
                 }
             }

@@ -1,0 +1,70 @@
+//! The time of a whole CLI call, and the memory of an idle minion. `scripts/bench` runs this.
+//!
+//! With the pid of a Salt minion named `m1` as its argument, it measures that Salt too.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use brine_integration_tests::harness::*;
+
+const SETTLE: Duration = Duration::from_secs(5);
+
+/// The median and the 95th percentile, from spawn to exit.
+fn time_calls(command: &mut Command, expected: &str, calls: usize) -> String {
+    let mut once = || {
+        let start = Instant::now();
+        let output = command.output().unwrap();
+        let elapsed = start.elapsed();
+        assert!(
+            output.status.success() && output.stdout == format!("m1:\n    {expected}\n").as_bytes(),
+            "{output:?}"
+        );
+        elapsed
+    };
+    let mut times: Vec<Duration> = (0..calls + 3).map(|_| once()).skip(3).collect();
+    times.sort();
+    let ms = |percent: usize| times[(calls - 1) * percent / 100].as_secs_f64() * 1000.0;
+    format!("{:.1} ms (p95 {:.1})", ms(50), ms(95))
+}
+
+fn tree_pss_kib(root: Process) -> u64 {
+    usage(root).pss_kib
+        + children(root).into_iter().filter(|child| child.is_alive()).map(tree_pss_kib).sum::<u64>()
+}
+
+fn measure(cli: impl Fn(&[&str]) -> Command, minion: Process, calls: usize) -> [String; 3] {
+    let run = time_calls(&mut cli(&["m1", "cmd.run", "echo hi"]), "hi", calls);
+    let ping = time_calls(&mut cli(&["m1", "test.ping"]), "True", calls);
+    let_pass(SETTLE);
+    [run, ping, format!("{:.1} MiB", tree_pss_kib(minion) as f64 / 1024.0)]
+}
+
+fn main() {
+    let mut fleet = Fleet::start(0);
+    fleet.configure_minion("m1", "");
+    // A copy shares no pages with the master, as on a host of its own.
+    let mut minion = Command::new(fleet.copy_of_binary());
+    fleet.adopt("m1", Background::start(minion.args(["minion", "-c"]).arg(fleet.path("m1"))));
+    fleet.wait_until_up(1);
+    let_pass(SETTLE);
+    let brine = measure(|arguments| fleet.cli(arguments), fleet.service("m1").process, 300);
+    drop(fleet);
+
+    let salt_cli = |arguments: &[&str]| {
+        let mut command = Command::new("salt");
+        command.args(arguments);
+        command
+    };
+    let salt = std::env::args().nth(1).map(|pid| measure(salt_cli, process(&pid), 20));
+
+    println!("| Measure | Brine | Salt |\n|---|---|---|");
+    for (index, name) in
+        ["CLI `cmd.run 'echo hi'`", "CLI `test.ping`", "Idle minion, PSS"].iter().enumerate()
+    {
+        println!(
+            "| {name} | {} | {} |",
+            brine[index],
+            salt.as_ref().map_or("not run", |salt| &salt[index])
+        );
+    }
+}

@@ -1,0 +1,156 @@
+//! Runs a program with its output in files, so that it never blocks and can be read at any time.
+
+use std::fs;
+use std::process::{Child, Command, Stdio};
+
+use brine_process::{Process, Signal};
+use serde_json::Value as Json;
+use tempfile::NamedTempFile;
+
+use super::{until, until_some};
+
+/// Killed when dropped.
+pub struct Background {
+    child: Child,
+    pub process: Process,
+    stdout: NamedTempFile,
+    stderr: NamedTempFile,
+}
+
+impl Background {
+    pub fn start(command: &mut Command) -> Self {
+        Self::with_stdin(command, Stdio::null())
+    }
+
+    pub fn with_stdin(command: &mut Command, stdin: impl Into<Stdio>) -> Self {
+        let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        let child = command
+            .stdin(stdin)
+            .stdout(stdout.reopen().unwrap())
+            .stderr(stderr.reopen().unwrap())
+            .spawn()
+            .unwrap();
+        Self { process: Process::find(child.id() as i32).unwrap(), child, stdout, stderr }
+    }
+
+    /// All that it has written so far, stdout first.
+    pub fn text(&self) -> String {
+        [&self.stdout, &self.stderr]
+            .map(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned())
+            .concat()
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, text: &str) {
+        until(&format!("it prints {text:?}"), || {
+            let alive = self.process.is_alive();
+            let found = self.text().contains(text);
+            assert!(found || alive, "it ended without printing {text:?}:\n{}", self.text());
+            found
+        });
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        self.process.signal(signal);
+    }
+
+    #[track_caller]
+    pub fn finish(mut self) -> Output {
+        let status = until_some("the program ends", || self.child.try_wait().unwrap());
+        let bytes = fs::read(&self.stdout).unwrap();
+        Output {
+            code: status.code(),
+            stdout: String::from_utf8_lossy(&bytes).into_owned(),
+            stderr: String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into_owned(),
+            bytes,
+        }
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+pub struct Output {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+    /// Stdout, exactly.
+    pub bytes: Vec<u8>,
+}
+
+impl Output {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "stdout: {:.2000}\nstderr: {}", self.stdout, self.stderr);
+        self
+    }
+
+    /// Checks stderr.
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(self.stderr.contains(text), "{text:?} is not in stderr: {}", self.stderr);
+        self
+    }
+
+    /// The lines of `--out=jsonl`, by minion.
+    #[track_caller]
+    pub fn records(&self) -> Vec<Record> {
+        let mut records: Vec<Record> =
+            self.stdout.lines().map(|line| Record(serde_json::from_str(line).unwrap())).collect();
+        records.sort_by_key(|record| record["minion"].to_string());
+        records
+    }
+
+    #[track_caller]
+    pub fn record(&self) -> Record {
+        let mut records = self.records();
+        assert_eq!(records.len(), 1, "stdout: {}\nstderr: {}", self.stdout, self.stderr);
+        records.remove(0)
+    }
+}
+
+/// One line of `--out=jsonl`.
+#[derive(Debug, PartialEq)]
+pub struct Record(pub Json);
+
+impl std::ops::Deref for Record {
+    type Target = Json;
+
+    fn deref(&self) -> &Json {
+        &self.0
+    }
+}
+
+impl Record {
+    #[track_caller]
+    pub fn is(self, status: &str, ran: impl Into<Json>) -> Self {
+        assert!(
+            self["status"] == status && self["ran"] == ran.into(),
+            "expected {status}: {:.2000}",
+            self.0.to_string()
+        );
+        assert_eq!(self["reason"].is_null(), matches!(status, "succeeded" | "running"), "{self:?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn because(self, text: &str) -> Self {
+        assert!(self.field("reason").contains(text), "{text:?} is not in the reason: {self:?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn returns(self, value: impl Into<Json>) -> Self {
+        assert_eq!(self["return"], value.into(), "{self:?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn field(&self, name: &str) -> &str {
+        self[name].as_str().unwrap_or_else(|| panic!("{name} is not text: {self:?}"))
+    }
+}

@@ -1,0 +1,226 @@
+//! A fleet's folder, config and services.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use brine_process::{Process, Signal};
+use brine_proto::client::Client;
+use tempfile::TempDir;
+
+use super::{Background, binary, block_on, until};
+
+pub const MASTER: &str = "master";
+/// In the environment of every command that a fleet runs. Its value is the fleet's folder.
+const MARK: &str = "FLEET";
+/// Below the range from which the kernel picks ports, so that nothing takes it during a restart.
+const PORT: u16 = 14_507;
+
+/// Minions are named `m1`, `m2` and so on. Everything is killed and removed when it is dropped.
+pub struct Fleet {
+    /// A loopback address that is this fleet's alone.
+    pub address: SocketAddr,
+    services: BTreeMap<String, Background>,
+    folder: TempDir,
+}
+
+impl Fleet {
+    pub fn start(minions: usize) -> Self {
+        Self::start_with(minions, "")
+    }
+
+    /// `master_config` is YAML, and wins over the defaults.
+    pub fn start_with(minions: usize, master_config: &str) -> Self {
+        let mut fleet = Self::new(master_config);
+        fleet.start_service(MASTER);
+        for number in 1..=minions {
+            fleet.configure_minion(&format!("m{number}"), "");
+            fleet.start_service(&format!("m{number}"));
+        }
+        fleet.wait_until_up(minions);
+        fleet
+    }
+
+    /// Writes the master's config, and starts nothing.
+    pub fn new(master_config: &str) -> Self {
+        static FLEETS: AtomicU32 = AtomicU32::new(0);
+        let own = (std::process::id() % 0x3f00 + 0x100) << 10
+            | FLEETS.fetch_add(1, Ordering::Relaxed) % 1000;
+        let address = SocketAddr::from((Ipv4Addr::from(0x7f00_0001 + own), PORT));
+        let folder = tempfile::Builder::new().prefix("brine-test-").tempdir().unwrap();
+        let fleet = Self { address, services: BTreeMap::new(), folder };
+        let defaults = format!("interface: {}\nport: {PORT}\nauto_accept: true", address.ip());
+        fleet.configure(MASTER, MASTER, &defaults, master_config);
+        fleet
+    }
+
+    pub fn configure_minion(&self, name: &str, config: &str) {
+        let (address, dir) = (self.address, self.dir().display());
+        let defaults = format!(
+            "id: {name}\nmaster: {address}\ntrust_first_master: true\njob_env: {{{MARK}: {dir}}}"
+        );
+        self.configure(name, "minion", &defaults, config);
+    }
+
+    fn configure(&self, name: &str, role: &str, defaults: &str, config: &str) {
+        let root = self.path(name);
+        fs::create_dir_all(root.join(format!("{role}.d"))).unwrap();
+        fs::write(root.join(role), format!("root_dir: {}\n{defaults}\n", root.display())).unwrap();
+        fs::write(root.join(format!("{role}.d/test.conf")), config).unwrap();
+    }
+
+    /// Commands know it as `$FLEET`.
+    pub fn dir(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Each service's config and root folder is the path with its name.
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.dir().join(relative)
+    }
+
+    pub fn data_dir(&self, name: &str) -> PathBuf {
+        self.path(name).join("var/lib/brine").join(role(name))
+    }
+
+    pub fn socket_dir(&self) -> PathBuf {
+        self.path("master/run/brine")
+    }
+
+    pub fn client(&self) -> Client {
+        Client::new(self.socket_dir())
+    }
+
+    /// `cp` makes it: a file that this process has open for writing could leak into another
+    /// test's child, and could then not be executed.
+    pub fn copy_of_binary(&self) -> PathBuf {
+        let copy = self.path("brine");
+        Background::start(Command::new("cp").arg(binary()).arg(&copy)).finish().exits(0);
+        copy
+    }
+
+    pub fn service_command(&self, name: &str) -> Command {
+        let mut command = Command::new(binary());
+        command.args([role(name), "-c"]).arg(self.path(name));
+        command
+    }
+
+    /// Starts a service without waiting for it.
+    pub fn spawn_service(&mut self, name: &str) {
+        self.adopt(name, Background::start(&mut self.service_command(name)));
+    }
+
+    /// Waits for a master to listen, but not for a minion to link.
+    pub fn start_service(&mut self, name: &str) {
+        self.spawn_service(name);
+        self.service(name).wait_for(if name == MASTER { "listening" } else { "started" });
+    }
+
+    /// Takes over a service that the test has started in a way of its own.
+    pub fn adopt(&mut self, name: &str, service: Background) {
+        assert!(self.services.insert(name.into(), service).is_none(), "{name} is running already");
+    }
+
+    pub fn service(&self, name: &str) -> &Background {
+        &self.services[name]
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self, name: &str) {
+        self.services.remove(name).unwrap();
+    }
+
+    /// SIGTERM, which must end it cleanly.
+    pub fn stop(&mut self, name: &str) {
+        let service = self.services.remove(name).unwrap();
+        service.signal(Signal::SIGTERM);
+        service.finish().exits(0);
+    }
+
+    pub fn restart(&mut self, name: &str) {
+        self.kill(name);
+        self.start_service(name);
+    }
+
+    /// Returns once the service has stopped running.
+    pub fn freeze(&self, name: &str) {
+        let service = self.service(name);
+        service.signal(Signal::SIGSTOP);
+        let status = format!("/proc/{}/status", service.process.pid);
+        until("it is frozen", || fs::read_to_string(&status).unwrap().contains("State:\tT"));
+    }
+
+    pub fn thaw(&self, name: &str) {
+        self.service(name).signal(Signal::SIGCONT);
+    }
+
+    #[track_caller]
+    pub fn wait_until_up(&self, count: usize) {
+        let up = || {
+            block_on(self.client().minions())
+                .ok()
+                .map(|minions| minions.iter().filter(|minion| minion.up).count())
+        };
+        until(&format!("{count} minions are up"), || up() == Some(count));
+    }
+
+    /// The live processes that this fleet's jobs have started.
+    pub fn commands(&self) -> Vec<Process> {
+        let is_marked = |process: &Process| {
+            process
+                .variable(MARK)
+                .is_some_and(|mark| mark == self.dir().to_string_lossy().as_bytes())
+        };
+        Process::all().into_iter().filter(is_marked).collect()
+    }
+
+    /// The runners that hold one of this fleet's spools.
+    pub fn runners(&self) -> Vec<Process> {
+        let is_runner = |process: &Process| {
+            fs::read_to_string(format!("/proc/{}/comm", process.pid))
+                .is_ok_and(|name| name == "brine-runner\n")
+                && process.open_files().any(|path| path.starts_with(self.dir()))
+        };
+        Process::all().into_iter().filter(is_runner).collect()
+    }
+
+    pub fn spools(&self, minion: &str) -> Vec<PathBuf> {
+        let dirs = [self.data_dir(minion).join("spool"), self.path(minion).join("run/brine/spool")];
+        let paths =
+            dirs.into_iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
+        paths.filter(|path| path.file_stem().is_some_and(|name| name != "epoch")).collect()
+    }
+
+    /// Kills every runner and command, as a power cut would.
+    pub fn kill_runs(&self) {
+        loop {
+            let left = [self.runners(), self.commands()].concat();
+            if left.is_empty() {
+                return;
+            }
+            left.iter().for_each(|process| process.signal(Signal::SIGKILL));
+        }
+    }
+}
+
+fn role(name: &str) -> &'static str {
+    if name == MASTER { MASTER } else { "minion" }
+}
+
+impl Drop for Fleet {
+    fn drop(&mut self) {
+        for (name, service) in std::mem::take(&mut self.services) {
+            if std::thread::panicking() {
+                let log = service.text();
+                eprintln!("--- the log of {name} ends:");
+                log.lines()
+                    .skip(log.lines().count().saturating_sub(25))
+                    .for_each(|line| eprintln!("{line}"));
+            }
+        }
+        self.kill_runs();
+    }
+}

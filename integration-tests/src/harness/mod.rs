@@ -1,0 +1,30 @@
+//! Real fleets on loopback, in temporary folders.
+
+mod cli;
+mod fleet;
+mod jobs;
+pub mod needs;
+mod processes;
+mod wait;
+
+use std::path::PathBuf;
+
+pub use brine_process::{Process, Signal};
+pub use cli::{Background, Output, Record};
+pub use fleet::{Fleet, MASTER};
+pub use processes::{Usage, children, heap_kib, process, usage};
+pub use wait::{block_on, let_pass, until, until_some};
+
+/// `BRINE_BINARY`, or else the binary that Cargo built beside the running test.
+pub fn binary() -> PathBuf {
+    std::env::var_os("BRINE_BINARY").map(PathBuf::from).unwrap_or_else(|| {
+        let test = std::env::current_exe().unwrap();
+        let mut candidates = test.ancestors().map(|dir| dir.join("brine-under-test"));
+        candidates.find(|path| path.exists()).expect("brine-under-test is built")
+    })
+}
+
+/// A path in the repository.
+pub fn repository(path: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}

@@ -1,0 +1,24 @@
+//! What some tests need of the machine. Without it a test says that it is skipped; in CI it fails.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+pub fn have(what: &str, present: bool) -> bool {
+    if !present {
+        assert!(std::env::var_os("CI").is_none(), "this test needs {what}, and CI skips nothing");
+        let test = std::thread::current().name().unwrap_or("a test").to_owned();
+        // Not `eprintln!`, which the test runner hides.
+        writeln!(std::io::stderr(), "SKIPPED {test}: it needs {what}").unwrap();
+    }
+    present
+}
+
+pub fn root() -> bool {
+    have("root", brine_process::user::current_uid() == 0)
+}
+
+/// A Python with pyzmq and protobuf.
+pub fn python() -> Option<PathBuf> {
+    let python = std::env::var_os("BRINE_TEST_PYTHON").map(PathBuf::from);
+    have("pyzmq, which scripts/test sets up", python.is_some()).then_some(python)?
+}

@@ -1,0 +1,35 @@
+use std::time::{Duration, Instant};
+
+/// Long enough for a busy machine. Only a test that fails ever waits it out.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+#[track_caller]
+pub fn until_some<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(
+            (start.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(100)),
+        );
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut check: impl FnMut() -> bool) {
+    until_some(what, || check().then_some(()));
+}
+
+/// For a fault that consists of time passing, such as an outage. Never a way to wait for Brine.
+pub fn let_pass(length: Duration) {
+    std::thread::sleep(length);
+}
+
+pub fn block_on<T>(work: impl Future<Output = T>) -> T {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async {
+        tokio::time::timeout(10 * PATIENCE, work).await.expect("the test has hung")
+    })
+}
