@@ -40,7 +40,14 @@ pub fn is_shadowed(id: &str) -> bool {
 }
 
 pub fn parse(mut arguments: Vec<OsString>) -> Result<Invocation, Failure> {
-    let is_salt = arguments.first().is_some_and(|name| Path::new(name).ends_with("salt"));
+    let called = |tool: &str| arguments.first().is_some_and(|name| Path::new(name).ends_with(tool));
+    let is_salt = called("salt");
+    if let Some(tool) = ["salt-call", "salt-cp", "salt-run"].into_iter().find(|tool| called(tool)) {
+        return Err(Failure::usage(format!("this version of Brine cannot stand in for {tool}")));
+    }
+    if called("salt-key") {
+        arguments.insert(1, "key".into());
+    }
     let words = if is_salt { Vec::new() } else { bare_words(&arguments) };
     let parsed = match words.as_slice() {
         [(_, name), ..] if RESERVED.contains(&name.as_str()) => {
@@ -110,6 +117,7 @@ mod tests {
     fn subcommands_win_except_where_a_minion_is_plainly_meant() {
         for line in [
             "brine master",
+            "salt-key -L",
             "brine -c jobs master -l debug",
             "brine --out json key -L",
             "brine jobs --out=jsonl show 1",

@@ -45,6 +45,14 @@ pub fn memory_file(name: &str, contents: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
+/// Whether a link in `/proc/PID/fd` leads to a [`memory_file`] of this name.
+pub(crate) fn is_memory_file(target: &std::path::Path, name: &str) -> bool {
+    let Some(path) = target.to_str().and_then(|path| path.strip_suffix(" (deleted)")) else {
+        return false;
+    };
+    path.strip_prefix("/memfd:") == Some(name) || path.starts_with(&format!("/dev/shm/{name}."))
+}
+
 /// A pipe for a child's output: the end to read, which never blocks, and the end to write.
 pub fn output_pipe() -> io::Result<(File, File)> {
     let (reader, writer) = nix::unistd::pipe2(OFlag::O_CLOEXEC)?;

@@ -39,3 +39,11 @@ pub fn name(signal: i32) -> String {
         Err(_) => format!("SIG{signal}"),
     }
 }
+
+/// Calls `handler` on a thread of its own at the first SIGINT, so that it works even while the
+/// caller is blocked in a write. Call it before starting other threads.
+pub fn on_interrupt(handler: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let interrupt = SigSet::from(Signal::SIGINT);
+    interrupt.thread_block()?;
+    std::thread::Builder::new().spawn(move || interrupt.wait().map(|_| handler())).map(drop)
+}

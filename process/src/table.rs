@@ -87,6 +87,7 @@ pub(crate) struct Row {
     pub process: Process,
     pub name: String,
     pub parent: i32,
+    pub group: i32,
     pub session: i32,
     /// A zombie with no thread left.
     pub dead: bool,
@@ -114,6 +115,7 @@ impl Row {
             process: Process { pid, start_time: field(22)?.parse().ok()? },
             name: name.into(),
             parent: field(4)?.parse().ok()?,
+            group: field(5)?.parse().ok()?,
             session: field(6)?.parse().ok()?,
             dead: matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1"),
         })

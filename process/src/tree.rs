@@ -5,7 +5,8 @@ use std::fs::File;
 use std::io;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 
 use crate::table::Row;
 use crate::{Process, descriptors};
@@ -18,6 +19,10 @@ const MINION_MARK: &str = "brine-minion-mark";
 /// Takes this process and its descendants out of the run that started it, if one did, for as
 /// long as the result is held. That lets a run restart its own minion and then time out.
 pub fn leave_run() -> io::Result<File> {
+    // Otherwise the daemons of its own runs would become children of that run's runner.
+    if std::env::var_os(RUN_VARIABLE).is_some() {
+        adopt_orphans(true)?;
+    }
     descriptors::memory_file(MINION_MARK, b"")
 }
 
@@ -30,7 +35,7 @@ pub fn adopt_orphans(adopt: bool) -> io::Result<()> {
 fn is_outsider(process: Process, run: &str) -> bool {
     let is_other_run = |name: Vec<u8>| name != run.as_bytes() && name.get(20) == Some(&b':');
     process.variable(RUN_VARIABLE).is_some_and(is_other_run)
-        || process.open_files().any(|path| path.to_string_lossy().contains(MINION_MARK))
+        || process.open_files().any(|path| descriptors::is_memory_file(&path, MINION_MARK))
 }
 
 /// The live processes of a run at one moment.
@@ -39,6 +44,8 @@ pub struct Tree {
     pub members: Vec<Process>,
     /// Some process was passed over because it is no part of the run.
     pub has_outsiders: bool,
+    /// Process groups that hold nothing but members.
+    groups: BTreeSet<i32>,
 }
 
 impl Tree {
@@ -46,32 +53,49 @@ impl Tree {
     pub fn below_self(run: &str) -> Self {
         let rows = Row::all();
         let me = std::process::id() as i32;
-        Self::grow(&rows, rows.iter().filter(|row| row.parent == me).collect(), run)
+        Self::grow(&rows, rows.iter().filter(|row| row.parent == me).collect(), run, |row| {
+            row.group != me
+        })
     }
 
-    fn grow<'a>(rows: &'a [Row], mut pending: Vec<&'a Row>, run: &str) -> Self {
+    fn grow<'a>(
+        rows: &'a [Row],
+        mut pending: Vec<&'a Row>,
+        run: &str,
+        owns_group: impl Fn(&Row) -> bool,
+    ) -> Self {
         let mut children: HashMap<i32, Vec<&Row>> = HashMap::new();
         for row in rows {
             children.entry(row.parent).or_default().push(row);
         }
-        let (mut tree, mut seen) = (Self::default(), BTreeSet::new());
+        let (mut tree, mut seen, mut shared_groups) =
+            (Self::default(), BTreeSet::new(), Vec::new());
         while let Some(row) = pending.pop() {
             if !seen.insert(row.process) {
                 continue;
             }
             if is_outsider(row.process, run) {
                 tree.has_outsiders = true;
+                shared_groups.push(row.group);
                 continue;
+            }
+            if owns_group(row) {
+                tree.groups.insert(row.group);
             }
             if !row.dead {
                 tree.members.push(row.process);
             }
             pending.extend(children.get(&row.process.pid).into_iter().flatten());
         }
+        tree.groups.retain(|group| *group > 1 && !shared_groups.contains(group));
         tree
     }
 
+    /// A process that keeps forking and exiting outruns any list of pids, but not its group.
     pub fn signal(&self, signal: Signal) {
+        for group in &self.groups {
+            let _ = killpg(Pid::from_raw(*group), signal);
+        }
         self.members.iter().for_each(|process| process.signal(signal));
     }
 
@@ -113,10 +137,23 @@ impl Traces {
         // A session is numbered by its first process's pid, which may since have been reused.
         let in_session = |row: &&Row| row.session == self.runner.pid;
         let reused = Process::find(self.runner.pid).is_some_and(|holder| holder != self.runner);
-        if !reused && (self.runner_just_seen || roots.iter().any(in_session)) {
+        let owns_session = !reused && (self.runner_just_seen || roots.iter().any(in_session));
+        if owns_session {
             roots.extend(rows.iter().filter(in_session));
         }
-        Tree::grow(&rows, roots, &self.run)
+        let mut tree = Tree::grow(&rows, roots, &self.run, |row| owns_session && in_session(&row));
+        // The command's group can have members that no look at the table catches.
+        let is_current =
+            |command: &Process| Process::find(command.pid).is_none_or(|holder| holder == *command);
+        if self.runner_just_seen && !tree.has_outsiders {
+            tree.groups.extend(
+                self.command
+                    .filter(is_current)
+                    .map(|command| command.pid)
+                    .filter(|group| *group > 1),
+            );
+        }
+        tree
     }
 
     /// Kills the runner and all that is left of the run. Returns whatever survives `limit`.

@@ -25,9 +25,9 @@ pub const INLINE_OUTPUT: usize = 64 * KIB;
 /// From SIGTERM to SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(5);
 /// How long a runner has to stop its run, before the minion kills the runner too.
-pub const RUNNER_STOP: Duration = Duration::from_secs(GRACE.as_secs() + 2);
+pub const RUNNER_STOP: Duration = Duration::from_secs(GRACE.as_secs() + KILL_WAIT.as_secs() + 1);
 /// How long a process may survive SIGKILL before it is named and left.
-pub const KILL_WAIT: Duration = Duration::from_secs(5);
+pub const KILL_WAIT: Duration = Duration::from_secs(3);
 /// From a connection's start to its admission.
 pub const HANDSHAKE: Duration = Duration::from_secs(10);
 /// How long the master holds the connection of a pending key.

@@ -30,7 +30,9 @@ pub fn gap_note(bytes: u64) -> String {
 /// U+FFFD, and a gap becomes a line that says so.
 pub fn text(chunks: &[Chunk], stream: Stream) -> String {
     let mut bytes = Vec::new();
-    if chunks.iter().any(|chunk| chunk.gap == 0 && chunk.stream() == stream) {
+    if chunks.iter().all(|chunk| chunk.gap > 0)
+        || chunks.iter().any(|chunk| chunk.gap == 0 && chunk.stream() == stream)
+    {
         for chunk in chunks {
             if chunk.gap > 0 {
                 bytes.extend_from_slice(format!("\n{}\n", gap_note(chunk.gap)).as_bytes());

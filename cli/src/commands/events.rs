@@ -8,20 +8,13 @@ use brine_proto::client::{ClientError, Subscriber};
 use brine_proto::v1::Event;
 use tokio::time::{Instant, sleep};
 
-use super::follow::CtrlC;
+use super::ctrl_c::CtrlC;
 use crate::args::Out;
 use crate::display::{self, records};
-use crate::failure::{Exit, Failure};
+use crate::failure::Failure;
 
 pub async fn run(config: &MasterConfig, out: Out) -> Result<(), Failure> {
-    let mut ctrl_c = CtrlC::catch()?;
-    tokio::select! {
-        result = listen(config, out) => result,
-        () = ctrl_c.pressed() => Err(Failure::new(Exit::Interrupted, "")),
-    }
-}
-
-async fn listen(config: &MasterConfig, out: Out) -> Result<(), Failure> {
+    CtrlC::catch()?;
     let mut subscriber = Subscriber::connect(&config.base.run_dir, "brine/").await?;
     display::note("Listening for events. Ctrl-C stops.");
     loop {

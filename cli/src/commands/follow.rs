@@ -4,23 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use brine_proto::client::Client;
 use brine_proto::v1::{Run, Status};
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use super::ctrl_c::CtrlC;
 use crate::args::{Format, Out};
 use crate::display::{Lines, Results};
 use crate::failure::{Exit, Failure};
-
-pub struct CtrlC(Signal);
-
-impl CtrlC {
-    pub fn catch() -> std::io::Result<Self> {
-        signal(SignalKind::interrupt()).map(Self)
-    }
-
-    pub async fn pressed(&mut self) {
-        self.0.recv().await;
-    }
-}
 
 /// Ends as the job does. Leaving early never stops the job.
 pub async fn attach(
@@ -28,21 +16,20 @@ pub async fn attach(
     jid: &str,
     format: Format,
     stream: bool,
-    mut ctrl_c: CtrlC,
+    ctrl_c: CtrlC,
 ) -> Result<(), Failure> {
     let advice = format!(
         "  to follow it:  brine jobs attach {jid}\n  to stop it:    brine jobs cancel {jid}"
     );
-    tokio::select! {
-        result = follow(client, jid, format, stream) => result.map_err(|failure| match failure.exit {
-            // The job is stored, so the code for "not submitted" would be a lie.
-            Exit::MasterAway | Exit::NoMaster => {
-                Failure::new(Exit::MasterAway, format!("{}\nJob {jid} may still run.\n{advice}", failure.message))
-            }
-            _ => failure,
-        }),
-        () = ctrl_c.pressed() => Err(Failure::new(Exit::Interrupted, format!("\nDetached. Job {jid} goes on.\n{advice}"))),
-    }
+    ctrl_c.say(format!("Detached. Job {jid} goes on.\n{advice}"));
+    follow(client, jid, format, stream).await.map_err(|failure| match failure.exit {
+        // The job is stored, so the code for "not submitted" would be a lie.
+        Exit::MasterAway | Exit::NoMaster => Failure::new(
+            Exit::MasterAway,
+            format!("{}\nJob {jid} may still run.\n{advice}", failure.message),
+        ),
+        _ => failure,
+    })
 }
 
 async fn follow(

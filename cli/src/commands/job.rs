@@ -8,7 +8,8 @@ use brine_proto::v1::submit::Limit;
 use brine_proto::v1::{Submit, target};
 use brine_sls::target::Target;
 
-use super::follow::{self, CtrlC};
+use super::ctrl_c::CtrlC;
+use super::follow;
 use crate::args::{Deadline, JobArgs};
 use crate::failure::{Exit, Failure};
 
@@ -19,14 +20,17 @@ pub async fn run(client: &mut Client, args: &JobArgs) -> Result<(), Failure> {
         "The job may have been submitted, and may still run. To find out: brine jobs show {request_id}"
     );
 
-    let mut ctrl_c = CtrlC::catch()?;
-    let job = tokio::select! {
-        job = client.submit(submit) => job.map_err(Failure::from).map_err(|failure| match failure.exit {
-            Exit::MasterAway => Failure::new(failure.exit, format!("{}\n{in_doubt}", failure.message)),
-            _ => failure,
-        })?,
-        () = ctrl_c.pressed() => return Err(Failure::new(Exit::Interrupted, format!("\n{in_doubt}"))),
-    };
+    let ctrl_c = CtrlC::catch()?;
+    ctrl_c.say(in_doubt.clone());
+    let job =
+        client.submit(submit).await.map_err(Failure::from).map_err(|failure| {
+            match failure.exit {
+                Exit::MasterAway => {
+                    Failure::new(failure.exit, format!("{}\n{in_doubt}", failure.message))
+                }
+                _ => failure,
+            }
+        })?;
     if args.detach {
         return Ok(writeln!(std::io::stdout(), "Executed command with job ID: {}", job.jid)?);
     }

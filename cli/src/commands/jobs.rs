@@ -7,7 +7,8 @@ use brine_proto::duration::show_time;
 use brine_proto::v1::{Job, Status, Stream};
 use brine_proto::{MinionId, output};
 
-use super::follow::{self, CtrlC};
+use super::ctrl_c::CtrlC;
+use super::follow;
 use crate::args::{DEFAULT_JOBS_LISTED, Format, JobsAction, Out};
 use crate::display::{self, Results, records};
 use crate::failure::Failure;

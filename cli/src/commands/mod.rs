@@ -1,5 +1,6 @@
 //! What each command line does.
 
+mod ctrl_c;
 mod events;
 mod follow;
 mod job;

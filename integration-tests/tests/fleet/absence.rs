@@ -116,3 +116,16 @@ fn the_cli_gives_up_on_a_master_that_stays_away_and_says_how_to_go_on() {
         fleet.brine(&["m1", "test.ping"]).exits(69);
     }
 }
+
+#[test]
+fn short_stalls_of_the_master_do_not_keep_a_run_open_for_ever() {
+    let mut fleet = Fleet::start(1);
+    fleet.kill("m1");
+    let jid = fleet.submit(&["-t", "2", "m1", "test.ping"]);
+    until("the delivery wait runs out", || {
+        fleet.freeze(MASTER);
+        let_pass(Duration::from_millis(1600));
+        fleet.thaw(MASTER);
+        fleet.show(&jid)["status"] == "undelivered"
+    });
+}

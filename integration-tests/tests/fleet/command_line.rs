@@ -169,3 +169,15 @@ fn a_root_dir_too_deep_for_a_socket_name_works() {
     fleet.start_service(MASTER);
     fleet.brine(&["key", "-L"]).exits(0);
 }
+
+#[test]
+fn ctrl_c_works_while_stdout_is_blocked() {
+    let fleet = Fleet::start(1);
+    let mut command = fleet.cli(&["-t", "100", "m1", "cmd.run", "seq 100000"]);
+    let mut cli = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    until("it prints", || {
+        brine_process::descriptors::bytes_waiting(cli.stdout.as_ref().unwrap()) > 0
+    });
+    process(&cli.id().to_string()).signal(Signal::SIGINT);
+    assert_eq!(cli.wait().unwrap().code(), Some(130));
+}

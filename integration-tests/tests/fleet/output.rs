@@ -79,3 +79,21 @@ fn endless_output_leaves_memory_flat_on_both_ends() {
     assert_eq!(stored.bytes.len(), (128 + 1) << 20);
     assert!(stored.stdout.starts_with("y\ny\n") && stored.stdout.trim_end().ends_with("y\ny"));
 }
+
+#[test]
+fn output_that_dies_with_its_runner_is_owned_up_to() {
+    let fleet = Fleet::start_with(1, "max_output: 10");
+    let run = fleet.run("m1", "seq 200000; kill -9 $PPID; sleep 999");
+    run.is("interrupted", true).because("past max_output").returns("1\n2\n3\n4\n5");
+}
+
+#[test]
+fn removing_a_runs_output_from_the_master_costs_only_that_output() {
+    let fleet = Fleet::start(1);
+    let jid = fleet.begin("m1", &format!("seq 5000; {}; seq 5000", Fleet::GATE));
+    until("the first half is stored", || fleet.output(&jid, "m1") == numbers(5000));
+    std::fs::remove_dir_all(fleet.data_dir(MASTER).join("store/output")).unwrap();
+    fleet.open_gate();
+    fleet.attach(&jid).is("succeeded", true);
+    fleet.brine(&["jobs", "output", &jid, "m1"]).exits(0).says("were dropped");
+}

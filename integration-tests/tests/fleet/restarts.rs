@@ -89,9 +89,13 @@ fn a_minion_that_a_run_started_is_no_part_of_its_tree() {
     let member = process(&fleet.output(&parent, "m1"));
     let other = fleet.begin("m1", &format!("echo a; {}", Fleet::GATE));
 
+    let daemon = fleet.run("m1", "env -i FLEET=$FLEET setsid sleep 999 >&- 2>&- & echo $!");
+    let daemon = process(daemon.field("return"));
+    until("its runner is gone", || fleet.runners().len() == 2);
+
     fleet.brine(&["jobs", "cancel", &parent]).exits(0);
     fleet.attach(&parent).is("cancelled", true);
-    assert!(!member.is_alive());
+    assert!(!member.is_alive() && daemon.is_alive());
     fleet.open_gate();
     fleet.attach(&other).is("succeeded", true);
 }

@@ -129,3 +129,33 @@ fn the_minion_kills_a_runner_that_cannot_stop_its_run() {
     fleet.attach(&jid).is("cancelled", true).returns("a");
     assert_eq!((fleet.commands(), fleet.runners()), (vec![], vec![]));
 }
+
+#[test]
+fn a_process_that_keeps_changing_its_pid_is_caught() {
+    let fleet = Fleet::start(1);
+    let hop = r#"[ -d "$FLEET" ] && echo >> $FLEET/hops && sh -c "$0" "$0" &"#;
+    for kill_runner in [false, true] {
+        let hopping =
+            format!("trap '' TERM; : > $FLEET/hops; sh -c '{hop}' '{hop}'; echo $PPID; sleep 999");
+        let jid = fleet.begin("m1", &hopping);
+        until("it hops", || fleet.read("hops").len() > 1);
+        if kill_runner {
+            process(&fleet.output(&jid, "m1")).signal(Signal::SIGKILL);
+        } else {
+            fleet.brine(&["jobs", "cancel", &jid]).exits(0);
+        }
+        fleet.attach(&jid).because("its processes are gone");
+        let hops = fleet.read("hops");
+        fleet.run("m1", "sleep 0.1").is("succeeded", true);
+        assert!(fleet.read("hops") == hops);
+    }
+}
+
+#[test]
+fn a_file_named_like_a_minions_mark_spares_nobody() {
+    let fleet = Fleet::start(1);
+    let jid = fleet.begin("m1", "exec 9> $FLEET/brine-minion-mark; echo a; sleep 999");
+    fleet.brine(&["jobs", "cancel", &jid]).exits(0);
+    fleet.attach(&jid).is("cancelled", true);
+    assert_eq!(fleet.commands(), []);
+}

@@ -7,7 +7,7 @@ use brine_proto::Jid;
 use brine_proto::duration::millis;
 
 use super::turn::Core;
-use crate::store::Result;
+use crate::store::{JobSpec, Result};
 
 /// Runs deleted in one turn, so that other work doesn't wait.
 const RUNS_A_TURN: u32 = 500;
@@ -39,7 +39,7 @@ impl Core {
     fn expired_jobs(&self) -> Result<(Vec<Jid>, bool)> {
         let config = &self.context.config;
         let old = config.keep_jobs_for.map_or(0, |keep| self.now_ms.saturating_sub(millis(keep)));
-        let last_old_jid = Jid::from_unix_micros(old * 1000);
+
         // Whoever follows a job gets this long to read its end, however full the store is.
         let settled = self.now_ms.saturating_sub(millis(config.lost_after));
 
@@ -47,14 +47,20 @@ impl Core {
         let (mut doomed, mut runs) = (Vec::new(), 0);
         for row in self.store.jobs_after(None) {
             let (jid, state) = row?;
-            if excess == 0 && jid > last_old_jid {
+            // By the job's own time, since after a step of the clock its jid may lie in the future.
+            let is_young =
+                |(spec, _): (JobSpec, _)| (old + 1..=self.now_ms).contains(&spec.submitted_at_ms);
+            if excess == 0
+                && state.changed_at_ms > old
+                && self.store.job(jid)?.is_some_and(is_young)
+            {
                 break;
             }
             if runs >= RUNS_A_TURN {
                 return Ok((doomed, true));
             }
-            let is_due =
-                state.changed_at_ms <= old || (excess > 0 && state.changed_at_ms <= settled);
+            let is_due = state.changed_at_ms <= old
+                || (excess > 0 && !(settled..=self.now_ms).contains(&state.changed_at_ms));
             if is_due && !state.is_open() && !self.ledger.holds(jid) {
                 excess = excess.saturating_sub(state.bytes);
                 runs += state.counts.iter().map(|count| count.runs).sum::<u32>();

@@ -16,7 +16,11 @@ pub struct Stopwatch {
 
 pub enum Lap {
     Worked(u64),
-    Stalled(Duration),
+    /// Only the time that the engine meant to wait counts as work.
+    Stalled {
+        worked_ms: u64,
+        length: Duration,
+    },
 }
 
 impl Stopwatch {
@@ -33,6 +37,13 @@ impl Stopwatch {
         let elapsed = self.counted_to.elapsed();
         let whole_ms = elapsed.as_millis() as u64;
         self.counted_to += Duration::from_millis(whole_ms);
-        if elapsed > self.planned + STALL { Lap::Stalled(elapsed) } else { Lap::Worked(whole_ms) }
+        if elapsed > self.planned + STALL {
+            Lap::Stalled {
+                worked_ms: self.planned.as_millis() as u64,
+                length: elapsed - self.planned,
+            }
+        } else {
+            Lap::Worked(whole_ms)
+        }
     }
 }

@@ -143,10 +143,14 @@ impl Core {
         match self.stopwatch.lap() {
             _ if self.fault.is_some() => {}
             Lap::Worked(worked_ms) => self.ledger.advance(worked_ms, wall),
-            Lap::Stalled(length) => {
-                tracing::warn!(?length, "the master was stalled; every wait is extended");
-                self.ledger.advance(0, wall);
-                self.ledger.resume();
+            Lap::Stalled { worked_ms, length } => {
+                tracing::warn!(?length, "the master was stalled; that time is not counted");
+                self.ledger.advance(worked_ms, wall);
+                // A shorter stall costs no link. If each one renewed every wait, a disk that is
+                // slow once a minute would keep runs open for ever.
+                if length >= self.context.config.lost_after / 4 {
+                    self.ledger.resume();
+                }
             }
         }
     }

@@ -13,17 +13,16 @@ use brine_proto::v1::admission::Verdict;
 use brine_proto::v1::{Admission, Enroll, Welcome};
 use brine_proto::zmtp::{Connection, SocketType};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::handshakes::{Handshakes, Place};
 use super::link::Link;
 use crate::engine::{Admit, Decision, Input};
 use crate::keys::Applicant;
 use crate::ledger::LinkId;
 use crate::store::COMMIT_OUTPUT;
 
-/// Connections that have not been judged yet. More wait in the kernel's queue.
-const MAX_HANDSHAKES: usize = 512;
 /// Connections of pending keys that are held open. The others dial again.
 const MAX_HELD: usize = 512;
 /// Messages that wait for one link: more than an Offer and a Resume for each of its runs.
@@ -57,15 +56,18 @@ impl Gate {
 }
 
 pub async fn serve_minions(listener: TcpListener, gate: Gate) {
-    let (gate, handshakes) = (Arc::new(gate), Arc::new(Semaphore::new(MAX_HANDSHAKES)));
+    let (gate, handshakes) = (Arc::new(gate), Handshakes::default());
     for link in (1..).map(LinkId) {
-        let Ok(place) = handshakes.clone().acquire_owned().await else { return };
         let (tcp, address) = match listener.accept().await {
             Ok(accepted) => accepted,
             Err(error) => {
                 super::accept_failed(error).await;
                 continue;
             }
+        };
+        let Some(place) = handshakes.enter(address.ip(), link) else {
+            tracing::debug!(%address, "too many handshakes at once");
+            continue;
         };
         let gate = gate.clone();
         tokio::spawn(async move {
@@ -83,9 +85,12 @@ async fn enrol(
     tcp: TcpStream,
     address: SocketAddr,
     id: LinkId,
-    place: OwnedSemaphorePermit,
+    mut place: Place,
 ) -> Result<Link, Failure> {
-    let (mut peer, key, enroll) = timeout(HANDSHAKE, greet(gate, tcp)).await??;
+    let (mut peer, key, enroll) = tokio::select! {
+        greeted = timeout(HANDSHAKE, greet(gate, tcp)) => greeted??,
+        () = place.taken_away() => return Err("too many handshakes at once".into()),
+    };
     let applicant = match applicant(&enroll, key, address) {
         Ok(applicant) => applicant,
         Err(reason) => return refuse(peer, reason).await,

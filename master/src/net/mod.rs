@@ -3,6 +3,7 @@
 mod control;
 mod enrolment;
 mod events;
+mod handshakes;
 mod link;
 mod local;
 

@@ -7,6 +7,7 @@
 //! ballast            freed to let sled open on a full disk
 //! ```
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
@@ -84,40 +85,47 @@ impl SledDir {
         self.dir.join("output").join(jid.as_str())
     }
 
-    pub fn write_output(
-        &self,
-        jid: Jid,
-        minion: &MinionId,
-        position: u64,
-        log: &[u8],
-    ) -> Result<()> {
-        let dir = self.job_dir(jid);
-        let path = dir.join(minion.as_str());
-        if position == 0 {
-            files::create_private_dir(&dir)?;
+    /// Each write is a run, a position and the bytes for it. All are written before any is
+    /// synced, so that the file system can group them.
+    pub fn write_output(&self, writes: &[(Jid, &MinionId, u64, Vec<u8>)]) -> Result<()> {
+        let (mut written, mut changed_dirs) = (Vec::new(), BTreeSet::new());
+        for (jid, minion, position, log) in writes {
+            let dir = self.job_dir(*jid);
+            let path = dir.join(minion.as_str());
+            if *position == 0 || !path.exists() {
+                files::create_private_dir(&dir)?;
+                changed_dirs.extend([dir, self.dir.join("output")]);
+            }
+            let file = files::private().open(&path).at("create", &path)?;
+            file.write_all_at(log, *position).at("write", &path)?;
+            written.push(path);
         }
-        let file = files::private().open(&path).at("create", &path)?;
-        file.write_all_at(log, position).and_then(|()| file.sync_data()).at("write", &path)?;
-        if position == 0 {
-            files::sync_parent(&path)?;
-            files::sync_parent(&dir)?;
+        for path in written.iter().chain(&changed_dirs) {
+            File::open(path).and_then(|file| file.sync_all()).at("sync", path)?;
         }
         Ok(())
     }
 
+    /// `None` if someone has removed these bytes, as an operator with a full disk may.
     pub fn read_output(
         &self,
         jid: Jid,
         minion: &MinionId,
         position: u64,
         length: usize,
-    ) -> Result<Vec<u8>> {
+    ) -> Result<Option<Vec<u8>>> {
         let path = self.job_dir(jid).join(minion.as_str());
         let mut log = vec![0; length];
-        File::open(&path)
-            .and_then(|file| file.read_exact_at(&mut log, position))
-            .at("read", &path)?;
-        Ok(log)
+        match File::open(&path).and_then(|file| file.read_exact_at(&mut log, position)) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::UnexpectedEof) =>
+            {
+                Ok(None)
+            }
+            // Output that came after the removal lies behind a hole.
+            Ok(()) if log.iter().take(5).all(|byte| *byte == 0) => Ok(None),
+            result => Ok(result.map(|()| Some(log)).at("read", &path)?),
+        }
     }
 
     pub fn has_output(&self, jid: Jid) -> bool {

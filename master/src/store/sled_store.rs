@@ -60,8 +60,10 @@ impl SledStore {
     }
 
     fn empty_trash(&self, jid: Jid) -> Result<()> {
-        self.dir.delete_output(jid)?;
-        self.tables.0.remove(job_key(Table::Trash, jid))?;
+        match self.dir.delete_output(jid) {
+            Ok(()) => drop(self.tables.0.remove(job_key(Table::Trash, jid))?),
+            Err(error) => tracing::warn!(%jid, "{error}; the next start will try again"),
+        }
         Ok(())
     }
 
@@ -94,6 +96,7 @@ impl SledStore {
                 logs.entry((write.jid, &write.minion)).or_insert((write.position, Vec::new()));
             output_log::encode(&write.chunks, log);
         }
+        let mut files = Vec::new();
         for ((jid, minion), (mut position, mut log)) in logs {
             let key = run_key(Table::Output, jid, minion);
             if let Some(small) = self.tables.get::<Vec<u8>>(&key)? {
@@ -103,10 +106,10 @@ impl SledStore {
             if position == 0 && log.len() <= SMALL_OUTPUT {
                 put(batch, key, &log);
             } else {
-                self.dir.write_output(jid, minion, position, &log)?;
+                files.push((jid, minion, position, log));
             }
         }
-        Ok(())
+        self.dir.write_output(&files)
     }
 
     /// Returns the new sum of all jobs' bytes.
@@ -243,7 +246,10 @@ impl Store for SledStore {
         let length = (end - position).min(MIB as u64) as usize;
         let log = match self.tables.get::<Vec<u8>>(&run_key(Table::Output, jid, minion))? {
             Some(small) => small.into_iter().skip(position as usize).take(length).collect(),
-            None => self.dir.read_output(jid, minion, position, length)?,
+            None => match self.dir.read_output(jid, minion, position, length)? {
+                Some(log) => log,
+                None => return Ok(Some((vec![Chunk::missing(end - position)], end))),
+            },
         };
         let chunks = output_log::decode(log.into());
         let next = position + chunks.iter().map(output_log::stored_size).sum::<u64>();

@@ -36,6 +36,7 @@ pub struct Run {
     started: Option<Started>,
     /// Where the last record of output ends.
     pub output_end: u64,
+    overflowed: bool,
     seen_alive_at: Option<u64>,
     cancel_wanted: bool,
     cancel_sent: bool,
@@ -126,6 +127,7 @@ impl Run {
                 Record::Runner(runner) => self.runner = Some(runner),
                 Record::Started(started) => self.started = Some(started),
                 Record::Output(_) => self.output_end = next,
+                Record::Overflow(()) => self.overflowed = true,
                 Record::Ended(outcome) => {
                     self.phase = Phase::Ended(outcome);
                     return false;
@@ -200,6 +202,9 @@ impl Run {
     fn end_with(&mut self, mut outcome: Outcome) {
         if let (Some(opened), Some(started)) = (&self.opened, &self.started) {
             outcome.value = opened.returns().value(started.command.pid, None);
+        }
+        if self.overflowed {
+            outcome.reason += " Its output past max_output, or past a full disk, is lost.";
         }
         self.phase = Phase::Ended(outcome);
     }

@@ -44,6 +44,9 @@ impl Sink {
     }
 
     fn keep(&mut self, stream: Stream, data: &[u8]) {
+        if self.tail.is_empty() {
+            let _ = self.spool.append(&Record::Overflow(()));
+        }
         match self.tail.back_mut() {
             Some((last, piece)) if *last == stream && piece.len() + data.len() <= CHUNK => {
                 piece.extend(data)

@@ -28,6 +28,9 @@ pub enum Record {
     Started(Started),
     #[prost(message, tag = "4")]
     Output(Chunk),
+    /// From here on the runner keeps output in memory, so it is lost if the runner dies.
+    #[prost(message, tag = "6")]
+    Overflow(()),
     #[prost(message, tag = "5")]
     Ended(Outcome),
 }
@@ -79,7 +82,7 @@ impl From<Pid> for Process {
 
 #[derive(Message)]
 struct Envelope {
-    #[prost(oneof = "Record", tags = "1, 2, 3, 4, 5")]
+    #[prost(oneof = "Record", tags = "1, 2, 3, 4, 5, 6")]
     record: Option<Record>,
 }
 
