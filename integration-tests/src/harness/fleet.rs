@@ -47,8 +47,8 @@ impl Fleet {
     /// Writes the master's config, and starts nothing.
     pub fn new(master_config: &str) -> Self {
         static FLEETS: AtomicU32 = AtomicU32::new(0);
-        let own = (std::process::id() % 0x3f00 + 0x100) << 10
-            | FLEETS.fetch_add(1, Ordering::Relaxed) % 1000;
+        let own = ((std::process::id() % 0x3f00 + 0x100) << 10)
+            + FLEETS.fetch_add(1, Ordering::Relaxed) % 1000;
         let address = SocketAddr::from((Ipv4Addr::from(0x7f00_0001 + own), PORT));
         let folder = tempfile::Builder::new().prefix("brine-test-").tempdir().unwrap();
         let fleet = Self { address, services: BTreeMap::new(), folder };

@@ -8,7 +8,7 @@ pub fn have(what: &str, present: bool) -> bool {
         assert!(std::env::var_os("CI").is_none(), "this test needs {what}, and CI skips nothing");
         let test = std::thread::current().name().unwrap_or("a test").to_owned();
         // Not `eprintln!`, which the test runner hides.
-        writeln!(std::io::stderr(), "SKIPPED {test}: it needs {what}").unwrap();
+        let _ = writeln!(std::io::stderr(), "SKIPPED {test}: it needs {what}");
     }
     present
 }
