@@ -148,6 +148,12 @@ pub struct ServiceArgs {
 pub struct MasterArgs {
     #[command(flatten)]
     pub service: ServiceArgs,
+    /// Write the running master's jobs, output and keys, its own key too, to a file
+    #[arg(long, value_name = "FILE", conflicts_with = "restore")]
+    pub backup: Option<PathBuf>,
+    /// Give a stopped master that has no store the contents of a backup
+    #[arg(long, value_name = "FILE")]
+    pub restore: Option<PathBuf>,
 }
 
 pub const DEFAULT_JOBS_LISTED: u32 = 50;

@@ -1,3 +1,4 @@
 //! What Brine's tests and benchmarks share.
 
+pub mod chaos;
 pub mod harness;

@@ -1,5 +1,6 @@
 //! What each command line does.
 
+mod backup;
 mod ctrl_c;
 mod events;
 mod follow;
@@ -14,7 +15,7 @@ use std::path::Path;
 use brine_config::MasterConfig;
 use brine_proto::client::Client;
 
-use crate::args::{Command, CommandArgs};
+use crate::args::{Command, CommandArgs, MasterArgs};
 use crate::failure::{Exit, Failure};
 use crate::route::Invocation;
 use crate::{demo, display};
@@ -29,7 +30,11 @@ pub fn execute(invocation: Invocation) -> Result<(), Failure> {
     let dir = &config.dir;
     match command {
         Command::Demo { keep } => block_on(demo::run(keep)),
-        Command::Master(args) => services::master(dir, &args),
+        Command::Master(MasterArgs { backup: Some(file), .. }) => {
+            as_client(dir, async |client, config| backup::save(client, config, &file).await)
+        }
+        Command::Master(MasterArgs { restore: Some(file), .. }) => backup::restore(dir, &file),
+        Command::Master(args) => services::master(dir, &args.service),
         Command::Minion(args) => services::minion(dir, &args),
         Command::Key(args) => as_client(dir, async |client, _| keys::run(client, &args).await),
         Command::Minions(format) => {

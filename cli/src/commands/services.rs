@@ -9,12 +9,12 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::args::{MasterArgs, ServiceArgs};
+use crate::args::ServiceArgs;
 use crate::failure::{Exit, Failure};
 
-pub fn master(dir: &Path, args: &MasterArgs) -> Result<(), Failure> {
+pub fn master(dir: &Path, args: &ServiceArgs) -> Result<(), Failure> {
     let config = MasterConfig::load(dir)?;
-    start_logging(&config.base, &args.service);
+    start_logging(&config.base, args);
     brine_master::serve(config).map_err(|error| match error {
         MasterError::Crashed | MasterError::System(_) => Failure::new(Exit::Failed, error),
         _ => Failure::new(Exit::Config, error),

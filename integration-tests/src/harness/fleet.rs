@@ -11,7 +11,7 @@ use brine_process::{Process, Signal};
 use brine_proto::client::Client;
 use tempfile::TempDir;
 
-use super::{Background, binary, block_on, until};
+use super::{Background, Proxy, binary, block_on, until};
 
 pub const MASTER: &str = "master";
 /// In the environment of every command that a fleet runs. Its value is the fleet's folder.
@@ -21,7 +21,7 @@ const PORT: u16 = 14_507;
 
 /// Minions are named `m1`, `m2` and so on. Everything is killed and removed when it is dropped.
 pub struct Fleet {
-    /// A loopback address that is this fleet's alone.
+    /// A loopback address that is this fleet's alone, as is the one 512 above it.
     pub address: SocketAddr,
     services: BTreeMap<String, Background>,
     folder: TempDir,
@@ -48,7 +48,7 @@ impl Fleet {
     pub fn new(master_config: &str) -> Self {
         static FLEETS: AtomicU32 = AtomicU32::new(0);
         let own = ((std::process::id() % 0x3f00 + 0x100) << 10)
-            + FLEETS.fetch_add(1, Ordering::Relaxed) % 1000;
+            + FLEETS.fetch_add(1, Ordering::Relaxed) % 500;
         let address = SocketAddr::from((Ipv4Addr::from(0x7f00_0001 + own), PORT));
         let folder = tempfile::Builder::new().prefix("brine-test-").tempdir().unwrap();
         let fleet = Self { address, services: BTreeMap::new(), folder };
@@ -117,6 +117,15 @@ impl Fleet {
     pub fn start_service(&mut self, name: &str) {
         self.spawn_service(name);
         self.service(name).wait_for(if name == MASTER { "listening" } else { "started" });
+    }
+
+    /// Starts a minion whose link goes through a proxy of its own, and waits for that link.
+    pub fn add_proxied(&mut self, name: &str) -> Proxy {
+        let proxy = Proxy::to(self.address);
+        self.configure_minion(name, &format!("master: {}", proxy.address));
+        self.start_service(name);
+        self.service(name).wait_for(" linked ");
+        proxy
     }
 
     /// Takes over a service that the test has started in a way of its own.

@@ -2,9 +2,12 @@
 
 mod cli;
 mod fleet;
+mod impostor;
 mod jobs;
+mod mounts;
 pub mod needs;
 mod processes;
+mod proxy;
 mod wait;
 
 use std::path::PathBuf;
@@ -12,7 +15,10 @@ use std::path::PathBuf;
 pub use brine_process::{Process, Signal};
 pub use cli::{Background, Output, Record};
 pub use fleet::{Fleet, MASTER};
+pub use impostor::Impostor;
+pub use mounts::Mounts;
 pub use processes::{Usage, children, heap_kib, process, usage};
+pub use proxy::Proxy;
 pub use wait::{block_on, let_pass, until, until_some};
 
 /// `BRINE_BINARY`, or else the binary that Cargo built beside the running test.

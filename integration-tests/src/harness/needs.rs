@@ -17,6 +17,11 @@ pub fn root() -> bool {
     have("root", brine_process::user::current_uid() == 0)
 }
 
+pub fn program(name: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    have(name, std::env::split_paths(&path).any(|dir| dir.join(name).exists()))
+}
+
 /// A Python with pyzmq and protobuf.
 pub fn python() -> Option<PathBuf> {
     let python = std::env::var_os("BRINE_TEST_PYTHON").map(PathBuf::from);

@@ -5,6 +5,7 @@
 //! sees state that is not on disk.
 
 mod admission;
+mod backups;
 mod commands;
 mod effects;
 mod input;
@@ -24,6 +25,7 @@ use tokio::sync::{mpsc, watch};
 use crate::net::Hub;
 use crate::store::{self, SledStore, StoreError};
 pub use input::{Admit, Decision, Input, Outgoing, Request};
+pub use stopwatch::wall_micros;
 use turn::Core;
 
 /// Inputs in one commit, and so also the length of the queue.
@@ -54,9 +56,15 @@ pub struct Engine {
 impl Engine {
     pub fn open(context: Context) -> store::Result<Self> {
         let context = Arc::new(context);
-        let mut core = Self::load(&context)?;
-        core.try_to_write();
-        Ok(Self { context, core: Ok(core), retry_at: Instant::now() + RETRY_STORE })
+        let mut core = match Self::load(&context) {
+            Err(error @ StoreError::Full(_)) => {
+                tracing::error!("{error}");
+                Err(error.to_string())
+            }
+            loaded => Ok(loaded?),
+        };
+        core.iter_mut().for_each(Core::try_to_write);
+        Ok(Self { context, core, retry_at: Instant::now() + RETRY_STORE })
     }
 
     fn load(context: &Arc<Context>) -> store::Result<Core> {
@@ -104,7 +112,11 @@ impl Engine {
         let Err(fault) = &self.core else { return };
         match Self::load(&self.context) {
             Ok(core) => self.core = Ok(core.with_fault(fault.clone())),
-            Err(error) => tracing::warn!("cannot open the store yet: {error}"),
+            Err(error) if error.to_string() == *fault => {}
+            Err(error) => {
+                tracing::error!("cannot open the store yet: {error}");
+                self.core = Err(error.to_string());
+            }
         }
     }
 

@@ -94,6 +94,9 @@ impl Core {
             Body::ListRuns(list) => self.list_runs(&list).map(reply::Body::Runs),
             Body::ReadOutput(read) => self.read_output(&read).map(reply::Body::Output),
             Body::ListMinions(list) => self.list_minions(&list).map(reply::Body::Minions),
+            Body::ReadBackup(read) => {
+                self.backups.page(read.cursor, &*self.store).map(reply::Body::Backup)
+            }
             Body::GetInfo(_) => Ok(reply::Body::Info(self.context.info.clone())),
             Body::Submit(_) | Body::CancelJob(_) | Body::ChangeKeys(_) | Body::CreateToken(_) => {
                 Err(invalid("this is not a query"))

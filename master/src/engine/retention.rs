@@ -30,7 +30,8 @@ impl Core {
         if Instant::now() < self.retention.due {
             return Ok(());
         }
-        let (doomed, more) = self.expired_jobs()?;
+        let (doomed, more) =
+            if self.backups.in_progress() { Default::default() } else { self.expired_jobs()? };
         self.retention.due =
             Instant::now() + if more { Duration::from_millis(5) } else { self.retention.every };
         doomed.into_iter().try_for_each(|jid| self.store.delete_job(jid))

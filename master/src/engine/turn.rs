@@ -9,6 +9,7 @@ use brine_proto::v1::{error::Kind, reply, request};
 use tokio::sync::oneshot;
 
 use super::admission::LinkHandle;
+use super::backups::Backups;
 use super::queries::Follower;
 use super::retention::Retention;
 use super::stopwatch::{Lap, Stopwatch, wall_micros};
@@ -41,6 +42,7 @@ pub struct Core {
     pub(super) keys: Keys,
     pub(super) links: HashMap<LinkId, LinkHandle>,
     pub(super) followers: Vec<Follower>,
+    pub(super) backups: Backups,
     pub(super) retention: Retention,
     pub(super) now_ms: u64,
     stopwatch: Stopwatch,
@@ -73,6 +75,7 @@ impl Core {
             keys,
             links: HashMap::new(),
             followers: Vec::new(),
+            backups: Backups::default(),
             now_ms: 0,
             stopwatch: Stopwatch::start(),
             fault: None,

@@ -239,11 +239,28 @@ impl Ledger {
     }
 }
 
+/// Makes a run from a backup fit to be stored. One that was open may have run since, so it is
+/// lost (rule 8).
+pub fn restore_run(record: &mut RunRecord, job: &mut JobState, wall_micros: u64) {
+    job.last_change = job.last_change.max(record.change);
+    let status = record.status();
+    if status.is_open() {
+        let reason = "The master was restored from a backup that was made while the run was open, so it may have run.";
+        // Above any cursor that a follower got from the master that wrote the backup.
+        job.last_change = wall_micros.max(job.last_change + 1);
+        job.changed_at_ms = wall_micros / 1000;
+        job.recount(Some(status), Status::Lost);
+        record.set_status(Status::Lost);
+        (record.outcome, record.due_ms, record.change) =
+            (Some(lost(status, reason)), None, job.last_change);
+    }
+}
+
 fn undelivered(reason: String) -> Outcome {
     Outcome::new(Status::Undelivered, Some(false), reason)
 }
 
 /// The outcome of a run that nobody can account for any more. `status` is its last known one.
-pub fn lost(status: Status, reason: impl Into<String>) -> Outcome {
+fn lost(status: Status, reason: impl Into<String>) -> Outcome {
     Outcome::new(Status::Lost, (status == Status::Running).then_some(true), reason)
 }

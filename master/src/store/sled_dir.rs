@@ -4,7 +4,7 @@
 //! format             the format version
 //! sled/              every record
 //! output/JID/MINION  output logs that are too large for sled
-//! ballast            freed to let sled open on a full disk
+//! ballast            shrunk to let sled open on a full disk
 //! ```
 
 use std::collections::BTreeSet;
@@ -43,8 +43,10 @@ impl SledDir {
                 fs::remove_file(entry.path()).at("delete", &entry.path())?;
             }
         }
-        if free_space(dir)? < LEAST_FREE / 2 {
-            let _ = fs::remove_file(dir.join("ballast"));
+        if free_space(dir)? < LEAST_FREE / 4 {
+            // Only half, since whatever has filled the disk will take the rest of that too.
+            let halve = |file: File| file.set_len(file.metadata()?.len() / 2);
+            let _ = File::options().write(true).open(dir.join("ballast")).and_then(halve);
         }
         let db = sled::Config::new()
             .path(&sled_dir)

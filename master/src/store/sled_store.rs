@@ -1,6 +1,8 @@
 use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
+use brine_proto::files::FileError;
 use brine_proto::limits::MIB;
 use brine_proto::v1::Chunk;
 use brine_proto::{Jid, MinionId, RequestId};
@@ -46,6 +48,21 @@ fn missing(what: &str, jid: Jid) -> StoreError {
 impl SledStore {
     /// Opens or creates the store. The caller must hold the lock of the data folder.
     pub fn open(dir: &Path) -> Result<Self> {
+        let is_full = |error: &io::Error| {
+            matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+        };
+        Self::try_open(dir).map_err(|error| match &error {
+            StoreError::Sled(sled::Error::Io(source))
+            | StoreError::File(FileError { source, .. })
+                if is_full(source) =>
+            {
+                StoreError::Full(dir.into())
+            }
+            _ => error,
+        })
+    }
+
+    fn try_open(dir: &Path) -> Result<Self> {
         let (dir, db) = SledDir::open(dir)?;
         let tables = Tables(db);
         let store = Self { bytes: tables.get(&Table::Size.key(&[]))?.unwrap_or(0), tables, dir };

@@ -28,13 +28,15 @@ pub struct Folders {
     dirs: [PathBuf; 2],
     boot_id: String,
     open: BTreeMap<Jid, (PathBuf, File)>,
+    /// Random if a spool could not be opened. It changes the epoch, or that run would start again.
+    hidden: Vec<u8>,
 }
 
 impl Folders {
     /// Opens every spool that an earlier minion left.
     pub fn open(data_dir: &Path, run_dir: &Path, boot_id: String) -> Result<Self, SpoolError> {
         let dirs = [data_dir.join("spool"), run_dir.join("spool")];
-        let mut open = BTreeMap::new();
+        let (mut open, mut hidden) = (BTreeMap::new(), Vec::new());
         for dir in &dirs {
             let entries = match fs::read_dir(dir) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
@@ -44,7 +46,14 @@ impl Folders {
                 let entry = entry.at("list", dir)?;
                 let Ok(jid) = entry.file_name().to_string_lossy().parse() else { continue };
                 let path = entry.path();
-                let file = File::open(&path).at("open", &path)?;
+                let file = match File::open(&path).at("open", &path) {
+                    Ok(file) => file,
+                    Err(error) => {
+                        tracing::error!(%jid, "{error}; its run will be reported as lost");
+                        hidden = random::bytes::<16>().into();
+                        continue;
+                    }
+                };
                 if let Some((Record::Opened(Opened { format, .. }), _)) = read_file(&file, 0)
                     && format > FORMAT
                 {
@@ -53,7 +62,7 @@ impl Folders {
                 open.insert(jid, (path, file));
             }
         }
-        Ok(Self { dirs, boot_id, open })
+        Ok(Self { dirs, boot_id, open, hidden })
     }
 
     pub fn dirs(&self) -> &[PathBuf] {
@@ -103,7 +112,7 @@ impl Spools for Folders {
             .dirs
             .iter()
             .flat_map(|dir| folder_id(dir).unwrap_or_else(|_| random::bytes::<16>().into()));
-        self.boot_id.bytes().chain(ids).collect()
+        self.boot_id.bytes().chain(ids).chain(self.hidden.iter().copied()).collect()
     }
 
     fn is_locked(&mut self, jid: Jid) -> bool {

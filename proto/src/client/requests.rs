@@ -161,6 +161,11 @@ impl Client {
         )
     }
 
+    /// One page of a backup. The first cursor is zero.
+    pub async fn backup(&mut self, cursor: u64) -> Result<v1::BackupPage, ClientError> {
+        Ok(ask!(self, ReadBackup v1::ReadBackup { cursor } => Backup))
+    }
+
     pub async fn info(&mut self) -> Result<v1::Info, ClientError> {
         Ok(ask!(self, GetInfo v1::GetInfo {} => Info))
     }

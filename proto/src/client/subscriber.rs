@@ -1,15 +1,16 @@
 use std::path::Path;
+use std::time::Duration;
 
 use prost::Message;
 use zeromq::SubSocket;
 
-use super::ClientError;
 use super::socket::Watched;
-use crate::v1::Event;
+use super::{Client, ClientError};
+use crate::v1::{Event, error::Kind};
 use crate::{limits, sockets, topics};
 
 /// A connection to `events.sock`. Events are best effort: to miss nothing of a job, use
-/// [`Client::follow`](super::Client::follow).
+/// [`Client::follow`].
 pub struct Subscriber {
     connection: Watched<SubSocket>,
 }
@@ -17,6 +18,20 @@ pub struct Subscriber {
 impl Subscriber {
     /// Returns once the subscription is in force, so no later event is missed.
     pub async fn connect(dir: &Path, topic_prefix: &str) -> Result<Self, ClientError> {
+        let error = match Self::subscribe(dir, topic_prefix).await {
+            Ok(subscriber) => return Ok(subscriber),
+            Err(error) => error,
+        };
+        // A PUB socket turns a stranger away without a word. The control socket can say why.
+        match Client::new(dir).with_patience(Duration::from_secs(1)).info().await {
+            Err(ClientError::Refused(why)) if why.kind() == Kind::NotAllowed => {
+                Err(ClientError::Refused(why))
+            }
+            _ => Err(error),
+        }
+    }
+
+    async fn subscribe(dir: &Path, topic_prefix: &str) -> Result<Self, ClientError> {
         let connection =
             Watched::<SubSocket>::connect(dir, sockets::EVENTS, limits::HANDSHAKE).await?;
         let mut subscriber = Self { connection };

@@ -33,11 +33,15 @@ impl Identity {
         Ok(Self(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?))
     }
 
+    /// Reads the text of a key file.
+    pub fn parse(text: &str) -> Option<Self> {
+        KeyPair::from_pem(text.strip_prefix(FORMAT)?).ok().map(Self)
+    }
+
     /// Reads the key at `path`, or makes one there with mode 0600.
     pub fn load_or_create(path: &Path) -> Result<Self, IdentityError> {
         if let Some(text) = files::read_optional(path)? {
-            let key = text.strip_prefix(FORMAT).and_then(|pem| KeyPair::from_pem(pem).ok());
-            return key.map(Self).ok_or_else(|| IdentityError::Unreadable(path.into()));
+            return Self::parse(&text).ok_or_else(|| IdentityError::Unreadable(path.into()));
         }
         let identity = Self::generate()?;
         files::create_private_dir(path.parent().unwrap_or(Path::new(".")))?;

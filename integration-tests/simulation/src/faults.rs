@@ -1,0 +1,104 @@
+//! Everything that can go wrong, and what operators do meanwhile.
+
+use crate::host::{Host, Runner};
+use crate::master::{Input, Mishap};
+use crate::network::Connection;
+use crate::scene::Scene;
+use crate::world::World;
+
+pub type Fault = (&'static str, fn(&mut World));
+
+pub const FAULTS: &[Fault] = &[
+    ("link: cut", |world| cut(world, true, true)),
+    ("link: half open", |world| {
+        let minion_is_told = world.scene.random.bool();
+        cut(world, !minion_is_told, minion_is_told)
+    }),
+    ("link: dropped in silence", |world| cut(world, false, false)),
+    ("link: delayed", |world| {
+        let (until, which) = (world.scene.later(), world.scene.random.u8(1..4));
+        on_connection(&mut world.scene, |connection, _| {
+            connection.up.stall(if which & 1 > 0 { until } else { 0 });
+            connection.down.stall(if which & 2 > 0 { until } else { 0 });
+        });
+    }),
+    ("master: crashed", |World { master, scene, .. }| master.crash(scene.later(), scene)),
+    ("master: crashed between actions", |world| {
+        world.master.mishap = Some(Mishap::CrashAmongEffects)
+    }),
+    ("master: frozen", |World { master, scene, .. }| master.freeze(scene.later())),
+    ("master: write failed", |world| world.master.mishap = Some(Mishap::WriteFails)),
+    ("master: sync failed", |world| world.master.mishap = Some(Mishap::SyncFails)),
+    ("master: clock stepped", |World { master, scene, .. }| {
+        master.clock_offset = scene.pick(&[0, 1_700_000_000_000, 1_700_003_600_000]);
+    }),
+    ("master: backed up, or restored", |World { master, scene, .. }| match master.backup {
+        Some(_) if !scene.one_in(3) => master.restore(scene),
+        _ => master.backup = Some(master.store.clone()),
+    }),
+    ("minion: crashed", |world| {
+        on_host(world, |host, scene| host.crash(scene.later(), true, scene))
+    }),
+    ("minion: crashed between actions", |world| on_host(world, |host, _| host.doomed = true)),
+    ("minion: frozen", |world| on_host(world, |host, scene| host.away_until = scene.later())),
+    ("minion: stuck in a sweep", |world| {
+        on_host(world, |host, scene| host.stuck_until = scene.later())
+    }),
+    ("minion: journal wiped", |world| {
+        on_host(world, |host, scene| {
+            host.machine.wipe(scene);
+            if !scene.one_in(4) {
+                host.crash(scene.later(), true, scene);
+            }
+        })
+    }),
+    ("host: rebooted", |world| {
+        on_host(world, |host, scene| {
+            host.crash(scene.later(), false, scene);
+            host.machine.reboot(scene);
+        })
+    }),
+    ("runner: killed", |world| on_runner(world, |runner, _| runner.kill())),
+    ("runner: stopped", |world| on_runner(world, |runner, _| runner.stopped = true)),
+    ("runner: hung", |world| on_runner(world, |runner, scene| runner.hung_until = scene.later())),
+    ("operator: cancelled a job", |World { master, scene, .. }| {
+        let newest = master.store.jobs.keys().rev().take(3).copied().collect::<Vec<_>>();
+        if let Some(jid) = scene.random.choice(newest) {
+            master.take(Input::Cancel(jid));
+        }
+    }),
+    ("operator: deleted or accepted a key", |World { master, scene, hosts, .. }| {
+        let id = &hosts[scene.random.usize(..hosts.len())].machine.id;
+        if !master.banned.remove(id) {
+            master.take(Input::RemoveKey(id.clone()));
+        }
+    }),
+];
+
+fn on_connection(scene: &mut Scene, harm: impl FnOnce(&mut Connection, &mut fastrand::Rng)) {
+    let Scene { network, random, .. } = scene;
+    if let Some(connection) = random.choice(network.connections.values_mut()) {
+        harm(connection, random);
+    }
+}
+
+fn cut(world: &mut World, master_is_told: bool, minion_is_told: bool) {
+    on_connection(&mut world.scene, |connection, random| {
+        connection.up.cut(master_is_told, random);
+        connection.down.cut(minion_is_told, random);
+    });
+}
+
+fn on_host(World { hosts, scene, .. }: &mut World, harm: impl FnOnce(&mut Host, &mut Scene)) {
+    let index = scene.random.usize(..hosts.len());
+    harm(&mut hosts[index], scene);
+    hosts[index].stir();
+}
+
+fn on_runner(world: &mut World, harm: impl FnOnce(&mut Runner, &mut Scene)) {
+    on_host(world, |host, scene| {
+        if let Some(runner) = scene.random.choice(&mut host.machine.runners) {
+            harm(runner, scene);
+        }
+    });
+}

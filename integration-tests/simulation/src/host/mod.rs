@@ -1,0 +1,186 @@
+//! A host, and its minion: the real journal, driven as the service drives it.
+
+mod machine;
+mod runner;
+
+use brine_master::ledger::LinkId;
+use brine_minion::journal::{Action, Journal};
+use brine_proto::{Jid, MinionId};
+
+use crate::network::Packet;
+use crate::scene::Scene;
+use crate::{HEARTBEAT, LOST_AFTER};
+pub use machine::Machine;
+use machine::View;
+pub use runner::Runner;
+
+const HANDSHAKE: u64 = 10_000;
+
+/// All that a crash loses.
+struct Minion {
+    journal: Journal,
+    link: Option<LinkId>,
+    welcomed: bool,
+    /// When to give the link up, or to dial if there is none.
+    alarm: u64,
+    sweeps: Vec<Jid>,
+    /// Something has changed since it last looked at the spools.
+    stirred: bool,
+}
+
+pub struct Host {
+    pub machine: Machine,
+    minion: Option<Minion>,
+    /// The minion is down or frozen until then.
+    pub away_until: u64,
+    /// The minion dies among its next actions.
+    pub doomed: bool,
+    /// A sweep doesn't end until then, as when a process is stuck in the kernel.
+    pub stuck_until: u64,
+}
+
+impl Host {
+    pub fn new(id: MinionId, record_size: u64) -> Self {
+        let machine = Machine::new(id, record_size);
+        Self { machine, minion: None, away_until: 0, doomed: false, stuck_until: 0 }
+    }
+
+    pub fn crash(&mut self, until: u64, reset: bool, scene: &mut Scene) {
+        trace!(scene, "{} is down", self.machine.id);
+        let link = self.minion.take().and_then(|minion| minion.link);
+        if let Some(connection) = link.and_then(|link| scene.network.connections.get_mut(&link)) {
+            connection.up.cut(reset, &mut scene.random);
+        }
+        self.machine.close_files(scene);
+        self.away_until = until;
+    }
+
+    pub fn stir(&mut self) {
+        if let Some(minion) = &mut self.minion {
+            minion.stirred |= minion.journal.is_watching();
+        }
+    }
+
+    pub fn has_work(&self, scene: &Scene) -> bool {
+        let has_work = |minion: &Minion| {
+            let connection = minion.link.and_then(|link| scene.network.connections.get(&link));
+            minion.stirred
+                || scene.now >= minion.alarm
+                || connection.is_some_and(|connection| connection.down.is_readable(scene.now))
+                || (!minion.sweeps.is_empty() && scene.now >= self.stuck_until)
+        };
+        scene.now >= self.away_until && self.minion.as_ref().is_none_or(has_work)
+    }
+
+    /// One round of the minion's loop.
+    pub fn step(&mut self, scene: &mut Scene) {
+        let mut minion = self.minion.take().unwrap_or_else(|| {
+            trace!(scene, "{} starts", self.machine.id);
+            let journal = Journal::new(self.machine.boot_id(), &mut View(&mut self.machine, scene));
+            let sweeps = Vec::new();
+            Minion { journal, link: None, welcomed: false, alarm: 0, sweeps, stirred: false }
+        });
+        let survives = self.round(&mut minion, scene).is_some();
+        self.minion = Some(minion);
+        if !survives {
+            self.doomed = false;
+            self.crash(scene.later(), true, scene);
+        }
+    }
+
+    fn round(&mut self, minion: &mut Minion, scene: &mut Scene) -> Option<()> {
+        let now = self.machine.uptime(scene);
+        if scene.now >= self.stuck_until
+            && scene.random.bool()
+            && let Some(jid) = minion.sweeps.pop()
+        {
+            self.machine.sweep(jid, scene);
+            minion.journal.swept(jid, Vec::new());
+        } else {
+            self.attend_link(minion, scene);
+        }
+        self.carry_out(minion, scene)?;
+
+        minion.stirred = false;
+        minion.stirred |= minion.journal.poll(now, &mut View(&mut self.machine, scene));
+        minion.stirred |= std::mem::take(&mut self.machine.changed_meanwhile);
+        self.carry_out(minion, scene)?;
+
+        // The link has room for only so many.
+        for _ in 0..scene.random.u32(1..6) {
+            let report = minion.journal.next_report(&mut View(&mut self.machine, scene));
+            let Some((link, report)) = minion.link.zip(report) else { return Some(()) };
+            scene.network.send_up(link, Packet::Message(report));
+        }
+        minion.stirred = true;
+        Some(())
+    }
+
+    fn attend_link(&mut self, minion: &mut Minion, scene: &mut Scene) {
+        let connection = minion.link.and_then(|link| scene.network.connections.get_mut(&link));
+        // What has arrived is read before any alarm is looked at.
+        match connection.and_then(|connection| connection.down.receive(scene.now)) {
+            Some(Packet::Greeting) => {
+                (minion.welcomed, minion.alarm) = (true, scene.now + 3 * HEARTBEAT);
+                minion.journal.linked(LOST_AFTER, &mut View(&mut self.machine, scene));
+            }
+            Some(Packet::Message(message)) if minion.welcomed => {
+                trace!(scene, "{} takes {message:?}", self.machine.id);
+                minion.alarm = scene.now + 3 * HEARTBEAT;
+                minion.journal.receive(self.machine.uptime(scene), message);
+            }
+            Some(Packet::Message(_)) => {}
+            Some(Packet::Close) => minion.hang_up(scene),
+            None if scene.now < minion.alarm => {}
+            None if minion.link.is_some() => minion.hang_up(scene),
+            None => {
+                minion.link = Some(scene.network.dial(&self.machine.id));
+                minion.alarm = scene.now + HANDSHAKE;
+            }
+        }
+    }
+
+    /// `None` if the minion dies on the way.
+    fn carry_out(&mut self, minion: &mut Minion, scene: &mut Scene) -> Option<()> {
+        for action in minion.journal.take_actions() {
+            if self.doomed && scene.one_in(3) {
+                return None;
+            }
+            match action {
+                Action::Send(message) => {
+                    minion
+                        .link
+                        .inspect(|link| scene.network.send_up(*link, Packet::Message(message)));
+                }
+                Action::DropLink(_) => minion.hang_up(scene),
+                Action::Launch { jid, deadline, .. } => {
+                    trace!(scene, "{} launches {jid}", self.machine.id);
+                    scene.oracle.launching(&(jid, self.machine.id.clone()));
+                    if scene.one_in(30) {
+                        minion.journal.launch_failed(jid, "The disk is broken.".into());
+                        continue;
+                    }
+                    self.machine.create_spool(jid, deadline);
+                    if self.doomed && scene.one_in(3) {
+                        return None;
+                    }
+                    self.machine.spawn_runner(jid, deadline, scene);
+                }
+                Action::Rouse { runner, cancel } => self.machine.rouse(runner.pid, cancel),
+                Action::Sweep { jid, .. } => minion.sweeps.push(jid),
+                Action::Delete(jid) => self.machine.delete(jid),
+            }
+        }
+        Some(())
+    }
+}
+
+impl Minion {
+    fn hang_up(&mut self, scene: &mut Scene) {
+        if let Some(link) = self.link.take() {
+            scene.network.send_up(link, Packet::Close);
+        }
+        self.journal.unlinked();
+        (self.welcomed, self.alarm) = (false, scene.now + scene.random.u64(..4000));
+    }
+}

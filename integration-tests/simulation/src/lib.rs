@@ -1,0 +1,92 @@
+//! A deterministic simulation of a master and its minions.
+//!
+//! The ledger and the journal are the real ones. The network, the store, the spools, the runners
+//! and the clock are stand-ins that misbehave as a seed tells them to. The oracle knows what
+//! really happened on each host, and panics as soon as the master's record breaks the contract.
+
+macro_rules! trace {
+    ($scene:expr, $($text:tt)*) => {
+        if $scene.verbose {
+            println!("{:>9.3}  {}", $scene.now as f64 / 1000.0, format_args!($($text)*));
+        }
+    };
+}
+
+mod faults;
+mod host;
+mod master;
+mod network;
+mod oracle;
+mod scene;
+mod store;
+mod world;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::panic::catch_unwind;
+
+pub use store::MemoryStore;
+
+const LOST_AFTER: u64 = 60_000;
+const HEARTBEAT: u64 = LOST_AFTER / 6;
+
+/// How often each fault was played and each outcome seen.
+#[derive(Debug, Default, PartialEq)]
+pub struct Tally(pub BTreeMap<&'static str, u64>);
+
+impl Tally {
+    fn add(&mut self, what: &'static str, count: u64) {
+        *self.0.entry(what).or_default() += count;
+    }
+}
+
+/// Panics if the contract is broken. With `verbose` it prints every step.
+pub fn play(seed: u64, verbose: bool) -> Tally {
+    world::World::new(seed, verbose).play()
+}
+
+/// Stops at the first seed that fails, and says how to replay it.
+pub fn play_all(seeds: Range<u64>) -> Result<Tally, String> {
+    let mut total = Tally::default();
+    for seed in seeds {
+        let tally = catch_unwind(|| play(seed, false)).map_err(|_| {
+            format!(
+                "seed {seed} fails: `cargo run -p brine-simulation -- --seed {seed}` replays it"
+            )
+        })?;
+        tally.0.into_iter().for_each(|(what, count)| total.add(what, count));
+    }
+    Ok(total)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_contract_holds_and_every_fault_and_outcome_comes_up() {
+        let tally = play_all(0..5000).unwrap();
+        let outcomes = [
+            "succeeded",
+            "failed",
+            "killed",
+            "timed_out",
+            "cancelled",
+            "interrupted",
+            "rejected",
+            "undelivered",
+            "lost",
+            "late",
+            "queued again",
+        ];
+        for what in faults::FAULTS.iter().map(|(name, _)| *name).chain(outcomes) {
+            assert!(tally.0.get(what).is_some_and(|count| *count >= 50), "{what}: {tally:#?}");
+        }
+    }
+
+    #[test]
+    fn a_seed_replays() {
+        assert_eq!(play_all(7..57), play_all(7..57));
+        assert_ne!(play(7, false), play(8, false));
+    }
+}

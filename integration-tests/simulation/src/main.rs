@@ -1,0 +1,28 @@
+use std::process::ExitCode;
+
+use brine_simulation::{play, play_all};
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let number = |index: usize| arguments.get(index).map(|text| text.parse::<u64>().ok());
+    let result = match (arguments.first().map(String::as_str), number(1), number(2)) {
+        (Some("--seed"), Some(Some(seed)), None) => Ok(play(seed, true)),
+        (Some("--seeds"), Some(Some(count)), None) => play_all(0..count),
+        (Some("--seeds"), Some(Some(from)), Some(Some(to))) => play_all(from..to),
+        _ => {
+            eprintln!("usage: simulate --seeds [FROM] TO | --seed SEED");
+            return ExitCode::from(64);
+        }
+    };
+    match result {
+        Ok(tally) => {
+            tally.0.iter().for_each(|(what, count)| println!("{count:>12}  {what}"));
+            println!("The contract held.");
+            ExitCode::SUCCESS
+        }
+        Err(failure) => {
+            eprintln!("{failure}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! What really happened to each run, held against what the master stores and says.
+//!
+//! The numbers in its messages are those of the promises in `docs/guarantees.md`.
+
+mod waits;
+
+use std::collections::BTreeMap;
+
+use brine_master::ledger::Notice;
+use brine_master::store::{Changes, RunRecord};
+use brine_proto::MinionId;
+use brine_proto::v1::{Chunk, Outcome, Status, from_master};
+
+use crate::Tally;
+use crate::scene::RunId;
+use crate::store::MemoryStore;
+use waits::Waits;
+
+#[derive(Default)]
+pub struct Truth {
+    started: bool,
+    /// Its command is running.
+    pub alive: bool,
+    pub output: Vec<Chunk>,
+    /// What its runner wrote in the spool.
+    pub recorded_end: Option<Status>,
+    /// A reboot or a wipe has cost its spool something.
+    pub spool_harmed: bool,
+
+    /// An outcome with `ran: false` has been stored, perhaps in a store that is gone.
+    said_not_to_run: bool,
+    /// It was called lost for its silence, so no Start that is under way may be obeyed.
+    given_up: bool,
+    /// Its report reached a store that a backup has replaced.
+    report_discarded: bool,
+}
+
+pub struct Oracle {
+    runs: BTreeMap<RunId, Truth>,
+    /// Of the hosts that have rebooted or been wiped.
+    pub new_epochs: BTreeMap<MinionId, Vec<u8>>,
+    pub waits: Waits,
+}
+
+fn is_report(outcome: &Outcome) -> bool {
+    !matches!(outcome.status(), Status::Lost | Status::Undelivered)
+}
+
+fn report(record: &RunRecord) -> Option<&Outcome> {
+    record.late.as_ref().or(record.outcome.as_ref().filter(|outcome| is_report(outcome)))
+}
+
+impl Oracle {
+    pub fn new(max_runs: usize) -> Self {
+        Self { runs: BTreeMap::new(), new_epochs: BTreeMap::new(), waits: Waits::new(max_runs) }
+    }
+
+    pub fn truth(&mut self, run: &RunId) -> &mut Truth {
+        self.runs.entry(run.clone()).or_default()
+    }
+
+    pub fn launching(&mut self, run: &RunId) {
+        assert!(!self.truth(run).given_up, "promise 1: {run:?} is launched after it was given up");
+    }
+
+    pub fn starting(&mut self, run: &RunId) {
+        let truth = self.truth(run);
+        assert!(!truth.started, "promise 2: {run:?} starts twice");
+        assert!(!truth.said_not_to_run, "promise 3: {run:?} starts after `ran: false`");
+        (truth.started, truth.alive) = (true, true);
+    }
+
+    /// `banned` holds the minions whose keys this commit removes.
+    pub fn before_commit(
+        &mut self,
+        changes: &Changes,
+        banned: &[MinionId],
+        store: &MemoryStore,
+        tally: &mut Tally,
+    ) {
+        for write in &changes.runs {
+            let (run, new) = ((write.jid, write.minion.clone()), &write.record);
+            let blank = RunRecord::default();
+            let old = store.runs.get(&run).unwrap_or(&blank);
+            for (old, new) in [(&old.outcome, &new.outcome), (&old.late, &new.late)] {
+                assert!(old.is_none() || old == new, "promise 3: the outcome of {run:?} changes");
+            }
+            let status = new.outcome.as_ref().map(Outcome::status);
+            let fits = status.map_or(new.status().is_open(), |status| status == new.status());
+            assert!(fits, "promise 1: the status of {run:?} is not that of its outcome");
+
+            let truth = self.runs.entry(run.clone()).or_default();
+            if (old.status(), new.status()) == (Status::Starting, Status::Queued) {
+                tally.add("queued again", 1);
+                assert!(!store.is_cancelled(run.0), "the cancelled {run:?} is queued again");
+            }
+            if let (None, Some(status)) = (&old.outcome, status) {
+                tally.add(status.name(), 1);
+                let may_forget =
+                    self.new_epochs.get(&run.1).is_some_and(|epoch| old.epoch != *epoch);
+                let has_cause = banned.contains(&run.1) || (status == Status::Lost && may_forget);
+                if !has_cause && matches!(status, Status::Lost | Status::Undelivered) {
+                    self.waits.check_spent(&run, status);
+                    truth.given_up = true;
+                }
+            }
+            if old.late.is_none() && new.late.is_some() {
+                tally.add("late", 1);
+            }
+        }
+    }
+
+    pub fn after_commit(&mut self, changes: &Changes, banned: &[MinionId], store: &MemoryStore) {
+        for write in &changes.runs {
+            self.check_run(&(write.jid, write.minion.clone()), store);
+        }
+        for (run, _) in store.runs.iter().filter(|(_, record)| record.status().is_open()) {
+            assert!(!banned.contains(&run.1), "promise 1: {run:?} outlasts its key");
+        }
+        self.waits.check(store);
+    }
+
+    fn check_run(&mut self, run: &RunId, store: &MemoryStore) {
+        let (record, truth) = (&store.runs[run], self.truth(run));
+        let output = store.output.get(run).map_or(&[][..], Vec::as_slice);
+        assert!(truth.output.starts_with(output), "promise 6: {run:?} has the wrong output");
+        // Such a function has no runner, and so no truth.
+        if store.jobs[&run.0].0.call.function == "test.ping" {
+            return;
+        }
+        for outcome in record.outcome.iter().chain(&record.late) {
+            let status = outcome.status();
+            assert!(status.allows(outcome.ran), "promise 3: {run:?} has {outcome:?}");
+            assert!(
+                outcome.ran.is_none_or(|ran| ran == truth.started),
+                "promise 3: `ran` of {run:?}"
+            );
+            assert_eq!(outcome.reason.is_empty(), status == Status::Succeeded);
+            truth.said_not_to_run |= outcome.ran == Some(false);
+        }
+        let Some(status) = report(record).map(Outcome::status) else { return };
+        assert!(!truth.alive, "promise 3: {run:?} is reported as {status:?}, and is running");
+        let is_true = match (status, truth.recorded_end) {
+            (status, Some(recorded)) if status == recorded => true,
+            (Status::Interrupted, recorded) => recorded.is_none() || truth.spool_harmed,
+            // The minion or the master gives these by itself.
+            (Status::Cancelled, None) => {
+                !truth.started || store.is_cancelled(run.0) || truth.report_discarded
+            }
+            (Status::TimedOut | Status::Rejected, None) => true,
+            // It never started, and its spool is gone.
+            (Status::Cancelled, Some(Status::Rejected)) => truth.spool_harmed,
+            _ => false,
+        };
+        assert!(is_true, "promise 3: {run:?} is {status:?}, and ended {:?}", truth.recorded_end);
+        if !truth.spool_harmed {
+            assert_eq!(output, truth.output, "promise 6: {run:?} has ended without all its output");
+        }
+    }
+
+    /// The master sends a message.
+    pub fn sent(&mut self, minion: &MinionId, message: &from_master::Body, store: &MemoryStore) {
+        let stored = |jid: &str| store.runs.get(&(jid.parse().unwrap(), minion.clone()));
+        if let from_master::Body::Ack(ack) = message {
+            let is_safe = stored(&ack.jid).is_none_or(|record| !record.awaits_report());
+            assert!(is_safe, "promise 6: {} is acked before its report is stored", ack.jid);
+        }
+    }
+
+    pub fn announced(&mut self, notice: &Notice, store: &MemoryStore) {
+        match notice {
+            Notice::Ended(jid, minion, status) => {
+                let stored = store.runs[&(*jid, minion.clone())].status();
+                assert_eq!(*status, stored, "promise 3: what is announced is not what is stored");
+            }
+            Notice::Late(jid, minion, status) => {
+                let stored = store.runs[&(*jid, minion.clone())].late.as_ref().map(Outcome::status);
+                assert_eq!(Some(*status), stored, "promise 3: what is announced is not stored");
+            }
+            _ => {}
+        }
+    }
+
+    /// `backup`, as it `stood`, takes the place of the `old` store.
+    pub fn restored(&mut self, old: &MemoryStore, stood: &MemoryStore, backup: &MemoryStore) {
+        for (run, record) in &old.runs {
+            self.truth(run).report_discarded |= !record.awaits_report() || old.is_cancelled(run.0);
+        }
+        for (run, record) in &backup.runs {
+            let before = &stood.runs[run].outcome;
+            assert!(before.is_none() || *before == record.outcome, "a restore changes {run:?}");
+        }
+        self.waits.forget();
+    }
+
+    /// All is quiet, so every report that can arrive has.
+    pub fn check_at_rest(&mut self, store: &MemoryStore) {
+        for (run, record) in &store.runs {
+            let truth = self.truth(run);
+            let is_owed = truth.started && !truth.spool_harmed && !truth.report_discarded;
+            assert!(!is_owed || report(record).is_some(), "promise 6: {run:?} is never reported");
+        }
+    }
+}

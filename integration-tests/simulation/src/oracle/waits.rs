@@ -1,0 +1,136 @@
+//! Promise 1's times, counted apart from the ledger. No run stays open for longer than they
+//! allow, and none is given up sooner.
+
+use std::collections::BTreeMap;
+
+use brine_proto::MinionId;
+use brine_proto::v1::Status;
+
+use crate::scene::RunId;
+use crate::store::MemoryStore;
+use crate::{HEARTBEAT, LOST_AFTER};
+
+/// From a deadline or a cancel to `lost`.
+const STOPPING: u64 = 12_000 + LOST_AFTER;
+/// How much of its own time a master may forget in a crash.
+const FORGOTTEN: u64 = 5000;
+
+/// The least and the most working time that is left.
+#[derive(Clone, Copy)]
+struct Left(u64, u64);
+
+impl Left {
+    fn exactly(length: u64) -> Self {
+        Self(length, length)
+    }
+
+    fn spend(&mut self, worked: u64) {
+        *self = Self(self.0.saturating_sub(worked), self.1.saturating_sub(worked));
+    }
+
+    fn renew(&mut self) {
+        *self = Self(self.0.max(LOST_AFTER), self.1.saturating_add(FORGOTTEN).max(LOST_AFTER));
+    }
+}
+
+struct Wait {
+    delivery: Left,
+    /// From its Start.
+    stop: Option<Left>,
+    cancelled: bool,
+    in_line: bool,
+}
+
+pub struct Waits {
+    max_runs: usize,
+    runs: BTreeMap<RunId, Wait>,
+    silences: BTreeMap<MinionId, Left>,
+}
+
+impl Waits {
+    pub fn new(max_runs: usize) -> Self {
+        Self { max_runs, runs: BTreeMap::new(), silences: BTreeMap::new() }
+    }
+
+    pub fn forget(&mut self) {
+        self.runs.clear();
+    }
+
+    /// The master is back from an outage.
+    pub fn resumed(&mut self, store: &MemoryStore) {
+        for (run, wait) in &mut self.runs {
+            match store.runs[run].status() {
+                Status::Queued => wait.delivery.renew(),
+                _ => wait.stop.iter_mut().for_each(Left::renew),
+            }
+        }
+        self.silences
+            .values_mut()
+            .for_each(|left| *left = Left(LOST_AFTER, LOST_AFTER + HEARTBEAT));
+    }
+
+    pub fn worked(&mut self, worked: u64, heard: &[MinionId], store: &MemoryStore) {
+        for (run, wait) in &mut self.runs {
+            match store.runs[run].status() {
+                Status::Queued => wait.delivery.spend(worked),
+                _ => wait.stop.iter_mut().for_each(|left| left.spend(worked)),
+            }
+        }
+        self.silences.values_mut().for_each(|left| left.spend(worked));
+        for minion in heard {
+            self.silences.insert(minion.clone(), Left(LOST_AFTER, LOST_AFTER + HEARTBEAT));
+        }
+    }
+
+    /// The master is about to store `lost` or `undelivered`, with no cause but time.
+    pub fn check_spent(&self, run: &RunId, status: Status) {
+        let is_spent = |left: &Left| left.0 == 0;
+        let is_due = self.runs.get(run).is_some_and(|wait| match status {
+            Status::Undelivered => is_spent(&wait.delivery),
+            _ => wait.stop.iter().chain(self.silences.get(&run.1)).any(is_spent),
+        });
+        assert!(is_due, "promise 3: {run:?} is {status:?} before its time");
+    }
+
+    /// The master has committed a turn.
+    pub fn check(&mut self, store: &MemoryStore) {
+        self.runs.retain(|run, _| store.runs[run].status().is_open());
+        let open = || store.runs.iter().filter(|(_, record)| record.status().is_open());
+        for (run, record) in open() {
+            let spec = &store.jobs[&run.0].0;
+            let delivery = Left::exactly(spec.delivery_wait_ms);
+            let wait = self.runs.entry(run.clone()).or_insert(Wait {
+                delivery,
+                stop: None,
+                cancelled: false,
+                in_line: false,
+            });
+            let beside = || open().filter(|((_, minion), _)| *minion == run.1);
+
+            if record.status() == Status::Queued {
+                (wait.stop, wait.cancelled) = (None, false);
+                // It may be waiting for a slot, and then gets a new wait at its turn.
+                if beside().count() > self.max_runs {
+                    let Left(least, most) = wait.delivery;
+                    wait.delivery = Left(least.min(delivery.0), most.max(delivery.1));
+                    wait.in_line = true;
+                } else if std::mem::take(&mut wait.in_line) {
+                    wait.delivery.1 = wait.delivery.1.max(delivery.1);
+                }
+                assert!(wait.delivery.1 > 0, "promise 1: {run:?} is queued past its delivery wait");
+                assert!(!store.is_cancelled(run.0), "promise 1: {run:?} is cancelled, and queued");
+                continue;
+            }
+            let started = beside().filter(|(_, other)| other.status() != Status::Queued).count();
+            assert!(started <= self.max_runs, "{} has more than max_runs at once", run.1);
+
+            let length = spec.deadline_ms.map_or(u64::MAX, |deadline| deadline + STOPPING);
+            let stop = wait.stop.get_or_insert(Left::exactly(length));
+            if store.is_cancelled(run.0) && !std::mem::replace(&mut wait.cancelled, true) {
+                *stop = Left(stop.0.min(STOPPING), stop.1.min(STOPPING));
+            }
+            assert!(stop.1 > 0, "promise 1: {run:?} is open long after it was due to stop");
+            assert!(self.silences[&run.1].1 > 0, "promise 1: {run:?} is open on a silent minion");
+        }
+    }
+}

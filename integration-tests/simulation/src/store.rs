@@ -1,0 +1,87 @@
+//! The master's disk. What is here is synced.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use brine_master::ledger::{self, Ledger, Settings};
+use brine_master::store::{Archive, Changes, JobSpec, JobState, Meta, OpenJob, Result, RunRecord};
+use brine_proto::v1::Chunk;
+use brine_proto::{Jid, MinionId, RequestId};
+
+use crate::scene::RunId;
+
+#[derive(Clone, Default)]
+pub struct MemoryStore {
+    pub meta: Meta,
+    pub jobs: BTreeMap<Jid, (Arc<JobSpec>, JobState)>,
+    pub runs: BTreeMap<RunId, RunRecord>,
+    pub output: BTreeMap<RunId, Vec<Chunk>>,
+}
+
+impl MemoryStore {
+    pub fn load(&self, settings: Settings, wall_micros: u64) -> Ledger {
+        let open_jobs = self.jobs.iter().filter(|(_, (_, state))| state.is_open());
+        let open_jobs = open_jobs.map(|(jid, (spec, state))| {
+            let runs =
+                self.runs.iter().filter(|((of, _), run)| of == jid && run.status().is_open());
+            let runs = runs.map(|((_, minion), run)| (minion.clone(), run.clone())).collect();
+            OpenJob { jid: *jid, spec: (**spec).clone(), state: state.clone(), runs }
+        });
+        Ledger::new(settings, self.meta, open_jobs.collect(), wall_micros)
+    }
+
+    /// Panics where the real store would refuse the commit or be left inconsistent.
+    pub fn commit(&mut self, changes: &Changes) {
+        self.meta = changes.meta.unwrap_or(self.meta);
+        for (jid, spec) in &changes.new_jobs {
+            let twin = self.jobs.values().any(|(other, _)| other.request_id == spec.request_id);
+            assert!(!twin, "the request {} has made a second job", spec.request_id);
+            let old = self.jobs.insert(*jid, (spec.clone(), JobState::default()));
+            assert!(old.is_none(), "the jid {jid} is given out twice");
+        }
+        for write in &changes.output {
+            let log = self.output.entry((write.jid, write.minion.clone())).or_default();
+            let end: u64 = log.iter().map(brine_master::store::stored_size).sum();
+            assert_eq!(write.position, end, "output is not written at the end of its log");
+            log.extend_from_slice(&write.chunks);
+        }
+        for write in &changes.runs {
+            let old = self.runs.insert((write.jid, write.minion.clone()), write.record.clone());
+            assert_eq!(old.map(|old| old.status()), write.from, "a compare-and-set has failed");
+        }
+        for (jid, state) in &changes.job_states {
+            let mut counted = JobState::default();
+            for (_, run) in self.runs.iter().filter(|((of, _), _)| of == jid) {
+                counted.recount(None, run.status());
+            }
+            assert_eq!(state.counts, counted.counts, "the counts of job {jid} are wrong");
+            self.jobs.get_mut(jid).unwrap().1 = state.clone();
+        }
+    }
+
+    /// Turns a copy into what `brine master --restore` makes of it.
+    pub fn restore(&mut self, wall_micros: u64) {
+        for ((jid, _), record) in &mut self.runs {
+            ledger::restore_run(record, &mut self.jobs.get_mut(jid).unwrap().1, wall_micros);
+        }
+    }
+
+    pub fn is_cancelled(&self, jid: Jid) -> bool {
+        self.jobs.get(&jid).is_some_and(|(_, state)| state.cancelled_by.is_some())
+    }
+}
+
+impl Archive for MemoryStore {
+    fn jid_of(&self, request: &RequestId) -> Result<Option<Jid>> {
+        let found = self.jobs.iter().find(|(_, (spec, _))| spec.request_id == request.as_str());
+        Ok(found.map(|(jid, _)| *jid))
+    }
+
+    fn job(&self, jid: Jid) -> Result<Option<(JobSpec, JobState)>> {
+        Ok(self.jobs.get(&jid).map(|(spec, state)| ((**spec).clone(), state.clone())))
+    }
+
+    fn run(&self, jid: Jid, minion: &MinionId) -> Result<Option<RunRecord>> {
+        Ok(self.runs.get(&(jid, minion.clone())).cloned())
+    }
+}

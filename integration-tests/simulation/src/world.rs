@@ -1,0 +1,198 @@
+//! One seed's story: a storm of jobs and faults, and then a calm in which all must settle.
+
+use brine_master::ledger::LinkId;
+use brine_master::store::JobSpec;
+use brine_proto::MinionId;
+use brine_proto::v1::Call;
+use fastrand::Rng;
+
+use crate::faults::{FAULTS, Fault};
+use crate::host::Host;
+use crate::master::{Input, Master};
+use crate::network::Network;
+use crate::oracle::Oracle;
+use crate::scene::Scene;
+use crate::{HEARTBEAT, LOST_AFTER, Tally};
+
+const STORM_STEPS: u32 = 400;
+/// Every job, outage and wait of the storm fits in this many times over.
+const CALM: u64 = 60 * LOST_AFTER;
+const CALM_STEPS: u32 = 100_000;
+
+#[derive(Clone, Copy)]
+enum Step {
+    MasterTurns,
+    MasterReads(LinkId),
+    Minion(usize),
+    Runner(usize, usize),
+}
+
+pub struct World {
+    pub scene: Scene,
+    pub master: Master,
+    pub hosts: Vec<Host>,
+    requests: Vec<(JobSpec, Vec<MinionId>)>,
+    /// Kept only to save allocations.
+    steps: Vec<Step>,
+}
+
+impl World {
+    pub fn new(seed: u64, verbose: bool) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let max_runs = random.choice([1, 2, 64]).unwrap();
+        let hosts = (1..=random.u32(1..=3)).map(|number| {
+            let record_size = random.choice([10, 40_000, 900_000]).unwrap();
+            Host::new(format!("m{number}").parse().unwrap(), record_size)
+        });
+        let hosts = hosts.collect();
+        let (network, oracle, tally) =
+            (Network::default(), Oracle::new(max_runs), Tally::default());
+        let scene = Scene { random, now: 0, network, oracle, tally, verbose };
+        Self {
+            scene,
+            master: Master::new(max_runs),
+            hosts,
+            requests: Vec::new(),
+            steps: Vec::new(),
+        }
+    }
+
+    pub fn play(mut self) -> Tally {
+        self.master.tick(&mut self.scene);
+        self.storm();
+        self.calm();
+        self.scene.oracle.check_at_rest(&self.master.store);
+        self.scene.tally
+    }
+
+    /// Each seed has its own few kinds of fault, since many kinds at once hide one another.
+    fn storm(&mut self) {
+        let share = self.scene.pick(&[2, 4, 8]);
+        let faults: Vec<&Fault> = FAULTS.iter().filter(|_| self.scene.one_in(share)).collect();
+        let (rarity, lag) = (self.scene.pick(&[8, 20, 50]), self.scene.pick(&[10, 40, 400]));
+        for _ in 0..STORM_STEPS {
+            if self.scene.one_in(rarity) && !faults.is_empty() {
+                let (name, fault) = self.scene.pick(&faults);
+                trace!(self.scene, "FAULT {name}");
+                self.scene.tally.add(name, 1);
+                fault(self);
+            } else if self.scene.one_in(40) {
+                self.submit();
+            } else if self.scene.one_in(lag) {
+                let length = self.scene.pick(&[1, 50, 2000]);
+                self.pass_time(length);
+            } else if !self.step() {
+                self.idle();
+            }
+        }
+    }
+
+    fn submit(&mut self) {
+        let scene = &mut self.scene;
+        // A client that got no reply asks again.
+        if self.requests.is_empty() || !scene.one_in(8) {
+            let function = if scene.one_in(8) { "test.ping" } else { "cmd.run" };
+            let words = if function == "cmd.run" { vec!["true".into()] } else { Vec::new() };
+            let spec = JobSpec {
+                request_id: format!("r{}", self.requests.len()),
+                call: Call { function: function.into(), words, ..Call::default() },
+                delivery_wait_ms: scene.pick(&[100, 5000, 5000, 300_000]),
+                deadline_ms: scene.pick(&[None, Some(1000), Some(20_000), Some(200_000)]),
+                max_output: 1 << 20,
+                ..JobSpec::default()
+            };
+            let targets = self.hosts.iter().filter(|_| !scene.one_in(4));
+            self.requests.push((spec, targets.map(|host| host.machine.id.clone()).collect()));
+        }
+        let (spec, minions) = self.requests.last().unwrap().clone();
+        self.master.take(Input::Submit(spec, minions));
+    }
+
+    /// Takes one of the steps that are possible now, if there is any.
+    fn step(&mut self) -> bool {
+        let Self { scene, master, hosts, steps, .. } = self;
+        steps.clear();
+        steps.extend(master.has_input().then_some(Step::MasterTurns));
+        if master.is_working() {
+            let readable =
+                scene.network.connections.iter().filter(|(_, it)| it.up.is_readable(scene.now));
+            steps.extend(readable.map(|(link, _)| Step::MasterReads(*link)));
+        }
+        for (number, host) in hosts.iter().enumerate() {
+            steps.extend(host.has_work(scene).then_some(Step::Minion(number)));
+            let (uptime, runners) = (host.machine.uptime(scene), host.machine.runners.iter());
+            let ready =
+                runners.enumerate().filter(|(_, runner)| runner.can_step(uptime, scene.now));
+            steps.extend(ready.map(|(index, _)| Step::Runner(number, index)));
+        }
+        match scene.random.choice(steps.iter().copied()) {
+            Some(Step::MasterTurns) => master.turn(scene),
+            Some(Step::MasterReads(link)) => master.read(link, scene),
+            Some(Step::Minion(number)) => hosts[number].step(scene),
+            Some(Step::Runner(number, index)) => {
+                hosts[number].machine.step_runner(index, scene);
+                hosts[number].stir();
+            }
+            None => return false,
+        }
+        scene.tally.add("steps", 1);
+        true
+    }
+
+    fn idle(&mut self) {
+        let length = self.scene.pick(&[100, 3000, HEARTBEAT, HEARTBEAT]);
+        self.pass_time(length);
+    }
+
+    fn pass_time(&mut self, most: u64) {
+        self.scene.now += self.master.next_due_in().map_or(most, |due| due.clamp(1, most));
+        self.master.tick(&mut self.scene);
+        self.hosts.iter_mut().for_each(Host::stir);
+    }
+
+    fn calm(&mut self) {
+        trace!(self.scene, "CALM");
+        self.master.mishap = None;
+        self.hosts.iter_mut().for_each(|host| host.doomed = false);
+        let end = self.scene.now + CALM;
+        for _ in 0..CALM_STEPS {
+            if self.step() {
+                continue;
+            }
+            self.master.banned.clear();
+            self.end_free_commands();
+            let is_clean =
+                |host: &Host| host.machine.spools.is_empty() && host.machine.runners.is_empty();
+            let is_open = self.master.store.runs.values().any(|run| run.status().is_open());
+            if !is_open && self.hosts.iter().all(is_clean) {
+                return;
+            }
+            assert!(
+                self.scene.now < end,
+                "promise 1 or 7: a run, a spool or a process is left for ever"
+            );
+            self.pass_time(HEARTBEAT);
+        }
+        panic!("promise 1: the master and a minion never stop talking");
+    }
+
+    /// Lets the commands end that Brine has no reason or no way to stop. It must stop the others.
+    fn end_free_commands(&mut self) {
+        let Self { scene, master, hosts, .. } = self;
+        for machine in hosts.iter_mut().map(|host| &mut host.machine) {
+            let mut orphans = Vec::new();
+            for runner in &mut machine.runners {
+                let jid = runner.run.0;
+                if !machine.spools.contains_key(&jid) && !runner.is_alive() {
+                    orphans.push(jid);
+                } else if !machine.spools.contains_key(&jid)
+                    || !runner.is_watching()
+                    || !master.store.is_cancelled(jid)
+                {
+                    (runner.exits_at, runner.stopped) = (0, false);
+                }
+            }
+            orphans.into_iter().for_each(|jid| machine.sweep(jid, scene));
+        }
+    }
+}

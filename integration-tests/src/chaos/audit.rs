@@ -1,0 +1,144 @@
+//! Holds the ledger against the witnesses.
+
+use std::collections::HashMap;
+
+use brine_proto::client::Client;
+use brine_proto::v1::{Outcome, Run, Status};
+
+use super::load::{Script, Sent};
+use super::{MINIONS, Report};
+
+/// How many lines a run has put in each witness file.
+#[derive(Clone, Copy, Default)]
+struct Marks {
+    started: u32,
+    finished: u32,
+}
+
+pub struct Witnesses(HashMap<String, Marks>);
+
+impl Witnesses {
+    pub fn new(started: &str, finished: &str) -> Self {
+        let mut marks: HashMap<String, Marks> = HashMap::new();
+        started.lines().for_each(|name| marks.entry(name.into()).or_default().started += 1);
+        finished.lines().for_each(|name| marks.entry(name.into()).or_default().finished += 1);
+        Self(marks)
+    }
+}
+
+pub async fn compare(
+    client: &mut Client,
+    sent: &[Sent],
+    mut witnesses: Witnesses,
+    report: &mut Report,
+) {
+    let stored = client.jobs(usize::MAX).await.unwrap().len();
+    if stored != sent.len() {
+        report.violations.push(format!("{} submissions have made {stored} jobs", sent.len()));
+    }
+    for job in sent {
+        let runs = client.runs(&job.jid, "").await.unwrap().runs;
+        if (runs.len(), job.runs.len()) != (MINIONS, MINIONS) {
+            report.violations.push(format!("job {} has lost some of its runs", job.jid));
+        }
+        for (run, first_seen) in runs.iter().zip(&job.runs) {
+            let name = format!("{}:{}", run.jid, run.minion);
+            let marks = witnesses.0.remove(&name).unwrap_or_default();
+            let output = read_output(client, run).await;
+            if let Err(fault) = judge(run, first_seen, marks, &job.script, &output) {
+                report.violations.push(format!("{name} {fault}: {:.600}", format!("{run:?}")));
+            }
+            let late = run.late.as_ref().map(|late| format!(", then {}", late.status().name()));
+            let label = format!("{}{}", run.status().name(), late.unwrap_or_default());
+            *report.outcomes.entry(label).or_default() += 1;
+            report.runs += 1;
+        }
+    }
+    report.violations.extend(witnesses.0.keys().map(|name| format!("{name} ran, and is unknown")));
+}
+
+async fn read_output(client: &mut Client, run: &Run) -> Vec<u8> {
+    let (mut bytes, mut position) = (Vec::new(), 0);
+    while position < run.output_end {
+        let page = client.output(&run.jid, &run.minion, position).await.unwrap();
+        page.chunks.iter().for_each(|chunk| bytes.extend_from_slice(&chunk.data));
+        position = page.next;
+    }
+    bytes
+}
+
+fn judge(
+    run: &Run,
+    first_seen: &Run,
+    marks: Marks,
+    script: &Script,
+    output: &[u8],
+) -> Result<(), &'static str> {
+    let require = |holds: bool, fault| if holds { Ok(()) } else { Err(fault) };
+    let outcome = run.outcome.as_ref().ok_or("has no outcome")?;
+    let gist = |outcome: &Outcome| Outcome { value: None, ..outcome.clone() };
+    require(
+        Some(gist(outcome)) == first_seen.outcome.as_ref().map(gist),
+        "has changed its outcome",
+    )?;
+    require(marks.started <= 1 && marks.finished <= 1, "ran twice")?;
+    let expected = script.output(&format!("{}:{}", run.jid, run.minion));
+    require(
+        expected.as_bytes().starts_with(output),
+        "has output missing, doubled or out of order",
+    )?;
+
+    let last = run.late.as_ref().unwrap_or(outcome);
+    require(last.ran != Some(false) || marks.started == 0, "ran, and says that it did not")?;
+    match last.status() {
+        Status::Succeeded | Status::Failed => {
+            require(marks.finished == 1, "did not run to its end, and says that it did")?;
+            require(last.retcode == Some(script.exit_code), "has the wrong exit code")?;
+            require(
+                (last.status() == Status::Succeeded) == (script.exit_code == 0),
+                "has the wrong status",
+            )?;
+            require(output.len() == expected.len(), "has the end of its output missing")
+        }
+        // No spool is ever wiped here, so a run that started is reported in the end.
+        Status::Lost => require(marks.started == 0, "ran, and has no late outcome"),
+        Status::Killed | Status::Rejected => Err("has an outcome that no fault explains"),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_lie_is_caught() {
+        let script = Script::new(2, 0);
+        let run = |status, ran| Run {
+            jid: "j".into(),
+            minion: "m".into(),
+            outcome: Some(Outcome { retcode: Some(0), ..Outcome::new(status, Some(ran), "") }),
+            ..Run::default()
+        };
+        let verdict = |run: &Run, seen: &Run, (started, finished), output: &str| {
+            judge(run, seen, Marks { started, finished }, &script, output.as_bytes())
+                .err()
+                .unwrap_or("")
+        };
+        let (good, whole) = (&run(Status::Succeeded, true), "j:m\n1\n2\nend\n");
+        let (absent, lost) = (&run(Status::Undelivered, false), &run(Status::Lost, true));
+        assert_eq!(verdict(good, good, (1, 1), whole), "");
+        for (fault, words) in [
+            (verdict(&Run::default(), good, (0, 0), ""), "no outcome"),
+            (verdict(good, lost, (1, 1), whole), "changed"),
+            (verdict(good, good, (2, 1), whole), "twice"),
+            (verdict(good, good, (1, 0), whole), "did not run to its end"),
+            (verdict(good, good, (1, 1), "j:m\n1\n1\n2\nend\n"), "doubled"),
+            (verdict(good, good, (1, 1), "j:m\n1\n"), "missing"),
+            (verdict(absent, absent, (1, 0), ""), "says that it did not"),
+            (verdict(lost, lost, (1, 0), ""), "no late outcome"),
+        ] {
+            assert!(fault.contains(words), "{fault:?} lacks {words:?}");
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The jobs, and a client that sends and follows each.
+
+use std::path::Path;
+use std::time::Duration;
+
+use brine_proto::client::{Client, ClientError};
+use brine_proto::v1::{Run, Submit, submit::Limit};
+
+use crate::harness::block_on;
+
+pub struct Script {
+    lines: u32,
+    pub exit_code: i32,
+}
+
+impl Script {
+    pub fn new(lines: u32, exit_code: i32) -> Self {
+        Self { lines, exit_code }
+    }
+
+    fn command(&self, pause: &str) -> String {
+        let Self { lines, exit_code } = self;
+        format!(
+            "echo $BRINE_RUN >> $FLEET/started; echo $BRINE_RUN; seq {lines}; sleep {pause}; \
+             echo end; echo $BRINE_RUN >> $FLEET/finished; exit {exit_code}"
+        )
+    }
+
+    /// `name` is `JID:MINION`.
+    pub fn output(&self, name: &str) -> String {
+        let lines: String = (1..=self.lines).map(|number| format!("{number}\n")).collect();
+        format!("{name}\n{lines}end\n")
+    }
+}
+
+pub struct Sent {
+    pub jid: String,
+    pub script: Script,
+    /// As the client saw them end.
+    pub runs: Vec<Run>,
+}
+
+pub fn send(sockets: &Path, seed: u64, number: u64) -> Sent {
+    let mut random = fastrand::Rng::with_seed(seed << 32 | number);
+    let lines = if random.u32(..25) == 0 { 40_000 } else { random.choice([0, 3, 1000]).unwrap() };
+    let script = Script::new(lines, i32::from(random.u32(..10) == 0));
+    let pause = random.choice(["0", "0.05", "0.3", "0.3", "1"]).unwrap();
+    let submit = Submit {
+        delivery_wait_ms: random.choice([500, 20_000, 20_000]),
+        limit: Some(Limit::DeadlineMs(if random.u32(..15) == 0 { 300 } else { 6000 })),
+        ..Submit::new("*", "cmd.run", [script.command(pause)])
+    };
+    let cancel_after = (random.u32(..10) == 0).then(|| Duration::from_millis(random.u64(..400)));
+
+    let mut client = Client::new(sockets).with_patience(Duration::from_secs(600));
+    block_on(async {
+        let jid = loop {
+            match client.submit(submit.clone()).await {
+                Err(ClientError::NoMaster { .. }) => {
+                    tokio::time::sleep(Duration::from_millis(50)).await
+                }
+                job => break job.unwrap().jid,
+            }
+        };
+        if let Some(delay) = cancel_after {
+            tokio::time::sleep(delay).await;
+            client.cancel(&jid).await.unwrap();
+        }
+        Sent { runs: client.wait(&jid).await.unwrap(), jid, script }
+    })
+}

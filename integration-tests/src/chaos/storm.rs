@@ -1,0 +1,132 @@
+//! The faults.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+
+use super::{LOST_AFTER, MINIONS, minion};
+use crate::harness::{Fleet, MASTER, Process, Proxy, Signal, let_pass};
+
+#[derive(Clone, Copy)]
+enum Fault {
+    KillMaster,
+    StopMaster,
+    KillMinion,
+    StopMinion,
+    KillRunner,
+    StopRunner,
+    CutLink,
+    StallLink,
+}
+
+/// Each with its share. They are dealt like cards, so that even a short run meets them all.
+const DECK: [(Fault, &str, usize); 8] = [
+    (Fault::KillMaster, "SIGKILL to the master", 1),
+    (Fault::StopMaster, "SIGSTOP to the master", 1),
+    (Fault::KillMinion, "SIGKILL to a minion", 6),
+    (Fault::StopMinion, "SIGSTOP to a minion", 3),
+    (Fault::KillRunner, "SIGKILL to a runner", 6),
+    (Fault::StopRunner, "SIGSTOP to a runner", 3),
+    (Fault::CutLink, "link cut", 7),
+    (Fault::StallLink, "link stalled", 3),
+];
+
+enum Repair {
+    Start(String),
+    Continue(Process),
+    Forward(usize),
+}
+
+pub struct Storm<'a> {
+    fleet: &'a mut Fleet,
+    proxies: &'a [Proxy],
+    random: Rng,
+    hand: Vec<(Fault, &'static str)>,
+    repairs: Vec<(Instant, Repair)>,
+    played: BTreeMap<&'static str, u32>,
+}
+
+impl<'a> Storm<'a> {
+    pub fn new(fleet: &'a mut Fleet, proxies: &'a [Proxy], seed: u64) -> Self {
+        let (hand, repairs, played) = Default::default();
+        Self { fleet, proxies, random: Rng::with_seed(seed), hand, repairs, played }
+    }
+
+    pub fn strike(&mut self) {
+        let_pass(Duration::from_millis(self.random.u64(..200)));
+        self.repair(|due| due <= Instant::now());
+        if self.hand.is_empty() {
+            self.hand
+                .extend(DECK.iter().flat_map(|(fault, name, share)| vec![(*fault, *name); *share]));
+            self.random.shuffle(&mut self.hand);
+        }
+        let (fault, name) = self.hand.pop().unwrap();
+        if self.play(fault).is_some() {
+            *self.played.entry(name).or_default() += 1;
+        }
+    }
+
+    /// `None` if the victim is not there.
+    fn play(&mut self, fault: Fault) -> Option<()> {
+        let index = self.random.usize(..MINIONS);
+        let service = match fault {
+            Fault::KillMaster | Fault::StopMaster => MASTER.into(),
+            _ => minion(index),
+        };
+        let repair = match fault {
+            Fault::KillMaster | Fault::KillMinion => {
+                self.running(&service)?;
+                self.fleet.kill(&service);
+                Repair::Start(service)
+            }
+            Fault::StopMaster | Fault::StopMinion => stop(self.running(&service)?),
+            Fault::StopRunner => stop(self.random.choice(self.fleet.runners())?),
+            Fault::KillRunner => {
+                self.random.choice(self.fleet.runners())?.signal(Signal::SIGKILL);
+                return Some(());
+            }
+            Fault::CutLink => {
+                self.proxies[index].cut();
+                return Some(());
+            }
+            Fault::StallLink => {
+                self.proxies[index].stall();
+                Repair::Forward(index)
+            }
+        };
+        // Most outages are short, and some outlast lost_after.
+        let length = LOST_AFTER.mul_f64(2.0 * self.random.f64().powi(3));
+        self.repairs.push((Instant::now() + length, repair));
+        Some(())
+    }
+
+    fn running(&self, name: &str) -> Option<Process> {
+        let is_down =
+            |(_, repair): &(_, Repair)| matches!(repair, Repair::Start(down) if down == name);
+        let service = (!self.repairs.iter().any(is_down)).then(|| self.fleet.service(name))?;
+        assert!(service.process.is_alive(), "{name} has died by itself:\n{}", service.text());
+        Some(service.process)
+    }
+
+    fn repair(&mut self, is_due: impl Fn(Instant) -> bool) {
+        for (_, repair) in self.repairs.extract_if(.., |(due, _)| is_due(*due)) {
+            match repair {
+                Repair::Start(name) => self.fleet.spawn_service(&name),
+                Repair::Continue(process) => process.signal(Signal::SIGCONT),
+                Repair::Forward(index) => self.proxies[index].resume(),
+            }
+        }
+    }
+
+    /// Ends every outage, and returns how often each fault was played.
+    pub fn end(mut self) -> BTreeMap<&'static str, u32> {
+        self.repair(|_| true);
+        self.played
+    }
+}
+
+fn stop(process: Process) -> Repair {
+    process.signal(Signal::SIGSTOP);
+    Repair::Continue(process)
+}

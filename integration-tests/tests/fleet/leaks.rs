@@ -1,0 +1,124 @@
+//! Descriptors, threads, processes, spools and memory stay flat on both ends.
+
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use brine_integration_tests::harness::*;
+use brine_proto::v1::Submit;
+
+/// What a heap may gain through fragmentation alone.
+const MASTER_SLACK_KIB: u64 = 4096;
+const MINION_SLACK_KIB: u64 = 256;
+
+fn at_rest(fleet: &Fleet) -> [Usage; 2] {
+    fleet.wait_until_up(1);
+    until("no spool or process is left", || {
+        fleet.spools("m1").is_empty()
+            && fleet.commands().is_empty()
+            && children(fleet.service("m1").process).is_empty()
+    });
+    [MASTER, "m1"].map(|name| usage(fleet.service(name).process))
+}
+
+#[track_caller]
+fn assert_flat(fleet: &Fleet, name: &str, before: Usage, slack_kib: u64) {
+    let now = || usage(fleet.service(name).process);
+    // Sockets take a moment to close, and idle threads to end.
+    until(&format!("{name} has no more than {before:?}"), || {
+        now().descriptors <= before.descriptors && now().threads <= before.threads + 1
+    });
+    println!("{name}: {before:?}\n    then {:?}", now());
+    assert!(now().heap_kib <= before.heap_kib + slack_kib, "{name}: {before:?}, then {:?}", now());
+}
+
+fn stays_flat(fleet: &Fleet, warm_up: usize, count: usize, work: impl Fn(usize)) {
+    work(warm_up);
+    let [master, minion] = at_rest(fleet);
+    work(count);
+    at_rest(fleet);
+    assert_flat(fleet, MASTER, master, MASTER_SLACK_KIB);
+    assert_flat(fleet, "m1", minion, MINION_SLACK_KIB);
+}
+
+/// Each job has a connection of its own, as from the CLI. Some fail, each in its way.
+fn run_jobs(fleet: &Fleet, count: usize) {
+    let lane = async |first: usize| {
+        for number in (first..count).step_by(4) {
+            let (words, status): (&[&str], _) = match number % 50 {
+                0 => (&["sleep 999", "timeout=0.02"], "timed_out"),
+                1 => (&["true", "cwd=/no/such"], "rejected"),
+                2 => (&["kill -9 $$"], "killed"),
+                3 => (&["seq 20000; sleep 0.05 &"], "succeeded"),
+                _ => (&["echo hi"], "succeeded"),
+            };
+            let submit = Submit::new("m1", "cmd.run", words.iter().copied());
+            let mut client = fleet.client();
+            let job =
+                client.submit(Submit { delivery_wait_ms: Some(100_000), ..submit }).await.unwrap();
+            assert_eq!(client.wait(&job.jid).await.unwrap()[0].status().name(), status);
+        }
+    };
+    block_on(futures_util::future::join_all((0..4).map(lane)));
+}
+
+fn jobs_leave_nothing(warm_up: usize, count: usize) {
+    let fleet = Fleet::start(1);
+    stays_flat(&fleet, warm_up, count, |count| run_jobs(&fleet, count));
+}
+
+#[test]
+fn three_hundred_jobs_leave_nothing() {
+    jobs_leave_nothing(200, 300);
+}
+
+#[test]
+#[ignore = "takes two minutes; .ci/full runs it"]
+fn ten_thousand_jobs_leave_nothing() {
+    jobs_leave_nothing(10_000, 10_000);
+}
+
+fn reconnects_leave_nothing(count: usize) {
+    // The pause before a minion dials is at most a sixth of this.
+    let mut fleet = Fleet::start_with(0, "lost_after: 1");
+    let proxy = fleet.add_proxied("m1");
+    let links = || fleet.service("m1").text().matches(" linked ").count();
+    stays_flat(&fleet, 20, count, |count| {
+        for _ in 0..count {
+            let before = links();
+            proxy.cut();
+            until("the minion has a new link", || links() > before);
+        }
+    });
+}
+
+#[test]
+fn fifty_reconnects_leave_nothing() {
+    reconnects_leave_nothing(50);
+}
+
+#[test]
+#[ignore = "takes two minutes; .ci/full runs it"]
+fn a_thousand_reconnects_leave_nothing() {
+    reconnects_leave_nothing(1000);
+}
+
+#[test]
+fn a_thousand_failed_attempts_to_connect_leave_nothing() {
+    let mut fleet = Fleet::new("");
+    let listener = TcpListener::bind((fleet.address.ip(), 0)).unwrap();
+    // One address hangs up and one refuses. Many in a list are tried with no pause between them.
+    let pair = format!("'{}', '{}', ", listener.local_addr().unwrap(), fleet.address);
+    fleet.configure_minion("m1", &format!("master: [{}]", pair.repeat(200)));
+    let attempts = Arc::new(AtomicUsize::new(0));
+    let count = attempts.clone();
+    std::thread::spawn(move || listener.incoming().for_each(|_| _ = count.fetch_add(1, Relaxed)));
+    fleet.start_service("m1");
+
+    until("it has warmed up", || attempts.load(Relaxed) >= 400);
+    let (before, so_far) = (usage(fleet.service("m1").process), attempts.load(Relaxed));
+    until("it has failed 1,000 times in each way", || attempts.load(Relaxed) >= so_far + 1000);
+    assert_flat(&fleet, "m1", before, MINION_SLACK_KIB);
+    fleet.start_service(MASTER);
+    fleet.wait_until_up(1);
+}

@@ -1,0 +1,244 @@
+//! Past each limit of `docs/limits.md` the refusal is clear, and everyone else goes on.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::os::unix::net::UnixStream;
+
+use brine_integration_tests::harness::*;
+use brine_proto::limits::{CALL, MESSAGE, NESTING, SMALL_MESSAGE};
+use brine_proto::tls::Identity;
+use brine_proto::v1::admission::Verdict;
+use brine_proto::v1::{self, Reply, Submit, Value, reply};
+use brine_proto::zmtp::{self, Connection, SocketType};
+
+/// The start of a frame of this size. Its body never comes.
+fn frame_header(size: usize) -> Vec<u8> {
+    [&[2], &(size as u64).to_be_bytes()[..]].concat()
+}
+
+#[test]
+fn an_oversized_frame_is_refused_at_its_header() {
+    let fleet = Fleet::start(1);
+    block_on(async {
+        let mut stream = UnixStream::connect(fleet.socket_dir().join("control.sock")).unwrap();
+        stream
+            .write_all(
+                &[zmtp::opening(SocketType::Dealer).to_vec(), frame_header(MESSAGE + 1)].concat(),
+            )
+            .unwrap();
+        let mut answer = Vec::new();
+        stream.read_to_end(&mut answer).unwrap();
+        assert!(String::from_utf8_lossy(&answer).contains("the limit is 4194304"));
+
+        let mut stranger = Impostor::connect(fleet.address, &Identity::generate().unwrap()).await;
+        stranger.0.queue_frames(&[vec![0; SMALL_MESSAGE + 1]]);
+        assert_eq!(stranger.until_closed().await, [""; 0]);
+
+        let mut minion = Impostor::link(fleet.address, "large").await;
+        minion.0.queue_frames(&[vec![0; MESSAGE + 1]]);
+        minion.until_closed().await;
+    });
+    fleet.service(MASTER).wait_for("the limit is 4194304");
+    fleet.run("m1", "true").is("succeeded", true);
+}
+
+#[test]
+fn arguments_up_to_the_limit_work_and_larger_or_deeper_ones_are_refused() {
+    let fleet = Fleet::start(1);
+    let submit = |submit: Submit| {
+        let submit = Submit { delivery_wait_ms: Some(100_000), ..submit };
+        block_on(fleet.client().submit(submit))
+            .map(|job| job.jid)
+            .map_err(|error| error.to_string())
+    };
+    let with_stdin = |size| {
+        submit(Submit::new(
+            "m1",
+            "cmd.run",
+            ["wc -c".into(), format!("stdin={}", "x".repeat(size))],
+        ))
+    };
+    fleet.attach(&with_stdin(CALL - 100).unwrap()).returns((CALL - 100).to_string());
+    assert!(with_stdin(CALL).unwrap_err().contains("1 MiB at most"));
+    assert!(with_stdin(MESSAGE).unwrap_err().contains("4 MiB at most"));
+
+    let nested = |depth| {
+        let mut job = Submit::new("m1", "test.echo", [""; 0]);
+        job.call
+            .as_mut()
+            .unwrap()
+            .args
+            .push((0..depth).fold(Value::from("x"), |inner, _| vec![inner].into()));
+        submit(job)
+    };
+    assert!(nested(NESTING).is_ok());
+    assert!(nested(NESTING + 1).unwrap_err().contains("24 deep"));
+    assert!(nested(200).unwrap_err().contains("recursion limit"));
+    let brackets = format!("env={}", "[".repeat(50_000));
+    fleet.call(&["m1", "cmd.run", "true", &brackets]).is("rejected", false);
+}
+
+#[test]
+fn runs_past_max_runs_wait_their_turn_and_their_delivery_wait_with_them() {
+    let fleet = Fleet::start_with(1, "max_runs: 2");
+    let script = format!("echo + >> $FLEET/f; echo a; {}; echo - >> $FLEET/f", Fleet::GATE);
+    let mut jids = vec![fleet.begin("m1", &script), fleet.begin("m1", &script)];
+    jids.extend((0..6).map(|_| fleet.submit(&["-t", "5", "m1", "cmd.run", &script])));
+    fleet.call(&["m1", "test.ping"]).is("succeeded", true);
+    let_pass(std::time::Duration::from_secs(6));
+    assert_eq!((&fleet.show(&jids[7])["status"], &*fleet.read("f")), (&"queued".into(), "+\n+\n"));
+
+    fleet.open_gate();
+    jids.iter().for_each(|jid| drop(fleet.attach(jid).is("succeeded", true)));
+    let mut at_once = 0;
+    for line in fleet.read("f").lines() {
+        at_once += if line == "+" { 1 } else { -1 };
+        assert!(at_once <= 2);
+    }
+}
+
+#[test]
+fn open_jobs_that_hold_more_than_keep_jobs_bytes_keep_new_ones_out() {
+    let fleet = Fleet::start_with(1, "keep_jobs_bytes: 1MiB");
+    let jid = fleet.submit(&["m1", "cmd.run_stderr", "head -c 2000000 /dev/zero; sleep 999"]);
+    until("its output is in", || fleet.output(&jid, "m1").len() == 2_000_000);
+    fleet.brine(&["m1", "test.ping"]).exits(69).says("keep_jobs_bytes");
+    fleet.brine(&["jobs", "cancel", &jid]).exits(0);
+    fleet.attach(&jid).is("cancelled", true);
+    fleet.call(&["m1", "test.ping"]).is("succeeded", true);
+}
+
+#[test]
+fn idle_handshakes_are_capped_and_timed_and_keep_no_other_address_out() {
+    brine_process::host::raise_descriptor_limit().unwrap();
+    let fleet = Fleet::start(0);
+    let master = fleet.service(MASTER).process;
+    let before = usage(master).descriptors;
+    let flood: Vec<TcpStream> =
+        (0..700).map(|_| TcpStream::connect(fleet.address).unwrap()).collect();
+    assert_eq!(flood.last().unwrap().read(&mut [0]).unwrap(), 0);
+    assert!(usage(master).descriptors <= before + 512);
+
+    block_on(async {
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind((fleet.address.ip(), 0).into()).unwrap();
+        let key = Identity::generate().unwrap();
+        let connector = brine_proto::tls::Connector::new(&key).unwrap();
+        connector.connect(socket.connect(fleet.address).await.unwrap()).await.unwrap();
+    });
+    until("the others are closed", || usage(master).descriptors <= before);
+}
+
+#[test]
+#[ignore = "takes a minute; .ci/full runs it"]
+fn past_ten_thousand_pending_keys_only_a_token_gets_in() {
+    let mut fleet = crate::enrolment::manual_fleet();
+    let apply = async |number: u32| {
+        Impostor::enrol(fleet.address, &Identity::generate().unwrap(), &format!("k{number}"))
+            .await
+            .1
+    };
+    block_on(async {
+        for first in (0..10_000).step_by(50) {
+            let verdicts = futures_util::future::join_all((first..first + 50).map(apply)).await;
+            assert!(verdicts.iter().all(|verdict| matches!(verdict, Verdict::Pending(_))));
+        }
+        assert!(
+            matches!(apply(10_000).await, Verdict::Refused(why) if why.contains("use a join token"))
+        );
+    });
+    fleet.configure_minion("m1", &crate::enrolment::token_config(&fleet, &[]));
+    fleet.start_service("m1");
+    fleet.wait_until_up(1);
+}
+
+#[test]
+fn a_subscriber_that_stalls_is_cut_off_and_another_misses_nothing() {
+    let fleet = Fleet::start(1);
+    let [stalled, healthy] = [(); 2].map(|()| fleet.background(&["events"]));
+    [&stalled, &healthy].iter().for_each(|events| events.wait_for("Listening"));
+    stalled.signal(Signal::SIGSTOP);
+
+    // Each makes two events of this size.
+    let text = "x".repeat(500_000);
+    for _ in 0..20 {
+        let submit =
+            Submit { delivery_wait_ms: Some(100_000), ..Submit::new("m1", "test.echo", [&text]) };
+        let jid = block_on(fleet.client().submit(submit)).unwrap().jid;
+        healthy.wait_for(&format!("brine/job/{jid}/ret/m1"));
+    }
+    assert_eq!(
+        fleet.service(MASTER).text().matches("disconnected a subscriber that is 16 MiB").count(),
+        1
+    );
+    stalled.signal(Signal::SIGCONT);
+    stalled.wait_for("miss");
+}
+
+#[test]
+fn a_client_or_a_minion_that_does_not_read_holds_up_nobody_else() {
+    let fleet = Fleet::start(2);
+    let jid =
+        fleet.call(&["m1", "cmd.run_stderr", "head -c 2000000 /dev/zero"]).field("jid").to_owned();
+    let master = fleet.service(MASTER).process;
+    let before = usage(master).peak_kib;
+    fleet.freeze("m2");
+    let mut client = fleet.client();
+    block_on(async {
+        let stream = tokio::net::UnixStream::connect(fleet.socket_dir().join("control.sock"));
+        let mut deaf = Connection::new(stream.await.unwrap(), SocketType::Dealer, MESSAGE);
+        let read = v1::ReadOutput { jid, minion: "m1".into(), position: 0 };
+        let request =
+            v1::Request { body: Some(v1::request::Body::ReadOutput(read)), ..Default::default() };
+        (0..500).for_each(|_| deaf.queue(&request));
+        assert!(matches!(
+            deaf.receive::<Reply>().await.unwrap().body,
+            Some(reply::Body::Output(_))
+        ));
+
+        // More than the frozen minion's socket takes.
+        for _ in 0..15 {
+            client.submit(Submit::new("m2", "test.echo", ["x".repeat(500_000)])).await.unwrap();
+        }
+        fleet.run("m1", "true").is("succeeded", true);
+        assert!(
+            usage(master).peak_kib < before + 250_000,
+            "{before} KiB, then {:?}",
+            usage(master)
+        );
+        for _ in 1..500 {
+            deaf.receive::<Reply>().await.unwrap();
+        }
+    });
+}
+
+/// `scripts/bench` times the pings.
+fn pings_get_through_a_flood(minions: usize, bytes: u32) {
+    let fleet = Fleet::start_with(minions, "lost_after: 20");
+    let script = format!("head -c {bytes} /dev/zero; {}", Fleet::GATE);
+    let jid = fleet.submit(&["*", "cmd.run_stderr", &script]);
+    let mut client = fleet.client();
+    until("all output is in", || {
+        fleet.brine(&["-t", "10", "*", "test.ping"]).exits(0);
+        let runs = block_on(fleet.client().runs(&jid, "")).unwrap().runs;
+        runs.iter().all(|run| run.output_end > bytes.into())
+    });
+    fleet.open_gate();
+    for run in block_on(client.wait(&jid)).unwrap() {
+        assert_eq!((run.status().name(), run.outcome.unwrap().truncated_bytes), ("succeeded", 0));
+    }
+    assert_eq!(fleet.brine(&["jobs", "output", &jid, "m1"]).bytes.len(), bytes as usize);
+    assert!(!fleet.service(MASTER).text().contains(" down "));
+    assert!(usage(fleet.service(MASTER).process).peak_kib < 150_000);
+}
+
+#[test]
+fn pings_get_through_20_mb_of_output_from_each_of_5_minions() {
+    pings_get_through_a_flood(5, 20_000_000);
+}
+
+#[test]
+#[ignore = "writes 2.4 GB; .ci/full runs it"]
+fn pings_get_through_60_mb_of_output_from_each_of_20_minions() {
+    pings_get_through_a_flood(20, 60_000_000);
+}

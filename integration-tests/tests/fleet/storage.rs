@@ -1,0 +1,188 @@
+//! The store and the spools, through kills, damage and age.
+
+use std::fs;
+use std::time::Duration;
+
+use brine_integration_tests::harness::*;
+use brine_proto::v1::Submit;
+
+fn job_count(fleet: &Fleet) -> usize {
+    block_on(fleet.client().jobs(usize::MAX)).unwrap().len()
+}
+
+#[test]
+fn a_master_that_is_killed_again_and_again_even_while_it_starts_loses_nothing() {
+    let mut fleet = Fleet::new("");
+    fleet.configure_minion("m1", "");
+    fleet.start_service("m1");
+    let (mut random, mut runs) = (fastrand::Rng::with_seed(3), Vec::new());
+    let mut start_up = Duration::from_millis(20);
+    for _ in 0..12 {
+        // The first of these meet a master that has no key and no store yet.
+        for _ in 0..8 {
+            fleet.spawn_service(MASTER);
+            let_pass(start_up.mul_f64(random.f64()));
+            assert!(fleet.service(MASTER).process.is_alive());
+            fleet.kill(MASTER);
+        }
+        let began = std::time::Instant::now();
+        fleet.start_service(MASTER);
+        start_up = began.elapsed();
+        fleet.restart("m1");
+        fleet.wait_until_up(1);
+        runs.push(fleet.run("m1", "echo x >> $FLEET/f; seq 1000").is("succeeded", true));
+        fleet.kill(MASTER);
+    }
+    fleet.start_service(MASTER);
+    runs.iter().for_each(|run| assert_eq!(fleet.show(run.field("jid")), *run));
+    assert_eq!(fleet.read("f"), "x\n".repeat(12));
+}
+
+#[test]
+fn a_half_written_snapshot_does_not_keep_the_store_shut() {
+    let mut fleet = Fleet::start(1);
+    let run = fleet.run("m1", "echo a");
+    fleet.kill(MASTER);
+    let snapshot = fleet.data_dir(MASTER).join("store/sled/snap.7FFFFFFFFFFFFFFF.generating");
+    fs::write(snapshot, "").unwrap();
+    fleet.start_service(MASTER);
+    assert_eq!(fleet.show(run.field("jid")), run);
+}
+
+#[test]
+fn the_largest_records_put_nothing_in_the_files_that_sled_never_syncs() {
+    let mut fleet = Fleet::start(1);
+    let mut random = fastrand::Rng::with_seed(4);
+    let mut jobs = Vec::new();
+    for size in [2_999, 3_000, 17_000, 200_000, 1_000_000].into_iter().chain([2_800; 60]) {
+        let text: String = std::iter::repeat_with(|| random.alphabetic()).take(size).collect();
+        let submit =
+            Submit { delivery_wait_ms: Some(100_000), ..Submit::new("m1", "test.echo", [&text]) };
+        let mut client = fleet.client();
+        let jid = block_on(async {
+            let jid = client.submit(submit).await.unwrap().jid;
+            client.wait(&jid).await.unwrap();
+            jid
+        });
+        jobs.push((jid, text));
+    }
+    fleet.restart(MASTER);
+    jobs.iter().take(6).for_each(|(jid, text)| assert!(fleet.show(jid)["return"] == **text));
+    assert_eq!(fs::read_dir(fleet.data_dir(MASTER).join("store/sled/blobs")).unwrap().count(), 0);
+}
+
+#[test]
+fn no_reply_leaves_the_master_before_the_store_is_synced() {
+    if !needs::program("strace") {
+        return;
+    }
+    let mut fleet = Fleet::new("");
+    let (master, log) = (fleet.service_command(MASTER), fleet.path("calls"));
+    let mut strace = std::process::Command::new("strace");
+    // With -D the master keeps this process's pid.
+    strace.args([
+        "-D",
+        "-f",
+        "-y",
+        "-s99999",
+        "-e",
+        "trace=pwrite64,fdatasync,sendto,writev",
+        "-o",
+    ]);
+    strace.arg(log).arg(master.get_program()).args(master.get_args());
+    fleet.adopt(MASTER, Background::start(&mut strace));
+    fleet.configure_minion("m1", "");
+    fleet.start_service("m1");
+    fleet.wait_until_up(1);
+    fleet.kill("m1");
+    fleet.wait_until_up(0);
+
+    fleet.submit(&["m1", "test.echo", "a-word-to-find"]);
+    let is_reply = |line: &str| line.contains("<socket:") && line.contains("a-word-to-find");
+    let calls = until_some("the reply is traced", || {
+        Some(fleet.read("calls")).filter(|calls| calls.lines().any(is_reply))
+    });
+    let before: Vec<&str> = calls.lines().take_while(|line| !is_reply(line)).collect();
+    let last = |call: &str| {
+        before.iter().rposition(|line| line.contains(call) && line.contains("/sled/db>")).unwrap()
+    };
+    let written = before.iter().position(|line| line.contains("a-word-to-find")).unwrap();
+    assert!(written < last("fdatasync("), "{}", before[written..].join("\n"));
+}
+
+#[test]
+fn a_torn_or_corrupt_spool_costs_only_its_own_run() {
+    type Damage = fn(&mut Vec<u8>);
+    let damages: [Damage; 6] = [
+        |_| {},
+        |spool| spool.clear(),
+        |spool| spool.truncate(spool.len() - 1),
+        |spool| spool[20] ^= 1,
+        |spool| *spool.iter_mut().rev().nth(300).unwrap() ^= 1,
+        |spool| spool.fill(0xff),
+    ];
+    let mut fleet = Fleet::start(1);
+    let script = format!("echo x >> $FLEET/f; echo a; {}; seq 1000", Fleet::GATE);
+    let jids = damages.map(|_| fleet.begin("m1", &script));
+    fleet.kill("m1");
+    fleet.open_gate();
+    until("the runners are done", || fleet.runners().is_empty());
+    for (jid, damage) in jids.iter().zip(damages) {
+        let path = fleet.data_dir("m1").join("spool").join(jid);
+        let mut spool = fs::read(&path).unwrap();
+        damage(&mut spool);
+        fs::write(path, spool).unwrap();
+    }
+    fleet.start_service("m1");
+
+    fleet.attach(&jids[0]).is("succeeded", true);
+    let whole = fleet.output(&jids[0], "m1");
+    for jid in &jids[1..] {
+        fleet.attach(jid).is("interrupted", true);
+        assert!(whole.starts_with(&fleet.output(jid, "m1")));
+    }
+    until("the spools are gone", || fleet.spools("m1").is_empty());
+    fleet.run("m1", "wc -l < $FLEET/f").returns("6");
+}
+
+#[test]
+fn a_spool_that_cannot_be_opened_costs_only_its_own_run() {
+    let mut fleet = Fleet::start(1);
+    let [bad, good] = [(); 2].map(|()| fleet.begin("m1", &format!("echo a; {}", Fleet::GATE)));
+    fleet.kill("m1");
+    let path = fleet.data_dir("m1").join("spool").join(&bad);
+    fs::remove_file(&path).unwrap();
+    std::os::unix::fs::symlink(&bad, &path).unwrap();
+    fleet.start_service("m1");
+    fleet.attach(&bad).is("lost", true);
+    fleet.open_gate();
+    fleet.attach(&good).is("succeeded", true);
+}
+
+#[test]
+fn old_jobs_are_deleted_with_their_output_and_an_open_one_never_is() {
+    let fleet = Fleet::start_with(1, "keep_jobs_seconds: 3");
+    let open = fleet.begin("m1", &format!("seq 5000; {}", Fleet::GATE));
+    let ended = fleet.submit(&["m1", "cmd.run", "seq 5000"]);
+    until("only the open job is left", || job_count(&fleet) == 1);
+    fleet.brine(&["jobs", "show", &ended]).exits(1).says("there is no job");
+    fleet.show(&open).is("running", true);
+
+    let files = || fs::read_dir(fleet.data_dir(MASTER).join("store/output")).unwrap().count();
+    until("only its output is left", || files() == 1);
+    fleet.open_gate();
+    until("nothing is left", || job_count(&fleet) == 0 && files() == 0);
+}
+
+#[test]
+fn past_keep_jobs_bytes_the_oldest_ended_jobs_go_first() {
+    let fleet = Fleet::start_with(1, "keep_jobs_bytes: 3500KiB\nlost_after: 6");
+    let megabyte = "head -c 1000000 /dev/zero";
+    let open = fleet.begin("m1", &format!("{megabyte}; {}", Fleet::GATE));
+    let ended =
+        [(); 4].map(|()| fleet.call(&["m1", "cmd.run_stderr", megabyte]).field("jid").to_owned());
+    until("two jobs are deleted", || job_count(&fleet) == 3);
+    let kept = block_on(fleet.client().jobs(10)).unwrap();
+    assert!(kept.iter().map(|job| &job.jid).eq([&ended[3], &ended[2], &open]));
+    assert_eq!(fleet.output(&open, "m1").len(), 1_000_000);
+}

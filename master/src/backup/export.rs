@@ -1,0 +1,114 @@
+//! Reads a store as it was at one moment, a page at a time, while the master goes on writing.
+//!
+//! Only keys and open runs can change, so those are copied at the start. The rest is read as it
+//! is needed: output only grows, and no job is deleted meanwhile. A lost run may thus come with
+//! a late outcome that is newer than the backup.
+
+use std::collections::BTreeMap;
+
+use brine_proto::limits::MIB;
+use brine_proto::{Jid, MinionId};
+
+use super::format::{self, Entry, Job, Key, Run};
+use crate::store::{JobState, KeyRecord, Meta, Result, RunRecord, Store, StoreError};
+
+/// Entries in one page, so that other work doesn't wait long.
+const PAGE_ENTRIES: u64 = 2000;
+
+pub struct Export {
+    meta: Option<Meta>,
+    keys: std::vec::IntoIter<(MinionId, KeyRecord)>,
+    newest_job: Jid,
+    open_states: BTreeMap<Jid, JobState>,
+    open_runs: BTreeMap<(Jid, MinionId), RunRecord>,
+
+    /// The last job and run that were written.
+    job: Option<Jid>,
+    run: Option<MinionId>,
+    /// What is left of that run's output.
+    output: std::ops::Range<u64>,
+    entries: u64,
+}
+
+impl Export {
+    pub fn begin(store: &dyn Store) -> Result<Self> {
+        let snapshot = store.load()?;
+        let (mut open_states, mut open_runs) = (BTreeMap::new(), BTreeMap::new());
+        for job in snapshot.open_jobs {
+            open_states.insert(job.jid, job.state);
+            open_runs.extend(job.runs.into_iter().map(|(minion, run)| ((job.jid, minion), run)));
+        }
+        Ok(Self {
+            meta: Some(snapshot.meta),
+            keys: snapshot.keys.into_iter(),
+            newest_job: Jid::from_unix_micros(snapshot.meta.last_jid_micros),
+            open_states,
+            open_runs,
+            job: None,
+            run: None,
+            output: 0..0,
+            entries: 0,
+        })
+    }
+
+    /// The next part of the file, and whether more follows.
+    pub fn page(&mut self, store: &dyn Store) -> Result<(Vec<u8>, bool)> {
+        let (mut page, full_at) = (Vec::new(), self.entries + PAGE_ENTRIES);
+        while page.len() < MIB && self.entries < full_at {
+            let entries = self.next(store)?;
+            if entries.is_empty() {
+                format::put(&mut page, Entry::End(self.entries));
+                return Ok((page, false));
+            }
+            self.entries += entries.len() as u64;
+            entries.into_iter().for_each(|entry| format::put(&mut page, entry));
+        }
+        Ok((page, true))
+    }
+
+    fn next(&mut self, store: &dyn Store) -> Result<Vec<Entry>> {
+        if let Some(meta) = self.meta.take() {
+            return Ok(vec![Entry::Meta(meta)]);
+        }
+        if let Some((minion, record)) = self.keys.next() {
+            return Ok(vec![Entry::Key(Key { minion: minion.to_string(), record })]);
+        }
+        if let Some((jid, minion)) = self.job.zip(self.run.as_ref())
+            && !self.output.is_empty()
+        {
+            let page = store.output(jid, minion, self.output.start, self.output.end)?;
+            let (chunks, next) = page.ok_or_else(|| {
+                StoreError::Damaged(format!("the output of job {jid} on {minion} cannot be read"))
+            })?;
+            self.output.start = next;
+            return Ok(chunks.into_iter().map(Entry::Output).collect());
+        }
+        match self.next_run(store)? {
+            Some(run) => Ok(vec![run]),
+            None => Ok(self.next_job(store)?.into_iter().collect()),
+        }
+    }
+
+    fn next_run(&mut self, store: &dyn Store) -> Result<Option<Entry>> {
+        let Some(jid) = self.job else { return Ok(None) };
+        let row = store.runs(jid, self.run.as_ref()).next().transpose()?;
+        Ok(row.map(|(minion, record)| {
+            let record = self.open_runs.remove(&(jid, minion.clone())).unwrap_or(record);
+            (self.run, self.output) = (Some(minion.clone()), 0..record.output_end);
+            Entry::Run(Run { minion: minion.to_string(), record })
+        }))
+    }
+
+    fn next_job(&mut self, store: &dyn Store) -> Result<Option<Entry>> {
+        let row = store.jobs_after(self.job).next().transpose()?;
+        let Some((jid, _)) = row.filter(|(jid, _)| *jid <= self.newest_job) else {
+            return Ok(None);
+        };
+        let (spec, state) = store
+            .job(jid)?
+            .ok_or_else(|| StoreError::Damaged(format!("the record of job {jid} is missing")))?;
+        (self.job, self.run) = (Some(jid), None);
+        let state = self.open_states.remove(&jid).unwrap_or(state);
+        Ok(Some(Entry::Job(Job { jid: jid.to_string(), spec, state })))
+    }
+}

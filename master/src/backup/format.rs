@@ -1,0 +1,126 @@
+//! A backup file: the line `Brine backup, format N`, then a row of entries, each
+//! `length (u32 LE), CRC-32 (u32 LE), protobuf`.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use brine_proto::files::At;
+use brine_proto::limits::MESSAGE;
+use brine_proto::v1::Chunk;
+use bytes::{Buf, BufMut, Bytes};
+use prost::Message;
+
+use super::BackupError;
+use crate::store::{JobSpec, JobState, KeyRecord, Meta, RunRecord};
+
+pub const FORMAT: u32 = 1;
+const TITLE: &str = "Brine backup, format ";
+
+/// In the order in which they are written.
+#[derive(prost::Oneof)]
+#[allow(clippy::large_enum_variant)]
+pub enum Entry {
+    /// The text of the master's key file.
+    #[prost(string, tag = "1")]
+    MasterKey(String),
+    #[prost(message, tag = "2")]
+    Meta(Meta),
+    #[prost(message, tag = "3")]
+    Key(Key),
+    /// Its runs follow it.
+    #[prost(message, tag = "4")]
+    Job(Job),
+    /// Its output follows it.
+    #[prost(message, tag = "5")]
+    Run(Run),
+    #[prost(message, tag = "6")]
+    Output(Chunk),
+    /// How many entries came between the master's key and this one.
+    #[prost(uint64, tag = "7")]
+    End(u64),
+}
+
+#[derive(Message)]
+pub struct Key {
+    #[prost(string, tag = "1")]
+    pub minion: String,
+    #[prost(message, required, tag = "2")]
+    pub record: KeyRecord,
+}
+
+#[derive(Message)]
+pub struct Job {
+    #[prost(string, tag = "1")]
+    pub jid: String,
+    #[prost(message, required, tag = "2")]
+    pub spec: JobSpec,
+    #[prost(message, required, tag = "3")]
+    pub state: JobState,
+}
+
+#[derive(Message)]
+pub struct Run {
+    #[prost(string, tag = "1")]
+    pub minion: String,
+    #[prost(message, required, tag = "2")]
+    pub record: RunRecord,
+}
+
+#[derive(Message)]
+struct Envelope {
+    #[prost(oneof = "Entry", tags = "1, 2, 3, 4, 5, 6, 7")]
+    entry: Option<Entry>,
+}
+
+pub fn title() -> Vec<u8> {
+    format!("{TITLE}{FORMAT}\n").into()
+}
+
+pub fn put(out: &mut Vec<u8>, entry: Entry) {
+    let body = Envelope { entry: Some(entry) }.encode_to_vec();
+    out.put_u32_le(body.len() as u32);
+    out.put_u32_le(crc32fast::hash(&body));
+    out.put_slice(&body);
+}
+
+pub struct Reader {
+    path: PathBuf,
+    file: BufReader<File>,
+}
+
+impl Reader {
+    pub fn open(path: &Path) -> Result<Self, BackupError> {
+        let mut file = BufReader::new(File::open(path).at("open", path)?);
+        let mut line = Vec::new();
+        (&mut file).take(64).read_until(b'\n', &mut line).at("read", path)?;
+        let number = |line: &str| line.strip_prefix(TITLE)?.strip_suffix('\n')?.parse().ok();
+        match str::from_utf8(&line).ok().and_then(number) {
+            Some(FORMAT) => Ok(Self { path: path.into(), file }),
+            Some(found) => Err(BackupError::Format { path: path.into(), found }),
+            None => Err(BackupError::NotABackup(path.into())),
+        }
+    }
+
+    pub fn damaged(&self) -> BackupError {
+        BackupError::Damaged(self.path.clone())
+    }
+
+    pub fn next(&mut self) -> Result<Entry, BackupError> {
+        let mut header = self.bytes(8)?;
+        let (length, checksum) = (header.get_u32_le() as usize, header.get_u32_le());
+        if length > 2 * MESSAGE {
+            return Err(self.damaged());
+        }
+        let body = Some(self.bytes(length)?).filter(|body| crc32fast::hash(body) == checksum);
+        body.and_then(|body| Envelope::decode(body).ok()?.entry).ok_or_else(|| self.damaged())
+    }
+
+    fn bytes(&mut self, length: usize) -> Result<Bytes, BackupError> {
+        let mut bytes = vec![0; length];
+        match self.file.read_exact(&mut bytes) {
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => Err(self.damaged()),
+            result => Ok(result.map(|()| bytes.into()).at("read", &self.path)?),
+        }
+    }
+}

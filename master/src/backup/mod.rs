@@ -1,0 +1,47 @@
+//! Backups: a running master exports its store page by page, and a stopped one restores it.
+//!
+//! A backup holds no join tokens, since a restore would bring back those that were used.
+
+mod export;
+mod format;
+mod restore;
+mod save;
+
+use std::path::PathBuf;
+
+use brine_proto::client::ClientError;
+use brine_proto::files::FileError;
+
+pub(crate) use export::Export;
+pub use restore::{Restored, restore};
+pub use save::save;
+
+use crate::MasterError;
+use crate::store::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BackupError {
+    #[error("{} is not a backup: use a file that `brine master --backup` wrote", .0.display())]
+    NotABackup(PathBuf),
+    #[error(
+        "{} has format {found}, and this Brine reads format {}: use the Brine that wrote it, or a newer one",
+        path.display(), format::FORMAT
+    )]
+    Format { path: PathBuf, found: u32 },
+    #[error("{} is cut short or damaged, so nothing was restored: use another backup", .0.display())]
+    Damaged(PathBuf),
+    #[error("{} is there already, and is not a backup: name another file", .0.display())]
+    InTheWay(PathBuf),
+    #[error("a restore replaces nothing: move {} away first", .0.display())]
+    Occupied(PathBuf),
+    #[error("{} is not the key of the running master: put that key back, and try again", .0.display())]
+    WrongKey(PathBuf),
+    #[error(transparent)]
+    Client(#[from] ClientError),
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Master(#[from] MasterError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}

@@ -1,0 +1,144 @@
+//! Builds a store from a backup, beside its place, and moves it there once it is whole.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+use brine_config::MasterConfig;
+use brine_proto::files::{self, At};
+use brine_proto::limits::MIB;
+use brine_proto::tls::Identity;
+use brine_proto::{Jid, MinionId, random};
+
+use super::BackupError;
+use super::format::{Entry, Reader};
+use crate::engine::{store_dir, wall_micros};
+use crate::store::{
+    Changes, JobState, Meta, OutputWrite, RunRecord, RunWrite, SledStore, Store, stored_size,
+};
+use crate::{ledger, service};
+
+#[derive(Default)]
+pub struct Restored {
+    pub keys: u64,
+    pub jobs: u64,
+    /// The runs that were open, and are now lost.
+    pub lost: u64,
+}
+
+/// The master must be stopped, and have no store and no other key.
+pub fn restore(config: &MasterConfig, path: &Path) -> Result<Restored, BackupError> {
+    let mut reader = Reader::open(path)?;
+    let _lock = service::lock(config)?;
+    let (dir, key_file) = (store_dir(config), config.key_file());
+    if fs::read_dir(&dir).is_ok_and(|mut entries| entries.next().is_some()) {
+        return Err(BackupError::Occupied(dir));
+    }
+    let key = match reader.next()? {
+        Entry::MasterKey(key) if Identity::parse(&key).is_some() => key,
+        _ => return Err(reader.damaged()),
+    };
+    if files::read_optional(&key_file)?.is_some_and(|other| other != key) {
+        return Err(BackupError::Occupied(key_file));
+    }
+
+    let draft = dir.with_extension("new");
+    let _ = fs::remove_dir_all(&draft);
+    let restored = Builder::new(SledStore::open(&draft)?)
+        .read_all(&mut reader)
+        .inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
+    files::create_private_dir(&config.base.pki_dir)?;
+    files::write_private(&key_file, key.as_bytes())?;
+    fs::rename(&draft, &dir).at("create", &dir)?;
+    files::sync_parent(&dir)?;
+    Ok(restored)
+}
+
+struct Builder {
+    store: SledStore,
+    changes: Changes,
+    now_micros: u64,
+    /// Those whose entries are being read.
+    job: Option<(Jid, JobState)>,
+    run: Option<(Jid, MinionId, RunRecord)>,
+    restored: Restored,
+}
+
+impl Builder {
+    fn new(store: SledStore) -> Self {
+        let (changes, restored) = Default::default();
+        Self { store, changes, now_micros: wall_micros(), job: None, run: None, restored }
+    }
+
+    fn read_all(mut self, reader: &mut Reader) -> Result<Restored, BackupError> {
+        let mut uncommitted = 0;
+        for count in 0.. {
+            match reader.next()? {
+                Entry::End(entries) if entries == count => break,
+                entry => {
+                    uncommitted += entry.encoded_len();
+                    self.add(entry).ok_or_else(|| reader.damaged())?;
+                }
+            }
+            if uncommitted > MIB {
+                self.store.commit(&std::mem::take(&mut self.changes))?;
+                uncommitted = 0;
+            }
+        }
+        self.finish_job();
+        self.store.commit(&self.changes)?;
+        Ok(self.restored)
+    }
+
+    /// `None` if the entry makes no sense here.
+    fn add(&mut self, entry: Entry) -> Option<()> {
+        match entry {
+            Entry::Meta(meta) => {
+                // Minions may hold jids that the backup lacks. If the clock is behind, new jids
+                // count up from here, and must not meet those.
+                let leap = u64::from(u32::from_le_bytes(random::bytes()) >> 8);
+                let last_jid_micros = self.now_micros.max(meta.last_jid_micros + leap);
+                self.changes.meta = Some(Meta { last_jid_micros, ..meta });
+            }
+            Entry::Key(key) => {
+                self.changes.keys.push((key.minion.parse().ok()?, Some(key.record)));
+                self.restored.keys += 1;
+            }
+            Entry::Job(job) => {
+                self.finish_job();
+                let jid = job.jid.parse().ok()?;
+                self.changes.new_jobs.push((jid, Arc::new(job.spec)));
+                self.job = Some((jid, job.state));
+                self.restored.jobs += 1;
+            }
+            Entry::Run(run) => {
+                self.finish_run();
+                let (jid, state) = self.job.as_mut()?;
+                let mut record = RunRecord { output_end: 0, ..run.record };
+                self.restored.lost += u64::from(record.status().is_open());
+                ledger::restore_run(&mut record, state, self.now_micros);
+                self.run = Some((*jid, run.minion.parse().ok()?, record));
+            }
+            Entry::Output(chunk) => {
+                let (jid, minion, record) = self.run.as_mut()?;
+                let position = record.output_end;
+                record.output_end += stored_size(&chunk);
+                let (jid, minion, chunks) = (*jid, minion.clone(), vec![chunk]);
+                self.changes.output.push(OutputWrite { jid, minion, position, chunks });
+            }
+            Entry::MasterKey(_) | Entry::End(_) => return None,
+        }
+        Some(())
+    }
+
+    fn finish_run(&mut self) {
+        if let Some((jid, minion, record)) = self.run.take() {
+            self.changes.runs.push(RunWrite { jid, minion, from: None, record });
+        }
+    }
+
+    fn finish_job(&mut self) {
+        self.finish_run();
+        self.changes.job_states.extend(self.job.take());
+    }
+}
