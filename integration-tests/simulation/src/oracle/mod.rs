@@ -190,7 +190,7 @@ impl Oracle {
             let before = &stood.runs[run].outcome;
             assert!(before.is_none() || *before == record.outcome, "a restore changes {run:?}");
         }
-        self.waits.forget();
+        self.waits.restored(backup);
     }
 
     /// All is quiet, so every report that can arrive has.

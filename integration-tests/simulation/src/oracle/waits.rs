@@ -52,8 +52,12 @@ impl Waits {
         Self { max_runs, runs: BTreeMap::new(), silences: BTreeMap::new() }
     }
 
-    pub fn forget(&mut self) {
-        self.runs.clear();
+    /// Nothing is known of the waits of any run that a restore has left open.
+    pub fn restored(&mut self, store: &MemoryStore) {
+        let unknown = Left(0, u64::MAX);
+        let wait =
+            || Wait { delivery: unknown, stop: Some(unknown), cancelled: true, in_line: false };
+        self.runs = store.runs.keys().map(|run| (run.clone(), wait())).collect();
     }
 
     /// The master is back from an outage.
