@@ -25,7 +25,8 @@ struct Master {
 impl Master {
     fn new() -> Self {
         let (store, minions) = (MemoryStore::default(), ["m1", "m2"].map(|id| id.parse().unwrap()));
-        let mut ledger = store.load(Settings { lost_after_ms: 1000, max_runs: 1 }, 1);
+        let mut ledger =
+            store.load(Settings { lost_after_ms: 1000, max_runs: 1, max_held_bytes: 0 }, 1);
         let spec = JobSpec {
             delivery_wait_ms: u32::MAX.into(),
             deadline_ms: Some(500),

@@ -85,6 +85,11 @@ mod tests {
     }
 
     #[test]
+    fn a_run_whose_turn_comes_as_the_master_thaws_gets_time_for_its_minion_to_return() {
+        play(33_732, false);
+    }
+
+    #[test]
     fn a_seed_replays() {
         assert_eq!(play_all(7..57), play_all(7..57));
         assert_ne!(play(7, false), play(8, false));

@@ -64,7 +64,7 @@ pub struct Master {
 impl Master {
     pub fn new(max_runs: usize) -> Self {
         Self {
-            settings: Settings { lost_after_ms: LOST_AFTER, max_runs },
+            settings: Settings { lost_after_ms: LOST_AFTER, max_runs, max_held_bytes: u64::MAX },
             process: None,
             away_until: 0,
             store: MemoryStore::default(),
@@ -230,7 +230,7 @@ impl Master {
             scene.oracle.waits.worked(worked, &heard, &self.store);
             scene.oracle.before_commit(&batch.changes, &banned, &self.store, &mut scene.tally);
             self.store.commit(&batch.changes);
-            scene.oracle.after_commit(&batch.changes, &banned, &self.store);
+            scene.oracle.after_commit(&batch.changes, &banned, &self.store, scene.now);
             self.banned.extend(banned);
             for write in &batch.changes.runs {
                 let (jid, minion, record) = (write.jid, &write.minion, &write.record);

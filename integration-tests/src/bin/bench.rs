@@ -9,22 +9,41 @@ use brine_integration_tests::harness::*;
 
 const SETTLE: Duration = Duration::from_secs(5);
 
-/// The median and the 95th percentile, from spawn to exit.
-fn time_calls(command: &mut Command, expected: &str, calls: usize) -> String {
-    let mut once = || {
-        let start = Instant::now();
-        let output = command.output().unwrap();
-        let elapsed = start.elapsed();
-        assert!(
-            output.status.success() && output.stdout == format!("m1:\n    {expected}\n").as_bytes(),
-            "{output:?}"
-        );
-        elapsed
-    };
-    let mut times: Vec<Duration> = (0..calls + 3).map(|_| once()).skip(3).collect();
+/// From spawn to exit.
+fn time_call(command: &mut Command, expected: &str) -> Duration {
+    let start = Instant::now();
+    let output = command.output().unwrap();
+    let elapsed = start.elapsed();
+    assert!(
+        output.status.success() && output.stdout == format!("m1:\n    {expected}\n").as_bytes(),
+        "{output:?}"
+    );
+    elapsed
+}
+
+/// The median and the 95th percentile.
+fn summary(mut times: Vec<Duration>) -> String {
     times.sort();
-    let ms = |percent: usize| times[(calls - 1) * percent / 100].as_secs_f64() * 1000.0;
+    let ms = |percent: usize| times[(times.len() - 1) * percent / 100].as_secs_f64() * 1000.0;
     format!("{:.1} ms (p95 {:.1})", ms(50), ms(95))
+}
+
+fn time_calls(command: &mut Command, expected: &str, calls: usize) -> String {
+    summary((0..calls + 3).map(|_| time_call(command, expected)).skip(3).collect())
+}
+
+/// Pings one of 20 minions for as long as they all send 60 MB.
+fn time_pings_in_a_flood() -> String {
+    let fleet = Fleet::start(20);
+    let start = Instant::now();
+    let jid = fleet.submit(&["*", "cmd.run_stderr", "head -c 60000000 /dev/zero"]);
+    let mut times = Vec::new();
+    while block_on(fleet.client().job(&jid)).unwrap().count(|status| status.is_open()) > 0 {
+        times.push(time_call(&mut fleet.cli(&["m1", "test.ping"]), "True"));
+    }
+    let (length, longest) = (start.elapsed(), times.iter().max().copied().unwrap());
+    fleet.brine(&["jobs", "attach", &jid]).exits(0);
+    format!("{}, {longest:.0?} at most; all stored in {length:.1?}", summary(times))
 }
 
 fn tree_pss_kib(root: Process) -> u64 {
@@ -67,4 +86,8 @@ fn main() {
             salt.as_ref().map_or("not run", |salt| &salt[index])
         );
     }
+    println!(
+        "| CLI `test.ping` while 20 minions print 60 MB each | {} | not run |",
+        time_pings_in_a_flood()
+    );
 }

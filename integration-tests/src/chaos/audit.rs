@@ -90,6 +90,13 @@ fn judge(
 
     let last = run.late.as_ref().unwrap_or(outcome);
     require(last.ran != Some(false) || marks.started == 0, "ran, and says that it did not")?;
+    // The last line of output is written before the last mark.
+    let is_whole = output.len() == expected.len();
+    let has_its_runner = last.status() != Status::Interrupted && last.duration_ms.is_some();
+    require(
+        is_whole || marks.finished == 0 || !has_its_runner,
+        "has the end of its output missing",
+    )?;
     match last.status() {
         Status::Succeeded | Status::Failed => {
             require(marks.finished == 1, "did not run to its end, and says that it did")?;
@@ -98,10 +105,11 @@ fn judge(
                 (last.status() == Status::Succeeded) == (script.exit_code == 0),
                 "has the wrong status",
             )?;
-            require(output.len() == expected.len(), "has the end of its output missing")
+            require(is_whole, "has the end of its output missing")
         }
         // No spool is ever wiped here, so a run that started is reported in the end.
         Status::Lost => require(marks.started == 0, "ran, and has no late outcome"),
+        Status::Cancelled => require(script.cancelled, "is cancelled, and nobody asked"),
         Status::Killed | Status::Rejected => Err("has an outcome that no fault explains"),
         _ => Ok(()),
     }
@@ -127,6 +135,7 @@ mod tests {
         };
         let (good, whole) = (&run(Status::Succeeded, true), "j:m\n1\n2\nend\n");
         let (absent, lost) = (&run(Status::Undelivered, false), &run(Status::Lost, true));
+        let cancelled = &run(Status::Cancelled, true);
         assert_eq!(verdict(good, good, (1, 1), whole), "");
         for (fault, words) in [
             (verdict(&Run::default(), good, (0, 0), ""), "no outcome"),
@@ -137,6 +146,7 @@ mod tests {
             (verdict(good, good, (1, 1), "j:m\n1\n"), "missing"),
             (verdict(absent, absent, (1, 0), ""), "says that it did not"),
             (verdict(lost, lost, (1, 0), ""), "no late outcome"),
+            (verdict(cancelled, cancelled, (1, 0), ""), "nobody asked"),
         ] {
             assert!(fault.contains(words), "{fault:?} lacks {words:?}");
         }

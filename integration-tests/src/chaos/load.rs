@@ -11,15 +11,18 @@ use crate::harness::block_on;
 pub struct Script {
     lines: u32,
     pub exit_code: i32,
+    /// It never ends by itself.
+    pub hangs: bool,
+    pub cancelled: bool,
 }
 
 impl Script {
     pub fn new(lines: u32, exit_code: i32) -> Self {
-        Self { lines, exit_code }
+        Self { lines, exit_code, hangs: false, cancelled: false }
     }
 
     fn command(&self, pause: &str) -> String {
-        let Self { lines, exit_code } = self;
+        let Self { lines, exit_code, .. } = self;
         format!(
             "echo $BRINE_RUN >> $FLEET/started; echo $BRINE_RUN; seq {lines}; sleep {pause}; \
              echo end; echo $BRINE_RUN >> $FLEET/finished; exit {exit_code}"
@@ -43,14 +46,20 @@ pub struct Sent {
 pub fn send(sockets: &Path, seed: u64, number: u64) -> Sent {
     let mut random = fastrand::Rng::with_seed(seed << 32 | number);
     let lines = if random.u32(..25) == 0 { 40_000 } else { random.choice([0, 3, 1000]).unwrap() };
-    let script = Script::new(lines, i32::from(random.u32(..10) == 0));
-    let pause = random.choice(["0", "0.05", "0.3", "0.3", "1"]).unwrap();
+    let script = Script {
+        hangs: random.u32(..20) == 0,
+        cancelled: random.u32(..10) == 0,
+        ..Script::new(lines, i32::from(random.u32(..10) == 0))
+    };
+    let pause =
+        random.choice(["0", "0.05", "0.3", "0.3", "1"]).filter(|_| !script.hangs).unwrap_or("9999");
+    let is_hurried = script.hangs || random.u32(..15) == 0;
     let submit = Submit {
         delivery_wait_ms: random.choice([500, 20_000, 20_000]),
-        limit: Some(Limit::DeadlineMs(if random.u32(..15) == 0 { 300 } else { 6000 })),
+        limit: Some(Limit::DeadlineMs(if is_hurried { 300 } else { 6000 })),
         ..Submit::new("*", "cmd.run", [script.command(pause)])
     };
-    let cancel_after = (random.u32(..10) == 0).then(|| Duration::from_millis(random.u64(..400)));
+    let cancel_after = script.cancelled.then(|| Duration::from_millis(random.u64(..400)));
 
     let mut client = Client::new(sockets).with_patience(Duration::from_secs(600));
     block_on(async {

@@ -62,12 +62,13 @@ impl<'a> Storm<'a> {
             self.random.shuffle(&mut self.hand);
         }
         let (fault, name) = self.hand.pop().unwrap();
-        if self.play(fault).is_some() {
-            *self.played.entry(name).or_default() += 1;
+        match self.play(fault) {
+            Some(()) => *self.played.entry(name).or_default() += 1,
+            None => self.hand.insert(0, (fault, name)),
         }
     }
 
-    /// `None` if the victim is not there.
+    /// `None` if the victim is not there, and the card goes back into the hand.
     fn play(&mut self, fault: Fault) -> Option<()> {
         let index = self.random.usize(..MINIONS);
         let service = match fault {

@@ -50,7 +50,7 @@ fn a_restore_brings_back_jobs_and_keys_and_runs_nothing_again() {
 
 #[test]
 fn a_backup_shows_one_moment_however_long_it_takes() {
-    let mut fleet = Fleet::start_with(1, "keep_jobs_bytes: 1MiB\nlost_after: 6");
+    let mut fleet = Fleet::start_with(1, "keep_jobs_seconds: 2");
     let open = fleet.begin("m1", &format!("seq 100000; {}; echo b", Fleet::GATE));
     until("its output is in", || fleet.output(&open, "m1").ends_with("100000\n"));
     let large = fleet.submit(&["m1", "cmd.run_stderr", "head -c 4000000 /dev/zero; sleep 999"]);
@@ -73,7 +73,7 @@ fn a_backup_shows_one_moment_however_long_it_takes() {
     fleet.run("m1", "true");
     fleet.brine(&["key", "-d", "m1", "-y"]).exits(0);
     // Long enough for both jobs to be deleted, were it not for the backup.
-    let_pass(std::time::Duration::from_secs(8));
+    let_pass(std::time::Duration::from_secs(4));
     assert!(page.more);
     loop {
         file.extend_from_slice(&page.data);
@@ -135,4 +135,23 @@ fn neither_a_backup_nor_a_restore_destroys_anything() {
     master_flag(&fleet, "--restore", "backup").exits(0);
     fleet.start_service(MASTER);
     assert_eq!((fleet.show(run.field("jid")), &*fleet.read("notes")), (run, "mine"));
+}
+
+#[test]
+fn damaged_output_costs_a_backup_only_that_output() {
+    let mut fleet = Fleet::start(1);
+    let [bad, good] = [(); 2].map(|()| fleet.run("m1", "seq 5000"));
+    let (jid, store) = (bad.field("jid"), fleet.data_dir(MASTER).join("store"));
+    let path = store.join("output").join(jid).join("m1");
+    let mut log = fs::read(&path).unwrap();
+    log[0] ^= 0xff;
+    fs::write(path, log).unwrap();
+    fleet.brine(&["jobs", "output", jid, "m1"]).says("is damaged");
+
+    master_flag(&fleet, "--backup", "backup").exits(0);
+    lose_the_master(&mut fleet);
+    master_flag(&fleet, "--restore", "backup").exits(0);
+    fleet.start_service(MASTER);
+    assert_eq!(fleet.show(good.field("jid")), good);
+    fleet.brine(&["jobs", "output", jid, "m1"]).exits(0).says("were dropped");
 }

@@ -6,5 +6,5 @@ use brine_integration_tests::chaos;
 fn the_ledger_agrees_with_the_witnesses_after_a_storm_of_faults() {
     let report = chaos::run(100, 1);
     assert!(report.violations.is_empty() && report.runs == 1000, "{report}");
-    assert!(report.outcomes["succeeded"] >= 100 && report.faults.len() >= 6, "{report}");
+    assert!(report.outcomes["succeeded"] >= 100 && report.faults.len() == 8, "{report}");
 }

@@ -29,6 +29,9 @@ fn a_minion_with_a_full_disk_answers_restarts_and_runs_the_rm_that_fixes_it() {
     fleet.open_gate();
     fleet.attach(&jid).is("succeeded", true).returns("a\nb");
 
+    let long = fleet.call(&["m1", "cmd.run_stderr", "head -c 5242880 /dev/zero"]);
+    assert_eq!(long["truncated_bytes"], 3 << 20);
+
     fleet.run("m1", "rm $FLEET/m1/var/big").is("succeeded", true);
     let own_spool =
         "ls $FLEET/m1/var/lib/brine/minion/spool/${BRINE_RUN%:*} > /dev/null; cat $FLEET/f";
@@ -91,7 +94,7 @@ fn a_master_with_a_full_disk_refuses_jobs_withholds_acks_and_recovers() {
         assert_eq!(fleet.spools("m1").len(), 1);
 
         fs::remove_file(big).unwrap();
-        fleet.service(MASTER).wait_for("the store works again");
+        fleet.service(MASTER).wait_for("INFO the store works again");
         fleet.attach(&jid).is("succeeded", true).returns("a\nb");
         fleet.run("m1", "test -e $FLEET/f").is("failed", true);
         assert_eq!(fleet.show(old.field("jid")), old);
@@ -114,4 +117,23 @@ fn output_that_fills_the_masters_disk_waits_on_its_minion_and_arrives_whole() {
     assert!(
         fleet.output(&jid, "m1").lines().map(|line| line.parse::<u32>().unwrap()).eq(1..=2_000_000)
     );
+}
+
+#[test]
+fn a_master_that_cannot_write_for_another_reason_waits_without_making_its_links_flap() {
+    let fleet = Fleet::start(1);
+    let output = fleet.data_dir(MASTER).join("store/output");
+    let jid = fleet.begin("m1", &format!("echo a; {}; seq 5000", Fleet::GATE));
+    fs::remove_dir(&output).unwrap();
+    fs::write(&output, "").unwrap();
+    fleet.open_gate();
+    fleet.service(MASTER).wait_for("refusing jobs");
+    let_pass(std::time::Duration::from_secs(3));
+    fleet.brine(&["m1", "test.ping"]).exits(69).says("store/output");
+    assert_eq!(fleet.service("m1").text().matches(" linked ").count(), 1);
+
+    fs::remove_file(&output).unwrap();
+    fleet.service(MASTER).wait_for("INFO the store works again");
+    fleet.attach(&jid).is("succeeded", true);
+    assert!(fleet.output(&jid, "m1").ends_with("4999\n5000\n"));
 }

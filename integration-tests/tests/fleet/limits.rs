@@ -98,14 +98,29 @@ fn runs_past_max_runs_wait_their_turn_and_their_delivery_wait_with_them() {
 }
 
 #[test]
-fn open_jobs_that_hold_more_than_keep_jobs_bytes_keep_new_ones_out() {
-    let fleet = Fleet::start_with(1, "keep_jobs_bytes: 1MiB");
-    let jid = fleet.submit(&["m1", "cmd.run_stderr", "head -c 2000000 /dev/zero; sleep 999"]);
-    until("its output is in", || fleet.output(&jid, "m1").len() == 2_000_000);
-    fleet.brine(&["m1", "test.ping"]).exits(69).says("keep_jobs_bytes");
-    fleet.brine(&["jobs", "cancel", &jid]).exits(0);
-    fleet.attach(&jid).is("cancelled", true);
-    fleet.call(&["m1", "test.ping"]).is("succeeded", true);
+fn while_open_jobs_hold_more_than_keep_jobs_bytes_output_is_dropped_and_counted() {
+    let mut fleet = Fleet::start_with(1, "keep_jobs_bytes: 1MiB\nmax_output: 3MiB");
+    let print = |bytes: u32| format!("head -c {bytes} /dev/zero");
+    let open = fleet.submit(&["m1", "cmd.run", &format!("{}; {}", print(9_000_000), Fleet::GATE)]);
+    fleet.service(MASTER).wait_for("the rest of this run's output is dropped");
+    fleet.run("m1", "echo small").returns("small");
+    fleet.restart(MASTER);
+    let beside = fleet.run("m1", &print(500_000));
+    fleet.open_gate();
+
+    for (run, printed, kept) in
+        [(beside, 500_000, 64 << 10), (fleet.attach(&open), 9_000_000, 1_000_000)]
+    {
+        let run = run.is("succeeded", true);
+        let dropped = run["truncated_bytes"].as_u64().unwrap() as usize;
+        let output = fleet.brine(&["jobs", "output", run.field("jid"), "m1"]);
+        let stored = output.says(&format!("{dropped} bytes")).bytes.len();
+        assert!(
+            stored + dropped == printed && (kept..kept + 200_000).contains(&stored),
+            "{stored}"
+        );
+    }
+    assert_eq!(fleet.run("m1", &print(500_000))["truncated_bytes"], 0);
 }
 
 #[test]
@@ -175,6 +190,36 @@ fn a_subscriber_that_stalls_is_cut_off_and_another_misses_nothing() {
     stalled.wait_for("miss");
 }
 
+/// A client with this request queued many times.
+async fn pester(
+    fleet: &Fleet,
+    body: v1::request::Body,
+    times: usize,
+) -> Connection<tokio::net::UnixStream> {
+    let stream = tokio::net::UnixStream::connect(fleet.socket_dir().join("control.sock"));
+    let mut client = Connection::new(stream.await.unwrap(), SocketType::Dealer, MESSAGE);
+    let request = v1::Request { body: Some(body), ..Default::default() };
+    (0..times).for_each(|_| client.queue(&request));
+    client
+}
+
+#[test]
+fn clients_that_do_not_read_cannot_fill_the_engines_queue() {
+    let fleet = Fleet::start(1);
+    let job = fleet.call(&["m1", "test.echo", &"x".repeat(20_000)]).field("jid").to_owned();
+    block_on(async {
+        // Together they have more requests in flight than that queue holds.
+        let deafen = async |_| {
+            let get = v1::request::Body::GetJob(v1::GetJob { job: job.clone() });
+            let mut client = pester(&fleet, get, 2000).await;
+            client.receive::<Reply>().await.unwrap();
+            client
+        };
+        let _deaf = futures_util::future::join_all((0..60).map(deafen)).await;
+        (0..3).for_each(|_| drop(fleet.run("m1", "true").is("succeeded", true)));
+    });
+}
+
 #[test]
 fn a_client_or_a_minion_that_does_not_read_holds_up_nobody_else() {
     let fleet = Fleet::start(2);
@@ -185,12 +230,8 @@ fn a_client_or_a_minion_that_does_not_read_holds_up_nobody_else() {
     fleet.freeze("m2");
     let mut client = fleet.client();
     block_on(async {
-        let stream = tokio::net::UnixStream::connect(fleet.socket_dir().join("control.sock"));
-        let mut deaf = Connection::new(stream.await.unwrap(), SocketType::Dealer, MESSAGE);
         let read = v1::ReadOutput { jid, minion: "m1".into(), position: 0 };
-        let request =
-            v1::Request { body: Some(v1::request::Body::ReadOutput(read)), ..Default::default() };
-        (0..500).for_each(|_| deaf.queue(&request));
+        let mut deaf = pester(&fleet, v1::request::Body::ReadOutput(read), 500).await;
         assert!(matches!(
             deaf.receive::<Reply>().await.unwrap().body,
             Some(reply::Body::Output(_))
@@ -202,7 +243,7 @@ fn a_client_or_a_minion_that_does_not_read_holds_up_nobody_else() {
         }
         fleet.run("m1", "true").is("succeeded", true);
         assert!(
-            usage(master).peak_kib < before + 250_000,
+            usage(master).peak_kib < before + 100_000,
             "{before} KiB, then {:?}",
             usage(master)
         );

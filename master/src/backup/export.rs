@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 
 use brine_proto::limits::MIB;
+use brine_proto::v1::Chunk;
 use brine_proto::{Jid, MinionId};
 
 use super::format::{self, Entry, Job, Key, Run};
@@ -77,9 +78,10 @@ impl Export {
             && !self.output.is_empty()
         {
             let page = store.output(jid, minion, self.output.start, self.output.end)?;
-            let (chunks, next) = page.ok_or_else(|| {
-                StoreError::Damaged(format!("the output of job {jid} on {minion} cannot be read"))
-            })?;
+            let (chunks, next) = page.unwrap_or_else(|| {
+                tracing::warn!(%jid, %minion, "the run's output is damaged; the backup has a gap for the rest of it");
+                (vec![Chunk::missing(self.output.end - self.output.start)], self.output.end)
+            });
             self.output.start = next;
             return Ok(chunks.into_iter().map(Entry::Output).collect());
         }

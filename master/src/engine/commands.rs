@@ -65,12 +65,6 @@ impl Core {
         let (minions, unknown) = self.resolve(&target)?;
 
         self.require_store()?;
-        if self.store.bytes() > config.keep_jobs_bytes
-            && self.ledger.held_bytes() > config.keep_jobs_bytes
-        {
-            let message = "open jobs hold more output than keep_jobs_bytes allows: wait for them, or cancel them";
-            return Err(Failure::Refused(Kind::Unavailable, message.into()));
-        }
         let function = call.function.clone();
         let spec = JobSpec {
             request_id: submit.request_id,

@@ -76,7 +76,7 @@ impl Core {
                 self.stored_run(jid, &minion)?.map(|run| Body::Ret(v1::Run { late: None, ..run }))
             }
             Notice::Late(jid, minion, _) => self.stored_run(jid, &minion)?.map(Body::Late),
-            Notice::Stray(..) => None,
+            Notice::Stray(..) | Notice::OutputCut(..) => None,
             Notice::Up(minion) => Some(Body::Up(link(minion, String::new()))),
             Notice::Down(minion, reason) => Some(Body::Down(link(minion, reason))),
         })
@@ -103,6 +103,9 @@ fn log(notice: &Notice) {
         }
         Notice::Stray(jid, minion) => {
             tracing::warn!(%jid, %minion, "a run that the master doesn't know has ended")
+        }
+        Notice::OutputCut(jid, minion) => {
+            tracing::warn!(%jid, %minion, "open jobs hold more than keep_jobs_bytes, so the rest of this run's output is dropped")
         }
         Notice::Up(minion) => tracing::info!(%minion, "up"),
         Notice::Down(minion, reason) => tracing::info!(%minion, reason, "down"),

@@ -31,6 +31,8 @@ use turn::Core;
 /// Inputs in one commit, and so also the length of the queue.
 pub const BATCH: usize = 1024;
 const RETRY_STORE: Duration = Duration::from_secs(1);
+/// Each failed commit costs every link, so the pause after one doubles up to this.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// What stays the same when the store is opened anew.
 pub struct Context {
@@ -51,6 +53,8 @@ pub struct Engine {
     /// Or why there is none.
     core: Result<Core, String>,
     retry_at: Instant,
+    /// When a commit last failed, and the pause that followed.
+    last_failure: Option<(Instant, Duration)>,
 }
 
 impl Engine {
@@ -64,7 +68,7 @@ impl Engine {
             loaded => Ok(loaded?),
         };
         core.iter_mut().for_each(Core::try_to_write);
-        Ok(Self { context, core, retry_at: Instant::now() + RETRY_STORE })
+        Ok(Self { context, core, retry_at: Instant::now() + RETRY_STORE, last_failure: None })
     }
 
     fn load(context: &Arc<Context>) -> store::Result<Core> {
@@ -104,7 +108,14 @@ impl Engine {
         tracing::error!("{error}; refusing jobs until the store works again");
         self.core = Err(error.to_string());
         self.reload();
-        self.retry_at = Instant::now() + RETRY_STORE;
+        let pause = match self.last_failure {
+            Some((at, pause)) if at.elapsed() < pause + LONGEST_PAUSE => {
+                LONGEST_PAUSE.min(2 * pause)
+            }
+            _ => RETRY_STORE,
+        };
+        self.last_failure = Some((Instant::now(), pause));
+        self.retry_at = Instant::now() + pause;
     }
 
     /// A core that has just been loaded answers queries, and writes nothing yet.

@@ -224,7 +224,10 @@ impl Core {
         })?;
         let page = self.store.output(jid, &minion, read.position, record.output_end)?;
         let (chunks, next) = page.ok_or_else(|| {
-            invalid("no output starts at that position: use 0, or the `next` of a page")
+            invalid(format!(
+                "no output starts at position {}: if that is 0 or the `next` of a page, store/output/{jid}/{minion} is damaged",
+                read.position
+            ))
         })?;
         Ok(v1::OutputPage { chunks, next, more: next < record.output_end })
     }

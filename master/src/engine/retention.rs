@@ -32,9 +32,10 @@ impl Core {
         }
         let (doomed, more) =
             if self.backups.in_progress() { Default::default() } else { self.expired_jobs()? };
+        self.store.delete_jobs(&doomed)?;
         self.retention.due =
             Instant::now() + if more { Duration::from_millis(5) } else { self.retention.every };
-        doomed.into_iter().try_for_each(|jid| self.store.delete_job(jid))
+        Ok(())
     }
 
     fn expired_jobs(&self) -> Result<(Vec<Jid>, bool)> {

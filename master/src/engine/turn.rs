@@ -54,8 +54,11 @@ impl Core {
     pub fn load(context: Arc<Context>, store: Box<dyn Store>) -> Result<Self> {
         let config = &context.config;
         let snapshot = store.load()?;
-        let settings =
-            Settings { lost_after_ms: millis(config.lost_after), max_runs: config.max_runs };
+        let settings = Settings {
+            lost_after_ms: millis(config.lost_after),
+            max_runs: config.max_runs,
+            max_held_bytes: config.keep_jobs_bytes,
+        };
         let mut ledger = Ledger::new(settings, snapshot.meta, snapshot.open_jobs, wall_micros());
         let keys = Keys::new(
             config.auto_accept,

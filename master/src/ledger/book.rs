@@ -33,6 +33,8 @@ pub struct Book {
     pub earliest_loss: u64,
     pub last_jid_micros: u64,
     pub jobs: BTreeMap<Jid, Job>,
+    /// What those jobs take in the store.
+    pub held_bytes: u64,
     pub timers: BTreeSet<(u64, MinionId, Jid)>,
 
     pub new_jobs: Vec<(Jid, Arc<JobSpec>)>,
@@ -53,6 +55,7 @@ impl Book {
             earliest_loss: 0,
             last_jid_micros: meta.last_jid_micros,
             jobs: BTreeMap::new(),
+            held_bytes: 0,
             timers: BTreeSet::new(),
             new_jobs: Vec::new(),
             output: Vec::new(),
@@ -76,7 +79,7 @@ impl Book {
         let jid = Jid::from_unix_micros(self.last_jid_micros);
         spec.submitted_at_ms = self.wall_ms();
         self.hold_job(jid, &spec, JobState::default());
-        self.change_job(jid).bytes = spec.encoded_len() as u64;
+        self.grow_job(jid, spec.encoded_len() as u64);
         self.new_jobs.push((jid, Arc::new(spec)));
         jid
     }
@@ -86,6 +89,7 @@ impl Book {
             jid: jid.to_string(),
             call: Some(spec.call.clone()),
         });
+        self.held_bytes += state.bytes;
         let job = Job {
             offer: Arc::new(FromMaster { body: Some(offer) }),
             delivery_wait_ms: spec.delivery_wait_ms,
@@ -126,6 +130,14 @@ impl Book {
         &mut job.state
     }
 
+    /// Like [`change_job`](Self::change_job), for a job that takes more room.
+    pub fn grow_job(&mut self, jid: Jid, bytes: u64) -> &mut JobState {
+        self.held_bytes += bytes;
+        let state = self.change_job(jid);
+        state.bytes += bytes;
+        state
+    }
+
     pub fn settle_jobs(&mut self, changes: &mut Changes) {
         changes.new_jobs = std::mem::take(&mut self.new_jobs);
         changes.output = std::mem::take(&mut self.output);
@@ -135,6 +147,7 @@ impl Book {
                 changes.job_states.push((jid, job.state.clone()));
             }
             if job.minions.is_empty() {
+                self.held_bytes -= job.state.bytes;
                 self.jobs.remove(&jid);
             }
         }

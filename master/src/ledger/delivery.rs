@@ -99,7 +99,9 @@ impl Desk<'_> {
         {
             self.minion.slots.insert(next);
             let due = self.book.clock + self.book.job(next).delivery_wait_ms;
-            self.change(next).due_ms = Some(due);
+            // An outage of the master may have given it longer (rule 10).
+            let record = self.change(next);
+            record.due_ms = record.due_ms.max(Some(due));
             self.offer(next);
         }
     }

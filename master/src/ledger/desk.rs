@@ -103,9 +103,7 @@ impl Desk<'_> {
             self.minion.slots.insert(jid);
         }
         if !is_stored {
-            let state = self.book.change_job(jid);
-            state.recount(None, status);
-            state.bytes += RUN_BYTES;
+            self.book.grow_job(jid, RUN_BYTES).recount(None, status);
             self.change(jid);
         }
     }
@@ -120,9 +118,8 @@ impl Desk<'_> {
 
     /// Like [`change`](Self::change), for a change that followers of the job should see.
     pub fn change_visibly(&mut self, jid: Jid, added_bytes: u64) -> &mut RunRecord {
-        let state = self.book.change_job(jid);
+        let state = self.book.grow_job(jid, added_bytes);
         state.last_change += 1;
-        state.bytes += added_bytes;
         let change = state.last_change;
         let record = self.change(jid);
         record.change = change;

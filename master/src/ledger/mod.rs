@@ -7,6 +7,7 @@
 mod book;
 mod delivery;
 mod desk;
+mod output;
 mod reports;
 mod vetting;
 
@@ -28,6 +29,8 @@ pub struct Settings {
     pub lost_after_ms: u64,
     /// Runs at once on one minion.
     pub max_runs: usize,
+    /// Output is dropped while the jobs that may still change take more than this.
+    pub max_held_bytes: u64,
 }
 
 /// Names one connection. Never reused by one master process.
@@ -50,6 +53,8 @@ pub enum Notice {
     NewJob(Jid, Vec<MinionId>),
     Started(Jid, MinionId),
     Output(v1::RunOutput),
+    /// The rest of the run's output will be dropped.
+    OutputCut(Jid, MinionId),
     Ended(Jid, MinionId, Status),
     Late(Jid, MinionId, Status),
     /// A minion reported the end of a run that the master doesn't know.
@@ -205,11 +210,6 @@ impl Ledger {
     /// Whether the job may still change, and so must not be deleted.
     pub fn holds(&self, jid: Jid) -> bool {
         self.book.jobs.contains_key(&jid)
-    }
-
-    /// What the jobs that may still change take in the store.
-    pub fn held_bytes(&self) -> u64 {
-        self.book.jobs.values().map(|job| job.state.bytes).sum()
     }
 
     pub fn meta(&self) -> Meta {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use brine_proto::Jid;
 use brine_proto::duration::millis;
-use brine_proto::limits::{self, CHUNK, OUTPUT_TAIL};
+use brine_proto::limits;
 use brine_proto::v1::from_master::Body as Reply;
 use brine_proto::v1::from_minion::Body;
 use brine_proto::v1::{self, Outcome, Status};
@@ -13,7 +13,7 @@ use prost::Message;
 
 use super::desk::{Desk, Link};
 use super::{Effect, LinkId, Notice, lost, vetting};
-use crate::store::{Archive, OutputWrite, Result, StoreError, stored_size};
+use crate::store::{Archive, Result, StoreError};
 
 const MAX_SPOOLS: usize = 10_000;
 const MAX_EPOCH: usize = 256;
@@ -180,36 +180,13 @@ impl Desk<'_> {
     }
 
     fn output(&mut self, jid: Jid, output: v1::Output) -> Result<(), Fault> {
-        let v1::Output { cursor, next, mut chunks, .. } = output;
+        let v1::Output { cursor, next, chunks, .. } = output;
         if self.is_out(jid) {
             if cursor != self.run(jid).record.cursor || next <= cursor {
                 return Err(Fault::Violation("its output does not go on from what is stored"));
             }
-            chunks.retain(|chunk| chunk.gap > 0 || !chunk.data.is_empty());
-            let bytes: u64 = chunks.iter().map(|chunk| chunk.data.len().max(1) as u64).sum();
-            let allowed = self.book.job(jid).max_output + (OUTPUT_TAIL + CHUNK) as u64;
-            if chunks.iter().any(|chunk| chunk.data.len() > CHUNK)
-                || self.run(jid).record.output_bytes + bytes > allowed
-            {
-                return Err(Fault::Violation("it sent more output than max_output allows"));
-            }
-            let size = chunks.iter().map(stored_size).sum();
-            let record = self.change_visibly(jid, size);
-            let position = record.output_end;
-            (record.cursor, record.output_end) = (next, position + size);
-            record.output_bytes += bytes;
-
-            let minion = self.id.clone();
-            let (jid_text, minion_text) = (jid.to_string(), minion.to_string());
-            self.book.output.push(OutputWrite { jid, minion, position, chunks: chunks.clone() });
-            let event = v1::RunOutput {
-                jid: jid_text,
-                minion: minion_text,
-                chunks,
-                position,
-                next: position + size,
-            };
-            self.book.announce(Notice::Output(event));
+            self.take_output(jid, chunks).map_err(Fault::Violation)?;
+            self.change(jid).cursor = next;
         }
         self.send(Reply::Stored(v1::Stored { jid: jid.to_string(), cursor: next }));
         Ok(())
@@ -222,8 +199,9 @@ impl Desk<'_> {
             let known_to_run = record.outcome.as_ref().is_some_and(|lost| lost.ran == Some(true));
             let (status, known) =
                 (record.status(), if known_to_run { Status::Running } else { record.status() });
-            let outcome =
+            let mut outcome =
                 vetting::vet(outcome, known, self.book.job(jid).state.cancelled_by.as_deref());
+            self.close_output(jid, &mut outcome);
             if status == Status::Lost {
                 self.book.announce(Notice::Late(jid, self.id.clone(), outcome.status()));
                 let size = outcome.encoded_len() as u64;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use brine_proto::PROTOCOL;
 use brine_proto::limits::{HANDSHAKE, MESSAGE, SMALL_MESSAGE};
 use brine_proto::v1::error::Kind;
+use brine_proto::v1::request::Body;
 use brine_proto::v1::{self, Reply, reply};
 use brine_proto::zmtp::{Connection, SocketType, Step, ZmtpError};
 use bytes::Bytes;
@@ -64,7 +65,11 @@ async fn serve(
             }
         };
         match step {
-            Ok(Step::Message(frames)) => in_flight.push(answer(frames, &user, &engine)),
+            Ok(Step::Message(frames)) => match ask(frames, &user, &engine).await {
+                // One at a time, so that pages never pile up for a client that doesn't read.
+                asked if asked.is_page => connection.queue_frames(&asked.reply().await),
+                asked => in_flight.push(asked.reply()),
+            },
             Ok(_) => {}
             Err(error @ ZmtpError::TooLarge { .. }) => {
                 let body = Some(error_reply(Kind::Invalid, error.to_string()));
@@ -76,42 +81,56 @@ async fn serve(
     }
 }
 
-/// The last frame is the request. Those before it are an envelope, which goes back unchanged.
-async fn answer(
-    mut frames: Vec<Bytes>,
-    user: &Arc<str>,
-    engine: &mpsc::Sender<Input>,
-) -> Vec<Bytes> {
-    let (id, body) = match v1::Request::decode(frames.pop().unwrap_or_default()) {
-        Err(error) => {
-            (0, error_reply(Kind::Invalid, format!("this is not a brine.v1.Request: {error}")))
-        }
-        Ok(v1::Request { id, body: Some(body), protocol }) if protocol <= PROTOCOL => {
-            (id, ask(user, body, engine).await)
-        }
-        Ok(v1::Request { id, .. }) => (
-            id,
-            error_reply(
-                Kind::Invalid,
-                format!(
-                    "the request is empty, or needs a protocol newer than this master's {PROTOCOL}"
-                ),
-            ),
-        ),
-    };
-    frames.push(Reply { id, protocol: PROTOCOL, body: Some(body) }.encode_to_vec().into());
-    frames
+/// A request whose reply is on its way.
+struct Asked {
+    /// The frames before the request, which go back unchanged.
+    envelope: Vec<Bytes>,
+    id: u64,
+    answer: oneshot::Receiver<reply::Body>,
+    /// The reply may be a large page, and comes without a wait.
+    is_page: bool,
 }
 
-async fn ask(
-    user: &Arc<str>,
-    body: v1::request::Body,
-    engine: &mpsc::Sender<Input>,
-) -> reply::Body {
+impl Asked {
+    async fn reply(mut self) -> Vec<Bytes> {
+        let body = self.answer.await.unwrap_or_else(|_| {
+            error_reply(Kind::InDoubt, "the master is stopping, or reopening its store")
+        });
+        let reply = Reply { id: self.id, protocol: PROTOCOL, body: Some(body) };
+        self.envelope.push(reply.encode_to_vec().into());
+        self.envelope
+    }
+}
+
+/// This must be polled to its end. A send that is left waiting keeps its place in the engine's
+/// queue, and enough of those shut everyone else out.
+async fn ask(mut frames: Vec<Bytes>, user: &Arc<str>, engine: &mpsc::Sender<Input>) -> Asked {
     let (reply, answer) = oneshot::channel();
-    let _ =
-        engine.send(Input::Request(Box::new(Request { user: user.clone(), body, reply }))).await;
-    answer.await.unwrap_or_else(|_| {
-        error_reply(Kind::InDoubt, "the master is stopping, or reopening its store")
-    })
+    let (id, body) = match v1::Request::decode(frames.pop().unwrap_or_default()) {
+        Err(error) => (0, Err(format!("this is not a brine.v1.Request: {error}"))),
+        Ok(v1::Request { id, body, protocol }) => {
+            let body = body.filter(|_| protocol <= PROTOCOL).ok_or_else(|| {
+                format!(
+                    "the request is empty, or needs a protocol newer than this master's {PROTOCOL}"
+                )
+            });
+            (id, body)
+        }
+    };
+    let is_page = matches!(
+        body,
+        Ok(Body::ListJobs(_)
+            | Body::ListRuns(_)
+            | Body::ListMinions(_)
+            | Body::ReadOutput(_)
+            | Body::ReadBackup(_))
+    );
+    match body {
+        Ok(body) => {
+            let request = Request { user: user.clone(), body, reply };
+            let _ = engine.send(Input::Request(Box::new(request))).await;
+        }
+        Err(message) => drop(reply.send(error_reply(Kind::Invalid, message))),
+    }
+    Asked { envelope: frames, id, answer, is_page }
 }

@@ -13,9 +13,10 @@ use brine_proto::files::FileError;
 use brine_proto::tls::Fingerprint;
 use brine_proto::v1::{Chunk, Status};
 use brine_proto::{Jid, MinionId, RequestId};
+use prost::Message;
 
 pub use output_log::stored_size;
-pub use records::{JobSpec, JobState, KeyRecord, Meta, RunRecord, TokenRecord};
+pub use records::{Cut, JobSpec, JobState, KeyRecord, Meta, RunRecord, TokenRecord};
 pub use sled_store::SledStore;
 
 /// The most output that one commit holds.
@@ -83,6 +84,15 @@ pub struct Changes {
 }
 
 impl Changes {
+    /// About how many bytes a store will write.
+    pub fn size(&self) -> usize {
+        let chunks = self.output.iter().flat_map(|write| &write.chunks);
+        (chunks.map(|chunk| chunk.data.len()))
+            .chain(self.new_jobs.iter().map(|(_, spec)| spec.encoded_len()))
+            .chain(self.runs.iter().map(|write| write.record.encoded_len()))
+            .sum()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.meta.is_none()
             && self.job_states.is_empty()
@@ -145,5 +155,5 @@ pub trait Store: Archive + Send {
 
     /// The sum of every job's `bytes`.
     fn bytes(&self) -> u64;
-    fn delete_job(&mut self, jid: Jid) -> Result<()>;
+    fn delete_jobs(&mut self, jids: &[Jid]) -> Result<()>;
 }

@@ -109,6 +109,18 @@ pub struct RunRecord {
     /// Orders the run's latest change among those of its job. Zero until it starts or ends.
     #[prost(uint64, tag = "11")]
     pub change: u64,
+    /// Set from when the master drops the run's output until the minion reports the run's end.
+    #[prost(message, optional, tag = "12")]
+    pub cut: Option<Cut>,
+}
+
+/// The bytes of output that are missing after what is stored, by who dropped them.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Cut {
+    #[prost(uint64, tag = "1")]
+    pub by_master: u64,
+    #[prost(uint64, tag = "2")]
+    pub by_runner: u64,
 }
 
 impl RunRecord {

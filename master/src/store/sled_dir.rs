@@ -83,6 +83,14 @@ impl SledDir {
         Ok(nix::fcntl::posix_fallocate(&file, 0, BALLAST as i64).at("write", &path)?)
     }
 
+    /// Free space does not show a quota, a lack of inodes, or a disk that has turned read-only.
+    pub fn probe(&self) -> Result<()> {
+        files::create_private_dir(&self.dir.join("output"))?;
+        let path = self.dir.join("output/probe");
+        files::write_private(&path, b"probe")?;
+        Ok(fs::remove_file(&path).at("delete", &path)?)
+    }
+
     fn job_dir(&self, jid: Jid) -> PathBuf {
         self.dir.join("output").join(jid.as_str())
     }

@@ -76,6 +76,26 @@ impl SledStore {
         self.tables.scan(table.key(&[]), None, None).map(with_id).collect()
     }
 
+    /// Returns whether the job has files, which are then in the trash.
+    fn delete_records(&mut self, jid: Jid) -> Result<bool> {
+        let Some((spec, state)) = self.job(jid)? else { return Ok(false) };
+        let mut batch = Batch::default();
+        for table in
+            [Table::Specs, Table::States, Table::Open, Table::Runs, Table::Changes, Table::Output]
+        {
+            self.tables.delete_all(&mut batch, &job_key(table, jid))?;
+        }
+        batch.remove(Table::Requests.key(&[&spec.request_id]));
+        self.bytes = self.bytes.saturating_sub(state.bytes);
+        put(&mut batch, Table::Size.key(&[]), &self.bytes);
+        let has_files = self.dir.has_output(jid);
+        if has_files {
+            put(&mut batch, job_key(Table::Trash, jid), &());
+        }
+        self.tables.0.apply_batch(batch)?;
+        Ok(has_files)
+    }
+
     fn empty_trash(&self, jid: Jid) -> Result<()> {
         match self.dir.delete_output(jid) {
             Ok(()) => drop(self.tables.0.remove(job_key(Table::Trash, jid))?),
@@ -195,8 +215,7 @@ impl Store for SledStore {
     }
 
     fn commit(&mut self, changes: &Changes) -> Result<()> {
-        let chunks = changes.output.iter().flat_map(|write| &write.chunks);
-        self.dir.require_space(chunks.map(|chunk| chunk.data.len()).sum())?;
+        self.dir.require_space(changes.size())?;
 
         let mut batch = Batch::default();
         changes.runs.iter().try_for_each(|write| self.add_run(&mut batch, write))?;
@@ -219,7 +238,8 @@ impl Store for SledStore {
     fn check_room(&mut self) -> Result<()> {
         self.dir.require_space(COMMIT_OUTPUT + MIB)?;
         self.dir.restore_ballast()?;
-        self.dir.require_space(COMMIT_OUTPUT + MIB)
+        self.dir.require_space(COMMIT_OUTPUT + MIB)?;
+        self.dir.probe()
     }
 
     fn jobs_before(&self, before: Option<Jid>) -> Rows<'_, (Jid, JobState)> {
@@ -277,27 +297,15 @@ impl Store for SledStore {
         self.bytes
     }
 
-    fn delete_job(&mut self, jid: Jid) -> Result<()> {
-        let Some((spec, state)) = self.job(jid)? else { return Ok(()) };
-        let mut batch = Batch::default();
-        for table in
-            [Table::Specs, Table::States, Table::Open, Table::Runs, Table::Changes, Table::Output]
-        {
-            self.tables.delete_all(&mut batch, &job_key(table, jid))?;
+    fn delete_jobs(&mut self, jids: &[Jid]) -> Result<()> {
+        let mut with_files = Vec::new();
+        for jid in jids {
+            with_files.extend(self.delete_records(*jid)?.then_some(*jid));
         }
-        batch.remove(Table::Requests.key(&[&spec.request_id]));
-        self.bytes = self.bytes.saturating_sub(state.bytes);
-        put(&mut batch, Table::Size.key(&[]), &self.bytes);
-        let has_files = self.dir.has_output(jid);
-        if has_files {
-            put(&mut batch, job_key(Table::Trash, jid), &());
-        }
-        self.tables.0.apply_batch(batch)?;
-        if has_files {
-            // The job must not come back after a crash without its output.
+        if !with_files.is_empty() {
+            // A job must not come back after a crash without its output.
             self.dir.sync(&self.tables.0)?;
-            self.empty_trash(jid)?;
         }
-        Ok(())
+        with_files.into_iter().try_for_each(|jid| self.empty_trash(jid))
     }
 }

@@ -57,6 +57,7 @@ impl Minion {
         };
         let spool =
             self.folders.create(jid, opened).map_err(|error| format!("The minion {error}."))?;
+        order.max_output = self.folders.output_room(jid, order.max_output);
         // The folder may be new.
         self.watcher.watch(self.folders.dirs());
         runner::launch(&order, spool)

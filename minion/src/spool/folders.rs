@@ -7,6 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use brine_proto::files::{self, At, FileError};
+use brine_proto::limits::MIB;
 use brine_proto::{Jid, random};
 
 use super::{FORMAT, Opened, Record, Writer, record};
@@ -92,6 +93,13 @@ impl Folders {
         Ok(locked)
     }
 
+    /// How much of `max_output` this spool may take. `run/` is in memory on most hosts.
+    pub fn output_room(&self, jid: Jid, max_output: u64) -> u64 {
+        let is_in_run =
+            self.open.get(&jid).is_some_and(|(path, _)| path.starts_with(&self.dirs[1]));
+        if is_in_run { max_output.min(MIB as u64) } else { max_output }
+    }
+
     pub fn delete(&mut self, jid: Jid) -> Result<(), FileError> {
         let Some((path, _)) = self.open.remove(&jid) else { return Ok(()) };
         match fs::remove_file(&path) {
@@ -140,4 +148,26 @@ fn folder_id(dir: &Path) -> Result<Vec<u8>, FileError> {
     let metadata = fs::metadata(&path).at("read", &path)?;
     id.extend([metadata.dev(), metadata.ino()].into_iter().flat_map(u64::to_le_bytes));
     Ok(id)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_epoch_stays_until_a_spool_may_be_missing() {
+        let root = tempfile::tempdir().unwrap();
+        let (data, run) = (root.path().join("data"), root.path().join("run"));
+        let epoch = |boot: &str| Folders::open(&data, &run, boot.into()).unwrap().epoch();
+        let first = epoch("a");
+        assert_eq!(epoch("a"), first);
+        assert_ne!(epoch("b"), first);
+
+        let spool = data.join("spool").join(Jid::from_unix_micros(1).as_str());
+        std::os::unix::fs::symlink(&spool, &spool).unwrap();
+        assert_ne!(epoch("a"), first);
+        fs::remove_file(spool).unwrap();
+        fs::remove_dir_all(&run).unwrap();
+        assert_ne!(epoch("a"), first);
+    }
 }

@@ -155,7 +155,8 @@ impl Host {
                 Action::DropLink(_) => minion.hang_up(scene),
                 Action::Launch { jid, deadline, .. } => {
                     trace!(scene, "{} launches {jid}", self.machine.id);
-                    scene.oracle.launching(&(jid, self.machine.id.clone()));
+                    let due = deadline.map(|deadline| scene.now + deadline.length_ms);
+                    scene.oracle.launching(&(jid, self.machine.id.clone()), due);
                     if scene.one_in(30) {
                         minion.journal.launch_failed(jid, "The disk is broken.".into());
                         continue;

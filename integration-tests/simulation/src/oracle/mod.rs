@@ -22,6 +22,8 @@ pub struct Truth {
     /// Its command is running.
     pub alive: bool,
     pub output: Vec<Chunk>,
+    /// In true time.
+    deadline: Option<u64>,
     /// What its runner wrote in the spool.
     pub recorded_end: Option<Status>,
     /// A reboot or a wipe has cost its spool something.
@@ -59,7 +61,8 @@ impl Oracle {
         self.runs.entry(run.clone()).or_default()
     }
 
-    pub fn launching(&mut self, run: &RunId) {
+    pub fn launching(&mut self, run: &RunId, deadline: Option<u64>) {
+        self.truth(run).deadline = deadline;
         assert!(!self.truth(run).given_up, "promise 1: {run:?} is launched after it was given up");
     }
 
@@ -110,9 +113,15 @@ impl Oracle {
         }
     }
 
-    pub fn after_commit(&mut self, changes: &Changes, banned: &[MinionId], store: &MemoryStore) {
+    pub fn after_commit(
+        &mut self,
+        changes: &Changes,
+        banned: &[MinionId],
+        store: &MemoryStore,
+        now: u64,
+    ) {
         for write in &changes.runs {
-            self.check_run(&(write.jid, write.minion.clone()), store);
+            self.check_run(&(write.jid, write.minion.clone()), store, now);
         }
         for (run, _) in store.runs.iter().filter(|(_, record)| record.status().is_open()) {
             assert!(!banned.contains(&run.1), "promise 1: {run:?} outlasts its key");
@@ -120,7 +129,7 @@ impl Oracle {
         self.waits.check(store);
     }
 
-    fn check_run(&mut self, run: &RunId, store: &MemoryStore) {
+    fn check_run(&mut self, run: &RunId, store: &MemoryStore, now: u64) {
         let (record, truth) = (&store.runs[run], self.truth(run));
         let output = store.output.get(run).map_or(&[][..], Vec::as_slice);
         assert!(truth.output.starts_with(output), "promise 6: {run:?} has the wrong output");
@@ -147,7 +156,8 @@ impl Oracle {
             (Status::Cancelled, None) => {
                 !truth.started || store.is_cancelled(run.0) || truth.report_discarded
             }
-            (Status::TimedOut | Status::Rejected, None) => true,
+            (Status::TimedOut, None) => truth.deadline.is_some_and(|deadline| deadline <= now),
+            (Status::Rejected, None) => true,
             // It never started, and its spool is gone.
             (Status::Cancelled, Some(Status::Rejected)) => truth.spool_harmed,
             _ => false,
