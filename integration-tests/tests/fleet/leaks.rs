@@ -63,7 +63,8 @@ fn run_jobs(fleet: &Fleet, count: usize) {
 }
 
 fn jobs_leave_nothing(warm_up: usize, count: usize) {
-    let fleet = Fleet::start(1);
+    // sled's index grows with the jobs that are kept, so their number is held level.
+    let fleet = Fleet::start_with(1, "keep_jobs_seconds: 10");
     stays_flat(&fleet, warm_up, count, |count| run_jobs(&fleet, count));
 }
 

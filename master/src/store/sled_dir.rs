@@ -50,7 +50,7 @@ impl SledDir {
         }
         let db = sled::Config::new()
             .path(&sled_dir)
-            .cache_capacity(16 * MIB as u64)
+            .cache_capacity(2 * MIB as u64)
             .flush_every_ms(Some(1000))
             .open()?;
 
