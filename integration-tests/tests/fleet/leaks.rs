@@ -8,7 +8,7 @@ use brine_integration_tests::harness::*;
 use brine_proto::v1::Submit;
 
 /// What a heap may gain through fragmentation alone.
-const MASTER_SLACK_KIB: u64 = 4096;
+const MASTER_SLACK_KIB: u64 = 2048;
 const MINION_SLACK_KIB: u64 = 256;
 
 fn at_rest(fleet: &Fleet) -> [Usage; 2] {
