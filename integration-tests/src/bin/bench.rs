@@ -15,7 +15,8 @@ fn time_call(command: &mut Command, expected: &str) -> Duration {
     let output = command.output().unwrap();
     let elapsed = start.elapsed();
     assert!(
-        output.status.success() && output.stdout == format!("m1:\n    {expected}\n").as_bytes(),
+        output.status.success()
+            && output.stdout.ends_with(format!(":\n    {expected}\n").as_bytes()),
         "{output:?}"
     );
     elapsed
@@ -32,18 +33,28 @@ fn time_calls(command: &mut Command, expected: &str, calls: usize) -> String {
     summary((0..calls + 3).map(|_| time_call(command, expected)).skip(3).collect())
 }
 
-/// Pings one of 20 minions for as long as they all send 60 MB.
-fn time_pings_in_a_flood() -> String {
-    let fleet = Fleet::start(20);
+/// Pings a quiet minion and a busy one in turn, for as long as 20 send 60 MB each.
+fn time_pings_in_a_flood() {
+    let fleet = Fleet::start(21);
+    let busy: Vec<String> = (2..=21).map(|number| format!("m{number}")).collect();
     let start = Instant::now();
-    let jid = fleet.submit(&["*", "cmd.run_stderr", "head -c 60000000 /dev/zero"]);
-    let mut times = Vec::new();
+    let jid =
+        fleet.submit(&["-L", &busy.join(","), "cmd.run_stderr", "head -c 60000000 /dev/zero"]);
+    let mut pings = [("m1", "a quiet", Vec::new()), ("m2", "a busy", Vec::new())];
     while block_on(fleet.client().job(&jid)).unwrap().count(|status| status.is_open()) > 0 {
-        times.push(time_call(&mut fleet.cli(&["m1", "test.ping"]), "True"));
+        for (minion, _, times) in &mut pings {
+            times.push(time_call(&mut fleet.cli(&[minion, "test.ping"]), "True"));
+        }
     }
-    let (length, longest) = (start.elapsed(), times.iter().max().copied().unwrap());
+    println!("| 60 MB from each of 20 minions, stored | {:.1?} | not run |", start.elapsed());
     fleet.brine(&["jobs", "attach", &jid]).exits(0);
-    format!("{}, {longest:.0?} at most; all stored in {length:.1?}", summary(times))
+    for (_, kind, times) in pings {
+        let longest = times.iter().max().copied().unwrap();
+        println!(
+            "| Meanwhile, `test.ping` of {kind} one | {}, at most {longest:.1?} | not run |",
+            summary(times)
+        );
+    }
 }
 
 fn tree_pss_kib(root: Process) -> u64 {
@@ -86,8 +97,5 @@ fn main() {
             salt.as_ref().map_or("not run", |salt| &salt[index])
         );
     }
-    println!(
-        "| CLI `test.ping` while 20 minions print 60 MB each | {} | not run |",
-        time_pings_in_a_flood()
-    );
+    time_pings_in_a_flood();
 }
