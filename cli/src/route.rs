@@ -5,6 +5,7 @@ use std::path::Path;
 
 use brine_sls::suggest;
 use clap::Parser;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 
 use crate::args::{CommandArgs, JobArgs};
 use crate::failure::{Exit, Failure};
@@ -27,7 +28,14 @@ const TAKES_VALUE: &[&str] = &[
     "--log-level",
     "--backup",
     "--restore",
+    "-n",
+    "--limit",
 ];
+
+/// Flags of `salt` that Brine lacks.
+const SALT_FLAGS: &str = "-E --pcre -G --grain -P --grain-pcre -S --ipcidr -N --nodegroup -C --compound \
+    -I --pillar -J --pillar-pcre -b --batch --batch-size --batch-wait --failhard --subset -v --verbose \
+    --show-jid --summary --preview-target --out-file --state-output --state-verbose -l --log-level";
 
 pub enum Invocation {
     Job(JobArgs),
@@ -49,17 +57,33 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Invocation, Failure> {
         arguments.insert(1, "key".into());
     }
     let words = if is_salt { Vec::new() } else { bare_words(&arguments) };
+    let mut is_job = true;
     let parsed = match words.as_slice() {
         [(_, name), ..] if RESERVED.contains(&name.as_str()) => {
             return Err(Failure::usage(format!(
                 "this version has no `brine {name}`; for a minion of that name, use `brine -L {name} …`"
             )));
         }
+        [(place, name)] if name == "help" => {
+            arguments[*place] = "--help".into();
+            JobArgs::try_parse_from(arguments).map(Invocation::Job)
+        }
         [(place, name), rest @ ..]
             if SUBCOMMANDS.contains(&name.as_str())
                 || (SERVICES.contains(&name.as_str()) && rest.is_empty()) =>
         {
+            is_job = false;
             arguments[1..=*place].rotate_right(1);
+            // The same for an action, so that its flags may stand before it too.
+            match rest.first() {
+                Some((place, _)) if name == "jobs" => arguments[2..=*place].rotate_right(1),
+                None if name == "jobs"
+                    && !arguments.iter().any(|word| word == "-h" || word == "--help") =>
+                {
+                    arguments.insert(2, "list".into())
+                }
+                _ => {}
+            }
             CommandArgs::try_parse_from(arguments).map(Invocation::Command)
         }
         [(_, word), rest @ ..]
@@ -79,6 +103,16 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Invocation, Failure> {
     parsed.map_err(|error| {
         if !error.use_stderr() {
             error.exit();
+        }
+        if let Some(ContextValue::String(flag)) = error.get(ContextKind::InvalidArg)
+            && error.kind() == ErrorKind::UnknownArgument
+            && is_job
+            && SALT_FLAGS.split(' ').any(|known| known == flag)
+        {
+            return Failure::usage(format!(
+                "this version of Brine lacks Salt's {flag}: `brine --help` lists its flags. If it belongs \
+                 to the command, put the whole command in quotes."
+            ));
         }
         let _ = error.print();
         Failure::new(Exit::Usage, "")
@@ -114,6 +148,12 @@ mod tests {
     }
 
     #[test]
+    fn a_flag_of_salt_that_is_missing_is_named_as_such() {
+        let failure = parse(["salt", "-G", "os:Debian", "test.ping"].map(Into::into).into()).err();
+        assert!(failure.unwrap().message.contains("lacks Salt's -G"));
+    }
+
+    #[test]
     fn subcommands_win_except_where_a_minion_is_plainly_meant() {
         for line in [
             "brine master",
@@ -121,6 +161,8 @@ mod tests {
             "brine -c jobs master -l debug",
             "brine --out json key -L",
             "brine jobs --out=jsonl show 1",
+            "brine jobs -n 2",
+            "brine --stream jobs attach 1",
         ] {
             assert_eq!(target(line), None, "{line}");
         }

@@ -59,7 +59,7 @@ fn interface(node: &Node) -> Result<IpAddr, String> {
 }
 
 fn lost_after(node: &Node) -> Result<Duration, String> {
-    match duration::parse(values::text(node)?).map_err(|error| error.to_string())? {
+    match duration::parse_or_zero(values::text(node)?).map_err(|error| error.to_string())? {
         short if short < Duration::from_secs(1) => Err("write 1s or more".into()),
         duration => Ok(duration),
     }

@@ -52,3 +52,12 @@ pub fn unsupported(key: &str, value: &Node) -> Option<&'static str> {
     };
     UNSUPPORTED.iter().find(|(keys, _)| !is_off && keys.contains(&key)).map(|(_, instead)| *instead)
 }
+
+/// Brine's nearest key to one of Salt's.
+pub fn renamed(key: &str) -> Option<&'static str> {
+    match key {
+        "ret_port" | "publish_port" => Some("port"),
+        "keep_jobs" => Some("keep_jobs_seconds"),
+        _ => None,
+    }
+}

@@ -128,7 +128,8 @@ impl Settings {
             if let Some(instead) = salt_keys::unsupported(key, node) {
                 return Err(error(place, format!("Brine does not support `{key}`: {instead}")));
             }
-            let advice = match suggest::closest(key, self.known.keys().copied()) {
+            let meant = salt_keys::renamed(key).filter(|name| self.known.contains_key(name));
+            let advice = match meant.or_else(|| suggest::closest(key, self.known.keys().copied())) {
                 Some(known) => format!(": did you mean `{known}`?"),
                 None => String::new(),
             };

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use super::ctrl_c::CtrlC;
 use crate::args::Out;
 use crate::display::{self, records};
-use crate::failure::Failure;
+use crate::failure::{Exit, Failure};
 
 pub async fn run(config: &MasterConfig, out: Out) -> Result<(), Failure> {
     CtrlC::catch()?;
@@ -24,7 +24,9 @@ pub async fn run(config: &MasterConfig, out: Out) -> Result<(), Failure> {
                 display::note(
                     "The connection to the master ended. Events are missed until it is back.",
                 );
-                subscriber = reconnect(config).await?;
+                subscriber = reconnect(config)
+                    .await
+                    .map_err(|error| Failure::new(Exit::MasterAway, error))?;
                 display::note("Listening again.");
             }
             Err(error) => return Err(error.into()),

@@ -109,6 +109,7 @@ async fn change(
     glob: &str,
     to: KeyState,
 ) -> Result<(), Failure> {
+    let unmoved = keys.iter().find_map(|key| key.state.filter(|state| *state != to));
     keys.retain(|key| match (key.state, to) {
         (_, KeyState::Absent) | (Some(KeyState::Pending), _) => true,
         (Some(KeyState::Rejected), KeyState::Accepted) => args.include_rejected,
@@ -116,6 +117,17 @@ async fn change(
         (Some(KeyState::Accepted), KeyState::Rejected) => args.include_accepted,
         _ => false,
     });
+    if let Some(state) = unmoved.filter(|_| keys.is_empty() && glob != "*") {
+        let flag = match (state, to) {
+            (KeyState::Denied, KeyState::Rejected) => "delete it with -d".into(),
+            _ => format!("add --include-{}", state.name()),
+        };
+        let message = format!(
+            "The key glob '{glob}' does not match any unaccepted keys. A key that it matches is {}: {flag}.",
+            state.name()
+        );
+        return Err(Failure::new(Exit::NoMatch, message));
+    }
     let (mut stdout, out) = (io::stdout(), args.format.out);
     if out == Out::Nested {
         if keys.is_empty() {

@@ -121,3 +121,10 @@ fn a_minion_named_like_a_command_is_accepted_with_a_warning() {
     fleet.brine(&["key", "-A", "-y"]).exits(0).says("brine -L jobs");
     fleet.call(&["-L", "jobs", "test.ping"]).is("succeeded", true);
 }
+
+#[test]
+fn a_rejection_that_leaves_the_key_accepted_does_not_pass_for_a_success() {
+    let fleet = Fleet::start(1);
+    fleet.brine(&["key", "-r", "m1", "-y"]).exits(2).says("--include-accepted");
+    fleet.brine(&["key", "-a", "m1", "-y"]).exits(0);
+}

@@ -102,7 +102,10 @@ impl Core {
         if minions.is_empty() {
             let message =
                 "No minions matched the target. No command was sent, no jid was assigned.";
-            return Err(Failure::Refused(Kind::NoMatch, message.into()));
+            let is_list_as_glob =
+                target.kind() == v1::target::Kind::Glob && target.expression.contains(',');
+            let hint = if is_list_as_glob { " For a list of ids, add -L." } else { "" };
+            return Err(Failure::Refused(Kind::NoMatch, format!("{message}{hint}")));
         }
         Ok((minions, unknown))
     }
