@@ -1,24 +1,45 @@
 //! The `brine` binary: its arguments, and what it shows.
 
 mod args;
+mod bootstrap;
 mod commands;
 mod demo;
 mod display;
 mod failure;
+mod install;
 mod route;
+mod services;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use brine_minion::runner;
+use brine_minion::{runner, worker};
+use clap::CommandFactory;
+
+use services::respawner;
 
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
-    if arguments.first().is_some_and(|name| name == runner::NAME) {
-        return runner::main();
+    match arguments.first().and_then(|name| name.to_str()) {
+        Some(runner::NAME) => return runner::main(),
+        Some(worker::NAME) => return worker::main(),
+        Some(respawner::NAME) => return respawner::main(),
+        _ => {}
     }
     match route::parse(arguments).and_then(commands::execute) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(),
     }
+}
+
+/// A job's flags with every subcommand beside them, for man pages and completions.
+pub fn grammar() -> clap::Command {
+    let subcommands: Vec<_> = args::CommandArgs::command().get_subcommands().cloned().collect();
+    (args::JobArgs::command().mut_args(|arg| {
+        let is_shared = arg.get_id() == "dir";
+        arg.global(is_shared)
+    }))
+    .subcommands(subcommands)
+    .subcommand_negates_reqs(true)
+    .disable_help_subcommand(true)
 }

@@ -12,9 +12,9 @@ use crate::failure::{Exit, Failure};
 
 /// These yield to a minion of the same name when a function follows.
 const SERVICES: &[&str] = &["master", "minion"];
-const SUBCOMMANDS: &[&str] = &["demo", "key", "minions", "jobs", "events"];
+const SUBCOMMANDS: &[&str] = &["demo", "key", "minions", "jobs", "events", "service", "bootstrap"];
 /// Kept free, so that no later version changes what a command line means.
-const RESERVED: &[&str] = &["cp", "call", "doc", "lint", "service", "bootstrap", "token"];
+const RESERVED: &[&str] = &["cp", "call", "doc", "lint", "token"];
 /// The flags whose value may be the next word.
 const TAKES_VALUE: &[&str] = &[
     "-c",
@@ -30,6 +30,13 @@ const TAKES_VALUE: &[&str] = &[
     "--restore",
     "-n",
     "--limit",
+    "--log-file",
+    "--pid-file",
+    "--default-user",
+    "--master",
+    "--master-finger",
+    "--token",
+    "--id",
 ];
 
 /// Flags of `salt` that Brine lacks.
@@ -76,7 +83,9 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Invocation, Failure> {
             arguments[1..=*place].rotate_right(1);
             // The same for an action, so that its flags may stand before it too.
             match rest.first() {
-                Some((place, _)) if name == "jobs" => arguments[2..=*place].rotate_right(1),
+                Some((place, _)) if name == "jobs" || name == "service" => {
+                    arguments[2..=*place].rotate_right(1)
+                }
                 None if name == "jobs"
                     && !arguments.iter().any(|word| word == "-h" || word == "--help") =>
                 {

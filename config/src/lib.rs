@@ -7,7 +7,7 @@ mod salt_keys;
 mod settings;
 mod values;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use address::MasterAddress;
 pub use master::MasterConfig;
@@ -41,7 +41,17 @@ pub struct Base {
     /// Sockets, and the spools of a minion whose disk is full.
     pub run_dir: PathBuf,
     pub pki_dir: PathBuf,
+    pub root_dir: PathBuf,
+    /// `None` stands for stderr.
+    pub log_file: Option<PathBuf>,
     pub log_level: tracing::level_filters::LevelFilter,
     /// One line for each key that has no effect.
     pub warnings: Vec<String>,
+}
+
+impl Base {
+    /// For a role whose own keys may be missing or wrong.
+    pub fn load(dir: &Path, role: &'static str) -> Result<Self, ConfigError> {
+        settings::Settings::read(dir, role)?.finish()
+    }
 }

@@ -12,6 +12,8 @@ use crate::{Base, ConfigError, DEFAULT_PORT, values};
 pub struct MasterConfig {
     pub base: Base,
     pub listen: SocketAddr,
+    /// Whom a master that is started as root becomes.
+    pub user: Option<String>,
     pub auto_accept: bool,
     pub lost_after: Duration,
     pub job_deadline: Option<Duration>,
@@ -33,6 +35,7 @@ impl MasterConfig {
         let port = settings.take("port", values::number_in(0, 65535))?;
         Ok(Self {
             listen: SocketAddr::new(interface, port.map_or(DEFAULT_PORT, |port| port as u16)),
+            user: settings.take("user", values::parsed)?,
             auto_accept: settings.take("auto_accept", values::boolean)?.unwrap_or(false),
             lost_after: settings.take("lost_after", lost_after)?.unwrap_or(Duration::from_secs(60)),
             job_deadline: settings.take("job_deadline", values::limit)?.unwrap_or(Some(4 * HOUR)),

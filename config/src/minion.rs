@@ -27,6 +27,8 @@ pub struct MinionConfig {
     pub trust: Trust,
     pub join_token: Option<JoinToken>,
     pub job_env: BTreeMap<String, String>,
+    /// The init system has delegated the minion's cgroup. It says so with a flag, not in a file.
+    pub owns_cgroup: bool,
 }
 
 impl MinionConfig {
@@ -65,7 +67,7 @@ impl MinionConfig {
                 ));
             }
         };
-        Ok(Self { base, id, masters, trust, join_token, job_env })
+        Ok(Self { base, id, masters, trust, join_token, job_env, owns_cgroup: false })
     }
 
     pub fn key_file(&self) -> PathBuf {

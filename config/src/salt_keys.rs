@@ -28,6 +28,10 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
         "a minion runs every function that its master asks for; remove the key",
     ),
     (&["sudo_user"], "pass runas= to the command; remove the key"),
+    (
+        &["providers"],
+        "the host's os-release and its running init system choose them; remove the key",
+    ),
     (&["include"], "put the other files in master.d/ or minion.d/, named *.conf"),
     (&["append_domain", "id_function"], "set `id`; remove the key"),
     (
@@ -42,7 +46,10 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
 ];
 
 /// What to do instead, if the key is one of these and is switched on.
-pub fn unsupported(key: &str, value: &Node) -> Option<&'static str> {
+pub fn unsupported(role: &str, key: &str, value: &Node) -> Option<&'static str> {
+    if (role, key) == ("minion", "user") && !value.is_null() && value.text() != Some("root") {
+        return Some("a minion works as the user that starts it; remove the key");
+    }
     let is_off = match &value.kind {
         Kind::List(items) => items.is_empty(),
         Kind::Map(entries) => entries.is_empty(),

@@ -123,9 +123,16 @@ impl Settings {
         let pki_dir = self.take("pki_dir", values::parsed::<PathBuf>)?;
         let log_level = self.take("log_level", |node| values::log_level(values::text(node)?))?;
 
+        let log_file = self.take("log_file", |node| match values::text(node)? {
+            url if url.contains("://") => {
+                Err("write the path of a file, or remove the key to log to stderr".into())
+            }
+            path => Ok(root.join(path)),
+        })?;
+
         let mut warnings = Vec::new();
         for (key, Setting { place, node }) in &self.unread {
-            if let Some(instead) = salt_keys::unsupported(key, node) {
+            if let Some(instead) = salt_keys::unsupported(self.role, key, node) {
                 return Err(error(place, format!("Brine does not support `{key}`: {instead}")));
             }
             let meant = salt_keys::renamed(key).filter(|name| self.known.contains_key(name));
@@ -140,6 +147,8 @@ impl Settings {
             data_dir,
             run_dir: root.join("run/brine"),
             log_level: log_level.unwrap_or(LevelFilter::INFO),
+            root_dir: root,
+            log_file,
             warnings,
         })
     }

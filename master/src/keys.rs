@@ -244,6 +244,10 @@ impl Keys {
         Ok(())
     }
 
+    pub fn revoke_token(&mut self, hash: Fingerprint) {
+        self.changed_tokens.extend(self.tokens.remove(&hash).map(|_| hash));
+    }
+
     fn spend_token(&mut self, hash: Fingerprint) {
         if let Some(token) = self.tokens.remove(&hash).filter(|token| token.uses_left > 1) {
             self.tokens.insert(hash, TokenRecord { uses_left: token.uses_left - 1, ..token });

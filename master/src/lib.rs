@@ -3,6 +3,7 @@
 //! [`ledger`] and [`keys`] decide, [`store`] remembers, `engine` joins the three on one thread,
 //! and `net` does the talking.
 
+pub mod account;
 pub mod backup;
 mod engine;
 pub mod keys;

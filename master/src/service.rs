@@ -4,8 +4,10 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use brine_config::MasterConfig;
+use brine_process::notify;
 use brine_proto::files::{self, FileError};
 use brine_proto::tls::{Acceptor, Identity, IdentityError};
 use brine_proto::{VERSION, sockets, v1};
@@ -14,7 +16,8 @@ use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::engine::{self, Context, Engine, Input};
+use crate::account;
+use crate::engine::{self, Context, Engine, Input, Request};
 use crate::net::{self, Gate, Hub, LocalSocket, Operators};
 use crate::store::StoreError;
 
@@ -24,6 +27,8 @@ pub enum MasterError {
     InUse(PathBuf),
     #[error("cannot listen on {0}: {1}; set `interface` and `port` to an address that is free")]
     Listen(SocketAddr, io::Error),
+    #[error("the master cannot run as the user {0}: {1}")]
+    User(String, String),
     #[error(transparent)]
     File(#[from] FileError),
     #[error(transparent)]
@@ -44,10 +49,11 @@ pub(crate) fn lock(config: &MasterConfig) -> Result<std::fs::File, MasterError> 
 /// Runs a master until SIGTERM or SIGINT.
 pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
     brine_process::signals::unblock_all()?;
-    let _lock = lock(&config)?;
     if let Err(error) = brine_process::host::raise_descriptor_limit() {
         tracing::warn!("cannot raise the limit on open descriptors: {error}");
     }
+    account::assume(&config)?;
+    let _lock = lock(&config)?;
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(8);
     Builder::new_multi_thread()
         .worker_threads(workers)
@@ -96,6 +102,10 @@ async fn run(config: MasterConfig) -> Result<(), MasterError> {
         done.send(())
     })?;
     tracing::info!(version = VERSION, %address, fingerprint = %key, "listening");
+    notify::ready();
+    if let Some(period) = notify::watchdog_period() {
+        tokio::spawn(feed_watchdog(period, inputs.clone()));
+    }
 
     tokio::select! {
         _ = &mut engine_done => return Err(MasterError::Crashed),
@@ -106,6 +116,19 @@ async fn run(config: MasterConfig) -> Result<(), MasterError> {
     engine_done.await.map_err(|_| MasterError::Crashed)?;
     tracing::info!("stopped; any runs go on");
     Ok(())
+}
+
+/// Only an engine that answers counts as alive, though it may answer that its store is full.
+async fn feed_watchdog(period: Duration, engine: mpsc::Sender<Input>) {
+    loop {
+        let (reply, answer) = oneshot::channel();
+        let request =
+            Request { user: "".into(), body: v1::request::Body::GetInfo(v1::GetInfo {}), reply };
+        let _ = engine.send(Input::Request(Box::new(request))).await;
+        let _ = answer.await;
+        notify::alive();
+        tokio::time::sleep(period).await;
+    }
 }
 
 fn listen(address: SocketAddr) -> io::Result<TcpListener> {

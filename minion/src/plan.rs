@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use brine_proto::v1::{Stream, Value};
+use brine_process::cgroup::Cgroup;
+use brine_proto::v1::{Call, Stream, Value};
 
 /// A command, and how to judge it.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -41,6 +42,15 @@ pub struct Plan {
     /// The name of the level at which the minion logs the command and its output.
     #[prost(string, tag = "15")]
     pub log_level: String,
+    /// In place of `argv`: the command is a worker, which makes this call.
+    #[prost(message, optional, tag = "16")]
+    pub call: Option<Call>,
+    /// Added to the time from SIGTERM to SIGKILL.
+    #[prost(uint64, tag = "17")]
+    pub extra_grace_ms: u64,
+    /// A program and its arguments, to start if the run succeeds, once the master knows that.
+    #[prost(string, repeated, tag = "18")]
+    pub afterwards: Vec<String>,
 }
 
 /// A plan, with all else that its runner needs.
@@ -55,6 +65,18 @@ pub struct Order {
     pub deadline: Option<Deadline>,
     #[prost(uint64, tag = "4")]
     pub max_output: u64,
+    /// The folder of the cgroup that is delegated to the minion.
+    #[prost(string, optional, tag = "5")]
+    pub cgroups: Option<String>,
+    /// The command is one of a worker's, so its run goes on after it.
+    #[prost(bool, tag = "6")]
+    pub is_step: bool,
+}
+
+impl Order {
+    pub fn cgroup(&self) -> Option<Cgroup> {
+        self.cgroups.as_ref().map(|folder| Cgroup::of_run(folder, &self.run))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, prost::Message)]
@@ -77,11 +99,13 @@ pub enum Returns {
     Retcode = 4,
     /// `true`, if the command succeeds.
     True = 5,
+    /// What the worker replies.
+    Reply = 6,
 }
 
 impl Returns {
     pub fn has_two_pipes(self) -> bool {
-        matches!(self, Self::Stdout | Self::Stderr | Self::All)
+        matches!(self, Self::Stdout | Self::Stderr | Self::All | Self::Reply)
     }
 
     /// `retcode` is negative for a signal, as in Salt, and `None` if the command has not ended
@@ -92,6 +116,7 @@ impl Returns {
             Self::Merged | Self::Stdout => Some(Value::output(Stream::Stdout)),
             Self::Stderr => Some(Value::output(Stream::Stderr)),
             Self::Retcode => code,
+            Self::Reply => None,
             Self::True => (retcode == Some(0)).then(|| true.into()),
             Self::All => Some(Value::map([
                 ("pid", i64::from(pid).into()),

@@ -1,11 +1,11 @@
 //! Pipes and other descriptors that pass between processes.
 
+use std::ffi::{CStr, CString};
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 
 /// Marks every descriptor from 3 up to close on exec, inherited ones too.
 pub(crate) fn close_all_on_exec() -> io::Result<()> {
@@ -29,7 +29,7 @@ fn close_listed_on_exec() -> io::Result<()> {
 
 /// A file that is only in memory, for handing bytes to a child without ever blocking on it.
 pub fn memory_file(name: &str, contents: &[u8]) -> io::Result<File> {
-    let mut file = match memfd_create(name, MFdFlags::MFD_CLOEXEC) {
+    let mut file = match memfd_create(&CString::new(name)?) {
         Ok(fd) => File::from(fd),
         // Kernels before 3.17.
         Err(nix::Error::ENOSYS) => {
@@ -43,6 +43,14 @@ pub fn memory_file(name: &str, contents: &[u8]) -> io::Result<File> {
     file.write_all(contents)?;
     file.rewind()?;
     Ok(file)
+}
+
+/// The raw call, as glibc has had a function for it only since 2.27.
+fn memfd_create(name: &CStr) -> nix::Result<OwnedFd> {
+    // SAFETY: the kernel only reads the name, which ends in a NUL.
+    let fd = unsafe { libc::syscall(libc::SYS_memfd_create, name.as_ptr(), libc::MFD_CLOEXEC) };
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    nix::Error::result(fd).map(|fd| unsafe { OwnedFd::from_raw_fd(fd as i32) })
 }
 
 /// Whether a link in `/proc/PID/fd` leads to a [`memory_file`] of this name.
@@ -68,6 +76,15 @@ pub fn bytes_waiting(pipe: &impl AsFd) -> usize {
     // SAFETY: FIONREAD writes one int, and `count` is one.
     let result = unsafe { libc::ioctl(pipe.as_fd().as_raw_fd(), libc::FIONREAD, &mut count) };
     if result == 0 { usize::try_from(count).unwrap_or(0) } else { 0 }
+}
+
+/// The pid that holds an `fcntl` lock for writing on the file. It is 0 or -1 if that is unknown.
+pub fn write_lock_holder(file: &File) -> Option<i32> {
+    // SAFETY: it is all integers, and zeros describe the whole file.
+    let mut lock: libc::flock = unsafe { std::mem::zeroed() };
+    lock.l_type = libc::F_RDLCK as _;
+    fcntl(file, FcntlArg::F_GETLK(&mut lock)).ok()?;
+    (i32::from(lock.l_type) != libc::F_UNLCK).then_some(lock.l_pid)
 }
 
 /// Takes over this process's stdin and stdout, and leaves `/dev/null` in their place.

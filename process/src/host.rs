@@ -37,3 +37,25 @@ pub fn raise_descriptor_limit() -> io::Result<u64> {
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
     Ok(most)
 }
+
+/// As sysvinit and Upstart record it, for example `'2'`.
+pub fn runlevel() -> Option<char> {
+    static UTMP: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = UTMP.lock().ok()?;
+    // SAFETY: these calls share one static record, and the lock keeps other threads away from it.
+    // Each record is read before the next call.
+    unsafe {
+        libc::setutxent();
+        let mut records = std::iter::from_fn(|| libc::getutxent().as_ref());
+        let level = records.find(|record| record.ut_type == libc::RUN_LVL);
+        let level = level.map(|record| char::from(record.ut_pid as u8));
+        libc::endutxent();
+        level
+    }
+}
+
+/// Whether the init system is at the point of a shutdown where it signals every process.
+pub fn is_going_down() -> bool {
+    fs::read_to_string("/proc/1/comm").is_ok_and(|name| name.starts_with("systemd-shutdow"))
+        || matches!(runlevel(), Some('0' | '6'))
+}

@@ -14,6 +14,7 @@ use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{Pid, chdir, setgid, setgroups, setpgid, setsid, setuid};
 
+use crate::cgroup::Cgroup;
 use crate::user::Credentials;
 use crate::{Process, descriptors, signals};
 
@@ -47,6 +48,7 @@ pub struct Launch {
     pub umask: u32,
     pub credentials: Option<Credentials>,
     pub isolation: Isolation,
+    pub cgroup: Option<Cgroup>,
     /// `None` is `/dev/null`, here and for the other two.
     pub stdin: Option<OwnedFd>,
     pub stdout: Option<OwnedFd>,
@@ -64,10 +66,16 @@ impl Launch {
             umask: 0o022,
             credentials: None,
             isolation,
+            cgroup: None,
             stdin: None,
             stdout: None,
             stderr: None,
         }
+    }
+
+    /// This binary, even after an upgrade has replaced it. It knows its part by `name`.
+    pub fn of_self(name: &str, isolation: Isolation) -> Self {
+        Self { name: Some(name.into()), ..Self::new("/proc/self/exe", isolation) }
     }
 
     /// An error means that the program did not run. The caller must [`reap`](crate::reap) it.
@@ -85,7 +93,11 @@ impl Launch {
             Folder::Preferred(path) => (c_path(path)?, false),
         };
         let (isolation, credentials, mask) = (self.isolation, self.credentials, self.umask);
+        let entrance = self.cgroup.as_ref().and_then(Cgroup::entrance);
         let prepare = move || {
+            if let Some(entrance) = &entrance {
+                let _ = nix::unistd::write(entrance, b"0");
+            }
             match isolation {
                 Isolation::Group => setpgid(Pid::from_raw(0), Pid::from_raw(0))?,
                 Isolation::Session | Isolation::Dependent => drop(setsid()?),

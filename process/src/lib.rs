@@ -1,8 +1,10 @@
 //! The one way to start, watch and kill a process. All of Brine's `unsafe` is in this crate.
 
+pub mod cgroup;
 pub mod descriptors;
 pub mod host;
 mod launch;
+pub mod notify;
 mod reap;
 pub mod signals;
 mod table;

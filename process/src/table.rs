@@ -70,6 +70,12 @@ impl Process {
             .find_map(|pair| Some(pair.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?.to_vec()))
     }
 
+    /// Its arguments, with spaces between them.
+    pub fn command_line(self) -> String {
+        let bytes = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).trim_end_matches('\0').replace('\0', " ")
+    }
+
     /// What each open descriptor points to, for example `pipe:[1234]`.
     pub fn open_files(self) -> impl Iterator<Item = PathBuf> {
         let entries = fs::read_dir(format!("/proc/{}/fd", self.pid)).into_iter().flatten();

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
+use crate::cgroup::{self, Cgroup};
 use crate::table::Row;
 use crate::{Process, descriptors};
 
@@ -15,6 +16,9 @@ use crate::{Process, descriptors};
 pub const RUN_VARIABLE: &str = "BRINE_RUN";
 
 const MINION_MARK: &str = "brine-minion-mark";
+const KEEPER_MARK: &str = "brine-keeper-mark";
+/// Tells a keeper that its run is over.
+pub const RELEASE: Signal = Signal::SIGUSR2;
 
 /// Takes this process and its descendants out of the run that started it, if one did, for as
 /// long as the result is held. That lets a run restart its own minion and then time out.
@@ -23,7 +27,23 @@ pub fn leave_run() -> io::Result<File> {
     if std::env::var_os(RUN_VARIABLE).is_some() {
         adopt_orphans(true)?;
     }
+    cgroup::leave_run();
     descriptors::memory_file(MINION_MARK, b"")
+}
+
+/// Makes this process a keeper, for as long as the result is held. What a finished command left
+/// running stays below its keeper until [`RELEASE`], and is thus known to be no part of the run.
+pub fn become_keeper() -> io::Result<File> {
+    descriptors::memory_file(KEEPER_MARK, b"")
+}
+
+fn has_mark(process: Process, mark: &str) -> bool {
+    process.open_files().any(|path| descriptors::is_memory_file(&path, mark))
+}
+
+fn is_keeper(process: Process, run: &str) -> bool {
+    process.variable(RUN_VARIABLE).is_some_and(|name| name == run.as_bytes())
+        && has_mark(process, KEEPER_MARK)
 }
 
 /// Makes orphaned descendants children of this process, so that none can slip away.
@@ -34,8 +54,7 @@ pub fn adopt_orphans(adopt: bool) -> io::Result<()> {
 /// A minion, or a process of a run that such a minion started.
 fn is_outsider(process: Process, run: &str) -> bool {
     let is_other_run = |name: Vec<u8>| name != run.as_bytes() && name.get(20) == Some(&b':');
-    process.variable(RUN_VARIABLE).is_some_and(is_other_run)
-        || process.open_files().any(|path| descriptors::is_memory_file(&path, MINION_MARK))
+    process.variable(RUN_VARIABLE).is_some_and(is_other_run) || has_mark(process, MINION_MARK)
 }
 
 /// The live processes of a run at one moment.
@@ -46,6 +65,7 @@ pub struct Tree {
     pub has_outsiders: bool,
     /// Process groups that hold nothing but members.
     groups: BTreeSet<i32>,
+    keepers: Vec<Process>,
 }
 
 impl Tree {
@@ -74,7 +94,9 @@ impl Tree {
             if !seen.insert(row.process) {
                 continue;
             }
-            if is_outsider(row.process, run) {
+            let is_keeper = is_keeper(row.process, run);
+            if is_keeper || is_outsider(row.process, run) {
+                tree.keepers.extend(is_keeper.then_some(row.process));
                 tree.has_outsiders = true;
                 shared_groups.push(row.group);
                 continue;
@@ -99,6 +121,10 @@ impl Tree {
         self.members.iter().for_each(|process| process.signal(signal));
     }
 
+    pub fn release_keepers(&self) {
+        self.keepers.iter().for_each(|keeper| keeper.signal(RELEASE));
+    }
+
     /// The first few members, for example `1234 (rsync)`.
     pub fn describe(&self) -> Vec<String> {
         let rows = self.members.iter().filter_map(|process| Row::read(process.pid));
@@ -114,6 +140,7 @@ pub struct Traces {
     pub command: Option<Process>,
     /// The inodes of the command's output pipes.
     pub pipes: Vec<u64>,
+    pub cgroup: Option<Cgroup>,
     /// The runner was alive a moment ago, so no other session can have had its number since.
     pub runner_just_seen: bool,
 }
@@ -123,8 +150,10 @@ impl Traces {
         let mut rows = Row::all();
         rows.retain(|row| row.process.start_time >= self.runner.start_time);
         let pipes: Vec<String> = self.pipes.iter().map(|inode| format!("pipe:[{inode}]")).collect();
+        let contained = self.cgroup.as_ref().map(Cgroup::pids).unwrap_or_default();
         let is_marked = |process: Process| {
             process == self.runner
+                || contained.contains(&process.pid)
                 || Some(process) == self.command
                 || known.contains(&process)
                 || process.variable(RUN_VARIABLE).is_some_and(|name| name == self.run.as_bytes())
@@ -133,6 +162,17 @@ impl Traces {
                     .any(|path| pipes.iter().any(|pipe| path.as_os_str() == &**pipe))
         };
         let mut roots: Vec<&Row> = rows.iter().filter(|row| is_marked(row.process)).collect();
+
+        let parents: HashMap<i32, i32> =
+            rows.iter().map(|row| (row.process.pid, row.parent)).collect();
+        let keepers: Vec<i32> = (roots.iter().map(|row| row.process))
+            .filter_map(|process| is_keeper(process, &self.run).then_some(process.pid))
+            .collect();
+        roots.retain(|row| {
+            let ancestors =
+                std::iter::successors(Some(row.parent), |pid| parents.get(pid).copied());
+            !ancestors.take(rows.len()).any(|pid| keepers.contains(&pid))
+        });
 
         // A session is numbered by its first process's pid, which may since have been reused.
         let in_session = |row: &&Row| row.session == self.runner.pid;
@@ -169,8 +209,15 @@ impl Traces {
             // Stop before killing: a child that is forked meanwhile can be traced only while its
             // parent lives.
             let all_known = tree.members.iter().all(|process| known.contains(process));
-            tree.signal(if all_known || out_of_time { Signal::SIGKILL } else { Signal::SIGSTOP });
+            if all_known || out_of_time {
+                self.cgroup.iter().for_each(Cgroup::kill);
+                tree.signal(Signal::SIGKILL);
+            } else {
+                tree.signal(Signal::SIGSTOP);
+            }
             if empty_looks == 2 || out_of_time {
+                self.cgroup.iter().for_each(Cgroup::dissolve);
+                tree.release_keepers();
                 return tree;
             }
             known.extend(tree.members);

@@ -3,7 +3,10 @@
 use std::ffi::CString;
 use std::path::PathBuf;
 
-use nix::unistd::{Gid, Group, Uid, User, getegid, geteuid, getgrouplist};
+use nix::sys::prctl;
+use nix::unistd::{
+    Gid, Group, Uid, User, getegid, geteuid, getgrouplist, setgid, setgroups, setuid,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum UserError {
@@ -23,6 +26,17 @@ pub struct Credentials {
     pub uid: Uid,
     pub gid: Gid,
     pub groups: Vec<Gid>,
+}
+
+impl Credentials {
+    /// Gives this process these ids for good.
+    pub fn assume(&self) -> nix::Result<()> {
+        let death_signal = prctl::get_pdeathsig()?;
+        setgroups(&self.groups)?;
+        setgid(self.gid)?;
+        setuid(self.uid)?;
+        prctl::set_pdeathsig(death_signal)
+    }
 }
 
 pub struct Account {

@@ -78,6 +78,25 @@ impl From<Kind> for Value {
     }
 }
 
+impl From<Json> for Value {
+    fn from(json: Json) -> Self {
+        match json {
+            Json::Null => Self::default(),
+            Json::Bool(value) => value.into(),
+            Json::Number(number) => match number.as_i64() {
+                Some(integer) => integer.into(),
+                None => Kind::Real(number.as_f64().unwrap_or_default()).into(),
+            },
+            Json::String(text) => Kind::Text(text).into(),
+            Json::Array(items) => items.into_iter().map(Self::from).collect::<Vec<_>>().into(),
+            Json::Object(map) => {
+                let entry = |(key, value): (String, Json)| Entry { key, value: Some(value.into()) };
+                Kind::Map(Map { entries: map.into_iter().map(entry).collect() }).into()
+            }
+        }
+    }
+}
+
 impl From<bool> for Value {
     fn from(value: bool) -> Self {
         Kind::Boolean(value).into()

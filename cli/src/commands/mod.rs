@@ -8,17 +8,16 @@ mod job;
 mod jobs;
 mod keys;
 mod minions;
-mod services;
 
 use std::path::Path;
 
 use brine_config::MasterConfig;
 use brine_proto::client::Client;
 
-use crate::args::{Command, CommandArgs, MasterArgs};
+use crate::args::{Command, CommandArgs, MasterArgs, ServiceAction};
 use crate::failure::{Exit, Failure};
 use crate::route::Invocation;
-use crate::{demo, display};
+use crate::{bootstrap, demo, display, install, services};
 
 pub fn execute(invocation: Invocation) -> Result<(), Failure> {
     let CommandArgs { command, config } = match invocation {
@@ -34,8 +33,15 @@ pub fn execute(invocation: Invocation) -> Result<(), Failure> {
             as_client(dir, async |client, config| backup::save(client, config, &file).await)
         }
         Command::Master(MasterArgs { restore: Some(file), .. }) => backup::restore(dir, &file),
-        Command::Master(args) => services::master(dir, &args.service),
+        Command::Master(args) => services::master(dir, &args),
         Command::Minion(args) => services::minion(dir, &args),
+        Command::Service(ServiceAction::Install(args)) => install::install(dir, &args),
+        Command::Service(ServiceAction::Uninstall { role, purge }) => {
+            install::uninstall(dir, role, purge)
+        }
+        Command::Bootstrap(args) => {
+            as_client(dir, async |client, config| bootstrap::run(client, config, &args).await)
+        }
         Command::Key(args) => as_client(dir, async |client, _| keys::run(client, &args).await),
         Command::Minions(format) => {
             as_client(dir, async |client, _| minions::run(client, format.out).await)

@@ -106,7 +106,7 @@ pub fn sample() -> Vec<u8> {
     let submit = v1::Submit { request_id: "r".into(), ..v1::Submit::new("m*", "cmd.run", words) };
     let up = [
         Up::Hello(v1::Hello { epoch: "e".into(), spools: Vec::new() }),
-        Up::Ready(v1::Ready { jid: jid() }),
+        Up::Ready(v1::Ready { jid: jid(), extra_grace_ms: 1 }),
         Up::Started(v1::Started { jid: jid() }),
         Up::Hello(v1::Hello { epoch: "e".into(), spools: vec![jid()] }),
         Up::Output(v1::Output {

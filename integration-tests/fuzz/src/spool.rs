@@ -90,6 +90,8 @@ pub fn sample() -> Vec<u8> {
         (Pid { pid: 7, start_time: 9 }, Some(Deadline { at_ms: 5, length_ms: 4 }));
     let records = [
         Record::Opened(Opened {
+            extra_grace_ms: 0,
+            cgroups: None,
             format: FORMAT,
             boot_id: "boot".into(),
             run: "r".into(),

@@ -17,7 +17,7 @@ fn success(jid: &str) -> [Body; 5] {
     let (jid, outcome) = (jid.to_owned(), Some(Outcome::new(Status::Succeeded, Some(true), "")));
     let chunks = vec![Chunk::of(Stream::Stdout, "forged")];
     [
-        Body::Ready(v1::Ready { jid: jid.clone() }),
+        Body::Ready(v1::Ready { jid: jid.clone(), extra_grace_ms: 0 }),
         Body::Answer(v1::Answer { jid: jid.clone(), outcome: outcome.clone() }),
         Body::Started(v1::Started { jid: jid.clone() }),
         Body::Output(v1::Output { jid: jid.clone(), cursor: 0, next: 9, chunks }),
@@ -185,7 +185,7 @@ fn control_sequences_from_a_minion_never_reach_the_terminal_raw() {
         let mut peer = Impostor::link(fleet.address, "m1").await;
         let jid = fleet.submit(&["m1", "cmd.run", EVIL]);
         peer.receive().await.unwrap();
-        peer.send(Body::Ready(v1::Ready { jid: jid.clone() })).await;
+        peer.send(Body::Ready(v1::Ready { jid: jid.clone(), extra_grace_ms: 0 })).await;
         peer.receive().await.unwrap();
         let chunks = [Stream::Stdout, Stream::Stderr].map(|stream| Chunk::of(stream, EVIL)).into();
         peer.send(Body::Output(v1::Output { jid: jid.clone(), cursor: 0, next: 9, chunks })).await;

@@ -16,7 +16,7 @@ use crate::engine::{store_dir, wall_micros};
 use crate::store::{
     Changes, JobState, Meta, OutputWrite, RunRecord, RunWrite, SledStore, Store, stored_size,
 };
-use crate::{ledger, service};
+use crate::{account, ledger, service};
 
 #[derive(Default)]
 pub struct Restored {
@@ -29,6 +29,7 @@ pub struct Restored {
 /// The master must be stopped, and have no store and no other key.
 pub fn restore(config: &MasterConfig, path: &Path) -> Result<Restored, BackupError> {
     let mut reader = Reader::open(path)?;
+    account::assume(config)?;
     let _lock = service::lock(config)?;
     let (dir, key_file) = (store_dir(config), config.key_file());
     if fs::read_dir(&dir).is_ok_and(|mut entries| entries.next().is_some()) {

@@ -27,6 +27,12 @@ impl Core {
             Body::CancelJob(cancel) => self.cancel(user, &cancel.jid).map(show),
             Body::ChangeKeys(change) => self.change_keys(user, change.changes).map(Answer::Ready),
             Body::CreateToken(create) => self.create_token(create).map(Answer::Ready),
+            Body::RevokeToken(revoke) => {
+                let token: JoinToken = revoke.token.parse().map_err(invalid)?;
+                self.require_store()?;
+                self.keys.revoke_token(Fingerprint::of(&token.secret));
+                Ok(Answer::Ready(reply::Body::TokenRevoked(v1::TokenRevoked {})))
+            }
             query => Ok(Answer::Query(query)),
         }
     }

@@ -98,9 +98,11 @@ impl Core {
                 self.backups.page(read.cursor, &*self.store).map(reply::Body::Backup)
             }
             Body::GetInfo(_) => Ok(reply::Body::Info(self.context.info.clone())),
-            Body::Submit(_) | Body::CancelJob(_) | Body::ChangeKeys(_) | Body::CreateToken(_) => {
-                Err(invalid("this is not a query"))
-            }
+            Body::Submit(_)
+            | Body::CancelJob(_)
+            | Body::ChangeKeys(_)
+            | Body::CreateToken(_)
+            | Body::RevokeToken(_) => Err(invalid("this is not a query")),
         };
         send(reply, answer);
     }

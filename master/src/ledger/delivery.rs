@@ -2,7 +2,7 @@
 
 use brine_proto::Jid;
 use brine_proto::duration::{self, millis};
-use brine_proto::limits::{KILL_WAIT, RUNNER_STOP};
+use brine_proto::limits::{KILL_WAIT, PACKAGE_GRACE, RUNNER_STOP};
 use brine_proto::v1::from_master::Body;
 use brine_proto::v1::{self, Outcome, Status};
 
@@ -32,8 +32,9 @@ impl Desk<'_> {
 
     /// Slots are counted from here and not from the Offer, so that a full minion still answers
     /// `test.ping`.
-    pub fn ready(&mut self, jid: Jid) {
+    pub fn ready(&mut self, jid: Jid, extra_grace_ms: u64) {
         if self.status(jid) == Some(Status::Queued) {
+            self.run(jid).record.extra_grace_ms = extra_grace_ms.min(millis(PACKAGE_GRACE));
             if self.minion.slots.contains(&jid)
                 || self.minion.slots.len() < self.book.settings.max_runs
             {
@@ -60,7 +61,8 @@ impl Desk<'_> {
         let epoch =
             self.minion.link.as_ref().and_then(|link| link.epoch.clone()).unwrap_or_default();
         let (now, wall) = (self.book.clock, self.book.wall_ms());
-        let give_up = self.book.job(jid).deadline_ms.map(|deadline| self.give_up_after(deadline));
+        let give_up =
+            self.book.job(jid).deadline_ms.map(|deadline| self.give_up_after(jid, deadline));
         let record = self.change(jid);
         record.wait_left_ms = record.due_ms.unwrap_or(now).saturating_sub(now);
         (record.due_ms, record.epoch, record.started_at_ms) = (give_up, epoch, Some(wall));
@@ -71,9 +73,10 @@ impl Desk<'_> {
     }
 
     /// When a run that must begin to stop in `delay_ms` is lost, whatever its minion says (rule 9).
-    fn give_up_after(&self, delay_ms: u64) -> u64 {
+    fn give_up_after(&self, jid: Jid, delay_ms: u64) -> u64 {
         self.book.clock
             + delay_ms
+            + self.minion.runs[&jid].record.extra_grace_ms
             + millis(RUNNER_STOP + KILL_WAIT)
             + self.book.settings.lost_after_ms
     }
@@ -111,7 +114,7 @@ impl Desk<'_> {
         match self.status(jid) {
             Some(Status::Queued) => return self.cancel_unstarted(jid),
             Some(Status::Starting | Status::Running) => {
-                let give_up = self.give_up_after(0);
+                let give_up = self.give_up_after(jid, 0);
                 let record = self.change(jid);
                 record.due_ms = Some(record.due_ms.map_or(give_up, |due| due.min(give_up)));
                 self.schedule(jid);

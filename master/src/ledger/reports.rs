@@ -77,7 +77,7 @@ impl Desk<'_> {
         match message {
             Body::Hello(hello) => self.hello(hello, archive)?,
             Body::Heartbeat(_) => {}
-            Body::Ready(ready) => self.ready(parse(&ready.jid)?),
+            Body::Ready(ready) => self.ready(parse(&ready.jid)?, ready.extra_grace_ms),
             Body::Answer(answer) => {
                 self.answer(parse(&answer.jid)?, answer.outcome.unwrap_or_default())
             }

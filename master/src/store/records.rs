@@ -112,6 +112,9 @@ pub struct RunRecord {
     /// Set from when the master drops the run's output until the minion reports the run's end.
     #[prost(message, optional, tag = "12")]
     pub cut: Option<Cut>,
+    /// How much longer than other runs it may take to stop.
+    #[prost(uint64, tag = "13")]
+    pub extra_grace_ms: u64,
 }
 
 /// The bytes of output that are missing after what is stored, by who dropped them.

@@ -16,6 +16,9 @@ const MAX_POSITIONAL: usize = 6;
 /// A schema with this set wants a list or a map whose scalars are all text.
 pub const TEXT_INSIDE: &str = "x-text-inside";
 
+/// A schema with this set takes all positional arguments, as a list of text.
+pub const VARIADIC: &str = "x-variadic";
+
 pub struct Declaration {
     pub name: &'static str,
     pub summary: &'static str,
@@ -44,6 +47,7 @@ pub(super) use declare;
 enum Wants {
     Text,
     TextInside,
+    EveryPositional,
     Anything,
 }
 
@@ -72,6 +76,7 @@ pub fn parameters<A: JsonSchema>(_: Function<A>) -> Vec<Parameter> {
         wants: match () {
             () if has(&field["type"], "string") => Wants::Text,
             () if field[TEXT_INSIDE] == true => Wants::TextInside,
+            () if field[VARIADIC] == true => Wants::EveryPositional,
             () => Wants::Anything,
         },
     };
@@ -107,6 +112,15 @@ fn bind(parameters: &[Parameter], call: &Call) -> Result<Map<String, Json>, Stri
     let mut positions = parameters.iter().take(MAX_POSITIONAL);
     let mut bound = Map::new();
     for (key, given) in typed.chain(words).chain(named) {
+        if let (None, Some(first @ Parameter { wants: Wants::EveryPositional, .. })) =
+            (key, parameters.first())
+        {
+            if let Json::Array(list) = bound.entry(&first.name).or_insert(Json::Array(Vec::new())) {
+                list.push(first.read(given));
+                continue;
+            }
+            return Err(format!("{function} got `{}` twice: give it once.", first.name));
+        }
         let parameter = match key {
             Some(key) => parameters.iter().find(|parameter| parameter.name == key).ok_or_else(|| unknown(function, key, parameters))?,
             None => positions.next().ok_or_else(|| {
@@ -140,13 +154,13 @@ fn unknown(function: &str, key: &str, parameters: &[Parameter]) -> String {
 impl Parameter {
     fn read(&self, given: Given) -> Json {
         match (&self.wants, given) {
-            (Wants::Text, Given::Word(word)) => word.into(),
+            (Wants::Text | Wants::EveryPositional, Given::Word(word)) => word.into(),
             (Wants::TextInside, Given::Word(word)) => {
                 yaml::parse(word).map_or_else(|_| word.into(), |node| node.to_json_text())
             }
             (Wants::Anything, Given::Word(word)) => arguments::untyped(word),
             (Wants::Anything, Given::Typed(value)) => value.into_json(),
-            (Wants::Text | Wants::TextInside, Given::Typed(value)) => {
+            (Wants::Text | Wants::TextInside | Wants::EveryPositional, Given::Typed(value)) => {
                 numbers_as_text(value.into_json())
             }
         }

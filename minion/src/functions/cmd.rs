@@ -111,6 +111,7 @@ impl Command {
             ignore_retcode: self.ignore_retcode,
             timeout_ms,
             log_level: self.output_loglevel.map_or_else(|| "debug".into(), |level| level.0),
+            ..Plan::default()
         }))
     }
 }

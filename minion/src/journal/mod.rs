@@ -123,9 +123,10 @@ impl Journal {
                     return Err("the master offered a run that is here already, or too many runs");
                 }
                 let reply = match functions::prepare(&offer.call.unwrap_or_default()) {
-                    Prepared::Run(plan) => {
+                    Prepared::Run(plan) | Prepared::Work(plan, _) => {
+                        let extra_grace_ms = plan.extra_grace_ms;
                         link.offers.insert(jid, (now, plan));
-                        from_minion::Body::Ready(v1::Ready { jid: offer.jid })
+                        from_minion::Body::Ready(v1::Ready { jid: offer.jid, extra_grace_ms })
                     }
                     Prepared::Answer(outcome) => from_minion::Body::Answer(v1::Answer {
                         jid: offer.jid,

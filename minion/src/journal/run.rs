@@ -1,5 +1,6 @@
 //! What the journal knows of one run, and what it does when the runner fails it.
 
+use brine_process::cgroup::Cgroup;
 use brine_process::tree::Traces;
 use brine_proto::Jid;
 use brine_proto::duration::millis;
@@ -144,7 +145,8 @@ impl Run {
             .as_ref()
             .and_then(|opened| opened.deadline)
             .filter(|deadline| now >= deadline.at_ms);
-        let kill_at = now + millis(RUNNER_STOP);
+        let extra_grace = self.opened.as_ref().map_or(0, |opened| opened.extra_grace_ms);
+        let kill_at = (now + millis(RUNNER_STOP)).saturating_add(extra_grace);
         if self.cancel_wanted && !self.cancel_sent {
             self.cancel_sent = true;
             self.stopping.get_or_insert((Stop::Cancel, kill_at));
@@ -175,6 +177,8 @@ impl Run {
             runner: runner.into(),
             command: self.started.as_ref().map(|started| started.command.into()),
             pipes: self.started.iter().flat_map(|started| started.pipes.clone()).collect(),
+            cgroup: (self.opened.as_ref())
+                .and_then(|opened| Some(Cgroup::of_run(opened.cgroups.as_ref()?, &opened.run))),
             runner_just_seen: self.seen_alive_at.is_some_and(|at| now - at <= JUST_SEEN_MS),
         };
         self.phase = Phase::Sweeping(cause);

@@ -13,12 +13,15 @@ use brine_proto::v1::Stream;
 
 use super::pipes::Pipes;
 use crate::plan::{Order, Plan};
+use crate::worker::{self, Mailbox};
 
-const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub struct Command {
     pub process: Process,
     pub pipes: Pipes,
+    /// If the command is a worker, where its reply will be.
+    pub mailbox: Option<Mailbox>,
     pub started_ms: u64,
     pub oom_kills_before: Option<u64>,
 }
@@ -28,10 +31,20 @@ pub fn start(order: &Order) -> Result<Command, String> {
     let plan = &order.plan;
     let account = Account::resolve(plan.user.as_deref(), plan.group.as_deref())
         .map_err(|error| error.to_string())?;
-    let (program, args) = plan.argv.split_first().ok_or("The command is empty.")?;
-
-    let mut launch = Launch::new(program, Isolation::Group);
-    launch.args = args.iter().map(Into::into).collect();
+    let (mut launch, mailbox) = match (&plan.call, plan.argv.split_first()) {
+        (Some(_), _) => worker::prepare(order)
+            .map(|(launch, mailbox)| (launch, Some(mailbox)))
+            .map_err(|error| format!("The minion cannot start a worker: {error}."))?,
+        (None, Some((program, args))) => {
+            let args = args.iter().map(Into::into).collect();
+            (
+                Launch { args, cgroup: order.cgroup(), ..Launch::new(program, Isolation::Group) },
+                None,
+            )
+        }
+        (None, None) => return Err("The command is empty.".into()),
+    };
+    let program = plan.argv.first().map_or(worker::NAME, String::as_str);
     launch.env = environment(order, &account);
     launch.umask = plan.umask.unwrap_or(launch.umask);
     launch.credentials = account.credentials;
@@ -54,7 +67,7 @@ pub fn start(order: &Order) -> Result<Command, String> {
         };
         format!("The minion cannot start {}: {error}{advice}.", quote(program))
     })?;
-    Ok(Command { process, pipes, started_ms, oom_kills_before })
+    Ok(Command { process, pipes, mailbox, started_ms, oom_kills_before })
 }
 
 /// Short enough for the room that a spool keeps for its outcome.

@@ -2,7 +2,10 @@
 //!
 //! The minion execs its own binary under the name [`NAME`], with the [`Order`] on stdin and the
 //! locked spool as stdout. The runner needs nothing more from the minion, which may die at once.
+//!
+//! A worker starts each of its commands under a runner too, with a pipe in place of the spool.
 
+mod aftermath;
 mod command;
 mod pipes;
 mod sink;
@@ -13,6 +16,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::process::ExitCode;
 
+use brine_process::cgroup::Cgroup;
 use brine_process::{Isolation, Launch, Process, Signal, descriptors, signals, tree};
 use brine_proto::v1::Outcome;
 use nix::sys::prctl;
@@ -20,6 +24,7 @@ use prost::Message;
 
 use crate::plan::Order;
 use crate::spool::{Record, Writer};
+pub(crate) use command::PATH;
 use supervisor::Supervisor;
 pub(crate) use verdict::Stop;
 
@@ -29,10 +34,8 @@ pub const NAME: &str = "brine-runner";
 pub const CANCEL: Signal = Signal::SIGUSR1;
 
 /// Starts a runner. Afterwards only the runner holds the spool's lock.
-pub(crate) fn launch(order: &Order, spool: File) -> io::Result<Process> {
-    // This path works even after an upgrade has replaced the binary.
-    let mut launch = Launch::new("/proc/self/exe", Isolation::Session);
-    launch.name = Some(NAME.into());
+pub(crate) fn launch(order: &Order, spool: File, isolation: Isolation) -> io::Result<Process> {
+    let mut launch = Launch::of_self(NAME, isolation);
     launch.args.push(order.run.clone().into());
     launch.env.insert(tree::RUN_VARIABLE.into(), order.run.clone().into());
     launch.stdin = Some(descriptors::memory_file("brine-order", &order.encode_to_vec())?.into());
@@ -46,7 +49,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> io::Result<()> {
-    let signals = signals::take_over(&[Signal::SIGCHLD, CANCEL])?;
+    let signals = signals::take_over(&[Signal::SIGCHLD, Signal::SIGTERM, CANCEL, tree::RELEASE])?;
     prctl::set_name(c"brine-runner")?;
     tree::adopt_orphans(true)?;
     let (mut order_file, spool) = descriptors::take_stdio()?;
@@ -61,7 +64,10 @@ fn run() -> io::Result<()> {
 
     match command::start(&order) {
         Ok(command) => Supervisor::new(&order, command, spool, signals).run(),
-        Err(reason) => spool.append(&Record::Ended(Outcome::rejected(reason)))?,
+        Err(reason) => {
+            order.cgroup().iter().for_each(Cgroup::dissolve);
+            spool.append(&Record::Ended(Outcome::rejected(reason)))?
+        }
     }
     Ok(())
 }

@@ -8,6 +8,8 @@ use std::os::unix::fs::MetadataExt;
 use brine_process::descriptors;
 use brine_proto::limits::CHUNK;
 use brine_proto::v1::Stream;
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::signalfd::SignalFd;
 
 /// A pipe is dropped once every writer has closed it.
 #[derive(Default)]
@@ -26,7 +28,7 @@ impl Pipes {
         self.open.is_empty()
     }
 
-    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+    fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.open.iter().map(|(_, file)| file.as_fd())
     }
 
@@ -59,4 +61,13 @@ impl Pipes {
             }
         }
     }
+}
+
+/// Waits for a signal or for output. Returns within a minute in any case, as `poll` doesn't count
+/// time spent suspended.
+pub fn wait(signals: &SignalFd, pipes: Option<&Pipes>, wait_ms: u64) {
+    let descriptors = pipes.into_iter().flat_map(Pipes::descriptors).chain([signals.as_fd()]);
+    let mut watched: Vec<PollFd> =
+        descriptors.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+    let _ = poll(&mut watched, wait_ms.min(60_000) as u16);
 }

@@ -13,6 +13,8 @@ const OVERHEAD: usize = 32;
 const TAIL_PIECES: usize = 4096;
 const TAIL_ROOM: usize = OUTPUT_TAIL + (TAIL_PIECES + 1) * OVERHEAD;
 
+const LAST_ERRORS: usize = 600;
+
 pub struct Sink {
     pub spool: Writer,
     /// Zero once anything has gone to the tail.
@@ -20,14 +22,25 @@ pub struct Sink {
     tail: VecDeque<(Stream, Vec<u8>)>,
     tail_bytes: usize,
     dropped: u64,
+    last_errors: Vec<u8>,
 }
 
 impl Sink {
     pub fn new(spool: Writer, max_output: u64) -> Self {
-        Self { spool, head_left: max_output, tail: VecDeque::new(), tail_bytes: 0, dropped: 0 }
+        let (tail, last_errors) = Default::default();
+        Self { spool, head_left: max_output, tail, tail_bytes: 0, dropped: 0, last_errors }
+    }
+
+    /// The end of stderr.
+    pub fn last_errors(&self) -> String {
+        String::from_utf8_lossy(&self.last_errors).into()
     }
 
     pub fn push(&mut self, stream: Stream, data: &[u8]) {
+        if stream == Stream::Stderr {
+            self.last_errors.extend(&data[data.len().saturating_sub(LAST_ERRORS)..]);
+            self.last_errors.drain(..self.last_errors.len().saturating_sub(LAST_ERRORS));
+        }
         let (head, mut rest) = data.split_at(self.head_left.min(data.len() as u64) as usize);
         if !head.is_empty() {
             if self.spool.make_room(head.len() + OVERHEAD, TAIL_ROOM)

@@ -1,23 +1,23 @@
-//! Watches a command until it exits or must be stopped, and then drains what it left behind.
+//! Watches a command until it exits or must be stopped.
 
 use std::collections::BTreeSet;
-use std::os::fd::AsFd;
 
+use brine_process::cgroup::Cgroup;
 use brine_process::host::uptime_ms;
 use brine_process::tree::{self, Tree};
 use brine_process::{Exit, Reaped, Signal, host, reap};
 use brine_proto::duration::millis;
 use brine_proto::limits::{GRACE, KILL_WAIT};
-use brine_proto::v1::Outcome;
-use nix::poll::{PollFd, PollFlags, poll};
+use brine_proto::v1::{Outcome, Status};
 use nix::sys::signalfd::SignalFd;
 
 use super::command::Command;
-use super::pipes::Pipes;
+use super::pipes::wait;
 use super::sink::Sink;
-use super::{CANCEL, Stop, verdict};
+use super::{CANCEL, Stop, aftermath, verdict};
 use crate::plan::Order;
 use crate::spool::{Record, Started, Writer};
+use crate::worker::Mailbox;
 
 /// A run that ends sooner is synced only once, at its end.
 const FIRST_SYNC_MS: u64 = 20;
@@ -33,12 +33,23 @@ pub struct Supervisor<'a> {
     exit: Option<Exit>,
     has_children: bool,
     cancelled: bool,
+    /// The runner itself has had a SIGTERM.
+    terminated: bool,
 }
 
 impl<'a> Supervisor<'a> {
     pub fn new(order: &'a Order, command: Command, spool: Writer, signals: SignalFd) -> Self {
         let sink = Sink::new(spool, order.max_output);
-        Self { order, command, sink, signals, exit: None, has_children: true, cancelled: false }
+        Self {
+            order,
+            command,
+            sink,
+            signals,
+            exit: None,
+            has_children: true,
+            cancelled: false,
+            terminated: false,
+        }
     }
 
     /// A record that cannot be written is skipped: the command still needs its deadline.
@@ -51,11 +62,25 @@ impl<'a> Supervisor<'a> {
         self.command.pipes.read_what_is_there(|stream, data| self.sink.push(stream, data));
         outcome.duration_ms = Some(uptime_ms() - self.command.started_ms);
         outcome.truncated_bytes = self.sink.finish();
+        let status = outcome.status();
+
+        // Whoever reads the outcome may go on at once, so what is left must be safe by then.
+        self.order.cgroup().iter().for_each(Cgroup::dissolve);
+        let was_stopped = matches!(status, Status::TimedOut | Status::Cancelled);
+        let keeper = (self.order.is_step && !was_stopped).then(tree::become_keeper);
+        let _ = nix::sys::prctl::set_pdeathsig(None);
         let _ = self.sink.spool.append(&Record::Ended(outcome));
         self.sink.spool.sync();
 
+        if status == Status::Succeeded && !self.order.plan.afterwards.is_empty() {
+            aftermath::follow_up(self.order, &self.sink.spool);
+        }
         drop(self.sink);
-        drain(self.command.pipes, &self.signals);
+        if self.command.mailbox.is_some() && self.has_children {
+            let _ = tree::adopt_orphans(false);
+            Tree::below_self(&self.order.run).release_keepers();
+        }
+        aftermath::drain(self.command.pipes, &self.signals, keeper.is_some());
     }
 
     fn watch(&mut self) -> Outcome {
@@ -67,8 +92,7 @@ impl<'a> Supervisor<'a> {
         let stop = loop {
             // An exit is looked at first, so it wins a race with a cancel or the deadline.
             if let Some(exit) = self.exit {
-                let oom = || host::oom_kills() > self.command.oom_kills_before;
-                return verdict::exited(plan, pid, exit, oom);
+                return self.judge(exit);
             }
             if self.cancelled {
                 break Stop::Cancel;
@@ -96,9 +120,30 @@ impl<'a> Supervisor<'a> {
         outcome
     }
 
+    fn judge(&mut self, exit: Exit) -> Outcome {
+        let (plan, pid, before) =
+            (&self.order.plan, self.command.process.pid, self.command.oom_kills_before);
+        let oom = || host::oom_kills() > before;
+        let outcome = match self.command.mailbox.as_ref().map(Mailbox::reply) {
+            None => verdict::exited(plan, pid, exit, oom),
+            Some(Some(reply)) => reply,
+            Some(None) => {
+                // It may have had a command running.
+                let survivors = self.stop_tree();
+                self.command.pipes.read_what_is_there(|stream, data| self.sink.push(stream, data));
+                verdict::worker_died(exit, oom(), &self.sink.last_errors(), &survivors)
+            }
+        };
+        // A shutdown sends SIGTERM to every process.
+        if self.terminated && outcome.status() != Status::Succeeded && host::is_going_down() {
+            return verdict::shut_down(plan, pid);
+        }
+        outcome
+    }
+
     /// TERM, a grace period, then KILL. Returns the names of any processes that survive.
     fn stop_tree(&mut self) -> Vec<String> {
-        let kill_at = uptime_ms() + millis(GRACE);
+        let kill_at = uptime_ms() + millis(GRACE) + self.order.plan.extra_grace_ms;
         let mut warned = BTreeSet::new();
         let mut empty_looks = 0;
         while self.has_children {
@@ -110,7 +155,12 @@ impl<'a> Supervisor<'a> {
                 return tree.describe();
             }
             if now >= kill_at {
+                self.order.cgroup().iter().for_each(Cgroup::kill);
                 tree.signal(Signal::SIGKILL);
+            } else if self.command.mailbox.is_some() && self.exit.is_none() {
+                // A worker has its command stopped, with the grace that suits that command.
+                self.command.process.signal(CANCEL);
+                tree.signal(Signal::SIGCONT);
             } else if warned.is_empty() || self.exit.is_some() {
                 // While the command lives, new processes may be its clean-up, and are spared.
                 for process in tree.members.into_iter().filter(|process| warned.insert(*process)) {
@@ -134,7 +184,7 @@ impl<'a> Supervisor<'a> {
             wait(&self.signals, None, wait_ms.min(TRICKLE_PAUSE_MS));
         }
         while let Ok(Some(signal)) = self.signals.read_signal() {
-            self.cancelled |= signal.ssi_signo == CANCEL as u32;
+            self.note(signal.ssi_signo);
         }
         loop {
             match reap() {
@@ -146,24 +196,9 @@ impl<'a> Supervisor<'a> {
             }
         }
     }
-}
 
-/// Discards what daemons go on writing, so that they neither block nor die of SIGPIPE.
-fn drain(mut pipes: Pipes, signals: &SignalFd) {
-    let _ = tree::adopt_orphans(false);
-    let _ = nix::sys::prctl::set_name(c"brine-drainer");
-    while !pipes.is_empty() {
-        wait(signals, Some(&pipes), u64::MAX);
-        pipes.read(|_, _| {});
-        while let Ok(Some(_)) = signals.read_signal() {}
-        while let Reaped::Child { .. } = reap() {}
+    fn note(&mut self, signal: u32) {
+        self.cancelled |= signal == CANCEL as u32;
+        self.terminated |= signal == Signal::SIGTERM as u32;
     }
-}
-
-/// Returns within a minute in any case, as `poll` doesn't count time spent suspended.
-fn wait(signals: &SignalFd, pipes: Option<&Pipes>, wait_ms: u64) {
-    let descriptors = pipes.into_iter().flat_map(Pipes::descriptors).chain([signals.as_fd()]);
-    let mut watched: Vec<PollFd> =
-        descriptors.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-    let _ = poll(&mut watched, wait_ms.min(60_000) as u16);
 }

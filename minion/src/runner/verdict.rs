@@ -54,10 +54,7 @@ pub fn exited(plan: &Plan, pid: i32, exit: Exit, oom_killer_struck: impl Fn() ->
         }
         Exit::Signal(number) => {
             let signal = signals::name(number);
-            let cause = match number == Signal::SIGKILL as i32 && oom_killer_struck() {
-                true => ", probably by the OOM killer, which struck on this host during the run",
-                false => "",
-            };
+            let cause = cause_of(number, oom_killer_struck);
             let outcome = Outcome::new(
                 Status::Killed,
                 Some(true),
@@ -65,6 +62,47 @@ pub fn exited(plan: &Plan, pid: i32, exit: Exit, oom_killer_struck: impl Fn() ->
             );
             Outcome { signal, value: plan.returns().value(pid, Some(-number)), ..outcome }
         }
+    }
+}
+
+fn cause_of(signal: i32, oom_killer_struck: impl Fn() -> bool) -> &'static str {
+    match signal == Signal::SIGKILL as i32 && oom_killer_struck() {
+        true => ", probably by the OOM killer, which struck on this host during the run",
+        false => "",
+    }
+}
+
+/// A worker has ended without a whole reply.
+pub fn worker_died(
+    exit: Exit,
+    oom_killer_struck: bool,
+    stderr: &str,
+    survivors: &[String],
+) -> Outcome {
+    let mut outcome = Outcome::new(Status::Failed, Some(true), "");
+    let how = match exit {
+        Exit::Code(code) => {
+            outcome.retcode = Some(code);
+            format!("exited with status {code} and no reply")
+        }
+        Exit::Signal(number) => {
+            outcome.set_status(Status::Killed);
+            outcome.signal = signals::name(number);
+            format!("was killed with {}{}", outcome.signal, cause_of(number, || oom_killer_struck))
+        }
+    };
+    outcome.reason = format!("The function's worker {how}, {}.", Stop::fate(survivors));
+    if !stderr.trim().is_empty() {
+        outcome.reason += &format!(" Its stderr ends: {}", stderr.trim());
+    }
+    outcome
+}
+
+pub fn shut_down(plan: &Plan, pid: i32) -> Outcome {
+    let reason = "The host rebooted or shut down during the run.";
+    Outcome {
+        value: plan.returns().value(pid, None),
+        ..Outcome::new(Status::Interrupted, Some(true), reason)
     }
 }
 
@@ -86,6 +124,13 @@ mod tests {
         assert!(reason(Signal::SIGKILL, true).contains("OOM"));
         assert!(!reason(Signal::SIGKILL, false).contains("OOM"));
         assert!(!reason(Signal::SIGSEGV, true).contains("OOM"));
+    }
+
+    #[test]
+    fn a_worker_that_exits_without_a_reply_has_failed_even_with_status_zero() {
+        let outcome = worker_died(Exit::Code(0), false, "it broke\n", &[]);
+        assert_eq!((outcome.status(), outcome.retcode), (Status::Failed, Some(0)));
+        assert!(outcome.reason.ends_with("Its stderr ends: it broke"));
     }
 
     #[test]

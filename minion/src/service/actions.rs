@@ -1,6 +1,6 @@
 //! Carries out the journal's actions.
 
-use brine_process::Signal;
+use brine_process::{Isolation, Signal};
 use brine_proto::Jid;
 use brine_proto::limits::KILL_WAIT;
 
@@ -18,8 +18,8 @@ impl Minion {
                 Action::DropLink(reason) => self.link.hang_up(reason),
                 Action::Launch { jid, plan, deadline, max_output } => {
                     self.log.launching(jid, &plan);
-                    let order =
-                        Order { plan, run: format!("{jid}:{}", self.id), deadline, max_output };
+                    let (run, cgroups) = (format!("{jid}:{}", self.id), self.cgroups.clone());
+                    let order = Order { plan, run, deadline, max_output, cgroups, is_step: false };
                     if let Err(reason) = self.launch(jid, order) {
                         tracing::error!(%jid, reason, "cannot start the run");
                         self.journal.launch_failed(jid, reason);
@@ -54,13 +54,15 @@ impl Minion {
             run: order.run.clone(),
             deadline: order.deadline,
             returns: order.plan.returns,
+            extra_grace_ms: order.plan.extra_grace_ms,
+            cgroups: order.cgroups.clone(),
         };
         let spool =
             self.folders.create(jid, opened).map_err(|error| format!("The minion {error}."))?;
         order.max_output = self.folders.output_room(jid, order.max_output);
         // The folder may be new.
         self.watcher.watch(self.folders.dirs());
-        runner::launch(&order, spool)
+        runner::launch(&order, spool, Isolation::Session)
             .map(drop)
             .map_err(|error| format!("The minion cannot start a runner: {error}."))
     }

@@ -20,7 +20,10 @@ impl RunLog {
         tracing::info!(%jid, "starting a run");
         let level = brine_config::log_level(&plan.log_level).ok().and_then(LevelFilter::into_level);
         if let Some(level) = level.filter(|level| *level <= LevelFilter::current()) {
-            log_at(level, jid.as_str(), "command", &plan.argv.join(" "));
+            match &plan.call {
+                Some(call) => log_at(level, jid.as_str(), "function", &call.function),
+                None => log_at(level, jid.as_str(), "command", &plan.argv.join(" ")),
+            }
             self.levels.insert(jid.to_string(), level);
         }
     }

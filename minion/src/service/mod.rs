@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use brine_config::MinionConfig;
 use brine_process::host::{self, uptime_ms};
-use brine_process::{Reaped, reap, tree};
+use brine_process::{Reaped, cgroup, notify, reap, tree};
 use brine_proto::files::{self, FileError};
 use brine_proto::limits::CHUNK;
 use brine_proto::tls::IdentityError;
@@ -66,7 +66,7 @@ pub fn serve(config: MinionConfig) -> Result<(), MinionError> {
 }
 
 /// The host's name is remembered, as the master ties the key to the id.
-fn choose_id(config: &MinionConfig) -> Result<MinionId, MinionError> {
+pub fn choose_id(config: &MinionConfig) -> Result<MinionId, MinionError> {
     if let Some(id) = &config.id {
         return Ok(id.clone());
     }
@@ -83,6 +83,8 @@ struct Minion {
     config: MinionConfig,
     id: MinionId,
     boot_id: String,
+    /// The folder of the cgroup that is delegated to it.
+    cgroups: Option<String>,
     journal: Journal,
     folders: Folders,
     link: Link,
@@ -96,6 +98,14 @@ impl Minion {
         let boot_id = host::boot_id()?;
         let mut folders =
             Folders::open(&config.base.data_dir, &config.base.run_dir, boot_id.clone())?;
+        let cgroups = config
+            .owns_cgroup
+            .then(cgroup::own)
+            .flatten()
+            .and_then(|folder| folder.to_str().map(String::from));
+        if config.owns_cgroup && cgroups.is_none() {
+            tracing::info!("this host has no cgroups of version 2, so runs get none");
+        }
         let watcher = Watcher::new();
         watcher.watch(folders.dirs());
         Ok(Self {
@@ -106,6 +116,7 @@ impl Minion {
             config,
             id,
             boot_id,
+            cgroups,
             folders,
             watcher,
         })
@@ -116,6 +127,8 @@ impl Minion {
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut child_ended = signal(SignalKind::child())?;
         tracing::info!(version = brine_proto::VERSION, "started");
+        notify::ready();
+        let mut watchdog = notify::watchdog_period().map(tokio::time::interval);
         loop {
             let more_to_read = self.journal.poll(uptime_ms(), &mut self.folders);
             self.carry_out();
@@ -127,6 +140,7 @@ impl Minion {
                 () = pause(look_again), if self.journal.is_watching() => {}
                 Some(Ok((jid, survivors))) = self.sweeps.join_next() => self.journal.swept(jid, survivors),
                 _ = child_ended.recv() => while let Reaped::Child { .. } = reap() {},
+                Some(_) = async { Some(watchdog.as_mut()?.tick().await) } => notify::alive(),
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
             }

@@ -49,6 +49,11 @@ pub struct Opened {
     pub deadline: Option<Deadline>,
     #[prost(enumeration = "Returns", tag = "5")]
     pub returns: i32,
+    #[prost(uint64, tag = "6")]
+    pub extra_grace_ms: u64,
+    /// The folder in which the command's cgroup is.
+    #[prost(string, optional, tag = "7")]
+    pub cgroups: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]

@@ -1,8 +1,8 @@
 //! Appends to a spool, and keeps room on the disk for what must still fit.
 
 use std::fs::File;
-use std::io;
-use std::os::unix::fs::FileExt;
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 
 use brine_proto::limits::KIB;
 use nix::fcntl::{FallocateFlags, fallocate};
@@ -18,19 +18,23 @@ pub struct Writer {
     file: File,
     end: u64,
     reserved: u64,
+    is_pipe: bool,
 }
 
 impl Writer {
     /// Takes an empty file. Fails if the disk has no room for an outcome.
     pub fn begin(file: File) -> io::Result<Self> {
-        let mut writer = Self { file, end: 0, reserved: 0 };
+        let mut writer = Self { file, end: 0, reserved: 0, is_pipe: false };
         writer.reserve_to(FIRST_ROOM)?;
         Ok(writer)
     }
 
-    /// Takes a file that [`begin`](Self::begin) has prepared.
+    /// Takes a file that [`begin`](Self::begin) has prepared, or a pipe to a worker.
     pub fn resume(file: File) -> io::Result<Self> {
-        Ok(Self { end: file.metadata()?.len(), file, reserved: FIRST_ROOM })
+        let metadata = file.metadata()?;
+        let is_pipe = metadata.file_type().is_fifo();
+        let reserved = if is_pipe { u64::MAX } else { FIRST_ROOM };
+        Ok(Self { end: metadata.len(), file, reserved, is_pipe })
     }
 
     pub fn into_file(self) -> File {
@@ -40,7 +44,10 @@ impl Writer {
     /// After an error, the next record overwrites whatever part of this one was written.
     pub fn append(&mut self, record: &Record) -> io::Result<()> {
         let bytes = encode(record);
-        self.file.write_all_at(&bytes, self.end)?;
+        match self.is_pipe {
+            true => self.file.write_all(&bytes)?,
+            false => self.file.write_all_at(&bytes, self.end)?,
+        }
         self.end += bytes.len() as u64;
         Ok(())
     }
@@ -61,6 +68,11 @@ impl Writer {
             }
         }
         Ok(())
+    }
+
+    /// The minion deletes a spool once the master has stored its outcome.
+    pub fn is_deleted(&self) -> bool {
+        self.file.metadata().is_ok_and(|metadata| metadata.nlink() == 0)
     }
 
     /// Only lets a reboot be explained, so a failure costs nothing else.

@@ -161,6 +161,11 @@ impl Client {
         )
     }
 
+    pub async fn revoke_token(&mut self, token: &str) -> Result<(), ClientError> {
+        ask!(self, RevokeToken v1::RevokeToken { token: token.into() } => TokenRevoked);
+        Ok(())
+    }
+
     /// One page of a backup. The first cursor is zero.
     pub async fn backup(&mut self, cursor: u64) -> Result<v1::BackupPage, ClientError> {
         Ok(ask!(self, ReadBackup v1::ReadBackup { cursor } => Backup))

@@ -1,17 +1,22 @@
 //! The flags and subcommands.
 
+mod services;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use brine_proto::{Jid, MinionId, RequestId, duration};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use tracing::level_filters::LevelFilter;
+
+pub use services::*;
 
 const JOB_HELP: &str = "\
 Commands:
   brine demo       Start a throw-away fleet on loopback, and take a short tour
   brine master     Run the master, in the foreground
   brine minion     Run a minion, in the foreground
+  brine service    Install or uninstall either as a system service
+  brine bootstrap  Install and enrol minions over SSH
   brine key        List, accept and delete minions' keys, and make join tokens
   brine minions    List the minions, and whether each is up
   brine jobs       List, show, attach to and cancel jobs, and read their output
@@ -121,7 +126,12 @@ pub enum Command {
     /// Run the master, in the foreground
     Master(MasterArgs),
     /// Run a minion, in the foreground
-    Minion(ServiceArgs),
+    Minion(MinionArgs),
+    /// Install or uninstall the master or a minion as a system service
+    #[command(subcommand)]
+    Service(ServiceAction),
+    /// Install and enrol minions over SSH
+    Bootstrap(BootstrapArgs),
     /// List, accept and delete minions' keys, and make join tokens
     Key(KeyArgs),
     /// List the minions, and whether each is up
@@ -135,25 +145,6 @@ pub enum Command {
     },
     /// Print the master's events as they happen
     Events(Format),
-}
-
-#[derive(Args)]
-pub struct ServiceArgs {
-    /// quiet, error, warning, info, debug or trace [default: the config's log_level]
-    #[arg(short = 'l', long, value_name = "LEVEL", value_parser = brine_config::log_level)]
-    pub log_level: Option<LevelFilter>,
-}
-
-#[derive(Args)]
-pub struct MasterArgs {
-    #[command(flatten)]
-    pub service: ServiceArgs,
-    /// Write the running master's jobs, output and keys, its own key too, to a file
-    #[arg(long, value_name = "FILE", conflicts_with = "restore")]
-    pub backup: Option<PathBuf>,
-    /// Give a stopped master that has no store the contents of a backup
-    #[arg(long, value_name = "FILE")]
-    pub restore: Option<PathBuf>,
 }
 
 pub const DEFAULT_JOBS_LISTED: u32 = 50;

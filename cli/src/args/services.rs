@@ -1,0 +1,146 @@
+//! The flags of the commands that run and install services.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use brine_config::{DEFAULT_PORT, MasterAddress};
+use brine_proto::tls::Fingerprint;
+use brine_proto::{MinionId, duration};
+use clap::{Args, Subcommand, ValueEnum};
+use tracing::level_filters::LevelFilter;
+
+use super::Out;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Role {
+    Master,
+    Minion,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Master => "master",
+            Self::Minion => "minion",
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct ServiceArgs {
+    /// quiet, error, warning, info, debug or trace [default: the config's log_level]
+    #[arg(short = 'l', long, value_name = "LEVEL", value_parser = brine_config::log_level)]
+    pub log_level: Option<LevelFilter>,
+    /// Log to this file, unless the config has a log_file
+    #[arg(long, value_name = "FILE")]
+    pub log_file: Option<PathBuf>,
+    /// Go into the background, log to a file, and start again after a crash
+    #[arg(short = 'd', long)]
+    pub daemon: bool,
+    /// Where --daemon keeps the service's pid [default: /run/brine-ROLE.pid]
+    #[arg(long, value_name = "FILE", requires = "daemon")]
+    pub pid_file: Option<PathBuf>,
+    /// Only check the config
+    #[arg(long, conflicts_with = "daemon")]
+    pub check_config: bool,
+}
+
+#[derive(Args)]
+pub struct MasterArgs {
+    #[command(flatten)]
+    pub service: ServiceArgs,
+    /// When started as root, become this user, unless the config has a user
+    #[arg(long, value_name = "USER")]
+    pub default_user: Option<String>,
+    /// Write the running master's jobs, output and keys, its own key too, to a file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["restore", "daemon", "check_config"])]
+    pub backup: Option<PathBuf>,
+    /// Give a stopped master that has no store the contents of a backup
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["daemon", "check_config"])]
+    pub restore: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct MinionArgs {
+    #[command(flatten)]
+    pub service: ServiceArgs,
+    /// Give each run a cgroup below the minion's own, which must be delegated to it
+    #[arg(long, conflicts_with = "daemon")]
+    pub cgroups: bool,
+}
+
+#[derive(Subcommand)]
+pub enum ServiceAction {
+    /// Write the init system's files and the config, and start the service now and at boot
+    Install(InstallArgs),
+    /// Stop the service, and remove the init system's files
+    Uninstall {
+        role: Role,
+        /// Also delete its config, key, logs and data
+        #[arg(long)]
+        purge: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct InstallArgs {
+    pub role: Role,
+    /// The minion's master
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = |text: &str| MasterAddress::parse(text, DEFAULT_PORT))]
+    pub master: Option<MasterAddress>,
+    /// A join token from `brine key token`. With -, it is read from stdin, and other users never see it.
+    #[arg(long)]
+    pub token: Option<String>,
+    /// In place of a token, the fingerprint of master.pub. The minion's key must then be accepted.
+    #[arg(long, value_name = "FINGERPRINT", conflicts_with = "token")]
+    pub master_finger: Option<Fingerprint>,
+    /// The minion's id [default: the host's name]
+    #[arg(long)]
+    pub id: Option<MinionId>,
+    /// How to show the result
+    #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
+    pub out: Out,
+}
+
+#[derive(Args)]
+pub struct BootstrapArgs {
+    /// As for ssh. A user other than root needs sudo without a password.
+    #[arg(value_name = "[USER@]HOST", required = true, value_parser = destination)]
+    pub hosts: Vec<String>,
+    /// Where the minions find this master [default: the address from which each sees the SSH connection come]
+    #[arg(long, value_name = "HOST[:PORT]")]
+    pub master: Option<String>,
+    /// The id, if there is one host [default: the host's own name]
+    #[arg(long)]
+    pub id: Option<MinionId>,
+    /// The binary to copy [default: this one]
+    #[arg(long, value_name = "FILE")]
+    pub binary: Option<PathBuf>,
+    /// How many hosts at once
+    #[arg(short = 'j', long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=200))]
+    pub parallel: u16,
+    /// How long to wait for each link, once its minion is running
+    #[arg(short = 't', long, value_name = "DURATION", default_value = "60s", value_parser = duration::parse)]
+    pub timeout: Duration,
+    /// The port of SSH
+    #[arg(short = 'p', long)]
+    pub port: Option<u16>,
+    /// The private key for SSH
+    #[arg(short = 'i', long, value_name = "FILE")]
+    pub identity: Option<PathBuf>,
+    /// An option for ssh, as in ssh_config: -o StrictHostKeyChecking=accept-new
+    #[arg(short = 'o', long = "ssh-option", value_name = "OPTION")]
+    pub ssh_options: Vec<String>,
+    /// How to show the results
+    #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
+    pub out: Out,
+}
+
+/// ssh can pass a destination on to a shell, in ProxyCommand.
+fn destination(text: &str) -> Result<String, &'static str> {
+    let is_fit = |c: char| c.is_ascii_alphanumeric() || "-_.:@/[]%+".contains(c);
+    match !text.is_empty() && !text.starts_with('-') && text.chars().all(is_fit) {
+        true => Ok(text.into()),
+        false => Err("write HOST or USER@HOST, with spaces between hosts"),
+    }
+}

@@ -1,0 +1,179 @@
+//! `brine bootstrap`
+
+mod ssh;
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use brine_config::{MasterAddress, MasterConfig};
+use brine_proto::client::Client;
+use brine_proto::duration::{self, millis};
+use brine_proto::files::At;
+use brine_proto::v1::KeyState;
+use futures_util::StreamExt;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
+
+use crate::args::{BootstrapArgs, Out};
+use crate::display;
+use crate::failure::{Exit, Failure};
+
+/// A minion that is held up, by a firewall say, still gets in this long after.
+const TOKEN_LIFETIME: Duration = Duration::from_secs(3600);
+
+/// Why a host is not enrolled.
+enum Trouble {
+    /// SSH failed, or the connection broke. That says nothing about the host.
+    Connection(String),
+    /// The host said that the install failed.
+    Remote(String),
+    NotLinked(String),
+    Master(String),
+}
+
+impl Trouble {
+    fn parts(&self) -> (&'static str, &str) {
+        match self {
+            Self::Connection(reason) => ("ssh_failed", reason),
+            Self::Remote(reason) => ("install_failed", reason),
+            Self::NotLinked(reason) => ("not_linked", reason),
+            Self::Master(reason) => ("master_failed", reason),
+        }
+    }
+}
+
+/// What `brine service install minion` prints.
+#[derive(Deserialize)]
+struct Installed {
+    id: String,
+    fingerprint: String,
+}
+
+struct Bootstrap<'a> {
+    args: &'a BootstrapArgs,
+    client: Mutex<&'a mut Client>,
+    install: ssh::Install,
+}
+
+pub async fn run(
+    client: &mut Client,
+    config: &MasterConfig,
+    args: &BootstrapArgs,
+) -> Result<(), Failure> {
+    let mut seen = BTreeSet::new();
+    let hosts: Vec<&String> = args.hosts.iter().filter(|host| seen.insert(*host)).collect();
+    if args.id.is_some() && hosts.len() > 1 {
+        return Err(Failure::usage(
+            "--id is for one host; without it, each has its own name as its id",
+        ));
+    }
+    let port = client.info().await?.port as u16;
+    let interface = Some(config.listen.ip()).filter(|address| !address.is_unspecified());
+    let master = args.master.clone().or(interface.map(|address| address.to_string()));
+    let master =
+        master.map(|text| MasterAddress::parse(&text, port)).transpose().map_err(Failure::usage)?;
+    let path = args.binary.as_deref().unwrap_or("/proc/self/exe".as_ref());
+    let binary = std::fs::read(path).at("read", path).map_err(Failure::usage)?;
+    let bootstrap = Bootstrap {
+        args,
+        client: Mutex::new(client),
+        install: ssh::Install { binary, master, port },
+    };
+
+    let enrol = async |host| (host, bootstrap.enrol(host).await);
+    let mut results = futures_util::stream::iter(hosts.iter().map(|host| enrol(host.as_str())))
+        .buffer_unordered(args.parallel.into());
+    let (mut done, mut failed) = (0, 0);
+    while let Some((host, result)) = results.next().await {
+        (done, failed) = (done + 1, failed + usize::from(result.is_err()));
+        let (status, reason) = result.as_ref().map_or_else(Trouble::parts, |_| ("linked", ""));
+        if args.out == Out::Nested {
+            let text = result
+                .as_ref()
+                .map_or(format!("{status}: {reason}"), |id| format!("linked as {id}"));
+            writeln!(
+                io::stdout(),
+                "[{done}/{}] {host}: {}",
+                hosts.len(),
+                display::escape_line(&text)
+            )?;
+        } else {
+            let record = json!({"host": host, "status": status, "minion": result.as_ref().ok(), "reason": result.is_err().then_some(reason)});
+            display::print_json(&record, args.out)?;
+        }
+    }
+    match failed {
+        0 => Ok(()),
+        _ => Err(Failure::new(
+            Exit::Failed,
+            format!("{failed} of {done} hosts are not linked; it is safe to run this again"),
+        )),
+    }
+}
+
+impl Bootstrap<'_> {
+    /// Returns the minion's id.
+    async fn enrol(&self, host: &str) -> Result<String, Trouble> {
+        let token = self.client.lock().await.create_token(1, TOKEN_LIFETIME).await;
+        let token = token.map_err(|error| Trouble::Master(error.to_string()))?.token;
+        display::note(&format!("{host}: installing"));
+        let result = match self.install.run(host, &token, self.args).await {
+            Ok(minion) => {
+                display::note(&format!("{host}: waiting for the link"));
+                self.wait_for_link(minion).await
+            }
+            Err(trouble) => Err(trouble),
+        };
+        // A host that was enrolled before has not used it, and could come back with it after `key -d`.
+        if matches!(result, Ok(_) | Err(Trouble::Remote(_))) {
+            let revoked = self.client.lock().await.revoke_token(&token).await;
+            revoked.map_err(|error| Trouble::Master(error.to_string()))?;
+        }
+        result
+    }
+
+    async fn wait_for_link(
+        &self,
+        Installed { id, fingerprint }: Installed,
+    ) -> Result<String, Trouble> {
+        let give_up = Instant::now() + self.args.timeout;
+        loop {
+            let minions = self
+                .client
+                .lock()
+                .await
+                .minions()
+                .await
+                .map_err(|error| Trouble::Master(error.to_string()))?;
+            for minion in minions {
+                let is_own = minion.fingerprint == fingerprint;
+                let trouble = match minion.id == id {
+                    true if is_own && minion.up => return Ok(id),
+                    true if is_own && minion.key_state() == KeyState::Rejected => {
+                        format!("its key was rejected: run `brine key -d {id}` first")
+                    }
+                    true if minion.denied_fingerprint == fingerprint => {
+                        format!(
+                            "another key has the id {id}: give this host its own with --id, or if it was reinstalled, run `brine key -d {id}`"
+                        )
+                    }
+                    false if is_own && !minion.conflict.is_empty() => minion.conflict,
+                    _ => continue,
+                };
+                return Err(Trouble::NotLinked(trouble));
+            }
+            if Instant::now() >= give_up {
+                return Err(Trouble::NotLinked(format!(
+                    "the minion {id} is running, and has not linked within {}: check that it can reach TCP port {} here, \
+                     or name another address with --master",
+                    duration::show(millis(self.args.timeout)),
+                    self.install.port
+                )));
+            }
+            sleep(Duration::from_millis(300)).await;
+        }
+    }
+}

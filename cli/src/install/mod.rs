@@ -1,0 +1,157 @@
+//! `brine service install` and `uninstall`.
+
+mod config;
+mod files;
+
+use std::io::{self, Write};
+use std::path::{self, Path};
+
+use brine_config::{Base, DEFAULT_DIR, MasterConfig, MinionConfig};
+use brine_minion::init::{Action, Init, ServiceName};
+use brine_minion::worker::{self, Command, Shell};
+use brine_process::user::{self, Account};
+use brine_proto::files::FileError;
+use brine_proto::tls::Identity;
+use serde_json::json;
+
+use crate::args::{InstallArgs, Out, Role};
+use crate::display;
+use crate::failure::{Exit, Failure};
+
+/// The master's, as its init files name it.
+const USER: &str = "brine";
+
+impl From<worker::Failure> for Failure {
+    fn from(failure: worker::Failure) -> Self {
+        Self::new(Exit::Failed, failure)
+    }
+}
+
+impl From<FileError> for Failure {
+    fn from(error: FileError) -> Self {
+        Self::new(Exit::Failed, error)
+    }
+}
+
+fn service_name(role: Role) -> Result<ServiceName, Failure> {
+    if user::current_uid() != 0 {
+        return Err(Failure::new(Exit::NotAllowed, "only root can change services: use sudo"));
+    }
+    format!("brine-{}", role.name()).try_into().map_err(Failure::usage)
+}
+
+/// Safe to repeat: it restarts the service only if something has changed.
+pub fn install(dir: &Path, args: &InstallArgs) -> Result<(), Failure> {
+    let (role, settings) = (args.role, config::Settings::of(args)?);
+    let (name, dir, shell) = (service_name(role)?, path::absolute(dir)?, Shell::standalone());
+    nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
+    let init = Init::find(&shell)?;
+    let is_packaged = files::is_packaged(init, role);
+    if is_packaged && dir != Path::new(DEFAULT_DIR) {
+        return Err(Failure::usage(format!(
+            "the package {name} reads {DEFAULT_DIR}: leave out -c and BRINE_CONFIG_DIR"
+        )));
+    }
+    let config_flag = files::config_flag(&dir)?;
+
+    let mut changed = config::write(&dir, role, settings)?;
+    let mut report = json!({"service": name.to_string(), "init": init.name()});
+    match role {
+        Role::Master => create_user(&shell)?,
+        Role::Minion => {
+            let (id, key) =
+                identify_minion(&dir).map_err(|error| Failure::new(Exit::Config, error))?;
+            (report["id"], report["fingerprint"]) = (id.into(), key.into());
+        }
+    }
+    let services = init.services(&shell);
+    if !is_packaged {
+        let (program, is_new) = files::place_binary()?;
+        changed |= is_new | files::write(init, role, program, &config_flag)?;
+        services.reread()?;
+    }
+    services.set_enabled(&name, true)?;
+    if changed || !services.is_running(&name)? {
+        services.act(&name, Action::Restart)?;
+    }
+
+    if args.out != Out::Nested {
+        return Ok(display::print_json(&report, args.out)?);
+    }
+    let log = match init {
+        Init::Systemd => format!("journalctl -u {name}"),
+        _ => format!("/var/log/brine/{}.log", role.name()),
+    };
+    let mut stdout = io::stdout();
+    writeln!(
+        stdout,
+        "{name} is running under {}, and starts at boot. Its log: {log}",
+        init.name()
+    )?;
+    Ok(match (report["id"].as_str(), report["fingerprint"].as_str()) {
+        (Some(id), Some(key)) => {
+            writeln!(
+                stdout,
+                "Its id is {id}, and its key {key}\nOn the master, `brine minions` shows when it has linked."
+            )
+        }
+        _ => {
+            let port = MasterConfig::load(&dir)?.listen.port();
+            writeln!(
+                stdout,
+                "Open TCP port {port} to your hosts, and enrol them with `brine bootstrap HOST…`."
+            )
+        }
+    }?)
+}
+
+/// Its id and its key's fingerprint. Both are made now, if it has never run.
+fn identify_minion(dir: &Path) -> Result<(String, String), Box<dyn std::error::Error>> {
+    let config = MinionConfig::load(dir)?;
+    brine_proto::files::create_private_dir(&config.base.data_dir)?;
+    let key = Identity::load_or_create(&config.key_file())?.fingerprint();
+    Ok((brine_minion::choose_id(&config)?.to_string(), key.to_string()))
+}
+
+fn create_user(shell: &Shell) -> Result<(), Failure> {
+    if Account::resolve(Some(USER), None).is_err() {
+        shell.check(Command::new(["groupadd", "--system", "--force", USER]))?;
+        let home = [
+            "--home-dir",
+            "/var/lib/brine/master",
+            "--no-create-home",
+            "--shell",
+            "/usr/sbin/nologin",
+        ];
+        shell
+            .check(Command::new(["useradd", "--system", "--gid", USER]).args(home).args([USER]))?;
+    }
+    Ok(())
+}
+
+pub fn uninstall(dir: &Path, role: Role, purge: bool) -> Result<(), Failure> {
+    let (name, shell) = (service_name(role)?, Shell::standalone());
+    let base = purge.then(|| Base::load(dir, role.name())).transpose()?;
+    let init = Init::find(&shell)?;
+    let (services, mut stdout) = (init.services(&shell), io::stdout());
+    if services.is_available(&name)? {
+        services.act(&name, Action::Stop)?;
+        services.set_enabled(&name, false)?;
+        writeln!(stdout, "{name} is stopped, and no longer starts at boot.")?;
+    } else {
+        writeln!(stdout, "{name} is not installed.")?;
+    }
+    if files::is_packaged(init, role) {
+        writeln!(stdout, "Its files belong to the package {name}: remove that to remove them.")?;
+    } else {
+        files::remove(role)?;
+        services.reread()?;
+    }
+    match base {
+        Some(base) => {
+            config::purge(dir, role, &base)?;
+            Ok(writeln!(stdout, "Its config, key, logs and data are deleted.")?)
+        }
+        None => Ok(writeln!(stdout, "Its config, key and data are kept; --purge deletes them.")?),
+    }
+}

@@ -1,0 +1,120 @@
+//! A service's log: stderr, which may be the journal, or a file that can be rotated.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use brine_process::user::Credentials;
+use brine_proto::files::{At, FileError};
+use tracing::level_filters::LevelFilter;
+use tracing::{Level, Metadata};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::MakeWriter;
+use tracing_subscriber::prelude::*;
+
+use crate::failure::{Exit, Failure};
+
+/// As the config has it.
+pub fn name_of(level: LevelFilter) -> String {
+    if level == LevelFilter::OFF { "quiet".into() } else { level.to_string() }
+}
+
+/// `owner` is who the service will be, if it changes its user.
+pub fn start(
+    level: LevelFilter,
+    file: Option<&PathBuf>,
+    owner: Option<&Credentials>,
+) -> Result<(), Failure> {
+    let filter =
+        Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("brine", level);
+    // A log that cannot be written must not stop the service.
+    let format = tracing_subscriber::fmt::layer().with_target(false).log_internal_errors(false);
+    let layer = match file {
+        Some(path) => {
+            let file =
+                LogFile::create(path, owner).map_err(|error| Failure::new(Exit::Config, error))?;
+            format.with_writer(Mutex::new(file)).boxed()
+        }
+        None if stderr_is_journal() => format.without_time().with_writer(Journal).boxed(),
+        None => format.with_writer(io::stderr).boxed(),
+    };
+    tracing_subscriber::registry().with(layer).with(filter).init();
+    Ok(())
+}
+
+fn stderr_is_journal() -> bool {
+    let stderr = io::stderr().as_fd().try_clone_to_owned().and_then(|fd| File::from(fd).metadata());
+    stderr.is_ok_and(|stderr| {
+        std::env::var("JOURNAL_STREAM") == Ok(format!("{}:{}", stderr.dev(), stderr.ino()))
+    })
+}
+
+/// Puts its priority before each line.
+struct Journal;
+
+impl<'a> MakeWriter<'a> for Journal {
+    type Writer = io::StderrLock<'static>;
+
+    fn make_writer(&'a self) -> Self::Writer {
+        io::stderr().lock()
+    }
+
+    fn make_writer_for(&'a self, event: &Metadata<'_>) -> Self::Writer {
+        let mut stderr = self.make_writer();
+        let _ = stderr.write_all(match *event.level() {
+            Level::ERROR => b"<3>",
+            Level::WARN => b"<4>",
+            Level::INFO => b"<6>",
+            _ => b"<7>",
+        });
+        stderr
+    }
+}
+
+/// Follows its path when the file is moved away, so that logrotate needs no signal.
+struct LogFile {
+    path: PathBuf,
+    file: File,
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    File::options()
+        .create(true)
+        .append(true)
+        .mode(0o640)
+        .custom_flags(nix::libc::O_NOFOLLOW)
+        .open(path)
+}
+
+impl LogFile {
+    fn create(path: &Path, owner: Option<&Credentials>) -> Result<Self, FileError> {
+        if let Some(dir) = path.parent() {
+            fs::create_dir_all(dir).at("create", dir)?;
+        }
+        let file = open(path).at("open", path)?;
+        if let Some(ids) = owner.filter(|_| file.metadata().is_ok_and(|file| file.is_file())) {
+            fchown(&file, Some(ids.uid.as_raw()), None).at("hand over", path)?;
+        }
+        Ok(Self { path: path.into(), file })
+    }
+}
+
+impl Write for LogFile {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let inode =
+            |metadata: io::Result<fs::Metadata>| metadata.ok().map(|file| (file.dev(), file.ino()));
+        if inode(fs::metadata(&self.path)) != inode(self.file.metadata())
+            && let Ok(file) = open(&self.path)
+        {
+            self.file = file;
+        }
+        self.file.write(line)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,95 @@
+//! `brine master` and `brine minion`.
+
+mod logging;
+pub mod respawner;
+
+use std::ffi::OsString;
+use std::path::{self, Path};
+
+use brine_config::{Base, MasterConfig, MinionConfig};
+use brine_master::{MasterError, account};
+use brine_minion::MinionError;
+
+use crate::args::{MasterArgs, MinionArgs, Role, ServiceArgs};
+use crate::display;
+use crate::failure::{Exit, Failure};
+use respawner::Charge;
+
+pub fn master(dir: &Path, args: &MasterArgs) -> Result<(), Failure> {
+    let failure = |error| match error {
+        MasterError::Crashed | MasterError::System(_) => Failure::new(Exit::Failed, error),
+        _ => Failure::new(Exit::Config, error),
+    };
+    let mut config = MasterConfig::load(dir)?;
+    config.user = config.user.or(args.default_user.clone());
+    let owner = account::credentials(&config).map_err(failure)?;
+    let flags =
+        args.default_user.iter().map(|user| format!("--default-user={user}").into()).collect();
+    if let Some(result) = instead_of_serving(Role::Master, dir, &config.base, &args.service, flags)
+    {
+        return result;
+    }
+    let log_file = config.base.log_file.as_ref().or(args.service.log_file.as_ref());
+    logging::start(
+        args.service.log_level.unwrap_or(config.base.log_level),
+        log_file,
+        owner.as_ref(),
+    )?;
+    config.base.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    brine_master::serve(config).map_err(failure)
+}
+
+pub fn minion(dir: &Path, args: &MinionArgs) -> Result<(), Failure> {
+    let config = MinionConfig { owns_cgroup: args.cgroups, ..MinionConfig::load(dir)? };
+    if let Some(result) =
+        instead_of_serving(Role::Minion, dir, &config.base, &args.service, Vec::new())
+    {
+        return result;
+    }
+    let log_file = config.base.log_file.as_ref().or(args.service.log_file.as_ref());
+    logging::start(args.service.log_level.unwrap_or(config.base.log_level), log_file, None)?;
+    config.base.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    brine_minion::serve(config).map_err(|error| match error {
+        MinionError::System(_) => Failure::new(Exit::Failed, error),
+        _ => Failure::new(Exit::Config, error),
+    })
+}
+
+/// `flags` are those of the role's own that a daemon must get.
+fn instead_of_serving(
+    role: Role,
+    dir: &Path,
+    base: &Base,
+    args: &ServiceArgs,
+    flags: Vec<OsString>,
+) -> Option<Result<(), Failure>> {
+    if args.check_config {
+        base.warnings.iter().for_each(|warning| display::note(&format!("warning: {warning}")));
+        return Some(Ok(()));
+    }
+    args.daemon.then(|| {
+        let name = role.name();
+        let log_file = base.log_file.clone().or(args.log_file.clone());
+        let log_file = path::absolute(
+            log_file.unwrap_or(base.root_dir.join(format!("var/log/brine/{name}.log"))),
+        )?;
+        let pid_file =
+            args.pid_file.clone().unwrap_or(base.root_dir.join(format!("run/brine-{name}.pid")));
+        let mut arguments = vec![
+            name.into(),
+            "-c".into(),
+            path::absolute(dir)?.into(),
+            "--log-file".into(),
+            log_file.clone().into(),
+        ];
+        arguments.extend(
+            args.log_level.map(|level| format!("--log-level={}", logging::name_of(level)).into()),
+        );
+        arguments.extend(flags);
+        let program = std::env::current_exe()?;
+        respawner::start(
+            name,
+            &Charge { program, arguments, pid_file: path::absolute(pid_file)?, log_file },
+        )
+    })
+}

@@ -1,0 +1,141 @@
+#!/bin/bash
+# pkg.* with apt, and the worker in which it runs.
+# shellcheck source=integration-tests/guests/lib.sh
+. ./lib.sh
+
+start_fleet
+write_chatty_daemon
+for version in 1.0 1.5 2.0; do make_deb tool $version; done
+make_deb tool-extra 1:3.0-1 '' 'Depends: tool'
+make_deb broken 1.0 'echo it went wrong >&2; exit 1' 'Depends: tool'
+make_deb daemon 1.0 '(chatty daemon &); echo the daemon is started'
+make_deb asking 1.0 '! read -r answer && env | grep -qx DEBIAN_FRONTEND=noninteractive'
+make_deb slow 1.0 'echo at work; until [ -e /run/gate ]; do sleep 0.1; done'
+make_deb stubborn 1.0 'trap "" TERM; echo at work; until [ -e /run/gate ]; do sleep 0.1; done; touch /run/finished'
+publish_debs
+
+step "versions, installs and upgrades"
+job pkg.refresh_db && holds '.return["copy:/repo ./ Packages"] == true'
+job pkg.version tool && returns '""'
+job pkg.latest_version tool tool-extra nothing && returns '{"tool": "2.0", "tool-extra": "1:3.0-1", "nothing": ""}'
+job pkg.install tool version=1.0 && returns '{"tool": {"old": "", "new": "1.0"}}'
+printed 'Setting up tool'
+job pkg.list_upgrades && returns '{"tool": "2.0"}'
+echo edited >/etc/tool.conf
+job pkg.install 'pkgs=[{tool: "<2"}]' && returns '{"tool": {"old": "1.0", "new": "1.5"}}'
+job pkg.upgrade && returns '{"tool": {"old": "1.5", "new": "2.0"}}'
+equal "$(</etc/tool.conf)" edited
+job pkg.latest_version tool refresh=False && returns '""'
+job pkg.install tool && returns '{}'
+job pkg.install tool reinstall=True && returns '{"tool": {"old": "2.0", "new": "2.0"}}'
+job pkg.install 'sources=[{tool: /repo/tool_1.0_all.deb}]' && returns '{"tool": {"old": "2.0", "new": "1.0"}}'
+job pkg.install tool-extra,asking && holds '.return | keys == ["asking", "tool-extra"]'
+job pkg.version 'tool*' && returns '{"tool": "1.0", "tool-extra": "1:3.0-1"}'
+job pkg.list_pkgs versions_as_list=True && holds '.return.tool == ["1.0"] and (.return | length) > 50'
+
+step "holds"
+job pkg.hold tool
+returns '{"tool": {"name": "tool", "changes": {"old": "install", "new": "hold"}, "result": true, "comment": "Package tool is now being held."}}'
+job pkg.hold tool && holds '.return.tool.changes == {}'
+job pkg.upgrade && returns '{}'
+job pkg.install tool version='1.5*' && returns '{"tool": {"old": "1.0", "new": "1.5"}}'
+equal "$(apt-mark showhold)" tool
+job pkg.unhold tool && holds '.return.tool.changes == {"old": "hold", "new": "install"}'
+job pkg.hold nothing && ended failed 'not installed'
+
+step "removals"
+job pkg.remove nothing && returns '{}'
+job pkg.remove 'tool-*' && returns '{"tool-extra": {"old": "1:3.0-1", "new": ""}}'
+job pkg.list_pkgs removed=True && returns '{"tool-extra": "1:3.0-1"}'
+job pkg.purge tool,tool-extra
+returns '{"removed": {"tool-extra": {"old": "1:3.0-1", "new": ""}}, "installed": {"tool": {"old": "1.5", "new": ""}}}'
+not test -e /etc/tool.conf
+
+step "failures say why, and what has changed"
+job pkg.install too. && ended failed 'Unable to locate package'
+job pkg.install tool version='>9' && ended failed 'Available: 2.0, 1.5, 1.0'
+job pkg.install broken && ended failed 'it went wrong'
+holds '.return == {"tool": {"old": "", "new": "2.0"}}'
+job pkg.purge broken && holds '.return.installed == {"broken": {"old": "1.0", "new": ""}}'
+echo 'deb [trusted=yes] http://localhost:9/ ./' >/etc/apt/sources.list.d/gone.list
+echo 'Acquire::Retries 0;' >/etc/apt/apt.conf.d/no-retries
+job pkg.refresh_db failhard=True && ended failed localhost:9
+rm /etc/apt/sources.list.d/gone.list
+
+step "a daemon that a package starts holds nothing up, and leaves nothing behind"
+job pkg.install daemon && returns '{"daemon": {"old": "", "new": "1.0"}}'
+eventually test -e /run/daemon.beats
+grows /run/daemon.beats
+kill "$(</run/daemon.pid)"
+eventually not pgrep '^brine-(runner|worker|drainer)'
+eventually has_no_zombie
+
+step "a bounded wait for the lock"
+apt-get -y install slow >/test/other.log 2>&1 &
+eventually grep 'at work' /test/other.log
+job pkg.install tool-extra lock_timeout=1 && ended failed 'apt-get -y install slow'
+submit pkg.install tool-extra
+eventually has_printed 'Waiting for the package lock' --stderr
+brine jobs cancel "$jid" >/dev/null
+attach && ended cancelled root
+submit pkg.install tool-extra
+eventually has_printed 'Waiting for the package lock' --stderr
+touch /run/gate
+attach && returns '{"tool-extra": {"old": "", "new": "1:3.0-1"}}'
+wait $!
+
+step "two runs at once each report their own changes"
+rm /run/gate
+submit pkg.install slow reinstall=True
+eventually has_printed 'at work'
+first=$jid
+submit pkg.remove tool-extra
+eventually has_printed 'another run' --stderr
+touch /run/gate
+attach && holds '.return | keys == ["tool-extra"]'
+jid=$first attach && holds '.return | keys == ["slow"]'
+
+step "a package manager that is at work gets longer than other commands to stop"
+rm /run/gate
+submit pkg.install stubborn
+eventually has_printed 'at work'
+brine jobs cancel "$jid" >/dev/null
+sleep 12 # The fault: longer than a runner and its minion wait for any other command.
+run=$(brine jobs show --out=jsonl "$jid") && holds '.status == "running"'
+touch /run/gate
+attach && ended cancelled 'are gone'
+test -e /run/finished
+job pkg.install tool-extra && ended failed 'dpkg --configure -a'
+quietly dpkg --configure -a
+
+step "a dead worker or runner is reported, and its command is gone"
+for victim in worker runner; do
+    rm /run/gate
+    submit pkg.install slow reinstall=True
+    eventually has_printed 'at work'
+    kill -9 "$(pgrep -o -f "^brine-$victim $jid")"
+    attach
+    if [ $victim = worker ]; then ended killed 'worker was killed with SIGKILL'; else ended interrupted 'runner died'; fi
+    not pgrep -f 'apt-get|slow.postinst'
+    touch /run/gate
+    quietly dpkg --configure -a
+done
+
+step "a stop spares what a finished command of the same run has left"
+echo 'APT::Update::Post-Invoke { "env -i setsid /usr/local/bin/chatty left &"; };' >/etc/apt/apt.conf.d/daemon
+for ending in cancel runner worker; do
+    rm -f /run/gate /run/left.*
+    submit pkg.install slow reinstall=True refresh=True
+    eventually has_printed 'at work'
+    if [ $ending = cancel ]; then brine jobs cancel "$jid" >/dev/null; else kill -9 "$(pgrep -o -f "^brine-$ending $jid")"; fi
+    attach && holds '.status != "succeeded"'
+    not pgrep -f 'apt-get|slow.postinst'
+    grows /run/left.beats
+    kill "$(</run/left.pid)"
+    eventually not pgrep '^brine-(runner|worker|drainer)'
+    touch /run/gate
+    quietly dpkg --configure -a
+done
+
+step "a host with no init is not said to reboot"
+job system.reboot && ended failed 'no init system'

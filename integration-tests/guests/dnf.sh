@@ -1,0 +1,84 @@
+#!/bin/bash
+# pkg.* with dnf, and Brine's own rpms.
+# shellcheck source=integration-tests/guests/lib.sh
+. ./lib.sh
+
+start_fleet
+write_chatty_daemon
+rm /etc/os-release
+printf 'ID=fedora\nVERSION_ID=38\n' >/etc/os-release
+mkdir -p /repo /etc/yum.repos.d /etc/dnf/vars /etc/dnf/plugins
+echo 38 >/etc/dnf/vars/releasever
+printf '[local]\nname=local\nbaseurl=file:///repo\ngpgcheck=0\n' >/etc/yum.repos.d/local.repo
+printf '[main]\nenabled=1\nlocklist=/etc/dnf/plugins/versionlock.list\n' >/etc/dnf/plugins/versionlock.conf
+touch /etc/dnf/plugins/versionlock.list
+
+# make_rpm NAME VERSION [HEADER [POST]]
+make_rpm() {
+    printf 'Name: %s\nVersion: %s\nRelease: 1\nSummary: t\nLicense: MIT\nBuildArch: noarch\n%s\n%%description\nt\n%%files\n%%post\n%s\n' \
+        "$1" "$2" "${3:-}" "${4:-:}" >/test/spec
+    quietly rpmbuild -bb -D '_rpmdir /repo' /test/spec
+}
+make_rpm base 1 'Provides: /bin/sh'
+for version in 1.0 1.5 2.0; do make_rpm tool $version; done
+make_rpm tool-extra 3.0 $'Epoch: 1\nRequires: tool'
+make_rpm daemon 1.0 '' '(/usr/local/bin/chatty daemon &)'
+make_rpm slow 1.0 '' 'touch /run/working; until [ -e /run/gate ]; do sleep 0.1; done'
+quietly createrepo_c /repo
+
+step "versions, installs and upgrades"
+job pkg.refresh_db && returns null
+job pkg.install base && returns '{"base": {"old": "", "new": "1-1"}}'
+job pkg.latest_version tool tool-extra nothing && returns '{"tool": "2.0-1", "tool-extra": "1:3.0-1", "nothing": ""}'
+job pkg.install tool version=1.0-1 && returns '{"tool": {"old": "", "new": "1.0-1"}}'
+printed 'Running transaction'
+job pkg.refresh_db && returns true
+job pkg.list_upgrades && returns '{"tool": "2.0-1"}'
+job pkg.install 'pkgs=[{tool: "1.5*"}]' && returns '{"tool": {"old": "1.0-1", "new": "1.5-1"}}'
+job pkg.upgrade && returns '{"tool": {"old": "1.5-1", "new": "2.0-1"}}'
+job pkg.latest_version tool refresh=False && returns '""'
+job pkg.install tool && returns '{}'
+job pkg.install tool reinstall=True && returns '{"tool": {"old": "2.0-1", "new": "2.0-1"}}'
+job pkg.install tool version='<2' && returns '{"tool": {"old": "2.0-1", "new": "1.5-1"}}'
+job pkg.install 'sources=[{tool: /repo/noarch/tool-1.0-1.noarch.rpm}]' && returns '{"tool": {"old": "1.5-1", "new": "1.0-1"}}'
+job pkg.install tool-extra && returns '{"tool-extra": {"old": "", "new": "1:3.0-1"}}'
+job pkg.list_pkgs && returns '{"base": "1-1", "tool": "1.0-1", "tool-extra": "1:3.0-1"}'
+
+step "holds"
+job pkg.hold tool && holds '.return.tool.changes == {"old": "", "new": "hold"}'
+job pkg.hold tool && holds '.return.tool.changes == {}'
+job pkg.upgrade && returns '{}'
+job pkg.unhold tool && holds '.return.tool.changes == {"old": "hold", "new": ""}'
+job pkg.install tool && returns '{"tool": {"old": "1.0-1", "new": "2.0-1"}}'
+
+step "removals and failures"
+job pkg.remove nothing && returns '{}'
+job pkg.purge 'tool*' && returns '{"tool": {"old": "2.0-1", "new": ""}, "tool-extra": {"old": "1:3.0-1", "new": ""}}'
+job pkg.install tool,nothing && ended failed nothing
+job pkg.install tool fromrepo=nowhere && ended failed nowhere
+
+step "a daemon that a package starts holds nothing up"
+job pkg.install daemon && returns '{"daemon": {"old": "", "new": "1.0-1"}}'
+
+step "a bounded wait for the lock"
+dnf -y install slow >/test/other.log 2>&1 &
+eventually test -e /run/working
+job pkg.install tool lock_timeout=1 && ended failed 'lock was not free'
+submit pkg.install tool
+eventually has_printed lock --stderr
+touch /run/gate
+attach && returns '{"tool": {"old": "", "new": "2.0-1"}}'
+wait $!
+
+step "Brine's rpms keep their config through an upgrade"
+rm -r /etc/brine /usr/bin/brine
+quietly rpm -i --nodeps packages/*-1.*.rpm
+id brine >/dev/null
+brine --version >/dev/null
+test -L /etc/systemd/system/multi-user.target.wants/brine-minion.service
+echo 'master: elsewhere' >>/etc/brine/minion
+quietly rpm -U --nodeps packages/*-2.*.rpm
+grep -q elsewhere /etc/brine/minion
+quietly rpm -e brine-master brine-minion brine
+not test -L /etc/systemd/system/multi-user.target.wants/brine-minion.service
+grep -q elsewhere /etc/brine/minion.rpmsave

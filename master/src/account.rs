@@ -1,0 +1,73 @@
+//! Lets a master that is started as root prepare its folders, and go on as another user.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, lchown};
+use std::path::Path;
+
+use brine_config::MasterConfig;
+use brine_process::user::{self, Account, Credentials, UserError};
+use brine_proto::files::{self, At, FileError};
+use brine_proto::sockets;
+
+use crate::service::{self, MasterError};
+
+/// The ids of the config's `user`, or else of the data folder's owner, so that root never leaves
+/// files there that the service cannot open. `None` if this process stays as it is.
+pub fn credentials(config: &MasterConfig) -> Result<Option<Credentials>, MasterError> {
+    let resolve =
+        |name: &str| Account::resolve(Some(name), None).map(|account| account.credentials);
+    let ids = match &config.user {
+        Some(name) => resolve(name).map_err(|error| {
+            let cause = match error {
+                UserError::NotRoot => "start it as that user, or as root".into(),
+                UserError::LookUp(error) => error.to_string(),
+                _ => "there is no such user, so create it or set `user`".into(),
+            };
+            MasterError::User(name.clone(), cause)
+        })?,
+        None if user::current_uid() == 0 => fs::metadata(&config.base.data_dir)
+            .ok()
+            .and_then(|dir| resolve(&dir.uid().to_string()).ok()?),
+        None => None,
+    };
+    Ok(ids.filter(|ids| !ids.uid.is_root()))
+}
+
+pub(crate) fn assume(config: &MasterConfig) -> Result<(), MasterError> {
+    let Some(ids) = credentials(config)? else { return Ok(()) };
+    let (uid, gid, data_dir) = (ids.uid.as_raw(), ids.gid.as_raw(), &config.base.data_dir);
+    files::create_private_dir(data_dir)?;
+    match fs::metadata(data_dir).at("read", data_dir)?.uid() {
+        0 => {
+            let _lock = service::lock(config)?;
+            hand_over(&data_dir.join("."), uid, gid)?;
+        }
+        owner if owner == uid => {}
+        _ => {
+            let cause = format!("{} belongs to another user, so chown it", data_dir.display());
+            return Err(MasterError::User(user::name_of(uid), cause));
+        }
+    }
+
+    // A minion on this host keeps spools here, which the master's user must not be able to replace.
+    let run_dir = &config.base.run_dir;
+    files::create_private_dir(&run_dir.join("spool"))?;
+    lchown(run_dir, None, Some(gid)).at("share", run_dir)?;
+    fs::set_permissions(run_dir, Permissions::from_mode(0o1775)).at("share", run_dir)?;
+    for stale in [sockets::CONTROL, sockets::EVENTS].map(|name| run_dir.join(name)) {
+        if fs::symlink_metadata(&stale).is_ok_and(|file| file.file_type().is_socket()) {
+            lchown(&stale, Some(uid), Some(gid)).at("hand over", &stale)?;
+        }
+    }
+    ids.assume().map_err(|error| MasterError::User(user::name_of(uid), error.to_string()))
+}
+
+/// The top folder comes last, so its new owner can plant nothing in the way.
+fn hand_over(path: &Path, uid: u32, gid: u32) -> Result<(), FileError> {
+    if fs::symlink_metadata(path).at("read", path)?.is_dir() {
+        for entry in fs::read_dir(path).at("list", path)? {
+            hand_over(&entry.at("list", path)?.path(), uid, gid)?;
+        }
+    }
+    lchown(path, Some(uid), Some(gid)).at("hand over", path)
+}

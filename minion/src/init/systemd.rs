@@ -1,0 +1,94 @@
+use std::collections::BTreeSet;
+
+use super::{Action, ServiceName, Services};
+use crate::worker::{Command, Result, Shell};
+
+pub struct Systemd<'a> {
+    pub shell: &'a Shell,
+    /// Actions are queued, and not waited for.
+    pub no_block: bool,
+}
+
+fn systemctl(words: &[&str]) -> Command {
+    Command::new(["systemctl", "--no-ask-password", "--no-pager"]).args(words.iter().copied())
+}
+
+impl Systemd<'_> {
+    /// The unit's own name, if `name` is a unit or an alias. A unit whose file has changed is
+    /// read again first, as in Salt.
+    fn load(&self, name: &ServiceName) -> Result<Option<String>> {
+        let shown = self.shell.check(systemctl(&[
+            "show",
+            "--property=Id,LoadState,NeedDaemonReload",
+            &name.0,
+        ]))?;
+        let has = |line: &str| shown.lines().any(|other| other == line);
+        let is_found = !has("LoadState=not-found");
+        let is_new_script =
+            !is_found && std::path::Path::new(super::sysv::SCRIPTS).join(&name.0).exists();
+        if has("NeedDaemonReload=yes") || is_new_script {
+            self.reread()?;
+        }
+        let id = shown.lines().find_map(|line| line.strip_prefix("Id="));
+        Ok(id.filter(|_| is_found || is_new_script).map(Into::into))
+    }
+
+    pub fn unmask(&self, name: &ServiceName, runtime: bool) -> Result<()> {
+        self.shell
+            .check(systemctl(&["unmask", &name.0]).arg_if(runtime, "--runtime").streamed())
+            .map(drop)
+    }
+}
+
+impl Services for Systemd<'_> {
+    fn act(&self, name: &ServiceName, action: Action) -> Result<()> {
+        self.load(name)?;
+        let command = systemctl(&[action.verb(), &name.0]).arg_if(self.no_block, "--no-block");
+        self.shell.check(command.streamed()).map(drop)
+    }
+
+    fn is_running(&self, name: &ServiceName) -> Result<bool> {
+        let done = self.shell.run(systemctl(&["is-active", &name.0]))?;
+        // With no answer from systemd it fails too, and prints no state.
+        if done.stdout.trim().is_empty() { Err(done.failure()) } else { Ok(done.code == 0) }
+    }
+
+    fn is_enabled(&self, name: &ServiceName) -> Result<bool> {
+        let Some(unit) = self.load(name)? else { return Ok(false) };
+        Ok(self.shell.run(systemctl(&["is-enabled", &unit]))?.code == 0)
+    }
+
+    fn set_enabled(&self, name: &ServiceName, enabled: bool) -> Result<()> {
+        let unit =
+            self.load(name)?.ok_or_else(|| format!("There is no service {name} on this host."))?;
+        self.shell
+            .check(systemctl(&[if enabled { "enable" } else { "disable" }, &unit]).streamed())
+            .map(drop)
+    }
+
+    fn is_available(&self, name: &ServiceName) -> Result<bool> {
+        Ok(self.load(name)?.is_some())
+    }
+
+    fn names(&self) -> Result<BTreeSet<String>> {
+        let mut names = BTreeSet::new();
+        for list in ["list-unit-files", "list-units"] {
+            let text = self.shell.check(systemctl(&[
+                list,
+                "--type=service",
+                "--full",
+                "--plain",
+                "--no-legend",
+            ]))?;
+            let units = text
+                .lines()
+                .filter_map(|line| line.split_whitespace().next()?.strip_suffix(".service"));
+            names.extend(units.filter(|name| !name.ends_with('@')).map(String::from));
+        }
+        Ok(names)
+    }
+
+    fn reread(&self) -> Result<()> {
+        self.shell.check(systemctl(&["daemon-reload"])).map(drop)
+    }
+}

@@ -1,0 +1,108 @@
+//! Upstart's jobs, and the init scripts beside them.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use brine_proto::files;
+
+use super::sysv::SysV;
+use super::{Action, ServiceName, Services, file_names};
+use crate::worker::{Command, Result, Shell};
+
+const JOBS: &str = "/etc/init";
+
+pub struct Upstart<'a> {
+    pub shell: &'a Shell,
+    pub scripts: SysV<'a>,
+}
+
+fn is_job(name: &ServiceName) -> bool {
+    Path::new(&format!("{JOBS}/{name}.conf")).exists()
+}
+
+impl Upstart<'_> {
+    fn initctl(&self, verb: &str, name: &ServiceName) -> Result<String> {
+        self.shell.check(Command::new(["initctl", verb, &name.0]))
+    }
+
+    /// For example `start/running`. `initctl status` exits with 0 for a stopped job too.
+    fn state(&self, name: &ServiceName) -> Result<String> {
+        let status = self.initctl("status", name)?;
+        Ok(status.split([' ', ',', '\n']).nth(1).unwrap_or_default().into())
+    }
+}
+
+impl Services for Upstart<'_> {
+    fn act(&self, name: &ServiceName, action: Action) -> Result<()> {
+        if !is_job(name) {
+            return self.scripts.act(name, action);
+        }
+        // `start` and `stop` fail if there is nothing to do. `restart` fails for a stopped job,
+        // and would not read a changed job file.
+        let verbs: &[&str] = match (action, self.state(name)?.starts_with("start/")) {
+            (Action::Start, true) | (Action::Stop, false) => &[],
+            (Action::Start | Action::Restart, false) => &["start"],
+            (Action::Stop, true) => &["stop"],
+            (Action::Restart, true) => &["stop", "start"],
+            (Action::Reload, _) => &["reload"],
+        };
+        verbs.iter().try_for_each(|verb| self.initctl(verb, name).map(drop))
+    }
+
+    fn is_running(&self, name: &ServiceName) -> Result<bool> {
+        if is_job(name) {
+            Ok(self.state(name)? == "start/running")
+        } else {
+            self.scripts.is_running(name)
+        }
+    }
+
+    fn is_enabled(&self, name: &ServiceName) -> Result<bool> {
+        if !is_job(name) {
+            return self.scripts.is_enabled(name);
+        }
+        Ok(self
+            .initctl("show-config", name)?
+            .lines()
+            .any(|line| line.trim().starts_with("start on")))
+    }
+
+    fn set_enabled(&self, name: &ServiceName, enabled: bool) -> Result<()> {
+        if !is_job(name) {
+            return self.scripts.set_enabled(name, enabled);
+        }
+        let path = format!("{JOBS}/{name}.override");
+        let old =
+            files::read_optional(path.as_ref()).map_err(|error| format!("The minion {error}."))?;
+        let kept = old.iter().flat_map(|text| text.lines()).filter(|line| line.trim() != "manual");
+        let text: String =
+            kept.chain((!enabled).then_some("manual")).map(|line| format!("{line}\n")).collect();
+        match old {
+            None if text.is_empty() => Ok(()),
+            _ if text.is_empty() => std::fs::remove_file(&path),
+            _ => std::fs::write(&path, text),
+        }
+        .map_err(|error| format!("The minion cannot write {path}: {error}."))?;
+        self.reread()?;
+        match self.is_enabled(name)? == enabled {
+            true => Ok(()),
+            false => {
+                Err(format!("{JOBS}/{name}.conf has `manual`, or no `start on`: edit that file.")
+                    .into())
+            }
+        }
+    }
+
+    fn is_available(&self, name: &ServiceName) -> Result<bool> {
+        Ok(is_job(name) || self.scripts.is_available(name)?)
+    }
+
+    fn names(&self) -> Result<BTreeSet<String>> {
+        let jobs = file_names(JOBS).filter_map(|name| name.strip_suffix(".conf").map(String::from));
+        Ok(jobs.chain(self.scripts.names()?).collect())
+    }
+
+    fn reread(&self) -> Result<()> {
+        self.shell.check(Command::new(["initctl", "reload-configuration"])).map(drop)
+    }
+}

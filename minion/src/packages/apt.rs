@@ -1,0 +1,256 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Map, Value as Json};
+
+use super::{Family, Locks, Manager, Options, Versions, Wanted, comparison};
+use crate::worker::{Command, Failure, Result, Shell};
+
+const ENVIRONMENT: [(&str, &str); 5] = [
+    ("LC_ALL", "C"),
+    ("DEBIAN_FRONTEND", "noninteractive"),
+    ("APT_LISTBUGS_FRONTEND", "none"),
+    ("APT_LISTCHANGES_FRONTEND", "none"),
+    ("NEEDRESTART_MODE", "l"),
+];
+
+pub struct Apt<'a> {
+    pub shell: &'a Shell,
+    pub locks: &'a Locks,
+    pub options: &'a Options,
+}
+
+/// What `apt-cache policy` says of one package.
+#[derive(Default)]
+struct Policy {
+    installed: Option<String>,
+    candidate: Option<String>,
+    /// The newest first.
+    versions: Vec<String>,
+}
+
+fn command(words: &[&str]) -> Command {
+    let command = Command::new(words.iter().copied());
+    ENVIRONMENT.into_iter().fold(command, |command, (name, value)| command.env(name, value))
+}
+
+impl Apt<'_> {
+    /// Settings are given with `-o`, which an apt that is too old for one passes over.
+    fn apt(&self, program: &str) -> Command {
+        let release =
+            self.options.fromrepo.iter().map(|name| format!("-oAPT::Default-Release={name}"));
+        // Otherwise a name that no package has is taken as a regular expression.
+        command(&[program, "-q", "-oAPT::Cmd::Pattern-Only=true"]).args(release)
+    }
+
+    fn transact(&self, words: &[&str], targets: &[String]) -> Result<()> {
+        let options = self.options;
+        let (conffiles, ucf): (&[&str], _) = match options.force_conf_new {
+            true => (&["confnew"], "UCF_FORCE_CONFFNEW"),
+            false => (&["confold", "confdef"], "UCF_FORCE_CONFFOLD"),
+        };
+        let command = (self.apt("apt-get").env(ucf, "1"))
+            // apt closes its own terminal when it exits, and that ends daemons that packages start.
+            .args(["-y", "-oDpkg::Use-Pty=0"])
+            .args(conffiles.iter().map(|choice| format!("-oDpkg::Options::=--force-{choice}")))
+            .args(
+                options
+                    .install_recommends
+                    .map(|wanted| format!("-oAPT::Install-Recommends={wanted}")),
+            )
+            .arg_if(options.skip_verify, "--allow-unauthenticated")
+            .arg_if(options.download_only, "--download-only")
+            .args(words.iter().copied())
+            .args(targets);
+        self.locks.run(self.shell, command.transaction())?.checked().map(drop)
+    }
+
+    fn with_status(&self, statuses: &[&str]) -> Result<Versions> {
+        let native = self.shell.check(command(&["dpkg", "--print-architecture"]))?;
+        let format = "--showformat=${Status} ${Package} ${Version} ${Architecture}\\n";
+        let list = self.shell.check(command(&["dpkg-query", "--show", format]))?;
+        let entry = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
+            [_, _, status, name, version, architecture] if statuses.contains(&status) => {
+                let is_native = ["all", native.trim()].contains(&architecture);
+                let name = if is_native { name.into() } else { format!("{name}:{architecture}") };
+                Some((name, vec![version.into()]))
+            }
+            _ => None,
+        };
+        Ok(list.lines().filter_map(entry).collect())
+    }
+
+    fn policy(&self, name: &str) -> Result<Policy> {
+        let text = self.shell.check(self.apt("apt-cache").args(["policy", name]))?;
+        Ok(parse_policy(&text, name))
+    }
+
+    fn compare(&self, left: &str, operator: &str, right: &str) -> Result<bool> {
+        let operator = match operator {
+            "<" => "lt",
+            ">" => "gt",
+            other => other,
+        };
+        let done =
+            self.shell.run(command(&["dpkg", "--compare-versions", left, operator, right]))?;
+        if done.code > 1 { Err(done.failure()) } else { Ok(done.code == 0) }
+    }
+
+    fn target(&self, wanted: &Wanted) -> Result<String> {
+        let (name, version) = match wanted {
+            Wanted::Latest(target) | Wanted::File(_, target) => return Ok(target.clone()),
+            Wanted::Version(name, version) => (name, version),
+        };
+        let (operator, number) = comparison(version);
+        if operator.is_empty() {
+            return Ok(format!("{name}={number}"));
+        }
+        let versions = self.policy(name)?.versions;
+        for available in &versions {
+            if self.compare(available, operator, number)? {
+                return Ok(format!("{name}={available}"));
+            }
+        }
+        let available = if versions.is_empty() { "none".into() } else { versions.join(", ") };
+        Err(format!("No version of {name} is {operator} {number}. Available: {available}.").into())
+    }
+}
+
+fn parse_policy(text: &str, name: &str) -> Policy {
+    let mut policy = Policy::default();
+    let bare = |name: &str| name.split(':').next().map(String::from);
+    // An older apt also lists the packages that the name matches as a regular expression.
+    let block = text.lines().skip_while(|line| line.starts_with(' ') || bare(line) != bare(name));
+    for line in block.skip(1).take_while(|line| line.starts_with(' ')) {
+        let version = |text: &str| (text != "(none)").then(|| text.into());
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            ["Installed:", text] => policy.installed = version(text),
+            ["Candidate:", text] => policy.candidate = version(text),
+            ["***", text, ..] => policy.versions.push(text.into()),
+            [text, _, ..] if line.get(5..).is_some_and(|rest| rest.starts_with(text)) => {
+                policy.versions.push(text.into())
+            }
+            _ => {}
+        }
+    }
+    policy
+}
+
+impl Manager for Apt<'_> {
+    fn installed(&self) -> Result<Versions> {
+        self.with_status(&["installed", "triggers-pending", "triggers-awaited"])
+    }
+
+    fn removed(&self) -> Result<Versions> {
+        self.with_status(&["config-files"])
+    }
+
+    fn unfinished(&self) -> Result<Versions> {
+        self.with_status(&["half-installed", "unpacked", "half-configured"])
+    }
+
+    fn refresh(&self) -> Result<Json> {
+        let age = || std::fs::metadata("/var/lib/apt/lists").ok()?.modified().ok()?.elapsed().ok();
+        let (mut sources, mut errors) = (Map::new(), Vec::new());
+        if age().is_some_and(|age| age < self.options.cache_valid_time) {
+            return Ok(sources.into());
+        }
+        let text = self
+            .locks
+            .run(self.shell, command(&["apt-get", "-q", "update"]).streamed())?
+            .checked()?;
+        for (kind, rest) in text.lines().filter_map(|line| line.split_once(' ')) {
+            let source = rest
+                .rsplit_once(" [")
+                .filter(|_| rest.ends_with("B]"))
+                .map_or(rest, |(source, _)| source);
+            let fetched = match kind.split(':').next() {
+                Some("Get") => true.into(),
+                Some("Hit") => Json::Null,
+                Some("Ign" | "Err") => false.into(),
+                _ => continue,
+            };
+            errors.extend(kind.starts_with("Err").then_some(source));
+            sources.insert(source.into(), fetched);
+        }
+        if self.options.failhard && !errors.is_empty() {
+            let reason = format!("apt cannot fetch {:.1000}.", errors.join(", "));
+            return Err(Failure { reason, value: Some(sources.into()) });
+        }
+        Ok(sources.into())
+    }
+
+    fn candidates(&self, names: &[String]) -> Result<BTreeMap<String, String>> {
+        let mut candidates = BTreeMap::new();
+        for name in names {
+            let Policy { installed, candidate: Some(candidate), .. } = self.policy(name)? else {
+                continue;
+            };
+            let is_new = match installed {
+                Some(installed) => self.compare(&installed, "<", &candidate)?,
+                None => true,
+            };
+            candidates.extend(is_new.then(|| (name.clone(), candidate)));
+        }
+        Ok(candidates)
+    }
+
+    fn upgrades(&self) -> Result<BTreeMap<String, String>> {
+        let verb = if self.options.dist_upgrade { "dist-upgrade" } else { "upgrade" };
+        let plan = self.shell.check(self.apt("apt-get").args(["--just-print", verb]))?;
+        let entry = |line: &str| {
+            let (name, rest) = line.strip_prefix("Conf ")?.split_once(" (")?;
+            Some((name.into(), rest.split(' ').next()?.into()))
+        };
+        Ok(plan.lines().filter_map(entry).collect())
+    }
+
+    /// As in Salt, a held package that is asked for by name changes, and stays held.
+    fn install(&self, wanted: &[Wanted]) -> Result<()> {
+        let targets: Vec<String> =
+            wanted.iter().map(|wanted| self.target(wanted)).collect::<Result<_>>()?;
+        let mut held = self.held()?;
+        held.retain(|name| wanted.iter().any(|wanted| wanted.name() == name));
+        let is_exact = wanted.iter().any(|wanted| !matches!(wanted, Wanted::Latest(_)));
+        let flags = [
+            (is_exact, "-oAPT::Get::allow-downgrades=true"),
+            (self.options.reinstall, "--reinstall"),
+            (self.options.only_upgrade, "--only-upgrade"),
+            (true, "install"),
+        ];
+        let words: Vec<&str> =
+            flags.into_iter().filter_map(|(wanted, flag)| wanted.then_some(flag)).collect();
+        held.iter().try_for_each(|name| self.set_held(name, false))?;
+        let result = self.transact(&words, &targets);
+        result.and(held.iter().try_for_each(|name| self.set_held(name, true)))
+    }
+
+    fn upgrade(&self, names: &[String]) -> Result<()> {
+        match names {
+            [] if self.options.dist_upgrade => self.transact(&["dist-upgrade"], &[]),
+            [] => self.transact(&["upgrade"], &[]),
+            _ => self.transact(&["--only-upgrade", "install"], names),
+        }
+    }
+
+    fn remove(&self, names: &[String], purge: bool) -> Result<()> {
+        self.transact(&[if purge { "purge" } else { "remove" }], names)
+    }
+
+    fn held(&self) -> Result<BTreeSet<String>> {
+        let selections = self.shell.check(command(&["dpkg", "--get-selections"]))?;
+        let native =
+            format!(":{}", self.shell.check(command(&["dpkg", "--print-architecture"]))?.trim());
+        let names =
+            selections.lines().filter_map(|line| line.strip_suffix("\thold")).map(str::trim);
+        Ok(names.map(|name| name.trim_end_matches(&native).into()).collect())
+    }
+
+    fn set_held(&self, name: &str, held: bool) -> Result<()> {
+        let mark = self.apt("apt-mark").args([if held { "hold" } else { "unhold" }, name]);
+        self.locks.run(self.shell, mark)?.checked().map(drop)
+    }
+
+    fn family(&self) -> Family {
+        Family::Apt
+    }
+}

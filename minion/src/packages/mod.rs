@@ -1,0 +1,162 @@
+//! The host's packages, through apt, or dnf or yum.
+
+mod apt;
+mod lock;
+mod rpm;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde_json::{Map, Value as Json, json};
+
+use crate::worker::{Result, Shell, find_program};
+pub use lock::Locks;
+
+/// By name, with the architecture added if it is foreign. rpm can have several versions at once.
+pub type Versions = BTreeMap<String, Vec<String>>;
+
+/// A package to install or upgrade.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Wanted {
+    Latest(String),
+    /// The version may end in `*`, or start with a comparison.
+    Version(String, String),
+    /// A name, and the path of its file.
+    File(String, String),
+}
+
+impl Wanted {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Latest(name) | Self::Version(name, _) | Self::File(name, _) => name,
+        }
+    }
+}
+
+/// Splits `>=1.2` into `>=` and `1.2`. The operator of a plain version is empty.
+fn comparison(version: &str) -> (&str, &str) {
+    let number = version.trim_start_matches(['<', '>', '=', ' ']);
+    (version[..version.len() - number.len()].trim().trim_start_matches('='), number)
+}
+
+/// As in Salt, each package manager passes over those that only the other has.
+#[derive(Default)]
+pub struct Options {
+    pub fromrepo: Option<String>,
+    pub enablerepo: Option<String>,
+    pub disablerepo: Option<String>,
+    pub cache_valid_time: Duration,
+    pub failhard: bool,
+    pub skip_verify: bool,
+    pub reinstall: bool,
+    pub download_only: bool,
+    pub only_upgrade: bool,
+    pub dist_upgrade: bool,
+    pub install_recommends: Option<bool>,
+    pub force_conf_new: bool,
+}
+
+pub trait Manager {
+    fn installed(&self) -> Result<Versions>;
+    /// Those of which only config files are left.
+    fn removed(&self) -> Result<Versions>;
+    /// Those whose installation failed or was cut short.
+    fn unfinished(&self) -> Result<Versions>;
+    /// Returns what Salt's `pkg.refresh_db` does.
+    fn refresh(&self) -> Result<Json>;
+    /// For each of these that has one, the version that an install would bring.
+    fn candidates(&self, names: &[String]) -> Result<BTreeMap<String, String>>;
+    fn upgrades(&self) -> Result<BTreeMap<String, String>>;
+    fn install(&self, wanted: &[Wanted]) -> Result<()>;
+    /// Every package, if there are no names.
+    fn upgrade(&self, names: &[String]) -> Result<()>;
+    fn remove(&self, names: &[String], purge: bool) -> Result<()>;
+    fn held(&self) -> Result<BTreeSet<String>>;
+    fn set_held(&self, name: &str, held: bool) -> Result<()>;
+    fn family(&self) -> Family;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Family {
+    Apt,
+    Rpm,
+}
+
+impl Family {
+    /// A host may have the tools of both, so its `os-release` decides.
+    pub fn find() -> Result<Self> {
+        let release = ["/etc/os-release", "/usr/lib/os-release"]
+            .iter()
+            .find_map(|path| std::fs::read_to_string(path).ok());
+        let has = |program| find_program(program).is_some();
+        match Self::of_release(&release.unwrap_or_default()) {
+            Some(family) => Ok(family),
+            None if has("apt-get") && has("dpkg-query") => Ok(Self::Apt),
+            None if has("dnf") || has("yum") => Ok(Self::Rpm),
+            None => {
+                Err(String::from("This host has none of apt, dnf and yum, which pkg.* needs.")
+                    .into())
+            }
+        }
+    }
+
+    fn of_release(release: &str) -> Option<Self> {
+        let ids = release
+            .lines()
+            .filter_map(|line| line.strip_prefix("ID=").or(line.strip_prefix("ID_LIKE=")));
+        ids.flat_map(|ids| ids.split([' ', '"', '\''])).find_map(|id| match id {
+            "debian" | "ubuntu" => Some(Self::Apt),
+            "rhel" | "fedora" | "centos" => Some(Self::Rpm),
+            _ => None,
+        })
+    }
+
+    pub fn manager<'a>(
+        self,
+        shell: &'a Shell,
+        locks: &'a Locks,
+        options: &'a Options,
+    ) -> Box<dyn Manager + 'a> {
+        match self {
+            Self::Apt => Box::new(apt::Apt { shell, locks, options }),
+            Self::Rpm => {
+                Box::new(rpm::Rpm { shell, locks, options, has_dnf: find_program("dnf").is_some() })
+            }
+        }
+    }
+}
+
+/// `{name: {old, new}}` for each package that differs. A missing version is empty.
+pub fn changes(old: &Versions, new: &Versions) -> Map<String, Json> {
+    let names: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+    let changed = names.into_iter().filter(|name| old.get(*name) != new.get(*name));
+    changed.map(|name| (name.clone(), change(old, new, name))).collect()
+}
+
+pub fn change(old: &Versions, new: &Versions, name: &str) -> Json {
+    let text =
+        |versions: &Versions| versions.get(name).map(|list| list.join(",")).unwrap_or_default();
+    json!({"old": text(old), "new": text(new)})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_derived_system_is_known_by_its_parents() {
+        for (release, family) in [
+            ("ID=linuxmint\nID_LIKE=\"ubuntu debian\"", Some(Family::Apt)),
+            ("ID=\"rocky\"\nID_LIKE=\"rhel centos fedora\"", Some(Family::Rpm)),
+            ("NAME=debian\nID=alpine", None),
+        ] {
+            assert_eq!(Family::of_release(release), family);
+        }
+    }
+
+    #[test]
+    fn a_version_may_start_with_a_comparison() {
+        let split = ["1:2", "=1:2", "==1:2", ">= 1:2", "<1:2"].map(comparison);
+        assert_eq!(split, ["", "", "", ">=", "<"].map(|operator| (operator, "1:2")));
+    }
+}

@@ -1,0 +1,50 @@
+//! What a runner does once it has written its outcome.
+
+use std::time::{Duration, Instant};
+
+use brine_process::{Isolation, Launch, Reaped, reap, tree};
+use nix::sys::signalfd::SignalFd;
+
+use super::PATH;
+use super::pipes::{Pipes, wait};
+use crate::plan::Order;
+use crate::spool::Writer;
+
+/// The outcome is synced, so if the master is away for longer, it gets it after the reboot.
+const ACK_WAIT: Duration = Duration::from_secs(60);
+
+/// Starts the plan's `afterwards`, once the master has stored the outcome.
+pub fn follow_up(order: &Order, spool: &Writer) {
+    let give_up = Instant::now() + ACK_WAIT;
+    while !spool.is_deleted() && Instant::now() < give_up {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    if let Some((program, args)) = order.plan.afterwards.split_first() {
+        let mut launch = Launch::new(program, Isolation::Session);
+        launch.args = args.iter().map(Into::into).collect();
+        launch.env.insert("PATH".into(), PATH.into());
+        let _ = launch.spawn();
+    }
+}
+
+/// Discards what daemons go on writing, so that they neither block nor die of SIGPIPE. A keeper
+/// also stays the parent of what was left running, until its run is over.
+pub fn drain(mut pipes: Pipes, signals: &SignalFd, mut is_keeper: bool) {
+    let _ = nix::sys::prctl::set_name(c"brine-drainer");
+    let _ = tree::adopt_orphans(is_keeper);
+    loop {
+        while let Ok(Some(signal)) = signals.read_signal() {
+            if signal.ssi_signo == tree::RELEASE as u32 {
+                is_keeper = false;
+                let _ = tree::adopt_orphans(false);
+            }
+        }
+        let children =
+            std::iter::repeat_with(reap).find(|end| !matches!(end, Reaped::Child { .. }));
+        if pipes.is_empty() && !(is_keeper && children == Some(Reaped::Nothing)) {
+            return;
+        }
+        wait(signals, Some(&pipes), u64::MAX);
+        pipes.read(|_, _| {});
+    }
+}

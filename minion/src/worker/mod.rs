@@ -1,0 +1,110 @@
+//! The process in which a function other than `cmd.*` works, as the command of a runner.
+//!
+//! Its stdin is a file in memory that holds the [`Order`], and then its reply. Its stdout and
+//! stderr are the run's output. [`runner::CANCEL`] makes it stop its command and exit.
+
+mod shell;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::process::ExitCode;
+
+use brine_process::{Isolation, Launch, descriptors, signals};
+use brine_proto::limits::{MIB, RETURN_VALUE};
+use brine_proto::v1::{Outcome, Status, Value};
+use prost::Message;
+use serde_json::Value as Json;
+
+use crate::functions::{self, Prepared};
+use crate::plan::Order;
+use crate::runner;
+use crate::spool::{self, Record};
+pub use shell::{Command, Done, Shell, find_program};
+
+/// The first argument by which the binary knows that it is to be a worker.
+pub const NAME: &str = "brine-worker";
+
+/// Why a function did not succeed.
+#[derive(Debug, thiserror::Error)]
+#[error("{reason}")]
+pub struct Failure {
+    pub reason: String,
+    /// What it has to show all the same.
+    pub value: Option<Json>,
+}
+
+impl From<String> for Failure {
+    fn from(reason: String) -> Self {
+        Self { reason, value: None }
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+/// The runner's end of a worker's stdin.
+pub(crate) struct Mailbox {
+    file: File,
+    reply_at: u64,
+}
+
+impl Mailbox {
+    /// `None` if the reply is missing or cut off.
+    pub fn reply(&self) -> Option<Outcome> {
+        match spool::read(|buffer, at| self.file.read_exact_at(buffer, at), self.reply_at)? {
+            (Record::Ended(outcome), _) => Some(outcome),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) fn prepare(order: &Order) -> io::Result<(Launch, Mailbox)> {
+    let bytes = order.encode_to_vec();
+    let file = descriptors::memory_file("brine-mailbox", &bytes)?;
+    let mut launch = Launch::of_self(NAME, Isolation::Group);
+    launch.args.push(order.run.clone().into());
+    launch.stdin = Some(file.try_clone()?.into());
+    Ok((launch, Mailbox { file, reply_at: bytes.len() as u64 }))
+}
+
+/// The worker's `main`.
+pub fn main() -> ExitCode {
+    run().map_or_else(
+        |error| {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn run() -> io::Result<()> {
+    nix::sys::prctl::set_name(c"brine-worker")?;
+    signals::ignore_all_but(runner::CANCEL, shell::stop)?;
+    let mut mailbox = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut bytes = Vec::new();
+    mailbox.read_to_end(&mut bytes)?;
+    let mut order = Order::decode(bytes.as_slice())?;
+    let Prepared::Work(_, work) = functions::prepare(&order.plan.call.take().unwrap_or_default())
+    else {
+        return Err(io::Error::other("this call needs no worker"));
+    };
+    let reply = spool::encode(&Record::Ended(outcome(work(&Shell::of_run(order)))));
+    mailbox.write_all_at(&reply, bytes.len() as u64)
+}
+
+fn outcome(result: Result<Json>) -> Outcome {
+    let (status, reason, value) = match result {
+        Ok(value) => (Status::Succeeded, String::new(), Some(value)),
+        Err(Failure { reason, value }) => (Status::Failed, reason, value),
+    };
+    let value = value.map(Value::from);
+    if value.as_ref().is_some_and(|value| value.encoded_len() > RETURN_VALUE) {
+        return outcome(
+            Err(format!("The return value is over {} MiB.", RETURN_VALUE / MIB).into()),
+        );
+    }
+    let retcode = Some(i32::from(status != Status::Succeeded));
+    Outcome { value, retcode, ..Outcome::new(status, Some(true), reason) }
+}

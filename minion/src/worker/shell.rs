@@ -1,0 +1,217 @@
+//! Runs a function's commands, one at a time and each under a runner of its own. So each ends
+//! when it exits, and what it leaves running lives on.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use brine_process::{Isolation, Process, Reaped, reap};
+use brine_proto::duration::millis;
+use brine_proto::limits::{GRACE, MIB, PACKAGE_GRACE};
+use brine_proto::v1::{Chunk, Outcome, Status, Stream};
+
+use super::{Failure, Result};
+use crate::plan::{Order, Plan, Returns};
+use crate::runner;
+use crate::spool::{self, Record};
+
+/// What a function sees of each stream of a command: its end, if there is more.
+const CAPTURED: usize = 16 * MIB;
+
+struct State {
+    runner: Option<Process>,
+    stopping: bool,
+}
+
+static STATE: Mutex<State> = Mutex::new(State { runner: None, stopping: false });
+
+fn state() -> MutexGuard<'static, State> {
+    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Ends this process: at once, or when the command that is running has been stopped.
+pub(super) fn stop() {
+    let mut state = state();
+    state.stopping = true;
+    match state.runner {
+        Some(runner) => runner.signal(runner::CANCEL),
+        None => std::process::exit(1),
+    }
+}
+
+/// In the `PATH` that this process has, or else the one that commands get.
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    let own = std::env::var("PATH").unwrap_or_default();
+    let folders =
+        own.split(':').chain(runner::PATH.split(':')).filter(|folder| folder.starts_with('/'));
+    folders.map(|folder| Path::new(folder).join(name)).find(|path| path.is_file())
+}
+
+#[derive(Clone)]
+pub struct Command {
+    plan: Plan,
+    streams: bool,
+}
+
+impl Command {
+    /// The program, then its arguments. No shell reads them.
+    pub fn new(words: impl IntoIterator<Item: Into<String>>) -> Self {
+        let plan =
+            Plan { returns: Returns::Stdout.into(), cwd: Some("/".into()), ..Plan::default() };
+        Self { plan, streams: false }.args(words)
+    }
+
+    pub fn args(mut self, words: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.plan.argv.extend(words.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn arg_if(self, wanted: bool, word: &str) -> Self {
+        self.args(wanted.then_some(word))
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.plan.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// Its output is the run's as well.
+    pub fn streamed(self) -> Self {
+        Self { streams: true, ..self }
+    }
+
+    /// It changes packages, so it gets long to end by itself after SIGTERM.
+    pub fn transaction(mut self) -> Self {
+        self.plan.extra_grace_ms = millis(PACKAGE_GRACE - GRACE);
+        self.streamed()
+    }
+}
+
+/// A command that has exited.
+pub struct Done {
+    /// The start of its command line.
+    name: String,
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Done {
+    /// Its stdout, if it has exited with 0.
+    pub fn checked(self) -> Result<String> {
+        if self.code == 0 { Ok(self.stdout) } else { Err(self.failure()) }
+    }
+
+    /// Quotes its last words.
+    pub fn failure(&self) -> Failure {
+        let text = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
+        let mut lines: Vec<String> = (text.lines().rev().map(str::trim))
+            .filter(|line| !line.is_empty())
+            .map(|line| line.chars().take(250).collect())
+            .take(6)
+            .collect();
+        lines.reverse();
+        let colon = if lines.is_empty() { "." } else { ": " };
+        format!("{} exited with status {}{colon}{}", self.name, self.code, lines.join(" ")).into()
+    }
+}
+
+pub struct Shell {
+    /// The run's own, or a blank one.
+    order: Order,
+}
+
+impl Shell {
+    pub(super) fn of_run(order: Order) -> Self {
+        Self { order: Order { is_step: true, ..order } }
+    }
+
+    /// For the CLI, whose commands belong to no run and stream nothing.
+    pub fn standalone() -> Self {
+        Self { order: Order::default() }
+    }
+
+    /// Tells whoever follows the run.
+    pub fn say(&self, line: &str) {
+        self.stream(&Chunk::of(Stream::Stderr, format!("{line}\n")));
+    }
+
+    fn stream(&self, chunk: &Chunk) {
+        let _ = match chunk.stream() {
+            _ if !self.order.is_step => Ok(()),
+            Stream::Stdout => {
+                io::stdout().write_all(&chunk.data).and_then(|()| io::stdout().flush())
+            }
+            Stream::Stderr => io::stderr().write_all(&chunk.data),
+        };
+    }
+
+    /// Its stdout. Any exit status but 0 is a failure.
+    pub fn check(&self, command: Command) -> Result<String> {
+        self.run(command)?.checked()
+    }
+
+    /// Fails only if the command could not start, or did not exit by itself.
+    pub fn run(&self, Command { mut plan, streams }: Command) -> Result<Done> {
+        let name = plan.argv.first().cloned().unwrap_or_default();
+        for (variable, value) in &self.order.plan.env {
+            plan.env.entry(variable.clone()).or_insert_with(|| value.clone());
+        }
+        let order = Order { plan, deadline: None, max_output: u64::MAX, ..self.order.clone() };
+        let records =
+            launch(&order).map_err(|error| format!("The minion cannot start {name}: {error}."))?;
+        let (outcome, [stdout, stderr]) = self.collect(&records, streams);
+
+        let mut state = state();
+        state.runner = None;
+        if state.stopping {
+            std::process::exit(1);
+        }
+        while let Reaped::Child { .. } = reap() {}
+        // The command may still be running. With no reply, the run's own runner stops it.
+        let Some(outcome) = outcome else {
+            eprintln!("the runner of {name} has died");
+            std::process::exit(1);
+        };
+        let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+        match (outcome.retcode, outcome.status()) {
+            (Some(code), _) => Ok(Done { name, code, stdout: text(stdout), stderr: text(stderr) }),
+            (None, Status::Killed) => {
+                Err(format!("{name} was killed with {}.", outcome.signal).into())
+            }
+            (None, _) => Err(outcome.reason.into()),
+        }
+    }
+
+    fn collect(&self, records: &File, streams: bool) -> (Option<Outcome>, [Vec<u8>; 2]) {
+        let mut captured: [Vec<u8>; 2] = Default::default();
+        loop {
+            match spool::read(|buffer, _| { records }.read_exact(buffer), 0) {
+                Some((Record::Output(chunk), _)) => {
+                    if streams {
+                        self.stream(&chunk);
+                    }
+                    let kept = &mut captured[usize::from(chunk.stream() == Stream::Stderr)];
+                    kept.extend_from_slice(&chunk.data);
+                    if kept.len() > CAPTURED + MIB {
+                        kept.drain(..kept.len() - CAPTURED);
+                    }
+                }
+                Some((Record::Ended(outcome), _)) => return (Some(outcome), captured),
+                Some(_) => {}
+                None => return (None, captured),
+            }
+        }
+    }
+}
+
+/// Returns the pipe on which the runner's records come.
+fn launch(order: &Order) -> io::Result<File> {
+    let (reader, writer) = io::pipe()?;
+    let mut state = state();
+    // If this process dies, so does the runner, and its command falls to the run's own runner.
+    state.runner = Some(runner::launch(order, OwnedFd::from(writer).into(), Isolation::Dependent)?);
+    Ok(OwnedFd::from(reader).into())
+}
