@@ -122,7 +122,7 @@ for victim in worker runner; do
 done
 
 step "a stop spares what a finished command of the same run has left"
-echo 'APT::Update::Post-Invoke { "env -i setsid /usr/local/bin/chatty left &"; };' >/etc/apt/apt.conf.d/daemon
+echo 'APT::Update::Post-Invoke { "env -i setsid /usr/bin/chatty left &"; };' >/etc/apt/apt.conf.d/daemon
 for ending in cancel runner worker; do
     rm -f /run/gate /run/left.*
     submit pkg.install slow reinstall=True refresh=True

@@ -12,6 +12,8 @@ echo 38 >/etc/dnf/vars/releasever
 printf '[local]\nname=local\nbaseurl=file:///repo\ngpgcheck=0\n' >/etc/yum.repos.d/local.repo
 printf '[main]\nenabled=1\nlocklist=/etc/dnf/plugins/versionlock.list\n' >/etc/dnf/plugins/versionlock.conf
 touch /etc/dnf/plugins/versionlock.list
+# Debian turns on a plugin that copies every package into a repository of its own.
+printf '[main]\nenabled=0\n' >/etc/dnf/plugins/local.conf
 
 # make_rpm NAME VERSION [HEADER [POST]]
 make_rpm() {
@@ -22,7 +24,7 @@ make_rpm() {
 make_rpm base 1 'Provides: /bin/sh'
 for version in 1.0 1.5 2.0; do make_rpm tool $version; done
 make_rpm tool-extra 3.0 $'Epoch: 1\nRequires: tool'
-make_rpm daemon 1.0 '' '(/usr/local/bin/chatty daemon &)'
+make_rpm daemon 1.0 '' '(/usr/bin/chatty daemon &)'
 make_rpm slow 1.0 '' 'touch /run/working; until [ -e /run/gate ]; do sleep 0.1; done'
 quietly createrepo_c /repo
 

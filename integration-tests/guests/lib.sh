@@ -20,7 +20,7 @@ fail() {
     echo "FAILED: $*" >&2
     tail -n 15 /var/log/brine/*.log /test/quiet.log >&2 2>/dev/null || :
     [ ! -d /run/systemd/system ] || journalctl -n 25 --no-pager -u 'brine-*' >&2
-    ps -N --ppid 0,2 -o pid,ppid,user,stat,args >&2
+    ps -N -p 1,2 --ppid 2 -o pid,ppid,user,stat,args >&2
     exit 1
 }
 
@@ -100,7 +100,7 @@ publish_debs() {
 # Like the init scripts that hang Salt: its daemon keeps stdout and stderr, and goes on writing.
 # It stops at the first write that fails.
 write_chatty_daemon() {
-    cat >/usr/local/bin/chatty <<'DAEMON'
+    cat >/usr/bin/chatty <<'DAEMON'
 #!/bin/sh -e
 echo $$ >"/run/$1.pid"
 while :; do
@@ -110,7 +110,7 @@ while :; do
     sleep 0.3
 done
 DAEMON
-    chmod +x /usr/local/bin/chatty
+    chmod +x /usr/bin/chatty
 }
 
 # write_init_script NAME: for the chatty daemon.

@@ -52,7 +52,7 @@ fn templates(init: Init, role: Role) -> Vec<Template> {
 
 /// The debs have the files of every init system, and the rpms only those of systemd.
 pub fn is_packaged(init: Init, role: Role) -> bool {
-    let is_deb = Path::new(&format!("/var/lib/dpkg/info/brine-{}.list", role.name())).exists();
+    let is_deb = Path::new("/etc/debian_version").exists();
     let unit = |lib| Path::new(lib).join(format!("systemd/system/brine-{}.service", role.name()));
     (is_deb || init == Init::Systemd)
         && ["/lib", "/usr/lib"].into_iter().any(|lib| unit(lib).exists())

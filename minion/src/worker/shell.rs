@@ -104,15 +104,16 @@ impl Done {
         if self.code == 0 { Ok(self.stdout) } else { Err(self.failure()) }
     }
 
-    /// Quotes its last words.
+    /// Quotes its first and last words.
     pub fn failure(&self) -> Failure {
         let text = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
-        let mut lines: Vec<String> = (text.lines().rev().map(str::trim))
+        let mut lines: Vec<String> = (text.lines().map(str::trim))
             .filter(|line| !line.is_empty())
-            .map(|line| line.chars().take(250).collect())
-            .take(6)
+            .map(|line| line.chars().take(200).collect())
             .collect();
-        lines.reverse();
+        if lines.len() > 9 {
+            lines.splice(3..lines.len() - 5, ["…".into()]);
+        }
         let colon = if lines.is_empty() { "." } else { ": " };
         format!("{} exited with status {}{colon}{}", self.name, self.code, lines.join(" ")).into()
     }
