@@ -11,7 +11,7 @@ make_deb broken 1.0 'echo it went wrong >&2; exit 1' 'Depends: tool'
 make_deb daemon 1.0 '(chatty daemon &); echo the daemon is started'
 make_deb asking 1.0 '! read -r answer && env | grep -qx DEBIAN_FRONTEND=noninteractive'
 make_deb slow 1.0 'echo at work; until [ -e /run/gate ]; do sleep 0.1; done'
-make_deb stubborn 1.0 'trap "" TERM; echo at work; until [ -e /run/gate ]; do sleep 0.1; done; touch /run/finished'
+make_deb nested 1.0 'echo x >>/run/nested; apt-get install tool'
 publish_debs
 
 step "versions, installs and upgrades"
@@ -45,7 +45,9 @@ job pkg.hold nothing && ended failed 'not installed'
 
 step "removals"
 job pkg.remove nothing && returns '{}'
-job pkg.remove 'tool-*' && returns '{"tool-extra": {"old": "1:3.0-1", "new": ""}}'
+job pkg.remove tool-extra version=9 && returns '{}'
+job pkg.version "dpkg:$(dpkg --print-architecture)" && holds '.return != ""'
+job pkg.remove 'tool-*:all' version='1:3*' && returns '{"tool-extra": {"old": "1:3.0-1", "new": ""}}'
 job pkg.list_pkgs removed=True && returns '{"tool-extra": "1:3.0-1"}'
 job pkg.purge tool,tool-extra
 returns '{"removed": {"tool-extra": {"old": "1:3.0-1", "new": ""}}, "installed": {"tool": {"old": "1.5", "new": ""}}}'
@@ -57,6 +59,9 @@ job pkg.install tool version='>9' && ended failed 'Available: 2.0, 1.5, 1.0'
 job pkg.install broken && ended failed 'it went wrong'
 holds '.return == {"tool": {"old": "", "new": "2.0"}}'
 job pkg.purge broken && holds '.return.installed == {"broken": {"old": "1.0", "new": ""}}'
+job pkg.install nested && ended failed 'apt-get exited'
+equal "$(</run/nested)" x
+job pkg.purge nested
 echo 'deb [trusted=yes] http://localhost:9/ ./' >/etc/apt/sources.list.d/gone.list
 echo 'Acquire::Retries 0;' >/etc/apt/apt.conf.d/no-retries
 job pkg.refresh_db failhard=True && ended failed localhost:9
@@ -95,18 +100,31 @@ touch /run/gate
 attach && holds '.return | keys == ["tool-extra"]'
 jid=$first attach && holds '.return | keys == ["slow"]'
 
-step "a package manager that is at work gets longer than other commands to stop"
+step "a stop lets a package manager that is at work finish, and says what it did"
 rm /run/gate
-submit pkg.install stubborn
+job pkg.hold slow
+submit pkg.install slow reinstall=True
 eventually has_printed 'at work'
 brine jobs cancel "$jid" >/dev/null
+eventually has_printed 'gets up to 10 minutes' --stderr
 sleep 12 # The fault: longer than a runner and its minion wait for any other command.
 run=$(brine jobs show --out=jsonl "$jid") && holds '.status == "running"'
 touch /run/gate
+attach && ended cancelled 'left to finish, and succeeded'
+holds '.return == {"slow": {"old": "1.0", "new": "1.0"}}'
+equal "$(dpkg --audit)" ''
+equal "$(apt-mark showhold)" slow
+
+step "before it is at work, a stop is quick, and costs no hold"
+echo 'DPkg::Pre-Invoke { "echo getting ready; until [ -e /run/ready ]; do sleep 0.1; done"; };' >/etc/apt/apt.conf.d/wait
+submit pkg.install slow reinstall=True
+eventually has_printed 'getting ready'
+brine jobs cancel "$jid" >/dev/null
 attach && ended cancelled 'are gone'
-test -e /run/finished
-job pkg.install tool-extra && ended failed 'dpkg --configure -a'
-quietly dpkg --configure -a
+not pgrep apt-get
+equal "$(apt-mark showhold)" slow
+job pkg.unhold slow
+touch /run/ready
 
 step "a dead worker or runner is reported, and its command is gone"
 for victim in worker runner; do
@@ -124,18 +142,27 @@ done
 step "a stop spares what a finished command of the same run has left"
 echo 'APT::Update::Post-Invoke { "env -i setsid /usr/bin/chatty left &"; };' >/etc/apt/apt.conf.d/daemon
 for ending in cancel runner worker; do
-    rm -f /run/gate /run/left.*
+    rm -f /run/ready /run/left.*
     submit pkg.install slow reinstall=True refresh=True
-    eventually has_printed 'at work'
+    eventually has_printed 'getting ready'
     if [ $ending = cancel ]; then brine jobs cancel "$jid" >/dev/null; else kill -9 "$(pgrep -o -f "^brine-$ending $jid")"; fi
     attach && holds '.status != "succeeded"'
     not pgrep -f 'apt-get|slow.postinst'
     grows /run/left.beats
     kill "$(</run/left.pid)"
     eventually not pgrep '^brine-(runner|worker|drainer)'
-    touch /run/gate
-    quietly dpkg --configure -a
 done
+
+step "a run that restarts its minion does not adopt the daemons of later runs"
+old=$(</run/brine-minion.pid)
+submit cmd.run 'pkill -f "^brine-respawner minion"; until brine minion -d; do sleep 0.1; done; echo again; sleep 777'
+eventually has_printed again
+not is_alive "$old"
+job cmd.run 'env -i setsid sleep 8888 >/dev/null 2>&1 & echo $!'
+daemon=$(jq -r .return <<<"$run")
+brine jobs cancel "$jid" >/dev/null
+attach && ended cancelled 'are gone'
+is_alive "$daemon"
 
 step "a host with no init is not said to reboot"
 job system.reboot && ended failed 'no init system'

@@ -39,12 +39,14 @@ fails_as() { holds "length == 1 and .[0].status == \"$1\" and (.[0].reason | con
 
 step "many hosts at once, as root or through sudo, with one that is down"
 # Every command line is watched for a token.
-(while :; do cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\0' '\n' | grep -a 'brine[1]-' || :; done >/test/tokens) &
+(while :; do cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\0' '\n' | grep -a --line-buffered 'brine[1]-' || :; done >/test/tokens) &
 watcher=$!
 bootstrap 127.0.1.1 127.0.1.2 deploy@127.0.1.3 127.0.1.9
 holds 'map([.status, .minion]) == [["linked", "web1"], ["linked", "web2"], ["ssh_failed", null], ["linked", "web3"]]'
-kill $watcher
 not test -s /test/tokens
+# It would have seen one.
+sh -c 'until [ -s /test/tokens ]; do sleep 0.1; done' "$(brine key token 2>/dev/null)"
+kill $watcher
 equal "$(brine '*' cmd.run hostname --out=json --static | jq -c .)" '{"web1":"web1","web2":"web2","web3":"web3"}'
 equal "$(stat -c %a hosts/1/etc/brine/minion.d/install.conf)" 600
 equal "$(ls -A hosts/1/usr/local/bin)" brine
@@ -80,5 +82,7 @@ bootstrap 127.0.1.5
 fails_as not_linked 'another key has the id web1'
 
 step "after each of those, the next try works"
+exits 0 'linked as web4' brine bootstrap --master localhost 127.0.1.4
 exits 0 'linked as web4' brine bootstrap 127.0.1.4
+grep -q localhost hosts/4/etc/brine/minion.d/install.conf
 exits 0 'linked as other' brine bootstrap --id other 127.0.1.5

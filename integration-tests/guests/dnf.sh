@@ -24,6 +24,7 @@ make_rpm() {
 make_rpm base 1 'Provides: /bin/sh'
 for version in 1.0 1.5 2.0; do make_rpm tool $version; done
 make_rpm tool-extra 3.0 $'Epoch: 1\nRequires: tool'
+for version in 1 2; do make_rpm kernel $version; done
 make_rpm daemon 1.0 '' '(/usr/bin/chatty daemon &)'
 make_rpm slow 1.0 '' 'touch /run/working; until [ -e /run/gate ]; do sleep 0.1; done'
 quietly createrepo_c /repo
@@ -56,11 +57,15 @@ job pkg.install tool && returns '{"tool": {"old": "1.0-1", "new": "2.0-1"}}'
 step "removals and failures"
 job pkg.remove nothing && returns '{}'
 job pkg.purge 'tool*' && returns '{"tool": {"old": "2.0-1", "new": ""}, "tool-extra": {"old": "1:3.0-1", "new": ""}}'
+job pkg.install 'pkgs=[{kernel: 1-1}, {kernel: 2-1}]' && returns '{"kernel": {"old": "", "new": "1-1,2-1"}}'
+job pkg.remove kernel.noarch version=1-1 && returns '{"kernel": {"old": "1-1,2-1", "new": "2-1"}}'
 job pkg.install tool,nothing && ended failed nothing
 job pkg.install tool fromrepo=nowhere && ended failed nowhere
 
 step "a daemon that a package starts holds nothing up"
 job pkg.install daemon && returns '{"daemon": {"old": "", "new": "1.0-1"}}'
+eventually test -e /run/daemon.beats
+grows /run/daemon.beats
 
 step "a bounded wait for the lock"
 dnf -y install slow >/test/other.log 2>&1 &
@@ -71,6 +76,16 @@ eventually has_printed lock --stderr
 touch /run/gate
 attach && returns '{"tool": {"old": "", "new": "2.0-1"}}'
 wait $!
+
+step "a stop lets dnf finish"
+rm /run/gate /run/working
+submit pkg.install slow reinstall=True
+eventually test -e /run/working
+eventually has_printed 'Running transaction'
+brine jobs cancel "$jid" >/dev/null
+eventually has_printed 'gets up to 10 minutes' --stderr
+touch /run/gate
+attach && ended cancelled 'left to finish, and succeeded'
 
 step "Brine's rpms keep their config through an upgrade"
 rm -r /etc/brine /usr/bin/brine

@@ -10,6 +10,7 @@ step "an init script whose daemon keeps its output"
 write_init_script legacy
 check_service_functions legacy
 job service.status legacy sig='brine minion' && returns true
+job service.status legacy sig=":$target" && returns false
 eventually not pgrep '^brine-(runner|worker|drainer)'
 
 step "a job of Upstart"

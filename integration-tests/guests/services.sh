@@ -8,7 +8,7 @@ pid_of() { pgrep -f "^/usr/(local/)?bin/brine $1"; }
 has_new_pid() { [ "$(pid_of "$1")" != "$2" ] && pid_of "$1"; }
 control() { quietly service "brine-$2" "$1"; }
 # Hosts without cgroups of version 2 have only the runner.
-has_cgroups() { has_systemd && [ -e /sys/fs/cgroup/cgroup.controllers ]; }
+has_cgroups() { has_systemd && not grep legacy_systemd_cgroup /proc/cmdline; }
 
 without_packages() {
     step "from the tarball: brine service install, and bootstrap"
@@ -31,16 +31,16 @@ without_packages() {
     quietly brine service install minion
     eventually is_up
     quietly brine service uninstall minion --purge
-    quietly brine service uninstall master --purge
-    equal "$(find /etc /var/lib/brine/ -name '*brine-m*' -o -path '*/brine/m*')" ''
-    not pgrep brine
-    rm /usr/local/bin/brine
-    hash -r
+    equal "$(find /etc /var/lib/brine/ -name '*brine-minion*' -o -path '*/brine/minion*')" ''
 }
 
 install_packages() {
-    step "from the debs"
+    step "from the debs, which take over the master"
     quietly dpkg -i packages/*-1_*.deb
+    equal "$(readlink "/proc/$(pid_of master)/exe")" /usr/bin/brine
+    rm /usr/local/bin/brine
+    hash -r
+    quietly brine key -y -d guest
     not pid_of minion
     not command -v salt
     brine key token 2>/dev/null | quietly brine service install minion --master localhost --token -
@@ -66,6 +66,8 @@ daemon_of_a_package() {
     eventually has_printed a
     control stop minion
     not pid_of minion
+    # It was not killed.
+    if has_systemd; then equal "$(systemctl show -P Result brine-minion)" success; else tail -1 /var/log/brine/minion.log | grep -q stopped; fi
     grows /run/couch.beats
     control start minion
     touch /run/gate

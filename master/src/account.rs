@@ -33,6 +33,11 @@ pub fn credentials(config: &MasterConfig) -> Result<Option<Credentials>, MasterE
     Ok(ids.filter(|ids| !ids.uid.is_root()))
 }
 
+/// A `pki_dir` of the operator's choice is not handed over, so root must see to the key first.
+pub(crate) fn key_needs_root(config: &MasterConfig) -> bool {
+    user::current_uid() == 0 && !config.base.pki_dir.starts_with(&config.base.data_dir)
+}
+
 pub(crate) fn assume(config: &MasterConfig) -> Result<(), MasterError> {
     let Some(ids) = credentials(config)? else { return Ok(()) };
     let (uid, gid, data_dir) = (ids.uid.as_raw(), ids.gid.as_raw(), &config.base.data_dir);

@@ -52,21 +52,23 @@ pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
     if let Err(error) = brine_process::host::raise_descriptor_limit() {
         tracing::warn!("cannot raise the limit on open descriptors: {error}");
     }
+    let load_key = || Identity::load_or_create(&config.key_file());
+    let identity = account::key_needs_root(&config).then(load_key).transpose()?;
     account::assume(&config)?;
     let _lock = lock(&config)?;
+    let identity = identity.map_or_else(load_key, Ok)?;
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(8);
     Builder::new_multi_thread()
         .worker_threads(workers)
         .thread_name("brine-net")
         .enable_all()
         .build()?
-        .block_on(run(config))
+        .block_on(run(config, identity))
 }
 
-async fn run(config: MasterConfig) -> Result<(), MasterError> {
+async fn run(config: MasterConfig, identity: Identity) -> Result<(), MasterError> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let identity = Identity::load_or_create(&config.key_file())?;
     let key = identity.fingerprint();
     let listener =
         listen(config.listen).map_err(|error| MasterError::Listen(config.listen, error))?;

@@ -45,7 +45,7 @@ pub struct Plan {
     /// In place of `argv`: the command is a worker, which makes this call.
     #[prost(message, optional, tag = "16")]
     pub call: Option<Call>,
-    /// Added to the time from SIGTERM to SIGKILL.
+    /// Added to the time that the run gets to stop, before SIGKILL.
     #[prost(uint64, tag = "17")]
     pub extra_grace_ms: u64,
     /// A program and its arguments, to start if the run succeeds, once the master knows that.

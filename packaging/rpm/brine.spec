@@ -1,4 +1,5 @@
 # scripts/package defines version, revision, and the folder `stage` with the files.
+# Beside that folder it puts packaging/take-over, for each role.
 Name: brine
 Version: %{version}
 Release: %{revision}
@@ -15,7 +16,7 @@ License: MIT OR Apache-2.0
 [ "$1" != 1 ] || systemctl enable brine-%1.service >/dev/null 2>&1 || : \
 if [ -d /run/systemd/system ] && /usr/bin/brine %1 --check-config -c /etc/brine 2>/dev/null; then \
     systemctl daemon-reload || : \
-    if [ "$1" = 1 ]; then systemctl start brine-%1.service; else systemctl try-restart brine-%1.service; fi || : \
+    if [ "$1" = 1 ]; then systemctl restart brine-%1.service; else systemctl try-restart brine-%1.service; fi || : \
 fi \
 %{nil}
 
@@ -58,7 +59,7 @@ cp -a %{stage}/. %{buildroot}
 %doc /usr/share/man/man1/*
 %dir /etc/brine
 
-%pre master
+%pre master -f %{stage}.master.pre
 getent group brine >/dev/null || groupadd --system brine
 getent passwd brine >/dev/null ||
     useradd --system --gid brine --home-dir /var/lib/brine/master --no-create-home --shell /sbin/nologin brine
@@ -73,6 +74,8 @@ getent passwd brine >/dev/null ||
 /usr/lib/systemd/system/brine-master.service
 %dir /etc/brine/master.d
 %config(noreplace) /etc/brine/master
+
+%pre minion -f %{stage}.minion.pre
 
 %post minion
 %{after_install minion}

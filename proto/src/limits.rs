@@ -24,7 +24,7 @@ pub const INLINE_OUTPUT: usize = 64 * KIB;
 
 /// From SIGTERM to SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(5);
-/// The same for a package manager, which SIGKILL could leave with a broken database.
+/// How long a package manager that is at work may hold up a stop.
 pub const PACKAGE_GRACE: Duration = Duration::from_secs(600);
 /// How long a runner has to stop its run, before the minion kills the runner too.
 pub const RUNNER_STOP: Duration = Duration::from_secs(GRACE.as_secs() + KILL_WAIT.as_secs() + 1);

@@ -88,6 +88,9 @@ pub struct InstallArgs {
     /// The minion's master
     #[arg(long, value_name = "HOST[:PORT]", value_parser = |text: &str| MasterAddress::parse(text, DEFAULT_PORT))]
     pub master: Option<MasterAddress>,
+    /// The same, for a minion whose config has no master yet. `brine bootstrap` passes its guess so.
+    #[arg(long, hide = true, value_parser = |text: &str| MasterAddress::parse(text, DEFAULT_PORT))]
+    pub default_master: Option<MasterAddress>,
     /// A join token from `brine key token`. With -, it is read from stdin, and other users never see it.
     #[arg(long)]
     pub token: Option<String>,
@@ -107,7 +110,7 @@ pub struct BootstrapArgs {
     /// As for ssh. A user other than root needs sudo without a password.
     #[arg(value_name = "[USER@]HOST", required = true, value_parser = destination)]
     pub hosts: Vec<String>,
-    /// Where the minions find this master [default: the address from which each sees the SSH connection come]
+    /// Where the minions find this master [default: what a host has already, or else the address from which it sees the SSH connection come]
     #[arg(long, value_name = "HOST[:PORT]")]
     pub master: Option<String>,
     /// The id, if there is one host [default: the host's own name]

@@ -44,6 +44,7 @@ impl Install {
             .map_or(format!(r#""[$1]:{}""#, self.port), |master| quote(&master.to_string()));
         let id =
             args.id.as_ref().map(|id| format!("--id={}", quote(id.as_str()))).unwrap_or_default();
+        let flag = if args.master.is_some() { "--master" } else { "--default-master" };
         let as_root = [
             "set -e",
             "read -r token",
@@ -60,7 +61,7 @@ impl Install {
             r#"chmod 700 "$copy""#,
             r#""$copy" --version >/dev/null || { echo "this binary does not run on this $(uname -m) host: name another with --binary" >&2; exit 1; }"#,
             &format!(
-                r#"printf '%s\n' "$token" | "$copy" service install minion --out=jsonl --token=- --master={master} {id}"#
+                r#"printf '%s\n' "$token" | "$copy" service install minion --out=jsonl --token=- {flag}={master} {id}"#
             ),
         ];
         format!(

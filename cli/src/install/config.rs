@@ -19,7 +19,7 @@ const HEADING: &str = "# `brine service install` sets these.\n";
 pub struct Settings(BTreeMap<&'static str, String>);
 
 impl Settings {
-    pub fn of(args: &InstallArgs) -> Result<Self, Failure> {
+    pub fn of(dir: &Path, args: &InstallArgs) -> Result<Self, Failure> {
         let mut token = args.token.clone();
         if let Some(token) = token.as_mut().filter(|token| *token == "-") {
             token.clear();
@@ -27,8 +27,10 @@ impl Settings {
         }
         let token =
             token.map(|text| text.parse::<JoinToken>()).transpose().map_err(Failure::usage)?;
+        let default_master =
+            args.default_master.as_ref().filter(|_| MinionConfig::load(dir).is_err());
         let given = [
-            ("master", args.master.as_ref().map(ToString::to_string)),
+            ("master", args.master.as_ref().or(default_master).map(ToString::to_string)),
             ("id", args.id.as_ref().map(ToString::to_string)),
             ("join_token", token.map(|token| token.reveal())),
             ("master_finger", args.master_finger.map(|key| key.to_string())),

@@ -13,7 +13,9 @@ use crate::args::Role;
 use crate::failure::Failure;
 
 const PACKAGED_BINARY: &str = "/usr/bin/brine";
-const LOCAL_BINARY: &str = "/usr/local/bin/brine";
+pub const LOCAL_BINARY: &str = "/usr/local/bin/brine";
+/// By this, a package that is installed later knows which files to clear out of its way.
+const SIGNATURE: &str = "\n# Written by brine service install.\n";
 
 /// A file's place, its mode and its text.
 type Template = (String, u32, &'static str);
@@ -88,8 +90,8 @@ pub fn write(init: Init, role: Role, program: &str, config_flag: &str) -> Result
     let command = |program, flag| format!("{program} {}{flag}", role.name());
     templates(init, role).into_iter().try_fold(false, |changed, (path, mode, text)| {
         let text = text.replace(&command(PACKAGED_BINARY, ""), &command(program, config_flag));
-        Ok(changed
-            | replace(path.as_ref(), text.replace(PACKAGED_BINARY, program).as_bytes(), mode)?)
+        let text = text.replace(PACKAGED_BINARY, program) + SIGNATURE;
+        Ok(changed | replace(path.as_ref(), text.as_bytes(), mode)?)
     })
 }
 

@@ -42,7 +42,7 @@ fn service_name(role: Role) -> Result<ServiceName, Failure> {
 
 /// Safe to repeat: it restarts the service only if something has changed.
 pub fn install(dir: &Path, args: &InstallArgs) -> Result<(), Failure> {
-    let (role, settings) = (args.role, config::Settings::of(args)?);
+    let (role, settings) = (args.role, config::Settings::of(dir, args)?);
     let (name, dir, shell) = (service_name(role)?, path::absolute(dir)?, Shell::standalone());
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     let init = Init::find(&shell)?;
@@ -146,6 +146,12 @@ pub fn uninstall(dir: &Path, role: Role, purge: bool) -> Result<(), Failure> {
     } else {
         files::remove(role)?;
         services.reread()?;
+        if Path::new(files::LOCAL_BINARY).exists() {
+            writeln!(stdout, "The command {} stays.", files::LOCAL_BINARY)?;
+        }
+    }
+    if role == Role::Master {
+        writeln!(stdout, "The user {USER} stays.")?;
     }
     match base {
         Some(base) => {

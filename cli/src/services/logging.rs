@@ -15,34 +15,29 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::prelude::*;
 
-use crate::failure::{Exit, Failure};
+use crate::display;
 
 /// As the config has it.
 pub fn name_of(level: LevelFilter) -> String {
     if level == LevelFilter::OFF { "quiet".into() } else { level.to_string() }
 }
 
-/// `owner` is who the service will be, if it changes its user.
-pub fn start(
-    level: LevelFilter,
-    file: Option<&PathBuf>,
-    owner: Option<&Credentials>,
-) -> Result<(), Failure> {
+/// `owner` is who the service will be, if it changes its user. A log that cannot be opened or
+/// written stops no service: a minion must come up on a full disk.
+pub fn start(level: LevelFilter, file: Option<&PathBuf>, owner: Option<&Credentials>) {
     let filter =
         Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("brine", level);
-    // A log that cannot be written must not stop the service.
     let format = tracing_subscriber::fmt::layer().with_target(false).log_internal_errors(false);
     let layer = match file {
         Some(path) => {
-            let file =
-                LogFile::create(path, owner).map_err(|error| Failure::new(Exit::Config, error))?;
-            format.with_writer(Mutex::new(file)).boxed()
+            let file = create(path, owner)
+                .inspect_err(|error| display::note(&format!("warning: {error}")));
+            format.with_writer(Mutex::new(LogFile { path: path.clone(), file: file.ok() })).boxed()
         }
         None if stderr_is_journal() => format.without_time().with_writer(Journal).boxed(),
         None => format.with_writer(io::stderr).boxed(),
     };
     tracing_subscriber::registry().with(layer).with(filter).init();
-    Ok(())
 }
 
 fn stderr_is_journal() -> bool {
@@ -77,7 +72,7 @@ impl<'a> MakeWriter<'a> for Journal {
 /// Follows its path when the file is moved away, so that logrotate needs no signal.
 struct LogFile {
     path: PathBuf,
-    file: File,
+    file: Option<File>,
 }
 
 fn open(path: &Path) -> io::Result<File> {
@@ -89,29 +84,29 @@ fn open(path: &Path) -> io::Result<File> {
         .open(path)
 }
 
-impl LogFile {
-    fn create(path: &Path, owner: Option<&Credentials>) -> Result<Self, FileError> {
-        if let Some(dir) = path.parent() {
-            fs::create_dir_all(dir).at("create", dir)?;
-        }
-        let file = open(path).at("open", path)?;
-        if let Some(ids) = owner.filter(|_| file.metadata().is_ok_and(|file| file.is_file())) {
-            fchown(&file, Some(ids.uid.as_raw()), None).at("hand over", path)?;
-        }
-        Ok(Self { path: path.into(), file })
+fn create(path: &Path, owner: Option<&Credentials>) -> Result<File, FileError> {
+    if let Some(dir) = path.parent() {
+        fs::create_dir_all(dir).at("create", dir)?;
     }
+    let file = open(path).at("open", path)?;
+    if let Some(ids) = owner.filter(|_| file.metadata().is_ok_and(|file| file.is_file())) {
+        fchown(&file, Some(ids.uid.as_raw()), None).at("hand over", path)?;
+    }
+    Ok(file)
 }
 
 impl Write for LogFile {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let inode =
             |metadata: io::Result<fs::Metadata>| metadata.ok().map(|file| (file.dev(), file.ino()));
-        if inode(fs::metadata(&self.path)) != inode(self.file.metadata())
-            && let Ok(file) = open(&self.path)
+        if self
+            .file
+            .as_ref()
+            .is_none_or(|file| inode(file.metadata()) != inode(fs::metadata(&self.path)))
         {
-            self.file = file;
+            self.file = create(&self.path, None).ok().or(self.file.take());
         }
-        self.file.write(line)
+        self.file.as_ref().map_or(Ok(line.len()), |mut file| file.write(line))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -4,11 +4,14 @@ mod logging;
 pub mod respawner;
 
 use std::ffi::OsString;
+use std::io::ErrorKind::{AlreadyExists, NotADirectory, PermissionDenied};
 use std::path::{self, Path};
 
 use brine_config::{Base, MasterConfig, MinionConfig};
 use brine_master::{MasterError, account};
 use brine_minion::MinionError;
+use brine_minion::spool::SpoolError;
+use brine_proto::tls::IdentityError;
 
 use crate::args::{MasterArgs, MinionArgs, Role, ServiceArgs};
 use crate::display;
@@ -34,7 +37,7 @@ pub fn master(dir: &Path, args: &MasterArgs) -> Result<(), Failure> {
         args.service.log_level.unwrap_or(config.base.log_level),
         log_file,
         owner.as_ref(),
-    )?;
+    );
     config.base.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     brine_master::serve(config).map_err(failure)
 }
@@ -47,10 +50,18 @@ pub fn minion(dir: &Path, args: &MinionArgs) -> Result<(), Failure> {
         return result;
     }
     let log_file = config.base.log_file.as_ref().or(args.service.log_file.as_ref());
-    logging::start(args.service.log_level.unwrap_or(config.base.log_level), log_file, None)?;
+    logging::start(args.service.log_level.unwrap_or(config.base.log_level), log_file, None);
     config.base.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     brine_minion::serve(config).map_err(|error| match error {
         MinionError::System(_) => Failure::new(Exit::Failed, error),
+        // Init systems don't start a minion again after bad config, and a disk may recover.
+        MinionError::File(ref file)
+        | MinionError::Identity(IdentityError::File(ref file))
+        | MinionError::Spool(SpoolError::File(ref file))
+            if !matches!(file.source.kind(), PermissionDenied | NotADirectory | AlreadyExists) =>
+        {
+            Failure::new(Exit::Failed, error)
+        }
         _ => Failure::new(Exit::Config, error),
     })
 }

@@ -29,6 +29,7 @@ use crate::failure::{Exit, Failure};
 /// The first argument by which the binary knows that it is to be a respawner.
 pub const NAME: &str = "brine-respawner";
 const READY: &str = "ready";
+const RETRYING: &str = "; it is tried again in the background";
 /// The pause before a new start doubles, for as long as the service ends sooner than the longest.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -63,6 +64,7 @@ pub fn start(role: &str, charge: &Charge) -> Result<(), Failure> {
     match text.trim().trim_start_matches("error: ") {
         READY => Ok(()),
         "" => Err(Failure::new(Exit::Failed, format!("the {role} ended as it started"))),
+        message if message.ends_with(RETRYING) => Err(Failure::new(Exit::Failed, message)),
         message => Err(Failure::new(Exit::Config, message)),
     }
 }
@@ -83,9 +85,11 @@ fn run(charge: File, starter: &mut Option<File>) -> Result<(), Failure> {
     let signals = signals::take_over(&[Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT])?;
     nix::sys::prctl::set_name(c"brine-respawner").map_err(io::Error::from)?;
     let _mark = tree::leave_run()?;
+    // If a run has started this, the daemons of later runs must not fall to that run's runner.
+    tree::adopt_orphans(true)?;
     let charge: Charge =
         serde_json::from_reader(io::BufReader::new(charge)).map_err(io::Error::from)?;
-    logging::start(LevelFilter::WARN, Some(&charge.log_file), None)?;
+    logging::start(LevelFilter::WARN, Some(&charge.log_file), None);
 
     let own_pid_file = charge.pid_file.with_extension("respawner.pid");
     let _lock = claim(&own_pid_file)?;
@@ -130,15 +134,16 @@ impl Respawner<'_> {
         let mut pause = FIRST_PAUSE;
         loop {
             let began = Instant::now();
-            let cause = self.run_once().unwrap_or_else(|error| {
-                format!("cannot start {}: {error}", self.charge.program.display())
+            let (cause, is_bad_config) = self.run_once().unwrap_or_else(|error| {
+                (format!("cannot start {}: {error}", self.charge.program.display()), false)
             });
             if self.stopping {
                 return Ok(());
             }
-            if self.starter.is_some() {
+            if self.starter.is_some() && is_bad_config {
                 return Err(Failure::new(Exit::Config, cause));
             }
+            self.starter.take().map(|mut starter| write!(starter, "{cause}{RETRYING}"));
             let _ = fs::remove_file(&self.charge.pid_file);
             pause = if began.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { pause };
             tracing::error!(cause, "the service has ended; starting it again in {pause:?}");
@@ -153,8 +158,8 @@ impl Respawner<'_> {
         }
     }
 
-    /// Returns the service's last words, or else how it ended.
-    fn run_once(&mut self) -> io::Result<String> {
+    /// Returns the service's last words, or else how it ended, and whether it blames its config.
+    fn run_once(&mut self) -> io::Result<(String, bool)> {
         let mut stderr = descriptors::memory_file("brine-stderr", b"")?;
         let mut launch = Launch::new(&self.charge.program, Isolation::Dependent);
         launch.args = self.charge.arguments.clone();
@@ -167,11 +172,12 @@ impl Respawner<'_> {
         let mut words = Vec::new();
         stderr.rewind()?;
         stderr.take(4096).read_to_end(&mut words)?;
-        Ok(match (String::from_utf8_lossy(&words).trim(), ending) {
+        let cause = match (String::from_utf8_lossy(&words).trim(), ending) {
             ("", Ending::Code(code)) => format!("it exited with status {code}"),
             ("", Ending::Signal(signal)) => format!("it was killed with {}", signals::name(signal)),
             (words, _) => words.into(),
-        })
+        };
+        Ok((cause, ending == Ending::Code(Exit::Config as i32)))
     }
 
     fn watch(&mut self, service: Process) -> Ending {

@@ -62,11 +62,18 @@ fn tree_pss_kib(root: Process) -> u64 {
         + children(root).into_iter().filter(|child| child.is_alive()).map(tree_pss_kib).sum::<u64>()
 }
 
-fn measure(cli: impl Fn(&[&str]) -> Command, minion: Process, calls: usize) -> [String; 3] {
+fn measure(cli: impl Fn(&[&str]) -> Command, minion: Process, calls: usize) -> [String; 4] {
     let run = time_calls(&mut cli(&["m1", "cmd.run", "echo hi"]), "hi", calls);
     let ping = time_calls(&mut cli(&["m1", "test.ping"]), "True", calls);
     let_pass(SETTLE);
-    [run, ping, format!("{:.1} MiB", tree_pss_kib(minion) as f64 / 1024.0)]
+    let memory = format!("{:.1} MiB", tree_pss_kib(minion) as f64 / 1024.0);
+
+    assert!(cli(&["--async", "m1", "cmd.run", "sleep 30"]).output().unwrap().status.success());
+    let_pass(SETTLE);
+    let start = Instant::now();
+    minion.signal(Signal::SIGTERM);
+    until("the minion has stopped", || !minion.is_alive());
+    [run, ping, memory, format!("{:.0} ms", start.elapsed().as_secs_f64() * 1000.0)]
 }
 
 fn main() {
@@ -88,8 +95,14 @@ fn main() {
     let salt = std::env::args().nth(1).map(|pid| measure(salt_cli, process(&pid), 20));
 
     println!("| Measure | Brine | Salt |\n|---|---|---|");
-    for (index, name) in
-        ["CLI `cmd.run 'echo hi'`", "CLI `test.ping`", "Idle minion, PSS"].iter().enumerate()
+    for (index, name) in [
+        "CLI `cmd.run 'echo hi'`",
+        "CLI `test.ping`",
+        "Idle minion, PSS",
+        "Stopping a minion that has a run",
+    ]
+    .iter()
+    .enumerate()
     {
         println!(
             "| {name} | {} | {} |",

@@ -20,6 +20,7 @@ mod links;
 mod output;
 mod processes;
 mod restarts;
+mod services;
 mod stopping;
 mod storage;
 mod submissions;

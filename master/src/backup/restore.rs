@@ -29,18 +29,30 @@ pub struct Restored {
 /// The master must be stopped, and have no store and no other key.
 pub fn restore(config: &MasterConfig, path: &Path) -> Result<Restored, BackupError> {
     let mut reader = Reader::open(path)?;
-    account::assume(config)?;
-    let _lock = service::lock(config)?;
-    let (dir, key_file) = (store_dir(config), config.key_file());
-    if fs::read_dir(&dir).is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(BackupError::Occupied(dir));
-    }
     let key = match reader.next()? {
         Entry::MasterKey(key) if Identity::parse(&key).is_some() => key,
         _ => return Err(reader.damaged()),
     };
-    if files::read_optional(&key_file)?.is_some_and(|other| other != key) {
-        return Err(BackupError::Occupied(key_file));
+    let (dir, key_file) = (store_dir(config), config.key_file());
+    let has_key = || match files::read_optional(&key_file)? {
+        Some(other) if other != key => Err(BackupError::Occupied(key_file.clone())),
+        found => Ok(found.is_some()),
+    };
+    let place_key = || -> Result<(), BackupError> {
+        if !has_key()? {
+            files::create_private_dir(&config.base.pki_dir)?;
+            files::write_private(&key_file, key.as_bytes())?;
+        }
+        Ok(())
+    };
+    let is_key_placed = account::key_needs_root(config).then(place_key).transpose()?.is_some();
+    account::assume(config)?;
+    let _lock = service::lock(config)?;
+    if fs::read_dir(&dir).is_ok_and(|mut entries| entries.next().is_some()) {
+        return Err(BackupError::Occupied(dir));
+    }
+    if !is_key_placed {
+        has_key()?;
     }
 
     let draft = dir.with_extension("new");
@@ -48,8 +60,9 @@ pub fn restore(config: &MasterConfig, path: &Path) -> Result<Restored, BackupErr
     let restored = Builder::new(SledStore::open(&draft)?)
         .read_all(&mut reader)
         .inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
-    files::create_private_dir(&config.base.pki_dir)?;
-    files::write_private(&key_file, key.as_bytes())?;
+    if !is_key_placed {
+        place_key()?;
+    }
     fs::rename(&draft, &dir).at("create", &dir)?;
     files::sync_parent(&dir)?;
     Ok(restored)

@@ -82,6 +82,19 @@ fn required(wanted: Vec<Wanted>) -> Result<Vec<Wanted>, String> {
     if wanted.is_empty() { Err("Name a package, or give pkgs.".into()) } else { Ok(wanted) }
 }
 
+/// Gives `version=` to the one package that is named.
+fn pin(wanted: Vec<Wanted>, version: Option<String>) -> Result<Vec<Wanted>, String> {
+    match (&wanted[..], version) {
+        (_, None) => Ok(wanted),
+        ([Wanted::Latest(name)], Some(version)) => {
+            Ok(vec![with_version(name.clone(), &version).map_err(|error| format!("{error}."))?])
+        }
+        _ => {
+            Err("version= is for one name: for several, write pkgs='[{NAME: VERSION}, …]'.".into())
+        }
+    }
+}
+
 fn matches(pattern: &str, text: &str) -> bool {
     glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(text))
 }
@@ -125,15 +138,7 @@ pub struct Install {
 }
 
 pub fn install(args: Install) -> Result<Prepared, String> {
-    let mut wanted = required(choose(args.name, args.pkgs, args.sources)?)?;
-    if let Some(version) = &args.version {
-        let [Wanted::Latest(name)] = &wanted[..] else {
-            return Err(
-                "version= is for one name: for several, write pkgs='[{NAME: VERSION}, …]'.".into(),
-            );
-        };
-        wanted = vec![with_version(name.clone(), version).map_err(|error| format!("{error}."))?];
-    }
+    let wanted = pin(required(choose(args.name, args.pkgs, args.sources)?)?, args.version)?;
     let options = Options {
         skip_verify: args.skip_verify,
         reinstall: args.reinstall,
@@ -145,7 +150,7 @@ pub fn install(args: Install) -> Result<Prepared, String> {
     };
     job(Access::Write, args.locking, options, move |manager| {
         refresh_if(args.refresh, manager)?;
-        let old = manager.installed()?;
+        let (wanted, old) = (manager.all_plain(wanted)?, manager.installed()?);
         let result = manager.install(&wanted);
         let new = manager.installed()?;
         let mut changes = packages::changes(&old, &new);
@@ -158,26 +163,28 @@ pub fn install(args: Install) -> Result<Prepared, String> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Selection {
-    /// A package, or several with commas between them. For removing, each may be a glob.
+pub struct Removal {
+    /// A package or a glob, or several with commas between them.
     name: Option<Name>,
-    /// In place of `name`, a list. For removing, a package with a version must have that version.
+    /// In place of `name`, a list, with or without versions.
     #[serde(default)]
     pkgs: Packages,
+    /// Remove only this version of `name`.
+    version: Option<String>,
     #[serde(flatten)]
     locking: Locking,
 }
 
-pub fn remove(args: Selection) -> Result<Prepared, String> {
+pub fn remove(args: Removal) -> Result<Prepared, String> {
     uninstall(args, false)
 }
 
-pub fn purge(args: Selection) -> Result<Prepared, String> {
+pub fn purge(args: Removal) -> Result<Prepared, String> {
     uninstall(args, true)
 }
 
-fn uninstall(args: Selection, purge: bool) -> Result<Prepared, String> {
-    let wanted = required(choose(args.name, args.pkgs, Sources::default())?)?;
+fn uninstall(args: Removal, purge: bool) -> Result<Prepared, String> {
+    let wanted = pin(required(choose(args.name, args.pkgs, Sources::default())?)?, args.version)?;
     if wanted.iter().any(
         |wanted| matches!(wanted, Wanted::Version(_, version) if version.starts_with(['<', '>'])),
     ) {
@@ -186,20 +193,25 @@ fn uninstall(args: Selection, purge: bool) -> Result<Prepared, String> {
     job(Access::Write, args.locking, Options::default(), move |manager| {
         let (old, old_removed, unfinished) =
             (manager.installed()?, manager.removed()?, manager.unfinished()?);
-        let is_meant = |(name, versions): &(&String, &Vec<String>)| {
-            wanted.iter().filter(|wanted| matches(wanted.name(), name)).any(|wanted| match wanted {
-                Wanted::Version(_, wanted) => {
-                    versions.iter().all(|version| matches(wanted.trim_start_matches('='), version))
-                }
-                _ => true,
-            })
-        };
-        let present = old.iter().chain(&unfinished).chain(old_removed.iter().filter(|_| purge));
-        let names: Vec<String> = present.filter(is_meant).map(|(name, _)| name.clone()).collect();
-        if names.is_empty() {
+        let (wanted, mut doomed) = (manager.all_plain(wanted)?, Vec::new());
+        for (name, versions) in
+            old.iter().chain(&unfinished).chain(old_removed.iter().filter(|_| purge))
+        {
+            for wanted in wanted.iter().filter(|wanted| matches(wanted.name(), name)) {
+                let Wanted::Version(_, pattern) = wanted else {
+                    doomed.push(Wanted::Latest(name.clone()));
+                    continue;
+                };
+                let meant = versions
+                    .iter()
+                    .filter(|version| matches(pattern.trim_start_matches('='), version));
+                doomed.extend(meant.map(|version| Wanted::Version(name.clone(), version.clone())));
+            }
+        }
+        if doomed.is_empty() {
             return Ok(json!({}));
         }
-        let result = manager.remove(&names, purge);
+        let result = manager.remove(&doomed, purge);
         let all = |mut versions: Versions, more: Versions| {
             versions.extend(more);
             versions
@@ -273,6 +285,17 @@ pub fn upgrade(args: Upgrade) -> Result<Prepared, String> {
     })
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Selection {
+    /// A package, or several with commas between them.
+    name: Option<Name>,
+    /// In place of `name`, a list.
+    #[serde(default)]
+    pkgs: Packages,
+    #[serde(flatten)]
+    locking: Locking,
+}
+
 pub fn hold(args: Selection) -> Result<Prepared, String> {
     set_held(args, true)
 }
@@ -287,7 +310,7 @@ fn set_held(args: Selection, hold: bool) -> Result<Prepared, String> {
         let (held, installed, is_apt) =
             (manager.held()?, manager.installed()?, manager.family() == Family::Apt);
         let (mut results, mut reason) = (Map::new(), None);
-        for name in wanted.iter().map(Wanted::name) {
+        for name in manager.all_plain(wanted)?.iter().map(Wanted::name) {
             let free = if is_apt { "install" } else { "" };
             let done = match (hold, held.contains(name)) {
                 (true, true) => Ok(("is already set to be held", json!({}))),
@@ -364,7 +387,10 @@ pub fn version(
         let (installed, mut found) = (manager.installed()?, Map::new());
         for pattern in &names {
             if !pattern.contains('*') {
-                found.insert(pattern.clone(), show(&[], versions_as_list));
+                let versions =
+                    installed.get(&manager.plain(pattern)?).map_or(&[][..], Vec::as_slice);
+                found.insert(pattern.clone(), show(versions, versions_as_list));
+                continue;
             }
             let matching = installed.iter().filter(|(name, _)| matches(pattern, name));
             found.extend(
@@ -394,13 +420,15 @@ pub fn latest_version(args: LatestVersion) -> Result<Prepared, String> {
     let Names(names) = args.names;
     job(Access::Read, args.locking, args.repositories.options(), move |manager| {
         refresh_if(args.refresh.unwrap_or(true), manager)?;
-        let candidates = manager.candidates(&names)?;
+        let plain: Vec<String> =
+            names.iter().map(|name| manager.plain(name)).collect::<Result<_, _>>()?;
+        let candidates = manager.candidates(&plain)?;
         let installed = if args.show_installed { manager.installed()? } else { Versions::new() };
-        let latest = |name: &String| {
-            let version = candidates.get(name).or_else(|| installed.get(name)?.last());
+        let latest = |(name, plain): (&String, &String)| {
+            let version = candidates.get(plain).or_else(|| installed.get(plain)?.last());
             (name.clone(), version.cloned().unwrap_or_default().into())
         };
-        Ok(one_or_map(&names, names.iter().map(latest).collect()))
+        Ok(one_or_map(&names, names.iter().zip(&plain).map(latest).collect()))
     })
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Map, Value as Json};
 use super::Prepared;
 use crate::init::{Action, Init, ServiceName, Services, Systemd};
 use crate::plan::Plan;
-use crate::worker;
+use crate::{runner, worker};
 
 fn job(
     work: impl FnOnce(&dyn Services) -> worker::Result<Json> + 'static,
@@ -120,7 +120,14 @@ pub fn status(Status { name, sig }: Status) -> Result<Prepared, String> {
         let init = Init::find(shell)?;
         Ok(Json::Bool(match sig.filter(|sig| init != Init::Systemd && !sig.is_empty()) {
             Some(sig) => {
-                Process::all().into_iter().any(|process| process.command_line().contains(&sig))
+                {
+                    // Their arguments hold the minion's id.
+                    let is_ours = |line: &str| {
+                        [runner::NAME, worker::NAME].iter().any(|name| line.starts_with(name))
+                    };
+                    let mut lines = Process::all().into_iter().map(Process::command_line);
+                    lines.any(|line| line.contains(&sig) && !is_ours(&line))
+                }
             }
             None => init.services(shell).is_running(&name)?,
         }))

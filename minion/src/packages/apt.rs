@@ -13,6 +13,10 @@ const ENVIRONMENT: [(&str, &str); 5] = [
     ("NEEDRESTART_MODE", "l"),
 ];
 
+/// What dpkg prints before it changes anything.
+const SIGNS_OF_WORK: &[&str] =
+    &["(Reading database", "\nPreparing to ", "\nSetting up ", "\nProcessing triggers"];
+
 pub struct Apt<'a> {
     pub shell: &'a Shell,
     pub locks: &'a Locks,
@@ -61,7 +65,7 @@ impl Apt<'_> {
             .arg_if(options.download_only, "--download-only")
             .args(words.iter().copied())
             .args(targets);
-        self.locks.run(self.shell, command.transaction())?.checked().map(drop)
+        self.locks.run(self.shell, command.transaction(SIGNS_OF_WORK))?.checked().map(drop)
     }
 
     fn with_status(&self, statuses: &[&str]) -> Result<Versions> {
@@ -213,13 +217,13 @@ impl Manager for Apt<'_> {
         let is_exact = wanted.iter().any(|wanted| !matches!(wanted, Wanted::Latest(_)));
         let flags = [
             (is_exact, "-oAPT::Get::allow-downgrades=true"),
+            (!held.is_empty(), "-oAPT::Get::allow-change-held-packages=true"),
             (self.options.reinstall, "--reinstall"),
             (self.options.only_upgrade, "--only-upgrade"),
             (true, "install"),
         ];
         let words: Vec<&str> =
             flags.into_iter().filter_map(|(wanted, flag)| wanted.then_some(flag)).collect();
-        held.iter().try_for_each(|name| self.set_held(name, false))?;
         let result = self.transact(&words, &targets);
         result.and(held.iter().try_for_each(|name| self.set_held(name, true)))
     }
@@ -232,14 +236,14 @@ impl Manager for Apt<'_> {
         }
     }
 
-    fn remove(&self, names: &[String], purge: bool) -> Result<()> {
-        self.transact(&[if purge { "purge" } else { "remove" }], names)
+    fn remove(&self, packages: &[Wanted], purge: bool) -> Result<()> {
+        let names: Vec<String> = packages.iter().map(|package| package.name().into()).collect();
+        self.transact(&[if purge { "purge" } else { "remove" }], &names)
     }
 
     fn held(&self) -> Result<BTreeSet<String>> {
         let selections = self.shell.check(command(&["dpkg", "--get-selections"]))?;
-        let native =
-            format!(":{}", self.shell.check(command(&["dpkg", "--print-architecture"]))?.trim());
+        let [native, _] = self.native_suffixes()?;
         let names =
             selections.lines().filter_map(|line| line.strip_suffix("\thold")).map(str::trim);
         Ok(names.map(|name| name.trim_end_matches(&native).into()).collect())
@@ -248,6 +252,13 @@ impl Manager for Apt<'_> {
     fn set_held(&self, name: &str, held: bool) -> Result<()> {
         let mark = self.apt("apt-mark").args([if held { "hold" } else { "unhold" }, name]);
         self.locks.run(self.shell, mark)?.checked().map(drop)
+    }
+
+    fn native_suffixes(&self) -> Result<[String; 2]> {
+        Ok([
+            format!(":{}", self.shell.check(command(&["dpkg", "--print-architecture"]))?.trim()),
+            ":all".into(),
+        ])
     }
 
     fn family(&self) -> Family {

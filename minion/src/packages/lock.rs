@@ -21,13 +21,12 @@ const LOCKS: [&str; 6] = [
     "/var/lib/rpm/.rpm.lock",
     "/usr/lib/sysimage/rpm/.rpm.lock",
 ];
-const REFUSALS: [&str; 6] = [
+const REFUSALS: [&str; 5] = [
     "Could not get lock",
     "dpkg frontend lock was locked",
     "dpkg database lock was locked",
     "already locked by",
     "holding the yum lock",
-    "transaction lock on",
 ];
 
 pub struct Locks {
@@ -58,7 +57,12 @@ impl Locks {
             let done = shell.run(command.clone())?;
             let is_refusal = |text: &str| done.stderr.contains(text) || done.stdout.contains(text);
             let is_forbidden = done.stderr.contains("Permission denied");
-            if done.code == 0 || is_forbidden || !REFUSALS.into_iter().any(is_refusal) {
+            // Once it is at work, the refusal is that of some script, and nothing may run twice.
+            if done.code == 0
+                || done.was_at_work
+                || is_forbidden
+                || !REFUSALS.into_iter().any(is_refusal)
+            {
                 return Ok(done);
             }
             self.pause(start, Duration::from_secs(1), || done.failure().reason)?;

@@ -70,10 +70,33 @@ pub trait Manager {
     fn install(&self, wanted: &[Wanted]) -> Result<()>;
     /// Every package, if there are no names.
     fn upgrade(&self, names: &[String]) -> Result<()>;
-    fn remove(&self, names: &[String], purge: bool) -> Result<()>;
+    /// Each version is exact, and installed.
+    fn remove(&self, packages: &[Wanted], purge: bool) -> Result<()>;
     fn held(&self) -> Result<BTreeSet<String>>;
     fn set_held(&self, name: &str, held: bool) -> Result<()>;
     fn family(&self) -> Family;
+    /// The architectures that a name may have, and that [`Versions`] leaves out.
+    fn native_suffixes(&self) -> Result<[String; 2]>;
+
+    /// The name under which [`Versions`] has it.
+    fn plain(&self, name: &str) -> Result<String> {
+        if !name.contains([':', '.']) {
+            return Ok(name.into());
+        }
+        Ok(self
+            .native_suffixes()?
+            .iter()
+            .find_map(|suffix| name.strip_suffix(suffix))
+            .unwrap_or(name)
+            .into())
+    }
+
+    fn all_plain(&self, mut wanted: Vec<Wanted>) -> Result<Vec<Wanted>> {
+        for Wanted::Latest(name) | Wanted::Version(name, _) | Wanted::File(name, _) in &mut wanted {
+            *name = self.plain(name)?;
+        }
+        Ok(wanted)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -88,7 +88,13 @@ impl Rpm<'_> {
             .args([verb])
             .arg_if(options.download_only, "--downloadonly")
             .args(targets);
-        self.locks.run(self.shell, command.transaction())?.checked().map(drop)
+        self.locks
+            .run(
+                self.shell,
+                command.transaction(&["\nRunning transaction\n", "\nRunning Transaction\n"]),
+            )?
+            .checked()
+            .map(drop)
     }
 
     fn native(&self) -> Result<String> {
@@ -238,8 +244,11 @@ impl Manager for Rpm<'_> {
         self.transact("upgrade", names)
     }
 
-    fn remove(&self, names: &[String], _: bool) -> Result<()> {
-        self.transact("remove", names)
+    fn remove(&self, packages: &[Wanted], _: bool) -> Result<()> {
+        self.transact(
+            "remove",
+            &packages.iter().map(|package| self.target(package)).collect::<Result<Vec<_>>>()?,
+        )
     }
 
     fn held(&self) -> Result<BTreeSet<String>> {
@@ -256,6 +265,10 @@ impl Manager for Rpm<'_> {
         let targets: Vec<String> =
             entries.chain(self.has_dnf.then_some(name)).map(Into::into).collect();
         self.versionlock("delete", &targets).map(drop)
+    }
+
+    fn native_suffixes(&self) -> Result<[String; 2]> {
+        Ok([format!(".{}", self.native()?), ".noarch".into()])
     }
 
     fn family(&self) -> Family {

@@ -114,6 +114,15 @@ impl<'a> Supervisor<'a> {
         let survivors = self.stop_tree();
         let mut outcome = stop.outcome(&survivors);
         outcome.value = plan.returns().value(pid, None);
+        if let Some(reply) = self.command.mailbox.as_ref().and_then(Mailbox::reply) {
+            let how = if reply.status() == Status::Succeeded {
+                "succeeded.".into()
+            } else {
+                format!("failed: {}", reply.reason)
+            };
+            outcome.reason += &format!(" Its work in hand was left to finish, and {how}");
+            outcome.value = reply.value;
+        }
         if let Some(Exit::Signal(signal)) = self.exit {
             outcome.signal = brine_process::signals::name(signal);
         }
@@ -158,7 +167,7 @@ impl<'a> Supervisor<'a> {
                 self.order.cgroup().iter().for_each(Cgroup::kill);
                 tree.signal(Signal::SIGKILL);
             } else if self.command.mailbox.is_some() && self.exit.is_none() {
-                // A worker has its command stopped, with the grace that suits that command.
+                // A worker has its command stopped, at the moment that suits that command.
                 self.command.process.signal(CANCEL);
                 tree.signal(Signal::SIGCONT);
             } else if warned.is_empty() || self.exit.is_some() {

@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use brine_process::{Isolation, Process, Reaped, reap};
-use brine_proto::duration::millis;
 use brine_proto::limits::{GRACE, MIB, PACKAGE_GRACE};
 use brine_proto::v1::{Chunk, Outcome, Status, Stream};
 
@@ -22,20 +21,36 @@ const CAPTURED: usize = 16 * MIB;
 
 struct State {
     runner: Option<Process>,
+    /// The running command has begun to change packages.
+    is_at_work: bool,
+    /// The run is to stop, and may first finish that work and report it.
+    winding_up: bool,
     stopping: bool,
 }
 
-static STATE: Mutex<State> = Mutex::new(State { runner: None, stopping: false });
+static STATE: Mutex<State> =
+    Mutex::new(State { runner: None, is_at_work: false, winding_up: false, stopping: false });
 
 fn state() -> MutexGuard<'static, State> {
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Ends this process: at once, or when the command that is running has been stopped.
+/// Ends this process: at once, or when the command that is running has been stopped. Even SIGTERM
+/// leaves dpkg's packages half installed, so a package manager that is at work gets none at first.
 pub(super) fn stop() {
-    let mut state = state();
-    state.stopping = true;
-    match state.runner {
+    let mut guard = state();
+    if guard.is_at_work {
+        guard.winding_up = true;
+        drop(guard);
+        let _ = writeln!(
+            io::stderr(),
+            "The run is to stop. Its package manager is at work, and gets up to 10 minutes to finish."
+        );
+        std::thread::sleep(PACKAGE_GRACE - 2 * GRACE);
+        guard = state();
+    }
+    guard.stopping = true;
+    match guard.runner {
         Some(runner) => runner.signal(runner::CANCEL),
         None => std::process::exit(1),
     }
@@ -53,6 +68,7 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
 pub struct Command {
     plan: Plan,
     streams: bool,
+    signs_of_work: &'static [&'static str],
 }
 
 impl Command {
@@ -60,7 +76,7 @@ impl Command {
     pub fn new(words: impl IntoIterator<Item: Into<String>>) -> Self {
         let plan =
             Plan { returns: Returns::Stdout.into(), cwd: Some("/".into()), ..Plan::default() };
-        Self { plan, streams: false }.args(words)
+        Self { plan, streams: false, signs_of_work: &[] }.args(words)
     }
 
     pub fn args(mut self, words: impl IntoIterator<Item: Into<String>>) -> Self {
@@ -82,10 +98,9 @@ impl Command {
         Self { streams: true, ..self }
     }
 
-    /// It changes packages, so it gets long to end by itself after SIGTERM.
-    pub fn transaction(mut self) -> Self {
-        self.plan.extra_grace_ms = millis(PACKAGE_GRACE - GRACE);
-        self.streamed()
+    /// It changes packages, from when it prints any of these on stdout.
+    pub fn transaction(self, signs_of_work: &'static [&'static str]) -> Self {
+        Self { signs_of_work, ..self.streamed() }
     }
 }
 
@@ -96,6 +111,8 @@ pub struct Done {
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
+    /// It was a transaction, and had begun.
+    pub was_at_work: bool,
 }
 
 impl Done {
@@ -155,18 +172,24 @@ impl Shell {
     }
 
     /// Fails only if the command could not start, or did not exit by itself.
-    pub fn run(&self, Command { mut plan, streams }: Command) -> Result<Done> {
+    pub fn run(&self, Command { mut plan, streams, signs_of_work }: Command) -> Result<Done> {
         let name = plan.argv.first().cloned().unwrap_or_default();
+        if !signs_of_work.is_empty() && state().winding_up {
+            return Err(
+                String::from("The run is to stop, so it starts no further transaction.").into()
+            );
+        }
         for (variable, value) in &self.order.plan.env {
             plan.env.entry(variable.clone()).or_insert_with(|| value.clone());
         }
         let order = Order { plan, deadline: None, max_output: u64::MAX, ..self.order.clone() };
         let records =
             launch(&order).map_err(|error| format!("The minion cannot start {name}: {error}."))?;
-        let (outcome, [stdout, stderr]) = self.collect(&records, streams);
+        let (outcome, [stdout, stderr]) = self.collect(&records, streams, signs_of_work);
 
         let mut state = state();
         state.runner = None;
+        let was_at_work = std::mem::take(&mut state.is_at_work);
         if state.stopping {
             std::process::exit(1);
         }
@@ -178,7 +201,9 @@ impl Shell {
         };
         let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
         match (outcome.retcode, outcome.status()) {
-            (Some(code), _) => Ok(Done { name, code, stdout: text(stdout), stderr: text(stderr) }),
+            (Some(code), _) => {
+                Ok(Done { name, code, stdout: text(stdout), stderr: text(stderr), was_at_work })
+            }
             (None, Status::Killed) => {
                 Err(format!("{name} was killed with {}.", outcome.signal).into())
             }
@@ -186,16 +211,32 @@ impl Shell {
         }
     }
 
-    fn collect(&self, records: &File, streams: bool) -> (Option<Outcome>, [Vec<u8>; 2]) {
+    fn collect(
+        &self,
+        records: &File,
+        streams: bool,
+        signs_of_work: &[&str],
+    ) -> (Option<Outcome>, [Vec<u8>; 2]) {
         let mut captured: [Vec<u8>; 2] = Default::default();
         loop {
             match spool::read(|buffer, _| { records }.read_exact(buffer), 0) {
                 Some((Record::Output(chunk), _)) => {
+                    let kept = &mut captured[usize::from(chunk.stream() == Stream::Stderr)];
+                    kept.extend_from_slice(&chunk.data);
+                    // A sign may have begun in the chunk before.
+                    let fresh = || {
+                        String::from_utf8_lossy(
+                            &kept[kept.len().saturating_sub(chunk.data.len() + 64)..],
+                        )
+                    };
+                    if chunk.stream() == Stream::Stdout
+                        && signs_of_work.iter().any(|sign| fresh().contains(sign))
+                    {
+                        state().is_at_work = true;
+                    }
                     if streams {
                         self.stream(&chunk);
                     }
-                    let kept = &mut captured[usize::from(chunk.stream() == Stream::Stderr)];
-                    kept.extend_from_slice(&chunk.data);
                     if kept.len() > CAPTURED + MIB {
                         kept.drain(..kept.len() - CAPTURED);
                     }
