@@ -33,6 +33,14 @@ job pkg.install tool-extra,asking && holds '.return | keys == ["asking", "tool-e
 job pkg.version 'tool*' && returns '{"tool": "1.0", "tool-extra": "1:3.0-1"}'
 job pkg.list_pkgs versions_as_list=True && holds '.return.tool == ["1.0"] and (.return | length) > 50'
 
+step "bad arguments start nothing"
+job pkg.install && ended rejected 'Name a package'
+job pkg.install tool- && ended rejected 'not the name of a package'
+job pkg.install tool refersh=True && ended rejected 'did you mean'
+job pkg.install 'sources=[{a: salt://a.deb}]' && ended rejected 'fetches no URL'
+job pkg.version && ended rejected 'needs the argument'
+job system.reboot soon && ended rejected at_time
+
 step "holds"
 job pkg.hold tool
 returns '{"tool": {"name": "tool", "changes": {"old": "install", "new": "hold"}, "result": true, "comment": "Package tool is now being held."}}'

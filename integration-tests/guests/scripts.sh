@@ -10,7 +10,12 @@ step "an init script whose daemon keeps its output"
 write_init_script legacy
 check_service_functions legacy
 job service.status legacy sig='brine minion' && returns true
-job service.status legacy sig=":$target" && returns false
+# Only Brine's own processes have this text, once the CLI has gone.
+kill -STOP "$(</run/brine-minion.pid)"
+submit service.status legacy sig=":$target"
+kill -CONT "$(</run/brine-minion.pid)"
+attach && returns false
+job service.start ../../bin/sh && ended rejected 'one service'
 eventually not pgrep '^brine-(runner|worker|drainer)'
 
 step "a job of Upstart"

@@ -35,15 +35,16 @@ without_packages() {
 }
 
 install_packages() {
-    step "from the debs, which take over the master"
+    step "from the debs, which take over any master that is there"
     quietly dpkg -i packages/*-1_*.deb
     equal "$(readlink "/proc/$(pid_of master)/exe")" /usr/bin/brine
-    rm /usr/local/bin/brine
+    rm -f /usr/local/bin/brine
     hash -r
-    quietly brine key -y -d guest
+    eventually brine key -y -D
     not pid_of minion
     not command -v salt
     brine key token 2>/dev/null | quietly brine service install minion --master localhost --token -
+    eventually is_up
     equal "$(/usr/lib/brine/salt/salt -t 100 '*' test.ping)" $'guest:\n    True'
     equal "$(ps -o user= -p "$(pid_of master)")" brine
     not setpriv --reuid=brine --regid=brine --clear-groups mv /run/brine/spool /run/brine/other
@@ -158,6 +159,11 @@ service_functions() {
     check_service_functions thing
 }
 
+if grep -qw short_test /proc/cmdline; then
+    install_packages
+    daemon_of_a_package
+    exit
+fi
 case $GUEST_BOOT in
 1)
     without_packages

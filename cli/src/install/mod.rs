@@ -4,13 +4,16 @@ mod config;
 mod files;
 
 use std::io::{self, Write};
+use std::os::unix::net::UnixStream;
 use std::path::{self, Path};
+use std::time::{Duration, Instant};
 
 use brine_config::{Base, DEFAULT_DIR, MasterConfig, MinionConfig};
 use brine_minion::init::{Action, Init, ServiceName};
 use brine_minion::worker::{self, Command, Shell};
 use brine_process::user::{self, Account};
 use brine_proto::files::FileError;
+use brine_proto::sockets::{self, SocketPath};
 use brine_proto::tls::Identity;
 use serde_json::json;
 
@@ -70,18 +73,24 @@ pub fn install(dir: &Path, args: &InstallArgs) -> Result<(), Failure> {
         changed |= is_new | files::write(init, role, program, &config_flag)?;
         services.reread()?;
     }
+    let log = match init {
+        Init::Systemd => format!("journalctl -u {name}"),
+        _ => format!("/var/log/brine/{}.log", role.name()),
+    };
     services.set_enabled(&name, true)?;
     if changed || !services.is_running(&name)? {
-        services.act(&name, Action::Restart)?;
+        services
+            .act(&name, Action::Restart)
+            .map_err(|failure| Failure::new(Exit::Failed, format!("{failure}\nIts log: {log}")))?;
+    }
+
+    if role == Role::Master {
+        wait_for_master(&MasterConfig::load(&dir)?.base.run_dir, &log)?;
     }
 
     if args.out != Out::Nested {
         return Ok(display::print_json(&report, args.out)?);
     }
-    let log = match init {
-        Init::Systemd => format!("journalctl -u {name}"),
-        _ => format!("/var/log/brine/{}.log", role.name()),
-    };
     let mut stdout = io::stdout();
     writeln!(
         stdout,
@@ -103,6 +112,24 @@ pub fn install(dir: &Path, args: &InstallArgs) -> Result<(), Failure> {
             )
         }
     }?)
+}
+
+/// Upstart says that a job has started before it listens.
+fn wait_for_master(run_dir: &Path, log: &str) -> Result<(), Failure> {
+    let give_up = Instant::now() + Duration::from_secs(60);
+    while SocketPath::new(run_dir, sockets::CONTROL)
+        .and_then(|path| UnixStream::connect(path.as_path()))
+        .is_err()
+    {
+        if Instant::now() >= give_up {
+            return Err(Failure::new(
+                Exit::Failed,
+                format!("the master was started, and does not listen. Its log: {log}"),
+            ));
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(())
 }
 
 /// Its id and its key's fingerprint. Both are made now, if it has never run.

@@ -110,7 +110,7 @@ fn what_cannot_start_is_rejected_with_the_fix() {
     let touch = "touch $FLEET/f";
     let cases: &[(&[&str], &str)] = &[
         (&["cmd.rnu", touch], "did you mean `cmd.run`?"),
-        (&["pkg.install", "vim"], "'pkg.install' is not available"),
+        (&["zfs.create", "vim"], "'zfs.create' is not available"),
         (&["cmd.run"], "needs the argument `cmd`"),
         (&["cmd.run", touch, "timeuot=3"], "did you mean `timeout`?"),
         (&["cmd.run", touch, "template=jinja"], "no argument `template`"),

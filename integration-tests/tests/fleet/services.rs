@@ -46,6 +46,7 @@ fn a_daemon_comes_back_after_a_crash_follows_its_log_and_stops_whole() {
     start().exits(0);
     let respawner = Respawner(process(&fleet.read("m1/run/brine-minion.respawner.pid")));
     start().exits(78).says("running already");
+    fleet.wait_until_up(1);
     let jid = fleet.begin("m1", &format!("echo a; {}; echo b", Fleet::GATE));
 
     let log = "m1/var/log/brine/minion.log";
@@ -80,6 +81,7 @@ fn a_log_that_cannot_be_opened_stops_nothing_and_is_taken_up_later() {
     fleet.spawn_service("m1");
     fleet.service("m1").wait_for("warning: cannot create");
     fs::remove_file(fleet.path("m1/logs")).unwrap();
+    fleet.wait_until_up(1);
     fleet.run("m1", "true").is("succeeded", true);
     assert!(fleet.read("m1/logs/minion").contains("starting a run"));
 }
@@ -119,21 +121,5 @@ fn a_master_gives_up_root_and_keeps_its_data_through_that_and_a_restore() {
 
         configure(&fleet, "user: no-such-user");
         fleet.brine(&["master", "--check-config"]).exits(78).says("no such user");
-    }
-}
-
-#[test]
-fn a_function_that_needs_a_worker_is_checked_before_one_starts() {
-    let fleet = Fleet::start(1);
-    for (call, reason) in [
-        (&["pkg.install"][..], "Name a package"),
-        (&["pkg.install", "vim-"], "not the name of a package"),
-        (&["pkg.install", "vim", "refersh=True"], "did you mean `refresh`"),
-        (&["pkg.install", "sources=[{a: salt://a.deb}]"], "fetches no URL"),
-        (&["pkg.version"], "needs the argument `names`"),
-        (&["service.start", "../../bin/sh"], "one service"),
-        (&["system.reboot", "soon"], "at_time"),
-    ] {
-        fleet.call(&[&["m1"], call].concat()).is("rejected", false).because(reason);
     }
 }
