@@ -44,10 +44,6 @@ stop | restart | reload)
     [ "$1" != restart ] || refuse 'this would not read the job file again'
     if [ "$1" = stop ]; then kill "$pid" && rm "/run/$2.pid"; else touch "/run/$2.reloaded"; fi
     ;;
-show-config)
-    echo "$2"
-    grep -qsx manual "/etc/init/$2.override" || echo '  start on runlevel [2345]'
-    ;;
 *) refuse "invalid command: $1" ;;
 esac
 STAND_IN

@@ -61,10 +61,16 @@ impl Services for Upstart<'_> {
         if !is_job(name) {
             return self.scripts.is_enabled(name);
         }
-        Ok(self
-            .initctl("show-config", name)?
-            .lines()
-            .any(|line| line.trim().starts_with("start on")))
+        // While a job runs, `initctl show-config` shows the files as they were when it started.
+        let read =
+            |suffix| std::fs::read_to_string(format!("{JOBS}/{name}.{suffix}")).unwrap_or_default();
+        let text = [read("conf"), read("override")].join("\n");
+        let starts = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            ["start", "on", ..] => Some(true),
+            ["manual"] => Some(false),
+            _ => None,
+        };
+        Ok(text.lines().rev().find_map(starts).unwrap_or(false))
     }
 
     fn set_enabled(&self, name: &ServiceName, enabled: bool) -> Result<()> {
