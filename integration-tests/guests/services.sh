@@ -6,7 +6,7 @@
 has_systemd() { [ -d /run/systemd/system ]; }
 pid_of() { pgrep -f "^/usr/(local/)?bin/brine $1"; }
 has_new_pid() { [ "$(pid_of "$1")" != "$2" ] && pid_of "$1"; }
-control() { quietly service "brine-$2" "$1"; }
+control() { if has_systemd; then quietly systemctl "$1" "brine-$2"; else quietly service "brine-$2" "$1"; fi; }
 # Hosts without cgroups of version 2 have only the runner.
 has_cgroups() { has_systemd && not grep legacy_systemd_cgroup /proc/cmdline; }
 
