@@ -9,6 +9,7 @@ mod failure;
 mod install;
 mod route;
 mod services;
+mod shell;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

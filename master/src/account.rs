@@ -1,6 +1,6 @@
 //! Lets a master that is started as root prepare its folders, and go on as another user.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, lchown};
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use brine_process::user::{self, Account, Credentials, UserError};
 use brine_proto::files::{self, At, FileError};
 use brine_proto::sockets;
 
-use crate::service::{self, MasterError};
+use crate::service::MasterError;
 
 /// The ids of the config's `user`, or else of the data folder's owner, so that root never leaves
 /// files there that the service cannot open. `None` if this process stays as it is.
@@ -33,18 +33,63 @@ pub fn credentials(config: &MasterConfig) -> Result<Option<Credentials>, MasterE
     Ok(ids.filter(|ids| !ids.uid.is_root()))
 }
 
-/// A `pki_dir` of the operator's choice is not handed over, so root must see to the key first.
-pub(crate) fn key_needs_root(config: &MasterConfig) -> bool {
-    user::current_uid() == 0 && !config.base.pki_dir.starts_with(&config.base.data_dir)
+/// The data folder's lock, held as the master's user. Root can still be regained, for the key.
+pub(crate) struct Tenancy<'a> {
+    config: &'a MasterConfig,
+    ids: Option<Credentials>,
+    lock: File,
 }
 
-pub(crate) fn assume(config: &MasterConfig) -> Result<(), MasterError> {
-    let Some(ids) = credentials(config)? else { return Ok(()) };
+impl<'a> Tenancy<'a> {
+    pub fn begin(config: &'a MasterConfig) -> Result<Self, MasterError> {
+        let ids = credentials(config)?;
+        if let Some(ids) = &ids {
+            prepare_folders(config, ids)?;
+            ids.borrow().map_err(cannot_become(ids))?;
+        }
+        Ok(Self { config, ids, lock: lock(config)? })
+    }
+
+    /// A `pki_dir` of the operator's choice is not handed over, so root works on a key there.
+    pub fn key_work<T, E: From<MasterError>>(
+        &self,
+        work: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        let base = &self.config.base;
+        let Some(ids) = self.ids.as_ref().filter(|_| !base.pki_dir.starts_with(&base.data_dir))
+        else {
+            return work();
+        };
+        user::regain_root().map_err(cannot_become(ids))?;
+        let result = work();
+        ids.borrow().map_err(cannot_become(ids))?;
+        result
+    }
+
+    /// Gives up root for good, and returns the lock.
+    pub fn settle(self) -> Result<File, MasterError> {
+        if let Some(ids) = &self.ids {
+            user::regain_root().and_then(|()| ids.assume()).map_err(cannot_become(ids))?;
+        }
+        Ok(self.lock)
+    }
+}
+
+fn cannot_become(ids: &Credentials) -> impl Fn(nix::Error) -> MasterError {
+    |error| MasterError::User(user::name_of(ids.uid.as_raw()), error.to_string())
+}
+
+fn lock(config: &MasterConfig) -> Result<File, MasterError> {
+    files::lock_dir(&config.base.data_dir)?
+        .ok_or_else(|| MasterError::InUse(config.base.data_dir.clone()))
+}
+
+fn prepare_folders(config: &MasterConfig, ids: &Credentials) -> Result<(), MasterError> {
     let (uid, gid, data_dir) = (ids.uid.as_raw(), ids.gid.as_raw(), &config.base.data_dir);
     files::create_private_dir(data_dir)?;
     match fs::metadata(data_dir).at("read", data_dir)?.uid() {
         0 => {
-            let _lock = service::lock(config)?;
+            let _lock = lock(config)?;
             hand_over(&data_dir.join("."), uid, gid)?;
         }
         owner if owner == uid => {}
@@ -64,7 +109,7 @@ pub(crate) fn assume(config: &MasterConfig) -> Result<(), MasterError> {
             lchown(&stale, Some(uid), Some(gid)).at("hand over", &stale)?;
         }
     }
-    ids.assume().map_err(|error| MasterError::User(user::name_of(uid), error.to_string()))
+    Ok(())
 }
 
 /// The top folder comes last, so its new owner can plant nothing in the way.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use brine_config::MasterConfig;
 use brine_process::notify;
-use brine_proto::files::{self, FileError};
+use brine_proto::files::FileError;
 use brine_proto::tls::{Acceptor, Identity, IdentityError};
 use brine_proto::{VERSION, sockets, v1};
 use tokio::net::{TcpListener, TcpSocket};
@@ -16,7 +16,7 @@ use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::account;
+use crate::account::Tenancy;
 use crate::engine::{self, Context, Engine, Input, Request};
 use crate::net::{self, Gate, Hub, LocalSocket, Operators};
 use crate::store::StoreError;
@@ -41,22 +41,16 @@ pub enum MasterError {
     Crashed,
 }
 
-pub(crate) fn lock(config: &MasterConfig) -> Result<std::fs::File, MasterError> {
-    files::lock_dir(&config.base.data_dir)?
-        .ok_or_else(|| MasterError::InUse(config.base.data_dir.clone()))
-}
-
 /// Runs a master until SIGTERM or SIGINT.
 pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
     brine_process::signals::unblock_all()?;
     if let Err(error) = brine_process::host::raise_descriptor_limit() {
         tracing::warn!("cannot raise the limit on open descriptors: {error}");
     }
-    let load_key = || Identity::load_or_create(&config.key_file());
-    let identity = account::key_needs_root(&config).then(load_key).transpose()?;
-    account::assume(&config)?;
-    let _lock = lock(&config)?;
-    let identity = identity.map_or_else(load_key, Ok)?;
+    let tenancy = Tenancy::begin(&config)?;
+    let identity = tenancy
+        .key_work(|| Identity::load_or_create(&config.key_file()).map_err(MasterError::from))?;
+    let _lock = tenancy.settle()?;
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(8);
     Builder::new_multi_thread()
         .worker_threads(workers)

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use nix::sys::prctl;
 use nix::unistd::{
-    Gid, Group, Uid, User, getegid, geteuid, getgrouplist, setgid, setgroups, setuid,
+    Gid, Group, Uid, User, getegid, geteuid, getgrouplist, setegid, seteuid, setgid, setgroups,
+    setuid,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -31,12 +32,32 @@ pub struct Credentials {
 impl Credentials {
     /// Gives this process these ids for good.
     pub fn assume(&self) -> nix::Result<()> {
-        let death_signal = prctl::get_pdeathsig()?;
-        setgroups(&self.groups)?;
-        setgid(self.gid)?;
-        setuid(self.uid)?;
-        prctl::set_pdeathsig(death_signal)
+        keeping_death_signal(|| {
+            setgroups(&self.groups)?;
+            setgid(self.gid)?;
+            setuid(self.uid)
+        })
     }
+
+    /// Makes this process act with these ids, until [`regain_root`].
+    pub fn borrow(&self) -> nix::Result<()> {
+        keeping_death_signal(|| {
+            setgroups(&self.groups)?;
+            setegid(self.gid)?;
+            seteuid(self.uid)
+        })
+    }
+}
+
+pub fn regain_root() -> nix::Result<()> {
+    keeping_death_signal(|| seteuid(Uid::from_raw(0)))
+}
+
+/// The kernel clears that signal at each change of ids.
+fn keeping_death_signal(change: impl FnOnce() -> nix::Result<()>) -> nix::Result<()> {
+    let death_signal = prctl::get_pdeathsig()?;
+    change()?;
+    prctl::set_pdeathsig(death_signal)
 }
 
 pub struct Account {

@@ -4,13 +4,14 @@ mod ssh;
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
+use std::rc::Rc;
 use std::time::Duration;
 
 use brine_config::{MasterAddress, MasterConfig};
 use brine_proto::client::Client;
 use brine_proto::duration::{self, millis};
 use brine_proto::files::At;
-use brine_proto::v1::KeyState;
+use brine_proto::v1::{KeyState, Minion};
 use futures_util::StreamExt;
 use serde::Deserialize;
 use serde_json::json;
@@ -56,6 +57,8 @@ struct Bootstrap<'a> {
     args: &'a BootstrapArgs,
     client: Mutex<&'a mut Client>,
     install: ssh::Install,
+    /// The latest list of minions, and when it was asked for. All hosts that wait share it.
+    roll: Mutex<Option<(Instant, Rc<[Minion]>)>>,
 }
 
 pub async fn run(
@@ -81,6 +84,7 @@ pub async fn run(
         args,
         client: Mutex::new(client),
         install: ssh::Install { binary, master, port },
+        roll: Mutex::default(),
     };
 
     let enrol = async |host| (host, bootstrap.enrol(host).await);
@@ -139,16 +143,10 @@ impl Bootstrap<'_> {
         &self,
         Installed { id, fingerprint }: Installed,
     ) -> Result<String, Trouble> {
-        let give_up = Instant::now() + self.args.timeout;
+        let mut since = Instant::now();
+        let give_up = since + self.args.timeout;
         loop {
-            let minions = self
-                .client
-                .lock()
-                .await
-                .minions()
-                .await
-                .map_err(|error| Trouble::Master(error.to_string()))?;
-            for minion in minions {
+            for minion in self.minions(since).await?.iter() {
                 let is_own = minion.fingerprint == fingerprint;
                 let trouble = match minion.id == id {
                     true if is_own && minion.up => return Ok(id),
@@ -160,7 +158,7 @@ impl Bootstrap<'_> {
                             "another key has the id {id}: give this host its own with --id, or if it was reinstalled, run `brine key -d {id}`"
                         )
                     }
-                    false if is_own && !minion.conflict.is_empty() => minion.conflict,
+                    false if is_own && !minion.conflict.is_empty() => minion.conflict.clone(),
                     _ => continue,
                 };
                 return Err(Trouble::NotLinked(trouble));
@@ -173,7 +171,19 @@ impl Bootstrap<'_> {
                     self.install.port
                 )));
             }
+            since = Instant::now();
             sleep(Duration::from_millis(300)).await;
         }
+    }
+
+    /// A list that is no older than `since`.
+    async fn minions(&self, since: Instant) -> Result<Rc<[Minion]>, Trouble> {
+        let mut roll = self.roll.lock().await;
+        if let Some((_, minions)) = roll.as_ref().filter(|(asked_at, _)| *asked_at >= since) {
+            return Ok(minions.clone());
+        }
+        let (asked_at, minions) = (Instant::now(), self.client.lock().await.minions().await);
+        let minions = minions.map_err(|error| Trouble::Master(error.to_string()))?;
+        Ok(roll.insert((asked_at, minions.into())).1.clone())
     }
 }

@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use super::{Installed, Trouble};
 use crate::args::BootstrapArgs;
+use crate::shell::quote;
 
 /// Any login shell reads this in the same way.
 const REMOTE_COMMAND: &str = r#"sh -c 'read -r script; eval "$script"'"#;
@@ -29,10 +30,6 @@ pub struct Install {
     /// `None` for the address from which the host sees the connection come.
     pub master: Option<MasterAddress>,
     pub port: u16,
-}
-
-fn quote(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 impl Install {

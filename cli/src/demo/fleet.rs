@@ -19,11 +19,6 @@ const MASTER: &str = "master";
 const MARK: &str = "BRINE_DEMO";
 const PATIENCE: Duration = Duration::from_secs(60);
 
-pub fn quote(word: &str) -> String {
-    let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=".contains(c));
-    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
-}
-
 /// YAML reads a JSON string as it is.
 fn yaml_text(path: &Path) -> String {
     serde_json::Value::from(path.to_string_lossy()).to_string()

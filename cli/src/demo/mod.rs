@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::failure::{Exit, Failure};
+use crate::shell::quote;
 use fleet::Fleet;
 
 pub async fn run(keep: bool) -> Result<(), Failure> {
@@ -29,10 +30,8 @@ pub async fn run(keep: bool) -> Result<(), Failure> {
         () = &mut stopped => return Err(Failure::new(Exit::Interrupted, "")),
     }
     if keep {
-        let (program, config) = (
-            fleet::quote(&fleet.program.to_string_lossy()),
-            fleet::quote(&fleet.dir().to_string_lossy()),
-        );
+        let (program, config) =
+            (quote(&fleet.program.to_string_lossy()), quote(&fleet.dir().to_string_lossy()));
         writeln!(
             io::stdout(),
             "\nThe fleet is up until you press Ctrl-C. Send it jobs from another terminal:\n\n    \

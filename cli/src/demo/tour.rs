@@ -4,8 +4,9 @@ use std::io::{self, Write};
 
 use brine_proto::v1::{Job, Status};
 
-use super::fleet::{Fleet, MINIONS, quote};
+use super::fleet::{Fleet, MINIONS};
 use crate::failure::{Exit, Failure};
+use crate::shell::quote;
 
 pub async fn take(fleet: &mut Fleet) -> Result<(), Failure> {
     use Status::{Succeeded, TimedOut, Undelivered};

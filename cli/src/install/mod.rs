@@ -84,8 +84,9 @@ pub fn install(dir: &Path, args: &InstallArgs) -> Result<(), Failure> {
             .map_err(|failure| Failure::new(Exit::Failed, format!("{failure}\nIts log: {log}")))?;
     }
 
-    if role == Role::Master {
-        wait_for_master(&MasterConfig::load(&dir)?.base.run_dir, &log)?;
+    let master = (role == Role::Master).then(|| MasterConfig::load(&dir)).transpose()?;
+    if let Some(master) = &master {
+        wait_for_master(&master.base.run_dir, &log)?;
     }
 
     if args.out != Out::Nested {
@@ -97,20 +98,19 @@ pub fn install(dir: &Path, args: &InstallArgs) -> Result<(), Failure> {
         "{name} is running under {}, and starts at boot. Its log: {log}",
         init.name()
     )?;
-    Ok(match (report["id"].as_str(), report["fingerprint"].as_str()) {
-        (Some(id), Some(key)) => {
-            writeln!(
-                stdout,
-                "Its id is {id}, and its key {key}\nOn the master, `brine minions` shows when it has linked."
-            )
-        }
-        _ => {
-            let port = MasterConfig::load(&dir)?.listen.port();
-            writeln!(
-                stdout,
-                "Open TCP port {port} to your hosts, and enrol them with `brine bootstrap HOST…`."
-            )
-        }
+    let text = |field: &str| report[field].as_str().unwrap_or_default();
+    Ok(match master {
+        Some(master) => writeln!(
+            stdout,
+            "Open TCP port {} to your hosts, and enrol them with `brine bootstrap HOST…`.",
+            master.listen.port()
+        ),
+        None => writeln!(
+            stdout,
+            "Its id is {}, and its key {}\nOn the master, `brine minions` shows when it has linked.",
+            text("id"),
+            text("fingerprint")
+        ),
     }?)
 }
 

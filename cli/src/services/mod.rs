@@ -5,12 +5,13 @@ pub mod respawner;
 
 use std::ffi::OsString;
 use std::io::ErrorKind::{AlreadyExists, NotADirectory, PermissionDenied};
-use std::path::{self, Path};
+use std::path::{self, Path, PathBuf};
 
 use brine_config::{Base, MasterConfig, MinionConfig};
 use brine_master::{MasterError, account};
 use brine_minion::MinionError;
 use brine_minion::spool::SpoolError;
+use brine_process::user::Credentials;
 use brine_proto::tls::IdentityError;
 
 use crate::args::{MasterArgs, MinionArgs, Role, ServiceArgs};
@@ -32,13 +33,7 @@ pub fn master(dir: &Path, args: &MasterArgs) -> Result<(), Failure> {
     {
         return result;
     }
-    let log_file = config.base.log_file.as_ref().or(args.service.log_file.as_ref());
-    logging::start(
-        args.service.log_level.unwrap_or(config.base.log_level),
-        log_file,
-        owner.as_ref(),
-    );
-    config.base.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    start_log(&config.base, &args.service, owner.as_ref());
     brine_master::serve(config).map_err(failure)
 }
 
@@ -49,9 +44,7 @@ pub fn minion(dir: &Path, args: &MinionArgs) -> Result<(), Failure> {
     {
         return result;
     }
-    let log_file = config.base.log_file.as_ref().or(args.service.log_file.as_ref());
-    logging::start(args.service.log_level.unwrap_or(config.base.log_level), log_file, None);
-    config.base.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    start_log(&config.base, &args.service, None);
     brine_minion::serve(config).map_err(|error| match error {
         MinionError::System(_) => Failure::new(Exit::Failed, error),
         // Init systems don't start a minion again after bad config, and a disk may recover.
@@ -64,6 +57,15 @@ pub fn minion(dir: &Path, args: &MinionArgs) -> Result<(), Failure> {
         }
         _ => Failure::new(Exit::Config, error),
     })
+}
+
+fn log_file<'a>(base: &'a Base, args: &'a ServiceArgs) -> Option<&'a PathBuf> {
+    base.log_file.as_ref().or(args.log_file.as_ref())
+}
+
+fn start_log(base: &Base, args: &ServiceArgs, owner: Option<&Credentials>) {
+    logging::start(args.log_level.unwrap_or(base.log_level), log_file(base, args), owner);
+    base.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 }
 
 /// `flags` are those of the role's own that a daemon must get.
@@ -80,10 +82,8 @@ fn instead_of_serving(
     }
     args.daemon.then(|| {
         let name = role.name();
-        let log_file = base.log_file.clone().or(args.log_file.clone());
-        let log_file = path::absolute(
-            log_file.unwrap_or(base.root_dir.join(format!("var/log/brine/{name}.log"))),
-        )?;
+        let default = base.root_dir.join(format!("var/log/brine/{name}.log"));
+        let log_file = path::absolute(log_file(base, args).unwrap_or(&default))?;
         let pid_file =
             args.pid_file.clone().unwrap_or(base.root_dir.join(format!("run/brine-{name}.pid")));
         let mut arguments = vec![

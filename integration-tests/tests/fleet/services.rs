@@ -113,7 +113,17 @@ fn a_master_gives_up_root_and_keeps_its_data_through_that_and_a_restore() {
         let (backup, store) = (fleet.path("backup"), fleet.data_dir(MASTER).join("store"));
         fleet.brine(&["master", "--backup", backup.to_str().unwrap()]).exits(0);
         fleet.kill(MASTER);
+        let key = match key_place {
+            "" => fleet.data_dir(MASTER).join("pki/master.key"),
+            _ => fleet.path("master/keys/master.key"),
+        };
+        fs::remove_file(&key).unwrap();
+        fleet.brine(&["master", "--restore", backup.to_str().unwrap()]).exits(78);
         fs::remove_dir_all(&store).unwrap();
+        let (whole, cut) = (fs::read(&backup).unwrap(), fleet.path("cut"));
+        fs::write(&cut, &whole[..whole.len() - 1]).unwrap();
+        fleet.brine(&["master", "--restore", cut.to_str().unwrap()]).exits(1);
+        assert!(!key.exists(), "a restore that was refused has left a key");
         fleet.brine(&["master", "--restore", backup.to_str().unwrap()]).exits(0);
         assert_eq!(store.join("format").metadata().unwrap().uid(), 65534);
         fleet.start_service(MASTER);

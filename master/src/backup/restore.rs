@@ -12,11 +12,12 @@ use brine_proto::{Jid, MinionId, random};
 
 use super::BackupError;
 use super::format::{Entry, Reader};
+use crate::account::Tenancy;
 use crate::engine::{store_dir, wall_micros};
+use crate::ledger;
 use crate::store::{
     Changes, JobState, Meta, OutputWrite, RunRecord, RunWrite, SledStore, Store, stored_size,
 };
-use crate::{account, ledger, service};
 
 #[derive(Default)]
 pub struct Restored {
@@ -38,30 +39,22 @@ pub fn restore(config: &MasterConfig, path: &Path) -> Result<Restored, BackupErr
         Some(other) if other != key => Err(BackupError::Occupied(key_file.clone())),
         found => Ok(found.is_some()),
     };
-    let place_key = || -> Result<(), BackupError> {
-        if !has_key()? {
-            files::create_private_dir(&config.base.pki_dir)?;
-            files::write_private(&key_file, key.as_bytes())?;
-        }
-        Ok(())
-    };
-    let is_key_placed = account::key_needs_root(config).then(place_key).transpose()?.is_some();
-    account::assume(config)?;
-    let _lock = service::lock(config)?;
+    let tenancy = Tenancy::begin(config)?;
     if fs::read_dir(&dir).is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(BackupError::Occupied(dir));
     }
-    if !is_key_placed {
-        has_key()?;
-    }
+    let has_key = tenancy.key_work(has_key)?;
 
     let draft = dir.with_extension("new");
     let _ = fs::remove_dir_all(&draft);
     let restored = Builder::new(SledStore::open(&draft)?)
         .read_all(&mut reader)
         .inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
-    if !is_key_placed {
-        place_key()?;
+    if !has_key {
+        tenancy.key_work(|| -> Result<(), BackupError> {
+            files::create_private_dir(&config.base.pki_dir)?;
+            Ok(files::write_private(&key_file, key.as_bytes())?)
+        })?;
     }
     fs::rename(&draft, &dir).at("create", &dir)?;
     files::sync_parent(&dir)?;

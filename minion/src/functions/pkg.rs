@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use brine_proto::duration::millis;
-use brine_proto::limits::{GRACE, PACKAGE_GRACE};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
@@ -13,7 +12,7 @@ use super::pkg_arguments::{Name, Names, Packages, Sources, choose, with_version}
 use super::types::Seconds;
 use crate::packages::{self, Family, Locks, Manager, Options, Versions, Wanted};
 use crate::plan::Plan;
-use crate::worker::{self, Failure};
+use crate::worker::{self, Failure, TRANSACTION_GRACE};
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -43,6 +42,26 @@ impl Repositories {
     }
 }
 
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+struct Unpacking {
+    /// Accept packages that are not signed.
+    #[serde(default)]
+    skip_verify: bool,
+    /// Only download the packages.
+    #[serde(default)]
+    downloadonly: bool,
+    /// apt only: replace config files that were edited. By default they are kept.
+    #[serde(default)]
+    force_conf_new: bool,
+}
+
+impl Unpacking {
+    fn options(self, repositories: Repositories) -> Options {
+        let Self { skip_verify, downloadonly: download_only, force_conf_new } = self;
+        Options { skip_verify, download_only, force_conf_new, ..repositories.options() }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Access {
     Read,
@@ -55,7 +74,7 @@ fn job(
     options: Options,
     work: impl FnOnce(&dyn Manager) -> worker::Result<Json> + 'static,
 ) -> Result<Prepared, String> {
-    let extra_grace_ms = if access == Access::Write { millis(PACKAGE_GRACE - GRACE) } else { 0 };
+    let extra_grace_ms = if access == Access::Write { millis(TRANSACTION_GRACE) } else { 0 };
     Ok(Prepared::work(Plan { extra_grace_ms, ..Plan::default() }, move |shell| {
         let (family, locks) =
             (Family::find()?, Locks::new(locking.lock_timeout.map_or(LOCK_TIMEOUT, |time| time.0)));
@@ -116,23 +135,16 @@ pub struct Install {
     /// In place of `name`, files on the minion: `sources='[{tool: /tmp/tool.deb}]'`.
     #[serde(default)]
     sources: Sources,
-    /// Accept packages that are not signed.
-    #[serde(default)]
-    skip_verify: bool,
+    #[serde(flatten)]
+    unpacking: Unpacking,
     /// Install a package again if it has the wanted version already.
     #[serde(default)]
     reinstall: bool,
-    /// Only download the packages.
-    #[serde(default)]
-    downloadonly: bool,
     /// Leave out packages that are not installed.
     #[serde(default)]
     only_upgrade: bool,
     /// Whether recommended packages come too. Default: the package manager's setting.
     install_recommends: Option<bool>,
-    /// apt only: replace config files that were edited. By default they are kept.
-    #[serde(default)]
-    force_conf_new: bool,
     #[serde(flatten)]
     locking: Locking,
 }
@@ -140,13 +152,10 @@ pub struct Install {
 pub fn install(args: Install) -> Result<Prepared, String> {
     let wanted = pin(required(choose(args.name, args.pkgs, args.sources)?)?, args.version)?;
     let options = Options {
-        skip_verify: args.skip_verify,
         reinstall: args.reinstall,
-        download_only: args.downloadonly,
         only_upgrade: args.only_upgrade,
         install_recommends: args.install_recommends,
-        force_conf_new: args.force_conf_new,
-        ..args.repositories.options()
+        ..args.unpacking.options(args.repositories)
     };
     job(Access::Write, args.locking, options, move |manager| {
         refresh_if(args.refresh, manager)?;
@@ -154,7 +163,7 @@ pub fn install(args: Install) -> Result<Prepared, String> {
         let result = manager.install(&wanted);
         let new = manager.installed()?;
         let mut changes = packages::changes(&old, &new);
-        if args.reinstall && !args.downloadonly && result.is_ok() {
+        if args.reinstall && !args.unpacking.downloadonly && result.is_ok() {
             let names = wanted.iter().map(Wanted::name).filter(|name| old.contains_key(*name));
             changes.extend(names.map(|name| (name.into(), packages::change(&old, &new, name))));
         }
@@ -191,11 +200,10 @@ fn uninstall(args: Removal, purge: bool) -> Result<Prepared, String> {
         return Err("A version to remove must be exact, or end in *.".into());
     }
     job(Access::Write, args.locking, Options::default(), move |manager| {
-        let (old, old_removed, unfinished) =
-            (manager.installed()?, manager.removed()?, manager.unfinished()?);
+        let old = manager.inventory()?;
         let (wanted, mut doomed) = (manager.all_plain(wanted)?, Vec::new());
         for (name, versions) in
-            old.iter().chain(&unfinished).chain(old_removed.iter().filter(|_| purge))
+            old.installed.iter().chain(&old.unfinished).chain(old.removed.iter().filter(|_| purge))
         {
             for wanted in wanted.iter().filter(|wanted| matches(wanted.name(), name)) {
                 let Wanted::Version(_, pattern) = wanted else {
@@ -212,18 +220,12 @@ fn uninstall(args: Removal, purge: bool) -> Result<Prepared, String> {
             return Ok(json!({}));
         }
         let result = manager.remove(&doomed, purge);
-        let all = |mut versions: Versions, more: Versions| {
-            versions.extend(more);
-            versions
-        };
-        let changes = packages::changes(
-            &all(old, unfinished),
-            &all(manager.installed()?, manager.unfinished()?),
-        );
+        let new = manager.inventory()?;
+        let changes = packages::changes(&old.present(), &new.present());
         if !purge || manager.family() == Family::Rpm {
             return report(result, changes);
         }
-        let removed = packages::changes(&old_removed, &manager.removed()?);
+        let removed = packages::changes(&old.removed, &new.removed);
         report(
             result,
             Map::from_iter([
@@ -248,15 +250,8 @@ pub struct Upgrade {
     pkgs: Packages,
     #[serde(flatten)]
     repositories: Repositories,
-    /// Accept packages that are not signed.
-    #[serde(default)]
-    skip_verify: bool,
-    /// Only download the packages.
-    #[serde(default)]
-    downloadonly: bool,
-    /// apt only: replace config files that were edited. By default they are kept.
-    #[serde(default)]
-    force_conf_new: bool,
+    #[serde(flatten)]
+    unpacking: Unpacking,
     #[serde(flatten)]
     locking: Locking,
 }
@@ -270,13 +265,8 @@ pub fn upgrade(args: Upgrade) -> Result<Prepared, String> {
         .into_iter()
         .map(latest)
         .collect::<Result<_, _>>()?;
-    let options = Options {
-        dist_upgrade: args.dist_upgrade,
-        skip_verify: args.skip_verify,
-        download_only: args.downloadonly,
-        force_conf_new: args.force_conf_new,
-        ..args.repositories.options()
-    };
+    let options =
+        Options { dist_upgrade: args.dist_upgrade, ..args.unpacking.options(args.repositories) };
     job(Access::Write, args.locking, options, move |manager| {
         refresh_if(args.refresh.unwrap_or(true), manager)?;
         let old = manager.installed()?;
@@ -444,7 +434,7 @@ pub struct ListPkgs {
 
 pub fn list_pkgs(ListPkgs { versions_as_list, removed }: ListPkgs) -> Result<Prepared, String> {
     job(Access::Read, Locking::default(), Options::default(), move |manager| {
-        let list = if removed { manager.removed()? } else { manager.installed()? };
+        let list = if removed { manager.inventory()?.removed } else { manager.installed()? };
         Ok(list
             .into_iter()
             .map(|(name, versions)| (name, show(&versions, versions_as_list)))

@@ -1,12 +1,11 @@
 //! `system.*`
 
-use std::path::Path;
-
 use brine_process::{host, user};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Prepared;
+use crate::init::systemd_is_running;
 use crate::plan::Plan;
 use crate::worker::find_program;
 
@@ -25,7 +24,7 @@ pub fn reboot(Reboot { at_time }: Reboot) -> Result<Prepared, String> {
     Ok(Prepared::work(plan, |_| {
         let obstacle = if user::current_uid() != 0 {
             "the minion does not run as root"
-        } else if !Path::new("/run/systemd/system").is_dir() && host::runlevel().is_none() {
+        } else if !systemd_is_running() && host::runlevel().is_none() {
             "no init system is running"
         } else if find_program("shutdown").is_none() {
             "it has no `shutdown` command"

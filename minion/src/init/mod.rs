@@ -86,7 +86,7 @@ pub enum Init {
 impl Init {
     /// The one that is running, whichever others are installed.
     pub fn find(shell: &Shell) -> Result<Self> {
-        if Path::new("/run/systemd/system").is_dir() {
+        if systemd_is_running() {
             return Ok(Self::Systemd);
         }
         if find_program("initctl").is_some()
@@ -118,6 +118,10 @@ impl Init {
             Self::SysV => Box::new(SysV { shell }),
         }
     }
+}
+
+pub(crate) fn systemd_is_running() -> bool {
+    Path::new("/run/systemd/system").is_dir()
 }
 
 fn file_names(folder: impl AsRef<Path>) -> impl Iterator<Item = String> {

@@ -1,8 +1,9 @@
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value as Json};
 
-use super::{Family, Locks, Manager, Options, Versions, Wanted, comparison};
+use super::{Family, Inventory, Locks, Manager, Options, Wanted, comparison};
 use crate::worker::{Command, Failure, Result, Shell};
 
 const ENVIRONMENT: [(&str, &str); 5] = [
@@ -21,6 +22,8 @@ pub struct Apt<'a> {
     pub shell: &'a Shell,
     pub locks: &'a Locks,
     pub options: &'a Options,
+    /// The host's architecture, once dpkg has been asked.
+    pub native: OnceCell<String>,
 }
 
 /// What `apt-cache policy` says of one package.
@@ -68,19 +71,12 @@ impl Apt<'_> {
         self.locks.run(self.shell, command.transaction(SIGNS_OF_WORK))?.checked().map(drop)
     }
 
-    fn with_status(&self, statuses: &[&str]) -> Result<Versions> {
-        let native = self.shell.check(command(&["dpkg", "--print-architecture"]))?;
-        let format = "--showformat=${Status} ${Package} ${Version} ${Architecture}\\n";
-        let list = self.shell.check(command(&["dpkg-query", "--show", format]))?;
-        let entry = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
-            [_, _, status, name, version, architecture] if statuses.contains(&status) => {
-                let is_native = ["all", native.trim()].contains(&architecture);
-                let name = if is_native { name.into() } else { format!("{name}:{architecture}") };
-                Some((name, vec![version.into()]))
-            }
-            _ => None,
-        };
-        Ok(list.lines().filter_map(entry).collect())
+    fn native(&self) -> Result<&str> {
+        if let Some(native) = self.native.get() {
+            return Ok(native);
+        }
+        let answer = self.shell.check(command(&["dpkg", "--print-architecture"]))?;
+        Ok(self.native.get_or_init(|| answer.trim().into()))
     }
 
     fn policy(&self, name: &str) -> Result<Policy> {
@@ -140,16 +136,27 @@ fn parse_policy(text: &str, name: &str) -> Policy {
 }
 
 impl Manager for Apt<'_> {
-    fn installed(&self) -> Result<Versions> {
-        self.with_status(&["installed", "triggers-pending", "triggers-awaited"])
-    }
-
-    fn removed(&self) -> Result<Versions> {
-        self.with_status(&["config-files"])
-    }
-
-    fn unfinished(&self) -> Result<Versions> {
-        self.with_status(&["half-installed", "unpacked", "half-configured"])
+    fn inventory(&self) -> Result<Inventory> {
+        let format = "--showformat=${Status} ${Package} ${Version} ${Architecture}\\n";
+        let list = self.shell.check(command(&["dpkg-query", "--show", format]))?;
+        let (native, mut inventory) = (self.native()?, Inventory::default());
+        for line in list.lines() {
+            let [_, _, status, name, version, architecture] =
+                line.split(' ').collect::<Vec<_>>()[..]
+            else {
+                continue;
+            };
+            let group = match status {
+                "installed" | "triggers-pending" | "triggers-awaited" => &mut inventory.installed,
+                "half-installed" | "unpacked" | "half-configured" => &mut inventory.unfinished,
+                "config-files" => &mut inventory.removed,
+                _ => continue,
+            };
+            let is_native = ["all", native].contains(&architecture);
+            let name = if is_native { name.into() } else { format!("{name}:{architecture}") };
+            group.insert(name, vec![version.into()]);
+        }
+        Ok(inventory)
     }
 
     fn refresh(&self) -> Result<Json> {
@@ -255,10 +262,7 @@ impl Manager for Apt<'_> {
     }
 
     fn native_suffixes(&self) -> Result<[String; 2]> {
-        Ok([
-            format!(":{}", self.shell.check(command(&["dpkg", "--print-architecture"]))?.trim()),
-            ":all".into(),
-        ])
+        Ok([format!(":{}", self.native()?), ":all".into()])
     }
 
     fn family(&self) -> Family {

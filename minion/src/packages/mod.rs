@@ -4,6 +4,7 @@ mod apt;
 mod lock;
 mod rpm;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -56,12 +57,24 @@ pub struct Options {
     pub force_conf_new: bool,
 }
 
-pub trait Manager {
-    fn installed(&self) -> Result<Versions>;
+#[derive(Default)]
+pub struct Inventory {
+    pub installed: Versions,
     /// Those of which only config files are left.
-    fn removed(&self) -> Result<Versions>;
+    pub removed: Versions,
     /// Those whose installation failed or was cut short.
-    fn unfinished(&self) -> Result<Versions>;
+    pub unfinished: Versions,
+}
+
+impl Inventory {
+    /// Those that have files besides their config.
+    pub fn present(&self) -> Versions {
+        self.installed.clone().into_iter().chain(self.unfinished.clone()).collect()
+    }
+}
+
+pub trait Manager {
+    fn inventory(&self) -> Result<Inventory>;
     /// Returns what Salt's `pkg.refresh_db` does.
     fn refresh(&self) -> Result<Json>;
     /// For each of these that has one, the version that an install would bring.
@@ -77,6 +90,10 @@ pub trait Manager {
     fn family(&self) -> Family;
     /// The architectures that a name may have, and that [`Versions`] leaves out.
     fn native_suffixes(&self) -> Result<[String; 2]>;
+
+    fn installed(&self) -> Result<Versions> {
+        Ok(self.inventory()?.installed)
+    }
 
     /// The name under which [`Versions`] has it.
     fn plain(&self, name: &str) -> Result<String> {
@@ -141,7 +158,7 @@ impl Family {
         options: &'a Options,
     ) -> Box<dyn Manager + 'a> {
         match self {
-            Self::Apt => Box::new(apt::Apt { shell, locks, options }),
+            Self::Apt => Box::new(apt::Apt { shell, locks, options, native: OnceCell::new() }),
             Self::Rpm => {
                 Box::new(rpm::Rpm { shell, locks, options, has_dnf: find_program("dnf").is_some() })
             }

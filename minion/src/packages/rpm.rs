@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
 
-use super::{Family, Locks, Manager, Options, Versions, Wanted, comparison};
+use super::{Family, Inventory, Locks, Manager, Options, Versions, Wanted, comparison};
 use crate::worker::{Command, Done, Result, Shell};
 
 pub struct Rpm<'a> {
@@ -148,7 +148,7 @@ const ARCHITECTURES: [&str; 7] =
     ["noarch", "x86_64", "i686", "i386", "aarch64", "ppc64le", "s390x"];
 
 impl Manager for Rpm<'_> {
-    fn installed(&self) -> Result<Versions> {
+    fn inventory(&self) -> Result<Inventory> {
         let format = "%{INSTALLTIME} %{NAME} %{ARCH} %|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\\n";
         let (list, native) =
             (self.shell.check(rpm(&["-qa", "--queryformat", format]))?, self.native()?);
@@ -161,15 +161,7 @@ impl Manager for Rpm<'_> {
                 installed.entry(name).or_default().push(version);
             }
         }
-        Ok(installed)
-    }
-
-    fn removed(&self) -> Result<Versions> {
-        Ok(Versions::new())
-    }
-
-    fn unfinished(&self) -> Result<Versions> {
-        Ok(Versions::new())
+        Ok(Inventory { installed, ..Inventory::default() })
     }
 
     /// True if there are upgrades, and otherwise null.

@@ -21,6 +21,7 @@ use crate::functions::{self, Prepared};
 use crate::plan::Order;
 use crate::runner;
 use crate::spool::{self, Record};
+pub(crate) use shell::TRANSACTION_GRACE;
 pub use shell::{Command, Done, Shell, find_program};
 
 /// The first argument by which the binary knows that it is to be a worker.

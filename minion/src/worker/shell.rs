@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use brine_process::{Isolation, Process, Reaped, reap};
 use brine_proto::limits::{GRACE, MIB, PACKAGE_GRACE};
@@ -18,6 +19,10 @@ use crate::spool::{self, Record};
 
 /// What a function sees of each stream of a command: its end, if there is more.
 const CAPTURED: usize = 16 * MIB;
+
+/// What a run that changes packages adds to the usual grace. The last `GRACE` of it is for
+/// stopping a package manager that has not finished.
+pub(crate) const TRANSACTION_GRACE: Duration = PACKAGE_GRACE.saturating_sub(GRACE);
 
 struct State {
     runner: Option<Process>,
@@ -46,7 +51,7 @@ pub(super) fn stop() {
             io::stderr(),
             "The run is to stop. Its package manager is at work, and gets up to 10 minutes to finish."
         );
-        std::thread::sleep(PACKAGE_GRACE - 2 * GRACE);
+        std::thread::sleep(TRANSACTION_GRACE - GRACE);
         guard = state();
     }
     guard.stopping = true;
