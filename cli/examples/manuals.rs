@@ -2,13 +2,14 @@
 
 use std::io;
 
-use clap_complete::Shell;
-
 fn main() -> io::Result<()> {
     let dir = std::env::args_os().nth(1).ok_or_else(|| io::Error::other("usage: manuals DIR"))?;
     clap_mangen::generate_to(brine_cli::grammar(), &dir)?;
-    for shell in [Shell::Bash, Shell::Fish, Shell::Zsh] {
-        clap_complete::generate_to(shell, &mut brine_cli::grammar(), "brine", &dir)?;
+    for (shell, file) in [("bash", "brine.bash"), ("fish", "brine.fish"), ("zsh", "_brine")] {
+        std::fs::write(
+            std::path::Path::new(&dir).join(file),
+            brine_cli::completion_script(shell)?,
+        )?;
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use brine_config::ConfigError;
 use brine_proto::client::ClientError;
+use brine_proto::files::FileError;
 use brine_proto::v1::error::Kind;
 
 use crate::display;
@@ -80,6 +81,12 @@ impl From<ClientError> for Failure {
             },
         };
         Self::new(exit, error)
+    }
+}
+
+impl From<FileError> for Failure {
+    fn from(error: FileError) -> Self {
+        Self::new(Exit::Failed, error)
     }
 }
 

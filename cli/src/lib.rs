@@ -3,11 +3,13 @@
 mod args;
 mod bootstrap;
 mod commands;
+mod completion;
 mod demo;
 mod display;
 mod failure;
 mod install;
 mod route;
+mod runners;
 mod services;
 mod shell;
 
@@ -17,6 +19,7 @@ use std::process::ExitCode;
 use brine_minion::{runner, worker};
 use clap::CommandFactory;
 
+pub use completion::script as completion_script;
 use services::respawner;
 
 pub fn main() -> ExitCode {
@@ -27,6 +30,7 @@ pub fn main() -> ExitCode {
         Some(respawner::NAME) => return respawner::main(),
         _ => {}
     }
+    completion::answer_if_asked();
     match route::parse(arguments).and_then(commands::execute) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(),

@@ -12,38 +12,72 @@ use crate::failure::{Exit, Failure};
 
 /// These yield to a minion of the same name when a function follows.
 const SERVICES: &[&str] = &["master", "minion"];
-const SUBCOMMANDS: &[&str] = &["demo", "key", "minions", "jobs", "events", "service", "bootstrap"];
+const SUBCOMMANDS: &[&str] = &[
+    "demo",
+    "key",
+    "minions",
+    "jobs",
+    "events",
+    "service",
+    "bootstrap",
+    "cp",
+    "call",
+    "run",
+    "doc",
+];
 /// Kept free, so that no later version changes what a command line means.
-const RESERVED: &[&str] = &["cp", "call", "doc", "lint", "token"];
+const RESERVED: &[&str] = &["lint", "token"];
 /// The flags whose value may be the next word.
-const TAKES_VALUE: &[&str] = &[
-    "-c",
-    "--config-dir",
-    "-t",
-    "--timeout",
-    "--deadline",
-    "--out",
-    "--output",
-    "-l",
-    "--log-level",
-    "--backup",
-    "--restore",
-    "-n",
-    "--limit",
-    "--log-file",
-    "--pid-file",
-    "--default-user",
-    "--master",
-    "--master-finger",
-    "--token",
-    "--id",
+const TAKES_VALUE: &str = "-b -c -l -n -t --backup --batch --batch-size --batch-wait --before --config-dir --count \
+    --deadline --default-user --delimiter --function --id --limit --log-file --log-level --master --master-finger \
+    --max-failures --minion --out --out-file --out-indent --output --output-file --output-indent --pid-file --restore \
+    --retry --since --status --subset --timeout --token --until --user";
+
+/// Flags of Salt's tools that Brine lacks, and what to use instead.
+const SALT_FLAGS: &[(&str, &str)] = &[
+    (
+        "-I --pillar -J --pillar-pcre --pillar-root",
+        "this version has no pillar, so target by grains, with -G or -P",
+    ),
+    ("-R --range", "use -L, or a nodegroup with -N"),
+    (
+        "--state-output --state_output --state-verbose --state_verbose",
+        "this version has no states, so leave it out",
+    ),
+    (
+        "--hide-timeout --show-timeout",
+        "every run has an outcome; to leave some out, filter --out=jsonl by its status",
+    ),
+    ("-p --progress", "a terminal gets a progress bar without it"),
+    (
+        "--batch-safe-limit --batch-safe-size",
+        "use -b, and --preview-target to count the minions first",
+    ),
+    ("--gather-job-timeout", "-t is the wait for an absent minion, and --deadline limits a run"),
+    ("--return --return_config --return_kwargs", "subscribe with `brine events`"),
+    (
+        "-a --auth --eauth --external-auth -T --make-token --username --password",
+        "grant local users access with publisher_acl",
+    ),
+    ("-d --doc --documentation", "use `brine doc`"),
+    ("-V --versions-report", "use --version"),
+    ("--args-stdin", "pass the arguments on the command line, or a command's input as stdin="),
+    ("--no-parse", "an argument has the type that its function wants, so leave it out"),
+    ("--metadata --set-metadata", "give a job a mark of your own with event.send"),
+    (
+        "--file-root -m --module-dirs",
+        "set file_roots in the config, and put programs in its _modules",
+    ),
+    ("--id --master", "set it in the config that -c names"),
+    ("--log-file --log-file-level", "the CLI has no log; --out-file keeps its results"),
+    ("--skip-grains --refresh-grains-cache --no-return-event", "leave it out, as it is not needed"),
+    (
+        "--gen-keys --gen-signature",
+        "a minion makes its own key, and `brine key token` gets it accepted",
+    ),
 ];
 
-/// Flags of `salt` that Brine lacks.
-const SALT_FLAGS: &str = "-E --pcre -G --grain -P --grain-pcre -S --ipcidr -N --nodegroup -C --compound \
-    -I --pillar -J --pillar-pcre -b --batch --batch-size --batch-wait --failhard --subset -v --verbose \
-    --show-jid --summary --preview-target --out-file --state-output --state-verbose -l --log-level";
-
+#[allow(clippy::large_enum_variant)]
 pub enum Invocation {
     Job(JobArgs),
     Command(CommandArgs),
@@ -55,16 +89,23 @@ pub fn is_shadowed(id: &str) -> bool {
 }
 
 pub fn parse(mut arguments: Vec<OsString>) -> Result<Invocation, Failure> {
-    let called = |tool: &str| arguments.first().is_some_and(|name| Path::new(name).ends_with(tool));
-    let is_salt = called("salt");
-    if let Some(tool) = ["salt-call", "salt-cp", "salt-run"].into_iter().find(|tool| called(tool)) {
-        return Err(Failure::usage(format!("this version of Brine cannot stand in for {tool}")));
+    let tool = arguments
+        .first()
+        .and_then(|name| Path::new(name).file_name()?.to_str())
+        .unwrap_or_default()
+        .to_owned();
+    if let Some(command @ ("key" | "call" | "cp" | "run")) = tool.strip_prefix("salt-") {
+        arguments.insert(1, command.into());
     }
-    if called("salt-key") {
-        arguments.insert(1, "key".into());
-    }
-    let words = if is_salt { Vec::new() } else { bare_words(&arguments) };
-    let mut is_job = true;
+    // To salt-cp, these choose how files travel, and here they always go in chunks.
+    arguments.retain(|word| {
+        tool != "salt-cp"
+            || !["-C", "--chunked", "-n", "--no-compression"].iter().any(|flag| word == flag)
+    });
+    let words = if tool == "salt" { Vec::new() } else { bare_words(&arguments) };
+    let has_salt_twin = words.first().is_none_or(|(_, name)| {
+        !["demo", "service", "bootstrap", "master", "minion"].contains(&&**name)
+    });
     let parsed = match words.as_slice() {
         [(_, name), ..] if RESERVED.contains(&name.as_str()) => {
             return Err(Failure::usage(format!(
@@ -79,7 +120,6 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Invocation, Failure> {
             if SUBCOMMANDS.contains(&name.as_str())
                 || (SERVICES.contains(&name.as_str()) && rest.is_empty()) =>
         {
-            is_job = false;
             arguments[1..=*place].rotate_right(1);
             // The same for an action, so that its flags may stand before it too.
             match rest.first() {
@@ -96,7 +136,8 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Invocation, Failure> {
             CommandArgs::try_parse_from(arguments).map(Invocation::Command)
         }
         [(_, word), rest @ ..]
-            if rest.first().is_none_or(|(_, function)| !function.contains('.')) =>
+            if rest.first().is_none_or(|(_, function)| !function.contains('.'))
+                && !arguments.iter().any(|word| word == "--preview-target") =>
         {
             if let Some(meant) = suggest::closest(word, SUBCOMMANDS.iter().chain(SERVICES).copied())
                 .filter(|meant| meant != word)
@@ -115,12 +156,11 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Invocation, Failure> {
         }
         if let Some(ContextValue::String(flag)) = error.get(ContextKind::InvalidArg)
             && error.kind() == ErrorKind::UnknownArgument
-            && is_job
-            && SALT_FLAGS.split(' ').any(|known| known == flag)
+            && let Some((_, instead)) = SALT_FLAGS.iter().find(|(flags, _)| flags.split(' ').any(|known| known == flag))
+            && has_salt_twin
         {
             return Failure::usage(format!(
-                "this version of Brine lacks Salt's {flag}: `brine --help` lists its flags. If it belongs \
-                 to the command, put the whole command in quotes."
+                "Brine lacks Salt's {flag}: {instead}. If it belongs to a command, put the whole command in quotes."
             ));
         }
         let _ = error.print();
@@ -136,7 +176,11 @@ fn bare_words(arguments: &[OsString]) -> Vec<(usize, String)> {
     while let Some((place, word)) = rest.next() {
         match &*word {
             "-L" | "--list" | "--" if words.is_empty() => break,
-            flag if TAKES_VALUE.contains(&flag) => drop(rest.next()),
+            flag if flag.starts_with('-')
+                && TAKES_VALUE.split_whitespace().any(|known| known == flag) =>
+            {
+                drop(rest.next())
+            }
             flag if flag.starts_with('-') => {}
             _ => words.push((place, word.into_owned())),
         }
@@ -151,15 +195,38 @@ mod tests {
     /// The job's target, or `None` for a subcommand.
     fn target(line: &str) -> Option<String> {
         match parse(line.split(' ').map(Into::into).collect()).unwrap() {
-            Invocation::Job(job) => Some(job.target),
+            Invocation::Job(job) => job.target,
             Invocation::Command(_) => None,
         }
     }
 
     #[test]
     fn a_flag_of_salt_that_is_missing_is_named_as_such() {
-        let failure = parse(["salt", "-G", "os:Debian", "test.ping"].map(Into::into).into()).err();
-        assert!(failure.unwrap().message.contains("lacks Salt's -G"));
+        let failure = parse(["salt", "-I", "os:Debian", "test.ping"].map(Into::into).into()).err();
+        assert!(failure.unwrap().message.contains("lacks Salt's -I"));
+    }
+
+    #[test]
+    fn every_flag_that_may_stand_before_an_action_and_takes_a_value_is_known_as_such() {
+        let grammar = crate::grammar();
+        let others = grammar
+            .get_subcommands()
+            .filter(|command| !["key", "bootstrap"].contains(&command.get_name()));
+        let commands =
+            others.flat_map(|command| command.get_subcommands().chain([command])).chain([&grammar]);
+        for flag in commands
+            .flat_map(clap::Command::get_opts)
+            .filter(|flag| !flag.is_hide_set() && flag.get_action().takes_values())
+        {
+            let names = flag
+                .get_long()
+                .map(|long| format!("--{long}"))
+                .into_iter()
+                .chain(flag.get_short().map(|short| format!("-{short}")));
+            names.for_each(|name| {
+                assert!(TAKES_VALUE.split_whitespace().any(|known| known == name), "{name}")
+            });
+        }
     }
 
     #[test]

@@ -1,14 +1,18 @@
 //! Reads and checks the `master` and `minion` config files.
 
+mod acl;
 mod address;
+pub mod grains;
 mod master;
 mod minion;
 mod salt_keys;
 mod settings;
 mod values;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+pub use acl::{Acl, Grant};
 pub use address::MasterAddress;
 pub use master::MasterConfig;
 pub use minion::{MinionConfig, Trust};
@@ -42,6 +46,10 @@ pub struct Base {
     pub run_dir: PathBuf,
     pub pki_dir: PathBuf,
     pub root_dir: PathBuf,
+    /// Where these settings were read.
+    pub config_dir: PathBuf,
+    /// The folders of each environment.
+    pub file_roots: BTreeMap<String, Vec<PathBuf>>,
     /// `None` stands for stderr.
     pub log_file: Option<PathBuf>,
     pub log_level: tracing::level_filters::LevelFilter,

@@ -2,11 +2,13 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use brine_proto::duration;
+use brine_proto::v1::target::Kind;
+use brine_proto::{MinionId, duration};
+use brine_sls::target::{Nodegroups, Target};
 use brine_sls::yaml::Node;
 
 use crate::settings::Settings;
-use crate::{Base, ConfigError, DEFAULT_PORT, values};
+use crate::{Acl, Base, ConfigError, DEFAULT_PORT, values};
 
 #[derive(Clone, Debug)]
 pub struct MasterConfig {
@@ -24,6 +26,8 @@ pub struct MasterConfig {
     /// How long a job is kept once it has ended. `None` is for ever.
     pub keep_jobs_for: Option<Duration>,
     pub keep_jobs_bytes: u64,
+    pub nodegroups: Nodegroups,
+    pub publisher_acl: Acl,
 }
 
 impl MasterConfig {
@@ -33,6 +37,7 @@ impl MasterConfig {
         let interface =
             settings.take("interface", interface)?.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
         let port = settings.take("port", values::number_in(0, 65535))?;
+        let nodegroups = settings.take("nodegroups", nodegroups)?.unwrap_or_default();
         Ok(Self {
             listen: SocketAddr::new(interface, port.map_or(DEFAULT_PORT, |port| port as u16)),
             user: settings.take("user", values::parsed)?,
@@ -45,6 +50,10 @@ impl MasterConfig {
                 .take("keep_jobs_seconds", keep_for)?
                 .unwrap_or(Some(7 * 24 * HOUR)),
             keep_jobs_bytes: settings.take("keep_jobs_bytes", values::size)?.unwrap_or(10 << 30),
+            publisher_acl: settings
+                .take("publisher_acl", |node| Acl::read(node, &nodegroups))?
+                .unwrap_or_default(),
+            nodegroups,
             base: settings.finish()?,
         })
     }
@@ -71,4 +80,36 @@ fn lost_after(node: &Node) -> Result<Duration, String> {
 /// As in Salt, 0 keeps jobs for ever.
 fn keep_for(node: &Node) -> Result<Option<Duration>, String> {
     if node.text() == Some("0") { Ok(None) } else { values::limit(node) }
+}
+
+/// As in Salt, a list holds the words of one expression, or else patterns for ids.
+fn nodegroups(node: &Node) -> Result<Nodegroups, String> {
+    let mut groups = Nodegroups::new();
+    for (name, members) in values::entries(node, "{web: 'web* and G@os:Debian'}")? {
+        let words: Vec<&str> =
+            values::items(members).iter().map(values::text).collect::<Result<_, _>>()?;
+        let is_expression =
+            |word: &&str| word.contains(['@', ' ']) || ["and", "or", "not"].contains(word);
+        let expression = if words.is_empty() {
+            "not *".into()
+        } else if members.text().is_some() || words.iter().any(is_expression) {
+            words.join(" ")
+        } else {
+            let is_id = |word: &&&str| word.parse::<MinionId>().is_ok();
+            let ids = words.iter().filter(is_id).copied().collect::<Vec<_>>().join(",");
+            let patterns = (words.iter().filter(|word| !is_id(word))).map(|word| {
+                format!("{}{word}", if word.contains(['(', '{', '\\', '|']) { "E@" } else { "" })
+            });
+            patterns
+                .chain((!ids.is_empty()).then(|| format!("L@{ids}")))
+                .collect::<Vec<_>>()
+                .join(" or ")
+        };
+        groups.insert(name.name.clone(), expression);
+    }
+    for (name, expression) in &groups {
+        Target::of(Kind::Compound, expression, &groups)
+            .map_err(|error| format!("in {name}, {error}"))?;
+    }
+    Ok(groups)
 }

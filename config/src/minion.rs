@@ -6,7 +6,7 @@ use brine_proto::tls::{Fingerprint, JoinToken};
 use brine_sls::yaml::{Kind, Node};
 
 use crate::settings::Settings;
-use crate::{Base, ConfigError, DEFAULT_PORT, MasterAddress, values};
+use crate::{Base, ConfigError, DEFAULT_PORT, MasterAddress, grains, values};
 
 /// How the minion knows its master.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,17 +22,28 @@ pub struct MinionConfig {
     pub base: Base,
     /// `None` stands for the host's name.
     pub id: Option<MinionId>,
-    /// Tried in turn. Never empty.
+    /// Tried in turn. Empty only after [`load_for_call`](Self::load_for_call).
     pub masters: Vec<MasterAddress>,
     pub trust: Trust,
     pub join_token: Option<JoinToken>,
     pub job_env: BTreeMap<String, String>,
+    /// `file_client: local`: `brine call` needs no `--local`.
+    pub is_masterless: bool,
     /// The init system has delegated the minion's cgroup. It says so with a flag, not in a file.
     pub owns_cgroup: bool,
 }
 
 impl MinionConfig {
     pub fn load(dir: &Path) -> Result<Self, ConfigError> {
+        Self::read(dir, true)
+    }
+
+    /// Needs no master.
+    pub fn load_for_call(dir: &Path) -> Result<Self, ConfigError> {
+        Self::read(dir, false)
+    }
+
+    fn read(dir: &Path, needs_master: bool) -> Result<Self, ConfigError> {
         let mut settings = Settings::read(dir, "minion")?;
         let id = settings.take("id", values::parsed)?;
         let port = settings.take("master_port", values::number_in(1, 65535))?;
@@ -42,6 +53,9 @@ impl MinionConfig {
         let finger: Option<Fingerprint> = settings.take("master_finger", values::parsed)?;
         let trust_first = settings.take("trust_first_master", values::boolean)?.unwrap_or(false);
         let job_env = settings.take("job_env", environment)?.unwrap_or_default();
+        let is_masterless = settings.take("file_client", file_client)?.unwrap_or(false);
+        // The minion reads them anew whenever it collects its grains.
+        grains::take(&mut settings).and(grains::in_file(dir))?;
         let base = settings.finish()?;
 
         // A misspelt key is the likely reason for a missing one.
@@ -52,14 +66,18 @@ impl MinionConfig {
                 hints.fold(message.to_owned(), |text, hint| format!("{text}\n{hint}")),
             )
         };
-        let masters = masters.ok_or_else(|| missing("no master is set: add `master: HOST`"))?;
+        let masters = masters
+            .or((!needs_master).then(Vec::new))
+            .ok_or_else(|| missing("no master is set: add `master: HOST`"))?;
         let trust = match (join_token.as_ref().map(|token| token.master), finger) {
             (Some(by_token), Some(by_finger)) if by_token != by_finger => {
                 let message = "master_finger and join_token name different masters: remove one";
                 return Err(settings.error_at("master_finger", message));
             }
             (Some(key), _) | (None, Some(key)) => Trust::Key(key),
-            (None, None) if trust_first || pin_file(&base).exists() => Trust::Pinned,
+            (None, None) if trust_first || !needs_master || pin_file(&base).exists() => {
+                Trust::Pinned
+            }
             (None, None) => {
                 return Err(missing(
                     "the minion has no way to know its master: add `join_token` (from `brine key \
@@ -67,7 +85,16 @@ impl MinionConfig {
                 ));
             }
         };
-        Ok(Self { base, id, masters, trust, join_token, job_env, owns_cgroup: false })
+        Ok(Self {
+            base,
+            id,
+            masters,
+            trust,
+            join_token,
+            job_env,
+            is_masterless,
+            owns_cgroup: false,
+        })
     }
 
     pub fn key_file(&self) -> PathBuf {
@@ -91,6 +118,14 @@ fn masters(node: &Node, port: u16) -> Result<Vec<MasterAddress>, String> {
         _ => std::slice::from_ref(node),
     };
     items.iter().map(|item| MasterAddress::parse(values::text(item)?, port)).collect()
+}
+
+fn file_client(node: &Node) -> Result<bool, String> {
+    match values::text(node)? {
+        "local" => Ok(true),
+        "remote" => Ok(false),
+        _ => Err("write local or remote".into()),
+    }
 }
 
 fn environment(node: &Node) -> Result<BTreeMap<String, String>, String> {

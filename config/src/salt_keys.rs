@@ -5,8 +5,8 @@ use brine_sls::yaml::{Kind, Node};
 
 const UNSUPPORTED: &[(&[&str], &str)] = &[
     (
-        &["publisher_acl", "publisher_acl_blacklist", "client_acl", "external_auth", "sudo_acl"],
-        "only root and the master's own user may use the master; remove the key",
+        &["publisher_acl_blacklist", "client_acl", "external_auth", "sudo_acl"],
+        "root and the master's own user may do anything, and others what publisher_acl grants; remove the key",
     ),
     (&["peer", "peer_run"], "minions cannot submit jobs; remove the key"),
     (
@@ -26,6 +26,10 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
     (
         &["disable_modules", "whitelist_modules", "cmd_blacklist_glob", "cmd_whitelist_glob"],
         "a minion runs every function that its master asks for; remove the key",
+    ),
+    (
+        &["file_ignore_glob", "file_ignore_regex"],
+        "every file under file_roots is served; move the others away, and remove the key",
     ),
     (&["sudo_user"], "pass runas= to the command; remove the key"),
     (

@@ -6,7 +6,7 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use brine_sls::suggest;
-use brine_sls::yaml::{self, Kind, Node};
+use brine_sls::yaml::{self, Key, Kind, Node};
 use tracing::level_filters::LevelFilter;
 
 use crate::{Base, ConfigError, DEFAULT_DIR, salt_keys, values};
@@ -34,6 +34,32 @@ fn unreadable(path: &Path, cause: &std::io::Error) -> ConfigError {
     let forbidden = cause.kind() == ErrorKind::PermissionDenied;
     let advice = if forbidden { "; run as root, or as the user that owns it" } else { "" };
     ConfigError { forbidden, ..error(path.display(), format!("cannot read it: {cause}{advice}")) }
+}
+
+/// A file that is missing reads as an empty one.
+pub fn read_map(file: &Path) -> Result<Vec<(Key, Node)>, ConfigError> {
+    let mut bytes = Vec::new();
+    match File::open(file).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes)) {
+        Ok(size) if size as u64 > MAX_FILE => {
+            return Err(error(file.display(), "a config file may hold 1 MiB at most"));
+        }
+        Ok(_) => {}
+        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        Err(cause) => return Err(unreadable(file, &cause)),
+    }
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text =
+        text.ok_or_else(|| error(file.display(), "this is not UTF-8 text: save it as UTF-8"))?;
+    let place = |line: usize| format!("{}:{line}", file.display());
+    let document = yaml::parse(&text).map_err(|cause| error(place(cause.line), cause))?;
+    match document.kind {
+        Kind::Map(entries) => Ok(entries),
+        _ if document.is_null() => Ok(Vec::new()),
+        _ => Err(error(
+            place(document.line),
+            "write lines of `key: value`, with a space after the colon",
+        )),
+    }
 }
 
 impl Settings {
@@ -67,33 +93,13 @@ impl Settings {
     }
 
     fn add(&mut self, file: &Path) -> Result<(), ConfigError> {
-        let mut bytes = Vec::new();
-        match File::open(file).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes)) {
-            Ok(size) if size as u64 > MAX_FILE => {
-                return Err(error(file.display(), "a config file may hold 1 MiB at most"));
-            }
-            Ok(_) => {}
-            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()),
-            Err(cause) => return Err(unreadable(file, &cause)),
+        for (key, node) in read_map(file)? {
+            self.unread.insert(
+                key.name,
+                Setting { place: format!("{}:{}", file.display(), key.line), node },
+            );
         }
-        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-        let text =
-            text.ok_or_else(|| error(file.display(), "this is not UTF-8 text: save it as UTF-8"))?;
-        let place = |line: usize| format!("{}:{line}", file.display());
-        let document = yaml::parse(&text).map_err(|cause| error(place(cause.line), cause))?;
-        match document.kind {
-            Kind::Map(entries) => {
-                for (key, node) in entries {
-                    self.unread.insert(key.name, Setting { place: place(key.line), node });
-                }
-                Ok(())
-            }
-            _ if document.is_null() => Ok(()),
-            _ => Err(error(
-                place(document.line),
-                "write lines of `key: value`, with a space after the colon",
-            )),
-        }
+        Ok(())
     }
 
     /// Reads one key. A key with no value counts as not set.
@@ -130,6 +136,8 @@ impl Settings {
             path => Ok(root.join(path)),
         })?;
 
+        let file_roots = self.take("file_roots", values::roots)?;
+
         let mut warnings = Vec::new();
         for (key, Setting { place, node }) in &self.unread {
             if let Some(instead) = salt_keys::unsupported(self.role, key, node) {
@@ -147,6 +155,9 @@ impl Settings {
             data_dir,
             run_dir: root.join("run/brine"),
             log_level: log_level.unwrap_or(LevelFilter::INFO),
+            file_roots: file_roots
+                .unwrap_or_else(|| [("base".into(), vec![root.join("srv/salt")])].into()),
+            config_dir: self.main_file.with_file_name(""),
             root_dir: root,
             log_file,
             warnings,

@@ -1,12 +1,13 @@
 //! Readers for each type of value. An error says what to write instead.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
 use brine_proto::duration;
-use brine_sls::yaml::Node;
+use brine_sls::yaml::{Key, Kind, Node};
 use tracing::level_filters::LevelFilter;
 
 pub fn text(node: &Node) -> Result<&str, String> {
@@ -32,6 +33,37 @@ pub fn absolute_path(node: &Node) -> Result<PathBuf, String> {
     Some(PathBuf::from(text(node)?))
         .filter(|path| path.is_absolute())
         .ok_or_else(|| "write an absolute path, which starts with /".into())
+}
+
+/// A list's items, or the one value that stands in its place.
+pub fn items(node: &Node) -> &[Node] {
+    match &node.kind {
+        Kind::List(items) => items,
+        _ if node.is_null() => &[],
+        _ => std::slice::from_ref(node),
+    }
+}
+
+pub fn entries<'a>(node: &'a Node, form: &str) -> Result<&'a [(Key, Node)], String> {
+    match &node.kind {
+        Kind::Map(entries) => Ok(entries),
+        _ => Err(format!("write a map such as {form}")),
+    }
+}
+
+pub fn roots(node: &Node) -> Result<BTreeMap<String, Vec<PathBuf>>, String> {
+    let folder = |item: &Node| match absolute_path(item)? {
+        path if path.to_string_lossy().contains('*')
+            || path.to_string_lossy().contains("__env__") =>
+        {
+            Err(format!("{} is a pattern: list each folder", path.display()))
+        }
+        path => Ok(path),
+    };
+    let environment = |(name, folders): &(Key, Node)| {
+        Ok((name.name.clone(), items(folders).iter().map(folder).collect::<Result<_, String>>()?))
+    };
+    entries(node, "{base: [/srv/salt]}")?.iter().map(environment).collect()
 }
 
 /// A duration, or `none`.

@@ -28,6 +28,9 @@ equal "$(</etc/tool.conf)" edited
 job pkg.latest_version tool refresh=False && returns '""'
 job pkg.install tool && returns '{}'
 job pkg.install tool reinstall=True && returns '{"tool": {"old": "2.0", "new": "2.0"}}'
+install -D /repo/tool_2.0_all.deb /srv/salt/tool.deb
+job pkg.install 'sources=[{tool: /repo/tool_1.0_all.deb}]'
+job pkg.install 'sources=[{tool: salt://tool.deb}]' && returns '{"tool": {"old": "1.0", "new": "2.0"}}'
 job pkg.install 'sources=[{tool: /repo/tool_1.0_all.deb}]' && returns '{"tool": {"old": "2.0", "new": "1.0"}}'
 job pkg.install tool-extra,asking && holds '.return | keys == ["asking", "tool-extra"]'
 job pkg.version 'tool*' && returns '{"tool": "1.0", "tool-extra": "1:3.0-1"}'
@@ -37,7 +40,7 @@ step "bad arguments start nothing"
 job pkg.install && ended rejected 'Name a package'
 job pkg.install tool- && ended rejected 'not the name of a package'
 job pkg.install tool refersh=True && ended rejected 'did you mean'
-job pkg.install 'sources=[{a: salt://a.deb}]' && ended rejected 'fetches no URL'
+job pkg.install 'sources=[{a: ftp://a/a.deb}]' && ended rejected 'salt:// or absolute'
 job pkg.version && ended rejected 'needs the argument'
 job system.reboot soon && ended rejected at_time
 

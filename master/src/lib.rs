@@ -3,12 +3,15 @@
 //! [`ledger`] and [`keys`] decide, [`store`] remembers, `engine` joins the three on one thread,
 //! and `net` does the talking.
 
+mod access;
 pub mod account;
 pub mod backup;
 mod engine;
+mod grains;
 pub mod keys;
 pub mod ledger;
 mod net;
+mod parcels;
 mod service;
 pub mod store;
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brine_config::MasterConfig;
+use brine_files::Roots;
 use brine_process::notify;
 use brine_proto::files::FileError;
 use brine_proto::tls::{Acceptor, Identity, IdentityError};
@@ -16,10 +17,15 @@ use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot, watch};
 
+use crate::access::{Access, Caller};
 use crate::account::Tenancy;
 use crate::engine::{self, Context, Engine, Input, Request};
-use crate::net::{self, Gate, Hub, LocalSocket, Operators};
+use crate::net::{self, Backend, Gate, Hub, LocalSocket};
+use crate::parcels::Parcels;
 use crate::store::StoreError;
+
+/// Files that are read, written or listed at once.
+const FILE_THREADS: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
 pub enum MasterError {
@@ -52,12 +58,16 @@ pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
         .key_work(|| Identity::load_or_create(&config.key_file()).map_err(MasterError::from))?;
     let _lock = tenancy.settle()?;
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(8);
-    Builder::new_multi_thread()
+    let runtime = Builder::new_multi_thread()
         .worker_threads(workers)
+        .max_blocking_threads(FILE_THREADS)
         .thread_name("brine-net")
         .enable_all()
-        .build()?
-        .block_on(run(config, identity))
+        .build()?;
+    let result = runtime.block_on(run(config, identity));
+    // A file system that hangs must not keep the master from stopping.
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    result
 }
 
 async fn run(config: MasterConfig, identity: Identity) -> Result<(), MasterError> {
@@ -70,25 +80,34 @@ async fn run(config: MasterConfig, identity: Identity) -> Result<(), MasterError
 
     let (hub, (keys_changed, key_watch)) = (Arc::new(Hub::default()), watch::channel(()));
     let (inputs, inbox) = mpsc::channel(engine::BATCH);
-    let gate = Gate::new(Acceptor::new(&identity)?, inputs.clone(), config.lost_after, key_watch);
+    let parcels = Arc::new(Parcels::new(&config.base.data_dir));
+    let backend = Arc::new(Backend {
+        engine: inputs.clone(),
+        access: Access::new(config.publisher_acl.clone()),
+        roots: Roots::new(config.base.file_roots.clone()),
+        parcels: parcels.clone(),
+    });
+    let gate = Gate::new(Acceptor::new(&identity)?, backend.clone(), config.lost_after, key_watch);
     let run_dir = config.base.run_dir.clone();
     let info = v1::Info {
         version: VERSION.into(),
         fingerprint: key.to_string(),
         port: address.port().into(),
     };
-    let engine = Engine::open(Context { config, info, key, hub: hub.clone(), keys_changed })?;
+    let engine =
+        Engine::open(Context { config, info, key, hub: hub.clone(), parcels, keys_changed })?;
 
     // The control socket comes last: once it answers, the master is ready.
-    let operators = Arc::new(Operators::look_up());
+    let control_mode = if backend.access.has_guests() { 0o666 } else { 0o600 };
     tokio::spawn(net::serve_minions(listener, gate));
     tokio::spawn(net::serve_events(
-        LocalSocket::bind(&run_dir, sockets::EVENTS, operators.clone())?,
+        LocalSocket::bind(&run_dir, sockets::EVENTS, 0o600)?,
         hub,
+        backend.clone(),
     ));
     tokio::spawn(net::serve_control(
-        LocalSocket::bind(&run_dir, sockets::CONTROL, operators)?,
-        inputs.clone(),
+        LocalSocket::bind(&run_dir, sockets::CONTROL, control_mode)?,
+        backend,
     ));
 
     let (done, mut engine_done) = oneshot::channel();
@@ -118,8 +137,12 @@ async fn run(config: MasterConfig, identity: Identity) -> Result<(), MasterError
 async fn feed_watchdog(period: Duration, engine: mpsc::Sender<Input>) {
     loop {
         let (reply, answer) = oneshot::channel();
-        let request =
-            Request { user: "".into(), body: v1::request::Body::GetInfo(v1::GetInfo {}), reply };
+        let request = Request {
+            caller: Caller::operator(""),
+            body: v1::request::Body::GetInfo(v1::GetInfo {}),
+            module: None,
+            reply,
+        };
         let _ = engine.send(Input::Request(Box::new(request))).await;
         let _ = answer.await;
         notify::alive();

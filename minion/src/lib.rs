@@ -1,8 +1,12 @@
 //! The minion: it links to a master, and runs each job under a runner of its own.
 
+pub mod call;
 pub mod functions;
+mod grains;
+mod home;
 pub mod init;
 pub mod journal;
+mod network;
 mod packages;
 pub mod plan;
 pub mod runner;
@@ -10,4 +14,5 @@ mod service;
 pub mod spool;
 pub mod worker;
 
-pub use service::{MinionError, choose_id, serve};
+pub use home::choose_id;
+pub use service::{MinionError, serve};

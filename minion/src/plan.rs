@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use brine_process::cgroup::Cgroup;
-use brine_proto::v1::{Call, Stream, Value};
+use brine_proto::v1::{Call, Module, Stream, Value};
+
+use crate::home::Home;
 
 /// A command, and how to judge it.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -51,6 +53,18 @@ pub struct Plan {
     /// A program and its arguments, to start if the run succeeds, once the master knows that.
     #[prost(string, repeated, tag = "18")]
     pub afterwards: Vec<String>,
+    /// The master's module for `call`, if it is none of the minion's own functions.
+    #[prost(message, optional, tag = "19")]
+    pub module: Option<Module>,
+}
+
+impl Plan {
+    /// The plan's own variables win.
+    pub fn add_env(&mut self, variables: &BTreeMap<String, String>) {
+        for (name, value) in variables {
+            self.env.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+    }
 }
 
 /// A plan, with all else that its runner needs.
@@ -71,6 +85,8 @@ pub struct Order {
     /// The command is one of a worker's, so its run goes on after it.
     #[prost(bool, tag = "6")]
     pub is_step: bool,
+    #[prost(message, required, tag = "7")]
+    pub home: Home,
 }
 
 impl Order {
@@ -86,6 +102,12 @@ pub struct Deadline {
     pub at_ms: u64,
     #[prost(uint64, tag = "2")]
     pub length_ms: u64,
+}
+
+impl Deadline {
+    pub fn from_now(length_ms: u64) -> Self {
+        Self { at_ms: brine_process::host::uptime_ms().saturating_add(length_ms), length_ms }
+    }
 }
 
 /// The shape of a run's return value.

@@ -38,20 +38,30 @@ pub fn raise_descriptor_limit() -> io::Result<u64> {
     Ok(most)
 }
 
-/// As sysvinit and Upstart record it, for example `'2'`.
-pub fn runlevel() -> Option<char> {
+/// Picks from the records of logins and boots.
+fn from_utmp<T>(pick: impl FnMut(&libc::utmpx) -> Option<T>) -> Vec<T> {
     static UTMP: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let _turn = UTMP.lock().ok()?;
+    let _turn = UTMP.lock();
     // SAFETY: these calls share one static record, and the lock keeps other threads away from it.
     // Each record is read before the next call.
     unsafe {
         libc::setutxent();
-        let mut records = std::iter::from_fn(|| libc::getutxent().as_ref());
-        let level = records.find(|record| record.ut_type == libc::RUN_LVL);
-        let level = level.map(|record| char::from(record.ut_pid as u8));
+        let picked = std::iter::from_fn(|| libc::getutxent().as_ref()).filter_map(pick).collect();
         libc::endutxent();
-        level
+        picked
     }
+}
+
+/// As sysvinit and Upstart record it, for example `'2'`.
+pub fn runlevel() -> Option<char> {
+    from_utmp(|record| (record.ut_type == libc::RUN_LVL).then(|| char::from(record.ut_pid as u8)))
+        .first()
+        .copied()
+}
+
+/// How many sessions of users there are.
+pub fn logins() -> usize {
+    from_utmp(|record| (record.ut_type == libc::USER_PROCESS).then_some(())).len()
 }
 
 /// Whether the init system is at the point of a shutdown where it signals every process.

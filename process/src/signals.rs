@@ -43,18 +43,23 @@ pub fn name(signal: i32) -> String {
 /// Calls `handler` on a thread of its own at the first SIGINT, so that it works even while the
 /// caller is blocked in a write. Call it before starting other threads.
 pub fn on_interrupt(handler: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    on_first(Signal::SIGINT, handler)
+    on_first(&[Signal::SIGINT], handler)
+}
+
+/// Like [`on_interrupt`], for SIGTERM and SIGHUP too.
+pub fn on_any_stop(handler: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    on_first(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP], handler)
 }
 
 /// Blocks every signal that can be blocked, and calls `handler` on a thread of its own when
 /// `wanted` first comes. Call it before starting other threads.
 pub fn ignore_all_but(wanted: Signal, handler: impl FnOnce() + Send + 'static) -> io::Result<()> {
     SigSet::all().thread_set_mask()?;
-    on_first(wanted, handler)
+    on_first(&[wanted], handler)
 }
 
-fn on_first(signal: Signal, handler: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let wanted = SigSet::from(signal);
+fn on_first(signals: &[Signal], handler: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let wanted = SigSet::from_iter(signals.iter().copied());
     wanted.thread_block()?;
     std::thread::Builder::new().spawn(move || wanted.wait().map(|_| handler())).map(drop)
 }

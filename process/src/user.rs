@@ -129,3 +129,21 @@ pub fn name_of(uid: u32) -> String {
         .flatten()
         .map_or_else(|| uid.to_string(), |user| user.name)
 }
+
+/// The names of the user's groups, the primary one too.
+pub fn group_names(uid: u32) -> Vec<String> {
+    User::from_uid(Uid::from_raw(uid)).ok().flatten().as_ref().map(groups_of).unwrap_or_default()
+}
+
+pub fn groups_of(user: &User) -> Vec<String> {
+    let groups = CString::new(&*user.name).ok().and_then(|name| getgrouplist(&name, user.gid).ok());
+    groups.into_iter().flatten().map(|gid| group_name(gid.as_raw())).collect()
+}
+
+/// The group's name, or else the number.
+pub fn group_name(gid: u32) -> String {
+    Group::from_gid(Gid::from_raw(gid))
+        .ok()
+        .flatten()
+        .map_or_else(|| gid.to_string(), |group| group.name)
+}

@@ -21,6 +21,14 @@ pub const CHUNK: usize = 64 * KIB;
 pub const OUTPUT_TAIL: usize = MIB;
 /// Output up to this size comes inside the return value.
 pub const INLINE_OUTPUT: usize = 64 * KIB;
+/// One piece of a file in transit.
+pub const PIECE: usize = 128 * KIB;
+/// Unanswered asks on one link.
+pub const ASKS: usize = 16;
+/// A minion's grains, encoded.
+pub const GRAINS: usize = 256 * KIB;
+/// The data of `event.send`, encoded.
+pub const EVENT_DATA: usize = 64 * KIB;
 
 /// From SIGTERM to SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(5);

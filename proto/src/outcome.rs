@@ -1,6 +1,6 @@
 //! The meaning of each status.
 
-use crate::v1::{Job, KeyState, Outcome, Status};
+use crate::v1::{Job, KeyState, Outcome, Run, Status, target};
 
 impl Status {
     /// The name that users see.
@@ -19,7 +19,17 @@ impl Status {
             Self::Rejected => "rejected",
             Self::Undelivered => "undelivered",
             Self::Lost => "lost",
+            Self::Skipped => "skipped",
         }
+    }
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        (1..=Self::Skipped as i32).filter_map(|number| Self::try_from(number).ok())
+    }
+
+    /// Whether it counts towards a batch's `max_failures`. An absent minion does not.
+    pub fn is_failure(self) -> bool {
+        !self.is_open() && !matches!(self, Self::Succeeded | Self::Undelivered | Self::Skipped)
     }
 
     pub fn is_open(self) -> bool {
@@ -32,7 +42,7 @@ impl Status {
             Self::Succeeded | Self::Failed | Self::Killed | Self::TimedOut => ran == Some(true),
             Self::Cancelled => ran.is_some(),
             Self::Interrupted | Self::Lost => ran != Some(false),
-            Self::Rejected | Self::Undelivered => ran == Some(false),
+            Self::Rejected | Self::Undelivered | Self::Skipped => ran == Some(false),
             Self::Unspecified | Self::Queued | Self::Starting | Self::Running => false,
         }
     }
@@ -45,6 +55,24 @@ impl Outcome {
 
     pub fn rejected(reason: impl Into<String>) -> Self {
         Self::new(Status::Rejected, Some(false), reason)
+    }
+}
+
+impl Run {
+    /// That of the late outcome, if a lost run has one.
+    pub fn latest_status(&self) -> Status {
+        self.late.as_ref().map_or(self.status(), Outcome::status)
+    }
+
+    pub fn may_be_running(&self) -> bool {
+        self.latest_status().is_open() || self.latest_status() == Status::Lost
+    }
+}
+
+impl target::Kind {
+    /// As Salt's `tgt_type` has it.
+    pub fn name(self) -> String {
+        self.as_str_name().to_lowercase()
     }
 }
 

@@ -17,6 +17,15 @@ pub fn of(event: &Body) -> String {
         Body::Up(link) => format!("brine/minion/{}/up", link.minion),
         Body::Down(link) => format!("brine/minion/{}/down", link.minion),
         Body::Key(change) => format!("brine/key/{}", change.minion),
+        Body::Custom(custom) => format!("brine/minion/{}/event/{}", custom.minion, custom.tag),
         Body::Subscribed(_) => SUBSCRIBED.into(),
+    }
+}
+
+/// Whether `event.send` takes this tag. The error says what it does take.
+pub fn check_tag(tag: &str) -> Result<(), &'static str> {
+    match (1..=256).contains(&tag.len()) && tag.bytes().all(|byte| byte.is_ascii_graphic()) {
+        true => Ok(()),
+        false => Err("A tag has 1 to 256 ASCII characters, and no spaces."),
     }
 }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use brine_proto::duration;
-use brine_proto::v1::Call;
-use serde_json::Value as Json;
+use brine_proto::v1::{Call, Value};
+use serde_json::{Map, Value as Json};
 
 use crate::yaml::{self, Kind};
 
@@ -14,6 +14,7 @@ use crate::yaml::{self, Kind};
 /// (`FOO=1 env`), unless the command is given as `cmd=` or as a typed argument.
 pub fn split(call: &Call) -> impl Iterator<Item = (Option<&str>, &str)> {
     let first_is_command = call.function.starts_with("cmd.")
+        && call.function != "cmd.script"
         && call.args.is_empty()
         && !call.kwargs.iter().any(|entry| entry.key == "cmd")
         && !call.words.iter().any(|word| word.starts_with("cmd="));
@@ -47,6 +48,40 @@ pub fn timeout(call: &Call) -> Option<Duration> {
         None => split(call).find(|(key, _)| *key == Some("timeout"))?.1.into(),
     };
     duration::parse(&text).ok()
+}
+
+/// A call's positional and named arguments, for a function that declares no types.
+pub fn all_untyped(call: &Call) -> (Vec<Json>, Map<String, Json>) {
+    let mut args: Vec<Json> = call.args.iter().cloned().map(Value::into_json).collect();
+    let mut kwargs = Map::new();
+    for (key, word) in split(call) {
+        match key {
+            Some(key) => drop(kwargs.insert(key.into(), untyped(word))),
+            None => args.push(untyped(word)),
+        }
+    }
+    for entry in call.kwargs.iter().cloned() {
+        kwargs.insert(entry.key, entry.value.unwrap_or_default().into_json());
+    }
+    (args, kwargs)
+}
+
+/// The list in Salt's `arg`, with the keywords in a map at its end. Values that may be
+/// secrets are left out.
+pub fn as_salt_shows(call: &Call) -> Vec<Json> {
+    let (mut args, kwargs) = all_untyped(call);
+    if !kwargs.is_empty() {
+        let shown = kwargs.into_iter().map(|(key, value)| (is_secret(&key), key, value));
+        let shown =
+            shown.map(|(is_secret, key, value)| (key, if is_secret { "…".into() } else { value }));
+        args.push([("__kwarg__".into(), true.into())].into_iter().chain(shown).collect());
+    }
+    args
+}
+
+/// Whether an argument's value is kept out of listings.
+pub fn is_secret(keyword: &str) -> bool {
+    matches!(keyword, "env" | "stdin" | "password" | "header_dict")
 }
 
 /// Reads an untyped word as Salt does: as YAML, except where that would surprise.

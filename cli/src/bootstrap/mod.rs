@@ -18,7 +18,7 @@ use serde_json::json;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
-use crate::args::{BootstrapArgs, Out};
+use crate::args::BootstrapArgs;
 use crate::display;
 use crate::failure::{Exit, Failure};
 
@@ -94,7 +94,7 @@ pub async fn run(
     while let Some((host, result)) = results.next().await {
         (done, failed) = (done + 1, failed + usize::from(result.is_err()));
         let (status, reason) = result.as_ref().map_or_else(Trouble::parts, |_| ("linked", ""));
-        if args.out == Out::Nested {
+        if args.out.is_for_people() {
             let text = result
                 .as_ref()
                 .map_or(format!("{status}: {reason}"), |id| format!("linked as {id}"));
@@ -106,7 +106,7 @@ pub async fn run(
             )?;
         } else {
             let record = json!({"host": host, "status": status, "minion": result.as_ref().ok(), "reason": result.is_err().then_some(reason)});
-            display::print_json(&record, args.out)?;
+            display::print_value(&record, args.out)?;
         }
     }
     match failed {

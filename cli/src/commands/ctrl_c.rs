@@ -4,6 +4,7 @@ use crate::display;
 use crate::failure::Exit;
 
 /// Makes Ctrl-C print its parting words and exit, whatever the CLI is doing.
+#[derive(Clone)]
 pub struct CtrlC(Arc<Mutex<String>>);
 
 impl CtrlC {
@@ -11,6 +12,7 @@ impl CtrlC {
         let words = Arc::new(Mutex::new(String::new()));
         let latest = words.clone();
         brine_process::signals::on_interrupt(move || {
+            display::progress::clear();
             display::note(&format!("\n{}", latest.lock().unwrap_or_else(PoisonError::into_inner)));
             std::process::exit(Exit::Interrupted as i32);
         })?;

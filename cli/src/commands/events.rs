@@ -1,58 +1,42 @@
 //! `brine events`
 
-use std::io::{self, Write};
-use std::time::Duration;
-
-use brine_config::MasterConfig;
-use brine_proto::client::{ClientError, Subscriber};
+use brine_proto::client::{Client, Events, Heard, Since};
 use brine_proto::v1::Event;
-use tokio::time::{Instant, sleep};
 
 use super::ctrl_c::CtrlC;
-use crate::args::Out;
+use crate::args::{EventsArgs, Out};
 use crate::display::{self, records};
-use crate::failure::{Exit, Failure};
+use crate::failure::Failure;
 
-pub async fn run(config: &MasterConfig, out: Out) -> Result<(), Failure> {
+pub async fn run(client: &Client, args: &EventsArgs) -> Result<(), Failure> {
     CtrlC::catch()?;
-    let mut subscriber = Subscriber::connect(&config.base.run_dir, "brine/").await?;
+    let mut events =
+        Events::connect(client.another(), &args.pattern, args.since.unwrap_or(Since::Now)).await?;
     display::note("Listening for events. Ctrl-C stops.");
-    loop {
-        match subscriber.next().await {
-            Ok((topic, event)) => print(&topic, event, out)?,
-            Err(ClientError::Disconnected) => {
-                display::note(
-                    "The connection to the master ended. Events are missed until it is back.",
-                );
-                subscriber = reconnect(config)
-                    .await
-                    .map_err(|error| Failure::new(Exit::MasterAway, error))?;
-                display::note("Listening again.");
-            }
-            Err(error) => return Err(error.into()),
+    for _ in 0..args.count.unwrap_or(u64::MAX) {
+        let (topic, event) = next(&mut events).await?;
+        let record = records::event(&topic, event);
+        match args.format.out {
+            Out::Nested | Out::Grouped | Out::Txt => display::print(&format!(
+                "{}\t{}\n",
+                display::escape_line(&topic),
+                display::json_line(&record["data"])
+            ))?,
+            // Each is one item, so that all of them together are one document.
+            Out::Yaml => display::print_value(&vec![record].into(), Out::Yaml)?,
+            out => display::print_value(&record, out)?,
         }
     }
+    Ok(())
 }
 
-async fn reconnect(config: &MasterConfig) -> Result<Subscriber, ClientError> {
-    let give_up = Instant::now() + config.lost_after;
+pub async fn next(events: &mut Events) -> Result<(String, Event), Failure> {
     loop {
-        match Subscriber::connect(&config.base.run_dir, "brine/").await {
-            Err(_) if Instant::now() < give_up => sleep(Duration::from_millis(100)).await,
-            result => return result,
+        match events.next().await? {
+            Heard::Event { topic, event } => return Ok((topic, event)),
+            Heard::Missed => display::note(
+                "warning: events are missing here, as the master no longer keeps them",
+            ),
         }
-    }
-}
-
-fn print(topic: &str, event: Event, out: Out) -> io::Result<()> {
-    let record = records::event(topic, event);
-    match out {
-        Out::Nested => writeln!(
-            io::stdout(),
-            "{}\t{}",
-            display::escape_line(topic),
-            display::json_line(&record["data"])
-        ),
-        _ => display::print_json(&record, out),
     }
 }

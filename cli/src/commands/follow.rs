@@ -3,72 +3,125 @@
 use std::collections::{HashMap, HashSet};
 
 use brine_proto::client::Client;
-use brine_proto::v1::{Run, Status};
+use brine_proto::duration::millis;
+use brine_proto::v1::{self, Run};
 
 use super::ctrl_c::CtrlC;
-use crate::args::{Format, Out};
-use crate::display::{Lines, Results};
+use crate::args::Format;
+use crate::display::progress::{self, Bar};
+use crate::display::{self, Lines, Results, Tally};
 use crate::failure::{Exit, Failure};
 
-/// Ends as the job does. Leaving early never stops the job.
-pub async fn attach(
-    client: &mut Client,
-    jid: &str,
-    format: Format,
-    stream: bool,
-    ctrl_c: CtrlC,
-) -> Result<(), Failure> {
-    let advice = format!(
-        "  to follow it:  brine jobs attach {jid}\n  to stop it:    brine jobs cancel {jid}"
-    );
-    ctrl_c.say(format!("Detached. Job {jid} goes on.\n{advice}"));
-    follow(client, jid, format, stream).await.map_err(|failure| match failure.exit {
-        // The job is stored, so the code for "not submitted" would be a lie.
-        Exit::MasterAway | Exit::NoMaster => Failure::new(
-            Exit::MasterAway,
-            format!("{}\nJob {jid} may still run.\n{advice}", failure.message),
-        ),
-        _ => failure,
-    })
+/// How to follow a job.
+pub struct Following<'a> {
+    pub format: &'a Format,
+    pub stream: bool,
+    /// `--summary`, and whether it names minions.
+    pub summary: Option<bool>,
+    pub transfer: Option<Transfer<'a>>,
 }
 
-async fn follow(
-    client: &mut Client,
-    jid: &str,
-    format: Format,
-    stream: bool,
-) -> Result<(), Failure> {
-    let mut results = Results::new(format);
-    let mut streams: HashMap<String, (u64, Lines)> = HashMap::new();
-    let (mut ended, mut all_succeeded, mut cursor) = (HashSet::new(), true, 0);
-    loop {
-        let progress = client.follow(jid, cursor, stream).await?;
-        cursor = progress.cursor;
-        for mut run in progress.runs {
-            if ended.contains(&run.minion) {
-                continue;
+/// What `brine cp` adds.
+#[derive(Clone, Copy)]
+pub enum Transfer<'a> {
+    /// Of this many bytes.
+    ToMinions(u64),
+    FromMinions(&'a super::cp::Collection),
+}
+
+impl Following<'_> {
+    /// Ends as the job does. Leaving early never stops the job.
+    pub async fn attach(
+        &self,
+        client: &mut Client,
+        jid: &str,
+        ctrl_c: &CtrlC,
+    ) -> Result<(), Failure> {
+        let advice = format!(
+            "  to follow it:  brine jobs attach {jid}\n  to stop it:    brine jobs cancel {jid}"
+        );
+        ctrl_c.say(match self.transfer {
+            Some(Transfer::FromMinions(_)) => {
+                format!("Stopped. Job {jid} goes on, and nothing more is saved here.\n{advice}")
             }
-            if stream {
-                // Stdout is kept for JSON, if that is what it holds.
-                let fresh = || (0, Lines::new(&run.minion, format.out != Out::Nested));
-                let (position, lines) = streams.entry(run.minion.clone()).or_insert_with(fresh);
-                catch_up(client, &run, position, lines).await?;
-            }
-            if run.outcome.is_some() {
+            _ => format!("Detached. Job {jid} goes on.\n{advice}"),
+        });
+        let tally = self.follow(client, jid).await.map_err(|failure| match failure.exit {
+            // The job is stored, so the code for "not submitted" would be a lie.
+            Exit::MasterAway | Exit::NoMaster => Failure::new(
+                Exit::MasterAway,
+                format!("{}\nJob {jid} may still run.\n{advice}", failure.message),
+            ),
+            _ => failure,
+        })?;
+        match self.summary {
+            Some(with_names) => tally.print_as_salt(with_names, self.format.out)?,
+            None if self.is_watched() => tally.print_closing(jid, self.transfer.is_none())?,
+            None => {}
+        }
+        if tally.all_succeeded() { Ok(()) } else { Err(Failure::new(Exit::Failed, "")) }
+    }
+
+    fn is_watched(&self) -> bool {
+        self.format.out != crate::args::Out::Quiet && display::is_watched()
+    }
+
+    async fn follow(&self, client: &mut Client, jid: &str) -> Result<Tally, Failure> {
+        let (mut results, mut tally, mut bar) =
+            (Results::new(self.format), Tally::default(), Bar::new());
+        let mut streams: HashMap<String, (u64, Lines)> = HashMap::new();
+        let (mut ended, mut cursor) = (HashSet::new(), 0);
+        let (is_watched, is_for_people) = (self.is_watched(), self.format.out.is_for_people());
+        let parcel_size =
+            if let Some(Transfer::ToMinions(size)) = self.transfer { Some(size) } else { None };
+        loop {
+            let progress = if is_watched {
+                let wait_ms = millis(progress::PERIOD);
+                client
+                    .progress(v1::Follow {
+                        jid: jid.into(),
+                        cursor,
+                        wait_ms,
+                        open_runs: self.stream,
+                        overview: true,
+                    })
+                    .await?
+            } else {
+                client.follow(jid, cursor, self.stream).await?
+            };
+            cursor = progress.cursor;
+            progress.overview.inspect(|overview| bar.show_job(overview, parcel_size));
+            for mut run in progress.runs {
+                if ended.contains(&run.minion) {
+                    continue;
+                }
+                if self.stream {
+                    // Stdout is kept for data, if that is what it holds.
+                    let fresh = || (0, Lines::new(&run.minion, !is_for_people));
+                    let (position, lines) = streams.entry(run.minion.clone()).or_insert_with(fresh);
+                    catch_up(client, &run, position, lines).await?;
+                }
+                if run.outcome.is_none() {
+                    continue;
+                }
                 streams.remove(&run.minion).map_or(Ok(()), |(_, lines)| lines.finish())?;
-                all_succeeded &= run.status() == Status::Succeeded;
+                if let Some(Transfer::FromMinions(collection)) = self.transfer {
+                    collection.save(client, &mut run).await;
+                }
+                tally.add(&run.minion, run.status());
                 ended.insert(run.minion.clone());
-                if stream && format.out == Out::Nested && run.output_end > 0 {
+                if self.stream && is_for_people && run.output_end > 0 {
                     results.add_streamed(run)?;
                 } else {
                     client.fill_output(&mut run).await?;
                     results.add(run)?;
                 }
             }
-        }
-        if progress.done {
-            results.finish()?;
-            return if all_succeeded { Ok(()) } else { Err(Failure::new(Exit::Failed, "")) };
+            if progress.done {
+                drop(bar);
+                results.finish()?;
+                return Ok(tally);
+            }
         }
     }
 }

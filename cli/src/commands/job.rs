@@ -1,26 +1,74 @@
 //! `brine TARGET FUNCTION …`
 
-use std::io::Write;
-
 use brine_proto::client::Client;
-use brine_proto::duration::millis;
 use brine_proto::v1::submit::Limit;
-use brine_proto::v1::{Submit, target};
-use brine_sls::target::Target;
+use brine_proto::v1::{self, Status, Submit, target};
 
 use super::ctrl_c::CtrlC;
-use super::follow;
-use crate::args::{Deadline, JobArgs};
+use super::follow::{Following, Transfer};
+use crate::args::{JobArgs, Out, Sending};
+use crate::display::{self, Tally};
 use crate::failure::{Exit, Failure};
 
 pub async fn run(client: &mut Client, args: &JobArgs) -> Result<(), Failure> {
-    let submit = request(args)?;
-    let request_id = submit.request_id.clone();
-    let in_doubt = format!(
-        "The job may have been submitted, and may still run. To find out: brine jobs show {request_id}"
-    );
-
+    let sending = &args.sending;
+    let submit = match &args.retry {
+        Some(name) => match again(client, name, args.force).await? {
+            Some(submit) => submit,
+            None => return Ok(()),
+        },
+        None => Submit {
+            target: Some(sending.targeting.target(args.target.as_deref().unwrap_or_default())?),
+            ..Submit::new("", args.function.as_deref().unwrap_or_default(), &args.arguments)
+        },
+    };
+    if sending.targeting.preview_target {
+        return preview(client, &submit.target.unwrap_or_default(), sending.format.out).await;
+    }
+    if let Some(function) = args.function.as_ref().filter(|function| !function.contains('.')) {
+        return Err(Failure::usage(format!(
+            "{function:?} is not a function, which has the form module.name\nTo run a command, put cmd.run before it. If \
+             the shell expanded your target, put it in quotes: brine '*' test.ping"
+        )));
+    }
     let ctrl_c = CtrlC::catch()?;
+    let jid = send(client, submit, sending, &ctrl_c).await?;
+    if args.detach {
+        print_jid(&jid)
+    } else {
+        following(sending, args.stream, None).attach(client, &jid, &ctrl_c).await
+    }
+}
+
+pub fn following<'a>(
+    sending: &'a Sending,
+    stream: bool,
+    transfer: Option<Transfer<'a>>,
+) -> Following<'a> {
+    Following {
+        format: &sending.format,
+        stream,
+        summary: sending.summary.then_some(sending.verbose),
+        transfer,
+    }
+}
+
+pub fn print_jid(jid: &str) -> Result<(), Failure> {
+    Ok(display::print(&format!("Executed command with job ID: {jid}\n"))?)
+}
+
+/// Returns the jid.
+pub async fn send(
+    client: &mut Client,
+    mut submit: Submit,
+    sending: &Sending,
+    ctrl_c: &CtrlC,
+) -> Result<String, Failure> {
+    sending.apply(&mut submit);
+    let in_doubt = format!(
+        "The job may have been submitted, and may still run. To find out: brine jobs show {}",
+        submit.request_id
+    );
     ctrl_c.say(in_doubt.clone());
     let job =
         client.submit(submit).await.map_err(Failure::from).map_err(|failure| {
@@ -31,28 +79,65 @@ pub async fn run(client: &mut Client, args: &JobArgs) -> Result<(), Failure> {
                 _ => failure,
             }
         })?;
-    if args.detach {
-        return Ok(writeln!(std::io::stdout(), "Executed command with job ID: {}", job.jid)?);
+    if sending.show_jid || sending.verbose {
+        Tally::print_jid(&job.jid, sending.verbose, sending.format.out)?;
     }
-    follow::attach(client, &job.jid, args.format, args.stream, ctrl_c).await
+    Ok(job.jid)
 }
 
-fn request(args: &JobArgs) -> Result<Submit, Failure> {
-    if !args.function.contains('.') {
-        return Err(Failure::usage(format!(
-            "{:?} is not a function, which has the form module.name\nTo run a command, put cmd.run before it. If \
-             the shell expanded your target, put it in quotes: brine '*' test.ping",
-            args.function
-        )));
+pub async fn preview(client: &mut Client, target: &v1::Target, out: Out) -> Result<(), Failure> {
+    let preview = client.preview(target).await?;
+    if !preview.unknown.is_empty() {
+        display::note(&format!(
+            "warning: no accepted key has the id {}",
+            preview.unknown.join(" or ")
+        ));
     }
-    let mut submit = Submit::new(&args.target, &args.function, &args.arguments);
-    let target = submit.target.get_or_insert_default();
-    target.set_kind(if args.list { target::Kind::List } else { target::Kind::Glob });
-    Target::parse(target).map_err(Failure::usage)?;
+    Ok(display::print_value(&preview.minions.into(), out)?)
+}
 
-    submit.delivery_wait_ms = args.delivery_wait.map(millis);
-    submit.limit = args.deadline.map(|Deadline(limit)| {
-        limit.map_or(Limit::NoDeadline(true), |limit| Limit::DeadlineMs(millis(limit)))
-    });
-    Ok(submit)
+/// The same job, for the minions on which it has not succeeded. `None` if there are none.
+async fn again(client: &mut Client, name: &str, force: bool) -> Result<Option<Submit>, Failure> {
+    let job = client.job(name).await?;
+    let unsuccessful = client
+        .all_runs(&job.jid)
+        .await?
+        .into_iter()
+        .filter(|run| run.latest_status() != Status::Succeeded);
+    let (wanted, unsafe_runs): (Vec<_>, Vec<_>) =
+        unsuccessful.partition(|run| force || !run.may_be_running());
+    for run in &unsafe_runs {
+        display::note(&format!(
+            "{} is left out: its run is {}, and may still be going. --force includes it.",
+            run.minion,
+            run.status().name()
+        ));
+    }
+    match (wanted.is_empty(), unsafe_runs.is_empty()) {
+        (true, true) => display::note(&format!(
+            "Job {} has succeeded on every minion, so nothing was sent.",
+            job.jid
+        )),
+        (true, false) => {
+            return Err(Failure::new(
+                Exit::NoMatch,
+                "No other minion is left, so nothing was sent.",
+            ));
+        }
+        (false, _) => {}
+    }
+    let expression = wanted.iter().map(|run| run.minion.as_str()).collect::<Vec<_>>().join(",");
+    Ok((!wanted.is_empty()).then(|| Submit {
+        request_id: brine_proto::RequestId::random().to_string(),
+        target: Some(v1::Target {
+            kind: target::Kind::List.into(),
+            expression,
+            ..Default::default()
+        }),
+        call: job.call,
+        delivery_wait_ms: Some(job.delivery_wait_ms),
+        limit: Some(job.deadline_ms.map_or(Limit::NoDeadline(true), Limit::DeadlineMs)),
+        batch: job.batch,
+        subset: 0,
+    }))
 }

@@ -4,28 +4,35 @@ use std::io::{self, IsTerminal, Write};
 
 use brine_proto::client::Client;
 use brine_proto::duration::show_time;
-use brine_proto::v1::{Job, Status, Stream};
+use brine_proto::v1::{Job, JobFilter, Status, Stream};
 use brine_proto::{MinionId, output};
 
 use super::ctrl_c::CtrlC;
-use super::follow;
-use crate::args::{DEFAULT_JOBS_LISTED, Format, JobsAction, Out};
+use super::follow::Following;
+use crate::args::{Format, JobsAction, ListArgs, Out};
 use crate::display::{self, Results, records};
 use crate::failure::Failure;
 
 pub async fn run(
     client: &mut Client,
     action: Option<JobsAction>,
-    format: Format,
+    format: &Format,
 ) -> Result<(), Failure> {
-    match action.unwrap_or(JobsAction::List { limit: DEFAULT_JOBS_LISTED }) {
-        JobsAction::List { limit } => list(client, limit as usize, format.out).await,
+    match action
+        .ok_or_else(|| Failure::usage("name what to do: `brine jobs --help` lists the actions"))?
+    {
+        JobsAction::List(args) => list(client, args, format.out).await,
         JobsAction::Show(job) => show(client, &job.name, format).await,
         JobsAction::Attach { job, stream } => {
             let jid = client.job(&job.name).await?.jid;
-            follow::attach(client, &jid, format, stream, CtrlC::catch()?).await
+            Following { format, stream, summary: None, transfer: None }
+                .attach(client, &jid, &CtrlC::catch()?)
+                .await
         }
         JobsAction::Cancel(job) => cancel(client, &job.name, format.out).await,
+        JobsAction::Output { .. } if format.out_file.is_some() => {
+            Err(Failure::usage("`jobs output` has no --out-file: redirect it with >"))
+        }
         JobsAction::Output { job, minion, stderr } => {
             print_output(
                 client,
@@ -39,8 +46,7 @@ pub async fn run(
 }
 
 fn counts(job: &Job) -> String {
-    let counts = job.counts.iter().map(|count| format!("{} {}", count.runs, count.status().name()));
-    counts.collect::<Vec<_>>().join(", ")
+    display::counts(&job.counts)
 }
 
 fn target(job: &Job) -> &str {
@@ -54,12 +60,19 @@ fn call_line(job: &Job) -> String {
     let words = brine_sls::arguments::split(call).map(|(key, text)| {
         let text = shlex::try_quote(text).unwrap_or(text.into());
         match key {
-            Some(key @ ("env" | "stdin")) => format!("{key}=…"),
+            Some(key) if brine_sls::arguments::is_secret(key) => format!("{key}=…"),
             Some(key) => format!("{key}={text}"),
             None => text.into(),
         }
     });
-    let named = call.kwargs.iter().map(|entry| format!("{}=…", entry.key));
+    let named = call.kwargs.iter().filter(|entry| entry.key != "parcel").map(|entry| {
+        match brine_sls::arguments::is_secret(&entry.key) {
+            true => format!("{}=…", entry.key),
+            false => {
+                format!("{}={}", entry.key, entry.value.clone().unwrap_or_default().into_json())
+            }
+        }
+    });
     [call.function.clone()]
         .into_iter()
         .chain(typed)
@@ -69,8 +82,18 @@ fn call_line(job: &Job) -> String {
         .join(" ")
 }
 
-async fn list(client: &mut Client, limit: usize, out: Out) -> Result<(), Failure> {
-    let mut jobs = client.jobs(limit + 1).await?;
+async fn list(client: &mut Client, args: ListArgs, out: Out) -> Result<(), Failure> {
+    let filter = JobFilter {
+        minion: args.minion.unwrap_or_default(),
+        function: args.function.unwrap_or_default(),
+        user: args.user.unwrap_or_default(),
+        statuses: args.status.into_iter().map(i32::from).collect(),
+        since_at_ms: args.since,
+        until_at_ms: args.until,
+    };
+    let (limit, before) =
+        (args.limit as usize, args.before.map(|jid| jid.to_string()).unwrap_or_default());
+    let mut jobs = client.find_jobs(&filter, &before, limit + 1).await?;
     let has_older = jobs.len() > limit;
     jobs.truncate(limit);
     jobs.reverse();
@@ -94,14 +117,17 @@ async fn list(client: &mut Client, limit: usize, out: Out) -> Result<(), Failure
         records::job,
     )?;
     if has_older {
-        display::note("Older jobs are not shown: raise --limit to see them.");
+        display::note(&format!(
+            "There are older jobs: add --before {} for the next page.",
+            jobs[0].jid
+        ));
     }
     Ok(())
 }
 
-async fn show(client: &mut Client, name: &str, format: Format) -> Result<(), Failure> {
+async fn show(client: &mut Client, name: &str, format: &Format) -> Result<(), Failure> {
     let job = client.job(name).await?;
-    if format.out == Out::Nested {
+    if format.out.is_for_people() {
         let cancelled = if job.cancelled_by.is_empty() {
             String::new()
         } else {
@@ -114,10 +140,8 @@ async fn show(client: &mut Client, name: &str, format: Format) -> Result<(), Fai
             format!("Submitted: {} by {}{cancelled}", show_time(job.submitted_at_ms), job.user),
             format!("Runs:      {}", counts(&job)),
         ];
-        writeln!(
-            io::stdout(),
-            "{}\n",
-            lines.map(|line| display::escape_line(&line).into_owned()).join("\n")
+        display::print(
+            &(lines.map(|line| display::escape_line(&line).into_owned()).join("\n") + "\n\n"),
         )?;
     }
     let (mut results, mut after) = (Results::new(format), String::new());
@@ -137,8 +161,8 @@ async fn show(client: &mut Client, name: &str, format: Format) -> Result<(), Fai
 async fn cancel(client: &mut Client, name: &str, out: Out) -> Result<(), Failure> {
     let jid = client.job(name).await?.jid;
     let job = client.cancel(&jid).await?;
-    if out != Out::Nested {
-        return Ok(display::print_json(&records::job(&job), out)?);
+    if !out.is_for_people() {
+        return Ok(display::print_value(&records::job(&job), out)?);
     }
     let message = match job.count(Status::is_open) {
         _ if job.cancelled_by.is_empty() => {
@@ -150,7 +174,7 @@ async fn cancel(client: &mut Client, name: &str, out: Out) -> Result<(), Failure
             counts(&job)
         ),
     };
-    Ok(writeln!(io::stdout(), "{message}")?)
+    Ok(display::print(&(message + "\n"))?)
 }
 
 async fn print_output(

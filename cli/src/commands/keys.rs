@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use brine_proto::client::Client;
 use brine_proto::duration::show_time;
 use brine_proto::v1::{KeyChange, KeyState, Minion};
-use brine_sls::target::Target;
+use brine_sls::pattern::Pattern;
 
 use crate::args::{KeyAction, KeyArgs, Out, TokenCommand};
 use crate::display;
@@ -88,11 +88,10 @@ fn states_named(name: &str) -> Result<Vec<KeyState>, Failure> {
 
 /// As in Salt, several globs may be given with commas between them.
 fn matching(mut keys: Vec<Key>, globs: &str) -> Result<Vec<Key>, Failure> {
-    let targets: Vec<Target> =
-        globs.split(',').map(Target::glob).collect::<Result<_, _>>().map_err(Failure::usage)?;
-    keys.retain(|key| {
-        key.id.parse().is_ok_and(|id| targets.iter().any(|target| target.matches(&id)))
-    });
+    let patterns: Result<Vec<Pattern>, _> = globs.split(',').map(Pattern::glob).collect();
+    let patterns =
+        patterns.map_err(|error| Failure::usage(format!("in the key glob '{globs}', {error}")))?;
+    keys.retain(|key| patterns.iter().any(|pattern| pattern.matches(&key.id).unwrap_or(false)));
     if keys.is_empty() && globs != "*" {
         return Err(Failure::new(
             Exit::NoMatch,
@@ -129,7 +128,7 @@ async fn change(
         return Err(Failure::new(Exit::NoMatch, message));
     }
     let (mut stdout, out) = (io::stdout(), args.format.out);
-    if out == Out::Nested {
+    if out.is_for_people() {
         if keys.is_empty() {
             let kind = if to == KeyState::Absent { "" } else { "unaccepted " };
             return Ok(writeln!(stdout, "The key glob '{glob}' does not match any {kind}keys.")?);
@@ -155,8 +154,8 @@ async fn change(
     made.dedup_by(|a, b| a.minion == b.minion);
     for id in made.iter().map(|change| &change.minion) {
         match out {
-            Out::Nested => writeln!(stdout, "Key for minion {id} {}.", to.name())?,
-            _ => display::print_json(&serde_json::json!({"minion": id, "state": to.name()}), out)?,
+            Out::Nested | Out::Grouped => writeln!(stdout, "Key for minion {id} {}.", to.name())?,
+            _ => display::print_value(&serde_json::json!({"minion": id, "state": to.name()}), out)?,
         }
         if to == KeyState::Accepted && route::is_shadowed(id) {
             display::note(&format!(
@@ -174,8 +173,8 @@ async fn change(
 }
 
 fn confirm(to: KeyState, out: Out) -> Result<(), Failure> {
-    if out != Out::Nested {
-        return Err(Failure::usage("with JSON output nobody can be asked to confirm: add -y"));
+    if !out.is_for_people() {
+        return Err(Failure::usage("with this --out nobody can be asked to confirm: add -y"));
     }
     let yes_by_default = to != KeyState::Absent;
     write!(io::stdout(), "Proceed? {} ", if yes_by_default { "[n/Y]" } else { "[N/y]" })?;

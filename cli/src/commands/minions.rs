@@ -22,12 +22,13 @@ pub async fn run(client: &mut Client, out: Out) -> Result<(), Failure> {
             seen,
             minion.version.clone(),
             minion.address.clone(),
+            minion.os.clone(),
         ]
     };
     display::listing(
         out,
         &minions,
-        ["MINION", "STATE", "LAST SEEN", "VERSION", "ADDRESS"],
+        ["MINION", "STATE", "LAST SEEN", "VERSION", "ADDRESS", "OS"],
         row,
         records::minion,
     )?;

@@ -1,8 +1,11 @@
 //! What each command line does.
 
 mod backup;
-mod ctrl_c;
-mod events;
+mod call;
+mod cp;
+pub mod ctrl_c;
+mod doc;
+pub mod events;
 mod follow;
 mod job;
 mod jobs;
@@ -17,9 +20,16 @@ use brine_proto::client::Client;
 use crate::args::{Command, CommandArgs, MasterArgs, ServiceAction};
 use crate::failure::{Exit, Failure};
 use crate::route::Invocation;
-use crate::{bootstrap, demo, display, install, services};
+use crate::{bootstrap, demo, display, install, runners, services};
 
 pub fn execute(invocation: Invocation) -> Result<(), Failure> {
+    let format = match &invocation {
+        Invocation::Job(args) => Some(&args.sending.format),
+        Invocation::Command(args) => args.command.format(),
+    };
+    format.map_or(Ok(()), display::configure).map_err(|error| {
+        Failure::usage(format!("--out-file: {}: {}", error.path.display(), error.source))
+    })?;
     let CommandArgs { command, config } = match invocation {
         Invocation::Job(args) => {
             return as_client(&args.config.dir, async |client, _| job::run(client, &args).await);
@@ -47,16 +57,22 @@ pub fn execute(invocation: Invocation) -> Result<(), Failure> {
             as_client(dir, async |client, _| minions::run(client, format.out).await)
         }
         Command::Jobs { action, format } => {
-            as_client(dir, async |client, _| jobs::run(client, action, format).await)
+            as_client(dir, async |client, _| jobs::run(client, action, &format).await)
         }
-        Command::Events(format) => {
-            as_client(dir, async |_, config| events::run(config, format.out).await)
-        }
+        Command::Events(args) => as_client(dir, async |client, _| events::run(client, &args).await),
+        Command::Cp(args) => as_client(dir, async |client, _| cp::run(client, &args).await),
+        Command::Call(args) => call::run(dir, &args),
+        Command::Run(args) => as_client(dir, async |client, _| runners::run(client, &args).await),
+        Command::Doc { names } => doc::run(&names),
     }
 }
 
+pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
 fn block_on(work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+    runtime()?.block_on(work)
 }
 
 fn as_client(

@@ -1,13 +1,6 @@
 //! Keeps control sequences in other people's text away from the terminal.
 
 use std::borrow::Cow;
-use std::io::{self, Write};
-
-use serde::Serialize;
-use serde_json::Value as Json;
-use serde_json::ser::{PrettyFormatter, Serializer};
-
-use crate::args::Out;
 
 /// Controls, and the characters that reorder the text around them.
 fn is_dangerous(c: char) -> bool {
@@ -42,31 +35,14 @@ pub fn escape_line(text: &str) -> Cow<'_, str> {
 }
 
 /// JSON itself escapes only the controls below the space.
-fn safe_json(text: &str) -> Cow<'_, str> {
+pub fn escape_json(text: &str) -> Cow<'_, str> {
     replace(text, &['\n'], unicode)
-}
-
-pub fn json_line(value: &Json) -> String {
-    safe_json(&value.to_string()).into_owned()
-}
-
-/// One line for `jsonl`, and otherwise indented by four, as Salt does.
-pub fn print_json(value: &Json, out: Out) -> io::Result<()> {
-    let mut bytes = Vec::new();
-    match out {
-        Out::Jsonl => serde_json::to_writer(&mut bytes, value)?,
-        _ => value.serialize(&mut Serializer::with_formatter(
-            &mut bytes,
-            PrettyFormatter::with_indent(b"    "),
-        ))?,
-    }
-    bytes.push(b'\n');
-    io::stdout().write_all(safe_json(&String::from_utf8_lossy(&bytes)).as_bytes())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::display::json_line;
 
     #[test]
     fn no_control_gets_through_and_json_keeps_its_value() {

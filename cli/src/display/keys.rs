@@ -1,11 +1,11 @@
 //! Keys in `salt-key`'s layout.
 
-use std::io::{self, Write};
+use std::io;
 
 use brine_proto::v1::KeyState;
 use serde_json::{Map, Value as Json, json};
 
-use super::print_json;
+use super::{print, print_value};
 use crate::args::Out;
 
 pub const MASTER_KEY: &str = "master.pub";
@@ -35,21 +35,21 @@ pub fn print_keys(
     with_fingerprints: bool,
     out: Out,
 ) -> io::Result<()> {
-    let (mut stdout, mut object) = (io::stdout(), Map::new());
+    let mut object = Map::new();
     for (state, heading, name) in GROUPS {
         let mut group = keys.iter().filter(|key| key.state == state).peekable();
         if group.peek().is_none() && !state.is_some_and(|state| always.contains(&state)) {
             continue;
         }
         match out {
-            Out::Nested => {
-                writeln!(stdout, "{heading}:")?;
+            Out::Nested | Out::Grouped => {
+                print(&format!("{heading}:\n"))?;
                 group.try_for_each(|key| match with_fingerprints {
-                    true => writeln!(stdout, "{}:  {}", key.id, key.fingerprint),
-                    false => writeln!(stdout, "{}", key.id),
+                    true => print(&format!("{}:  {}\n", key.id, key.fingerprint)),
+                    false => print(&format!("{}\n", key.id)),
                 })?;
             }
-            Out::Json => {
+            Out::Json | Out::Yaml | Out::Txt | Out::Raw | Out::Quiet => {
                 let members: Json = match with_fingerprints {
                     true => group.map(|key| (&key.id, &*key.fingerprint)).collect(),
                     false => group.map(|key| &*key.id).collect(),
@@ -58,12 +58,12 @@ pub fn print_keys(
             }
             Out::Jsonl => group.try_for_each(|key| {
                 let state = state.map_or("local", KeyState::name);
-                print_json(
+                print_value(
                     &json!({"minion": key.id, "state": state, "fingerprint": key.fingerprint}),
                     out,
                 )
             })?,
         }
     }
-    if out == Out::Json { print_json(&object.into(), out) } else { Ok(()) }
+    if out.is_for_people() || out == Out::Jsonl { Ok(()) } else { print_value(&object.into(), out) }
 }

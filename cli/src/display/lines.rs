@@ -1,12 +1,12 @@
 //! `--stream`: one run's output as whole lines, each after its minion's id.
 
-use std::io::{self, Write};
+use std::io;
 
 use brine_proto::limits::CHUNK;
 use brine_proto::output::gap_note;
 use brine_proto::v1::{Chunk, Stream};
 
-use super::escape_line;
+use super::{escape_line, nested, screen};
 
 pub struct Lines {
     minion: String,
@@ -48,13 +48,13 @@ impl Lines {
 
     fn print(&self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
         let mut text = String::new();
-        for line in String::from_utf8_lossy(bytes).lines().flat_map(|line| line.split('\r')) {
+        for line in nested::lines(&String::from_utf8_lossy(bytes)) {
             text.extend([&self.minion, ": ", &escape_line(line), "\n"]);
         }
         if stream == Stream::Stderr || self.all_to_stderr {
-            io::stderr().write_all(text.as_bytes())
+            screen::print_aside(&text)
         } else {
-            io::stdout().write_all(text.as_bytes())
+            screen::print(&text)
         }
     }
 }

@@ -1,25 +1,48 @@
 //! What the operator sees. No text from a minion is printed without passing through here.
 
 mod escaping;
+mod formats;
+mod grouped;
 pub mod keys;
 mod lines;
+mod names;
 mod nested;
+pub mod progress;
 pub mod records;
 mod results;
+mod screen;
+mod tally;
 
-use std::io::{self, Write};
+use std::io;
 
-use brine_proto::v1::Minion;
+use brine_proto::v1::{Count, Minion, Status};
 use serde_json::Value as Json;
 
 use crate::args::Out;
-pub use escaping::{escape, escape_line, json_line, print_json};
+pub use escaping::{escape, escape_line};
+pub use formats::{json, json_line, print_value};
 pub use lines::Lines;
-pub use results::Results;
+pub use results::{Results, value_of};
+use screen::Colour;
+pub use screen::{configure, is_watched, note, print};
+pub use tally::Tally;
 
-/// Writes to stderr, and doesn't mind if nobody is there.
-pub fn note(text: &str) {
-    let _ = writeln!(io::stderr(), "{}", escape(text));
+fn colour_of(status: Status) -> Colour {
+    match status {
+        Status::Succeeded => Colour::Green,
+        status if status.is_open() => Colour::Cyan,
+        status if status.is_failure() => Colour::Red,
+        _ => Colour::Yellow,
+    }
+}
+
+/// For example `2 succeeded, 1 failed`.
+pub fn counts(counts: &[Count]) -> String {
+    counts
+        .iter()
+        .map(|count| format!("{} {}", count.runs, count.status().name()))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub fn note_conflicts(minions: &[Minion]) {
@@ -36,7 +59,7 @@ pub fn shorten(text: &str, most: usize) -> String {
     }
 }
 
-/// A table for people, one array for `json`, or a line an item for `jsonl`.
+/// A table for people, a line an item for `jsonl`, or else one list.
 pub fn listing<T, const N: usize>(
     out: Out,
     items: &[T],
@@ -45,9 +68,11 @@ pub fn listing<T, const N: usize>(
     record: impl Fn(&T) -> Json,
 ) -> io::Result<()> {
     match out {
-        Out::Json => print_json(&items.iter().map(record).collect(), out),
-        Out::Jsonl => items.iter().try_for_each(|item| print_json(&record(item), out)),
-        Out::Nested => {
+        Out::Json | Out::Yaml | Out::Raw | Out::Quiet => {
+            print_value(&items.iter().map(record).collect(), out)
+        }
+        Out::Jsonl => items.iter().try_for_each(|item| print_value(&record(item), out)),
+        Out::Nested | Out::Grouped | Out::Txt => {
             let body =
                 items.iter().map(|item| row(item).map(|cell| escape_line(&cell).into_owned()));
             let rows: Vec<[String; N]> =
@@ -55,16 +80,16 @@ pub fn listing<T, const N: usize>(
             let widths: [usize; N] = std::array::from_fn(|column| {
                 rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
             });
-            let mut stdout = io::BufWriter::new(io::stdout());
+            let mut table = String::new();
             for row in &rows {
                 let line: String = row
                     .iter()
                     .zip(widths)
                     .map(|(cell, width)| format!("{cell:width$}  "))
                     .collect();
-                writeln!(stdout, "{}", line.trim_end())?;
+                table.extend([line.trim_end(), "\n"]);
             }
-            stdout.flush()
+            print(&table)
         }
     }
 }

@@ -1,41 +1,55 @@
 //! Salt's `nested` layout.
 
-use std::io::{self, Write};
-
+use brine_sls::python;
 use serde_json::Value as Json;
 
 use super::escape_line;
+use super::screen::Colour::{self, Cyan, Green, Yellow};
 
-pub fn write(out: &mut impl Write, value: &Json, indent: usize, prefix: &str) -> io::Result<()> {
-    let mut line =
-        |prefix: &str, text: &str| writeln!(out, "{:indent$}{prefix}{}", "", escape_line(text));
+/// A carriage return ends a line too, as it does in Python.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.split('\r'))
+}
+
+pub fn text(value: &Json, indent: usize) -> String {
+    let mut out = String::new();
+    write(&mut out, value, indent, "");
+    out
+}
+
+fn line(out: &mut String, indent: usize, colour: Colour, prefix: &str, text: &str) {
+    out.extend(std::iter::repeat_n(' ', indent));
+    out.extend([&colour.paint(&[prefix, &escape_line(text)].concat()), "\n"]);
+}
+
+fn write(out: &mut String, value: &Json, indent: usize, prefix: &str) {
     match value {
-        Json::Null => line(prefix, "None"),
-        Json::Bool(true) => line(prefix, "True"),
-        Json::Bool(false) => line(prefix, "False"),
-        Json::Number(number) => line(prefix, &number.to_string()),
+        Json::Null | Json::Bool(_) | Json::Number(_) => {
+            line(out, indent, Yellow, prefix, &python::repr(value))
+        }
         Json::String(text) => {
             let blank = " ".repeat(prefix.len());
-            let mut lines = text.lines().flat_map(|line| line.split('\r')).enumerate();
-            lines.try_for_each(|(index, text)| line(if index == 0 { prefix } else { &blank }, text))
+            for (index, text) in lines(text).enumerate() {
+                line(out, indent, Green, if index == 0 { prefix } else { &blank }, text);
+            }
         }
-        Json::Array(items) => items.iter().try_for_each(|item| match item {
+        Json::Array(items) => items.iter().for_each(|item| match item {
             Json::Array(_) | Json::Object(_) => {
-                writeln!(out, "{:indent$}|_", "")?;
+                line(out, indent, Green, "", "|_");
                 write(out, item, indent + 2, if item.is_array() { "- " } else { "" })
             }
             _ => write(out, item, indent, "- "),
         }),
         Json::Object(entries) => {
             if indent > 0 {
-                line("", "----------")?;
+                line(out, indent, Cyan, "", "----------");
             }
             let mut entries: Vec<_> = entries.iter().collect();
             entries.sort_by_key(|(key, _)| *key);
-            entries.into_iter().try_for_each(|(key, value)| {
-                writeln!(out, "{:indent$}{prefix}{}:", "", escape_line(key))?;
-                write(out, value, indent + 4, "")
-            })
+            for (key, value) in entries {
+                line(out, indent, Cyan, prefix, &format!("{key}:"));
+                write(out, value, indent + 4, "");
+            }
         }
     }
 }
@@ -47,8 +61,7 @@ mod tests {
     #[test]
     fn the_layout_is_salts() {
         let value = json!({"m1": {"b": [1, "x\ny", [true], {"k": null}], "a": ""}});
-        let mut out = Vec::new();
-        super::write(&mut out, &value, 0, "").unwrap();
+
         let expected = "\
 m1:
     ----------
@@ -64,6 +77,6 @@ m1:
           k:
               None
 ";
-        assert_eq!(String::from_utf8(out).unwrap(), expected);
+        assert_eq!(super::text(&value, 0), expected);
     }
 }

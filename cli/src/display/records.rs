@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use brine_proto::v1::event::Body;
-use brine_proto::v1::{Chunk, Event, Job, Minion, Outcome, Run, Status, Value, target};
+use brine_proto::v1::{Chunk, Event, Job, Minion, Outcome, Run, Status, Value, batch::Size};
 use serde_json::{Value as Json, json};
 
 fn time(unix_ms: u64) -> String {
@@ -57,11 +57,16 @@ pub fn job(job: &Job) -> Json {
         "arguments": arguments.collect::<Json>(),
         "kwargs": kwargs.collect::<Json>(),
         "target": target.expression,
-        "target_type": if target.kind() == target::Kind::List { "list" } else { "glob" },
+        "target_type": target.kind().name(),
         "user": job.user,
         "submitted_at": time(job.submitted_at_ms),
         "delivery_wait_ms": job.delivery_wait_ms,
         "deadline_ms": job.deadline_ms,
+        "batch": job.batch.map(|batch| json!({
+            "size": if let Some(Size::Runs(runs)) = batch.size { Some(runs) } else { None },
+            "wait_ms": batch.wait_ms,
+            "max_failures": (batch.max_failures > 0).then_some(batch.max_failures),
+        })),
         "cancelled_by": unless_empty(&job.cancelled_by),
         "runs": job.counts.iter().map(|count| (count.status().name(), count.runs)).collect::<Json>(),
     })
@@ -78,6 +83,7 @@ pub fn minion(minion: &Minion) -> Json {
         "last_seen": minion.last_seen_at_ms.map(time),
         "version": unless_empty(&minion.version),
         "address": unless_empty(&minion.address),
+        "os": unless_empty(&minion.os),
         "conflict": unless_empty(&minion.conflict),
     })
 }
@@ -106,7 +112,10 @@ pub fn event(topic: &str, event: Event) -> Json {
         Some(Body::Key(key)) => {
             json!({"minion": key.minion, "state": key.state().name(), "fingerprint": key.fingerprint})
         }
+        Some(Body::Custom(custom)) => {
+            json!({"minion": custom.minion, "tag": custom.tag, "id": custom.id, "data": custom.data.map(Value::into_json)})
+        }
         Some(Body::Subscribed(_)) | None => json!({}),
     };
-    json!({"topic": topic, "at": time(event.at_ms), "data": data})
+    json!({"topic": topic, "sequence": (event.sequence > 0).then_some(event.sequence), "at": time(event.at_ms), "data": data})
 }

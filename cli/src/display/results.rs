@@ -1,34 +1,48 @@
 //! A job's runs, in the chosen format.
 
-use std::io::{self, BufWriter, Write};
+use std::io;
 
 use brine_proto::v1::{Outcome, Run, Status, Value};
 use serde_json::{Map, Value as Json};
 
-use super::{escape_line, nested, note, print_json, records};
+use super::grouped::Groups;
+use super::{Colour, escape_line, nested, note, print, print_value, records};
 use crate::args::{Format, Out};
 
 pub struct Results {
-    format: Format,
-    /// For `--static`.
+    out: Out,
+    /// `--static`
+    together: bool,
     held: Vec<Run>,
+    groups: Groups,
 }
 
 impl Results {
-    pub fn new(format: Format) -> Self {
-        Self { format, held: Vec::new() }
+    pub fn new(format: &Format) -> Self {
+        Self {
+            out: format.out,
+            together: format.together,
+            held: Vec::new(),
+            groups: Groups::default(),
+        }
     }
 
     pub fn add(&mut self, run: Run) -> io::Result<()> {
-        self.held.push(run);
-        if self.format.together { Ok(()) } else { self.print() }
+        match self.out {
+            Out::Quiet => {}
+            Out::Grouped => self.groups.add(run),
+            _ => self.held.push(run),
+        }
+        if self.together { Ok(()) } else { self.print() }
     }
 
     /// For a run whose output has been shown line by line, and is not shown again.
     pub fn add_streamed(&mut self, mut run: Run) -> io::Result<()> {
+        let is_command = run.function.starts_with("cmd.");
         let Some(outcome) = &mut run.outcome else { return Ok(()) };
         let is_output = |value: &mut Value| {
-            value.output_references() > 0 || !matches!(value.clone().into_json(), Json::Number(_))
+            value.output_references() > 0
+                || (is_command && !matches!(value.clone().into_json(), Json::Number(_)))
         };
         outcome.value.take_if(is_output);
         if outcome.value.is_none() && outcome.status() == Status::Succeeded {
@@ -40,28 +54,34 @@ impl Results {
 
     pub fn finish(mut self) -> io::Result<()> {
         self.held.sort_by(|a, b| a.minion.cmp(&b.minion));
-        if self.held.is_empty() { Ok(()) } else { self.print() }
+        self.groups.print()?;
+        self.print()
     }
 
     fn print(&mut self) -> io::Result<()> {
         let mut runs = self.held.drain(..);
-        match self.format.out {
-            Out::Jsonl => runs.try_for_each(|run| print_json(&records::run(run), Out::Jsonl)),
+        match self.out {
+            _ if runs.len() == 0 => Ok(()),
+            Out::Jsonl => runs.try_for_each(|run| print_value(&records::run(run), Out::Jsonl)),
             Out::Nested => runs.try_for_each(print_nested),
-            Out::Json => {
+            out => {
                 let mut shown = Map::new();
-                for run in runs {
-                    let Shown { value, remark } =
-                        run.outcome.map_or_else(|| Shown::open(run.status), Shown::of);
+                for mut run in runs {
+                    let Shown { value, remark } = Shown::of_run(&mut run);
                     remark.inspect(|remark| {
                         note(&format!("{}: {}", run.minion, escape_line(remark)))
                     });
                     shown.insert(run.minion, value);
                 }
-                print_json(&shown.into(), Out::Json)
+                print_value(&shown.into(), out)
             }
         }
     }
+}
+
+/// What Salt would have as the run's return value.
+pub fn value_of(mut run: Run) -> Json {
+    Shown::of_run(&mut run).value
 }
 
 /// What stands under a minion's id, where Salt has only a return value.
@@ -72,8 +92,10 @@ struct Shown {
 }
 
 impl Shown {
-    fn open(status: i32) -> Self {
-        Self { value: Status::try_from(status).unwrap_or_default().name().into(), remark: None }
+    fn of_run(run: &mut Run) -> Self {
+        run.outcome
+            .take()
+            .map_or(Self { value: run.status().name().into(), remark: None }, Self::of)
     }
 
     fn of(mut outcome: Outcome) -> Self {
@@ -91,16 +113,19 @@ impl Shown {
     }
 }
 
-fn print_nested(run: Run) -> io::Result<()> {
-    let Shown { value, remark } = run.outcome.map_or_else(|| Shown::open(run.status), Shown::of);
-    let mut stdout = BufWriter::new(io::stdout());
-    writeln!(stdout, "{}:", run.minion)?;
-    nested::write(&mut stdout, &value, 4, "")?;
+fn print_nested(mut run: Run) -> io::Result<()> {
+    let Shown { value, remark } = Shown::of_run(&mut run);
+    let colour = if run.status().is_open() || run.status() == Status::Succeeded {
+        Colour::Cyan
+    } else {
+        Colour::Red
+    };
+    let mut text = format!("{}:\n", colour.paint(&run.minion)) + &nested::text(&value, 4);
     if let Some(late) = run.late {
-        writeln!(stdout, "    late outcome: {}", late.status().name())?;
-        nested::write(&mut stdout, &Shown::of(late).value, 8, "")?;
+        text += &format!("    late outcome: {}\n", late.status().name());
+        text += &nested::text(&Shown::of(late).value, 8);
     }
-    stdout.flush()?;
+    print(&text)?;
     remark.inspect(|remark| note(&format!("{}: {}", run.minion, escape_line(remark))));
     Ok(())
 }

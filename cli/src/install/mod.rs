@@ -12,12 +12,11 @@ use brine_config::{Base, DEFAULT_DIR, MasterConfig, MinionConfig};
 use brine_minion::init::{Action, Init, ServiceName};
 use brine_minion::worker::{self, Command, Shell};
 use brine_process::user::{self, Account};
-use brine_proto::files::FileError;
 use brine_proto::sockets::{self, SocketPath};
 use brine_proto::tls::Identity;
 use serde_json::json;
 
-use crate::args::{InstallArgs, Out, Role};
+use crate::args::{InstallArgs, Role};
 use crate::display;
 use crate::failure::{Exit, Failure};
 
@@ -27,12 +26,6 @@ const USER: &str = "brine";
 impl From<worker::Failure> for Failure {
     fn from(failure: worker::Failure) -> Self {
         Self::new(Exit::Failed, failure)
-    }
-}
-
-impl From<FileError> for Failure {
-    fn from(error: FileError) -> Self {
-        Self::new(Exit::Failed, error)
     }
 }
 
@@ -89,8 +82,8 @@ pub fn install(dir: &Path, args: &InstallArgs) -> Result<(), Failure> {
         wait_for_master(&master.base.run_dir, &log)?;
     }
 
-    if args.out != Out::Nested {
-        return Ok(display::print_json(&report, args.out)?);
+    if !args.out.is_for_people() {
+        return Ok(display::print_value(&report, args.out)?);
     }
     let mut stdout = io::stdout();
     writeln!(

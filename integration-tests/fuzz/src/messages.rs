@@ -105,10 +105,10 @@ pub fn sample() -> Vec<u8> {
     let words = ["echo 'a b'", "env={A: [1, 2]}", "timeout=1.5", "umask=022", "python_shell=False"];
     let submit = v1::Submit { request_id: "r".into(), ..v1::Submit::new("m*", "cmd.run", words) };
     let up = [
-        Up::Hello(v1::Hello { epoch: "e".into(), spools: Vec::new() }),
+        Up::Hello(v1::Hello { epoch: "e".into(), spools: Vec::new(), grains: None }),
         Up::Ready(v1::Ready { jid: jid(), extra_grace_ms: 1 }),
         Up::Started(v1::Started { jid: jid() }),
-        Up::Hello(v1::Hello { epoch: "e".into(), spools: vec![jid()] }),
+        Up::Hello(v1::Hello { epoch: "e".into(), spools: vec![jid()], grains: None }),
         Up::Output(v1::Output {
             jid: jid(),
             cursor: 0,
@@ -119,14 +119,19 @@ pub fn sample() -> Vec<u8> {
         Up::Answer(v1::Answer { jid: jid(), outcome }),
     ];
     let down = [
-        Down::Offer(v1::Offer { jid: jid(), call: submit.call.clone() }),
+        Down::Offer(v1::Offer { jid: jid(), call: submit.call.clone(), module: None }),
         Down::Start(v1::Start { jid: jid(), deadline_ms: Some(9), max_output: 9 }),
         Down::Resume(v1::Resume { jid: jid(), cursor: 3, skip_output: false }),
         Down::Stored(v1::Stored { jid: jid(), cursor: 4 }),
         Down::Cancel(v1::Cancel { jid: jid() }),
         Down::Ack(v1::Ack { jid: jid() }),
     ];
-    let request = v1::Request { id: 1, protocol: 1, body: Some(v1::request::Body::Submit(submit)) };
+    let request = v1::Request {
+        id: 1,
+        protocol: 1,
+        body: Some(v1::request::Body::Submit(submit)),
+        ..Default::default()
+    };
     let enroll = v1::Enroll { protocol: 1, minion: "m1".into(), ..Default::default() };
     let up = up.map(|body| (0, FromMinion { body: Some(body) }.encode_to_vec()));
     let down = down.map(|body| (1, FromMaster { body: Some(body) }.encode_to_vec()));

@@ -67,6 +67,12 @@ pub const FAULTS: &[Fault] = &[
             master.take(Input::Cancel(jid));
         }
     }),
+    ("operator: cancelled a run", |World { master, scene, .. }| {
+        let newest = master.store.runs.keys().rev().take(6).cloned().collect::<Vec<_>>();
+        if let Some((jid, minion)) = scene.random.choice(newest) {
+            master.take(Input::CancelRun(jid, minion));
+        }
+    }),
     ("operator: deleted or accepted a key", |World { master, scene, hosts, .. }| {
         let id = &hosts[scene.random.usize(..hosts.len())].machine.id;
         if !master.banned.remove(id) {

@@ -78,6 +78,10 @@ mod tests {
             "lost",
             "late",
             "queued again",
+            "skipped",
+            "batch: a later turn",
+            "batch: a turn after a rest",
+            "batch: an absent minion waited for",
         ];
         for what in faults::FAULTS.iter().map(|(name, _)| *name).chain(outcomes) {
             assert!(tally.0.get(what).is_some_and(|count| *count >= 50), "{what}: {tally:#?}");

@@ -18,6 +18,7 @@ pub enum Input {
     Packet(MinionId, LinkId, Packet<from_minion::Body>),
     Submit(JobSpec, Vec<MinionId>),
     Cancel(Jid),
+    CancelRun(Jid, MinionId),
     RemoveKey(MinionId),
 }
 
@@ -164,6 +165,7 @@ impl Master {
                     frozen: false,
                 });
                 scene.oracle.waits.resumed(&self.store);
+                scene.oracle.batches.restarted();
             }
             Some(process) if process.frozen => {
                 trace!(scene, "the master thaws");
@@ -216,6 +218,7 @@ impl Master {
                     }
                 }
                 Input::Cancel(jid) => drop(ledger.cancel(jid, "root", &self.store).unwrap()),
+                Input::CancelRun(jid, minion) => drop(ledger.cancel_run(jid, &minion, "root")),
                 Input::RemoveKey(minion) => {
                     ledger.key_removed(&minion);
                     banned.push(minion);
@@ -228,9 +231,12 @@ impl Master {
         let mishap = self.mishap.take_if(|_| !batch.changes.is_empty());
         if mishap != Some(Mishap::WriteFails) {
             scene.oracle.waits.worked(worked, &heard, &self.store);
+            scene.oracle.batches.worked(worked);
             scene.oracle.before_commit(&batch.changes, &banned, &self.store, &mut scene.tally);
             self.store.commit(&batch.changes);
             scene.oracle.after_commit(&batch.changes, &banned, &self.store, scene.now);
+            let is_up = |minion: &MinionId| process.ledger.is_up(minion);
+            scene.oracle.batches.check(&self.store, is_up, &mut scene.tally);
             self.banned.extend(banned);
             for write in &batch.changes.runs {
                 let (jid, minion, record) = (write.jid, &write.minion, &write.record);

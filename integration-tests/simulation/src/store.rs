@@ -66,8 +66,9 @@ impl MemoryStore {
         }
     }
 
-    pub fn is_cancelled(&self, jid: Jid) -> bool {
-        self.jobs.get(&jid).is_some_and(|(_, state)| state.cancelled_by.is_some())
+    pub fn is_cancelled(&self, run: &RunId) -> bool {
+        self.jobs.get(&run.0).is_some_and(|(_, state)| state.cancelled_by.is_some())
+            || self.runs.get(run).is_some_and(|record| record.cancelled_by.is_some())
     }
 }
 

@@ -1,7 +1,7 @@
 //! One seed's story: a storm of jobs and faults, and then a calm in which all must settle.
 
 use brine_master::ledger::LinkId;
-use brine_master::store::JobSpec;
+use brine_master::store::{JobSpec, Pacing};
 use brine_proto::MinionId;
 use brine_proto::v1::Call;
 use fastrand::Rng;
@@ -40,7 +40,7 @@ impl World {
     pub fn new(seed: u64, verbose: bool) -> Self {
         let mut random = Rng::with_seed(seed);
         let max_runs = random.choice([1, 2, 64]).unwrap();
-        let hosts = (1..=random.u32(1..=3)).map(|number| {
+        let hosts = (1..=random.u32(1..=4)).map(|number| {
             let record_size = random.choice([10, 40_000, 900_000]).unwrap();
             Host::new(format!("m{number}").parse().unwrap(), record_size)
         });
@@ -99,6 +99,11 @@ impl World {
                 delivery_wait_ms: scene.pick(&[100, 5000, 5000, 300_000]),
                 deadline_ms: scene.pick(&[None, Some(1000), Some(20_000), Some(200_000)]),
                 max_output: 1 << 20,
+                pacing: scene.one_in(3).then(|| Pacing {
+                    size: scene.pick(&[1, 1, 2]),
+                    wait_ms: scene.pick(&[0, 0, 3000, 90_000]),
+                    max_failures: scene.pick(&[0, 1, 1, 2]),
+                }),
                 ..JobSpec::default()
             };
             let targets = self.hosts.iter().filter(|_| !scene.one_in(4));
@@ -187,7 +192,7 @@ impl World {
                     orphans.push(jid);
                 } else if !machine.spools.contains_key(&jid)
                     || !runner.is_watching()
-                    || !master.store.is_cancelled(jid)
+                    || !master.store.is_cancelled(&runner.run)
                 {
                     (runner.exits_at, runner.stopped) = (0, false);
                 }

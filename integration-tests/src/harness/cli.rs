@@ -105,6 +105,14 @@ impl Output {
         records
     }
 
+    /// For example `m1 failed, m2 skipped`.
+    #[track_caller]
+    pub fn statuses(&self) -> String {
+        let pair =
+            |record: &Record| format!("{} {}", record.field("minion"), record.field("status"));
+        self.records().iter().map(pair).collect::<Vec<_>>().join(", ")
+    }
+
     #[track_caller]
     pub fn record(&self) -> Record {
         let mut records = self.records();

@@ -1,6 +1,9 @@
 //! Jobs on a fleet, through the real CLI.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{Background, Fleet, MASTER, Output, Record, binary, until, until_some};
@@ -15,7 +18,11 @@ impl Fleet {
 
     pub fn cli(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(binary());
-        command.env("BRINE_CONFIG_DIR", self.path(MASTER)).args(arguments);
+        command
+            .env("BRINE_CONFIG_DIR", self.path(MASTER))
+            .env_remove("SUDO_USER")
+            .env_remove("NO_COLOR")
+            .args(arguments);
         command
     }
 
@@ -83,6 +90,36 @@ impl Fleet {
     #[track_caller]
     pub fn output(&self, jid: &str, minion: &str) -> String {
         self.brine(&["jobs", "output", jid, minion]).exits(0).stdout
+    }
+
+    /// The master's one folder of `file_roots`.
+    pub fn file_root(&self) -> PathBuf {
+        self.path("master/srv/salt")
+    }
+
+    /// Writes a file in the fleet's folder, with the folders on the way. One with `#!` can be run.
+    pub fn write(&self, name: impl AsRef<Path>, text: &str) -> String {
+        let path = self.dir().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+        fs::set_permissions(
+            &path,
+            fs::Permissions::from_mode(if text.starts_with("#!") { 0o755 } else { 0o644 }),
+        )
+        .unwrap();
+        path.to_str().unwrap().into()
+    }
+
+    /// The same, under [`file_root`](Self::file_root).
+    pub fn serve(&self, name: &str, text: &str) -> String {
+        self.write(self.file_root().join(name), text)
+    }
+
+    /// The binary under another name, such as `salt-run`.
+    pub fn tool(&self, name: &str, arguments: &[&str]) -> Command {
+        let mut command = self.cli(arguments);
+        command.arg0(name);
+        command
     }
 
     /// A file in the fleet's folder, or nothing if there is none.

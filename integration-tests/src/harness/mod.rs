@@ -8,6 +8,7 @@ mod mounts;
 pub mod needs;
 mod processes;
 mod proxy;
+mod terminal;
 mod wait;
 
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ pub use impostor::Impostor;
 pub use mounts::Mounts;
 pub use processes::{Usage, children, heap_kib, process, usage};
 pub use proxy::Proxy;
+pub use terminal::Terminal;
 pub use wait::{block_on, let_pass, until, until_some};
 
 /// `BRINE_BINARY`, or else the binary that Cargo built beside the running test.

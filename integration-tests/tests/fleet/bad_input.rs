@@ -89,7 +89,10 @@ fn the_sample_config_shows_the_real_keys_and_defaults() {
             .collect();
         fs::write(active.path().join(role), settings).unwrap();
     }
-    let master = |dir: &tempfile::TempDir| format!("{:?}", MasterConfig::load(dir.path()).unwrap());
+    let master = |dir: &tempfile::TempDir| {
+        format!("{:?}", MasterConfig::load(dir.path()).unwrap())
+            .replace(dir.path().to_str().unwrap(), "")
+    };
     assert_eq!(master(&active), master(&empty));
     assert_eq!(MinionConfig::load(active.path()).unwrap().base.warnings, [""; 0]);
 }

@@ -121,7 +121,7 @@ fn jobs_are_listed_and_an_unknown_one_is_exit_1() {
     let fleet = Fleet::start(1);
     let jids = ["exit 0", "exit 1", "exit 0"]
         .map(|command| fleet.run("m1", command).field("jid").to_owned());
-    let listing = fleet.brine(&["jobs", "list", "-n", "2"]).exits(0).says("Older jobs").stdout;
+    let listing = fleet.brine(&["jobs", "list", "-n", "2"]).exits(0).says("older jobs").stdout;
     let rows: Vec<&str> = listing.lines().collect();
     assert_eq!(rows.len(), 3);
     assert!(

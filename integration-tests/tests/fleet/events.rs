@@ -34,15 +34,101 @@ fn a_minions_life_and_a_jobs_are_published_in_order() {
     assert_eq!(events[5]["data"], *run);
 }
 
+fn sequences(events: &[Record]) -> Vec<u64> {
+    events.iter().filter_map(|event| event["sequence"].as_u64()).collect()
+}
+
 #[test]
-fn brine_events_says_when_it_misses_events_and_goes_on() {
-    let mut fleet = Fleet::start(1);
-    let events = fleet.background(&["events"]);
-    events.wait_for("Listening");
-    fleet.restart(MASTER);
-    events.wait_for("Events are missed");
-    events.wait_for("Listening again");
-    events.wait_for(&format!("brine/job/{}/ret/m1\t{{", fleet.run("m1", "true").field("jid")));
+fn a_subscriber_misses_no_outcome_across_restarts_of_the_master() {
+    let mut fleet = Fleet::start(2);
+    let [all, outcomes] = ["brine/", "brine/job/*/ret/m2"]
+        .map(|pattern| fleet.background(&["events", pattern, "--out=jsonl"]));
+    for subscriber in [&all, &outcomes] {
+        subscriber.wait_for("Listening");
+        subscriber.signal(Signal::SIGSTOP);
+    }
+    let mut jids = Vec::new();
+    for _ in 0..3 {
+        fleet.restart(MASTER);
+        jids.push(fleet.run("m2", "true").field("jid").to_owned());
+        fleet.run("m1", "true");
+    }
+    let [all, outcomes] = [all, outcomes].map(|subscriber| {
+        subscriber.signal(Signal::SIGCONT);
+        subscriber
+    });
+    jids.push(fleet.run("m2", "true").field("jid").to_owned());
+    let [all, outcomes] = [all, outcomes].map(|subscriber| {
+        subscriber.wait_for(&format!("{}/ret/m2", jids[3]));
+        subscriber.signal(Signal::SIGINT);
+        subscriber.finish().exits(130).records()
+    });
+    assert_eq!(
+        outcomes.iter().map(|event| event["data"]["jid"].as_str().unwrap()).collect::<Vec<_>>(),
+        jids
+    );
+    assert!(sequences(&all).windows(2).all(|pair| pair[0] + 1 == pair[1]), "{:?}", sequences(&all));
+}
+
+#[test]
+fn events_are_replayed_as_they_were_and_a_gap_that_cannot_be_filled_is_told() {
+    let fleet = Fleet::start(1);
+    let events = |arguments: &[&str]| {
+        fleet.brine(&[&["events", "--out=jsonl"], arguments].concat()).exits(0)
+    };
+    let live = fleet.background(&["events", "--out=jsonl", "brine/job/*/[sr]*", "--count", "2"]);
+    live.wait_for("Listening");
+    fleet.run("m1", "echo hi");
+    let live = live.finish().exits(0).records();
+    let before = (sequences(&live)[0] - 1).to_string();
+    assert_eq!(events(&["--since", &before, "--count", "2"]).records(), live);
+    for since in ["0", "1h"] {
+        let first = events(&["--since", since, "--count", "1"]);
+        assert_eq!(
+            (first.record().field("topic"), first.stderr.contains("missing")),
+            ("brine/key/m1", false)
+        );
+    }
+    let between = fleet.brine(&["jobs", "--out=jsonl"]).record();
+    assert_eq!(
+        events(&["--since", between.field("submitted_at"), "brine/job", "--count", "1"]).record()["data"]
+            ["jid"],
+        between["jid"]
+    );
+
+    let brief = Fleet::start_with(1, "keep_jobs_seconds: 1");
+    brief.run("m1", "true");
+    let kept = || block_on(brief.client().read_events(Default::default())).unwrap().events.len();
+    until("the events are deleted", || kept() == 0);
+    for since in ["1", "99999"] {
+        brief.background(&["events", "--since", since]).wait_for("events are missing here");
+    }
+}
+
+#[test]
+fn a_minions_own_event_comes_under_its_own_topic() {
+    let fleet = Fleet::start(1);
+    let as_salt =
+        Background::start(&mut fleet.tool("salt-run", &["state.event", "*/ret/m2", "count=1"]));
+    as_salt.wait_for("Listening");
+    fleet.call(&["m1", "event.send", "salt/job/1/ret/m2", "{a: 1}", "b=[x]"]).returns(true);
+    let event = fleet
+        .brine(&["events", "brine/minion/*/event/*", "--since", "0", "--count", "1", "--out=jsonl"])
+        .record();
+    assert_eq!(event["topic"], "brine/minion/m1/event/salt/job/1/ret/m2");
+    assert_eq!(event["data"]["data"], serde_json::json!({"a": 1, "b": ["x"]}));
+    assert!(
+        as_salt
+            .finish()
+            .exits(0)
+            .stdout
+            .starts_with("salt/minion/m1/salt/job/1/ret/m2\t{\"id\": \"m1\"")
+    );
+    fleet.call(&["m1", "event.send", "a b"]).is("rejected", false);
+    fleet
+        .call(&["m1", "event.send", "a", &format!("b={}", "x".repeat(70_000))])
+        .is("rejected", false)
+        .because("64 KiB");
 }
 
 /// Runs a Python program that has nothing of Brine's but the `.proto` files.
@@ -97,4 +183,5 @@ fn libzmq_gets_multipart_replies_pongs_and_only_what_it_subscribes_to() {
 fn the_docs_show_the_example_as_it_is() {
     let read = |path| std::fs::read_to_string(repository(path)).unwrap();
     assert!(read("docs/clients.md").contains(&read("examples/run_job.py")));
+    assert!(read("docs/clients.md").contains(&read("proto/examples/outcomes.rs")));
 }

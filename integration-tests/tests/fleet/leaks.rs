@@ -123,3 +123,41 @@ fn a_thousand_failed_attempts_to_connect_leave_nothing() {
     fleet.start_service(MASTER);
     fleet.wait_until_up(1);
 }
+
+/// The store's bytes on disk, and its inodes.
+fn disk_use(fleet: &Fleet) -> [u64; 2] {
+    ["--block-size=1", "--inodes"].map(|unit| {
+        let mut du = std::process::Command::new("du");
+        let output = Background::start(du.args(["-s", unit]).arg(fleet.data_dir(MASTER))).finish();
+        output.stdout.split('\t').next().unwrap().parse().unwrap()
+    })
+}
+
+/// In ten rounds. One job in a hundred prints enough to need a file.
+#[test]
+#[ignore = "takes two minutes; .ci/full runs it"]
+fn with_a_short_retention_the_disk_levels_off_over_a_hundred_thousand_jobs() {
+    let fleet = Fleet::start_with(1, "keep_jobs_seconds: 1");
+    let client = async |count: usize| {
+        let mut client = fleet.client();
+        for number in 0..count {
+            let submit = match number % 100 {
+                0 => Submit::new("m1", "cmd.run", ["seq 9999"]),
+                _ => Submit::new("m1", "test.echo", ["x".repeat(500)]),
+            };
+            client.submit(Submit { delivery_wait_ms: Some(100_000), ..submit }).await.unwrap();
+        }
+    };
+    let round = |_| {
+        block_on(futures_util::future::join_all((0..10).map(|_| client(1000))));
+        until("every job is deleted", || block_on(fleet.client().jobs(1)).unwrap().is_empty());
+        disk_use(&fleet)
+    };
+    let rounds: Vec<[u64; 2]> = (0..10).map(round).collect();
+    println!("bytes and inodes after each round: {rounds:?}");
+    let most = |rounds: &[[u64; 2]], measure: usize| {
+        rounds.iter().map(|round| round[measure]).max().unwrap()
+    };
+    assert!(most(&rounds[5..], 0) <= most(&rounds[..5], 0) * 5 / 4 + (4 << 20), "{rounds:?}");
+    assert!(most(&rounds[5..], 1) <= most(&rounds[..5], 1) + 3, "{rounds:?}");
+}

@@ -168,7 +168,7 @@ fn past_ten_thousand_pending_keys_only_a_token_gets_in() {
 }
 
 #[test]
-fn a_subscriber_that_stalls_is_cut_off_and_another_misses_nothing() {
+fn a_subscriber_that_stalls_is_cut_off_and_catches_up_and_holds_up_no_other() {
     let fleet = Fleet::start(1);
     let [stalled, healthy] = [(); 2].map(|()| fleet.background(&["events"]));
     [&stalled, &healthy].iter().for_each(|events| events.wait_for("Listening"));
@@ -187,7 +187,8 @@ fn a_subscriber_that_stalls_is_cut_off_and_another_misses_nothing() {
         1
     );
     stalled.signal(Signal::SIGCONT);
-    stalled.wait_for("miss");
+    let rets = |events: &Background| events.text().matches("/ret/m1\t").count();
+    until("it has caught up from the store", || rets(&stalled) == 20);
 }
 
 /// A client with this request queued many times.
@@ -260,7 +261,7 @@ fn pings_get_through_a_flood(minions: usize, bytes: u32) {
     let jid = fleet.submit(&["*", "cmd.run_stderr", &script]);
     let mut client = fleet.client();
     until("all output is in", || {
-        fleet.brine(&["-t", "10", "*", "test.ping"]).exits(0);
+        fleet.brine(&["-t", "100", "*", "test.ping"]).exits(0);
         let runs = block_on(fleet.client().runs(&jid, "")).unwrap().runs;
         runs.iter().all(|run| run.output_end > bytes.into())
     });

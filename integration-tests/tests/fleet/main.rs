@@ -1,22 +1,32 @@
 //! Tests with real processes, sockets and signals. They are one program, so that they link once.
 
 mod absence;
+mod access;
 mod authority;
 mod backups;
 mod bad_input;
+mod batches;
+mod calls;
 mod chaos;
 mod command_line;
+mod copying;
 mod demo;
+mod display;
 mod enrolment;
 mod environment;
 mod events;
+mod everyday;
+mod file_server;
 mod formats;
 mod full_disks;
 mod functions;
+mod grains;
+mod history;
 mod hosts;
 mod leaks;
 mod limits;
 mod links;
+mod modules;
 mod output;
 mod processes;
 mod restarts;
@@ -24,3 +34,4 @@ mod services;
 mod stopping;
 mod storage;
 mod submissions;
+mod targets;

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use brine_proto::limits::MIB;
 use brine_proto::v1::Chunk;
 use brine_proto::{Jid, MinionId};
+use bytes::Bytes;
 
 use super::format::{self, Entry, Job, Key, Run};
 use crate::store::{JobState, KeyRecord, Meta, Result, RunRecord, Store, StoreError};
@@ -19,6 +20,7 @@ const PAGE_ENTRIES: u64 = 2000;
 pub struct Export {
     meta: Option<Meta>,
     keys: std::vec::IntoIter<(MinionId, KeyRecord)>,
+    grains: BTreeMap<MinionId, Bytes>,
     newest_job: Jid,
     open_states: BTreeMap<Jid, JobState>,
     open_runs: BTreeMap<(Jid, MinionId), RunRecord>,
@@ -42,6 +44,7 @@ impl Export {
         Ok(Self {
             meta: Some(snapshot.meta),
             keys: snapshot.keys.into_iter(),
+            grains: snapshot.grains.into_iter().collect(),
             newest_job: Jid::from_unix_micros(snapshot.meta.last_jid_micros),
             open_states,
             open_runs,
@@ -72,7 +75,11 @@ impl Export {
             return Ok(vec![Entry::Meta(meta)]);
         }
         if let Some((minion, record)) = self.keys.next() {
-            return Ok(vec![Entry::Key(Key { minion: minion.to_string(), record })]);
+            return Ok(vec![Entry::Key(Key {
+                minion: minion.to_string(),
+                record,
+                grains: self.grains.remove(&minion),
+            })]);
         }
         if let Some((jid, minion)) = self.job.zip(self.run.as_ref())
             && !self.output.is_empty()

@@ -47,6 +47,8 @@ pub struct Key {
     pub minion: String,
     #[prost(message, required, tag = "2")]
     pub record: KeyRecord,
+    #[prost(bytes = "bytes", optional, tag = "3")]
+    pub grains: Option<Bytes>,
 }
 
 #[derive(Message)]

@@ -105,10 +105,14 @@ impl Builder {
                 // count up from here, and must not meet those.
                 let leap = u64::from(u32::from_le_bytes(random::bytes()) >> 8);
                 let last_jid_micros = self.now_micros.max(meta.last_jid_micros + leap);
-                self.changes.meta = Some(Meta { last_jid_micros, ..meta });
+                // Far above what any subscriber has, so that each learns of its gap.
+                let last_event = self.now_micros.max(meta.last_event + leap);
+                self.changes.meta = Some(Meta { last_jid_micros, last_event, ..meta });
             }
             Entry::Key(key) => {
-                self.changes.keys.push((key.minion.parse().ok()?, Some(key.record)));
+                let minion: MinionId = key.minion.parse().ok()?;
+                self.changes.grains.push((minion.clone(), key.grains));
+                self.changes.keys.push((minion, Some(key.record)));
                 self.restored.keys += 1;
             }
             Entry::Job(job) => {

@@ -1,18 +1,63 @@
 //! Carries out what a committed batch allows: messages, log lines and events.
 
+use std::collections::VecDeque;
+
+use brine_proto::MinionId;
 use brine_proto::v1::event::Body;
-use brine_proto::v1::{self, Status};
-use brine_proto::{Jid, MinionId};
+use brine_proto::v1::{self, Event, Status};
 
 use super::Outgoing;
-use super::queries::job_view;
+use super::events::numbered;
 use super::turn::Core;
 use crate::ledger::{Effect, Notice};
-use crate::store::Result;
+use crate::store::{EventPage, NoteKind};
+
+/// An effect, with the sequence number of the latest event when it came about.
+pub(super) type Noted = (u64, Effect);
 
 impl Core {
-    pub(super) fn carry_out(&mut self, effects: Vec<Effect>) {
-        for effect in effects {
+    pub(super) fn note_key(&mut self, change: v1::KeyChange) {
+        tracing::info!(minion = %change.minion, fingerprint = %change.fingerprint, "key {}", change.state().name());
+        self.events.add(Body::Key(change));
+    }
+
+    /// Adds the events that must be stored with these effects' commit.
+    pub(super) fn note_effects(&mut self, effects: Vec<Effect>) -> Vec<Noted> {
+        let note = |effect| {
+            if let Effect::Announce(notice) = &effect {
+                self.note(notice);
+            }
+            (self.events.latest(), effect)
+        };
+        effects.into_iter().map(note).collect()
+    }
+
+    fn note(&mut self, notice: &Notice) {
+        let link = |minion: &MinionId, reason: &str| v1::LinkChange {
+            address: self.keys.get(minion).map(|record| record.address.clone()).unwrap_or_default(),
+            minion: minion.to_string(),
+            reason: reason.into(),
+        };
+        match notice {
+            Notice::NewJob(jid) => self.events.point_at(NoteKind::NewJob, *jid, None),
+            Notice::Started(jid, minion) => {
+                self.events.point_at(NoteKind::Started, *jid, Some(minion))
+            }
+            Notice::Ended(jid, minion, _) => {
+                self.events.point_at(NoteKind::Ended, *jid, Some(minion))
+            }
+            Notice::Late(jid, minion, _) => {
+                self.events.point_at(NoteKind::Late, *jid, Some(minion))
+            }
+            Notice::Up(minion) => self.events.add(Body::Up(link(minion, ""))),
+            Notice::Down(minion, reason) => self.events.add(Body::Down(link(minion, reason))),
+            Notice::Output(_) | Notice::Stray(..) | Notice::OutputCut(..) => {}
+        }
+    }
+
+    pub(super) fn carry_out(&mut self, effects: Vec<Noted>, pages: &[EventPage]) {
+        let mut outputs = VecDeque::new();
+        for (after, effect) in effects {
             match effect {
                 Effect::Send(link, message) => {
                     let Some(handle) = self.links.get(&link) else { continue };
@@ -24,67 +69,35 @@ impl Core {
                     }
                 }
                 Effect::Close(link) => drop(self.links.remove(&link)),
-                Effect::Announce(notice) => {
-                    log(&notice);
-                    if self.context.hub.has_subscribers() {
-                        match self.event(notice) {
-                            Ok(event) => event
-                                .into_iter()
-                                .for_each(|event| self.context.hub.publish(self.now_ms, event)),
-                            Err(error) => tracing::error!("cannot publish an event: {error}"),
-                        }
-                    }
+                Effect::Announce(Notice::Output(output)) => outputs.push_back((after, output)),
+                Effect::Announce(notice) => log(&notice),
+            }
+        }
+        if self.context.hub.advance(self.events.head()) {
+            self.publish(pages, outputs);
+        }
+    }
+
+    /// Each piece of output goes in its place among the stored events.
+    fn publish(&self, pages: &[EventPage], mut outputs: VecDeque<(u64, v1::RunOutput)>) {
+        let (hub, at_ms) = (&self.context.hub, self.now_ms);
+        let mut outputs_before = |sequence: u64| {
+            let count = outputs.partition_point(|(after, _)| *after < sequence);
+            for (_, output) in outputs.drain(..count) {
+                hub.publish(&Event { at_ms, sequence: 0, body: Some(Body::Output(output)) });
+            }
+        };
+        for (sequence, note) in pages.iter().flat_map(numbered) {
+            outputs_before(sequence);
+            match self.event(note, sequence, at_ms) {
+                Ok(event) => event.iter().for_each(|event| hub.publish(event)),
+                Err(error) => {
+                    tracing::error!("cannot publish an event: {error}");
+                    return hub.disconnect_all();
                 }
             }
         }
-    }
-
-    pub(super) fn announce_keys(&self, changes: Vec<v1::KeyChange>) {
-        for change in changes {
-            tracing::info!(minion = %change.minion, fingerprint = %change.fingerprint, "key {}", change.state().name());
-            self.context.hub.publish(self.now_ms, Body::Key(change));
-        }
-    }
-
-    fn event(&self, notice: Notice) -> Result<Option<Body>> {
-        let link = |minion: MinionId, reason| v1::LinkChange {
-            address: self
-                .keys
-                .get(&minion)
-                .map(|record| record.address.clone())
-                .unwrap_or_default(),
-            minion: minion.to_string(),
-            reason,
-        };
-        Ok(match notice {
-            Notice::NewJob(jid, minions) => self.store.job(jid)?.map(|(spec, state)| {
-                let minions = minions.iter().map(MinionId::to_string).collect();
-                Body::NewJob(v1::NewJob { job: Some(job_view(jid, spec, state)), minions })
-            }),
-            // The same commit may have taken the run further than its event tells.
-            Notice::Started(jid, minion) => self.stored_run(jid, &minion)?.map(|run| {
-                Body::Started(v1::Run {
-                    status: Status::Running.into(),
-                    outcome: None,
-                    late: None,
-                    output_end: 0,
-                    ..run
-                })
-            }),
-            Notice::Output(output) => Some(Body::Output(output)),
-            Notice::Ended(jid, minion, _) => {
-                self.stored_run(jid, &minion)?.map(|run| Body::Ret(v1::Run { late: None, ..run }))
-            }
-            Notice::Late(jid, minion, _) => self.stored_run(jid, &minion)?.map(Body::Late),
-            Notice::Stray(..) | Notice::OutputCut(..) => None,
-            Notice::Up(minion) => Some(Body::Up(link(minion, String::new()))),
-            Notice::Down(minion, reason) => Some(Body::Down(link(minion, reason))),
-        })
-    }
-
-    fn stored_run(&self, jid: Jid, minion: &MinionId) -> Result<Option<v1::Run>> {
-        let found = self.store.job(jid)?.zip(self.store.run(jid, minion)?);
-        Ok(found.map(|((spec, _), record)| self.run_view(jid, &spec, minion, record)))
+        outputs_before(u64::MAX);
     }
 }
 

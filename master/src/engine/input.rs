@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use brine_proto::MinionId;
-use brine_proto::v1::{FromMaster, error::Kind, from_minion, reply, request};
+use brine_proto::v1::{FromMaster, Module, ask, error::Kind, from_minion, reply, request, told};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::error_reply;
+use crate::access::Caller;
 use crate::keys::Applicant;
 use crate::ledger::LinkId;
 
@@ -25,13 +26,25 @@ pub enum Input {
         reason: String,
     },
     Request(Box<Request>),
+    Ask(Box<MinionAsk>),
     Stop,
 }
 
 pub struct Request {
-    pub user: Arc<str>,
+    pub caller: Caller,
     pub body: request::Body,
+    /// For a Submit, what `_modules/` has under its function's name.
+    pub module: Option<Module>,
     pub reply: oneshot::Sender<reply::Body>,
+}
+
+pub struct MinionAsk {
+    pub minion: MinionId,
+    pub link: LinkId,
+    /// `None` for one of a kind that this master doesn't know.
+    pub body: Option<ask::Body>,
+    /// Dropping it ends the link, and the ask comes again on the next.
+    pub reply: oneshot::Sender<told::Body>,
 }
 
 pub struct Admit {
@@ -69,7 +82,7 @@ impl Input {
             Self::Request(request) => {
                 drop(request.reply.send(error_reply(Kind::Unavailable, fault)))
             }
-            Self::Message { .. } | Self::Closed { .. } | Self::Stop => {}
+            Self::Message { .. } | Self::Closed { .. } | Self::Ask(_) | Self::Stop => {}
         }
     }
 }

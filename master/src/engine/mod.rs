@@ -5,13 +5,17 @@
 //! sees state that is not on disk.
 
 mod admission;
+mod asks;
 mod backups;
 mod commands;
 mod effects;
+mod events;
+mod history;
 mod input;
 mod queries;
 mod retention;
 mod stopwatch;
+mod submissions;
 mod turn;
 
 use std::path::PathBuf;
@@ -23,8 +27,9 @@ use brine_proto::v1::{self, error::Kind};
 use tokio::sync::{mpsc, watch};
 
 use crate::net::Hub;
+use crate::parcels::Parcels;
 use crate::store::{self, SledStore, StoreError};
-pub use input::{Admit, Decision, Input, Outgoing, Request};
+pub use input::{Admit, Decision, Input, MinionAsk, Outgoing, Request};
 pub use stopwatch::wall_micros;
 use turn::Core;
 
@@ -40,6 +45,7 @@ pub struct Context {
     pub info: v1::Info,
     pub key: brine_proto::tls::Fingerprint,
     pub hub: Arc<Hub>,
+    pub parcels: Arc<Parcels>,
     /// Tells the connections of pending keys to ask again.
     pub keys_changed: watch::Sender<()>,
 }
@@ -107,6 +113,7 @@ impl Engine {
     fn fail(&mut self, error: &StoreError) {
         tracing::error!("{error}; refusing jobs until the store works again");
         self.core = Err(error.to_string());
+        self.context.hub.disconnect_all();
         self.reload();
         let pause = match self.last_failure {
             Some((at, pause)) if at.elapsed() < pause + LONGEST_PAUSE => {
@@ -158,6 +165,10 @@ impl From<StoreError> for Failure {
 
 fn invalid(cause: impl ToString) -> Failure {
     Failure::Refused(Kind::Invalid, cause.to_string())
+}
+
+fn not_allowed(cause: String) -> Failure {
+    Failure::Refused(Kind::NotAllowed, format!("not allowed: {cause}"))
 }
 
 fn no_job(name: impl std::fmt::Display) -> Failure {

@@ -13,18 +13,22 @@ use prost::Message;
 use tokio::sync::oneshot;
 
 use super::turn::Core;
-use super::{Failure, error_reply, invalid, no_job};
+use super::{Failure, error_reply, invalid, no_job, not_allowed};
+use crate::access::Caller;
 use crate::keys::Keys;
-use crate::store::{self, JobSpec, JobState, RunRecord};
+use crate::store::{self, JobSpec, JobState, Pacing, RunRecord};
 
-const PAGE_ITEMS: usize = 1000;
+pub(super) const PAGE_ITEMS: usize = 1000;
+const STRAGGLERS: usize = 8;
 const LONGEST_FOLLOW: Duration = Duration::from_secs(60);
 
 /// A Follow that waits for its job to change.
 pub struct Follower {
+    caller: Caller,
     jid: Jid,
     cursor: u64,
     open_runs: bool,
+    overview: bool,
     pub until: Instant,
     reply: oneshot::Sender<reply::Body>,
 }
@@ -46,7 +50,7 @@ fn page<M: Message>(
     Ok((taken, false))
 }
 
-fn optional<T: FromStr<Err = IdError>>(text: &str) -> Result<Option<T>, Failure> {
+pub(super) fn optional<T: FromStr<Err = IdError>>(text: &str) -> Result<Option<T>, Failure> {
     (!text.is_empty()).then(|| text.parse()).transpose().map_err(invalid)
 }
 
@@ -69,11 +73,35 @@ pub(super) fn job_view(jid: Jid, spec: JobSpec, state: JobState) -> v1::Job {
         deadline_ms: spec.deadline_ms,
         cancelled_by: state.cancelled_by.unwrap_or_default(),
         counts: state.counts,
+        batch: spec.pacing.map(|Pacing { size, wait_ms, max_failures }| v1::Batch {
+            size: Some(v1::batch::Size::Runs(size)),
+            wait_ms,
+            max_failures,
+        }),
     }
 }
 
 impl Core {
-    pub(super) fn query(&mut self, query: Body, reply: oneshot::Sender<reply::Body>) {
+    pub(super) fn job_for(
+        &self,
+        caller: &Caller,
+        jid: Jid,
+    ) -> Result<(JobSpec, JobState), Failure> {
+        match self.store.job(jid)?.ok_or_else(|| no_job(jid))? {
+            (spec, state) if caller.may_read_jobs_of(&spec.user) => Ok((spec, state)),
+            _ => Err(not_allowed(format!(
+                "job {jid} is another user's, and publisher_acl does not give {} '@jobs'",
+                caller.name
+            ))),
+        }
+    }
+
+    pub(super) fn query(
+        &mut self,
+        caller: &Caller,
+        query: Body,
+        reply: oneshot::Sender<reply::Body>,
+    ) {
         let answer = match query {
             Body::Follow(follow) => match follow.jid.parse() {
                 Ok(jid) => {
@@ -83,25 +111,32 @@ impl Core {
                         jid,
                         cursor: follow.cursor,
                         open_runs: follow.open_runs,
+                        overview: follow.overview,
+                        caller: caller.clone(),
                         until,
                         reply,
                     });
                 }
                 Err(error) => Err(invalid(error)),
             },
-            Body::GetJob(get) => self.get_job(&get.job).map(reply::Body::Job),
-            Body::ListJobs(list) => self.list_jobs(&list).map(reply::Body::Jobs),
-            Body::ListRuns(list) => self.list_runs(&list).map(reply::Body::Runs),
-            Body::ReadOutput(read) => self.read_output(&read).map(reply::Body::Output),
-            Body::ListMinions(list) => self.list_minions(&list).map(reply::Body::Minions),
+            Body::GetJob(get) => self.get_job(caller, &get.job).map(reply::Body::Job),
+            Body::ListJobs(list) => self.list_jobs(caller, &list).map(reply::Body::Jobs),
+            Body::ListRuns(list) => self.list_runs(caller, &list).map(reply::Body::Runs),
+            Body::ReadOutput(read) => self.read_output(caller, &read).map(reply::Body::Output),
+            Body::ListMinions(list) => self.list_minions(caller, &list).map(reply::Body::Minions),
             Body::ReadBackup(read) => {
                 self.backups.page(read.cursor, &*self.store).map(reply::Body::Backup)
+            }
+            Body::PreviewTarget(preview) => self.preview(caller, preview).map(reply::Body::Preview),
+            Body::ReadEvents(read) => {
+                self.read_events(&read).map(reply::Body::Events).map_err(Failure::from)
             }
             Body::GetInfo(_) => Ok(reply::Body::Info(self.context.info.clone())),
             Body::Submit(_)
             | Body::CancelJob(_)
             | Body::ChangeKeys(_)
             | Body::CreateToken(_)
+            | Body::UseParcel(_)
             | Body::RevokeToken(_) => Err(invalid("this is not a query")),
         };
         send(reply, answer);
@@ -135,9 +170,9 @@ impl Core {
 
     fn progress(
         &self,
-        &Follower { jid, cursor, open_runs, .. }: &Follower,
+        &Follower { ref caller, jid, cursor, open_runs, overview, .. }: &Follower,
     ) -> Result<v1::Progress, Failure> {
-        let (spec, state) = self.store.job(jid)?.ok_or_else(|| no_job(jid))?;
+        let (spec, state) = self.job_for(caller, jid)?;
         let mut changes = Vec::new();
         let wanted = self
             .store
@@ -150,7 +185,18 @@ impl Core {
         });
         let (runs, more) = page(views, PAGE_ITEMS)?;
         let cursor = if more { changes[runs.len() - 1] } else { state.last_change };
-        Ok(v1::Progress { runs, cursor, done: !more && !state.is_open() })
+        let done = !more && !state.is_open();
+        let overview = overview.then(|| v1::Overview {
+            counts: state.counts,
+            stragglers: self
+                .ledger
+                .stragglers(jid)
+                .take(STRAGGLERS)
+                .map(MinionId::to_string)
+                .collect(),
+            parcel_bytes: self.context.parcels.moved(&spec.request_id),
+        });
+        Ok(v1::Progress { runs, cursor, done, overview })
     }
 
     pub(super) fn run_view(
@@ -181,7 +227,7 @@ impl Core {
         run
     }
 
-    fn get_job(&self, name: &str) -> Result<v1::Job, Failure> {
+    fn get_job(&self, caller: &Caller, name: &str) -> Result<v1::Job, Failure> {
         let jid = match name.parse() {
             Ok(jid) => jid,
             Err(error) => self
@@ -189,24 +235,13 @@ impl Core {
                 .jid_of(&name.parse().map_err(|_| invalid(error))?)?
                 .ok_or_else(|| no_job(name))?,
         };
-        let (spec, state) = self.store.job(jid)?.ok_or_else(|| no_job(jid))?;
+        let (spec, state) = self.job_for(caller, jid)?;
         Ok(job_view(jid, spec, state))
     }
 
-    fn list_jobs(&self, list: &v1::ListJobs) -> Result<v1::Jobs, Failure> {
-        let views = self.store.jobs_before(optional(&list.before)?).filter_map(|row| {
-            let view =
-                |(jid, _)| Ok(self.store.job(jid)?.map(|(spec, state)| job_view(jid, spec, state)));
-            row.and_then(view).transpose()
-        });
-        let most = if list.limit == 0 { PAGE_ITEMS } else { PAGE_ITEMS.min(list.limit as usize) };
-        let (jobs, more) = page(views, most)?;
-        Ok(v1::Jobs { jobs, more })
-    }
-
-    fn list_runs(&self, list: &v1::ListRuns) -> Result<v1::Runs, Failure> {
+    fn list_runs(&self, caller: &Caller, list: &v1::ListRuns) -> Result<v1::Runs, Failure> {
         let jid = list.jid.parse().map_err(invalid)?;
-        let (spec, _) = self.store.job(jid)?.ok_or_else(|| no_job(jid))?;
+        let (spec, _) = self.job_for(caller, jid)?;
         let rows = self.store.runs(jid, optional(&list.after)?.as_ref());
         let (runs, more) = page(
             rows.map(|row| row.map(|(minion, record)| self.run_view(jid, &spec, &minion, record))),
@@ -215,9 +250,14 @@ impl Core {
         Ok(v1::Runs { runs, more })
     }
 
-    fn read_output(&self, read: &v1::ReadOutput) -> Result<v1::OutputPage, Failure> {
+    fn read_output(
+        &self,
+        caller: &Caller,
+        read: &v1::ReadOutput,
+    ) -> Result<v1::OutputPage, Failure> {
         let (jid, minion) =
             (read.jid.parse().map_err(invalid)?, read.minion.parse().map_err(invalid)?);
+        self.job_for(caller, jid)?;
         let record = self.store.run(jid, &minion)?.ok_or_else(|| {
             Failure::Refused(
                 Kind::NotFound,
@@ -234,9 +274,15 @@ impl Core {
         Ok(v1::OutputPage { chunks, next, more: next < record.output_end })
     }
 
-    fn list_minions(&self, list: &v1::ListMinions) -> Result<v1::Minions, Failure> {
+    fn list_minions(
+        &self,
+        caller: &Caller,
+        list: &v1::ListMinions,
+    ) -> Result<v1::Minions, Failure> {
         let after = optional(&list.after)?;
-        let views = self.keys.after(after.as_ref()).map(|(id, record)| {
+        let visible =
+            self.keys.after(after.as_ref()).filter(|(id, _)| caller.may_see(&self.grains.of(id)));
+        let views = visible.map(|(id, record)| {
             Ok(v1::Minion {
                 id: id.to_string(),
                 key_state: record.state,
@@ -247,6 +293,7 @@ impl Core {
                 address: record.address.clone(),
                 denied_fingerprint: record.denied_fingerprint.clone(),
                 conflict: Keys::conflict(record, self.now_ms).into(),
+                os: self.grains.os(id),
             })
         });
         let (minions, more) = page(views, PAGE_ITEMS)?;

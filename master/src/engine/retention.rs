@@ -1,16 +1,25 @@
 //! Deletes the oldest ended jobs, by age and by the store's size. An open job is never deleted.
+//! Old events go too, and parcels that no client came back for.
 
 use std::time::{Duration, Instant};
 
 use brine_config::MasterConfig;
 use brine_proto::Jid;
 use brine_proto::duration::millis;
+use brine_proto::limits::MIB;
+use prost::Message;
 
 use super::turn::Core;
-use crate::store::{JobSpec, Result};
+use crate::store::{EventPage, JobSpec, Result};
 
 /// Runs deleted in one turn, so that other work doesn't wait.
 const RUNS_A_TURN: u32 = 500;
+
+const EVENT_PAGES_A_TURN: usize = 200;
+/// Events may take this much of `keep_jobs_bytes`, on top of it.
+const EVENT_SHARE: u64 = 10;
+/// For a parcel whose job has ended, or never came.
+const PARCEL_KEPT: Duration = Duration::from_secs(3600);
 
 pub struct Retention {
     pub due: Instant,
@@ -33,8 +42,44 @@ impl Core {
         let (doomed, more) =
             if self.backups.in_progress() { Default::default() } else { self.expired_jobs()? };
         self.store.delete_jobs(&doomed)?;
+        let old_events = self.expired_events()?;
+        self.store.delete_events(&old_events)?;
+        self.prune_parcels()?;
+        let more = more || old_events.len() > 1;
         self.retention.due =
             Instant::now() + if more { Duration::from_millis(5) } else { self.retention.every };
+        Ok(())
+    }
+
+    fn expired_events(&self) -> Result<Vec<EventPage>> {
+        let config = &self.context.config;
+        let old = config.keep_jobs_for.map_or(0, |keep| self.now_ms.saturating_sub(millis(keep)));
+        let mut excess =
+            self.store.event_bytes().saturating_sub(config.keep_jobs_bytes / EVENT_SHARE);
+        let (mut doomed, mut bytes) = (Vec::new(), 0);
+        for page in self.store.events_after(0).take(EVENT_PAGES_A_TURN) {
+            let page = page?;
+            if (excess == 0 && page.at_ms > old) || bytes > 16 * MIB {
+                break;
+            }
+            bytes += page.encoded_len();
+            excess = excess.saturating_sub(page.encoded_len() as u64);
+            doomed.push(page);
+        }
+        Ok(doomed)
+    }
+
+    fn prune_parcels(&self) -> Result<()> {
+        let parcels = &self.context.parcels;
+        for parcel in parcels.ids().filter(|parcel| parcels.idle_for(parcel) > PARCEL_KEPT) {
+            let job =
+                self.store.jid_of(&parcel)?.map(|jid| self.store.job(jid)).transpose()?.flatten();
+            if job.is_none_or(|(_, state)| {
+                !state.is_open() && state.changed_at_ms + millis(PARCEL_KEPT) < self.now_ms
+            }) {
+                parcels.delete(parcel.as_str());
+            }
+        }
         Ok(())
     }
 
@@ -65,7 +110,7 @@ impl Core {
                 || (excess > 0 && !(settled..=self.now_ms).contains(&state.changed_at_ms));
             if is_due && !state.is_open() && !self.ledger.holds(jid) {
                 excess = excess.saturating_sub(state.bytes);
-                runs += state.counts.iter().map(|count| count.runs).sum::<u32>();
+                runs += state.count(|_| true);
                 doomed.push(jid);
             }
         }

@@ -5,18 +5,21 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brine_proto::duration::millis;
-use brine_proto::v1::{error::Kind, reply, request};
+use brine_proto::v1::{error::Kind, from_minion, reply, request, told};
 use tokio::sync::oneshot;
 
 use super::admission::LinkHandle;
 use super::backups::Backups;
+use super::events::EventLog;
 use super::queries::Follower;
 use super::retention::Retention;
 use super::stopwatch::{Lap, Stopwatch, wall_micros};
 use super::{Context, Decision, Failure, Input, Request, error_reply};
+use crate::access::Caller;
+use crate::grains::Grains;
 use crate::keys::Keys;
 use crate::ledger::{Ledger, LinkId, Settings};
-use crate::store::{Result, Store, StoreError};
+use crate::store::{Meta, Result, Store, StoreError};
 
 /// While any wait runs, the engine wakes this often, so that it can notice its own stalls.
 const TICK: Duration = Duration::from_millis(500);
@@ -25,13 +28,14 @@ const TICK: Duration = Duration::from_millis(500);
 pub(super) enum Answer {
     Ready(reply::Body),
     /// To be read from the store.
-    Query(request::Body),
+    Query(Caller, request::Body),
 }
 
 #[derive(Default)]
 struct Owed {
     answers: Vec<(oneshot::Sender<reply::Body>, Answer)>,
     decisions: Vec<(oneshot::Sender<Decision>, Decision)>,
+    tolds: Vec<(oneshot::Sender<told::Body>, told::Body)>,
     shares: Vec<tokio::sync::OwnedSemaphorePermit>,
 }
 
@@ -40,6 +44,8 @@ pub struct Core {
     pub(super) store: Box<dyn Store>,
     pub(super) ledger: Ledger,
     pub(super) keys: Keys,
+    pub(super) grains: Grains,
+    pub(super) events: EventLog,
     pub(super) links: HashMap<LinkId, LinkHandle>,
     pub(super) followers: Vec<Follower>,
     pub(super) backups: Backups,
@@ -70,7 +76,10 @@ impl Core {
         {
             ledger.remember(id, record.last_seen_at_ms);
         }
+        context.hub.advance(snapshot.meta.last_event);
         Ok(Self {
+            grains: Grains::new(snapshot.grains),
+            events: EventLog::after(snapshot.meta.last_event),
             retention: Retention::new(config),
             context,
             store,
@@ -133,10 +142,13 @@ impl Core {
         for (reply, decision) in owed.decisions {
             let _ = reply.send(decision);
         }
+        for (reply, told) in owed.tolds {
+            let _ = reply.send(told);
+        }
         for (reply, answer) in owed.answers {
             match answer {
                 Answer::Ready(body) => drop(reply.send(body)),
-                Answer::Query(query) => self.query(query, reply),
+                Answer::Query(caller, query) => self.query(&caller, query, reply),
             }
         }
         self.serve_followers(&changed_jobs);
@@ -164,8 +176,8 @@ impl Core {
     fn decide(&mut self, input: Input, owed: &mut Owed) -> Result<()> {
         match input {
             Input::Request(request) => {
-                let Request { user, body, reply } = *request;
-                match self.command(&user, body) {
+                let Request { caller, body, module, reply } = *request;
+                match self.command(caller, body, module) {
                     Ok(answer) => owed.answers.push((reply, answer)),
                     Err(Failure::Refused(kind, message)) => {
                         drop(reply.send(error_reply(kind, message)))
@@ -180,10 +192,21 @@ impl Core {
             Input::Admit(admit) => owed.decisions.push(self.admit(*admit)),
             Input::Message { minion, link, body, share } => {
                 owed.shares.extend(share);
+                if let from_minion::Body::Hello(hello) = &body
+                    && self.ledger.link_of(&minion) == Some(link)
+                    && let Err(reason) = self
+                        .grains
+                        .set(&minion, hello.grains.as_ref().unwrap_or(&Default::default()))
+                {
+                    tracing::warn!(%minion, reason, "its earlier grains are kept");
+                }
                 self.ledger.receive(&minion, link, body, &*self.store)?;
             }
             Input::Closed { minion, link, reason } => self.ledger.closed(&minion, link, &reason),
-            Input::Stop => {}
+            Input::Ask(ask) if self.ledger.link_of(&ask.minion) == Some(ask.link) => {
+                owed.tolds.push((ask.reply, self.tell(&ask.minion, ask.body)?));
+            }
+            Input::Ask(_) | Input::Stop => {}
         }
         Ok(())
     }
@@ -196,13 +219,18 @@ impl Core {
         self.ledger.expire();
         let mut batch = self.ledger.take_batch();
         self.note_presence(&batch.effects);
-        let key_events = self.keys.take_changes(&mut batch.changes);
+        for change in self.keys.take_changes(&mut batch.changes) {
+            self.note_key(change);
+        }
+        self.grains.take_changes(&mut batch.changes);
+        let effects = self.note_effects(batch.effects);
+        batch.changes.events = self.events.take_pages(self.now_ms);
         if stopping || !batch.changes.is_empty() {
-            batch.changes.meta = Some(self.ledger.meta());
+            batch.changes.meta =
+                Some(Meta { last_event: self.events.head(), ..self.ledger.meta() });
             self.store.commit(&batch.changes)?;
         }
-        self.announce_keys(key_events);
-        self.carry_out(batch.effects);
+        self.carry_out(effects, &batch.changes.events);
         Ok(batch.changes.job_states.iter().map(|(jid, _)| *jid).collect())
     }
 

@@ -7,6 +7,7 @@ use brine_proto::v1::{self, FromMaster, from_master};
 use brine_proto::{Jid, MinionId};
 use prost::Message;
 
+use super::rollout::Rollout;
 use super::{Effect, Notice, Settings};
 use crate::store::{Archive, Changes, JobSpec, JobState, Meta, OutputWrite, Result};
 
@@ -20,6 +21,7 @@ pub struct Job {
     pub state: JobState,
     /// Those whose run is in memory.
     pub minions: BTreeSet<MinionId>,
+    pub rollout: Option<Rollout>,
     changed: bool,
 }
 
@@ -36,6 +38,10 @@ pub struct Book {
     /// What those jobs take in the store.
     pub held_bytes: u64,
     pub timers: BTreeSet<(u64, MinionId, Jid)>,
+    /// When the rolling jobs that have a resting place are next due.
+    pub rests: BTreeSet<(u64, Jid)>,
+    /// The rolling jobs in which a run's turn may have come.
+    pub unpaced: BTreeSet<Jid>,
 
     pub new_jobs: Vec<(Jid, Arc<JobSpec>)>,
     pub output: Vec<OutputWrite>,
@@ -57,6 +63,8 @@ impl Book {
             jobs: BTreeMap::new(),
             held_bytes: 0,
             timers: BTreeSet::new(),
+            rests: BTreeSet::new(),
+            unpaced: BTreeSet::new(),
             new_jobs: Vec::new(),
             output: Vec::new(),
             effects: Vec::new(),
@@ -88,6 +96,7 @@ impl Book {
         let offer = from_master::Body::Offer(v1::Offer {
             jid: jid.to_string(),
             call: Some(spec.call.clone()),
+            module: spec.module.clone(),
         });
         self.held_bytes += state.bytes;
         let job = Job {
@@ -97,6 +106,7 @@ impl Book {
             max_output: spec.max_output,
             state,
             minions: BTreeSet::new(),
+            rollout: spec.pacing.map(Rollout::new),
             changed: false,
         };
         self.jobs.insert(jid, job);

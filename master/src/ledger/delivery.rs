@@ -26,14 +26,22 @@ impl Desk<'_> {
     }
 
     pub fn offer(&mut self, jid: Jid) {
+        if self.run(jid).record.awaits_turn {
+            return self.await_turn(jid);
+        }
         self.schedule(jid);
         self.send_shared(self.book.job(jid).offer.clone());
+    }
+
+    pub fn is_offered(&self, jid: Jid) -> bool {
+        let record = self.minion.runs.get(&jid).map(|run| &run.record);
+        record.is_some_and(|record| record.status() == Status::Queued && !record.awaits_turn)
     }
 
     /// Slots are counted from here and not from the Offer, so that a full minion still answers
     /// `test.ping`.
     pub fn ready(&mut self, jid: Jid, extra_grace_ms: u64) {
-        if self.status(jid) == Some(Status::Queued) {
+        if self.is_offered(jid) {
             self.run(jid).record.extra_grace_ms = extra_grace_ms.min(millis(PACKAGE_GRACE));
             if self.minion.slots.contains(&jid)
                 || self.minion.slots.len() < self.book.settings.max_runs
@@ -66,6 +74,7 @@ impl Desk<'_> {
         let record = self.change(jid);
         record.wait_left_ms = record.due_ms.unwrap_or(now).saturating_sub(now);
         (record.due_ms, record.epoch, record.started_at_ms) = (give_up, epoch, Some(wall));
+        record.awaits_turn = false;
         self.run(jid).spooled = true;
         self.minion.line.remove(&jid);
         self.minion.slots.insert(jid);
@@ -83,7 +92,7 @@ impl Desk<'_> {
 
     /// The Start never reached the minion (rule 3).
     pub fn requeue(&mut self, jid: Jid) {
-        if self.book.job(jid).state.cancelled_by.is_some() {
+        if self.cancelled_by(jid).is_some() {
             return self.cancel_unstarted(jid);
         }
         let now = self.book.clock;
@@ -126,7 +135,7 @@ impl Desk<'_> {
     }
 
     fn cancel_unstarted(&mut self, jid: Jid) {
-        let user = self.book.job(jid).state.cancelled_by.clone().unwrap_or_default();
+        let user = self.cancelled_by(jid).unwrap_or_default().to_owned();
         self.end(
             jid,
             Outcome::new(

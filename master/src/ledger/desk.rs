@@ -138,7 +138,12 @@ impl Desk<'_> {
         let status = outcome.status();
         let record = self.change_visibly(jid, outcome.encoded_len() as u64);
         record.started_at_ms = record.started_at_ms.filter(|_| outcome.ran != Some(false));
+        let may_have_run = outcome.ran != Some(false);
         (record.due_ms, record.epoch, record.outcome) = (None, Bytes::new(), Some(outcome));
+        record.awaits_turn = false;
+        if may_have_run {
+            self.book.begin_rest(jid);
+        }
         self.set_status(jid, status);
         self.book.announce(Notice::Ended(jid, self.id.clone(), status));
         self.free_slot(jid);
@@ -160,6 +165,14 @@ impl Desk<'_> {
             self.book.timers.remove(&(old, self.id.clone(), jid));
         }
         self.book.timers.extend(timer.map(|due| (due, self.id.clone(), jid)));
+        let presence = self.minion.is_up();
+        self.book.line_up(jid, self.id, &self.minion.runs[&jid].record, presence);
+    }
+
+    /// Who has cancelled the run, or its whole job.
+    pub fn cancelled_by(&self, jid: Jid) -> Option<&str> {
+        let own = self.minion.runs.get(&jid).and_then(|run| run.record.cancelled_by.as_deref());
+        own.or(self.book.job(jid).state.cancelled_by.as_deref())
     }
 
     /// The write that the run needs, if any. It leaves memory if nothing more can happen to it.

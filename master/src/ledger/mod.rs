@@ -9,6 +9,7 @@ mod delivery;
 mod desk;
 mod output;
 mod reports;
+mod rollout;
 mod vetting;
 
 use std::collections::BTreeMap;
@@ -50,7 +51,7 @@ pub enum Effect {
 }
 
 pub enum Notice {
-    NewJob(Jid, Vec<MinionId>),
+    NewJob(Jid),
     Started(Jid, MinionId),
     Output(v1::RunOutput),
     /// The rest of the run's output will be dropped.
@@ -96,23 +97,38 @@ impl Ledger {
     /// since minions need time to come back (rule 10).
     pub fn resume(&mut self) {
         self.book.earliest_loss = self.book.clock + self.book.settings.lost_after_ms;
+        for rollout in self.book.jobs.values_mut().filter_map(|job| job.rollout.as_mut()) {
+            rollout.earliest_due = self.book.earliest_loss;
+        }
         for (id, minion) in &mut self.minions {
             Desk { book: &mut self.book, id, minion }.extend_waits();
         }
     }
 
-    /// Ends the runs whose time is up.
+    /// Ends the runs whose time is up, and gives those their turn whose turn has come.
     pub fn expire(&mut self) {
-        while let Some((_, minion, jid)) =
-            self.book.timers.first().filter(|(due, ..)| *due <= self.book.clock).cloned()
-        {
-            self.desk(&minion).expire(jid);
+        let clock = self.book.clock;
+        self.book
+            .unpaced
+            .extend(self.book.rests.extract_if(.., |(due, _)| *due <= clock).map(|(_, jid)| jid));
+        loop {
+            if let Some((_, minion, jid)) =
+                self.book.timers.first().filter(|(due, ..)| *due <= clock).cloned()
+            {
+                self.desk(&minion).expire(jid);
+            } else if let Some(jid) = self.book.unpaced.pop_first() {
+                self.pace(jid);
+            } else {
+                return;
+            }
         }
     }
 
     /// The working time until [`expire`](Self::expire) has something to do.
     pub fn next_due_in(&self) -> Option<u64> {
-        self.book.timers.first().map(|(due, ..)| due.saturating_sub(self.book.clock))
+        let (timer, rest) = (self.book.timers.first(), self.book.rests.first());
+        let due = timer.map(|(due, ..)| *due).into_iter().chain(rest.map(|(due, _)| *due)).min();
+        due.map(|due| due.saturating_sub(self.book.clock))
     }
 
     /// The job that this request made, if it has been here before.
@@ -125,12 +141,13 @@ impl Ledger {
 
     /// `unknown` holds the ids that the target names and that have no accepted key.
     pub fn submit(&mut self, spec: JobSpec, minions: &[MinionId], unknown: &[MinionId]) -> Jid {
-        let wait = spec.delivery_wait_ms;
+        let (wait, awaits_turn) = (spec.delivery_wait_ms, spec.pacing.is_some());
         let jid = self.book.add_job(spec);
-        self.book.announce(Notice::NewJob(jid, [minions, unknown].concat()));
+        self.book.announce(Notice::NewJob(jid));
         let record = RunRecord {
             status: Status::Queued.into(),
-            due_ms: Some(self.book.clock + wait),
+            due_ms: (!awaits_turn).then_some(self.book.clock + wait),
+            awaits_turn,
             ..Default::default()
         };
         for minion in minions {
@@ -158,6 +175,38 @@ impl Ledger {
             }
         }
         Ok(true)
+    }
+
+    /// Cancels one run, and leaves the job's others. Returns false if it is not going on.
+    pub fn cancel_run(&mut self, jid: Jid, minion: &MinionId, user: &str) -> bool {
+        let mut desk = self.desk(minion);
+        if !desk.minion.runs.get(&jid).is_some_and(|run| run.record.awaits_report()) {
+            return false;
+        }
+        if desk.cancelled_by(jid).is_none() {
+            desk.change(jid).cancelled_by = Some(user.into());
+            desk.cancel(jid);
+        }
+        true
+    }
+
+    /// The jobs that have been started on the minion, and have not reported their end.
+    pub fn started_on(&self, minion: &MinionId) -> impl Iterator<Item = Jid> {
+        let runs = self.minions.get(minion).into_iter().flat_map(|minion| &minion.runs);
+        let started = runs
+            .filter(|(_, run)| run.record.awaits_report() && run.record.status() != Status::Queued);
+        started.map(|(jid, _)| *jid)
+    }
+
+    /// The minions on which the job is open, with those that await their turn last.
+    pub fn stragglers(&self, jid: Jid) -> impl Iterator<Item = &MinionId> {
+        [false, true].into_iter().flat_map(move |awaits_turn| {
+            let minions = self.book.jobs.get(&jid).into_iter().flat_map(|job| &job.minions);
+            minions.filter(move |minion| {
+                let record = &self.minions[*minion].runs[&jid].record;
+                record.status().is_open() && record.awaits_turn == awaits_turn
+            })
+        })
     }
 
     /// The minion's key is good. Its Hello must be asked for only after this call, so that it
@@ -217,6 +266,7 @@ impl Ledger {
             clock_ms: self.book.clock,
             written_at_ms: self.book.wall_ms(),
             last_jid_micros: self.book.last_jid_micros,
+            ..Meta::default()
         }
     }
 
@@ -231,7 +281,7 @@ impl Ledger {
         }
         self.book.settle_jobs(&mut changes);
         let clock_is_stale = self.book.clock >= self.book.clock_stored + CLOCK_STORED_EVERY_MS;
-        if !changes.is_empty() || (clock_is_stale && !self.book.timers.is_empty()) {
+        if !changes.is_empty() || (clock_is_stale && self.next_due_in().is_some()) {
             self.book.clock_stored = self.book.clock;
             changes.meta = Some(self.meta());
         }
@@ -253,6 +303,7 @@ pub fn restore_run(record: &mut RunRecord, job: &mut JobState, wall_micros: u64)
         record.set_status(Status::Lost);
         (record.outcome, record.due_ms, record.change) =
             (Some(lost(status, reason)), None, job.last_change);
+        record.awaits_turn = false;
     }
 }
 

@@ -76,7 +76,7 @@ impl Desk<'_> {
         }
         match message {
             Body::Hello(hello) => self.hello(hello, archive)?,
-            Body::Heartbeat(_) => {}
+            Body::Heartbeat(_) | Body::Ask(_) => {}
             Body::Ready(ready) => self.ready(parse(&ready.jid)?, ready.extra_grace_ms),
             Body::Answer(answer) => {
                 self.answer(parse(&answer.jid)?, answer.outcome.unwrap_or_default())
@@ -152,7 +152,7 @@ impl Desk<'_> {
         self.schedule(jid);
         self.send(Reply::Resume(v1::Resume { jid: jid.to_string(), cursor, skip_output: false }));
         // Rule 6.
-        if self.book.job(jid).state.cancelled_by.is_some() {
+        if self.cancelled_by(jid).is_some() {
             self.send(Reply::Cancel(v1::Cancel { jid: jid.to_string() }));
         }
         Ok(())
@@ -164,7 +164,7 @@ impl Desk<'_> {
     }
 
     fn answer(&mut self, jid: Jid, outcome: Outcome) {
-        if self.status(jid) == Some(Status::Queued) {
+        if self.is_offered(jid) {
             let now = self.book.wall_ms();
             self.change(jid).started_at_ms = Some(now);
             self.end(jid, vetting::vet(outcome, Status::Queued, None));
@@ -199,8 +199,7 @@ impl Desk<'_> {
             let known_to_run = record.outcome.as_ref().is_some_and(|lost| lost.ran == Some(true));
             let (status, known) =
                 (record.status(), if known_to_run { Status::Running } else { record.status() });
-            let mut outcome =
-                vetting::vet(outcome, known, self.book.job(jid).state.cancelled_by.as_deref());
+            let mut outcome = vetting::vet(outcome, known, self.cancelled_by(jid));
             self.close_output(jid, &mut outcome);
             if status == Status::Lost {
                 self.book.announce(Notice::Late(jid, self.id.clone(), outcome.status()));

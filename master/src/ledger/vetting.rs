@@ -19,7 +19,7 @@ pub fn vet(mut outcome: Outcome, known: Status, cancelled_by: Option<&str>) -> O
     let denies_a_start = known == Status::Running && outcome.ran == Some(false);
     if !status.allows(outcome.ran)
         || denies_a_start
-        || matches!(status, Status::Lost | Status::Undelivered)
+        || matches!(status, Status::Lost | Status::Undelivered | Status::Skipped)
     {
         return lost(
             known,

@@ -13,22 +13,29 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use prost::Message;
 use tokio::net::UnixStream;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::{LocalSocket, WRITE_BACKLOG};
+use super::{Backend, LocalSocket, WRITE_BACKLOG};
+use crate::access::Caller;
 use crate::engine::{Input, Request, error_reply};
 
 /// Requests of one connection that are served at once. The next is not read until one ends.
 const IN_FLIGHT: usize = 64;
 
-pub async fn serve_control(socket: LocalSocket, engine: mpsc::Sender<Input>) {
+pub async fn serve_control(socket: LocalSocket, backend: Arc<Backend>) {
     socket
-        .accept_all(|stream, user| {
-            let engine = engine.clone();
+        .accept_all(|stream, uid| {
+            let backend = backend.clone();
             async move {
-                match user {
-                    Some(user) => serve(stream, user, engine).await,
+                let caller = match backend.access.operator(uid) {
+                    None if backend.access.has_guests() => {
+                        backend.aside(move |it| it.access.guest(uid)).await.flatten()
+                    }
+                    operator => operator,
+                };
+                match caller {
+                    Some(caller) => serve(stream, caller, backend).await,
                     None => timeout(HANDSHAKE, turn_away(stream)).await.unwrap_or(Ok(())),
                 }
             }
@@ -39,16 +46,15 @@ pub async fn serve_control(socket: LocalSocket, engine: mpsc::Sender<Input>) {
 async fn turn_away(stream: UnixStream) -> Result<(), ZmtpError> {
     let mut connection = Connection::new(stream, SocketType::Router, SMALL_MESSAGE);
     let request: v1::Request = connection.receive().await?;
-    let body = error_reply(Kind::NotAllowed, "not allowed: run as root, or as the master's user");
+    let body = error_reply(
+        Kind::NotAllowed,
+        "not allowed: run as root, as the master's user, or as one whom publisher_acl names",
+    );
     connection.queue(&Reply { id: request.id, protocol: PROTOCOL, body: Some(body) });
     connection.flush().await
 }
 
-async fn serve(
-    stream: UnixStream,
-    user: Arc<str>,
-    engine: mpsc::Sender<Input>,
-) -> Result<(), ZmtpError> {
+async fn serve(stream: UnixStream, caller: Caller, backend: Arc<Backend>) -> Result<(), ZmtpError> {
     let mut connection = Connection::new(stream, SocketType::Router, MESSAGE);
     let mut in_flight = FuturesUnordered::new();
     loop {
@@ -65,7 +71,7 @@ async fn serve(
             }
         };
         match step {
-            Ok(Step::Message(frames)) => match ask(frames, &user, &engine).await {
+            Ok(Step::Message(frames)) => match ask(frames, &caller, &backend).await {
                 // One at a time, so that pages never pile up for a client that doesn't read.
                 asked if asked.is_page => connection.queue_frames(&asked.reply().await),
                 asked => in_flight.push(asked.reply()),
@@ -104,33 +110,69 @@ impl Asked {
 
 /// This must be polled to its end. A send that is left waiting keeps its place in the engine's
 /// queue, and enough of those shut everyone else out.
-async fn ask(mut frames: Vec<Bytes>, user: &Arc<str>, engine: &mpsc::Sender<Input>) -> Asked {
+async fn ask(mut frames: Vec<Bytes>, caller: &Caller, backend: &Arc<Backend>) -> Asked {
     let (reply, answer) = oneshot::channel();
-    let (id, body) = match v1::Request::decode(frames.pop().unwrap_or_default()) {
-        Err(error) => (0, Err(format!("this is not a brine.v1.Request: {error}"))),
-        Ok(v1::Request { id, body, protocol }) => {
-            let body = body.filter(|_| protocol <= PROTOCOL).ok_or_else(|| {
-                format!(
-                    "the request is empty, or needs a protocol newer than this master's {PROTOCOL}"
-                )
-            });
-            (id, body)
+    let (id, asked) = match v1::Request::decode(frames.pop().unwrap_or_default()) {
+        Err(error) => {
+            (0, Err(error_reply(Kind::Invalid, format!("this is not a brine.v1.Request: {error}"))))
         }
+        Ok(request) => (request.id, admit(request, caller)),
     };
-    let is_page = matches!(
-        body,
-        Ok(Body::ListJobs(_)
-            | Body::ListRuns(_)
-            | Body::ListMinions(_)
-            | Body::ReadOutput(_)
-            | Body::ReadBackup(_))
-    );
-    match body {
-        Ok(body) => {
-            let request = Request { user: user.clone(), body, reply };
-            let _ = engine.send(Input::Request(Box::new(request))).await;
+    let is_page = asked.as_ref().is_ok_and(|(_, body)| is_page(body));
+    match asked {
+        Ok((_, Body::UseParcel(request))) => {
+            match backend.aside(move |it| it.parcels.serve(&request, None)).await {
+                Some(Ok(data)) => drop(reply.send(reply::Body::Parcel(v1::ParcelPiece { data }))),
+                Some(Err(message)) => drop(reply.send(error_reply(Kind::Unavailable, message))),
+                None => {}
+            }
         }
-        Err(message) => drop(reply.send(error_reply(Kind::Invalid, message))),
+        Ok((caller, body)) => {
+            let module = match &body {
+                Body::Submit(v1::Submit { call: Some(call), .. }) => {
+                    let function = call.function.clone();
+                    backend.aside(move |it| it.roots.module(&function)).await.flatten()
+                }
+                _ => None,
+            };
+            let request = Request { caller, body, module, reply };
+            let _ = backend.engine.send(Input::Request(Box::new(request))).await;
+        }
+        Err(refusal) => drop(reply.send(refusal)),
     }
     Asked { envelope: frames, id, answer, is_page }
+}
+
+#[allow(clippy::result_large_err)]
+fn admit(request: v1::Request, caller: &Caller) -> Result<(Caller, Body), reply::Body> {
+    match request.body.filter(|_| request.protocol <= PROTOCOL) {
+        Some(body) if caller.may_ask(&body) => Ok((caller.through_sudo(&request.sudo_user), body)),
+        Some(_) => Err(error_reply(
+            Kind::NotAllowed,
+            format!(
+                "not allowed: publisher_acl does not let {} do this, so run it as root",
+                caller.name
+            ),
+        )),
+        None => Err(error_reply(
+            Kind::Invalid,
+            format!(
+                "the request is empty, or needs a protocol newer than this master's {PROTOCOL}"
+            ),
+        )),
+    }
+}
+
+fn is_page(request: &Body) -> bool {
+    matches!(
+        request,
+        Body::ListJobs(_)
+            | Body::ListRuns(_)
+            | Body::ListMinions(_)
+            | Body::PreviewTarget(_)
+            | Body::ReadOutput(_)
+            | Body::ReadEvents(_)
+            | Body::ReadBackup(_)
+            | Body::UseParcel(_)
+    )
 }

@@ -16,6 +16,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::Backend;
 use super::handshakes::{Handshakes, Place};
 use super::link::Link;
 use crate::engine::{Admit, Decision, Input};
@@ -35,7 +36,7 @@ type Failure = Box<dyn Error + Send + Sync>;
 /// What every minion's task shares.
 pub struct Gate {
     acceptor: Acceptor,
-    pub(super) engine: mpsc::Sender<Input>,
+    pub(super) backend: Arc<Backend>,
     pub(super) lost_after: Duration,
     /// Bytes of large messages that have been read and not yet committed.
     pub(super) memory: Arc<Semaphore>,
@@ -46,12 +47,12 @@ pub struct Gate {
 impl Gate {
     pub fn new(
         acceptor: Acceptor,
-        engine: mpsc::Sender<Input>,
+        backend: Arc<Backend>,
         lost_after: Duration,
         keys_changed: watch::Receiver<()>,
     ) -> Self {
         let (memory, held) = (Arc::new(Semaphore::new(COMMIT_OUTPUT)), Semaphore::new(MAX_HELD));
-        Self { acceptor, engine, lost_after, memory, keys_changed, held }
+        Self { acceptor, backend, lost_after, memory, keys_changed, held }
     }
 }
 
@@ -110,7 +111,8 @@ async fn enrol(
             probed,
             reply,
         };
-        gate.engine
+        gate.backend
+            .engine
             .send(Input::Admit(Box::new(admit)))
             .await
             .map_err(|_| "the master is stopping")?;

@@ -1,6 +1,6 @@
 //! `events.sock`: a PUB that never waits for a subscriber.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -15,7 +15,7 @@ use prost::Message;
 use tokio::net::UnixStream;
 use tokio::sync::{Notify, mpsc};
 
-use super::{LocalSocket, WRITE_BACKLOG};
+use super::{Backend, LocalSocket, WRITE_BACKLOG};
 
 /// A subscriber this far behind gets no output events. It can read output from the store.
 const OUTPUT_BACKLOG: usize = 4 * MIB;
@@ -29,8 +29,8 @@ fn weight(frames: &Frames) -> usize {
     frames[0].len() + frames[1].len() + size_of::<Frames>()
 }
 
-fn encode(at_ms: u64, topic: String, body: Body) -> Frames {
-    [topic.into(), Event { at_ms, body: Some(body) }.encode_to_vec().into()]
+fn encode(topic: String, event: &Event) -> Frames {
+    [topic.into(), event.encode_to_vec().into()]
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -42,13 +42,14 @@ struct Subscriber {
     /// Bounded by `backlog`, in bytes.
     queue: mpsc::UnboundedSender<Frames>,
     backlog: AtomicUsize,
-    overflowed: Notify,
+    /// It would miss an event.
+    must_go: Notify,
 }
 
 impl Subscriber {
     fn push(&self, frames: Frames) {
         if self.backlog.fetch_add(weight(&frames), Relaxed) > MAX_BACKLOG {
-            self.overflowed.notify_one();
+            self.must_go.notify_one();
         } else {
             let _ = self.queue.send(frames);
         }
@@ -58,41 +59,51 @@ impl Subscriber {
 #[derive(Default)]
 pub struct Hub {
     subscribers: Mutex<Vec<Arc<Subscriber>>>,
+    /// The sequence number of the latest event that is stored.
+    head: AtomicU64,
 }
 
 impl Hub {
-    pub fn has_subscribers(&self) -> bool {
-        !lock(&self.subscribers).is_empty()
+    /// Call it before the events up to `head` are published. Returns whether anyone listens.
+    pub fn advance(&self, head: u64) -> bool {
+        let subscribers = lock(&self.subscribers);
+        self.head.store(head, Relaxed);
+        !subscribers.is_empty()
     }
 
-    pub fn publish(&self, at_ms: u64, body: Body) {
-        let topic = topics::of(&body);
-        let is_output = matches!(body, Body::Output(_));
+    /// For when an event may be stored and not published. The subscribers can then replay it.
+    pub fn disconnect_all(&self) {
+        lock(&self.subscribers).drain(..).for_each(|subscriber| subscriber.must_go.notify_one());
+    }
+
+    pub fn publish(&self, event: &Event) {
+        let Some(body) = &event.body else { return };
+        let (topic, is_output) = (topics::of(body), matches!(body, Body::Output(_)));
         let mut takers = lock(&self.subscribers).clone();
         takers.retain(|subscriber| {
             lock(&subscriber.prefixes).iter().any(|prefix| topic.as_bytes().starts_with(prefix))
                 && !(is_output && subscriber.backlog.load(Relaxed) > OUTPUT_BACKLOG)
         });
         if !takers.is_empty() {
-            let frames = encode(at_ms, topic, body);
+            let frames = encode(topic, event);
             takers.iter().for_each(|subscriber| subscriber.push(frames.clone()));
         }
     }
 }
 
-pub async fn serve_events(socket: LocalSocket, hub: Arc<Hub>) {
+pub async fn serve_events(socket: LocalSocket, hub: Arc<Hub>, backend: Arc<Backend>) {
     socket
-        .accept_all(|stream, user| {
-            let hub = hub.clone();
+        .accept_all(|stream, uid| {
+            let (hub, is_operator) = (hub.clone(), backend.access.operator(uid).is_some());
             async move {
-                if user.is_none() {
+                if !is_operator {
                     return;
                 }
                 let (queue, events) = mpsc::unbounded_channel();
-                let (prefixes, backlog, overflowed) = Default::default();
-                let subscriber = Arc::new(Subscriber { prefixes, queue, backlog, overflowed });
+                let (prefixes, backlog, must_go) = Default::default();
+                let subscriber = Arc::new(Subscriber { prefixes, queue, backlog, must_go });
                 lock(&hub.subscribers).push(subscriber.clone());
-                let _ = serve(stream, &subscriber, events).await;
+                let _ = serve(stream, &hub, &subscriber, events).await;
                 lock(&hub.subscribers).retain(|other| !Arc::ptr_eq(other, &subscriber));
             }
         })
@@ -101,6 +112,7 @@ pub async fn serve_events(socket: LocalSocket, hub: Arc<Hub>) {
 
 async fn serve(
     stream: UnixStream,
+    hub: &Hub,
     subscriber: &Subscriber,
     mut events: mpsc::UnboundedReceiver<Frames>,
 ) -> Result<(), ZmtpError> {
@@ -108,8 +120,10 @@ async fn serve(
     loop {
         tokio::select! {
             biased;
-            () = subscriber.overflowed.notified() => {
-                tracing::warn!("disconnected a subscriber that is {} MiB behind", MAX_BACKLOG / MIB);
+            () = subscriber.must_go.notified() => {
+                if subscriber.backlog.load(Relaxed) > MAX_BACKLOG {
+                    tracing::warn!("disconnected a subscriber that is {} MiB behind", MAX_BACKLOG / MIB);
+                }
                 return Ok(());
             }
             Some(frames) = events.recv(), if connection.backlog() < WRITE_BACKLOG => {
@@ -117,7 +131,7 @@ async fn serve(
                 connection.queue_frames(&frames);
             }
             step = connection.step() => match step? {
-                Step::Subscribe(prefix) => subscribe(subscriber, &prefix)?,
+                Step::Subscribe(prefix) => subscribe(hub, subscriber, &prefix)?,
                 Step::Unsubscribe(prefix) => lock(&subscriber.prefixes).retain(|other| *other != prefix),
                 Step::Message(_) | Step::Drained => {}
             },
@@ -125,10 +139,11 @@ async fn serve(
     }
 }
 
-fn subscribe(subscriber: &Subscriber, prefix: &[u8]) -> Result<(), ZmtpError> {
+fn subscribe(hub: &Hub, subscriber: &Subscriber, prefix: &[u8]) -> Result<(), ZmtpError> {
     if prefix == topics::SUBSCRIBED.as_bytes() {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, millis);
-        subscriber.push(encode(now, topics::SUBSCRIBED.into(), Body::Subscribed(Subscribed {})));
+        let at_ms = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, millis);
+        let (sequence, body) = (hub.head.load(Relaxed), Some(Body::Subscribed(Subscribed {})));
+        subscriber.push(encode(topics::SUBSCRIBED.into(), &Event { at_ms, sequence, body }));
         return Ok(());
     }
     let mut prefixes = lock(&subscriber.prefixes);

@@ -10,6 +10,7 @@ use prost::Message;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
+use super::asks::Asks;
 use super::{Gate, WRITE_BACKLOG};
 use crate::engine::{Input, Outgoing};
 use crate::ledger::LinkId;
@@ -25,6 +26,7 @@ pub struct Link {
     peer: Box<Connection<ServerStream>>,
     outgoing: mpsc::Receiver<Outgoing>,
     probes: Vec<oneshot::Sender<()>>,
+    asks: Asks,
 }
 
 impl Link {
@@ -34,14 +36,14 @@ impl Link {
         peer: Box<Connection<ServerStream>>,
         outgoing: mpsc::Receiver<Outgoing>,
     ) -> Self {
-        Self { minion, id, peer, outgoing, probes: Vec::new() }
+        Self { minion, id, peer, outgoing, probes: Vec::new(), asks: Asks::default() }
     }
 
     pub async fn serve(mut self, gate: &Gate) {
         let Err(reason) = self.relay(gate).await;
         let Self { minion, id, peer, .. } = self;
         drop(peer);
-        let _ = gate.engine.send(Input::Closed { minion, link: id, reason }).await;
+        let _ = gate.backend.engine.send(Input::Closed { minion, link: id, reason }).await;
     }
 
     async fn relay(&mut self, gate: &Gate) -> Result<std::convert::Infallible, String> {
@@ -50,6 +52,9 @@ impl Link {
         heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (mut missed, mut heard_bytes) = (0, 0);
         loop {
+            if self.peer.backlog() < WRITE_BACKLOG {
+                self.asks.begin(&self.minion, self.id, &gate.backend);
+            }
             tokio::select! {
                 biased;
                 outgoing = self.outgoing.recv(), if self.peer.backlog() < WRITE_BACKLOG => match outgoing {
@@ -68,6 +73,10 @@ impl Link {
                         return Err("it has stopped answering".into());
                     }
                     self.ping();
+                }
+                Some(told) = self.asks.next() => {
+                    let told = told.ok_or("the master is stopping, or reopening its store")?;
+                    self.peer.queue(&FromMaster { body: Some(from_master::Body::Told(told)) });
                 }
                 step = self.peer.step() => {
                     if let Step::Message(mut frames) = step.map_err(|error| error.to_string())? {
@@ -94,10 +103,14 @@ impl Link {
         let message = FromMinion::decode(frame)
             .map_err(|error| format!("it sent a message that cannot be decoded: {error}"))?;
         let body = message.body.ok_or("it sent a message of an unknown kind")?;
-        if matches!(body, from_minion::Body::Heartbeat(_)) {
-            self.probes.drain(..).for_each(|probe| probe.send(()).unwrap_or(()));
+        match body {
+            from_minion::Body::Ask(ask) => return self.asks.add(ask).map_err(String::from),
+            from_minion::Body::Heartbeat(_) => {
+                self.probes.drain(..).for_each(|probe| probe.send(()).unwrap_or(()))
+            }
+            _ => {}
         }
         let input = Input::Message { minion: self.minion.clone(), link: self.id, body, share };
-        gate.engine.send(input).await.map_err(|_| "the master is stopping".into())
+        gate.backend.engine.send(input).await.map_err(|_| "the master is stopping".into())
     }
 }

@@ -1,5 +1,6 @@
 //! The master's three sockets. Each peer has one task and one bounded queue.
 
+mod asks;
 mod control;
 mod enrolment;
 mod events;
@@ -7,12 +8,39 @@ mod handshakes;
 mod link;
 mod local;
 
+use std::sync::Arc;
 use std::time::Duration;
+
+use brine_files::Roots;
+use tokio::sync::mpsc;
+
+use crate::access::Access;
+use crate::engine::Input;
+use crate::parcels::Parcels;
 
 pub use control::serve_control;
 pub use enrolment::{Gate, serve_minions};
 pub use events::{Hub, serve_events};
-pub use local::{LocalSocket, Operators};
+pub use local::LocalSocket;
+
+/// What a peer's task passes requests to. Files never go through the engine.
+pub struct Backend {
+    pub engine: mpsc::Sender<Input>,
+    pub access: Access,
+    pub roots: Roots,
+    pub parcels: Arc<Parcels>,
+}
+
+impl Backend {
+    /// For work that may block. `None` if the master is stopping.
+    async fn aside<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> Option<T> {
+        let backend = self.clone();
+        tokio::task::spawn_blocking(move || work(&backend)).await.ok()
+    }
+}
 
 /// A peer's task takes no more from its queue while this much waits to be written.
 const WRITE_BACKLOG: usize = 64 * 1024;

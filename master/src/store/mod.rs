@@ -13,10 +13,15 @@ use brine_proto::files::FileError;
 use brine_proto::tls::Fingerprint;
 use brine_proto::v1::{Chunk, Status};
 use brine_proto::{Jid, MinionId, RequestId};
+use bytes::Bytes;
 use prost::Message;
 
 pub use output_log::stored_size;
-pub use records::{Cut, JobSpec, JobState, KeyRecord, Meta, RunRecord, TokenRecord};
+pub use records::{
+    Cut, EventPage, JobSpec, JobState, KeyRecord, Meta, Note, NoteKind, Pacing, RunRecord,
+    TokenRecord,
+};
+pub(crate) use sled_dir::free_space;
 pub use sled_store::SledStore;
 
 /// The most output that one commit holds.
@@ -59,6 +64,8 @@ pub struct Snapshot {
     pub meta: Meta,
     pub keys: Vec<(MinionId, KeyRecord)>,
     pub tokens: Vec<(Fingerprint, TokenRecord)>,
+    /// Each is an encoded `Value`.
+    pub grains: Vec<(MinionId, Bytes)>,
     pub open_jobs: Vec<OpenJob>,
 }
 
@@ -78,9 +85,11 @@ pub struct Changes {
     pub job_states: Vec<(Jid, JobState)>,
     pub runs: Vec<RunWrite>,
     pub output: Vec<OutputWrite>,
-    /// `None` deletes, here and for tokens.
+    /// `None` deletes, here and for the next two.
     pub keys: Vec<(MinionId, Option<KeyRecord>)>,
     pub tokens: Vec<(Fingerprint, Option<TokenRecord>)>,
+    pub grains: Vec<(MinionId, Option<Bytes>)>,
+    pub events: Vec<EventPage>,
 }
 
 impl Changes {
@@ -90,6 +99,8 @@ impl Changes {
         (chunks.map(|chunk| chunk.data.len()))
             .chain(self.new_jobs.iter().map(|(_, spec)| spec.encoded_len()))
             .chain(self.runs.iter().map(|write| write.record.encoded_len()))
+            .chain(self.grains.iter().map(|(_, grains)| grains.as_ref().map_or(0, Bytes::len)))
+            .chain(self.events.iter().map(Message::encoded_len))
             .sum()
     }
 
@@ -99,6 +110,8 @@ impl Changes {
             && self.runs.is_empty()
             && self.keys.is_empty()
             && self.tokens.is_empty()
+            && self.grains.is_empty()
+            && self.events.is_empty()
     }
 }
 
@@ -156,4 +169,9 @@ pub trait Store: Archive + Send {
     /// The sum of every job's `bytes`.
     fn bytes(&self) -> u64;
     fn delete_jobs(&mut self, jids: &[Jid]) -> Result<()>;
+
+    /// The pages that hold an event with a higher sequence number, oldest first.
+    fn events_after(&self, sequence: u64) -> Rows<'_, EventPage>;
+    fn event_bytes(&self) -> u64;
+    fn delete_events(&mut self, pages: &[EventPage]) -> Result<()>;
 }

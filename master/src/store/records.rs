@@ -2,7 +2,7 @@
 //!
 //! "Ledger time" counts only the milliseconds in which a master was working (rule 10).
 
-use brine_proto::v1::{Call, Count, KeyState, Outcome, Status, Target};
+use brine_proto::v1::{Call, Count, Event, KeyState, Module, Outcome, Status, Target};
 use bytes::Bytes;
 use prost::Message;
 
@@ -16,6 +16,9 @@ pub struct Meta {
     /// The newest jid, as a Unix time.
     #[prost(uint64, tag = "3")]
     pub last_jid_micros: u64,
+    /// The newest event's sequence number.
+    #[prost(uint64, tag = "4")]
+    pub last_event: u64,
 }
 
 /// The part of a job that never changes.
@@ -37,6 +40,23 @@ pub struct JobSpec {
     pub deadline_ms: Option<u64>,
     #[prost(uint64, tag = "8")]
     pub max_output: u64,
+    #[prost(message, optional, tag = "9")]
+    pub pacing: Option<Pacing>,
+    #[prost(message, optional, tag = "10")]
+    pub module: Option<Module>,
+}
+
+/// What makes a job a rolling one.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Pacing {
+    /// Runs that may have their turn at once.
+    #[prost(uint32, tag = "1")]
+    pub size: u32,
+    #[prost(uint64, tag = "2")]
+    pub wait_ms: u64,
+    /// Zero sets no limit.
+    #[prost(uint32, tag = "3")]
+    pub max_failures: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -53,11 +73,18 @@ pub struct JobState {
     /// About how much the job takes in the store.
     #[prost(uint64, tag = "5")]
     pub bytes: u64,
+    /// In ledger time and in order: when each place of a batch that is resting may be taken again.
+    #[prost(uint64, repeated, tag = "6")]
+    pub rests: Vec<u64>,
 }
 
 impl JobState {
     pub fn has(&self, wanted: impl Fn(Status) -> bool) -> bool {
         self.counts.iter().any(|count| wanted(count.status()))
+    }
+
+    pub fn count(&self, wanted: impl Fn(Status) -> bool) -> u32 {
+        self.counts.iter().filter(|count| wanted(count.status())).map(|count| count.runs).sum()
     }
 
     pub fn is_open(&self) -> bool {
@@ -115,6 +142,12 @@ pub struct RunRecord {
     /// How much longer than other runs it may take to stop.
     #[prost(uint64, tag = "13")]
     pub extra_grace_ms: u64,
+    /// It is queued in a batch, and not offered yet. It has a `due_ms` only if its minion is absent.
+    #[prost(bool, tag = "14")]
+    pub awaits_turn: bool,
+    /// Set if this run alone was cancelled.
+    #[prost(string, optional, tag = "15")]
+    pub cancelled_by: Option<String>,
 }
 
 /// The bytes of output that are missing after what is stored, by who dropped them.
@@ -164,4 +197,44 @@ pub struct TokenRecord {
     pub expires_at_ms: u64,
     #[prost(uint32, tag = "2")]
     pub uses_left: u32,
+}
+
+/// Events of one commit, in order. It is stored under `last`.
+#[derive(Clone, PartialEq, Message)]
+pub struct EventPage {
+    /// The sequence number of its last note.
+    #[prost(uint64, tag = "1")]
+    pub last: u64,
+    #[prost(uint64, tag = "2")]
+    pub at_ms: u64,
+    #[prost(message, repeated, tag = "3")]
+    pub notes: Vec<Note>,
+}
+
+impl EventPage {
+    pub fn first(&self) -> u64 {
+        self.last + 1 - self.notes.len() as u64
+    }
+}
+
+/// An event. One about a job only points at the job's own records.
+#[derive(Clone, PartialEq, Message)]
+pub struct Note {
+    #[prost(enumeration = "NoteKind", tag = "1")]
+    pub kind: i32,
+    #[prost(string, tag = "2")]
+    pub jid: String,
+    #[prost(string, tag = "3")]
+    pub minion: String,
+    #[prost(message, optional, boxed, tag = "4")]
+    pub whole: Option<Box<Event>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, prost::Enumeration)]
+pub enum NoteKind {
+    Whole = 0,
+    NewJob = 1,
+    Started = 2,
+    Ended = 3,
+    Late = 4,
 }

@@ -163,7 +163,7 @@ fn check_format(dir: &Path) -> Result<()> {
 }
 
 #[allow(clippy::useless_conversion, reason = "the fields have 32 bits on some platforms")]
-fn free_space(dir: &Path) -> Result<u64> {
+pub fn free_space(dir: &Path) -> Result<u64> {
     let disk = nix::sys::statvfs::statvfs(dir).at("measure the disk of", dir)?;
     let available = u64::from(disk.blocks_available()) * u64::from(disk.fragment_size());
     // Some file systems report no size at all.

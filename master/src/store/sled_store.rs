@@ -12,8 +12,8 @@ use sled::Batch;
 use super::sled_dir::SledDir;
 use super::tables::{Table, Tables, parse, put};
 use super::{
-    Archive, COMMIT_OUTPUT, Changes, JobSpec, JobState, OpenJob, Result, Rows, RunRecord, RunWrite,
-    Snapshot, Store, StoreError, output_log,
+    Archive, COMMIT_OUTPUT, Changes, EventPage, JobSpec, JobState, OpenJob, Result, Rows,
+    RunRecord, RunWrite, Snapshot, Store, StoreError, output_log,
 };
 
 /// An output log up to this size needs no file.
@@ -23,6 +23,7 @@ pub struct SledStore {
     tables: Tables,
     dir: SledDir,
     bytes: u64,
+    event_bytes: u64,
 }
 
 fn job_key(table: Table, jid: Jid) -> Vec<u8> {
@@ -35,6 +36,14 @@ fn run_key(table: Table, jid: Jid, minion: &MinionId) -> Vec<u8> {
 
 fn change_key(jid: Jid, change: u64) -> Vec<u8> {
     Table::Changes.key(&[&jid.as_str(), &change.to_be_bytes()])
+}
+
+fn event_key(page: &EventPage) -> Vec<u8> {
+    Table::Events.key(&[&page.last.to_be_bytes()])
+}
+
+fn event_size(pages: &[EventPage]) -> u64 {
+    pages.iter().map(|page| page.encoded_len() as u64).sum()
 }
 
 fn with_id<K: std::str::FromStr, M>(row: Result<(Vec<u8>, M)>) -> Result<(K, M)> {
@@ -65,7 +74,9 @@ impl SledStore {
     fn try_open(dir: &Path) -> Result<Self> {
         let (dir, db) = SledDir::open(dir)?;
         let tables = Tables(db);
-        let store = Self { bytes: tables.get(&Table::Size.key(&[]))?.unwrap_or(0), tables, dir };
+        let size = |table: Table| tables.get(&table.key(&[])).map(Option::unwrap_or_default);
+        let store =
+            Self { bytes: size(Table::Size)?, event_bytes: size(Table::EventSize)?, tables, dir };
         for (jid, ()) in store.all::<Jid, ()>(Table::Trash)? {
             store.empty_trash(jid)?;
         }
@@ -164,6 +175,9 @@ impl SledStore {
                 (true, false) => batch.remove(job_key(Table::Open, *jid)),
                 _ => {}
             }
+            if !old.rests.is_empty() {
+                self.tables.delete(batch, &job_key(Table::States, *jid))?;
+            }
             put(batch, job_key(Table::States, *jid), state);
         }
         if bytes != self.bytes {
@@ -210,6 +224,7 @@ impl Store for SledStore {
             meta: self.tables.get(&Table::Meta.key(&[]))?.unwrap_or_default(),
             keys: self.all(Table::Keys)?,
             tokens: self.all(Table::Tokens)?,
+            grains: self.all(Table::Grains)?,
             open_jobs: self.all(Table::Open)?.into_iter().map(open_job).collect::<Result<_>>()?,
         })
     }
@@ -226,6 +241,14 @@ impl Store for SledStore {
         }
         for (hash, record) in &changes.tokens {
             self.set(&mut batch, Table::Tokens.key(&[&hash.to_string()]), record)?;
+        }
+        for (minion, grains) in &changes.grains {
+            self.set(&mut batch, Table::Grains.key(&[&minion.as_str()]), grains)?;
+        }
+        if !changes.events.is_empty() {
+            changes.events.iter().for_each(|page| put(&mut batch, event_key(page), page));
+            self.event_bytes += event_size(&changes.events);
+            put(&mut batch, Table::EventSize.key(&[]), &self.event_bytes);
         }
         if let Some(meta) = &changes.meta {
             put(&mut batch, Table::Meta.key(&[]), meta);
@@ -307,5 +330,25 @@ impl Store for SledStore {
             self.dir.sync(&self.tables.0)?;
         }
         with_files.into_iter().try_for_each(|jid| self.empty_trash(jid))
+    }
+
+    fn events_after(&self, sequence: u64) -> Rows<'_, EventPage> {
+        let pages = self.tables.scan(Table::Events.key(&[]), Some(&sequence.to_be_bytes()), None);
+        Box::new(pages.map(|row| Ok(row?.1)))
+    }
+
+    fn event_bytes(&self) -> u64 {
+        self.event_bytes
+    }
+
+    fn delete_events(&mut self, pages: &[EventPage]) -> Result<()> {
+        if pages.is_empty() {
+            return Ok(());
+        }
+        let mut batch = Batch::default();
+        pages.iter().try_for_each(|page| self.tables.delete(&mut batch, &event_key(page)))?;
+        self.event_bytes = self.event_bytes.saturating_sub(event_size(pages));
+        put(&mut batch, Table::EventSize.key(&[]), &self.event_bytes);
+        Ok(self.tables.0.apply_batch(batch)?)
     }
 }

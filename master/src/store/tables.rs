@@ -22,6 +22,12 @@ pub enum Table {
     Size = b'b',
     /// The minion id.
     Keys = b'k',
+    /// The minion id.
+    Grains = b'g',
+    /// The page's `last` (u64 BE).
+    Events = b'e',
+    /// Nothing. The sum of their sizes.
+    EventSize = b'f',
     /// The hash of the secret.
     Tokens = b't',
     /// The request id. Holds the jid.
@@ -111,7 +117,7 @@ impl Tables {
     }
 }
 
-/// No record that takes several pieces ever shrinks, so this leaves none behind.
+/// If the record may have shrunk by a piece, delete it first.
 pub fn put(batch: &mut sled::Batch, key: Vec<u8>, value: &impl Message) {
     let bytes = value.encode_to_vec();
     let (first, rest) = bytes.split_at(bytes.len().min(PIECE));

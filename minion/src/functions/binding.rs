@@ -16,8 +16,11 @@ const MAX_POSITIONAL: usize = 6;
 /// A schema with this set wants a list or a map whose scalars are all text.
 pub const TEXT_INSIDE: &str = "x-text-inside";
 
-/// A schema with this set takes all positional arguments, as a list of text.
+/// A schema with this set takes all further positional arguments, as a list of text.
 pub const VARIADIC: &str = "x-variadic";
+
+/// A schema with this set takes, as a map, the keywords that no other argument has.
+pub const OTHER_KEYWORDS: &str = "x-other-keywords";
 
 pub struct Declaration {
     pub name: &'static str,
@@ -43,11 +46,28 @@ macro_rules! declare {
 }
 pub(super) use declare;
 
+/// Gives a type a schema that holds one of the marks above.
+macro_rules! marked_schema {
+    ($name:ident, $mark:ident) => {
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({"type": ["object", "array"], $mark: true})
+            }
+        }
+    };
+}
+pub(super) use marked_schema;
+
 #[derive(PartialEq)]
 enum Wants {
     Text,
     TextInside,
     EveryPositional,
+    OtherKeywords,
     Anything,
 }
 
@@ -77,6 +97,7 @@ pub fn parameters<A: JsonSchema>(_: Function<A>) -> Vec<Parameter> {
             () if has(&field["type"], "string") => Wants::Text,
             () if field[TEXT_INSIDE] == true => Wants::TextInside,
             () if field[VARIADIC] == true => Wants::EveryPositional,
+            () if field[OTHER_KEYWORDS] == true => Wants::OtherKeywords,
             () => Wants::Anything,
         },
     };
@@ -88,9 +109,25 @@ pub fn apply<A: JsonSchema + DeserializeOwned>(
     cache: &OnceLock<Vec<Parameter>>,
     call: &Call,
 ) -> Result<Prepared, String> {
-    let bound = bind(cache.get_or_init(|| parameters(function)), call)?;
+    let declared = cache.get_or_init(|| parameters(function));
+    let bound = bind(declared, call)?;
     let arguments = serde_path_to_error::deserialize(Json::Object(bound)).map_err(|error| {
-        format!("The argument `{}` of {} is wrong: {}.", error.path(), call.function, error.inner())
+        let (path, cause) = (error.path().to_string(), error.inner().to_string());
+        // The path of a flattened field is lost, so look for the one without which the error goes.
+        let is_at_fault = |parameter: &&Parameter| {
+            let mut others = bind(declared, call).unwrap_or_default();
+            others.shift_remove(&parameter.name);
+            !parameter.required
+                && A::deserialize(Json::Object(others))
+                    .err()
+                    .is_none_or(|other| other.to_string() != cause)
+        };
+        let name = declared
+            .iter()
+            .filter(|_| path == ".")
+            .find(is_at_fault)
+            .map_or(&path, |parameter| &parameter.name);
+        format!("The argument `{name}` of {} is wrong: {cause}.", call.function)
     })?;
     function(arguments)
 }
@@ -109,27 +146,40 @@ fn bind(parameters: &[Parameter], call: &Call) -> Result<Map<String, Json>, Stri
         .iter()
         .map(|entry| (Some(&*entry.key), Given::Typed(entry.value.clone().unwrap_or_default())));
 
-    let mut positions = parameters.iter().take(MAX_POSITIONAL);
+    let given = typed.chain(words).chain(named);
+    let (others, named): (Vec<_>, Vec<_>) =
+        parameters.iter().partition(|parameter| parameter.wants == Wants::OtherKeywords);
+    let mut positions = named.iter().take(MAX_POSITIONAL).peekable();
     let mut bound = Map::new();
-    for (key, given) in typed.chain(words).chain(named) {
-        if let (None, Some(first @ Parameter { wants: Wants::EveryPositional, .. })) =
-            (key, parameters.first())
-        {
-            if let Json::Array(list) = bound.entry(&first.name).or_insert(Json::Array(Vec::new())) {
-                list.push(first.read(given));
-                continue;
-            }
-            return Err(format!("{function} got `{}` twice: give it once.", first.name));
-        }
+    for (key, given) in given {
         let parameter = match key {
-            Some(key) => parameters.iter().find(|parameter| parameter.name == key).ok_or_else(|| unknown(function, key, parameters))?,
-            None => positions.next().ok_or_else(|| {
-                let most = parameters.len().min(MAX_POSITIONAL);
-                format!("{function} takes at most {most} positional arguments: put quotes around text with spaces.")
-            })?,
+            Some(key) => (named.iter().find(|parameter| parameter.name == key).or(others.first()))
+                .ok_or_else(|| unknown(function, key, parameters))?,
+            None => (positions.next_if(|parameter| parameter.wants != Wants::EveryPositional).or(positions.peek().copied()))
+                .ok_or_else(|| {
+                    let most = named.len().min(MAX_POSITIONAL);
+                    format!("{function} takes at most {most} positional arguments: put quotes around text with spaces.")
+                })?,
         };
-        if bound.insert(parameter.name.clone(), parameter.read(given)).is_some() {
-            return Err(format!("{function} got `{}` twice: give it once.", parameter.name));
+        let (name, value) = (parameter.name.clone(), parameter.read(given));
+        let is_new = match (&parameter.wants, key) {
+            (Wants::EveryPositional, None) => bound
+                .entry(name)
+                .or_insert(Json::Array(Vec::new()))
+                .as_array_mut()
+                .map(|list| list.push(value))
+                .is_some(),
+            (Wants::OtherKeywords, Some(key)) => {
+                let map = bound.entry(name).or_insert(Json::Object(Map::new())).as_object_mut();
+                map.is_some_and(|map| map.insert(key.into(), value).is_none())
+            }
+            _ => bound.insert(name, value).is_none(),
+        };
+        if !is_new {
+            return Err(format!(
+                "{function} got `{:.80}` twice: give it once.",
+                key.unwrap_or(&parameter.name)
+            ));
         }
     }
     match parameters
@@ -158,8 +208,8 @@ impl Parameter {
             (Wants::TextInside, Given::Word(word)) => {
                 yaml::parse(word).map_or_else(|_| word.into(), |node| node.to_json_text())
             }
-            (Wants::Anything, Given::Word(word)) => arguments::untyped(word),
-            (Wants::Anything, Given::Typed(value)) => value.into_json(),
+            (Wants::Anything | Wants::OtherKeywords, Given::Word(word)) => arguments::untyped(word),
+            (Wants::Anything | Wants::OtherKeywords, Given::Typed(value)) => value.into_json(),
             (Wants::Text | Wants::TextInside | Wants::EveryPositional, Given::Typed(value)) => {
                 numbers_as_text(value.into_json())
             }

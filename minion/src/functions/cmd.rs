@@ -1,17 +1,32 @@
 //! `cmd.*`: one command, with its result in one of several shapes.
 
+use std::fs::{File, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, fchown};
+use std::path::Path;
+
+use brine_process::user::Account;
 use brine_proto::duration::millis;
+use brine_proto::files::{self, At};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tempfile::TempPath;
 
-use super::Prepared;
 use super::types::{Environment, LogLevel, Retcodes, Seconds, Umask};
+use super::{Prepared, in_worker};
 use crate::plan::{Plan, Returns};
+use crate::worker::{self, Shell, fetch, find_program};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Command {
     /// The command. As the first argument it needs no `cmd=`, even if it holds a `=`.
     cmd: String,
+    #[serde(flatten)]
+    options: Options,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+struct Options {
     /// The absolute path of the folder to run in. Default: the user's home, or else `/`.
     cwd: Option<String>,
     /// Text for the command's standard input. As in Salt, `\n` in it becomes a line break.
@@ -73,8 +88,85 @@ pub fn retcode(command: Command) -> Result<Prepared, String> {
     command.plan(Returns::Retcode)
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Script {
+    /// `salt://PATH`, or an absolute path on the minion.
+    source: String,
+    /// Its arguments, as one text that the shell reads.
+    #[serde(default)]
+    args: String,
+    #[serde(flatten)]
+    options: Options,
+    /// The environment of `file_roots`. Default `base`.
+    saltenv: Option<String>,
+}
+
+pub fn script(Script { source, args, options, saltenv }: Script) -> Result<Prepared, String> {
+    let name = (!source.starts_with('/'))
+        .then(|| fetch::parse(&source, saltenv.as_deref()))
+        .transpose()?;
+    if options.bg {
+        return Err("cmd.script has no bg=True: use cp.get_file, and then cmd.run.".into());
+    }
+    let timeout_ms = options.clone().plan(format!("script {args}"), Returns::All)?.timeout_ms;
+    let run = move |shell: &Shell| {
+        let source = name.map_or(Ok(source.into()), |name| {
+            fetch::cache(shell.home(), &name).map(|cached| cached.path)
+        })?;
+        let copy = private_copy(shell, &source, options.runas.as_deref())?;
+        let path = copy.to_string_lossy();
+        let command = format!("{} {args}", shlex::try_quote(&path).unwrap_or_default());
+        shell.hand_over(Plan { timeout_ms: None, ..options.plan(command, Returns::All)? })
+    };
+    let plan = Plan { timeout_ms, ..Plan::default() };
+    Ok(Prepared::work_for_outcome(plan, |shell| {
+        run(shell).unwrap_or_else(|failure| worker::outcome(Err(failure)))
+    }))
+}
+
+/// A copy that the user can run. Only another user needs it in `/tmp`, where programs often may not run.
+fn private_copy(shell: &Shell, source: &Path, user: Option<&str>) -> worker::Result<TempPath> {
+    let owner = Account::resolve(user, None).map_err(|error| error.to_string())?.credentials;
+    let own = Some(shell.home().cache("scripts"))
+        .filter(|folder| owner.is_none() && files::create_private_dir(folder).is_ok());
+    let (folder, mut script) =
+        (own.unwrap_or_else(std::env::temp_dir), File::open(source).at("read", source)?);
+    let mut copy = tempfile::Builder::new()
+        .prefix("brine-script-")
+        .tempfile_in(&folder)
+        .at("write in", &folder)?;
+    shell.delete_if_stopped(copy.path());
+    io::copy(&mut script, &mut copy).at("copy", source)?;
+    (copy.as_file().set_permissions(Permissions::from_mode(0o500)))
+        .and_then(|()| fchown(copy.as_file(), owner.map(|ids| ids.uid.as_raw()), None))
+        .at("hand over", copy.path())?;
+    Ok(copy.into_temp_path())
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Program {
+    /// A name to look for in the `PATH` that commands get, or a path.
+    cmd: String,
+}
+
+pub fn which(Program { cmd }: Program) -> Result<Prepared, String> {
+    in_worker(move |_| {
+        Ok(find_program(&cmd).map(|path| path.to_string_lossy().into_owned()).into())
+    })
+}
+
+pub fn has_exec(Program { cmd }: Program) -> Result<Prepared, String> {
+    in_worker(move |_| Ok(find_program(&cmd).is_some().into()))
+}
+
 impl Command {
     fn plan(self, returns: Returns) -> Result<Prepared, String> {
+        self.options.plan(self.cmd, returns).map(Prepared::Run)
+    }
+}
+
+impl Options {
+    fn plan(self, cmd: String, returns: Returns) -> Result<Plan, String> {
         if let Some(cwd) = self.cwd.as_ref().filter(|cwd| !cwd.starts_with('/')) {
             return Err(format!(
                 "The cwd '{cwd:.80}' is not an absolute path; if it is part of the command, put quotes around the whole command."
@@ -89,11 +181,11 @@ impl Command {
             );
         }
         let argv = if self.python_shell.unwrap_or(true) {
-            vec![self.shell.unwrap_or_else(|| "/bin/sh".into()), "-c".into(), self.cmd]
+            vec![self.shell.unwrap_or_else(|| "/bin/sh".into()), "-c".into(), cmd]
         } else {
-            split(&self.cmd).ok_or("The command is empty, or has a quote that is never closed.")?
+            split(&cmd).ok_or("The command is empty, or has a quote that is never closed.")?
         };
-        Ok(Prepared::Run(Plan {
+        Ok(Plan {
             argv,
             cwd: self.cwd,
             user: self.runas,
@@ -112,7 +204,7 @@ impl Command {
             timeout_ms,
             log_level: self.output_loglevel.map_or_else(|| "debug".into(), |level| level.0),
             ..Plan::default()
-        }))
+        })
     }
 }
 

@@ -3,164 +3,131 @@
 
 mod binding;
 mod cmd;
+mod cp;
+mod event;
+mod file;
+mod grains;
+mod http;
+mod module;
+mod network;
 mod pkg;
 mod pkg_arguments;
 mod reference;
+mod saltutil;
 mod service;
+mod status;
 mod system;
+mod table;
 mod test;
 mod types;
+mod user;
 
-use brine_proto::v1::{Call, Outcome, Status, Value};
+use brine_proto::v1::{Call, Module, Outcome};
 use brine_sls::suggest;
 use serde_json::Value as Json;
 
 use crate::plan::{Plan, Returns};
 use crate::worker::{self, Shell};
-use binding::{Declaration, declare};
-pub use reference::reference;
+pub use reference::{manual, reference};
+use table::FUNCTIONS;
 
-const FUNCTIONS: &[Declaration] = &[
-    declare!("cmd.retcode", cmd::retcode, "Runs a command, and returns its exit code."),
-    declare!("cmd.run", cmd::run, "Runs a command, and returns stdout and stderr as one text."),
-    declare!(
-        "cmd.run_all",
-        cmd::run_all,
-        "Runs a command, and returns `pid`, `retcode`, `stdout` and `stderr`."
-    ),
-    declare!("cmd.run_stderr", cmd::run_stderr, "Runs a command, and returns its stderr."),
-    declare!("cmd.run_stdout", cmd::run_stdout, "Runs a command, and returns its stdout."),
-    declare!("cmd.shell", cmd::run, "The same as `cmd.run`."),
-    declare!(
-        "pkg.hold",
-        pkg::hold,
-        "Keeps installed packages at their versions. Returns `name`, `changes`, `result` and `comment` for each."
-    ),
-    declare!("pkg.unhold", pkg::unhold, "Undoes `pkg.hold`, and returns the same."),
-    declare!(
-        "pkg.install",
-        pkg::install,
-        "Installs packages, or upgrades them if they are installed. Returns `old` and `new` for each package that changed."
-    ),
-    declare!(
-        "pkg.latest_version",
-        pkg::latest_version,
-        "Returns the version that `pkg.install` would bring, or empty text if there is no newer one. For several names, a map."
-    ),
-    declare!("pkg.list_pkgs", pkg::list_pkgs, "Returns the version of each installed package."),
-    declare!(
-        "pkg.list_upgrades",
-        pkg::list_upgrades,
-        "Returns the new version of each package that can be upgraded."
-    ),
-    declare!(
-        "pkg.refresh_db",
-        pkg::refresh_db,
-        "Fetches the package lists. With apt it returns, for each source, `True` (fetched), `None` (unchanged) or `False`. With dnf it returns `True` if there are upgrades, or else `None`."
-    ),
-    declare!(
-        "pkg.remove",
-        pkg::remove,
-        "Removes packages. Returns `old` and `new` for each that changed."
-    ),
-    declare!(
-        "pkg.purge",
-        pkg::purge,
-        "Removes packages with their config files. With apt the changes are under `installed`, and under `removed` for packages that had only config files."
-    ),
-    declare!(
-        "pkg.upgrade",
-        pkg::upgrade,
-        "Upgrades every package, or those named. Returns `old` and `new` for each that changed."
-    ),
-    declare!(
-        "pkg.version",
-        pkg::version,
-        "Returns the installed version, or empty text. For several names or a glob, a map."
-    ),
-    declare!("service.available", service::available, "Returns whether the service exists."),
-    declare!("service.enabled", service::enabled, "Returns whether it starts at boot."),
-    declare!("service.start", service::start, "Starts it, and returns `True`."),
-    declare!("service.stop", service::stop, "Stops it, and returns `True`."),
-    declare!(
-        "service.restart",
-        service::restart,
-        "Restarts it, or starts it if it is stopped, and returns `True`."
-    ),
-    declare!(
-        "service.reload",
-        service::reload,
-        "Makes it read its config again, and returns `True`."
-    ),
-    declare!("service.enable", service::enable, "Makes it start at boot, and returns `True`."),
-    declare!(
-        "service.disable",
-        service::disable,
-        "Keeps it from starting at boot, and returns `True`."
-    ),
-    declare!(
-        "service.status",
-        service::status,
-        "Returns whether the service is running. For a glob, a map."
-    ),
-    declare!(
-        "system.reboot",
-        system::reboot,
-        "Reboots the host, once the master has stored this run's outcome. If the master stays away for a minute, the host reboots all the same and reports afterwards."
-    ),
-    declare!("test.echo", test::echo, "Returns its text."),
-    declare!("test.ping", test::ping, "Returns `True`."),
-    declare!("test.sleep", test::sleep, "Waits, and returns `True`."),
-    declare!("test.version", test::version, "Returns the minion's version of Brine."),
-];
-
+/// What a call needs, by its function.
 #[allow(clippy::large_enum_variant)]
 pub enum Prepared {
-    /// The run is over already, and had no effect.
+    /// Nothing: it is over already, and had no effect.
     Answer(Outcome),
-    /// The run needs a runner.
+    /// Only the grains.
+    Reading(Box<dyn FnOnce(Json) -> Json>),
+    /// A runner.
     Run(Plan),
-    /// The run needs a runner and a worker. The worker prepares the call again, and does the work.
-    Work(Plan, Work),
+    /// A runner and a worker. The worker prepares the call again, and does the work.
+    Work(Plan, Box<dyn FnOnce(&Shell) -> Outcome>),
 }
 
-type Work = Box<dyn FnOnce(&Shell) -> worker::Result<Json>>;
+/// What the minion does about a call.
+#[allow(clippy::large_enum_variant)]
+pub enum Next {
+    Answer(Outcome),
+    Run(Plan),
+}
+
+fn answer(value: Json) -> Outcome {
+    Outcome { duration_ms: Some(0), ..worker::outcome(Ok(value)) }
+}
 
 impl Prepared {
     fn work(plan: Plan, work: impl FnOnce(&Shell) -> worker::Result<Json> + 'static) -> Self {
-        let plan = Plan { returns: Returns::Reply.into(), log_level: "debug".into(), ..plan };
-        Self::Work(plan, Box::new(work))
+        Self::work_for_outcome(plan, |shell| worker::outcome(work(shell)))
     }
 
-    fn value(value: impl Into<Value>) -> Self {
-        let outcome = Outcome::new(Status::Succeeded, Some(true), "");
-        Self::Answer(Outcome {
-            value: Some(value.into()),
-            retcode: Some(0),
-            duration_ms: Some(0),
-            ..outcome
-        })
+    fn work_for_outcome(plan: Plan, work: impl FnOnce(&Shell) -> Outcome + 'static) -> Self {
+        Self::Work(
+            Plan { returns: Returns::Reply.into(), log_level: "debug".into(), ..plan },
+            Box::new(work),
+        )
+    }
+
+    fn value(value: impl Into<Json>) -> Self {
+        Self::Answer(answer(value.into()))
+    }
+
+    pub fn settle(self, grains: impl FnOnce() -> Json) -> Next {
+        match self {
+            Self::Answer(outcome) => Next::Answer(outcome),
+            Self::Reading(read) => Next::Answer(answer(read(grains()))),
+            Self::Run(plan) | Self::Work(plan, _) => Next::Run(plan),
+        }
     }
 }
 
-/// Checks a call, and has no effect.
-pub fn prepare(call: &Call) -> Prepared {
-    let result = match FUNCTIONS.iter().find(|function| function.name == call.function) {
-        Some(function) => (function.prepare)(call),
-        None => {
-            let names = || FUNCTIONS.iter().map(|function| function.name);
-            let advice = match suggest::closest(&call.function, names()) {
-                Some(name) => format!("did you mean `{name}`?"),
-                None => format!("this minion has {}.", names().collect::<Vec<_>>().join(", ")),
-            };
-            Err(format!("'{}' is not available: {advice}", call.function))
+/// For a function that needs a worker and no more. Even one that only reads takes one, as a disk
+/// or a name service that hangs must not hold up the minion.
+fn in_worker(
+    work: impl FnOnce(&Shell) -> worker::Result<Json> + 'static,
+) -> Result<Prepared, String> {
+    Ok(Prepared::work(Plan::default(), work))
+}
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    FUNCTIONS.iter().map(|function| function.name)
+}
+
+/// The names of a function's arguments.
+pub fn keywords(name: &str) -> Vec<String> {
+    let function = FUNCTIONS.iter().find(|function| function.name == name);
+    function
+        .into_iter()
+        .flat_map(|function| (function.parameters)())
+        .map(|parameter| parameter.name)
+        .collect()
+}
+
+/// Checks a call, and has no effect. The minion's own functions win over a module's.
+pub fn prepare(call: &Call, module: Option<Module>) -> Prepared {
+    let result = match (FUNCTIONS.iter().find(|function| function.name == call.function), &module) {
+        (Some(function), _) => (function.prepare)(call),
+        (None, Some(module)) => module::call(module, call),
+        (None, None) => {
+            Err(format!("'{}' is not available: {}", call.function, advice(&call.function)))
         }
     };
     match result {
         Ok(Prepared::Work(plan, work)) => {
-            Prepared::Work(Plan { call: Some(call.clone()), ..plan }, work)
+            Prepared::Work(Plan { call: Some(call.clone()), module, ..plan }, work)
         }
         Ok(prepared) => prepared,
         Err(reason) => Prepared::Answer(Outcome::rejected(reason)),
+    }
+}
+
+/// For a function that there is not.
+pub fn advice(function: &str) -> String {
+    let module = function.split('.').next().unwrap_or_default();
+    let siblings: Vec<&str> =
+        names().filter(|name| name.split('.').next() == Some(module)).collect();
+    match suggest::closest(function, names()) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None if siblings.is_empty() => "`brine doc` lists the functions.".into(),
+        None => format!("this version has {}.", siblings.join(", ")),
     }
 }

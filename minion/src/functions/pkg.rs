@@ -12,7 +12,7 @@ use super::pkg_arguments::{Name, Names, Packages, Sources, choose, with_version}
 use super::types::Seconds;
 use crate::packages::{self, Family, Locks, Manager, Options, Versions, Wanted};
 use crate::plan::Plan;
-use crate::worker::{self, Failure, TRANSACTION_GRACE};
+use crate::worker::{self, Failure, Shell, TRANSACTION_GRACE, fetch};
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -74,12 +74,21 @@ fn job(
     options: Options,
     work: impl FnOnce(&dyn Manager) -> worker::Result<Json> + 'static,
 ) -> Result<Prepared, String> {
+    job_with_shell(access, locking, options, |manager, _| work(manager))
+}
+
+fn job_with_shell(
+    access: Access,
+    locking: Locking,
+    options: Options,
+    work: impl FnOnce(&dyn Manager, &Shell) -> worker::Result<Json> + 'static,
+) -> Result<Prepared, String> {
     let extra_grace_ms = if access == Access::Write { millis(TRANSACTION_GRACE) } else { 0 };
     Ok(Prepared::work(Plan { extra_grace_ms, ..Plan::default() }, move |shell| {
         let (family, locks) =
             (Family::find()?, Locks::new(locking.lock_timeout.map_or(LOCK_TIMEOUT, |time| time.0)));
         let _turn = if access == Access::Write { locks.take_turn(shell)? } else { None };
-        work(&*family.manager(shell, &locks, &options))
+        work(&*family.manager(shell, &locks, &options), shell)
     }))
 }
 
@@ -132,7 +141,7 @@ pub struct Install {
     /// In place of `name`, a list with or without versions: `pkgs='[curl, {nginx: 1.22.1-9}]'`.
     #[serde(default)]
     pkgs: Packages,
-    /// In place of `name`, files on the minion: `sources='[{tool: /tmp/tool.deb}]'`.
+    /// In place of `name`, files on the master or the minion: `sources='[{tool: salt://tool.deb}]'`.
     #[serde(default)]
     sources: Sources,
     #[serde(flatten)]
@@ -157,9 +166,16 @@ pub fn install(args: Install) -> Result<Prepared, String> {
         install_recommends: args.install_recommends,
         ..args.unpacking.options(args.repositories)
     };
-    job(Access::Write, args.locking, options, move |manager| {
+    job_with_shell(Access::Write, args.locking, options, move |manager, shell| {
         refresh_if(args.refresh, manager)?;
-        let (wanted, old) = (manager.all_plain(wanted)?, manager.installed()?);
+        let (mut wanted, old) = (manager.all_plain(wanted)?, manager.installed()?);
+        for wanted in &mut wanted {
+            if let Wanted::File(_, path) = wanted
+                && let Ok(name) = fetch::parse(path, None)
+            {
+                *path = fetch::cache(shell.home(), &name)?.path.to_string_lossy().into();
+            }
+        }
         let result = manager.install(&wanted);
         let new = manager.installed()?;
         let mut changes = packages::changes(&old, &new);

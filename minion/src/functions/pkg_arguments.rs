@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::binding::{TEXT_INSIDE, VARIADIC};
+use super::binding::{TEXT_INSIDE, VARIADIC, marked_schema};
 use crate::packages::Wanted;
 
 fn name(text: &str) -> Result<String, String> {
@@ -57,22 +57,9 @@ impl TryFrom<String> for Name {
     }
 }
 
-macro_rules! list_schema {
-    ($name:ident, $marker:ident) => {
-        impl JsonSchema for $name {
-            fn schema_name() -> std::borrow::Cow<'static, str> {
-                stringify!($name).into()
-            }
-
-            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-                schemars::json_schema!({"type": "array", $marker: true})
-            }
-        }
-    };
-}
-list_schema!(Names, VARIADIC);
-list_schema!(Packages, TEXT_INSIDE);
-list_schema!(Sources, TEXT_INSIDE);
+marked_schema!(Names, VARIADIC);
+marked_schema!(Packages, TEXT_INSIDE);
+marked_schema!(Sources, TEXT_INSIDE);
 
 /// Each is text, or a map of one name to text.
 fn items(list: Json, form: &str) -> Result<Vec<(String, Option<String>)>, String> {
@@ -130,12 +117,15 @@ impl TryFrom<Json> for Sources {
     type Error = String;
 
     fn try_from(list: Json) -> Result<Self, String> {
-        const FORM: &str = "write a list such as '[{tool: /tmp/tool.deb}]', with absolute paths on the minion \
-                            (this version fetches no URL)";
+        const FORM: &str = "write a list such as '[{tool: salt://tool.deb}]', with salt:// or absolute paths on the minion";
         let file = |(name, path): (String, Option<String>)| {
             let path =
                 path.map(|path| path.strip_prefix("file://").map(String::from).unwrap_or(path));
-            Ok(Wanted::File(name, path.filter(|path| path.starts_with('/')).ok_or(FORM)?))
+            Ok(Wanted::File(
+                name,
+                path.filter(|path| path.starts_with('/') || path.starts_with("salt://"))
+                    .ok_or(FORM)?,
+            ))
         };
         items(list, FORM)?.into_iter().map(file).collect::<Result<_, _>>().map(Self)
     }

@@ -4,11 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Prepared;
-use super::types::Seconds;
+use super::types::{Nothing, Seconds};
 use crate::plan::{Plan, Returns};
-
-#[derive(Deserialize, JsonSchema)]
-pub struct Nothing {}
 
 pub fn ping(_: Nothing) -> Result<Prepared, String> {
     Ok(Prepared::value(true))

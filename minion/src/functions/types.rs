@@ -1,16 +1,19 @@
 //! Types of argument that need more than serde's own checks.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
+use brine_process::user::Account;
 use brine_proto::duration;
+use brine_sls::yaml;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value as Json;
+use serde_json::{Map, Value as Json};
 
-use super::binding::TEXT_INSIDE;
+use super::binding::{OTHER_KEYWORDS, TEXT_INSIDE, VARIADIC, marked_schema};
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Seconds(pub Duration);
 
@@ -22,7 +25,7 @@ impl TryFrom<String> for Seconds {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Umask(pub u32);
 
@@ -37,7 +40,7 @@ impl TryFrom<String> for Umask {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct LogLevel(pub String);
 
@@ -49,7 +52,7 @@ impl TryFrom<String> for LogLevel {
     }
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Json")]
 pub struct Retcodes(pub Vec<i32>);
 
@@ -69,19 +72,11 @@ impl TryFrom<Json> for Retcodes {
 }
 
 /// The errors never show a value, which may be a secret.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(try_from = "Json")]
 pub struct Environment(pub BTreeMap<String, String>);
 
-impl JsonSchema for Environment {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "Environment".into()
-    }
-
-    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({"type": ["object", "array"], TEXT_INSIDE: true})
-    }
-}
+marked_schema!(Environment, TEXT_INSIDE);
 
 impl TryFrom<Json> for Environment {
     type Error = &'static str;
@@ -104,5 +99,75 @@ impl TryFrom<Json> for Environment {
             name.is_empty() || name.contains(['=', ':', '\0']) || value.contains('\0')
         };
         if variables.iter().any(is_bad) { Err(FORM) } else { Ok(Self(variables)) }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Nothing {}
+
+/// All further positional arguments.
+#[derive(Default, Deserialize)]
+#[serde(try_from = "Json")]
+pub struct Words(pub Vec<String>);
+
+impl TryFrom<Json> for Words {
+    type Error = &'static str;
+
+    /// Given by name, they are a list in YAML, or one word.
+    fn try_from(value: Json) -> Result<Self, Self::Error> {
+        let list = match value {
+            Json::String(text) => yaml::parse(&text)
+                .map(|node| node.to_json_text())
+                .ok()
+                .filter(Json::is_array)
+                .unwrap_or_else(|| vec![text].into()),
+            other => other,
+        };
+        serde_json::from_value(list).map(Self).map_err(|_| "write a list of text")
+    }
+}
+
+marked_schema!(Words, VARIADIC);
+
+#[derive(Default, Deserialize)]
+pub struct TextMap(pub BTreeMap<String, String>);
+
+marked_schema!(TextMap, TEXT_INSIDE);
+
+#[derive(Default, Deserialize)]
+pub struct Keywords(pub Map<String, Json>);
+
+marked_schema!(Keywords, OTHER_KEYWORDS);
+
+/// Absolute, or starting with `~` or `~USER`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct HostPath(String);
+
+impl TryFrom<String> for HostPath {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        if text.starts_with(['/', '~']) {
+            Ok(Self(text))
+        } else {
+            Err("write an absolute path, which starts with /")
+        }
+    }
+}
+
+impl HostPath {
+    /// It may look up a user, so only a worker calls it.
+    pub fn resolve(&self) -> Result<PathBuf, String> {
+        let Some(rest) = self.0.strip_prefix('~') else { return Ok(self.0.as_str().into()) };
+        let (user, rest) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        let account = Account::resolve((!user.is_empty()).then_some(user), None)
+            .map_err(|error| error.to_string())?;
+        Ok([account.home.as_os_str(), rest.as_ref()].join("".as_ref() as &std::ffi::OsStr).into())
+    }
+
+    /// By its slash at the end.
+    pub fn names_a_folder(&self) -> bool {
+        self.0.ends_with('/')
     }
 }

@@ -124,7 +124,7 @@ pub(crate) fn systemd_is_running() -> bool {
     Path::new("/run/systemd/system").is_dir()
 }
 
-fn file_names(folder: impl AsRef<Path>) -> impl Iterator<Item = String> {
+pub(crate) fn file_names(folder: impl AsRef<Path>) -> impl Iterator<Item = String> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().into_string().ok())
 }

@@ -12,9 +12,10 @@ use std::collections::BTreeMap;
 use brine_process::Process;
 use brine_process::tree::Traces;
 use brine_proto::Jid;
-use brine_proto::v1::{self, Outcome, from_master, from_minion};
+use brine_proto::v1::{self, Outcome, Value, from_master, from_minion};
+use prost::Message;
 
-use crate::functions::{self, Prepared};
+use crate::functions::{self, Next};
 use crate::plan::{Deadline, Plan};
 use crate::spool::Record;
 use run::Run;
@@ -69,6 +70,8 @@ struct Link {
 }
 
 pub struct Journal {
+    /// Kept encoded between uses, as that takes far less memory.
+    grains: Vec<u8>,
     boot_id: String,
     runs: BTreeMap<Jid, Run>,
     link: Option<Link>,
@@ -79,7 +82,15 @@ impl Journal {
     /// Takes over the runs that an earlier minion left.
     pub fn new(boot_id: String, spools: &mut impl Spools) -> Self {
         let runs = spools.list().into_iter().map(|jid| (jid, Run::default())).collect();
-        Self { boot_id, runs, link: None, actions: Vec::new() }
+        Self { grains: Vec::new(), boot_id, runs, link: None, actions: Vec::new() }
+    }
+
+    pub fn set_grains(&mut self, grains: &Value) {
+        self.grains = grains.encode_to_vec();
+    }
+
+    pub fn has_grains(&self) -> bool {
+        !self.grains.is_empty()
     }
 
     pub fn take_actions(&mut self) -> Vec<Action> {
@@ -92,6 +103,7 @@ impl Journal {
         self.send(from_minion::Body::Hello(v1::Hello {
             spools: listed,
             epoch: spools.epoch().into(),
+            grains: Value::decode(self.grains.as_slice()).ok(),
         }));
         let (offers, shipping) = Default::default();
         self.link = Some(Link { start_window_ms: lost_after_ms / 2, offers, shipping });
@@ -122,19 +134,23 @@ impl Journal {
                 if self.runs.contains_key(&jid) || link.offers.len() == MAX_OFFERS {
                     return Err("the master offered a run that is here already, or too many runs");
                 }
-                let reply = match functions::prepare(&offer.call.unwrap_or_default()) {
-                    Prepared::Run(plan) | Prepared::Work(plan, _) => {
+                let prepared = functions::prepare(&offer.call.unwrap_or_default(), offer.module);
+                let grains =
+                    || Value::decode(self.grains.as_slice()).unwrap_or_default().into_json();
+                let reply = match prepared.settle(grains) {
+                    Next::Run(plan) => {
                         let extra_grace_ms = plan.extra_grace_ms;
                         link.offers.insert(jid, (now, plan));
                         from_minion::Body::Ready(v1::Ready { jid: offer.jid, extra_grace_ms })
                     }
-                    Prepared::Answer(outcome) => from_minion::Body::Answer(v1::Answer {
+                    Next::Answer(outcome) => from_minion::Body::Answer(v1::Answer {
                         jid: offer.jid,
                         outcome: Some(outcome),
                     }),
                 };
                 self.send(reply);
             }
+            Body::Told(_) => {}
             Body::Withdraw(withdraw) => drop(link.offers.remove(&parse(&withdraw.jid)?)),
             Body::Start(start) => {
                 let jid = parse(&start.jid)?;

@@ -185,7 +185,7 @@ impl Manager for Apt<'_> {
         }
         if self.options.failhard && !errors.is_empty() {
             let reason = format!("apt cannot fetch {:.1000}.", errors.join(", "));
-            return Err(Failure { reason, value: Some(sources.into()) });
+            return Err(Failure { value: Some(sources.into()), ..reason.into() });
         }
         Ok(sources.into())
     }

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value as Json, json};
 
+use crate::grains::os::Release;
 use crate::worker::{Result, Shell, find_program};
 pub use lock::Locks;
 
@@ -125,30 +126,17 @@ pub enum Family {
 impl Family {
     /// A host may have the tools of both, so its `os-release` decides.
     pub fn find() -> Result<Self> {
-        let release = ["/etc/os-release", "/usr/lib/os-release"]
-            .iter()
-            .find_map(|path| std::fs::read_to_string(path).ok());
         let has = |program| find_program(program).is_some();
-        match Self::of_release(&release.unwrap_or_default()) {
-            Some(family) => Ok(family),
-            None if has("apt-get") && has("dpkg-query") => Ok(Self::Apt),
-            None if has("dnf") || has("yum") => Ok(Self::Rpm),
-            None => {
+        match Release::of_host().family() {
+            Some("Debian") => Ok(Self::Apt),
+            Some("RedHat") => Ok(Self::Rpm),
+            _ if has("apt-get") && has("dpkg-query") => Ok(Self::Apt),
+            _ if has("dnf") || has("yum") => Ok(Self::Rpm),
+            _ => {
                 Err(String::from("This host has none of apt, dnf and yum, which pkg.* needs.")
                     .into())
             }
         }
-    }
-
-    fn of_release(release: &str) -> Option<Self> {
-        let ids = release
-            .lines()
-            .filter_map(|line| line.strip_prefix("ID=").or(line.strip_prefix("ID_LIKE=")));
-        ids.flat_map(|ids| ids.split([' ', '"', '\''])).find_map(|id| match id {
-            "debian" | "ubuntu" => Some(Self::Apt),
-            "rhel" | "fedora" | "centos" => Some(Self::Rpm),
-            _ => None,
-        })
     }
 
     pub fn manager<'a>(
@@ -182,17 +170,6 @@ pub fn change(old: &Versions, new: &Versions, name: &str) -> Json {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_derived_system_is_known_by_its_parents() {
-        for (release, family) in [
-            ("ID=linuxmint\nID_LIKE=\"ubuntu debian\"", Some(Family::Apt)),
-            ("ID=\"rocky\"\nID_LIKE=\"rhel centos fedora\"", Some(Family::Rpm)),
-            ("NAME=debian\nID=alpine", None),
-        ] {
-            assert_eq!(Family::of_release(release), family);
-        }
-    }
 
     #[test]
     fn a_version_may_start_with_a_comparison() {

@@ -15,11 +15,22 @@ impl Minion {
         for action in self.journal.take_actions() {
             match action {
                 Action::Send(message) => self.link.send(message),
-                Action::DropLink(reason) => self.link.hang_up(reason),
+                Action::DropLink(reason) => {
+                    self.relay.unlinked();
+                    self.link.hang_up(reason)
+                }
                 Action::Launch { jid, plan, deadline, max_output } => {
                     self.log.launching(jid, &plan);
-                    let (run, cgroups) = (format!("{jid}:{}", self.id), self.cgroups.clone());
-                    let order = Order { plan, run, deadline, max_output, cgroups, is_step: false };
+                    let (run, cgroups) = (format!("{jid}:{}", self.home.id), self.cgroups.clone());
+                    let order = Order {
+                        plan,
+                        run,
+                        deadline,
+                        max_output,
+                        cgroups,
+                        is_step: false,
+                        home: self.home.clone(),
+                    };
                     if let Err(reason) = self.launch(jid, order) {
                         tracing::error!(%jid, reason, "cannot start the run");
                         self.journal.launch_failed(jid, reason);
@@ -45,9 +56,7 @@ impl Minion {
     }
 
     fn launch(&mut self, jid: Jid, mut order: Order) -> Result<(), String> {
-        for (name, value) in &self.config.job_env {
-            order.plan.env.entry(name.clone()).or_insert_with(|| value.clone());
-        }
+        order.plan.add_env(&self.config.job_env);
         let opened = Opened {
             format: FORMAT,
             boot_id: self.boot_id.clone(),

@@ -55,6 +55,10 @@ impl Link {
         }
     }
 
+    pub fn is_up(&self) -> bool {
+        matches!(self.0, State::Up(_))
+    }
+
     pub fn backlog(&self) -> usize {
         match &self.0 {
             State::Up(up) => up.connection.backlog(),

@@ -2,8 +2,10 @@
 
 mod actions;
 mod dialer;
+mod errands;
 mod link;
 mod logging;
+mod relay;
 mod watcher;
 
 use std::io;
@@ -16,16 +18,19 @@ use brine_process::{Reaped, cgroup, notify, reap, tree};
 use brine_proto::files::{self, FileError};
 use brine_proto::limits::CHUNK;
 use brine_proto::tls::IdentityError;
+use brine_proto::v1::from_master;
 use brine_proto::{IdError, Jid, MinionId};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
+use crate::home::{Home, Reach, choose_id};
 use crate::journal::Journal;
 use crate::spool::{Folders, SpoolError};
 use dialer::Dialer;
 use link::{Link, LinkEvent};
 use logging::RunLog;
+use relay::Relay;
 use watcher::Watcher;
 
 #[derive(Debug, thiserror::Error)]
@@ -65,23 +70,10 @@ pub fn serve(config: MinionConfig) -> Result<(), MinionError> {
     result
 }
 
-/// The host's name is remembered, as the master ties the key to the id.
-pub fn choose_id(config: &MinionConfig) -> Result<MinionId, MinionError> {
-    if let Some(id) = &config.id {
-        return Ok(id.clone());
-    }
-    let path = config.base.data_dir.join("id");
-    if let Some(text) = files::read_optional(&path)? {
-        return Ok(text.trim().parse()?);
-    }
-    let id: MinionId = host::name()?.parse()?;
-    files::write_private(&path, format!("{id}\n").as_bytes())?;
-    Ok(id)
-}
-
 struct Minion {
     config: MinionConfig,
-    id: MinionId,
+    home: Home,
+    relay: Relay,
     boot_id: String,
     /// The folder of the cgroup that is delegated to it.
     cgroups: Option<String>,
@@ -113,8 +105,9 @@ impl Minion {
             link: Link::new(Dialer::new(&config, &id)?),
             sweeps: JoinSet::new(),
             log: RunLog::default(),
+            home: Home::new(&config, &id, Reach::Job)?,
+            relay: Relay::listen(&config.base.run_dir),
             config,
-            id,
             boot_id,
             cgroups,
             folders,
@@ -128,6 +121,7 @@ impl Minion {
         let mut child_ended = signal(SignalKind::child())?;
         tracing::info!(version = brine_proto::VERSION, "started");
         notify::ready();
+        self.run_grain_programs();
         let mut watchdog = notify::watchdog_period().map(tokio::time::interval);
         loop {
             let more_to_read = self.journal.poll(uptime_ms(), &mut self.folders);
@@ -137,6 +131,7 @@ impl Minion {
             tokio::select! {
                 event = self.link.next() => self.on_link(event),
                 () = self.watcher.changed() => {}
+                Some(errand) = self.relay.next() => self.on_errand(errand),
                 () = pause(look_again), if self.journal.is_watching() => {}
                 Some(Ok((jid, survivors))) = self.sweeps.join_next() => self.journal.swept(jid, survivors),
                 _ = child_ended.recv() => while let Reaped::Child { .. } = reap() {},
@@ -152,9 +147,14 @@ impl Minion {
     fn on_link(&mut self, event: LinkEvent) {
         match event {
             LinkEvent::Up { lost_after_ms } => {
+                self.grains_for_link();
                 self.journal.linked(lost_after_ms, &mut self.folders)
             }
-            LinkEvent::Down => self.journal.unlinked(),
+            LinkEvent::Down => {
+                self.relay.unlinked();
+                self.journal.unlinked()
+            }
+            LinkEvent::Message(from_master::Body::Told(told)) => self.relay.answer(told),
             LinkEvent::Message(message) => self.journal.receive(uptime_ms(), message),
             LinkEvent::Drained => {}
         }

@@ -3,7 +3,10 @@
 //! Its stdin is a file in memory that holds the [`Order`], and then its reply. Its stdout and
 //! stderr are the run's output. [`runner::CANCEL`] makes it stop its command and exit.
 
+pub mod fetch;
+pub mod line;
 mod shell;
+pub mod streams;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -12,6 +15,7 @@ use std::os::unix::fs::FileExt;
 use std::process::ExitCode;
 
 use brine_process::{Isolation, Launch, descriptors, signals};
+use brine_proto::files::FileError;
 use brine_proto::limits::{MIB, RETURN_VALUE};
 use brine_proto::v1::{Outcome, Status, Value};
 use prost::Message;
@@ -34,11 +38,18 @@ pub struct Failure {
     pub reason: String,
     /// What it has to show all the same.
     pub value: Option<Json>,
+    pub retcode: i32,
 }
 
 impl From<String> for Failure {
     fn from(reason: String) -> Self {
-        Self { reason, value: None }
+        Self { reason, value: None, retcode: 1 }
+    }
+}
+
+impl From<FileError> for Failure {
+    fn from(FileError { action, path, source }: FileError) -> Self {
+        format!("The minion cannot {action} {}: {source}.", path.display()).into()
     }
 }
 
@@ -87,18 +98,19 @@ fn run() -> io::Result<()> {
     let mut bytes = Vec::new();
     mailbox.read_to_end(&mut bytes)?;
     let mut order = Order::decode(bytes.as_slice())?;
-    let Prepared::Work(_, work) = functions::prepare(&order.plan.call.take().unwrap_or_default())
+    let Prepared::Work(_, work) =
+        functions::prepare(&order.plan.call.take().unwrap_or_default(), order.plan.module.take())
     else {
         return Err(io::Error::other("this call needs no worker"));
     };
-    let reply = spool::encode(&Record::Ended(outcome(work(&Shell::of_run(order)))));
+    let reply = spool::encode(&Record::Ended(work(&Shell::of_run(order))));
     mailbox.write_all_at(&reply, bytes.len() as u64)
 }
 
-fn outcome(result: Result<Json>) -> Outcome {
-    let (status, reason, value) = match result {
-        Ok(value) => (Status::Succeeded, String::new(), Some(value)),
-        Err(Failure { reason, value }) => (Status::Failed, reason, value),
+pub(crate) fn outcome(result: Result<Json>) -> Outcome {
+    let (status, reason, value, retcode) = match result {
+        Ok(value) => (Status::Succeeded, String::new(), Some(value), 0),
+        Err(Failure { reason, value, retcode }) => (Status::Failed, reason, value, retcode),
     };
     let value = value.map(Value::from);
     if value.as_ref().is_some_and(|value| value.encoded_len() > RETURN_VALUE) {
@@ -106,6 +118,5 @@ fn outcome(result: Result<Json>) -> Outcome {
             Err(format!("The return value is over {} MiB.", RETURN_VALUE / MIB).into()),
         );
     }
-    let retcode = Some(i32::from(status != Status::Succeeded));
-    Outcome { value, retcode, ..Outcome::new(status, Some(true), reason) }
+    Outcome { value, retcode: Some(retcode), ..Outcome::new(status, Some(true), reason) }
 }

@@ -4,21 +4,25 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use brine_process::{Isolation, Process, Reaped, reap};
+use brine_proto::duration::millis;
 use brine_proto::limits::{GRACE, MIB, PACKAGE_GRACE};
 use brine_proto::v1::{Chunk, Outcome, Status, Stream};
 
 use super::{Failure, Result};
-use crate::plan::{Order, Plan, Returns};
+use crate::home::Home;
+use crate::plan::{Deadline, Order, Plan, Returns};
 use crate::runner;
 use crate::spool::{self, Record};
 
 /// What a function sees of each stream of a command: its end, if there is more.
 const CAPTURED: usize = 16 * MIB;
+const BOTH: &[Stream] = &[Stream::Stdout, Stream::Stderr];
 
 /// What a run that changes packages adds to the usual grace. The last `GRACE` of it is for
 /// stopping a package manager that has not finished.
@@ -31,10 +35,24 @@ struct State {
     /// The run is to stop, and may first finish that work and report it.
     winding_up: bool,
     stopping: bool,
+    /// Files to delete if the process must exit in the middle of its work.
+    litter: Vec<PathBuf>,
 }
 
-static STATE: Mutex<State> =
-    Mutex::new(State { runner: None, is_at_work: false, winding_up: false, stopping: false });
+impl State {
+    fn exit(&self) -> ! {
+        self.litter.iter().for_each(|path| drop(std::fs::remove_file(path)));
+        std::process::exit(1)
+    }
+}
+
+static STATE: Mutex<State> = Mutex::new(State {
+    runner: None,
+    is_at_work: false,
+    winding_up: false,
+    stopping: false,
+    litter: Vec::new(),
+});
 
 fn state() -> MutexGuard<'static, State> {
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
@@ -57,7 +75,7 @@ pub(super) fn stop() {
     guard.stopping = true;
     match guard.runner {
         Some(runner) => runner.signal(runner::CANCEL),
-        None => std::process::exit(1),
+        None => guard.exit(),
     }
 }
 
@@ -66,13 +84,15 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
     let own = std::env::var("PATH").unwrap_or_default();
     let folders =
         own.split(':').chain(runner::PATH.split(':')).filter(|folder| folder.starts_with('/'));
-    folders.map(|folder| Path::new(folder).join(name)).find(|path| path.is_file())
+    folders
+        .map(|folder| Path::new(folder).join(name))
+        .find(|path| path.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0))
 }
 
 #[derive(Clone)]
 pub struct Command {
     plan: Plan,
-    streams: bool,
+    streams: &'static [Stream],
     signs_of_work: &'static [&'static str],
 }
 
@@ -81,7 +101,7 @@ impl Command {
     pub fn new(words: impl IntoIterator<Item: Into<String>>) -> Self {
         let plan =
             Plan { returns: Returns::Stdout.into(), cwd: Some("/".into()), ..Plan::default() };
-        Self { plan, streams: false, signs_of_work: &[] }.args(words)
+        Self { plan, streams: &[], signs_of_work: &[] }.args(words)
     }
 
     pub fn args(mut self, words: impl IntoIterator<Item: Into<String>>) -> Self {
@@ -98,9 +118,24 @@ impl Command {
         self
     }
 
+    pub fn stdin(mut self, text: String) -> Self {
+        self.plan.stdin = Some(text);
+        self
+    }
+
+    pub fn timeout(mut self, length: Duration) -> Self {
+        self.plan.timeout_ms = Some(millis(length));
+        self
+    }
+
+    /// Its stderr is the run's as well.
+    pub fn errors_streamed(self) -> Self {
+        Self { streams: &[Stream::Stderr], ..self }
+    }
+
     /// Its output is the run's as well.
     pub fn streamed(self) -> Self {
-        Self { streams: true, ..self }
+        Self { streams: BOTH, ..self }
     }
 
     /// It changes packages, from when it prints any of these on stdout.
@@ -128,6 +163,11 @@ impl Done {
 
     /// Quotes its first and last words.
     pub fn failure(&self) -> Failure {
+        self.failure_as(&format!("exited with status {}", self.code))
+    }
+
+    /// Like [`failure`](Self::failure), with other words for what it did.
+    pub fn failure_as(&self, what: &str) -> Failure {
         let text = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
         let mut lines: Vec<String> = (text.lines().map(str::trim))
             .filter(|line| !line.is_empty())
@@ -137,7 +177,7 @@ impl Done {
             lines.splice(3..lines.len() - 5, ["…".into()]);
         }
         let colon = if lines.is_empty() { "." } else { ": " };
-        format!("{} exited with status {}{colon}{}", self.name, self.code, lines.join(" ")).into()
+        format!("{} {what}{colon}{}", self.name, lines.join(" ")).into()
     }
 }
 
@@ -154,6 +194,19 @@ impl Shell {
     /// For the CLI, whose commands belong to no run and stream nothing.
     pub fn standalone() -> Self {
         Self { order: Order::default() }
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.order.home
+    }
+
+    /// For a call, something that is not a jid.
+    pub fn jid(&self) -> &str {
+        self.order.run.split(':').next().unwrap_or_default()
+    }
+
+    pub fn delete_if_stopped(&self, path: &Path) {
+        state().litter.push(path.into());
     }
 
     /// Tells whoever follows the run.
@@ -177,49 +230,63 @@ impl Shell {
     }
 
     /// Fails only if the command could not start, or did not exit by itself.
-    pub fn run(&self, Command { mut plan, streams, signs_of_work }: Command) -> Result<Done> {
+    pub fn run(&self, command: Command) -> Result<Done> {
+        let (outcome, done) = self.step(command)?;
+        match (outcome.retcode, outcome.status()) {
+            (Some(code), _) => Ok(Done { code, ..done }),
+            (None, Status::Killed) => {
+                Err(done.failure_as(&format!("was killed with {}", outcome.signal)))
+            }
+            (None, Status::TimedOut) => Err(done.failure_as("took too long, and was stopped")),
+            (None, _) => Err(outcome.reason.into()),
+        }
+    }
+
+    /// Runs a command whose output and outcome are those of the whole run.
+    pub fn hand_over(&self, plan: Plan) -> Result<Outcome> {
+        match self.step(Command { plan, streams: BOTH, signs_of_work: &[] })? {
+            (outcome, _) if outcome.status() == Status::Rejected => Err(outcome.reason.into()),
+            (outcome, _) => Ok(outcome),
+        }
+    }
+
+    fn step(
+        &self,
+        Command { mut plan, streams, signs_of_work }: Command,
+    ) -> Result<(Outcome, Done)> {
         let name = plan.argv.first().cloned().unwrap_or_default();
         if !signs_of_work.is_empty() && state().winding_up {
             return Err(
                 String::from("The run is to stop, so it starts no further transaction.").into()
             );
         }
-        for (variable, value) in &self.order.plan.env {
-            plan.env.entry(variable.clone()).or_insert_with(|| value.clone());
-        }
-        let order = Order { plan, deadline: None, max_output: u64::MAX, ..self.order.clone() };
+        plan.add_env(&self.order.plan.env);
+        let deadline = plan.timeout_ms.map(Deadline::from_now);
+        let order = Order { plan, deadline, max_output: u64::MAX, ..self.order.clone() };
         let records =
             launch(&order).map_err(|error| format!("The minion cannot start {name}: {error}."))?;
-        let (outcome, [stdout, stderr]) = self.collect(&records, streams, signs_of_work);
+        let (outcome, captured) = self.collect(&records, streams, signs_of_work);
 
         let mut state = state();
         state.runner = None;
         let was_at_work = std::mem::take(&mut state.is_at_work);
         if state.stopping {
-            std::process::exit(1);
+            state.exit();
         }
         while let Reaped::Child { .. } = reap() {}
         // The command may still be running. With no reply, the run's own runner stops it.
         let Some(outcome) = outcome else {
             eprintln!("the runner of {name} has died");
-            std::process::exit(1);
+            state.exit();
         };
-        let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
-        match (outcome.retcode, outcome.status()) {
-            (Some(code), _) => {
-                Ok(Done { name, code, stdout: text(stdout), stderr: text(stderr), was_at_work })
-            }
-            (None, Status::Killed) => {
-                Err(format!("{name} was killed with {}.", outcome.signal).into())
-            }
-            (None, _) => Err(outcome.reason.into()),
-        }
+        let [stdout, stderr] = captured.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Ok((outcome, Done { name, code: 0, stdout, stderr, was_at_work }))
     }
 
     fn collect(
         &self,
         records: &File,
-        streams: bool,
+        streams: &[Stream],
         signs_of_work: &[&str],
     ) -> (Option<Outcome>, [Vec<u8>; 2]) {
         let mut captured: [Vec<u8>; 2] = Default::default();
@@ -239,7 +306,7 @@ impl Shell {
                     {
                         state().is_at_work = true;
                     }
-                    if streams {
+                    if streams.contains(&chunk.stream()) {
                         self.stream(&chunk);
                     }
                     if kept.len() > CAPTURED + MIB {

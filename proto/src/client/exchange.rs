@@ -21,10 +21,11 @@ const ALARM_SLACK: Duration = Duration::from_secs(1);
 /// If no master is there at first, a request fails at once. After that, requests are repeated
 /// until the master is back or [`patience`](Self::with_patience) runs out.
 pub struct Client {
-    dir: PathBuf,
+    pub(super) dir: PathBuf,
     pub(super) patience: Duration,
     connection: Option<Watched<DealerSocket>>,
     has_connected: bool,
+    sudo_user: String,
     last_id: u64,
 }
 
@@ -36,6 +37,7 @@ impl Client {
             patience: Duration::from_secs(60),
             connection: None,
             has_connected: false,
+            sudo_user: std::env::var("SUDO_USER").unwrap_or_default(),
             last_id: 0,
         }
     }
@@ -43,6 +45,14 @@ impl Client {
     /// How long the master may stay away. Default 60 s.
     pub fn with_patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
+    }
+
+    /// A client of the same master, with a connection of its own.
+    pub fn another(&self) -> Self {
+        Self {
+            has_connected: self.has_connected,
+            ..Self::new(&self.dir).with_patience(self.patience)
+        }
     }
 
     /// Sends any request. An error reply becomes [`ClientError::Refused`].
@@ -53,8 +63,13 @@ impl Client {
             _ => Duration::ZERO,
         };
         self.last_id += 1;
-        let bytes =
-            Request { id: self.last_id, protocol: PROTOCOL, body: Some(body) }.encode_to_vec();
+        let bytes = Request {
+            id: self.last_id,
+            protocol: PROTOCOL,
+            body: Some(body),
+            sudo_user: self.sudo_user.clone(),
+        }
+        .encode_to_vec();
         if bytes.len() > limits::MESSAGE {
             let message =
                 format!("a request may hold {} MiB at most", limits::MESSAGE / limits::MIB);

@@ -14,6 +14,7 @@
 //! }
 //! ```
 
+mod events;
 mod exchange;
 mod requests;
 mod socket;
@@ -22,6 +23,7 @@ mod subscriber;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use events::{Events, Heard, Since};
 pub use exchange::Client;
 pub use subscriber::Subscriber;
 

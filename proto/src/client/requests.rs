@@ -44,9 +44,27 @@ impl Client {
         open_runs: bool,
     ) -> Result<v1::Progress, ClientError> {
         let wait_ms = duration::millis(limits::heartbeat(self.patience));
-        Ok(
-            ask!(self, Follow v1::Follow { jid: jid.into(), cursor, wait_ms, open_runs } => Progress),
-        )
+        self.progress(v1::Follow { jid: jid.into(), cursor, wait_ms, open_runs, overview: false })
+            .await
+    }
+
+    /// Like [`follow`](Self::follow), with every field of the request.
+    pub async fn progress(&mut self, follow: v1::Follow) -> Result<v1::Progress, ClientError> {
+        Ok(ask!(self, Follow follow => Progress))
+    }
+
+    /// The minions that a target matches now.
+    pub async fn preview(&mut self, target: &v1::Target) -> Result<v1::Preview, ClientError> {
+        let mut minions: Vec<String> = Vec::new();
+        loop {
+            let (target, after) =
+                (Some(target.clone()), minions.last().cloned().unwrap_or_default());
+            let page = ask!(self, PreviewTarget v1::PreviewTarget { target, after } => Preview);
+            minions.extend(page.minions);
+            if !page.more {
+                return Ok(v1::Preview { minions, ..page });
+            }
+        }
     }
 
     /// Waits until every run has ended, and returns them by minion id.
@@ -69,17 +87,39 @@ impl Client {
 
     /// The newest jobs, newest first.
     pub async fn jobs(&mut self, most: usize) -> Result<Vec<v1::Job>, ClientError> {
-        let mut jobs: Vec<v1::Job> = Vec::new();
+        self.find_jobs(&v1::JobFilter::default(), "", most).await
+    }
+
+    /// The newest jobs that pass the filter, newest first. `before` is empty, or a jid.
+    pub async fn find_jobs(
+        &mut self,
+        filter: &v1::JobFilter,
+        before: &str,
+        most: usize,
+    ) -> Result<Vec<v1::Job>, ClientError> {
+        let (mut jobs, mut before) = (Vec::new(), before.to_owned());
         while jobs.len() < most {
-            let before = jobs.last().map(|job| job.jid.clone()).unwrap_or_default();
             let limit = u32::try_from(most - jobs.len()).unwrap_or(u32::MAX);
-            let page = ask!(self, ListJobs v1::ListJobs { before, limit } => Jobs);
+            let page = ask!(self, ListJobs v1::ListJobs { before, limit, filter: Some(filter.clone()) } => Jobs);
             jobs.extend(page.jobs);
+            before = page.next;
             if !page.more {
                 break;
             }
         }
         Ok(jobs)
+    }
+
+    /// All of a job's runs as they stand, by minion id.
+    pub async fn all_runs(&mut self, jid: &str) -> Result<Vec<v1::Run>, ClientError> {
+        let mut runs: Vec<v1::Run> = Vec::new();
+        loop {
+            let page = self.runs(jid, runs.last().map_or("", |run| &run.minion)).await?;
+            runs.extend(page.runs);
+            if !page.more {
+                return Ok(runs);
+            }
+        }
     }
 
     /// One page of a job's runs, from the minion after `after`.
@@ -169,6 +209,22 @@ impl Client {
     /// One page of a backup. The first cursor is zero.
     pub async fn backup(&mut self, cursor: u64) -> Result<v1::BackupPage, ClientError> {
         Ok(ask!(self, ReadBackup v1::ReadBackup { cursor } => Backup))
+    }
+
+    /// One page of stored events. [`Events`](super::Events) joins them to live ones.
+    pub async fn read_events(
+        &mut self,
+        read: v1::ReadEvents,
+    ) -> Result<v1::EventPage, ClientError> {
+        Ok(ask!(self, ReadEvents read => Events))
+    }
+
+    /// Returns what was read, if anything.
+    pub async fn use_parcel(
+        &mut self,
+        request: v1::UseParcel,
+    ) -> Result<bytes::Bytes, ClientError> {
+        Ok(ask!(self, UseParcel request => Parcel).data)
     }
 
     pub async fn info(&mut self) -> Result<v1::Info, ClientError> {

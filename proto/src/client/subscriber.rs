@@ -6,13 +6,15 @@ use zeromq::SubSocket;
 
 use super::socket::Watched;
 use super::{Client, ClientError};
-use crate::v1::{Event, error::Kind};
+use crate::v1::{Event, ReadEvents, error::Kind};
 use crate::{limits, sockets, topics};
 
-/// A connection to `events.sock`. Events are best effort: to miss nothing of a job, use
-/// [`Client::follow`].
+/// A connection to `events.sock`. It misses what happens while it is not connected, and
+/// [`Events`](super::Events) does not.
 pub struct Subscriber {
     connection: Watched<SubSocket>,
+    /// The sequence number of the latest event when the subscription began.
+    pub(super) began_after: u64,
 }
 
 impl Subscriber {
@@ -23,7 +25,8 @@ impl Subscriber {
             Err(error) => error,
         };
         // A PUB socket turns a stranger away without a word. The control socket can say why.
-        match Client::new(dir).with_patience(Duration::from_secs(1)).info().await {
+        let nothing = ReadEvents { after: u64::MAX, ..ReadEvents::default() };
+        match Client::new(dir).with_patience(Duration::from_secs(1)).read_events(nothing).await {
             Err(ClientError::Refused(why)) if why.kind() == Kind::NotAllowed => {
                 Err(ClientError::Refused(why))
             }
@@ -34,16 +37,21 @@ impl Subscriber {
     async fn subscribe(dir: &Path, topic_prefix: &str) -> Result<Self, ClientError> {
         let connection =
             Watched::<SubSocket>::connect(dir, sockets::EVENTS, limits::HANDSHAKE).await?;
-        let mut subscriber = Self { connection };
+        let mut subscriber = Self { connection, began_after: 0 };
         for prefix in [topic_prefix, topics::SUBSCRIBED] {
             let socket = &mut subscriber.connection.socket;
             socket.subscribe(prefix).await.map_err(|_| ClientError::Disconnected)?;
         }
         let confirmed = async {
-            while subscriber.next().await?.0 != topics::SUBSCRIBED {}
-            Ok::<(), ClientError>(())
+            loop {
+                if let (topic, event) = subscriber.next().await?
+                    && topic == topics::SUBSCRIBED
+                {
+                    return Ok::<_, ClientError>(event.sequence);
+                }
+            }
         };
-        tokio::time::timeout(limits::HANDSHAKE, confirmed)
+        subscriber.began_after = tokio::time::timeout(limits::HANDSHAKE, confirmed)
             .await
             .map_err(|_| ClientError::Disconnected)??;
         Ok(subscriber)

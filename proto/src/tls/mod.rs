@@ -70,7 +70,7 @@ impl Connector {
 }
 
 #[expect(deprecated, reason = "rustls marks ring for its lack of post-quantum key exchange")]
-fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

@@ -1,10 +1,12 @@
 //! YAML in Salt's dialect, as a tree that remembers lines and the exact text of each scalar.
 
+mod emitter;
 mod loader;
 mod scalar;
 
 use serde_json::Value as Json;
 
+pub use emitter::emit;
 pub use loader::parse;
 
 #[derive(Debug, thiserror::Error)]

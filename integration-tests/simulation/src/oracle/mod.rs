@@ -2,6 +2,7 @@
 //!
 //! The numbers in its messages are those of the promises in `docs/guarantees.md`.
 
+mod batches;
 mod waits;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use brine_proto::v1::{Chunk, Outcome, Status, from_master};
 use crate::Tally;
 use crate::scene::RunId;
 use crate::store::MemoryStore;
+use batches::Batches;
 use waits::Waits;
 
 #[derive(Default)]
@@ -42,10 +44,11 @@ pub struct Oracle {
     /// Of the hosts that have rebooted or been wiped.
     pub new_epochs: BTreeMap<MinionId, Vec<u8>>,
     pub waits: Waits,
+    pub batches: Batches,
 }
 
 fn is_report(outcome: &Outcome) -> bool {
-    !matches!(outcome.status(), Status::Lost | Status::Undelivered)
+    !matches!(outcome.status(), Status::Lost | Status::Undelivered | Status::Skipped)
 }
 
 fn report(record: &RunRecord) -> Option<&Outcome> {
@@ -54,7 +57,12 @@ fn report(record: &RunRecord) -> Option<&Outcome> {
 
 impl Oracle {
     pub fn new(max_runs: usize) -> Self {
-        Self { runs: BTreeMap::new(), new_epochs: BTreeMap::new(), waits: Waits::new(max_runs) }
+        Self {
+            runs: BTreeMap::new(),
+            new_epochs: BTreeMap::new(),
+            waits: Waits::new(max_runs),
+            batches: Batches::default(),
+        }
     }
 
     pub fn truth(&mut self, run: &RunId) -> &mut Truth {
@@ -95,7 +103,7 @@ impl Oracle {
             let truth = self.runs.entry(run.clone()).or_default();
             if (old.status(), new.status()) == (Status::Starting, Status::Queued) {
                 tally.add("queued again", 1);
-                assert!(!store.is_cancelled(run.0), "the cancelled {run:?} is queued again");
+                assert!(!store.is_cancelled(&run), "the cancelled {run:?} is queued again");
             }
             if let (None, Some(status)) = (&old.outcome, status) {
                 tally.add(status.name(), 1);
@@ -154,7 +162,7 @@ impl Oracle {
             (Status::Interrupted, recorded) => recorded.is_none() || truth.spool_harmed,
             // The minion or the master gives these by itself.
             (Status::Cancelled, None) => {
-                !truth.started || store.is_cancelled(run.0) || truth.report_discarded
+                !truth.started || store.is_cancelled(run) || truth.report_discarded
             }
             (Status::TimedOut, None) => truth.deadline.is_some_and(|deadline| deadline <= now),
             (Status::Rejected, None) => true,
@@ -194,13 +202,14 @@ impl Oracle {
     /// `backup`, as it `stood`, takes the place of the `old` store.
     pub fn restored(&mut self, old: &MemoryStore, stood: &MemoryStore, backup: &MemoryStore) {
         for (run, record) in &old.runs {
-            self.truth(run).report_discarded |= !record.awaits_report() || old.is_cancelled(run.0);
+            self.truth(run).report_discarded |= !record.awaits_report() || old.is_cancelled(run);
         }
         for (run, record) in &backup.runs {
             let before = &stood.runs[run].outcome;
             assert!(before.is_none() || *before == record.outcome, "a restore changes {run:?}");
         }
         self.waits.restored(backup);
+        self.batches = Batches::default();
     }
 
     /// All is quiet, so every report that can arrive has.

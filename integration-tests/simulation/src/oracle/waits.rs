@@ -39,29 +39,39 @@ struct Wait {
     stop: Option<Left>,
     cancelled: bool,
     in_line: bool,
+    /// While it awaits its turn in a batch, the end of its wait as it was last stored.
+    before_turn: Option<Option<u64>>,
 }
 
 pub struct Waits {
     max_runs: usize,
     runs: BTreeMap<RunId, Wait>,
     silences: BTreeMap<MinionId, Left>,
+    /// What is left of the time that minions get after the master's last outage.
+    outage: Left,
 }
 
 impl Waits {
     pub fn new(max_runs: usize) -> Self {
-        Self { max_runs, runs: BTreeMap::new(), silences: BTreeMap::new() }
+        Self { max_runs, runs: BTreeMap::new(), silences: BTreeMap::new(), outage: Left(0, 0) }
     }
 
     /// Nothing is known of the waits of any run that a restore has left open.
     pub fn restored(&mut self, store: &MemoryStore) {
         let unknown = Left(0, u64::MAX);
-        let wait =
-            || Wait { delivery: unknown, stop: Some(unknown), cancelled: true, in_line: false };
+        let wait = || Wait {
+            delivery: unknown,
+            stop: Some(unknown),
+            cancelled: true,
+            in_line: false,
+            before_turn: None,
+        };
         self.runs = store.runs.keys().map(|run| (run.clone(), wait())).collect();
     }
 
     /// The master is back from an outage.
     pub fn resumed(&mut self, store: &MemoryStore) {
+        self.outage = Left::exactly(LOST_AFTER);
         for (run, wait) in &mut self.runs {
             match store.runs[run].status() {
                 Status::Queued => wait.delivery.renew(),
@@ -80,7 +90,7 @@ impl Waits {
                 _ => wait.stop.iter_mut().for_each(|left| left.spend(worked)),
             }
         }
-        self.silences.values_mut().for_each(|left| left.spend(worked));
+        self.silences.values_mut().chain([&mut self.outage]).for_each(|left| left.spend(worked));
         for minion in heard {
             self.silences.insert(minion.clone(), Left(LOST_AFTER, LOST_AFTER + HEARTBEAT));
         }
@@ -108,11 +118,19 @@ impl Waits {
                 stop: None,
                 cancelled: false,
                 in_line: false,
+                before_turn: None,
             });
             let beside = || open().filter(|((_, minion), _)| *minion == run.1);
 
             if record.status() == Status::Queued {
                 (wait.stop, wait.cancelled) = (None, false);
+                // In a batch the wait begins at its turn, or when only absent minions are left.
+                let before_turn = record.awaits_turn.then_some(record.due_ms);
+                if std::mem::replace(&mut wait.before_turn, before_turn) != before_turn
+                    || before_turn == Some(None)
+                {
+                    wait.delivery = Left(delivery.0, delivery.1.max(self.outage.1));
+                }
                 // It may be waiting for a slot, and then gets a new wait at its turn.
                 if beside().count() > self.max_runs {
                     let Left(least, most) = wait.delivery;
@@ -122,7 +140,7 @@ impl Waits {
                     wait.delivery.1 = wait.delivery.1.max(delivery.1);
                 }
                 assert!(wait.delivery.1 > 0, "promise 1: {run:?} is queued past its delivery wait");
-                assert!(!store.is_cancelled(run.0), "promise 1: {run:?} is cancelled, and queued");
+                assert!(!store.is_cancelled(run), "promise 1: {run:?} is cancelled, and queued");
                 continue;
             }
             let started = beside().filter(|(_, other)| other.status() != Status::Queued).count();
@@ -130,7 +148,7 @@ impl Waits {
 
             let length = spec.deadline_ms.map_or(u64::MAX, |deadline| deadline + STOPPING);
             let stop = wait.stop.get_or_insert(Left::exactly(length));
-            if store.is_cancelled(run.0) && !std::mem::replace(&mut wait.cancelled, true) {
+            if store.is_cancelled(run) && !std::mem::replace(&mut wait.cancelled, true) {
                 *stop = Left(stop.0.min(STOPPING), stop.1.min(STOPPING));
             }
             assert!(stop.1 > 0, "promise 1: {run:?} is open long after it was due to stop");

@@ -1,0 +1,117 @@
+//! The flags of the commands that look into the past.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use brine_proto::client::Since;
+use brine_proto::duration::{self, millis};
+use brine_proto::v1::Status;
+use brine_proto::{Jid, MinionId, RequestId};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Subcommand};
+use clap_complete::ArgValueCandidates;
+
+use super::Format;
+use crate::completion;
+
+#[derive(Subcommand)]
+pub enum JobsAction {
+    /// List the latest jobs, with the newest last (the default)
+    List(ListArgs),
+    /// Show a job's runs as they stand now
+    Show(JobName),
+    /// Show a job's results so far, follow it to its end, and exit as the job would
+    Attach {
+        #[command(flatten)]
+        job: JobName,
+        /// Print lines of output as they come, from the start
+        #[arg(long)]
+        stream: bool,
+    },
+    /// Stop a job's open runs
+    Cancel(JobName),
+    /// Print the exact bytes that a run has written
+    Output {
+        #[command(flatten)]
+        job: JobName,
+        #[arg(add = ArgValueCandidates::new(completion::minions))]
+        minion: MinionId,
+        /// Print stderr. cmd.run, cmd.shell and cmd.retcode put both streams in stdout.
+        #[arg(long)]
+        stderr: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct JobName {
+    /// A jid, or a request id
+    #[arg(value_name = "JID", value_parser = job_name)]
+    pub name: String,
+}
+
+pub(super) fn job_name(text: &str) -> Result<String, brine_proto::IdError> {
+    match text.parse::<Jid>() {
+        Err(error) if text.parse::<RequestId>().is_err() => Err(error),
+        _ => Ok(text.into()),
+    }
+}
+
+#[derive(Args)]
+pub struct ListArgs {
+    /// How many
+    #[arg(short = 'n', long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+    pub limit: u32,
+    /// Only older jobs: the next page
+    #[arg(long, value_name = "JID")]
+    pub before: Option<Jid>,
+    /// Only jobs with a run on a minion that matches
+    #[arg(long, value_name = "GLOB", add = ArgValueCandidates::new(completion::minions))]
+    pub minion: Option<String>,
+    /// Only jobs whose function matches
+    #[arg(long, value_name = "GLOB", add = ArgValueCandidates::new(completion::functions))]
+    pub function: Option<String>,
+    /// Only jobs whose submitter matches, through sudo or not
+    #[arg(long, value_name = "GLOB")]
+    pub user: Option<String>,
+    /// Only jobs with a run that has one of these; with --minion, that minion's run
+    #[arg(long, value_delimiter = ',', value_parser = status())]
+    pub status: Vec<Status>,
+    /// Only jobs from this time on: 2h (ago), 2026-01-31 or 2026-01-31T12:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    pub since: Option<u64>,
+    /// Only jobs up to this time
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    pub until: Option<u64>,
+}
+
+fn status() -> impl TypedValueParser<Value = Status> {
+    let named =
+        |name: String| Status::all().find(|status| status.name() == name).unwrap_or_default();
+    PossibleValuesParser::new(Status::all().map(Status::name)).map(named)
+}
+
+/// A Unix time in milliseconds.
+pub fn moment(text: &str) -> Result<u64, &'static str> {
+    let ago = || SystemTime::now().checked_sub(duration::parse_or_zero(text).ok()?);
+    let stamp = |rest: &str| {
+        humantime::parse_rfc3339_weak(&format!("{}{rest}", text.trim_end_matches('Z'))).ok()
+    };
+    let time = ["", ":00", " 00:00:00"].into_iter().find_map(stamp).or_else(ago);
+    let time =
+        time.ok_or("write how long ago (2h), or a time in UTC (2026-01-31, or 2026-01-31T12:00)")?;
+    Ok(time.duration_since(UNIX_EPOCH).map_or(0, millis))
+}
+
+#[derive(Args)]
+pub struct EventsArgs {
+    /// A glob for whole topics, such as 'brine/job/*/ret/*', or their start
+    #[arg(default_value = "brine/")]
+    pub pattern: String,
+    /// First replay stored events: those after a sequence number (0 for all), or from a time on (10m, 2026-01-31)
+    #[arg(long, value_name = "SEQUENCE|TIME", value_parser = |text: &str| text.parse().map(Since::Sequence).or_else(|_| moment(text).map(Since::Time)))]
+    pub since: Option<Since>,
+    /// Exit after this many events
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub count: Option<u64>,
+    #[command(flatten)]
+    pub format: Format,
+}

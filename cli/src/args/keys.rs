@@ -1,0 +1,78 @@
+//! The flags of `brine key`.
+
+use std::time::Duration;
+
+use brine_proto::duration;
+use clap::{Args, Subcommand};
+
+use super::Format;
+
+#[derive(Args)]
+pub struct KeyArgs {
+    #[command(subcommand)]
+    pub token: Option<TokenCommand>,
+    #[command(flatten)]
+    pub action: KeyAction,
+    /// Don't ask first
+    #[arg(short = 'y', long)]
+    pub yes: bool,
+    /// Let -r and -R reject accepted keys too
+    #[arg(long)]
+    pub include_accepted: bool,
+    /// Let -a and -A accept rejected keys too
+    #[arg(long)]
+    pub include_rejected: bool,
+    /// Let -a and -A accept a denied key, in place of the key that has its id
+    #[arg(long)]
+    pub include_denied: bool,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args, Default, PartialEq)]
+#[group(multiple = false)]
+pub struct KeyAction {
+    /// List all keys (the default)
+    #[arg(short = 'L', long)]
+    pub list_all: bool,
+    /// List the keys in one state: accepted, denied, unaccepted or rejected
+    #[arg(short = 'l', long, value_name = "STATE")]
+    pub list: Option<String>,
+    /// Accept the pending keys that match
+    #[arg(short = 'a', long, value_name = "GLOB")]
+    pub accept: Option<String>,
+    /// Accept all pending keys
+    #[arg(short = 'A', long)]
+    pub accept_all: bool,
+    /// Reject the pending keys that match
+    #[arg(short = 'r', long, value_name = "GLOB")]
+    pub reject: Option<String>,
+    /// Reject all pending keys
+    #[arg(short = 'R', long)]
+    pub reject_all: bool,
+    /// Delete the keys that match, and drop their links
+    #[arg(short = 'd', long, value_name = "GLOB")]
+    pub delete: Option<String>,
+    /// Delete all keys
+    #[arg(short = 'D', long)]
+    pub delete_all: bool,
+    /// Print the fingerprints of the keys that match. The master's own is master.pub.
+    #[arg(short = 'f', long, value_name = "GLOB")]
+    pub finger: Option<String>,
+    /// Print all fingerprints, the master's too
+    #[arg(short = 'F', long)]
+    pub finger_all: bool,
+}
+
+#[derive(Subcommand)]
+pub enum TokenCommand {
+    /// Print a join token, with which a minion is accepted and pins this master in one step
+    Token {
+        /// How many minions may use it
+        #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+        uses: u32,
+        /// How long it is good for
+        #[arg(long, alias = "ttl", default_value = "1h", value_name = "DURATION", value_parser = duration::parse)]
+        expires: Duration,
+    },
+}

@@ -1,0 +1,70 @@
+//! `brine call`
+
+use std::path::Path;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use brine_config::MinionConfig;
+use brine_minion::call::{self, Begun};
+use brine_process::signals;
+use brine_proto::duration::millis;
+use brine_proto::output;
+use brine_proto::v1::{Call, Run, Status};
+
+use crate::args::CallArgs;
+use crate::display::{Lines, Results};
+use crate::failure::{Exit, Failure};
+
+/// What Salt has in place of the minion's id.
+const LOCAL: &str = "local";
+
+pub fn run(dir: &Path, args: &CallArgs) -> Result<(), Failure> {
+    let (config, function) =
+        (MinionConfig::load_for_call(dir)?, args.function.as_deref().unwrap_or("grains.items"));
+    let call = Call { function: function.into(), words: args.arguments.clone(), ..Call::default() };
+    let deadline_ms = args.deadline.and_then(|deadline| deadline.0).map(millis);
+    let started_at_ms = SystemTime::now().duration_since(UNIX_EPOCH).ok().map(millis);
+    let is_for_people = args.format.out.is_for_people();
+    let (mut chunks, mut lines) =
+        (Vec::new(), args.stream.then(|| Lines::new(LOCAL, !is_for_people)));
+
+    let mut outcome = match call::begin(&config, &call, args.local, deadline_ms)
+        .map_err(|error| Failure::new(Exit::Failed, error))?
+    {
+        Begun::Over(outcome) => outcome,
+        Begun::Running(running) => {
+            // No master could find the run later, so it does not outlive the wish to stop.
+            signals::on_any_stop(running.canceller())?;
+            running.finish(|chunk| {
+                lines.take_if(|lines| lines.push(&chunk).is_err());
+                chunks.push(chunk);
+            })
+        }
+    };
+    let (status, retcode, was_streamed) =
+        (outcome.status(), outcome.retcode, lines.is_some() && is_for_people && !chunks.is_empty());
+    lines.map_or(Ok(()), Lines::finish)?;
+    outcome
+        .value
+        .iter_mut()
+        .for_each(|value| value.fill_output(&|stream| output::text(&chunks, stream)));
+    let started_at_ms = started_at_ms.filter(|_| outcome.ran != Some(false));
+    let run = Run {
+        minion: LOCAL.into(),
+        function: call.function,
+        status: outcome.status,
+        started_at_ms,
+        outcome: Some(outcome),
+        ..Run::default()
+    };
+    let mut results = Results::new(&args.format);
+    if was_streamed { results.add_streamed(run) } else { results.add(run) }?;
+    results.finish()?;
+    match (status, retcode) {
+        (_, Some(code @ 1..=255)) if args.retcode_passthrough && status != Status::Succeeded => {
+            std::process::exit(code)
+        }
+        (Status::Succeeded, _) => Ok(()),
+        (Status::Cancelled, _) => Err(Failure::new(Exit::Interrupted, "")),
+        _ => Err(Failure::new(Exit::Failed, "")),
+    }
+}

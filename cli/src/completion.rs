@@ -1,0 +1,68 @@
+//! Shell completion. The shell's script calls the binary, which knows the functions and can ask
+//! the master for the minions.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use brine_config::MasterConfig;
+use brine_minion::functions as declared;
+use brine_proto::client::Client;
+use brine_proto::v1::KeyState;
+use clap_complete::env::Shells;
+use clap_complete::{CompleteEnv, CompletionCandidate};
+
+/// `BRINE_COMPLETE=bash brine` prints the script for that shell.
+const VARIABLE: &str = "BRINE_COMPLETE";
+/// Nobody waits longer for a Tab.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Exits, if it has answered.
+pub fn answer_if_asked() {
+    CompleteEnv::with_factory(crate::grammar).var(VARIABLE).complete();
+}
+
+/// For a package, whose binary is in the `PATH`.
+pub fn script(shell: &str) -> io::Result<Vec<u8>> {
+    let (shells, mut script) = (Shells::builtins(), Vec::new());
+    let shell = shells.completer(shell).ok_or(io::ErrorKind::NotFound)?;
+    shell.write_registration(VARIABLE, "brine", "brine", "brine", &mut script)?;
+    Ok(script)
+}
+
+fn typed() -> Vec<String> {
+    std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect()
+}
+
+pub fn minions() -> Vec<CompletionCandidate> {
+    let named = typed()
+        .windows(2)
+        .rfind(|pair| ["-c", "--config-dir"].contains(&&*pair[0]))
+        .map(|pair| PathBuf::from(&pair[1]));
+    let dir = named
+        .or(std::env::var_os("BRINE_CONFIG_DIR").map(Into::into))
+        .unwrap_or(brine_config::DEFAULT_DIR.into());
+    let ask = || {
+        let mut client = Client::new(MasterConfig::load(&dir).ok()?.base.run_dir);
+        crate::commands::runtime()
+            .ok()?
+            .block_on(async { tokio::time::timeout(PATIENCE, client.minions()).await.ok()?.ok() })
+    };
+    let accepted =
+        ask().into_iter().flatten().filter(|minion| minion.key_state() == KeyState::Accepted);
+    accepted.map(|minion| CompletionCandidate::new(minion.id)).collect()
+}
+
+pub fn functions() -> Vec<CompletionCandidate> {
+    declared::names().map(CompletionCandidate::new).collect()
+}
+
+/// Those of the function that is on the line.
+pub fn keywords() -> Vec<CompletionCandidate> {
+    let names = typed().iter().map(|word| declared::keywords(word)).find(|names| !names.is_empty());
+    names.into_iter().flatten().map(|name| CompletionCandidate::new(format!("{name}="))).collect()
+}
+
+pub fn runners() -> Vec<CompletionCandidate> {
+    crate::runners::names().map(CompletionCandidate::new).collect()
+}

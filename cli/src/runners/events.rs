@@ -1,0 +1,129 @@
+//! `state.event`: events with Salt's tags and payloads.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use brine_proto::client::{Client, Events, Since};
+use brine_proto::v1::event::Body;
+use brine_proto::v1::{Job, KeyState, Value};
+use brine_sls::arguments;
+use brine_sls::pattern::Pattern;
+use serde_json::{Value as Json, json};
+
+use super::{Given, jobs};
+use crate::commands::ctrl_c::CtrlC;
+use crate::commands::events;
+use crate::display;
+use crate::failure::Failure;
+
+pub async fn print(client: &mut Client, given: &Given) -> Result<(), Failure> {
+    let (pattern, quiet, pretty) =
+        (given.parsed("tagmatch", Pattern::glob)?, given.flag("quiet")?, given.flag("pretty")?);
+    // As in Salt, a negative count has no end.
+    let mut left = given
+        .parsed("count", str::parse::<i64>)?
+        .and_then(|count| u64::try_from(count).ok())
+        .unwrap_or(u64::MAX);
+    CtrlC::catch()?;
+    let mut stream = Events::connect(client.another(), "brine/", Since::Now).await?;
+    display::note("Listening for events. Ctrl-C stops.");
+    let mut job = Job::default();
+    while left > 0 {
+        let (_, event) = events::next(&mut stream).await?;
+        let Some((tag, mut data)) = translate(client, &mut job, event.body).await? else {
+            continue;
+        };
+        if !pattern.as_ref().is_none_or(|pattern| pattern.matches(&tag).unwrap_or(false)) {
+            continue;
+        }
+        let stamp =
+            humantime::format_rfc3339_micros(UNIX_EPOCH + Duration::from_millis(event.at_ms));
+        data["_stamp"] = stamp.to_string().replace('Z', "+00:00").into();
+        if pretty {
+            data.sort_all_objects();
+        }
+        if !quiet {
+            display::print(&format!(
+                "{}\t{}\n",
+                display::escape_line(&tag),
+                display::json(&data, if pretty { 4 } else { -1 })
+            ))?;
+        }
+        left -= 1;
+    }
+    Ok(())
+}
+
+/// `None` for an event that Salt has no twin of. `job` is the one that was last looked up.
+async fn translate(
+    client: &mut Client,
+    job: &mut Job,
+    body: Option<Body>,
+) -> Result<Option<(String, Json)>, Failure> {
+    let arguments = |job: &Job| job.call.as_ref().map(arguments::as_salt_shows);
+    Ok(Some(match body {
+        Some(Body::NewJob(new)) => {
+            *job = new.job.unwrap_or_default();
+            let ((target, kind), function) =
+                (jobs::target(job), job.call.as_ref().map(|call| &call.function));
+            let data = json!({
+                "jid": job.jid, "tgt_type": kind, "tgt": target, "user": job.user, "fun": function,
+                "arg": arguments(job), "minions": new.minions, "missing": [],
+            });
+            (format!("salt/job/{}/new", job.jid), data)
+        }
+        Some(Body::Ret(mut run) | Body::Late(mut run)) => {
+            if job.jid != run.jid {
+                *job = client.job(&run.jid).await?;
+            }
+            client.fill_output(&mut run).await?;
+            let (id, function, status) =
+                (run.minion.clone(), run.function.clone(), run.latest_status());
+            let mut result = jobs::result(run);
+            let data = json!({
+                "cmd": "_return", "id": id, "success": result["success"], "return": result["return"].take(),
+                "retcode": result["retcode"], "jid": job.jid, "fun": function, "fun_args": arguments(job),
+                "user": job.user, "status": status.name(),
+            });
+            (format!("salt/job/{}/ret/{id}", job.jid), data)
+        }
+        Some(Body::Custom(custom)) => {
+            // No minion may pass its event off as the master's, or as another minion's.
+            let own = format!("salt/minion/{}/", custom.minion);
+            let tag = if custom.tag.starts_with("salt/") && !custom.tag.starts_with(&own) {
+                own + &custom.tag
+            } else {
+                custom.tag
+            };
+            let data = custom.data.map(Value::into_json);
+            (
+                tag.clone(),
+                json!({"id": custom.minion, "cmd": "_minion_event", "pretag": null, "data": data, "tag": tag}),
+            )
+        }
+        Some(Body::Up(link)) => {
+            let tag = format!("salt/minion/{}/start", link.minion);
+            let text = format!("Minion {} has linked", link.minion);
+            (
+                tag.clone(),
+                json!({"id": link.minion, "cmd": "_minion_event", "pretag": null, "data": text, "tag": tag}),
+            )
+        }
+        Some(Body::Down(link)) => {
+            ("salt/presence/change".into(), json!({"new": [], "lost": [link.minion]}))
+        }
+        Some(Body::Key(key)) => {
+            let (tag, act) = match key.state() {
+                KeyState::Pending => ("salt/auth", "pend"),
+                KeyState::Denied => ("salt/auth", "denied"),
+                KeyState::Accepted => ("salt/key", "accept"),
+                KeyState::Rejected => ("salt/key", "reject"),
+                KeyState::Absent => ("salt/key", "delete"),
+            };
+            (
+                tag.into(),
+                json!({"result": key.state() != KeyState::Denied, "act": act, "id": key.minion}),
+            )
+        }
+        Some(Body::Started(_) | Body::Output(_) | Body::Subscribed(_)) | None => return Ok(None),
+    }))
+}

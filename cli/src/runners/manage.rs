@@ -1,0 +1,66 @@
+//! `manage.*`
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use brine_proto::client::{Client, ClientError};
+use brine_proto::duration::{self, millis};
+use brine_proto::v1::{Status, Submit, Target, error, target::Kind};
+use serde_json::{Value as Json, json};
+
+use super::Given;
+use crate::failure::Failure;
+
+/// A minion is up if it answers a ping. One without a link is down, with no wait.
+pub async fn status(
+    client: &mut Client,
+    given: &Given,
+    timeout: Option<Duration>,
+) -> Result<Json, Failure> {
+    let kind = given.parsed("tgt_type", |name| {
+        Kind::from_str_name(&name.to_uppercase())
+            .ok_or("write glob, list, grain, compound or the like")
+    })?;
+    let target = |kind: Kind, expression: &str| Target {
+        kind: kind.into(),
+        expression: expression.into(),
+        ..Target::default()
+    };
+    let matched = match client
+        .preview(&target(kind.unwrap_or(Kind::Glob), given.text("tgt").unwrap_or("*")))
+        .await
+    {
+        Err(ClientError::Refused(why)) if why.kind() == error::Kind::NoMatch => Default::default(),
+        preview => preview?,
+    };
+    let linked: HashSet<String> = client
+        .minions()
+        .await?
+        .into_iter()
+        .filter(|minion| minion.up)
+        .map(|minion| minion.id)
+        .collect();
+    let asked: Vec<&str> =
+        matched.minions.iter().filter(|id| linked.contains(*id)).map(String::as_str).collect();
+
+    let mut answered = HashSet::new();
+    if !asked.is_empty() {
+        let ping = Submit {
+            target: Some(target(Kind::List, &asked.join(","))),
+            delivery_wait_ms: given.parsed("timeout", duration::parse)?.or(timeout).map(millis),
+            ..Submit::new("", "test.ping", [""; 0])
+        };
+        let jid = client.submit(ping).await?.jid;
+        answered.extend(
+            client
+                .wait(&jid)
+                .await?
+                .into_iter()
+                .filter(|run| run.status() == Status::Succeeded)
+                .map(|run| run.minion),
+        );
+    }
+    let (up, down): (Vec<_>, Vec<_>) =
+        matched.minions.into_iter().chain(matched.unknown).partition(|id| answered.contains(id));
+    Ok(json!({"up": up, "down": down}))
+}

@@ -1,0 +1,105 @@
+//! `publisher_acl`: who may call which functions on which minions.
+
+use brine_proto::v1::target::Kind as TargetKind;
+use brine_sls::pattern::Pattern;
+use brine_sls::target::{Nodegroups, Target};
+use brine_sls::yaml::{Kind, Node};
+
+use crate::values;
+
+#[derive(Clone, Debug)]
+pub enum Grant {
+    /// The functions that match, on the minions that do.
+    Call { functions: Pattern, minions: Target },
+    /// To read the jobs of others.
+    AllJobs,
+}
+
+#[derive(Clone, Debug)]
+enum Who {
+    Users(Pattern),
+    Group(String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Acl(Vec<(Who, Vec<Grant>)>);
+
+impl Acl {
+    pub(crate) fn read(node: &Node, nodegroups: &Nodegroups) -> Result<Self, String> {
+        let mut rules = Vec::new();
+        for (key, entries) in values::entries(node, "{alice: [test.ping, {'web*': [pkg.*]}]}")? {
+            let name = &key.name;
+            let who = match name.strip_suffix('%') {
+                Some(group) => Ok(Who::Group(group.into())),
+                None => users(name).map(Who::Users),
+            };
+            let rule = who.and_then(|who| Ok((who, grants(entries, nodegroups)?)));
+            rules.push(rule.map_err(|error| format!("for {name}, {error}"))?);
+        }
+        Ok(Self(rules))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn grants(&self, user: &str, groups: &[String]) -> Vec<Grant> {
+        let applies = |who: &Who| match who {
+            Who::Users(pattern) => pattern.matches(user).unwrap_or(false),
+            Who::Group(group) => groups.contains(group),
+        };
+        self.0
+            .iter()
+            .filter(|(who, _)| applies(who))
+            .flat_map(|(_, grants)| grants.clone())
+            .collect()
+    }
+}
+
+/// A name or a glob, in which a dot is only a dot. Anything else is a regular expression.
+fn users(text: &str) -> Result<Pattern, String> {
+    let is_glob =
+        !text.contains(".*") && text.chars().all(|c| c.is_alphanumeric() || "-_.@*".contains(c));
+    if is_glob { Pattern::glob(text) } else { Pattern::whole_regex(text) }
+        .map_err(|error| error.to_string())
+}
+
+fn grants(entries: &Node, nodegroups: &Nodegroups) -> Result<Vec<Grant>, String> {
+    let mut grants = Vec::new();
+    for entry in values::items(entries) {
+        match &entry.kind {
+            Kind::Map(targets) => {
+                for (target, functions) in targets {
+                    for function in values::items(functions) {
+                        grants.push(grant(&target.name, function, nodegroups)?);
+                    }
+                }
+            }
+            _ if matches!(entry.text(), Some("@jobs" | "@runner")) => grants.push(Grant::AllJobs),
+            _ => grants.push(grant("*", entry, nodegroups)?),
+        }
+    }
+    Ok(grants)
+}
+
+fn grant(target: &str, function: &Node, nodegroups: &Nodegroups) -> Result<Grant, String> {
+    let functions = match function.text() {
+        None => return Err(
+            "Brine cannot limit a function's arguments: name only functions, or remove the rule"
+                .into(),
+        ),
+        Some(text) if text.starts_with('@') || target.starts_with('@') => {
+            return Err(
+                "the only rule with an @ is a bare '@jobs' or '@runner': remove this one".into()
+            );
+        }
+        Some("*") => Pattern::glob("*"),
+        Some(text) => Pattern::whole_regex(text),
+    };
+    Ok(Grant::Call {
+        functions: functions
+            .map_err(|error| format!("{:?}: {error}", function.text().unwrap_or_default()))?,
+        minions: Target::of(TargetKind::Compound, target, nodegroups)
+            .map_err(|error| error.to_string())?,
+    })
+}

@@ -1,0 +1,69 @@
+//! Puts a file in its place, whole or not at all.
+
+use std::ffi::OsString;
+use std::fs::{File, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{PermissionsExt, fchown};
+use std::path::Path;
+
+use cap_std::ambient_authority;
+use cap_std::fs::{Dir, MetadataExt};
+use cap_tempfile::TempFile;
+
+/// A file's name, in a folder that is open.
+pub struct Landing {
+    folder: Dir,
+    name: OsString,
+}
+
+fn split(path: &Path) -> io::Result<(&Path, OsString)> {
+    let name = path.file_name().ok_or_else(|| io::Error::other("it does not name a file"))?;
+    let folder = path.parent().filter(|folder| *folder != Path::new(""));
+    Ok((folder.unwrap_or(Path::new(".")), name.into()))
+}
+
+impl Landing {
+    /// For a path of the operator's own.
+    pub fn at(path: &Path) -> io::Result<Self> {
+        let (folder, name) = split(path)?;
+        Ok(Self { folder: Dir::open_ambient_dir(folder, ambient_authority())?, name })
+    }
+
+    pub(crate) fn beneath(root: &Dir, path: &Path) -> io::Result<Self> {
+        let (folder, name) = split(path)?;
+        Ok(Self { folder: root.open_dir(folder)?, name })
+    }
+
+    /// A file that is there keeps its owner and its mode, and a new one gets `mode`. A symbolic
+    /// link is replaced, and not followed. Until `fill` succeeds the new file has no name, so even
+    /// SIGKILL leaves nothing behind, if the file system has `O_TMPFILE`.
+    pub fn write<T>(&self, mode: u32, fill: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
+        let old = self.folder.symlink_metadata(&self.name).ok().filter(|old| !old.is_symlink());
+        if old.as_ref().is_some_and(|old| !old.is_file()) {
+            return Err(io::Error::new(
+                ErrorKind::AlreadyExists,
+                "a folder or a special file is in the way",
+            ));
+        }
+        let draft = TempFile::new(&self.folder)?;
+        let file = draft.as_file().try_clone()?.into_std();
+        file.set_permissions(Permissions::from_mode(0o600))?;
+        let result = fill(&file)?;
+        if let Some(old) = &old {
+            fchown(&file, Some(old.uid()), Some(old.gid()))?;
+        }
+        file.set_permissions(Permissions::from_mode(old.map_or(mode, |old| old.mode() & 0o7777)))?;
+        file.sync_all()?;
+        draft.replace(&self.name)?;
+        self.folder.open(".")?.sync_all()?;
+        Ok(result)
+    }
+
+    pub(crate) fn link(&self, target: &Path) -> io::Result<()> {
+        let draft = format!(".{}", brine_proto::RequestId::random());
+        self.folder.symlink_contents(target, &draft)?;
+        self.folder
+            .rename(&draft, &self.folder, &self.name)
+            .inspect_err(|_| drop(self.folder.remove_file(&draft)))
+    }
+}

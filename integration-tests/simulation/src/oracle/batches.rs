@@ -1,0 +1,137 @@
+//! Rule 14, held against what is stored after each commit.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use brine_master::store::{Pacing, RunRecord};
+use brine_proto::v1::Status;
+use brine_proto::{Jid, MinionId};
+
+use crate::Tally;
+use crate::store::MemoryStore;
+
+/// How much of its own time a master may forget in a crash.
+const FORGOTTEN: u64 = 5000;
+
+#[derive(Default)]
+struct Batch {
+    /// As of the last commit.
+    waiting: BTreeSet<MinionId>,
+    ended: BTreeSet<MinionId>,
+    /// The least and the most working time that is left of each place's rest.
+    rests: Vec<(u64, u64)>,
+}
+
+#[derive(Default)]
+pub struct Batches(BTreeMap<Jid, Batch>);
+
+impl Batches {
+    fn rests(&mut self) -> impl Iterator<Item = &mut (u64, u64)> {
+        self.0.values_mut().flat_map(|batch| &mut batch.rests)
+    }
+
+    pub fn worked(&mut self, worked: u64) {
+        self.rests().for_each(|rest| {
+            *rest = (rest.0.saturating_sub(worked), rest.1.saturating_sub(worked))
+        });
+    }
+
+    pub fn restarted(&mut self) {
+        self.rests().for_each(|rest| rest.1 += FORGOTTEN);
+    }
+
+    pub fn check(
+        &mut self,
+        store: &MemoryStore,
+        is_up: impl Fn(&MinionId) -> bool,
+        tally: &mut Tally,
+    ) {
+        for (jid, (spec, state)) in &store.jobs {
+            let Some(pacing) = spec.pacing.filter(|_| state.is_open() || self.0.contains_key(jid))
+            else {
+                continue;
+            };
+            let runs = store
+                .runs
+                .iter()
+                .filter(|((of, _), _)| of == jid)
+                .map(|((_, minion), run)| (minion, run));
+            self.0.entry(*jid).or_default().check(
+                *jid,
+                pacing,
+                &runs.collect::<Vec<_>>(),
+                &is_up,
+                tally,
+            );
+            self.0.retain(|other, _| other != jid || state.is_open());
+        }
+    }
+}
+
+impl Batch {
+    fn check(
+        &mut self,
+        jid: Jid,
+        pacing: Pacing,
+        runs: &[(&MinionId, &RunRecord)],
+        is_up: impl Fn(&MinionId) -> bool,
+        tally: &mut Tally,
+    ) {
+        let count = |wanted: &dyn Fn(&RunRecord) -> bool| {
+            runs.iter().filter(|(_, run)| wanted(run)).count()
+        };
+        let harmless = [Status::Succeeded, Status::Undelivered, Status::Skipped];
+        let failures = count(&|run| run.outcome.is_some() && !harmless.contains(&run.status()));
+        let is_stopped = pacing.max_failures > 0 && failures >= pacing.max_failures as usize;
+        let (size, active) =
+            (pacing.size as usize, count(&|run| run.outcome.is_none() && !run.awaits_turn));
+        assert!(active <= size, "rule 14: job {jid} has more runs at once than its batch");
+        assert!(
+            is_stopped || count(&|run| run.status() == Status::Skipped) == 0,
+            "rule 14: job {jid} skips for no cause"
+        );
+
+        for (minion, run) in runs {
+            if let Some(outcome) = &run.outcome
+                && self.ended.insert((*minion).clone())
+                && outcome.ran != Some(false)
+            {
+                self.rests.push((pacing.wait_ms, pacing.wait_ms));
+            }
+        }
+        let resting =
+            |time: fn(&(u64, u64)) -> u64| self.rests.iter().filter(|rest| time(rest) > 0).count();
+        let has_its_turn = |(minion, run): &&(&MinionId, &RunRecord)| {
+            self.waiting.contains(*minion) && run.outcome.is_none() && !run.awaits_turn
+        };
+        for (minion, _) in runs.iter().filter(has_its_turn) {
+            assert!(!is_stopped, "rule 14: job {jid} goes on after too many failures");
+            assert!(
+                active + resting(|rest| rest.0) <= size,
+                "rule 14: job {jid} does not wait between runs"
+            );
+            assert!(is_up(minion), "rule 14: job {jid} gives a place to {minion}, which is absent");
+            tally.add(
+                if pacing.wait_ms > 0 {
+                    "batch: a turn after a rest"
+                } else {
+                    "batch: a later turn"
+                },
+                1,
+            );
+        }
+        for (minion, run) in runs.iter().filter(|(_, run)| run.awaits_turn) {
+            assert!(!is_stopped, "rule 14: job {jid} has stopped, and has not skipped {minion}");
+            let is_waited_for = !is_up(minion) && run.due_ms.is_some();
+            assert!(
+                is_waited_for || active + resting(|rest| rest.1) >= size,
+                "promise 1: job {jid} has a free place, and {minion} waits"
+            );
+            tally.add("batch: an absent minion waited for", is_waited_for.into());
+        }
+        self.waiting = runs
+            .iter()
+            .filter(|(_, run)| run.awaits_turn)
+            .map(|(minion, _)| (*minion).clone())
+            .collect();
+    }
+}

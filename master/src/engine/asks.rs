@@ -1,0 +1,71 @@
+//! The asks of minions that need the ledger or the store. Each concerns only the minion that asks.
+
+use brine_proto::limits::{EVENT_DATA, KIB, MIB, NESTING};
+use brine_proto::v1::ask::Body;
+use brine_proto::v1::{self, Nothing, event, told};
+use brine_proto::{Jid, MinionId, topics};
+use prost::Message;
+
+use super::queries::job_view;
+use super::turn::Core;
+use crate::store::Result;
+
+impl Core {
+    /// The answer goes out after the commit.
+    pub(super) fn tell(&mut self, minion: &MinionId, ask: Option<Body>) -> Result<told::Body> {
+        let done = |result: Result<(), String>| {
+            result.map_or_else(told::Body::Error, |()| told::Body::Done(Nothing {}))
+        };
+        Ok(match ask {
+            Some(Body::SetGrains(grains)) => done(self.grains.set(minion, &grains)),
+            Some(Body::Publish(custom)) => done(self.publish_custom(minion, custom)),
+            Some(Body::ListRunning(_)) => told::Body::Jobs(self.running_on(minion)?),
+            Some(Body::StopRun(stop)) => told::Body::Stopping(self.stop_run(minion, &stop)?),
+            _ => told::Body::Error(
+                "The master does not know what this function asks of it: upgrade it.".into(),
+            ),
+        })
+    }
+
+    fn publish_custom(&mut self, minion: &MinionId, custom: v1::Custom) -> Result<(), String> {
+        topics::check_tag(&custom.tag)?;
+        let fits = |data: &v1::Value| data.encoded_len() <= EVENT_DATA && data.nesting() <= NESTING;
+        if !custom.data.as_ref().is_none_or(fits) || custom.id.len() > 64 {
+            return Err(format!(
+                "The event's data is over {} KiB, or nested too deep.",
+                EVENT_DATA / KIB
+            ));
+        }
+        self.events.add(event::Body::Custom(v1::Custom { minion: minion.to_string(), ..custom }));
+        Ok(())
+    }
+
+    fn running_on(&self, minion: &MinionId) -> Result<v1::Jobs> {
+        let mut running = v1::Jobs::default();
+        for jid in self.ledger.started_on(minion) {
+            let Some((spec, _)) = self.store.job(jid)? else { continue };
+            // The request id opens the job's parcel, and the counts are about other minions.
+            let mut job =
+                v1::Job { request_id: String::new(), ..job_view(jid, spec, Default::default()) };
+            if running.encoded_len() + job.encoded_len() > MIB {
+                (job.target, job.call) = (
+                    None,
+                    job.call.map(|call| v1::Call { function: call.function, ..Default::default() }),
+                );
+            }
+            running.jobs.push(job);
+        }
+        Ok(running)
+    }
+
+    fn stop_run(&mut self, minion: &MinionId, stop: &v1::StopRun) -> Result<bool> {
+        let Ok(jid) = stop.jid.parse::<Jid>() else { return Ok(false) };
+        let asker = self.ledger.started_on(minion).find(|own| own.as_str() == stop.by_jid);
+        let user = match asker.map(|asker| self.store.job(asker)).transpose()?.flatten() {
+            Some((spec, _)) => spec.user,
+            None => format!("a call on {minion}"),
+        };
+        tracing::info!(%jid, %minion, user, "asked to cancel a run");
+        Ok(self.ledger.cancel_run(jid, minion, &user))
+    }
+}

@@ -1,0 +1,177 @@
+//! `cp.*`: files from and to the master.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter};
+use std::path::{Path, PathBuf};
+
+use brine_files::{Landing, parcel};
+use brine_proto::files::At;
+use brine_proto::limits::PIECE;
+use brine_proto::v1::{UseParcel, ask};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::types::{HostPath, Words};
+use super::{Prepared, in_worker};
+use crate::worker::fetch;
+use crate::worker::line::Line;
+use crate::worker::streams::{Download, Upload};
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into()
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct CacheFile {
+    /// `salt://PATH`
+    path: String,
+    /// The environment of `file_roots`. Default `base`.
+    saltenv: Option<String>,
+}
+
+pub fn cache_file(CacheFile { path, saltenv }: CacheFile) -> Result<Prepared, String> {
+    let name = fetch::parse(&path, saltenv.as_deref())?;
+    in_worker(move |shell| Ok(text(&fetch::cache(shell.home(), &name)?.path).into()))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct GetFile {
+    /// `salt://PATH`
+    path: String,
+    /// The file to write, or a folder for it. A file that is there keeps its owner and mode.
+    dest: HostPath,
+    /// The environment of `file_roots`. Default `base`.
+    saltenv: Option<String>,
+    /// Make the folders on the way.
+    #[serde(default)]
+    makedirs: bool,
+}
+
+pub fn get_file(args: GetFile) -> Result<Prepared, String> {
+    let name = fetch::parse(&args.path, args.saltenv.as_deref())?;
+    in_worker(move |shell| {
+        let (cached, mut dest) = (fetch::cache(shell.home(), &name)?.path, args.dest.resolve()?);
+        if args.dest.names_a_folder() || dest.is_dir() {
+            dest.extend(cached.file_name());
+        }
+        match dest.parent().filter(|folder| !folder.exists()) {
+            Some(folder) if args.makedirs => fs::create_dir_all(folder).at("create", folder)?,
+            Some(folder) => {
+                return Err(
+                    format!("There is no folder {}: add makedirs=True.", folder.display()).into()
+                );
+            }
+            None => {}
+        }
+        let mut source = File::open(&cached).at("read", &cached)?;
+        Landing::at(&dest)
+            .and_then(|place| place.write(0o644, |mut file| io::copy(&mut source, &mut file)))
+            .at("write", &dest)?;
+        Ok(text(&dest).into())
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Listing {
+    /// The environment of `file_roots`. Default `base`.
+    saltenv: Option<String>,
+    /// Only the paths that start with this.
+    #[serde(default)]
+    prefix: String,
+}
+
+impl Listing {
+    fn of(self, folders: bool) -> Result<Prepared, String> {
+        in_worker(move |shell| {
+            let entries = fetch::list(
+                shell.home(),
+                self.saltenv.as_deref().unwrap_or("base"),
+                self.prefix.trim_matches('/'),
+            )?;
+            Ok(entries
+                .into_iter()
+                .filter(|entry| entry.is_folder == folders)
+                .map(|entry| entry.path)
+                .collect())
+        })
+    }
+}
+
+pub fn list_master(listing: Listing) -> Result<Prepared, String> {
+    listing.of(false)
+}
+
+pub fn list_master_dirs(listing: Listing) -> Result<Prepared, String> {
+    listing.of(true)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Receive {
+    /// A folder, or the new name of a lone file.
+    dest: HostPath,
+    /// The parcel that the master holds.
+    parcel: String,
+    /// Its size in bytes.
+    size: u64,
+    /// It holds one file and no more.
+    #[serde(default)]
+    lone_file: bool,
+}
+
+pub fn receive(Receive { dest, parcel, size, lone_file }: Receive) -> Result<Prepared, String> {
+    in_worker(move |shell| {
+        let ask = |offset| {
+            ask::Body::UseParcel(UseParcel {
+                parcel: format!("{parcel:.128}"),
+                offset,
+                ..Default::default()
+            })
+        };
+        let (mut download, path) =
+            (Download::new(Line::open(shell.home())?, size, ask), dest.resolve()?);
+        let (folder, name) = match path.parent() {
+            Some(folder) if lone_file && !dest.names_a_folder() && !path.is_dir() => {
+                (folder, path.file_name())
+            }
+            _ => (path.as_path(), None),
+        };
+        let files = parcel::unpack(&mut download, folder, name)
+            .map_err(|error| format!("The copy has failed: {error}."))?;
+        Ok(files.iter().map(|file| (text(file), true)).collect())
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Collect {
+    /// Every positional argument: the absolute paths of files and folders, which may be globs.
+    paths: Words,
+    /// The parcel in which the master holds them.
+    parcel: String,
+}
+
+pub fn collect(Collect { paths: Words(paths), parcel }: Collect) -> Result<Prepared, String> {
+    let paths = paths.into_iter().map(|path| {
+        HostPath::try_from(path.clone()).map_err(|error| format!("For {path:.200}, {error}."))
+    });
+    let paths: Vec<HostPath> = paths.collect::<Result<_, _>>()?;
+    in_worker(move |shell| {
+        let mut sources = Vec::new();
+        for path in paths {
+            sources.extend(expand(path.resolve()?));
+        }
+        let mut upload = BufWriter::with_capacity(
+            PIECE,
+            Upload::new(Line::open(shell.home())?, format!("{parcel:.128}")),
+        );
+        parcel::pack(&sources, &mut upload)
+            .map_err(|error| format!("The copy has failed: {error}."))?;
+        Ok(Json::Bool(true))
+    })
+}
+
+/// As in a shell, a glob that matches nothing stands for itself.
+fn expand(path: PathBuf) -> Vec<PathBuf> {
+    let matches: Vec<PathBuf> = glob::glob(&text(&path)).into_iter().flatten().flatten().collect();
+    if matches.is_empty() || path.exists() { vec![path] } else { matches }
+}

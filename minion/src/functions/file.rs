@@ -1,0 +1,176 @@
+//! `file.*`
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Component;
+
+use brine_files::Landing;
+use brine_process::user;
+use brine_proto::files::At;
+use brine_proto::limits::RETURN_VALUE;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::types::{HostPath, Words};
+use super::{Prepared, in_worker};
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Name {
+    /// Any path. It need not exist.
+    path: String,
+}
+
+impl Name {
+    /// As Python's `os.path.split`.
+    fn split(&self) -> (&str, &str) {
+        let (head, tail) = self.path.split_at(self.path.rfind('/').map_or(0, |slash| slash + 1));
+        (Some(head.trim_end_matches('/')).filter(|head| !head.is_empty()).unwrap_or(head), tail)
+    }
+}
+
+pub fn dirname(name: Name) -> Result<Prepared, String> {
+    Ok(Prepared::value(name.split().0))
+}
+
+pub fn basename(name: Name) -> Result<Prepared, String> {
+    Ok(Prepared::value(name.split().1))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Place {
+    /// An absolute path, or one that starts with `~`.
+    path: HostPath,
+}
+
+pub fn file_exists(Place { path }: Place) -> Result<Prepared, String> {
+    in_worker(move |_| Ok(path.resolve()?.is_file().into()))
+}
+
+pub fn directory_exists(Place { path }: Place) -> Result<Prepared, String> {
+    in_worker(move |_| Ok(path.resolve()?.is_dir().into()))
+}
+
+pub fn read(Place { path }: Place) -> Result<Prepared, String> {
+    in_worker(move |_| {
+        let (path, mut bytes) = (path.resolve()?, Vec::new());
+        File::open(&path)
+            .and_then(|file| file.take(RETURN_VALUE as u64).read_to_end(&mut bytes))
+            .at("read", &path)?;
+        let text = Some(bytes)
+            .filter(|bytes| bytes.len() < RETURN_VALUE)
+            .and_then(|bytes| String::from_utf8(bytes).ok());
+        let refusal = || {
+            format!(
+                "{} is over 2 MiB, or is not UTF-8 text: fetch it with `brine cp --from`.",
+                path.display()
+            )
+        };
+        Ok(text.ok_or_else(refusal)?.into())
+    })
+}
+
+pub fn remove(Place { path }: Place) -> Result<Prepared, String> {
+    in_worker(move |_| {
+        // Without a slash at its end, which would make a link stand for its folder.
+        let path: std::path::PathBuf = path.resolve()?.components().collect();
+        if !matches!(path.components().next_back(), Some(Component::Normal(_))) {
+            return Err(format!(
+                "file.remove will not delete {}: name what is to go.",
+                path.display()
+            )
+            .into());
+        }
+        let removed = match fs::symlink_metadata(&path) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return Ok(false.into());
+            }
+            Ok(it) if it.is_dir() => fs::remove_dir_all(&path),
+            _ => fs::remove_file(&path),
+        };
+        Ok(removed.map(|()| true.into()).at("delete", &path)?)
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Stats {
+    /// An absolute path, or one that starts with `~`.
+    path: HostPath,
+    /// Tell of what a symbolic link points at. Default true.
+    follow_symlinks: Option<bool>,
+}
+
+pub fn stats(Stats { path, follow_symlinks }: Stats) -> Result<Prepared, String> {
+    in_worker(move |_| {
+        let path = path.resolve()?;
+        let followed = fs::metadata(&path).ok().filter(|_| follow_symlinks.unwrap_or(true));
+        let it = followed.map_or_else(|| fs::symlink_metadata(&path), Ok).at("find", &path)?;
+        let time = |seconds: i64, nanoseconds: i64| seconds as f64 + nanoseconds as f64 * 1e-9;
+        let kind = it.file_type();
+        let kinds = [
+            (kind.is_dir(), "dir"),
+            (kind.is_symlink(), "link"),
+            (kind.is_char_device(), "char"),
+            (kind.is_block_device(), "block"),
+            (kind.is_fifo(), "pipe"),
+            (kind.is_socket(), "socket"),
+        ];
+        Ok(json!({
+            "inode": it.ino(),
+            "uid": it.uid(),
+            "gid": it.gid(),
+            "group": user::group_name(it.gid()),
+            "user": user::name_of(it.uid()),
+            "atime": time(it.atime(), it.atime_nsec()),
+            "mtime": time(it.mtime(), it.mtime_nsec()),
+            "ctime": time(it.ctime(), it.ctime_nsec()),
+            "size": it.size(),
+            "mode": format!("{:04o}", it.mode() & 0o7777),
+            "type": kinds.into_iter().find_map(|(is, name)| is.then_some(name)).unwrap_or("file"),
+            "target": fs::canonicalize(&path).unwrap_or(path).to_string_lossy(),
+        }))
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Lines {
+    /// An absolute path, or one that starts with `~`. A symbolic link is followed only if it is root's, or the minion's user's.
+    path: HostPath,
+    /// Every further positional argument is one line. A line such as `a=b` must be given as `args='[a=b]'`.
+    #[serde(default)]
+    args: Words,
+}
+
+pub fn write(Lines { path, args: Words(lines) }: Lines) -> Result<Prepared, String> {
+    in_worker(move |_| {
+        let (named, text) =
+            (path.resolve()?, lines.iter().map(|line| format!("{line}\n")).collect::<String>());
+        let path = match fs::symlink_metadata(&named).ok().filter(fs::Metadata::is_symlink) {
+            Some(link) if [0, user::current_uid()].contains(&link.uid()) => {
+                fs::canonicalize(&named).at("follow", &named)?
+            }
+            Some(_) => {
+                return Err(format!(
+                    "{} is another user's symbolic link: name the file itself.",
+                    named.display()
+                )
+                .into());
+            }
+            None => named.clone(),
+        };
+        let written = match ["/proc", "/sys", "/dev"]
+            .into_iter()
+            .any(|kernel| path.starts_with(kernel))
+            && path.exists()
+        {
+            true => fs::write(&path, text),
+            false => Landing::at(&path)
+                .and_then(|place| place.write(0o644, |mut file| file.write_all(text.as_bytes()))),
+        };
+        written.at("write", &path)?;
+        Ok(format!("Wrote {} lines to \"{}\"", lines.len(), named.display()).into())
+    })
+}

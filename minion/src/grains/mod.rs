@@ -1,0 +1,94 @@
+//! Facts about the host, under Salt's names. Collecting them reads only local files and asks only
+//! the kernel: it starts no program, and looks up no name.
+
+mod machine;
+mod network;
+pub mod os;
+
+use std::fs;
+use std::path::Path;
+
+use brine_config::grains::{self as given, Grains};
+use brine_process::user;
+use brine_proto::limits::{GRAINS, KIB, NESTING};
+use brine_proto::tls::Fingerprint;
+use brine_proto::v1::Value;
+use prost::Message;
+use serde_json::{Value as Json, json};
+
+use crate::home::Home;
+use crate::runner;
+
+/// In the cache: the programs of `_grains/`, and what they last printed.
+pub const PROGRAMS: &str = "grains";
+pub const PRINTED: &str = "grains.json";
+
+/// A file's text without the white space around it, if there is any.
+fn read(path: impl AsRef<Path>) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(path).ok()?).trim().to_owned())
+        .filter(|text| !text.is_empty())
+}
+
+/// Leaves out those that are null.
+fn add(grains: &mut Grains, more: Json) {
+    if let Json::Object(more) = more {
+        grains.extend(more.into_iter().filter(|(_, value)| !value.is_null()));
+    }
+}
+
+pub fn core(home: &Home) -> Grains {
+    let mut grains = Grains::new();
+    let (uid, gid) = (user::current_uid(), nix::unistd::getegid().as_raw());
+    // The low 31 bits of the id's SHA-256.
+    let hash = Fingerprint::of(home.id.as_bytes()).to_string().replace(':', "");
+    let server_id = u32::from_str_radix(&hash[hash.len() - 8..], 16).unwrap_or(0) & 0x7fff_ffff;
+    add(
+        &mut grains,
+        json!({
+            "id": home.id,
+            "master": home.master,
+            "server_id": server_id,
+            "saltversion": "3008.0",
+            "saltversioninfo": [3008, 0],
+            "brineversion": brine_proto::VERSION,
+            "path": runner::PATH,
+            "systempath": runner::PATH.split(':').collect::<Vec<_>>(),
+            "shell": "/bin/sh",
+            "ps": "ps -efHww",
+            "uid": uid,
+            "gid": gid,
+            "username": user::name_of(uid),
+            "groupname": user::group_name(gid),
+            "pid": std::process::id(),
+        }),
+    );
+    os::add_to(&mut grains);
+    machine::add_to(&mut grains);
+    network::add_to(&mut grains);
+    grains
+}
+
+/// Core grains, then those of `_grains/`, of the file `grains`, and of the config. A later one wins.
+pub fn collect(home: &Home) -> Result<Json, String> {
+    let mut grains = core(home);
+    let printed =
+        read(home.cache(PRINTED)).and_then(|text| serde_json::from_str::<Grains>(&text).ok());
+    grains.extend(printed.unwrap_or_default());
+    for source in [given::in_file, given::in_config] {
+        grains.extend(source(home.config_dir()).map_err(|error| format!("{error}."))?);
+    }
+    grains.insert("id".into(), home.id.as_str().into());
+    check(&grains)?;
+    Ok(grains.into())
+}
+
+pub fn check(grains: &Grains) -> Result<(), String> {
+    let value = Value::from(Json::from(grains.clone()));
+    match value.encoded_len() <= GRAINS && value.nesting() <= NESTING {
+        true => Ok(()),
+        false => Err(format!(
+            "Grains may take {} KiB in all, and be nested {NESTING} deep.",
+            GRAINS / KIB
+        )),
+    }
+}

@@ -1,0 +1,98 @@
+//! Who a minion is and where it keeps things, in a form that it can pass to a worker.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{self, Path, PathBuf};
+
+use brine_config::MinionConfig;
+use brine_process::host;
+use brine_proto::{MinionId, files};
+
+use crate::MinionError;
+
+/// In the folder of the master's sockets.
+pub const SOCKET: &str = "minion.sock";
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Home {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    /// The first master's host, for the grain of that name.
+    #[prost(string, tag = "2")]
+    pub master: String,
+    #[prost(bytes = "vec", tag = "3")]
+    config_dir: Vec<u8>,
+    #[prost(bytes = "vec", tag = "4")]
+    data_dir: Vec<u8>,
+    #[prost(bytes = "vec", tag = "5")]
+    run_dir: Vec<u8>,
+    #[prost(enumeration = "Reach", tag = "6")]
+    pub reach: i32,
+}
+
+/// How a function reaches the master.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
+pub enum Reach {
+    /// Through the minion, for however long that or the master is away. The run's deadline ends the wait.
+    Job = 0,
+    /// Through the minion, if it is linked within seconds.
+    Call = 1,
+    /// Not at all. Files come from this host's own `file_roots`.
+    Local = 2,
+}
+
+fn path_of(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+impl Home {
+    pub fn new(config: &MinionConfig, id: &MinionId, reach: Reach) -> std::io::Result<Self> {
+        let bytes =
+            |dir: &Path| path::absolute(dir.join(".")).map(|dir| dir.into_os_string().into_vec());
+        Ok(Self {
+            id: id.to_string(),
+            master: config.masters.first().map(|master| master.host.clone()).unwrap_or_default(),
+            config_dir: bytes(&config.base.config_dir)?,
+            data_dir: bytes(&config.base.data_dir)?,
+            run_dir: bytes(&config.base.run_dir)?,
+            reach: reach.into(),
+        })
+    }
+
+    pub fn config_dir(&self) -> &Path {
+        path_of(&self.config_dir)
+    }
+
+    pub fn run_dir(&self) -> &Path {
+        path_of(&self.run_dir)
+    }
+
+    /// A path in the cache, all of which may be deleted at any time.
+    pub fn cache(&self, name: &str) -> PathBuf {
+        path_of(&self.data_dir).join("cache").join(name)
+    }
+}
+
+fn id_file(config: &MinionConfig) -> PathBuf {
+    config.base.data_dir.join("id")
+}
+
+/// The id that the minion has, or would take.
+pub fn find_id(config: &MinionConfig) -> Result<MinionId, MinionError> {
+    match &config.id {
+        Some(id) => Ok(id.clone()),
+        None => Ok(files::read_optional(&id_file(config))?
+            .map_or_else(host::name, Ok)?
+            .trim()
+            .parse()?),
+    }
+}
+
+/// The host's name is remembered, as the master ties the key to the id.
+pub fn choose_id(config: &MinionConfig) -> Result<MinionId, MinionError> {
+    let id = find_id(config)?;
+    if config.id.is_none() && !id_file(config).exists() {
+        files::write_private(&id_file(config), format!("{id}\n").as_bytes())?;
+    }
+    Ok(id)
+}

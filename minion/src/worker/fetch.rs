@@ -1,0 +1,128 @@
+//! `salt://` files, through the minion's cache.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use brine_files::{Landing, copy_summed};
+use brine_proto::files::{self, At};
+use brine_proto::tls::Fingerprint;
+use brine_proto::v1::{FileEntry, FileFacts, FileName, ListFiles, ReadFile, ask, told};
+
+use super::Result;
+use super::line::{Line, unexpected};
+use super::streams::Download;
+use crate::home::Home;
+
+/// Tries for a file that changes on the master while it is fetched.
+const TRIES: usize = 3;
+/// A cached file that has not been used for this long is deleted.
+const KEPT: Duration = Duration::from_secs(30 * 86_400);
+
+/// Reads `salt://PATH` or `salt://PATH?saltenv=NAME`.
+pub fn parse(url: &str, saltenv: Option<&str>) -> std::result::Result<FileName, String> {
+    let rest = url.strip_prefix("salt://").filter(|rest| rest.len() < 4096);
+    let rest = rest
+        .ok_or_else(|| format!("{url:.200} is not a file of the master's: write salt://PATH."))?;
+    let (path, saltenv) = rest.split_once("?saltenv=").unwrap_or((rest, saltenv.unwrap_or("base")));
+    Ok(FileName { saltenv: saltenv.into(), path: path.trim_start_matches('/').into() })
+}
+
+pub fn list(home: &Home, saltenv: &str, prefix: &str) -> Result<Vec<FileEntry>> {
+    let (mut line, mut entries) = (Line::open(home)?, Vec::<FileEntry>::new());
+    loop {
+        let after = entries.last().map(|entry| entry.path.clone()).unwrap_or_default();
+        let ask = ListFiles {
+            saltenv: format!("{saltenv:.200}"),
+            prefix: format!("{prefix:.4096}"),
+            after,
+        };
+        let told::Body::Files(page) = line.ask(ask::Body::ListFiles(ask))? else {
+            return Err(unexpected());
+        };
+        entries.extend(page.entries);
+        if !page.more {
+            return Ok(entries);
+        }
+    }
+}
+
+pub struct Cached {
+    /// It has the file's own name, and only the minion's user may read and run it.
+    pub path: PathBuf,
+    /// It was not there, or had changed.
+    pub is_new: bool,
+}
+
+pub fn cache(home: &Home, name: &FileName) -> Result<Cached> {
+    // A folder for each, so that a file can become a folder on the master.
+    let key = Fingerprint::of(format!("{}\0{}", name.saltenv, name.path).as_bytes())
+        .to_string()
+        .replace(':', "");
+    let folder = home.cache("files").join(&key[..32]);
+    let path = folder.join(Path::new(&name.path).file_name().unwrap_or("file".as_ref()));
+    let is_new = fetch_to(home, name, &path)?;
+    if is_new {
+        prune(&home.cache("files"));
+    } else {
+        let _ = File::open(&folder).and_then(|folder| folder.set_modified(SystemTime::now()));
+    }
+    Ok(Cached { path, is_new })
+}
+
+/// Makes `path`, in the cache, the same as the master's file. Returns whether that has changed it.
+pub fn fetch_to(home: &Home, name: &FileName, path: &Path) -> Result<bool> {
+    let url = format!("salt://{:.200}", name.path);
+    for _ in 0..TRIES {
+        let mut line = Line::open(home)?;
+        let told::Body::File(facts) = line.ask(ask::Body::FindFile(name.clone()))? else {
+            return Err(format!(
+                "There is no file {url} in the environment {:.80}: cp.list_master lists them.",
+                name.saltenv
+            )
+            .into());
+        };
+        if holds(path, &facts) {
+            return Ok(false);
+        }
+        let download = Download::new(line, facts.size, |offset| {
+            ask::Body::ReadFile(ReadFile { name: Some(name.clone()), offset })
+        });
+        [home.cache("").as_path(), path.parent().unwrap_or(path)]
+            .into_iter()
+            .try_for_each(files::create_private_dir)?;
+        let written =
+            Landing::at(path).at("create", path)?.write(0o700, |file| {
+                match copy_summed(download, file)? {
+                    (_, checksum) if checksum[..] == facts.sha256 => Ok(()),
+                    _ => Err(io::ErrorKind::InvalidData.into()),
+                }
+            });
+        match written {
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {}
+            result => return Ok(result.map(|()| true).at("fetch", url.as_ref())?),
+        }
+    }
+    Err(format!("{url} has changed on the master each time that it was fetched.").into())
+}
+
+fn holds(path: &Path, facts: &FileFacts) -> bool {
+    let is_same = |file: File| {
+        Ok(file.metadata()?.len() == facts.size
+            && copy_summed(file, io::sink())?.1[..] == facts.sha256)
+    };
+    File::open(path).and_then(is_same).unwrap_or(false)
+}
+
+fn prune(files: &Path) {
+    let is_stale = |entry: &fs::DirEntry| {
+        entry
+            .metadata()
+            .and_then(|it| it.modified())
+            .is_ok_and(|at| at.elapsed().is_ok_and(|age| age > KEPT))
+    };
+    for entry in fs::read_dir(files).into_iter().flatten().flatten().filter(is_stale) {
+        let _ = fs::remove_dir_all(entry.path());
+    }
+}

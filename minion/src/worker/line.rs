@@ -1,0 +1,134 @@
+//! A worker's line to the master, through its minion. It outlasts restarts of both.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use brine_config::MinionConfig;
+use brine_files::Roots;
+use brine_proto::limits::MESSAGE;
+use brine_proto::sockets::SocketPath;
+use brine_proto::v1::{Ask, Told, ask, told};
+use prost::Message;
+
+use super::{Failure, Result};
+use crate::home::{Home, Reach, SOCKET};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// How long `brine call` waits for its minion to link.
+const CALL_PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Line<'a> {
+    home: &'a Home,
+    /// In place of a master.
+    roots: Option<Roots>,
+    stream: Option<UnixStream>,
+    /// Oldest first.
+    unanswered: VecDeque<ask::Body>,
+    /// How many of those have gone out on this stream.
+    sent: usize,
+}
+
+pub fn unexpected() -> Failure {
+    String::from("The master's answer is of the wrong kind: compare their versions.").into()
+}
+
+impl<'a> Line<'a> {
+    pub fn open(home: &'a Home) -> Result<Self> {
+        let config =
+            (home.reach() == Reach::Local).then(|| MinionConfig::load_for_call(home.config_dir()));
+        let roots = config
+            .transpose()
+            .map_err(|error| error.to_string())?
+            .map(|config| Roots::new(config.base.file_roots));
+        Ok(Self { home, roots, stream: None, unanswered: VecDeque::new(), sent: 0 })
+    }
+
+    /// Has the minion collect its grains anew and tell the master. With no job, there may be no minion.
+    pub fn reload_grains(home: &'a Home) -> Result<()> {
+        let mut line =
+            Self { home, roots: None, stream: None, unanswered: VecDeque::new(), sent: 0 };
+        if home.reach() != Reach::Job && line.connect().is_err() {
+            return Ok(());
+        }
+        line.ask(ask::Body::SetGrains(Default::default())).map(drop)
+    }
+
+    pub fn ask(&mut self, ask: ask::Body) -> Result<told::Body> {
+        self.send(ask);
+        self.receive()
+    }
+
+    /// Asks without waiting, so that the link is never idle.
+    pub fn send(&mut self, ask: ask::Body) {
+        self.unanswered.push_back(ask);
+    }
+
+    pub fn unanswered(&self) -> usize {
+        self.unanswered.len()
+    }
+
+    /// The answer to the oldest ask.
+    pub fn receive(&mut self) -> Result<told::Body> {
+        let told = match &self.roots {
+            Some(roots) => self.unanswered.pop_front().map(|ask| roots.answer(ask)),
+            None => self.persist()?.body,
+        };
+        match told.ok_or_else(unexpected)? {
+            told::Body::Error(reason) => Err(reason.into()),
+            told => Ok(told),
+        }
+    }
+
+    fn persist(&mut self) -> Result<Told> {
+        let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
+        loop {
+            let error = match self.exchange() {
+                Ok(told) => return Ok(told),
+                Err(error) => error,
+            };
+            (self.stream, self.sent) = (None, 0);
+            let obstacle = match (self.home.reach(), error.kind()) {
+                (_, ErrorKind::PermissionDenied) => Some("this user may not use the minion"),
+                (Reach::Job, _) => None,
+                (_, ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
+                    Some("the minion is not running")
+                }
+                _ => (began.elapsed() > CALL_PATIENCE).then_some("the minion has no link"),
+            };
+            if let Some(obstacle) = obstacle {
+                return Err(format!("This needs the master, and {obstacle}. With --local, files come from this host's file_roots.").into());
+            }
+            std::thread::sleep(pause);
+            pause = LONGEST_PAUSE.min(2 * pause);
+        }
+    }
+
+    fn connect(&mut self) -> io::Result<&UnixStream> {
+        let stream = match self.stream.take() {
+            Some(stream) => stream,
+            None => UnixStream::connect(SocketPath::new(self.home.run_dir(), SOCKET)?.as_path())?,
+        };
+        Ok(self.stream.insert(stream))
+    }
+
+    fn exchange(&mut self) -> io::Result<Told> {
+        let mut asks = Vec::new();
+        for body in self.unanswered.range(self.sent..) {
+            let ask = Ask { id: 0, body: Some(body.clone()) };
+            asks.extend((ask.encoded_len() as u32).to_be_bytes());
+            ask.encode(&mut asks)?;
+        }
+        let (mut stream, mut length) = (self.connect()?, [0; 4]);
+        stream.write_all(&asks)?;
+        stream.read_exact(&mut length)?;
+        let mut bytes = vec![0; (u32::from_be_bytes(length) as usize).min(MESSAGE)];
+        stream.read_exact(&mut bytes)?;
+        let told = Told::decode(bytes::Bytes::from(bytes))?;
+        self.unanswered.pop_front();
+        self.sent = self.unanswered.len();
+        Ok(told)
+    }
+}

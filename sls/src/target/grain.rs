@@ -1,0 +1,63 @@
+//! `GRAIN:PATTERN`. The pattern may hold the delimiter too, so it can begin after any part.
+
+use serde_json::Value as Json;
+
+use super::{any, fault, offset};
+use crate::pattern::{Pattern, PatternError};
+use crate::python;
+
+const MAX_PARTS: usize = 32;
+
+/// Each part, with the pattern that the rest of the expression makes from there, if it is one.
+#[derive(Clone, Debug)]
+pub struct GrainTest(Vec<(String, Option<Pattern>)>);
+
+impl GrainTest {
+    pub(super) fn new(text: &str, delimiter: &str, is_regex: bool) -> Result<Self, PatternError> {
+        let parts: Vec<&str> = text.split(delimiter).collect();
+        if !(2..=MAX_PARTS).contains(&parts.len()) {
+            return fault(
+                text.len(),
+                format!("write a grain and its value, such as os{delimiter}Debian"),
+            );
+        }
+        let (mut steps, mut error) = (vec![(parts[0].to_owned(), None)], None);
+        for part in &parts[1..] {
+            let start = offset(text, part);
+            let pattern = match is_regex {
+                true => Pattern::regex_in_any_case(&text[start..]),
+                false => Pattern::glob(&text[start..].to_lowercase()),
+            };
+            let keep = |cause: PatternError| {
+                _ = error.get_or_insert(PatternError { place: start + cause.place, ..cause })
+            };
+            steps.push(((*part).into(), pattern.map_err(keep).ok()));
+        }
+        match error {
+            Some(error) if steps.iter().all(|(_, pattern)| pattern.is_none()) => Err(error),
+            _ => Ok(Self(steps)),
+        }
+    }
+
+    pub(super) fn matches(&self, grains: &Json) -> Result<bool, PatternError> {
+        matches(grains, &self.0)
+    }
+}
+
+/// Values match in any case. A list matches by any item, and a map by any key.
+fn matches(data: &Json, steps: &[(String, Option<Pattern>)]) -> Result<bool, PatternError> {
+    let Some(((part, pattern), rest)) = steps.split_first() else { return Ok(false) };
+    let fits = |text: &str| {
+        pattern.as_ref().map_or(Ok(false), |pattern| pattern.matches(&text.to_lowercase()))
+    };
+    Ok(match data {
+        Json::Object(entries) => any(entries, |(key, value)| {
+            Ok(fits(key)? || ((key == part || part == "*") && matches(value, rest)?))
+        })?,
+        Json::Array(items) => {
+            let indexed = part.parse().ok().and_then(|index: usize| items.get(index));
+            any(items, |item| matches(item, steps))? || any(indexed, |item| matches(item, rest))?
+        }
+        scalar => fits(&python::text(scalar))?,
+    })
+}

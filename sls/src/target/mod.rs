@@ -1,0 +1,212 @@
+//! Target expressions.
+
+mod compound;
+mod grain;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use brine_proto::MinionId;
+use brine_proto::v1::{self, target::Kind};
+use ipnet::IpNet;
+use serde_json::Value as Json;
+
+use crate::pattern::{Pattern, PatternError};
+use crate::suggest;
+use grain::GrainTest;
+
+/// Compound expressions, by name.
+pub type Nodegroups = BTreeMap<String, String>;
+
+/// Groups and parentheses inside one another.
+const MAX_DEPTH: usize = 32;
+/// Matchers in one target, with its groups expanded.
+const MAX_MATCHERS: usize = 10_000;
+/// Characters that an error shows on each side of its place.
+const CONTEXT: usize = 40;
+
+/// Its text points at the place in the expression.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct TargetError(String);
+
+impl TargetError {
+    fn at(expression: &str, PatternError { place, message }: PatternError) -> Self {
+        let (before, after) = expression.split_at(expression.floor_char_boundary(place));
+        let count = before.chars().count();
+        let shown =
+            before.chars().skip(count.saturating_sub(CONTEXT)).chain(after.chars().take(CONTEXT));
+        let shown: String = shown.map(|c| if c.is_control() { ' ' } else { c }).collect();
+        let indent = " ".repeat(count.min(CONTEXT));
+        Self(format!(
+            "the target is wrong at character {}: {message}\n  {shown}\n  {indent}^",
+            count + 1
+        ))
+    }
+}
+
+/// A minion, as a target sees it.
+pub trait Subject {
+    fn id(&self) -> &MinionId;
+    fn grains(&self) -> &Json;
+}
+
+/// One of which only the id is known.
+impl Subject for MinionId {
+    fn id(&self) -> &MinionId {
+        self
+    }
+
+    fn grains(&self) -> &Json {
+        &Json::Null
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Target {
+    Id(Pattern),
+    List(BTreeSet<MinionId>),
+    Grain(GrainTest),
+    Subnet(IpNet),
+    Not(Box<Target>),
+    All(Vec<Target>),
+    Any(Vec<Target>),
+}
+
+fn fault<T>(place: usize, message: impl Into<String>) -> Result<T, PatternError> {
+    Err(PatternError { place, message: message.into() })
+}
+
+impl Target {
+    pub fn parse(target: &v1::Target, nodegroups: &Nodegroups) -> Result<Self, TargetError> {
+        let kind = Kind::try_from(target.kind).map_err(|_| {
+            TargetError("this master does not know that kind of target: upgrade it".into())
+        })?;
+        if target.expression.trim().is_empty() {
+            return Err(TargetError(
+                "the target is empty: give a glob such as 'web*', or -L with a list of ids".into(),
+            ));
+        }
+        let delimiter = if target.delimiter.is_empty() { ":" } else { &target.delimiter };
+        let mut reader = Reader { nodegroups, within: Vec::new(), depth: 0, matchers: 0 };
+        reader
+            .read(kind, &target.expression, delimiter)
+            .map_err(|error| TargetError::at(&target.expression, error))
+    }
+
+    pub fn of(kind: Kind, expression: &str, nodegroups: &Nodegroups) -> Result<Self, TargetError> {
+        let target =
+            v1::Target { kind: kind.into(), expression: expression.into(), ..Default::default() };
+        Self::parse(&target, nodegroups)
+    }
+
+    pub fn matches(&self, minion: &impl Subject) -> Result<bool, PatternError> {
+        match self {
+            Self::Id(pattern) => pattern.matches(minion.id().as_str()),
+            Self::List(ids) => Ok(ids.contains(minion.id())),
+            Self::Grain(test) => test.matches(minion.grains()),
+            Self::Subnet(subnet) => {
+                let lists = ["ipv4", "ipv6"]
+                    .into_iter()
+                    .filter_map(|name| minion.grains()[name].as_array());
+                let mut addresses =
+                    lists.flatten().filter_map(|text| text.as_str()?.parse::<IpAddr>().ok());
+                Ok(addresses.any(|address| subnet.contains(&address)))
+            }
+            Self::Not(inner) => Ok(!inner.matches(minion)?),
+            Self::All(parts) => Ok(!any(parts, |part| Ok(!part.matches(minion)?))?),
+            Self::Any(parts) => any(parts, |part| part.matches(minion)),
+        }
+    }
+
+    /// The ids that its lists ask for, which need not be those of any minion.
+    pub fn listed(&self) -> BTreeSet<&MinionId> {
+        match self {
+            Self::List(ids) => ids.iter().collect(),
+            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::listed).collect(),
+            _ => BTreeSet::new(),
+        }
+    }
+}
+
+fn any<T>(
+    items: impl IntoIterator<Item = T>,
+    test: impl Fn(T) -> Result<bool, PatternError>,
+) -> Result<bool, PatternError> {
+    items.into_iter().map(test).find(|result| !matches!(result, Ok(false))).unwrap_or(Ok(false))
+}
+
+struct Reader<'a> {
+    nodegroups: &'a Nodegroups,
+    /// The groups that are being read.
+    within: Vec<&'a str>,
+    depth: usize,
+    matchers: usize,
+}
+
+impl Reader<'_> {
+    fn read(&mut self, kind: Kind, text: &str, delimiter: &str) -> Result<Target, PatternError> {
+        self.matchers += 1;
+        if self.matchers > MAX_MATCHERS {
+            return fault(
+                0,
+                format!(
+                    "a target may have {MAX_MATCHERS} matchers at most: use L@ for a list of ids"
+                ),
+            );
+        }
+        match kind {
+            Kind::Glob => Pattern::glob(text).map(Target::Id),
+            Kind::Pcre => Pattern::regex(text).map(Target::Id),
+            Kind::List => list(text),
+            Kind::Grain => GrainTest::new(text, delimiter, false).map(Target::Grain),
+            Kind::GrainPcre => GrainTest::new(text, delimiter, true).map(Target::Grain),
+            Kind::Ipcidr => match text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+            {
+                Ok(subnet) => Ok(Target::Subnet(subnet)),
+                Err(_) => fault(0, "write an address or a subnet, such as 10.0.0.0/24"),
+            },
+            Kind::Nodegroup => self.nodegroup(text),
+            Kind::Compound => compound::parse(self, text, delimiter),
+        }
+    }
+
+    fn nodegroup(&mut self, name: &str) -> Result<Target, PatternError> {
+        let Some((name, expression)) = self.nodegroups.get_key_value(name) else {
+            let advice = match suggest::closest(name, self.nodegroups.keys().map(String::as_str)) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => {
+                    "add it to `nodegroups` in the master's config, and restart the master".into()
+                }
+            };
+            return fault(0, format!("there is no such nodegroup: {advice}"));
+        };
+        if self.within.contains(&name.as_str()) {
+            return fault(
+                0,
+                format!("a nodegroup holds itself: {} > {name}", self.within.join(" > ")),
+            );
+        }
+        self.within.push(name);
+        let target = compound::parse(self, expression, ":");
+        self.within.pop();
+        target.map_err(|error| PatternError { place: 0, ..error })
+    }
+}
+
+/// Ids between commas or white space.
+fn list(text: &str) -> Result<Target, PatternError> {
+    let mut ids = BTreeSet::new();
+    for word in text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty())
+    {
+        ids.insert(word.parse().or_else(|error| fault(offset(text, word), format!("{error}")))?);
+    }
+    if ids.is_empty() { fault(0, "the list is empty") } else { Ok(Target::List(ids)) }
+}
+
+/// Where `part`, a slice of `whole`, begins.
+fn offset(whole: &str, part: &str) -> usize {
+    part.as_ptr() as usize - whole.as_ptr() as usize
+}
