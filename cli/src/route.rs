@@ -106,6 +106,11 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Invocation, Failure> {
     let has_salt_twin = words.first().is_none_or(|(_, name)| {
         !["demo", "service", "bootstrap", "master", "minion"].contains(&&**name)
     });
+    let is_command = |word: &OsString| word.as_encoded_bytes().starts_with(b"cmd.");
+    let may_be_a_command = arguments
+        .iter()
+        .skip_while(|word| !is_command(word))
+        .any(|word| word.as_encoded_bytes().starts_with(b"-"));
     let parsed = match words.as_slice() {
         [(_, name), ..] if RESERVED.contains(&name.as_str()) => {
             return Err(Failure::usage(format!(
@@ -164,6 +169,9 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Invocation, Failure> {
             ));
         }
         let _ = error.print();
+        if may_be_a_command {
+            crate::display::note("If a word with a dash belongs to the command, put the whole command in quotes.");
+        }
         Failure::new(Exit::Usage, "")
     })
 }

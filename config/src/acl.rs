@@ -10,7 +10,7 @@ use crate::values;
 #[derive(Clone, Debug)]
 pub enum Grant {
     /// The functions that match, on the minions that do.
-    Call { functions: Pattern, minions: Target },
+    Call { functions: Pattern, minions: Box<Target> },
     /// To read the jobs of others.
     AllJobs,
 }
@@ -100,6 +100,7 @@ fn grant(target: &str, function: &Node, nodegroups: &Nodegroups) -> Result<Grant
         functions: functions
             .map_err(|error| format!("{:?}: {error}", function.text().unwrap_or_default()))?,
         minions: Target::of(TargetKind::Compound, target, nodegroups)
+            .map(Box::new)
             .map_err(|error| error.to_string())?,
     })
 }

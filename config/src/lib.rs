@@ -55,6 +55,8 @@ pub struct Base {
     pub log_level: tracing::level_filters::LevelFilter,
     /// One line for each key that has no effect.
     pub warnings: Vec<String>,
+    /// The one among them, if any, that says that a folder named with `-c` has no config.
+    pub missing_file: Option<String>,
 }
 
 impl Base {

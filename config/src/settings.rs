@@ -138,7 +138,17 @@ impl Settings {
 
         let file_roots = self.take("file_roots", values::roots)?;
 
-        let mut warnings = Vec::new();
+        let (dir, mut warnings) = (self.main_file.with_file_name(""), Vec::new());
+        let is_set = !self.unread.is_empty() || self.known.values().any(Option::is_some);
+        let is_missing = !is_set && !self.main_file.is_file() && dir != Path::new(DEFAULT_DIR);
+        let missing_file = is_missing.then(|| {
+            format!(
+                "{} has no file `{}`, so every setting has its default",
+                dir.display(),
+                self.role
+            )
+        });
+        warnings.extend(missing_file.clone());
         for (key, Setting { place, node }) in &self.unread {
             if let Some(instead) = salt_keys::unsupported(self.role, key, node) {
                 return Err(error(place, format!("Brine does not support `{key}`: {instead}")));
@@ -157,7 +167,8 @@ impl Settings {
             log_level: log_level.unwrap_or(LevelFilter::INFO),
             file_roots: file_roots
                 .unwrap_or_else(|| [("base".into(), vec![root.join("srv/salt")])].into()),
-            config_dir: self.main_file.with_file_name(""),
+            config_dir: dir,
+            missing_file,
             root_dir: root,
             log_file,
             warnings,

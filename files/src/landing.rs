@@ -54,6 +54,8 @@ impl Landing {
         }
         file.set_permissions(Permissions::from_mode(old.map_or(mode, |old| old.mode() & 0o7777)))?;
         file.sync_all()?;
+        // A program cannot be run while it is open for writing.
+        drop(file);
         draft.replace(&self.name)?;
         self.folder.open(".")?.sync_all()?;
         Ok(result)

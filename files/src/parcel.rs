@@ -3,6 +3,7 @@
 //! Each entry is `length (u32 LE), Header`. A file's bytes follow, and then their SHA-256. An entry
 //! of the kind `End` is the last. Unlike in tar, a file is checked before it is put in its place.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -52,22 +53,35 @@ fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-/// The name under which each source is packed.
+/// The name under which each source is packed. That of `FOLDER/.` is empty, which stands for its
+/// contents. If two would have the same name, all keep the folders that tell them apart.
 pub fn names(sources: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
-    let mut names = Vec::new();
-    for source in sources {
-        let real = fs::canonicalize(source).map_err(about(source))?;
-        let name = source.file_name().or(real.file_name()).map(PathBuf::from);
-        match name.filter(|name| !names.contains(name)) {
-            Some(name) => names.push(name),
-            None => {
-                return Err(about(source)(io::Error::other(
-                    "it has no name, or that of another source",
-                )));
-            }
+    let name = |source: &PathBuf| {
+        let (real, text) =
+            (fs::canonicalize(source).map_err(about(source))?, source.as_os_str().as_bytes());
+        match source.file_name().or(real.file_name()) {
+            _ if text == b"." || text.ends_with(b"/.") => Ok(PathBuf::new()),
+            Some(name) => Ok(name.into()),
+            None => Err(about(source)(io::Error::other("name what is to be copied from it"))),
         }
+    };
+    let names: Vec<PathBuf> = sources.iter().map(name).collect::<io::Result<_>>()?;
+    let mut seen = HashSet::new();
+    if names.iter().all(|name| name.as_os_str().is_empty() || seen.insert(name)) {
+        return Ok(names);
     }
-    Ok(names)
+    let whole = |(source, name): (&PathBuf, &PathBuf)| match std::path::absolute(source)?.parent() {
+        Some(parent) if source.file_name() == Some(name.as_os_str()) => {
+            Ok(fs::canonicalize(parent)?.join(name))
+        }
+        _ => fs::canonicalize(source),
+    };
+    let paths: Vec<PathBuf> = sources.iter().zip(&names).map(whole).collect::<io::Result<_>>()?;
+    let holds_all =
+        |folder: &&Path| paths.iter().all(|path| path.starts_with(folder) && path != folder);
+    let shared =
+        paths[0].ancestors().find(holds_all).map_or(1, |folder| folder.components().count());
+    Ok(paths.iter().map(|path| path.components().skip(shared).collect()).collect())
 }
 
 /// About how many bytes [`pack`] will write.
@@ -101,7 +115,9 @@ fn pack_tree(source: &Path, name: &Path, to: &mut impl Write) -> io::Result<()> 
         let target = fs::read_link(source).map_err(about(source))?.as_os_str().as_bytes().into();
         put(to, &Header { kind: Kind::Link.into(), target, ..header })
     } else if it.is_dir() && name.components().count() < MAX_DEPTH {
-        put(to, &Header { kind: Kind::Folder.into(), ..header })?;
+        if !header.path.is_empty() {
+            put(to, &Header { kind: Kind::Folder.into(), ..header })?;
+        }
         let list = |entries: fs::ReadDir| entries.map(|entry| Ok(entry?.file_name())).collect();
         let mut children: Vec<_> = fs::read_dir(source).and_then(list).map_err(about(source))?;
         children.sort();
@@ -139,6 +155,9 @@ pub fn unpack(
     folder: &Path,
     rename: Option<&OsStr>,
 ) -> io::Result<Vec<PathBuf>> {
+    if folder.exists() && !folder.is_dir() {
+        return Err(about(folder)(io::Error::other("it is not a folder")));
+    }
     fs::create_dir_all(folder).map_err(about(folder))?;
     let root = Dir::open_ambient_dir(folder, ambient_authority()).map_err(about(folder))?;
     let (mut tops, mut files) = (Vec::new(), Vec::new());
@@ -153,7 +172,7 @@ pub fn unpack(
         }
         let whole = folder.join(path);
         place(from, &root, path, &header).map_err(about(&whole))?;
-        if path.components().count() == 1 && tops.len() < MAX_NAMED {
+        if !tops.last().is_some_and(|top| whole.starts_with(top)) && tops.len() < MAX_NAMED {
             tops.push(whole.clone());
         }
         if header.kind() != Kind::Folder && files.len() <= MAX_NAMED {
@@ -176,6 +195,11 @@ fn take_header(from: &mut impl Read) -> io::Result<Header> {
 
 fn place(from: &mut impl Read, root: &Dir, path: &Path, header: &Header) -> io::Result<()> {
     let mode = header.mode & 0o777;
+    if let Some(parent) =
+        path.parent().filter(|parent| *parent != Path::new("") && !root.is_dir(parent))
+    {
+        root.create_dir_all(parent)?;
+    }
     match header.kind() {
         Kind::Folder if root.is_dir(path) => Ok(()),
         Kind::Folder => root.create_dir_with(path, DirBuilder::new().mode(mode | 0o700)),

@@ -42,13 +42,22 @@ impl Access {
     pub fn guest(&self, uid: u32) -> Option<Caller> {
         let name = user::name_of(uid);
         let grants = self.acl.grants(&name, &user::group_names(uid));
-        (!grants.is_empty()).then(|| Caller { name: name.into(), grants: Some(grants.into()) })
+        (!grants.is_empty()).then(|| Caller::guest(name, grants))
     }
 }
 
 impl Caller {
     pub fn operator(name: &str) -> Self {
         Self { name: name.into(), grants: None }
+    }
+
+    pub fn guest(name: String, grants: Vec<Grant>) -> Self {
+        Self { name: name.into(), grants: Some(grants.into()) }
+    }
+
+    /// `None` for an operator.
+    pub fn guest_name(&self) -> Option<&str> {
+        self.grants.as_ref().map(|_| &*self.name)
     }
 
     /// Anyone can set `SUDO_USER`, so only an operator is believed.

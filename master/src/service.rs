@@ -15,7 +15,7 @@ use brine_proto::{VERSION, sockets, v1};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 
 use crate::access::{Access, Caller};
 use crate::account::Tenancy;
@@ -86,6 +86,7 @@ async fn run(config: MasterConfig, identity: Identity) -> Result<(), MasterError
         access: Access::new(config.publisher_acl.clone()),
         roots: Roots::new(config.base.file_roots.clone()),
         parcels: parcels.clone(),
+        file_threads: Semaphore::new(FILE_THREADS / 2),
     });
     let gate = Gate::new(Acceptor::new(&identity)?, backend.clone(), config.lost_after, key_watch);
     let run_dir = config.base.run_dir.clone();

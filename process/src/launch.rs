@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
@@ -17,6 +18,8 @@ use nix::unistd::{Pid, chdir, setgid, setgroups, setpgid, setsid, setuid};
 use crate::cgroup::Cgroup;
 use crate::user::Credentials;
 use crate::{Process, descriptors, signals};
+
+const BUSY_TRIES: u32 = 200;
 
 #[derive(Clone, Copy)]
 pub enum Isolation {
@@ -120,7 +123,20 @@ impl Launch {
         };
         // SAFETY: between fork and exec, `prepare` only makes system calls on data that was built
         // before the fork. It takes no lock and allocates nothing.
-        let child = unsafe { command.pre_exec(prepare) }.spawn()?;
+        let command = unsafe { command.pre_exec(prepare) };
+        // Whoever has just put the program in place may not have closed it yet.
+        let mut tries = 0..BUSY_TRIES;
+        let child = loop {
+            match command.spawn() {
+                Err(error)
+                    if error.kind() == io::ErrorKind::ExecutableFileBusy
+                        && tries.next().is_some() =>
+                {
+                    std::thread::sleep(Duration::from_millis(10))
+                }
+                child => break child?,
+            }
+        };
         // The program is running, so this must not fail. A start time of 0 matches no process.
         let pid = child.id() as i32;
         Ok(Process::find(pid).unwrap_or(Process { pid, start_time: 0 }))

@@ -58,7 +58,7 @@ pub(super) fn job_name(text: &str) -> Result<String, brine_proto::IdError> {
 #[derive(Args)]
 pub struct ListArgs {
     /// How many
-    #[arg(short = 'n', long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(short = 'n', long, default_value_t = 50, value_parser = super::count)]
     pub limit: u32,
     /// Only older jobs: the next page
     #[arg(long, value_name = "JID")]
@@ -106,12 +106,12 @@ pub struct EventsArgs {
     /// A glob for whole topics, such as 'brine/job/*/ret/*', or their start
     #[arg(default_value = "brine/")]
     pub pattern: String,
-    /// First replay stored events: those after a sequence number (0 for all), or from a time on (10m, 2026-01-31)
+    /// First replay stored events: those after a sequence number (as --out=jsonl shows; 0 for all), or from a time on (10m, 2026-01-31)
     #[arg(long, value_name = "SEQUENCE|TIME", value_parser = |text: &str| text.parse().map(Since::Sequence).or_else(|_| moment(text).map(Since::Time)))]
     pub since: Option<Since>,
     /// Exit after this many events
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    pub count: Option<u64>,
+    #[arg(long, value_name = "N", value_parser = super::count)]
+    pub count: Option<u32>,
     #[command(flatten)]
     pub format: Format,
 }

@@ -28,7 +28,7 @@ Commands:
   brine cp         Copy files and folders to minions, or from them
   brine call       Run a function on this host
   brine run        Run one of salt-run's functions
-  brine doc        Describe the functions
+  brine doc        Describe the functions, and how to write your own
 
 Examples:
   brine '*' test.ping
@@ -36,6 +36,8 @@ Examples:
   brine -C 'web* and G@os:Debian' -b 10% --failhard service.restart nginx
   brine '*' --out=grouped pkg.version openssl
   brine -t 2h --async '*' cmd.run 'apt-get update'
+
+Completion, without a package: source <(BRINE_COMPLETE=bash brine), or zsh or fish
 
 Exit status:
   0 every run succeeded    1 a run did not    2 no minion matched    64 bad usage
@@ -150,7 +152,7 @@ pub struct Targeting {
     #[arg(long, value_name = "TEXT")]
     delimiter: Option<String>,
     /// Only this many of the minions that match, at random, and linked ones first
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), conflicts_with = "preview_target")]
+    #[arg(long, value_name = "N", value_parser = super::count, conflicts_with = "preview_target")]
     subset: Option<u32>,
     /// List the minions that match, and send nothing
     #[arg(long)]
@@ -245,17 +247,15 @@ impl Sending {
 Examples:
   brine cp 'web*' nginx.conf /etc/nginx/nginx.conf
   brine cp 'web*' site/ notes.txt /srv/          gives /srv/site and /srv/notes.txt
+  brine cp 'web*' site/. /srv/www                gives what site holds
   brine cp --from '*' '/var/log/app/*.log' logs  gives logs/MINION/NAME.log")]
 pub struct CpArgs {
     /// A glob of minion ids, in quotes: 'web*'
     #[arg(add = ArgValueCandidates::new(completion::minions))]
     pub target: String,
-    /// Files and folders here, or with --from on the minions
-    #[arg(required = true, num_args = 1.., value_name = "SOURCE", value_hint = clap::ValueHint::AnyPath)]
-    pub sources: Vec<std::path::PathBuf>,
-    /// The folder that they go into, or a lone file's new name
-    #[arg(value_hint = clap::ValueHint::AnyPath)]
-    pub dest: std::path::PathBuf,
+    /// Files and folders here, or with --from on the minions; and last, the folder that they go into, or a lone file's new name
+    #[arg(required = true, value_name = "SOURCE… DEST", value_hint = clap::ValueHint::AnyPath)]
+    pub paths: Vec<std::path::PathBuf>,
     /// Collect the sources from the minions, into DEST/MINION/
     #[arg(long)]
     pub from: bool,

@@ -69,7 +69,7 @@ pub enum TokenCommand {
     /// Print a join token, with which a minion is accepted and pins this master in one step
     Token {
         /// How many minions may use it
-        #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+        #[arg(long, default_value_t = 1, value_name = "N", value_parser = super::count)]
         uses: u32,
         /// How long it is good for
         #[arg(long, alias = "ttl", default_value = "1h", value_name = "DURATION", value_parser = duration::parse)]

@@ -100,3 +100,7 @@ impl Command {
         }
     }
 }
+
+fn count(text: &str) -> Result<u32, &'static str> {
+    text.parse().ok().filter(|count| *count > 0).ok_or("write a whole number from 1 up")
+}

@@ -11,7 +11,7 @@ use brine_proto::output;
 use brine_proto::v1::{Call, Run, Status};
 
 use crate::args::CallArgs;
-use crate::display::{Lines, Results};
+use crate::display::{self, Lines, Results};
 use crate::failure::{Exit, Failure};
 
 /// What Salt has in place of the minion's id.
@@ -20,6 +20,11 @@ const LOCAL: &str = "local";
 pub fn run(dir: &Path, args: &CallArgs) -> Result<(), Failure> {
     let (config, function) =
         (MinionConfig::load_for_call(dir)?, args.function.as_deref().unwrap_or("grains.items"));
+    config
+        .base
+        .missing_file
+        .iter()
+        .for_each(|warning| display::note(&format!("warning: {warning}")));
     let call = Call { function: function.into(), words: args.arguments.clone(), ..Call::default() };
     let deadline_ms = args.deadline.and_then(|deadline| deadline.0).map(millis);
     let started_at_ms = SystemTime::now().duration_since(UNIX_EPOCH).ok().map(millis);

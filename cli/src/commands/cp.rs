@@ -5,8 +5,9 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use brine_files::parcel;
-use brine_proto::client::Client;
+use brine_proto::client::{Client, ClientError};
 use brine_proto::limits::PIECE;
+use brine_proto::v1::error::Kind;
 use brine_proto::v1::use_parcel::Action;
 use brine_proto::v1::{Entry, Run, Status, Submit, UseParcel};
 use serde_json::{Value as Json, json};
@@ -33,7 +34,61 @@ pub async fn run(client: &mut Client, args: &CpArgs) -> Result<(), Failure> {
     if args.sending.targeting.preview_target {
         return job::preview(client, &target, args.sending.format.out).await;
     }
-    let remote = if args.from { args.sources.as_slice() } else { std::slice::from_ref(&args.dest) };
+    let (sources, dest) = check_paths(args)?;
+    client.preview(&target).await?;
+
+    let function = if args.from { "cp.collect" } else { "cp.receive" };
+    let mut submit = Submit { target: Some(target), ..Submit::new("", function, [""; 0]) };
+    let (id, ctrl_c) = (submit.request_id.clone(), CtrlC::catch()?);
+    ctrl_c.say("Nothing was sent to any minion.".into());
+    client.use_parcel(use_of(&id, Action::Create, "")).await?;
+    let collection = Collection { parcel: id.clone(), folder: dest.into() };
+    let copy = async {
+        let (transfer, kwargs) = if args.from {
+            (Transfer::FromMinions(&collection), json!({"paths": sources, "parcel": id}))
+        } else {
+            let size = upload(client, &id, sources.into()).await?;
+            let lone_file = matches!(sources, [source] if source.is_file());
+            (
+                Transfer::ToMinions(size),
+                json!({"dest": dest, "parcel": id, "size": size, "lone_file": lone_file}),
+            )
+        };
+        let entry = |(key, value): (&String, &Json)| Entry {
+            key: key.clone(),
+            value: Some(value.clone().into()),
+        };
+        submit.call.get_or_insert_default().kwargs =
+            kwargs.as_object().into_iter().flatten().map(entry).collect();
+        let jid = job::send(client, submit, &args.sending, &ctrl_c).await?;
+        match args.detach {
+            true => job::print_jid(&jid),
+            false => {
+                job::following(&args.sending, false, Some(transfer))
+                    .attach(client, &jid, &ctrl_c)
+                    .await
+            }
+        }
+    };
+    let result = copy.await;
+    let is_away = result.as_ref().is_err_and(|failure| failure.exit == Exit::MasterAway);
+    if !(is_away || args.detach && result.is_ok()) {
+        tidy_up(client, &id).await;
+    }
+    result
+}
+
+/// Returns the sources and the destination.
+fn check_paths(args: &CpArgs) -> Result<(&[PathBuf], &Path), Failure> {
+    let Some((dest, sources @ [_, ..])) = args.paths.split_last() else {
+        return Err(Failure::usage(
+            "the destination is missing: write brine cp TARGET SOURCE… DEST",
+        ));
+    };
+    if sources.iter().any(|source| source.starts_with("salt://")) {
+        return Err(Failure::usage("for a salt:// file, use brine TARGET cp.get_file SOURCE DEST"));
+    }
+    let remote = if args.from { sources } else { std::slice::from_ref(dest) };
     if let Some(path) =
         remote.iter().find(|path| !path.to_str().is_some_and(|path| path.starts_with(['/', '~'])))
     {
@@ -43,65 +98,37 @@ pub async fn run(client: &mut Client, args: &CpArgs) -> Result<(), Failure> {
         )));
     }
     match args.from {
-        true => std::fs::create_dir_all(&args.dest)
-            .map_err(|error| format!("{}: {error}", args.dest.display())),
-        false => parcel::names(&args.sources).map(drop).map_err(|error| error.to_string()),
+        true => {
+            std::fs::create_dir_all(dest).map_err(|error| format!("{}: {error}", dest.display()))
+        }
+        false => parcel::names(sources).map(drop).map_err(|error| error.to_string()),
     }
     .map_err(Failure::usage)?;
-    client.preview(&target).await?;
-
-    let function = if args.from { "cp.collect" } else { "cp.receive" };
-    let submit = Submit { target: Some(target), ..Submit::new("", function, [""; 0]) };
-    let id = submit.request_id.clone();
-    client.use_parcel(use_of(&id, Action::Create, "")).await?;
-    let result = transfer(client, submit, args).await;
-    // The job may go on after any other end, and the master then deletes the parcel when it is over.
-    let is_over = match &result {
-        Ok(()) => !args.detach,
-        Err(failure) => !matches!(failure.exit, Exit::MasterAway | Exit::PipeClosed),
-    };
-    if is_over {
-        let _ = client.use_parcel(use_of(&id, Action::Delete, "")).await;
-    }
-    result
+    Ok((sources, dest))
 }
 
-async fn transfer(client: &mut Client, mut submit: Submit, args: &CpArgs) -> Result<(), Failure> {
-    let (id, ctrl_c) = (submit.request_id.clone(), CtrlC::catch()?);
-    ctrl_c.say("Nothing was sent to any minion.".into());
-    let collection = Collection { parcel: id.clone(), folder: args.dest.clone() };
-    let (transfer, kwargs) = if args.from {
-        (Transfer::FromMinions(&collection), json!({"paths": args.sources, "parcel": id}))
-    } else {
-        let size = upload(client, &id, args.sources.clone()).await?;
-        let lone_file = matches!(&args.sources[..], [source] if source.is_file());
-        (
-            Transfer::ToMinions(size),
-            json!({"dest": args.dest, "parcel": id, "size": size, "lone_file": lone_file}),
-        )
+/// A job that goes on keeps its parcel, which the master deletes later.
+async fn tidy_up(client: &mut Client, id: &str) {
+    let is_over = match client.job(id).await {
+        Ok(job) => job.count(Status::is_open) == 0,
+        Err(error) => matches!(error, ClientError::Refused(why) if why.kind() == Kind::NotFound),
     };
-    let entry = |(key, value): (&String, &Json)| Entry {
-        key: key.clone(),
-        value: Some(value.clone().into()),
-    };
-    submit.call.get_or_insert_default().kwargs =
-        kwargs.as_object().into_iter().flatten().map(entry).collect();
-    let jid = job::send(client, submit, &args.sending, &ctrl_c).await?;
-    if args.detach {
-        job::print_jid(&jid)
-    } else {
-        job::following(&args.sending, false, Some(transfer)).attach(client, &jid, &ctrl_c).await
+    if is_over {
+        let _ = client.use_parcel(use_of(id, Action::Delete, "")).await;
     }
 }
 
 /// Returns the parcel's size.
-async fn upload(client: &Client, id: &str, sources: Vec<PathBuf>) -> io::Result<u64> {
-    Stream::open(client, use_of(id, Action::Write, ""), move |mut stream| {
+async fn upload(client: &Client, id: &str, sources: Vec<PathBuf>) -> Result<u64, Failure> {
+    let send = move |mut stream: Stream| {
         stream.bar = Some((Bar::new(), sources.iter().map(|source| parcel::measure(source)).sum()));
-        parcel::pack(&sources, &mut BufWriter::with_capacity(PIECE, &mut stream))?;
-        Ok(stream.request.offset)
-    })
-    .await
+        let packed = parcel::pack(&sources, &mut BufWriter::with_capacity(PIECE, &mut stream));
+        let exit = if stream.has_failed { Exit::NoMaster } else { Exit::Failed };
+        Ok(packed
+            .map(|()| stream.request.offset)
+            .map_err(|error| Failure::new(exit, format!("{error}; nothing was sent"))))
+    };
+    Stream::open(client, use_of(id, Action::Write, ""), send).await?
 }
 
 /// Where `--from` puts what the minions have sent.
@@ -156,6 +183,8 @@ struct Stream {
     piece: io::Cursor<Vec<u8>>,
     /// With the size to expect.
     bar: Option<(Bar, u64)>,
+    /// The master has refused, or gone away.
+    has_failed: bool,
 }
 
 impl Stream {
@@ -173,6 +202,7 @@ impl Stream {
                 request,
                 piece: Default::default(),
                 bar: None,
+                has_failed: false,
             })
         };
         tokio::task::spawn_blocking(open).await?
@@ -180,8 +210,13 @@ impl Stream {
 
     fn exchange(&mut self, data: &[u8]) -> io::Result<Vec<u8>> {
         let request = UseParcel { data: data.to_vec().into(), ..self.request.clone() };
+        // A buffer that is dropped writes once more, and must not wait for the master again.
+        if std::mem::replace(&mut self.has_failed, true) {
+            return Err(io::ErrorKind::NotConnected.into());
+        }
         let read =
             self.runtime.block_on(self.client.use_parcel(request)).map_err(io::Error::other)?;
+        self.has_failed = false;
         self.request.offset += (data.len() + read.len()) as u64;
         if let Some((bar, size)) = &mut self.bar {
             bar.show_bytes(self.request.offset, *size, "Handing the files to the master");

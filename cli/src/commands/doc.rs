@@ -6,6 +6,9 @@ use crate::display;
 use crate::failure::{Exit, Failure};
 
 pub fn run(names: &[String]) -> Result<(), Failure> {
+    if names.iter().any(|name| ["_modules", "_grains"].contains(&name.as_str())) {
+        return Ok(display::print(include_str!("../../../docs/extending.md"))?);
+    }
     if let Some(name) =
         names.iter().find(|name| functions::manual(std::slice::from_ref(name)).is_empty())
     {
@@ -34,6 +37,11 @@ pub fn run(names: &[String]) -> Result<(), Failure> {
                 text.replace('\n', "\n    ").replace("\n    \n", "\n\n")
             ),
         })?;
+    }
+    if names.is_empty() {
+        display::note(
+            "`brine doc NAME` describes one, and `brine doc _modules` how to write your own.",
+        );
     }
     Ok(())
 }

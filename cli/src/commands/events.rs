@@ -9,11 +9,17 @@ use crate::display::{self, records};
 use crate::failure::Failure;
 
 pub async fn run(client: &Client, args: &EventsArgs) -> Result<(), Failure> {
+    let start = args.pattern.split(['*', '?', '[']).next().unwrap_or_default();
+    if !start.starts_with("brine/") && !"brine/".starts_with(start) {
+        return Err(Failure::usage(
+            "every topic starts with brine/, as in 'brine/job/*/ret/*'; for Salt's tags, use `brine run state.event`",
+        ));
+    }
     CtrlC::catch()?;
     let mut events =
         Events::connect(client.another(), &args.pattern, args.since.unwrap_or(Since::Now)).await?;
     display::note("Listening for events. Ctrl-C stops.");
-    for _ in 0..args.count.unwrap_or(u64::MAX) {
+    for _ in 0..args.count.map_or(u64::MAX, u64::from) {
         let (topic, event) = next(&mut events).await?;
         let record = records::event(&topic, event);
         match args.format.out {
@@ -35,7 +41,7 @@ pub async fn next(events: &mut Events) -> Result<(String, Event), Failure> {
         match events.next().await? {
             Heard::Event { topic, event } => return Ok((topic, event)),
             Heard::Missed => display::note(
-                "warning: events are missing here, as the master no longer keeps them",
+                "warning: events are missing here: the master no longer keeps them, or never had the number after --since",
             ),
         }
     }

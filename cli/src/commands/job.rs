@@ -99,6 +99,12 @@ pub async fn preview(client: &mut Client, target: &v1::Target, out: Out) -> Resu
 /// The same job, for the minions on which it has not succeeded. `None` if there are none.
 async fn again(client: &mut Client, name: &str, force: bool) -> Result<Option<Submit>, Failure> {
     let job = client.job(name).await?;
+    if job.call.as_ref().is_some_and(|call| ["cp.receive", "cp.collect"].contains(&&*call.function))
+    {
+        return Err(Failure::usage(
+            "the master does not keep a copy's files: run `brine cp` again, with -L and the minions",
+        ));
+    }
     let unsuccessful = client
         .all_runs(&job.jid)
         .await?

@@ -83,6 +83,9 @@ fn call_line(job: &Job) -> String {
 }
 
 async fn list(client: &mut Client, args: ListArgs, out: Out) -> Result<(), Failure> {
+    if args.since.zip(args.until).is_some_and(|(since, until)| since > until) {
+        return Err(Failure::usage("--since is later than --until: swap them"));
+    }
     let filter = JobFilter {
         minion: args.minion.unwrap_or_default(),
         function: args.function.unwrap_or_default(),

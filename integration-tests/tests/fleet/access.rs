@@ -114,3 +114,24 @@ fn a_rule_that_brine_cannot_hold_to_is_refused() {
             .says(words);
     }
 }
+
+#[test]
+fn a_guest_learns_nothing_of_the_grains_of_other_minions_and_gets_nothing_from_the_parcels_of_others()
+ {
+    let Some(guests) = Guests::start("{nobody: [{m1: ['cp.*']}, '@jobs']}") else { return };
+    for grain in ["id:m2", "id:wrong"] {
+        guests.brine(NOBODY, &["--preview-target", "-G", grain]).exits(2);
+    }
+    let fleet = &guests.fleet;
+    let (source, dest) = (fleet.write("source", "x"), fleet.path("dest").display().to_string());
+    guests.brine(NOBODY, &["cp", "-t", "100", "m1", &source, &dest]).exits(0);
+    fleet.brine(&["cp", "--async", "m2", &source, &dest]).exits(0);
+    let parcel = guests
+        .brine(NOBODY, &["jobs", "-n", "1", "--out=jsonl"])
+        .record()
+        .field("request_id")
+        .to_owned();
+    let steal =
+        ["--out=jsonl", "-t", "100", "m1", "cp.receive", &format!("{dest}2"), &parcel, "99"];
+    guests.brine(NOBODY, &steal).exits(1).record().because("no longer has");
+}

@@ -89,6 +89,7 @@ fn the_sample_config_shows_the_real_keys_and_defaults() {
             .collect();
         fs::write(active.path().join(role), settings).unwrap();
     }
+    fs::write(empty.path().join("master"), "").unwrap();
     let master = |dir: &tempfile::TempDir| {
         format!("{:?}", MasterConfig::load(dir.path()).unwrap())
             .replace(dir.path().to_str().unwrap(), "")

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use brine_integration_tests::harness::*;
 use brine_proto::v1::use_parcel::Action;
-use brine_proto::v1::{Ask, UseParcel, ask, from_master, from_minion, told};
+use brine_proto::v1::{Ask, Submit, UseParcel, ask, from_master, from_minion, told};
 
 const MIB: u64 = 1 << 20;
 
@@ -67,11 +67,19 @@ fn files_and_folders_go_out_and_come_back_a_folder_for_each_minion() {
         assert!(minion.join("run it").is_file());
     }
 
+    cp(&["m1", &format!("{}/.", text(&site)), text(&fleet.path("contents"))]).exits(0);
+    assert_same(&site, &fleet.path("contents"));
+    let [_, second] = ["logs/a/x.log", "logs/b/x.log"].map(|name| fleet.write(name, name));
+    cp(&["--from", "m1", text(&fleet.path("logs/*/x.log")), text(&back)]).exits(0);
+    assert_same(second.as_ref(), &back.join("m1/b/x.log"));
+    let jid = block_on(fleet.client().jobs(1)).unwrap().remove(0).jid;
+    fleet.brine(&["--retry", &jid]).exits(64).says("brine cp");
+
     let failed = |output: Output, words: &str| {
         drop(output.exits(1).record().is("failed", true).because(words))
     };
     failed(cp(&["--out=jsonl", "--from", "m1", "/none", text(&back)]), "/none: No such file");
-    failed(cp(&["--out=jsonl", "m1", &script, &format!("{script}/x")]), "The copy has failed");
+    failed(cp(&["--out=jsonl", "m1", &script, &format!("{script}/x")]), "not a folder");
     fleet.write("blocked/m1", "");
     failed(
         cp(&["--out=jsonl", "--from", "m1", &script, text(&fleet.path("blocked"))]),
@@ -114,6 +122,7 @@ fn through_cut_links(minions: usize, mebibytes: u64) {
         .collect();
     fleet.wait_until_up(minions);
 
+    let master_before = usage(fleet.service(MASTER).process).heap_kib;
     let copy = |arguments: &[&str]| {
         let cli = fleet.background(&[&["cp", "-t", "100"], arguments].concat());
         let services = [fleet.service(MASTER).process, fleet.service("m1").process];
@@ -128,7 +137,8 @@ fn through_cut_links(minions: usize, mebibytes: u64) {
         });
         cli.finish().exits(0);
         println!("the heaps of the CLI, the master, a minion and a worker: {peaks_kib:?} KiB");
-        assert!(peaks_kib.iter().all(|peak| *peak < 24 * 1024), "{peaks_kib:?}");
+        peaks_kib[1] = peaks_kib[1].saturating_sub(master_before);
+        assert!(peaks_kib.iter().all(|peak| *peak < 16 * 1024), "{peaks_kib:?}");
     };
     copy(&["*", text(&source), text(&landing)]);
     for (name, proxy) in names.iter().zip(&proxies) {
@@ -232,7 +242,7 @@ fn a_parcel_that_nobody_comes_back_for_is_deleted_and_one_of_an_open_job_is_not(
 }
 
 #[test]
-fn a_minion_can_use_only_its_own_stream_of_a_parcel_that_a_client_has_made() {
+fn a_minion_can_use_only_its_own_stream_of_the_parcel_of_its_own_job() {
     let fleet = Fleet::start(0);
     let request = |parcel: &str, action: Action| UseParcel {
         parcel: parcel.into(),
@@ -244,13 +254,18 @@ fn a_minion_can_use_only_its_own_stream_of_a_parcel_that_a_client_has_made() {
     block_on(async {
         fleet.client().use_parcel(request("p", Action::Create)).await.unwrap();
         fleet.write(fleet.data_dir(MASTER).join("parcels/p/m2"), "of m2");
+        fleet.client().use_parcel(request("other", Action::Create)).await.unwrap();
         let mut minion = Impostor::link(fleet.address, "m1").await;
+        let job = Submit { request_id: "p".into(), ..Submit::new("m1", "cp.collect", [""; 0]) };
+        fleet.client().submit(job).await.unwrap();
+        assert!(matches!(minion.receive().await, Ok(from_master::Body::Offer(_))));
         for (request, is_allowed) in [
             (request("p", Action::Write), true),
             (request("p", Action::Read), false),
             (request("p", Action::Delete), false),
             (request("q", Action::Create), false),
             (request("q", Action::Write), false),
+            (request("other", Action::Write), false),
             (request("..", Action::Write), false),
             (UseParcel { offset: 1 << 40, ..request("p", Action::Write) }, false),
         ] {

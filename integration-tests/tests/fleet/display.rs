@@ -107,6 +107,7 @@ fn a_copy_shows_its_bytes() {
 #[test]
 fn a_closed_pipe_ends_every_format_quietly() {
     let fleet = Fleet::start(1);
+    fleet.write("master/minion", "");
     let job = |format| vec!["-t", "100", "m1", "test.ping", format];
     let jobs = ["--out=nested", "--out=grouped", "--out=yaml", "--out=txt", "--out=json"].map(job);
     for arguments in jobs.into_iter().chain([

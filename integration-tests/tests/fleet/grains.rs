@@ -112,12 +112,18 @@ fn programs_add_grains_and_run_again_when_the_minion_starts() {
     fleet.restart("m1");
     until("the master knows", || is_targeted(&fleet, "site:south"));
 
+    fleet.serve(
+        "_grains/team",
+        r#"#!/bin/sh
+        echo '{"teams": ["a", "b"]}'"#,
+    );
     fleet.serve("_grains/site.sh", "#!/bin/sh\necho broken >&2; exit 3");
     fleet
         .call(&["m1", "saltutil.sync_grains"])
         .is("failed", true)
         .because("_grains/site.sh exited with status 3 and no reply: broken");
     assert!(is_targeted(&fleet, "site:south"));
+    fleet.call(&["m1", "grains.remove", "teams", "a"]).returns(json!({"teams": ["b"]}));
     fs::remove_file(program).unwrap();
     fleet.call(&["m1", "saltutil.sync_grains"]).is("succeeded", true);
     assert!(!is_targeted(&fleet, "site:*"));

@@ -35,7 +35,7 @@ fn an_empty_or_broken_reply_is_a_failure_with_the_exit_status_and_stderr() {
         (
             "echo '{\"a\":'; echo cut >&2; exit 4",
             4,
-            "status 4 and a reply that is not JSON (EOF while parsing a value at line 2 column 0): cut",
+            "status 4 and a reply that is not JSON (\"{\\\"a\\\":\"; EOF while parsing a value at line 2 column 0): cut",
         ),
         ("echo 1 2", 1, "not JSON"),
         ("echo '\"half\"'; echo no room >&2; exit 5", 5, "status 5: no room"),
@@ -48,7 +48,9 @@ fn an_empty_or_broken_reply_is_a_failure_with_the_exit_status_and_stderr() {
         );
     }
     fleet.serve("_modules/app", "#!/no/such/python\n");
-    fleet.call(&["m1", "app.go"]).is("failed", true).because("_modules/app");
+    fleet.call(&["m1", "app.go"]).is("failed", true).because("_modules/app needs /no/such/python");
+    fleet.serve("_modules/app", "#!/bin/sh\r\necho 1\r\n");
+    fleet.call(&["m1", "app.go"]).is("failed", true).because("line ends");
     fleet.serve("_modules/app", "#!/bin/sh\nsetsid sleep 600 & wait");
     fleet.call(&["m1", "--deadline", "1", "app.go"]).is("timed_out", true);
     assert_eq!(fleet.commands(), []);

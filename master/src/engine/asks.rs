@@ -20,6 +20,10 @@ impl Core {
             Some(Body::SetGrains(grains)) => done(self.grains.set(minion, &grains)),
             Some(Body::Publish(custom)) => done(self.publish_custom(minion, custom)),
             Some(Body::ListRunning(_)) => told::Body::Jobs(self.running_on(minion)?),
+            Some(Body::UseParcel(request)) => {
+                self.admit_to_parcel(minion, &request.parcel)?;
+                done(Ok(()))
+            }
             Some(Body::StopRun(stop)) => told::Body::Stopping(self.stop_run(minion, &stop)?),
             _ => told::Body::Error(
                 "The master does not know what this function asks of it: upgrade it.".into(),
@@ -40,13 +44,22 @@ impl Core {
         Ok(())
     }
 
+    fn admit_to_parcel(&self, minion: &MinionId, parcel: &str) -> Result<()> {
+        if let Ok(parcel) = parcel.parse()
+            && let Some(jid) = self.store.jid_of(&parcel)?
+            && self.store.run(jid, minion)?.is_some()
+        {
+            self.context.parcels.admit(&parcel, minion);
+        }
+        Ok(())
+    }
+
     fn running_on(&self, minion: &MinionId) -> Result<v1::Jobs> {
         let mut running = v1::Jobs::default();
         for jid in self.ledger.started_on(minion) {
             let Some((spec, _)) = self.store.job(jid)? else { continue };
-            // The request id opens the job's parcel, and the counts are about other minions.
-            let mut job =
-                v1::Job { request_id: String::new(), ..job_view(jid, spec, Default::default()) };
+            // The counts are about other minions.
+            let mut job = job_view(jid, spec, Default::default());
             if running.encoded_len() + job.encoded_len() > MIB {
                 (job.target, job.call) = (
                     None,

@@ -80,7 +80,7 @@ impl Core {
 
     /// Each piece of output goes in its place among the stored events.
     fn publish(&self, pages: &[EventPage], mut outputs: VecDeque<(u64, v1::RunOutput)>) {
-        let (hub, at_ms) = (&self.context.hub, self.now_ms);
+        let (hub, at_ms, mut last_job) = (&self.context.hub, self.now_ms, None);
         let mut outputs_before = |sequence: u64| {
             let count = outputs.partition_point(|(after, _)| *after < sequence);
             for (_, output) in outputs.drain(..count) {
@@ -89,7 +89,7 @@ impl Core {
         };
         for (sequence, note) in pages.iter().flat_map(numbered) {
             outputs_before(sequence);
-            match self.event(note, sequence, at_ms) {
+            match self.event(note, sequence, at_ms, &mut last_job) {
                 Ok(event) => event.iter().for_each(|event| hub.publish(event)),
                 Err(error) => {
                     tracing::error!("cannot publish an event: {error}");

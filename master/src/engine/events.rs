@@ -8,11 +8,14 @@ use prost::Message;
 
 use super::queries::job_view;
 use super::turn::Core;
-use crate::store::{EventPage, Note, NoteKind, Result};
+use crate::store::{EventPage, JobSpec, JobState, Note, NoteKind, Result};
 
 const NOTES_A_PAGE: usize = 256;
 /// Events that one ReadEvents looks at.
 const REPLAYED_AT_ONCE: u64 = 1000;
+
+/// Saves decoding a job, whose target may be long, for each of its runs.
+pub type LastJob = Option<(Jid, (JobSpec, JobState))>;
 
 pub struct EventLog {
     /// The sequence number of the latest event that is in a page.
@@ -63,17 +66,26 @@ pub fn numbered(page: &EventPage) -> impl Iterator<Item = (u64, &Note)> {
 
 impl Core {
     /// `None` if its job has been deleted.
-    pub(super) fn event(&self, note: &Note, sequence: u64, at_ms: u64) -> Result<Option<Event>> {
+    pub(super) fn event(
+        &self,
+        note: &Note,
+        sequence: u64,
+        at_ms: u64,
+        last_job: &mut LastJob,
+    ) -> Result<Option<Event>> {
         let body = match (&note.whole, note.jid.parse()) {
             (Some(whole), _) => whole.body.clone(),
-            (None, Ok(jid)) => self.about_job(jid, note)?,
+            (None, Ok(jid)) => self.about_job(jid, note, last_job)?,
             (None, Err(_)) => None,
         };
         Ok(body.map(|body| Event { at_ms, sequence, body: Some(body) }))
     }
 
-    fn about_job(&self, jid: Jid, note: &Note) -> Result<Option<Body>> {
-        let Some((spec, state)) = self.store.job(jid)? else { return Ok(None) };
+    fn about_job(&self, jid: Jid, note: &Note, last_job: &mut LastJob) -> Result<Option<Body>> {
+        if last_job.as_ref().is_none_or(|(last, _)| *last != jid) {
+            *last_job = self.store.job(jid)?.map(|job| (jid, job));
+        }
+        let Some((_, (spec, state))) = &*last_job else { return Ok(None) };
         let Ok(minion) = note.minion.parse() else {
             let minions = self
                 .store
@@ -81,7 +93,7 @@ impl Core {
                 .map(|row| Ok(row?.0.to_string()))
                 .collect::<Result<_>>()?;
             return Ok(Some(Body::NewJob(v1::NewJob {
-                job: Some(job_view(jid, spec, state)),
+                job: Some(job_view(jid, spec.clone(), state.clone())),
                 minions,
             })));
         };
@@ -99,7 +111,7 @@ impl Core {
             }
             _ => Body::Late,
         };
-        Ok(Some(body(self.run_view(jid, &spec, &minion, record))))
+        Ok(Some(body(self.run_view(jid, spec, &minion, record))))
     }
 
     pub(super) fn read_events(&self, read: &v1::ReadEvents) -> Result<v1::EventPage> {
@@ -112,13 +124,14 @@ impl Core {
         let mut page =
             v1::EventPage { next: after.min(head), missed: after > head, ..Default::default() };
         let (mut may_leap, mut seen, mut bytes) = (read.after == 0, 0, 0);
+        let mut last_job = None;
         for stored in self.store.events_after(after) {
             let stored = stored?;
             for (sequence, note) in numbered(&stored).filter(|(sequence, _)| *sequence > after) {
                 if seen == REPLAYED_AT_ONCE || bytes > MIB / 2 {
                     return Ok(v1::EventPage { more: true, ..page });
                 }
-                let event = self.event(note, sequence, stored.at_ms)?;
+                let event = self.event(note, sequence, stored.at_ms, &mut last_job)?;
                 page.missed |= !may_leap && (sequence != page.next + 1 || event.is_none());
                 (page.next, may_leap, seen) = (sequence, may_leap && event.is_none(), seen + 1);
                 let topic = event.as_ref().and_then(|event| event.body.as_ref()).map(topics::of);

@@ -59,7 +59,7 @@ impl Core {
             submit.delivery_wait_ms.unwrap_or(millis(limits::DELIVERY_WAIT)),
         )?;
 
-        let Matched { mut minions, unknown } = self.resolve(&target)?;
+        let Matched { mut minions, unknown } = self.resolve(caller, &target)?;
         let (function, user) = (call.function.clone(), &*caller.name);
         if let Some(minion) =
             minions.iter().find(|id| !caller.may_call(&function, &self.grains.of(id)))
@@ -99,7 +99,8 @@ impl Core {
         caller: &Caller,
         preview: v1::PreviewTarget,
     ) -> Result<v1::Preview, Failure> {
-        let Matched { minions, unknown } = self.resolve(&preview.target.unwrap_or_default())?;
+        let Matched { minions, unknown } =
+            self.resolve(caller, &preview.target.unwrap_or_default())?;
         if let Some(minion) = minions.iter().find(|id| !caller.may_see(&self.grains.of(id))) {
             return Err(not_allowed(format!(
                 "publisher_acl does not let {} target {minion}",
@@ -115,16 +116,20 @@ impl Core {
         })
     }
 
-    fn resolve(&self, expression: &v1::Target) -> Result<Matched, Failure> {
+    fn resolve(&self, caller: &Caller, expression: &v1::Target) -> Result<Matched, Failure> {
         if expression.encoded_len() > limits::CALL {
             return Err(invalid("a target may hold 1 MiB at most: use a glob"));
         }
         let target = Target::parse(expression, &self.context.config.nodegroups).map_err(invalid)?;
+        // Otherwise a guest could find out the grains of others, letter by letter.
+        let matches = |id: &MinionId| match self.grains.of(id) {
+            minion if caller.may_see(&minion) => target.matches(&minion),
+            _ => target.matches(id),
+        };
         let matching =
             |ids: &mut dyn Iterator<Item = &MinionId>| -> Result<Vec<MinionId>, Failure> {
-                let matched = ids.filter_map(|id| {
-                    target.matches(&self.grains.of(id)).map(|it| it.then(|| id.clone())).transpose()
-                });
+                let matched =
+                    ids.filter_map(|id| matches(id).map(|it| it.then(|| id.clone())).transpose());
                 matched.collect::<Result<_, _>>().map_err(invalid)
             };
         let accepted =
@@ -145,7 +150,9 @@ impl Core {
             format!(" No accepted key has the id {}.", ids.join(" or "))
         } else if expression.kind() != v1::target::Kind::Glob {
             String::new()
-        } else if expression.expression.contains(' ') {
+        } else if expression.expression.contains(' ')
+            || expression.expression.get(1..2) == Some("@")
+        {
             " For a compound target, add -C.".into()
         } else if expression.expression.contains(',') {
             " For a list of ids, add -L.".into()

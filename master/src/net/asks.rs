@@ -14,20 +14,21 @@ use tokio::task::JoinSet;
 use super::Backend;
 use crate::engine::{Input, MinionAsk};
 use crate::ledger::LinkId;
+use crate::parcels::User;
 
-/// Asks that are worked on at once, beside one for a piece of a file.
+/// Asks that are worked on at once, beside one that must queue.
 const AT_ONCE: usize = 4;
 
 #[derive(Default)]
 pub struct Asks {
     waiting: VecDeque<Ask>,
-    /// One at a time, so that writes keep their order, and a link holds little memory.
-    piece: JoinSet<Option<Told>>,
+    /// One at a time, so that writes and grains keep their order, and a link holds little memory.
+    in_order: JoinSet<Option<Told>>,
     others: JoinSet<Option<Told>>,
 }
 
-fn is_for_a_piece(ask: &Ask) -> bool {
-    matches!(ask.body, Some(Body::ReadFile(_) | Body::UseParcel(_)))
+fn must_queue(ask: &Ask) -> bool {
+    matches!(ask.body, Some(Body::ReadFile(_) | Body::UseParcel(_) | Body::SetGrains(_)))
 }
 
 impl Asks {
@@ -42,8 +43,8 @@ impl Asks {
 
     /// Call it only when the link has room for answers.
     pub fn begin(&mut self, minion: &MinionId, link: LinkId, backend: &Arc<Backend>) {
-        let has_room = |asks: &Self, ask: &Ask| match is_for_a_piece(ask) {
-            true => asks.piece.is_empty(),
+        let has_room = |asks: &Self, ask: &Ask| match must_queue(ask) {
+            true => asks.in_order.is_empty(),
             false => asks.others.len() < AT_ONCE,
         };
         while let Some(ask) = self
@@ -52,7 +53,7 @@ impl Asks {
             .position(|ask| has_room(self, ask))
             .and_then(|index| self.waiting.remove(index))
         {
-            let tasks = if is_for_a_piece(&ask) { &mut self.piece } else { &mut self.others };
+            let tasks = if must_queue(&ask) { &mut self.in_order } else { &mut self.others };
             tasks.spawn(answer(ask, minion.clone(), link, backend.clone()));
         }
     }
@@ -62,7 +63,7 @@ impl Asks {
     pub async fn next(&mut self) -> Option<Option<Told>> {
         tokio::select! {
             Some(told) = self.others.join_next() => Some(told.ok().flatten()),
-            Some(told) = self.piece.join_next() => Some(told.ok().flatten()),
+            Some(told) = self.in_order.join_next() => Some(told.ok().flatten()),
             else => None,
         }
     }
@@ -74,23 +75,27 @@ async fn answer(
     link: LinkId,
     backend: Arc<Backend>,
 ) -> Option<Told> {
+    let of_engine = async |body| {
+        let (reply, answer) = oneshot::channel();
+        let ask = MinionAsk { minion: minion.clone(), link, body, reply };
+        backend.engine.send(Input::Ask(Box::new(ask))).await.ok()?;
+        answer.await.ok()
+    };
     let body = match body {
         Some(body @ (Body::ListFiles(_) | Body::FindFile(_) | Body::ReadFile(_))) => {
+            let _thread = backend.file_threads.acquire().await;
             backend.aside(|it| it.roots.answer(body)).await?
         }
         Some(Body::UseParcel(request)) => {
-            let served = backend.aside(move |it| it.parcels.serve(&request, Some(&minion))).await?;
+            if !backend.parcels.has_admitted(&request.parcel, &minion) {
+                of_engine(Some(Body::UseParcel(request.clone()))).await?;
+            }
+            let (_thread, minion) = (backend.file_threads.acquire().await, minion.clone());
+            let served =
+                backend.aside(move |it| it.parcels.serve(&request, User::Minion(&minion))).await?;
             served.map_or_else(told::Body::Error, told::Body::Data)
         }
-        body => {
-            let (reply, answer) = oneshot::channel();
-            backend
-                .engine
-                .send(Input::Ask(Box::new(MinionAsk { minion, link, body, reply })))
-                .await
-                .ok()?;
-            answer.await.ok()?
-        }
+        body => of_engine(body).await?,
     };
     Some(Told { id, body: Some(body) })
 }

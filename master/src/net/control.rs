@@ -1,6 +1,7 @@
 //! `control.sock`: a ROUTER that passes requests to the engine.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use brine_proto::PROTOCOL;
 use brine_proto::limits::{HANDSHAKE, MESSAGE, SMALL_MESSAGE};
@@ -19,9 +20,11 @@ use tokio::time::timeout;
 use super::{Backend, LocalSocket, WRITE_BACKLOG};
 use crate::access::Caller;
 use crate::engine::{Input, Request, error_reply};
+use crate::parcels::User;
 
 /// Requests of one connection that are served at once. The next is not read until one ends.
 const IN_FLIGHT: usize = 64;
+const MODULE_LOOK_UP: Duration = Duration::from_secs(5);
 
 pub async fn serve_control(socket: LocalSocket, backend: Arc<Backend>) {
     socket
@@ -120,8 +123,8 @@ async fn ask(mut frames: Vec<Bytes>, caller: &Caller, backend: &Arc<Backend>) ->
     };
     let is_page = asked.as_ref().is_ok_and(|(_, body)| is_page(body));
     match asked {
-        Ok((_, Body::UseParcel(request))) => {
-            match backend.aside(move |it| it.parcels.serve(&request, None)).await {
+        Ok((caller, Body::UseParcel(request))) => {
+            match backend.aside(move |it| it.parcels.serve(&request, User::Client(&caller))).await {
                 Some(Ok(data)) => drop(reply.send(reply::Body::Parcel(v1::ParcelPiece { data }))),
                 Some(Err(message)) => drop(reply.send(error_reply(Kind::Unavailable, message))),
                 None => {}
@@ -130,8 +133,7 @@ async fn ask(mut frames: Vec<Bytes>, caller: &Caller, backend: &Arc<Backend>) ->
         Ok((caller, body)) => {
             let module = match &body {
                 Body::Submit(v1::Submit { call: Some(call), .. }) => {
-                    let function = call.function.clone();
-                    backend.aside(move |it| it.roots.module(&function)).await.flatten()
+                    module_of(call.function.clone(), backend).await
                 }
                 _ => None,
             };
@@ -141,6 +143,17 @@ async fn ask(mut frames: Vec<Bytes>, caller: &Caller, backend: &Arc<Backend>) ->
         Err(refusal) => drop(reply.send(refusal)),
     }
     Asked { envelope: frames, id, answer, is_page }
+}
+
+/// A file system that hangs costs the calls of modules, and no others.
+async fn module_of(function: String, backend: &Arc<Backend>) -> Option<v1::Module> {
+    let found = timeout(MODULE_LOOK_UP, backend.aside(move |it| it.roots.module(&function))).await;
+    found.map(Option::flatten).unwrap_or_else(|_| {
+        tracing::warn!("the file system of file_roots does not answer, which holds up every job");
+        let obstacle =
+            "the master cannot look in _modules, as its file_roots do not answer.".into();
+        Some(v1::Module { obstacle, ..Default::default() })
+    })
 }
 
 #[allow(clippy::result_large_err)]

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brine_files::Roots;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 
 use crate::access::Access;
 use crate::engine::Input;
@@ -29,6 +29,8 @@ pub struct Backend {
     pub access: Access,
     pub roots: Roots,
     pub parcels: Arc<Parcels>,
+    /// The threads that minions may keep busy. The others are for clients.
+    pub file_threads: Semaphore,
 }
 
 impl Backend {

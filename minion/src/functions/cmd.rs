@@ -110,10 +110,11 @@ pub fn script(Script { source, args, options, saltenv }: Script) -> Result<Prepa
     }
     let timeout_ms = options.clone().plan(format!("script {args}"), Returns::All)?.timeout_ms;
     let run = move |shell: &Shell| {
-        let source = name.map_or(Ok(source.into()), |name| {
+        let file = name.map_or(Ok(source.clone().into()), |name| {
             fetch::cache(shell.home(), &name).map(|cached| cached.path)
         })?;
-        let copy = private_copy(shell, &source, options.runas.as_deref())?;
+        super::module::check_first_line(&file, &source)?;
+        let copy = private_copy(shell, &file, options.runas.as_deref())?;
         let path = copy.to_string_lossy();
         let command = format!("{} {args}", shlex::try_quote(&path).unwrap_or_default());
         shell.hand_over(Plan { timeout_ms: None, ..options.plan(command, Returns::All)? })

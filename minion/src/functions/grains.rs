@@ -112,6 +112,10 @@ pub struct Key {
     key: String,
 }
 
+pub fn delval(Key { key }: Key) -> Result<Prepared, String> {
+    edit(key, |_| Ok(Some(Json::Null)))
+}
+
 pub fn delkey(Key { key }: Key) -> Result<Prepared, String> {
     edit(key, |_| Ok(None))
 }
@@ -120,7 +124,7 @@ fn edit_list(
     key: String,
     change: impl FnOnce(&mut Vec<Json>) + 'static,
 ) -> Result<Prepared, String> {
-    edit(key, |old| match old.unwrap_or(json!([])) {
+    edit(key, |old| match old.filter(|old| !old.is_null()).unwrap_or(json!([])) {
         Json::Array(mut list) => {
             change(&mut list);
             Ok(Some(list.into()))
@@ -149,7 +153,10 @@ fn edit(
         fs::create_dir_all(dir).at("create", dir)?;
         let turn = File::open(dir).and_then(|lock| lock.lock().map(|()| lock)).at("lock", dir)?;
         let mut set = given::in_file(dir).map_err(describe)?;
-        let new = change(set.shift_remove(&key))?;
+        // A list from `_grains/` must not lose its other items.
+        let new = change(
+            set.shift_remove(&key).or_else(|| grains::collect(home).ok()?.get(&key).cloned()),
+        )?;
         set.extend(new.clone().map(|new| (key.clone(), new)));
         grains::check(&grains::core(home).into_iter().chain(set.clone()).collect())?;
         let text = yaml::emit(&set.into());

@@ -126,6 +126,9 @@ pub fn advice(function: &str) -> String {
     let siblings: Vec<&str> =
         names().filter(|name| name.split('.').next() == Some(module)).collect();
     match suggest::closest(function, names()) {
+        _ if ["state", "pillar"].contains(&module) => {
+            "this version has no states or pillar.".into()
+        }
         Some(name) => format!("did you mean `{name}`?"),
         None if siblings.is_empty() => "`brine doc` lists the functions.".into(),
         None => format!("this version has {}.", siblings.join(", ")),

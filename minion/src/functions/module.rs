@@ -1,5 +1,7 @@
 //! The operator's own functions: programs in `_modules/`, which take JSON and answer in it.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use brine_proto::v1::{Call, FileName, Module};
@@ -33,6 +35,7 @@ pub(super) fn ask(
     program: &Path,
     prepare: impl FnOnce(Command) -> Command,
 ) -> worker::Result<Json> {
+    check_first_line(program, name)?;
     let program = program.to_string_lossy();
     let rename =
         |failure: Failure| Failure { reason: failure.reason.replace(&*program, name), ..failure };
@@ -42,6 +45,25 @@ pub(super) fn ask(
         .map_err(rename)
 }
 
+/// For these two faults, the kernel says only that there is no such file.
+pub(super) fn check_first_line(program: &Path, name: &str) -> Result<(), String> {
+    let mut head = Vec::new();
+    let _ = File::open(program).and_then(|file| file.take(256).read_to_end(&mut head));
+    let head = String::from_utf8_lossy(&head);
+    let Some((line, _)) = head.strip_prefix("#!").and_then(|rest| rest.split_once('\n')) else {
+        return Ok(());
+    };
+    match line.split_whitespace().next() {
+        _ if line.ends_with('\r') => {
+            Err(format!("{name:.200} has the line ends of Windows: save it with LF alone."))
+        }
+        Some(path) if path.starts_with('/') && !Path::new(path).exists() => {
+            Err(format!("{name:.200} needs {path}, which this minion lacks."))
+        }
+        _ => Ok(()),
+    }
+}
+
 fn read_reply(done: Done) -> worker::Result<Json> {
     let fault = match (serde_json::from_str(&done.stdout), done.code) {
         (Ok(value), 0) => return Ok(value),
@@ -49,7 +71,10 @@ fn read_reply(done: Done) -> worker::Result<Json> {
             return Err(Failure { value: Some(value), retcode, ..done.failure() });
         }
         (Err(_), _) if done.stdout.trim().is_empty() => "no reply".into(),
-        (Err(error), _) => format!("a reply that is not JSON ({error})"),
+        (Err(error), _) => format!(
+            "a reply that is not JSON ({:?}; {error})",
+            format!("{:.40}", done.stdout.trim())
+        ),
     };
     let failure = done.failure_as(&format!("exited with status {} and {fault}", done.code));
     Err(Failure { retcode: done.code.max(1), ..failure })

@@ -5,7 +5,6 @@ use std::fs;
 use std::io::Write;
 use std::time::Duration;
 
-use brine_config::grains::Grains;
 use brine_files::{Landing, extensions};
 use brine_process::Process;
 use brine_proto::Jid;
@@ -92,28 +91,34 @@ pub fn refresh_grains(_: Nothing) -> Result<Prepared, String> {
     in_worker(|shell| refresh(shell).map(|()| true.into()))
 }
 
-/// If any program fails, what they all printed last time stays.
+/// A program that fails keeps what it printed last time, and holds up no other.
 fn refresh(shell: &Shell) -> worker::Result<()> {
-    let (home, mut printed) = (shell.home(), Grains::new());
+    let (home, mut failures) = (shell.home(), Vec::new());
     let (folder, path) = (home.cache(grains::PROGRAMS), home.cache(grains::PRINTED));
-    for file in BTreeSet::from_iter(file_names(&folder)) {
+    let (files, mut printed) = (BTreeSet::from_iter(file_names(&folder)), grains::printed(home));
+    printed.retain(|file, _| files.contains(file));
+    for file in files {
         let name = format!("{}{file}", extensions::GRAINS);
-        match module::ask(shell, &name, &folder.join(file), |command| {
+        match module::ask(shell, &name, &folder.join(&file), |command| {
             command.timeout(GRAINS_TIMEOUT)
-        })? {
-            Json::Object(grains) => printed.extend(grains),
-            _ => return Err(format!("{name} must print a JSON object.").into()),
+        }) {
+            Ok(Json::Object(grains)) => drop(printed.insert(file, grains)),
+            Ok(_) => failures.push(format!("{name} must print a JSON object.")),
+            Err(failure) => failures.push(failure.reason),
         }
     }
-    grains::check(&grains::core(home).into_iter().chain(printed.clone()).collect())?;
+    grains::check(
+        &grains::core(home).into_iter().chain(printed.values().flat_map(Clone::clone)).collect(),
+    )?;
     if !printed.is_empty() || path.exists() {
         files::create_private_dir(&home.cache(""))?;
-        let text = Json::from(printed).to_string();
+        let text = json!(printed).to_string();
         Landing::at(&path)
             .and_then(|place| place.write(0o600, |mut file| file.write_all(text.as_bytes())))
             .at("write", &path)?;
     }
-    Line::reload_grains(home)
+    Line::reload_grains(home)?;
+    if failures.is_empty() { Ok(()) } else { Err(failures.join(" ").into()) }
 }
 
 #[derive(Default)]

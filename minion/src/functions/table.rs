@@ -80,6 +80,7 @@ pub const FUNCTIONS: &[Declaration] = &[
         "Adds to a list in the file `grains`, unless it is there."
     ),
     declare!("grains.remove", grains::remove, "Takes from a list in the file `grains`."),
+    declare!("grains.delval", grains::delval, "Sets a grain to `None` in the file `grains`."),
     declare!("grains.delkey", grains::delkey, "Deletes a grain from the file `grains`."),
     declare!(
         "http.query",

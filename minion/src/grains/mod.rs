@@ -5,6 +5,7 @@ mod machine;
 mod network;
 pub mod os;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
@@ -19,7 +20,7 @@ use serde_json::{Value as Json, json};
 use crate::home::Home;
 use crate::runner;
 
-/// In the cache: the programs of `_grains/`, and what they last printed.
+/// In the cache: the programs of `_grains/`, and what each last printed.
 pub const PROGRAMS: &str = "grains";
 pub const PRINTED: &str = "grains.json";
 
@@ -68,12 +69,15 @@ pub fn core(home: &Home) -> Grains {
     grains
 }
 
+/// By the program's name.
+pub fn printed(home: &Home) -> BTreeMap<String, Grains> {
+    read(home.cache(PRINTED)).and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+}
+
 /// Core grains, then those of `_grains/`, of the file `grains`, and of the config. A later one wins.
 pub fn collect(home: &Home) -> Result<Json, String> {
     let mut grains = core(home);
-    let printed =
-        read(home.cache(PRINTED)).and_then(|text| serde_json::from_str::<Grains>(&text).ok());
-    grains.extend(printed.unwrap_or_default());
+    grains.extend(printed(home).into_values().flatten());
     for source in [given::in_file, given::in_config] {
         grains.extend(source(home.config_dir()).map_err(|error| format!("{error}."))?);
     }

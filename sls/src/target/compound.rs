@@ -90,6 +90,9 @@ impl Parser<'_, '_> {
             (None, None) | (Some(")"), Some(_)) => Ok(()),
             (None, Some(place)) => fault(place, "this `(` is never closed: add the `)`"),
             (Some(word @ ")"), None) => fault(offset(self.text, word), "this `)` closes nothing"),
+            (Some(word @ ("AND" | "OR" | "NOT")), _) => {
+                fault(offset(self.text, word), "write this word in lower case")
+            }
             (Some(word), _) => fault(
                 offset(self.text, word),
                 "`and` or `or` is missing before this; for a space in a value, write ?",
