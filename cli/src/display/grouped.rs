@@ -23,7 +23,8 @@ impl Groups {
             Some((reason, _)) => format!("{reason}."),
             None => outcome.reason,
         };
-        let text = value.map(|value| nested::text(&value, 4)).unwrap_or_default();
+        let layout = if status == Status::Succeeded { nested::text } else { nested::failure };
+        let text = value.map(|value| layout(&value, 4)).unwrap_or_default();
         self.0.entry((status, reason, text)).or_default().push(run.minion);
     }
 

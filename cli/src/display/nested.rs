@@ -4,7 +4,7 @@ use brine_sls::python;
 use serde_json::Value as Json;
 
 use super::escape_line;
-use super::screen::Colour::{self, Cyan, Green, Yellow};
+use super::screen::Colour::{self, Cyan, Green, Red, Yellow};
 
 /// A carriage return ends a line too, as it does in Python.
 pub fn lines(text: &str) -> impl Iterator<Item = &str> {
@@ -14,6 +14,14 @@ pub fn lines(text: &str) -> impl Iterator<Item = &str> {
 pub fn text(value: &Json, indent: usize) -> String {
     let mut out = String::new();
     write(&mut out, value, indent, "");
+    out
+}
+
+/// Like [`text`], for a run that did not succeed: text is not green.
+pub fn failure(value: &Json, indent: usize) -> String {
+    let Json::String(value) = value else { return text(value, indent) };
+    let mut out = String::new();
+    lines(value).for_each(|text| line(&mut out, indent, Red, "", text));
     out
 }
 

@@ -115,12 +115,12 @@ impl Shown {
 
 fn print_nested(mut run: Run) -> io::Result<()> {
     let Shown { value, remark } = Shown::of_run(&mut run);
-    let colour = if run.status().is_open() || run.status() == Status::Succeeded {
-        Colour::Cyan
+    let (colour, body) = if run.status().is_open() || run.status() == Status::Succeeded {
+        (Colour::Cyan, nested::text(&value, 4))
     } else {
-        Colour::Red
+        (Colour::Red, nested::failure(&value, 4))
     };
-    let mut text = format!("{}:\n", colour.paint(&run.minion)) + &nested::text(&value, 4);
+    let mut text = format!("{}:\n{body}", colour.paint(&run.minion));
     if let Some(late) = run.late {
         text += &format!("    late outcome: {}\n", late.status().name());
         text += &nested::text(&Shown::of(late).value, 8);

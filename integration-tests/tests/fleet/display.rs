@@ -90,6 +90,8 @@ fn colour_is_only_for_a_terminal_and_only_if_it_is_wanted() {
     let piped = fleet.brine(&["-t", "100", "-s", "*", "test.ping"]).exits(0);
     assert_eq!(piped.stdout + &piped.stderr, "m1:\n    True\nm2:\n    True\n");
     assert!(fleet.brine(&["--force-color", "m1", "test.ping"]).stdout.contains("\x1b[33mTrue"));
+    let failed = fleet.brine(&["--force-color", "m1", "cmd.run", "echo full; exit 1"]);
+    assert!(failed.stdout.contains("\x1b[31mfull"), "a failure's text is red");
 }
 
 #[test]
