@@ -27,6 +27,7 @@ pub fn main() -> ExitCode {
     match arguments.first().and_then(|name| name.to_str()) {
         Some(runner::NAME) => return runner::main(),
         Some(worker::NAME) => return worker::main(),
+        Some(brine_minion::trees::pillar::NAME) => return brine_minion::trees::pillar::main(),
         Some(respawner::NAME) => return respawner::main(),
         _ => {}
     }

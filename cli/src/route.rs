@@ -23,21 +23,23 @@ const SUBCOMMANDS: &[&str] = &[
     "cp",
     "call",
     "run",
+    "lint",
     "doc",
 ];
 /// Kept free, so that no later version changes what a command line means.
-const RESERVED: &[&str] = &["lint", "token"];
+const RESERVED: &[&str] = &["token"];
 /// The flags whose value may be the next word.
 const TAKES_VALUE: &str = "-b -c -l -n -t --backup --batch --batch-size --batch-wait --before --config-dir --count \
-    --deadline --default-user --delimiter --function --id --limit --log-file --log-level --master --master-finger \
+    --deadline --default-user --delimiter --file-root --pillar-root --grains-file --pillar-file \
+    --function --id --limit --log-file --log-level --master --master-finger \
     --max-failures --minion --out --out-file --out-indent --output --output-file --output-indent --pid-file --restore \
     --retry --since --status --subset --timeout --token --until --user";
 
 /// Flags of Salt's tools that Brine lacks, and what to use instead.
 const SALT_FLAGS: &[(&str, &str)] = &[
     (
-        "-I --pillar -J --pillar-pcre --pillar-root",
-        "this version has no pillar, so target by grains, with -G or -P",
+        "-I --pillar -J --pillar-pcre",
+        "in this version only top files and templates can target by pillar, so target by grains, with -G or -P",
     ),
     ("-R --range", "use -L, or a nodegroup with -N"),
     (
@@ -104,7 +106,7 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Invocation, Failure> {
     });
     let words = if tool == "salt" { Vec::new() } else { bare_words(&arguments) };
     let has_salt_twin = words.first().is_none_or(|(_, name)| {
-        !["demo", "service", "bootstrap", "master", "minion"].contains(&&**name)
+        !["demo", "lint", "service", "bootstrap", "master", "minion"].contains(&&**name)
     });
     let is_command = |word: &OsString| word.as_encoded_bytes().starts_with(b"cmd.");
     let may_be_a_command = arguments

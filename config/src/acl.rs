@@ -96,11 +96,14 @@ fn grant(target: &str, function: &Node, nodegroups: &Nodegroups) -> Result<Grant
         Some("*") => Pattern::glob("*"),
         Some(text) => Pattern::whole_regex(text),
     };
+    let minions =
+        Target::of(TargetKind::Compound, target, nodegroups).map_err(|error| error.to_string())?;
+    if minions.uses_pillar() {
+        return Err("a rule cannot target by pillar: use ids".into());
+    }
     Ok(Grant::Call {
         functions: functions
             .map_err(|error| format!("{:?}: {error}", function.text().unwrap_or_default()))?,
-        minions: Target::of(TargetKind::Compound, target, nodegroups)
-            .map(Box::new)
-            .map_err(|error| error.to_string())?,
+        minions: Box::new(minions),
     })
 }

@@ -5,6 +5,7 @@ mod address;
 pub mod grains;
 mod master;
 mod minion;
+mod pillar;
 mod salt_keys;
 mod settings;
 mod values;
@@ -16,6 +17,8 @@ pub use acl::{Acl, Grant};
 pub use address::MasterAddress;
 pub use master::MasterConfig;
 pub use minion::{MinionConfig, Trust};
+pub use pillar::{ExternalPillar, PillarConfig};
+pub use settings::unsupported_keys;
 pub use values::log_level;
 
 pub const DEFAULT_DIR: &str = "/etc/brine";
@@ -50,6 +53,9 @@ pub struct Base {
     pub config_dir: PathBuf,
     /// The folders of each environment.
     pub file_roots: BTreeMap<String, Vec<PathBuf>>,
+    pub pillar: PillarConfig,
+    /// Every key as it is written, known or not, for `config.get`. The join token is left out.
+    pub opts: serde_json::Map<String, serde_json::Value>,
     /// `None` stands for stderr.
     pub log_file: Option<PathBuf>,
     pub log_level: tracing::level_filters::LevelFilter,

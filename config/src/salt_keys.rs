@@ -43,16 +43,60 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
         "subscribe to events.sock with a program of your own; remove the key",
     ),
     (&["schedule", "startup_states"], "submit jobs from cron or a systemd timer; remove the key"),
-    (&["ext_pillar", "gitfs_remotes"], "this version has no states or pillar; remove the key"),
+    (
+        &["gitfs_remotes", "s3.buckets", "svnfs_remotes", "hgfs_remotes"],
+        "check the tree out under file_roots, from cron or CI; remove the key",
+    ),
+    (
+        &["master_tops"],
+        "write a top.sls, which is a template and can call a program; remove the key",
+    ),
+    (&["mine_functions"], "this version has no mine; remove the key"),
+    (&["decrypt_pillar"], "begin each encrypted file with `#!yaml|gpg`; remove the key"),
+    (
+        &["jinja_env", "jinja_sls_env", "jinja_trim_blocks", "jinja_lstrip_blocks"],
+        "trim with `{%-` and `-%}`; remove the key",
+    ),
+    (
+        &[
+            "ext_pillar_first",
+            "pillar_includes_override_sls",
+            "pillarenv_from_saltenv",
+            "pillar_opts",
+            "pillar_raise_on_missing",
+            "env_order",
+            "state_top_saltenv",
+            "default_top",
+            "state_aggregate",
+            "disabled_requisites",
+            "allow_undefined",
+        ],
+        "trees are compiled as with Salt's default for it; remove the key",
+    ),
     (&["order_masters", "syndic_master"], "link every minion to one master; remove the key"),
     (&["http", "rest_cherrypy", "rest_tornado"], "this version has no HTTP API; remove the key"),
     (&["store"], "this version keeps its store under root_dir; remove the key"),
+];
+
+/// Keys that may be there with Salt's default, which is not "off".
+const ONLY_DEFAULT: &[(&str, &[&str])] = &[
+    ("renderer", &["jinja|yaml", "yaml_jinja"]),
+    ("state_top", &["top.sls", "salt://top.sls"]),
+    ("state_auto_order", &["True", "true"]),
+    ("top_file_merging_strategy", &["merge"]),
 ];
 
 /// What to do instead, if the key is one of these and is switched on.
 pub fn unsupported(role: &str, key: &str, value: &Node) -> Option<&'static str> {
     if (role, key) == ("minion", "user") && !value.is_null() && value.text() != Some("root") {
         return Some("a minion works as the user that starts it; remove the key");
+    }
+    let is_other = |(name, defaults): &(&str, &[&str])| {
+        *name == key
+            && value.text().is_some_and(|text| !value.is_null() && !defaults.contains(&text))
+    };
+    if ONLY_DEFAULT.iter().any(is_other) {
+        return Some("trees are compiled as with Salt's default for it; remove the key");
     }
     let is_off = match &value.kind {
         Kind::List(items) => items.is_empty(),

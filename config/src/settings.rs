@@ -9,7 +9,7 @@ use brine_sls::suggest;
 use brine_sls::yaml::{self, Key, Kind, Node};
 use tracing::level_filters::LevelFilter;
 
-use crate::{Base, ConfigError, DEFAULT_DIR, salt_keys, values};
+use crate::{Base, ConfigError, DEFAULT_DIR, PillarConfig, salt_keys, values};
 
 const MAX_FILE: u64 = 1 << 20;
 
@@ -24,6 +24,7 @@ pub struct Settings {
     unread: BTreeMap<String, Setting>,
     /// Every key that was asked for, and where it was set if it was.
     known: BTreeMap<&'static str, Option<String>>,
+    opts: serde_json::Map<String, serde_json::Value>,
 }
 
 fn error(place: impl ToString, message: impl ToString) -> ConfigError {
@@ -62,6 +63,24 @@ pub fn read_map(file: &Path) -> Result<Vec<(Key, Node)>, ConfigError> {
     }
 }
 
+/// For a folder of Salt's config: each key that Brine lacks, with its place and what to do instead.
+pub fn unsupported_keys(dir: &Path) -> Result<Vec<String>, ConfigError> {
+    let mut found = Vec::new();
+    for role in ["master", "minion"] {
+        for (key, Setting { place, node }) in &Settings::read(dir, role)?.unread {
+            let instead = match key.as_str() {
+                "ext_pillar" => crate::pillar::external(node).err(),
+                _ => salt_keys::unsupported(role, key, node).map(String::from),
+            };
+            found.extend(
+                instead
+                    .map(|instead| format!("{place}: Brine does not support `{key}`: {instead}")),
+            );
+        }
+    }
+    Ok(found)
+}
+
 impl Settings {
     /// Reads `ROLE` and then `ROLE.d/*.conf` in order. A later file's key wins.
     pub fn read(dir: &Path, role: &'static str) -> Result<Self, ConfigError> {
@@ -85,6 +104,7 @@ impl Settings {
             main_file: main_file.clone(),
             unread: BTreeMap::new(),
             known: BTreeMap::new(),
+            opts: serde_json::Map::new(),
         };
         for file in [main_file].iter().chain(&files) {
             settings.add(file)?;
@@ -94,6 +114,9 @@ impl Settings {
 
     fn add(&mut self, file: &Path) -> Result<(), ConfigError> {
         for (key, node) in read_map(file)? {
+            if key.name != "join_token" {
+                self.opts.insert(key.name.clone(), node.to_json());
+            }
             self.unread.insert(
                 key.name,
                 Setting { place: format!("{}:{}", file.display(), key.line), node },
@@ -139,6 +162,9 @@ impl Settings {
         let file_roots = self.take("file_roots", values::roots)?;
 
         let (dir, mut warnings) = (self.main_file.with_file_name(""), Vec::new());
+        let pillar = PillarConfig::take(self, &root, &dir)?;
+        // The state functions read it from `opts`.
+        self.take("saltenv", values::parsed::<String>)?;
         let is_set = !self.unread.is_empty() || self.known.values().any(Option::is_some);
         let is_missing = !is_set && !self.main_file.is_file() && dir != Path::new(DEFAULT_DIR);
         let missing_file = is_missing.then(|| {
@@ -167,6 +193,8 @@ impl Settings {
             log_level: log_level.unwrap_or(LevelFilter::INFO),
             file_roots: file_roots
                 .unwrap_or_else(|| [("base".into(), vec![root.join("srv/salt")])].into()),
+            pillar,
+            opts: std::mem::take(&mut self.opts),
             config_dir: dir,
             missing_file,
             root_dir: root,

@@ -10,7 +10,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use brine_proto::limits::{MIB, PIECE};
 use brine_proto::v1::{
-    FileEntry, FileFacts, FileList, FileName, ListFiles, Module, Nothing, ask, told,
+    FileEntry, FileFacts, FileList, FileName, ListFiles, Module, Nothing, TreeFacts, ask, told,
 };
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, MetadataExt as _, OpenOptions, OpenOptionsExt};
@@ -65,9 +65,17 @@ impl Roots {
                 let data = file.and_then(|file| read_piece(&file, read.offset));
                 data.map(|data| told::Body::Data(data.into())).map_err(about(&name))
             }
+            ask::Body::GetTree(_) => Ok(told::Body::Tree(TreeFacts {
+                environments: self.environments(),
+                ..TreeFacts::default()
+            })),
             _ => Err("This function needs a master.".into()),
         };
         told.unwrap_or_else(told::Body::Error)
+    }
+
+    pub fn environments(&self) -> Vec<String> {
+        self.environments.keys().cloned().collect()
     }
 
     /// What `_modules/` of the environment `base` has for a function.
@@ -96,7 +104,7 @@ impl Roots {
         opened.filter(|root| !root.as_ref().is_err_and(is_absent)).collect()
     }
 
-    fn open(&self, FileName { saltenv, path }: &FileName) -> io::Result<Option<File>> {
+    pub fn open(&self, FileName { saltenv, path }: &FileName) -> io::Result<Option<File>> {
         // Opening a FIFO would otherwise wait for a writer.
         let mut options = OpenOptions::new();
         options.read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY);
@@ -154,7 +162,7 @@ impl Roots {
         Ok(FileList { entries, more: rest.peek().is_some() })
     }
 
-    fn list(&self, saltenv: &str, prefix: &str) -> io::Result<BTreeMap<String, FileEntry>> {
+    pub fn list(&self, saltenv: &str, prefix: &str) -> io::Result<BTreeMap<String, FileEntry>> {
         let mut walk = Walk { prefix, found: BTreeMap::new(), above: Vec::new() };
         self.roots(saltenv)?.iter().try_for_each(|root| walk.folder(root, ""))?;
         Ok(walk.found)

@@ -12,6 +12,7 @@ pub mod keys;
 pub mod ledger;
 mod net;
 mod parcels;
+mod pillars;
 mod service;
 pub mod store;
 

@@ -86,6 +86,7 @@ async fn run(config: MasterConfig, identity: Identity) -> Result<(), MasterError
         access: Access::new(config.publisher_acl.clone()),
         roots: Roots::new(config.base.file_roots.clone()),
         parcels: parcels.clone(),
+        pillars: crate::pillars::Pillars::new(&config),
         file_threads: Semaphore::new(FILE_THREADS / 2),
     });
     let gate = Gate::new(Acceptor::new(&identity)?, backend.clone(), config.lost_after, key_watch);

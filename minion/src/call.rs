@@ -30,17 +30,26 @@ pub struct Running {
     records: File,
 }
 
+/// Folders that stand in for the config's, as the environment `base`.
+#[derive(Default)]
+pub struct Local {
+    pub file_roots: Vec<String>,
+    pub pillar_roots: Vec<String>,
+}
+
 /// With `local`, or `file_client: local`, nothing is asked of a master.
 pub fn begin(
     config: &MinionConfig,
     call: &Call,
-    local: bool,
+    local: Option<Local>,
     deadline_ms: Option<u64>,
 ) -> Result<Begun, MinionError> {
-    let reach = if local || config.is_masterless { Reach::Local } else { Reach::Call };
+    let reach = if local.is_some() || config.is_masterless { Reach::Local } else { Reach::Call };
     // Only root can read the id that the minion has remembered.
     let id = home::find_id(config).or_else(|_| Ok::<_, MinionError>(host::name()?.parse()?))?;
-    let home = Home::new(config, &id, reach)?;
+    let mut home = Home::new(config, &id, reach)?;
+    Local { file_roots: home.file_roots, pillar_roots: home.pillar_roots } =
+        local.unwrap_or_default();
     let listed = match functions::names().any(|name| name == call.function) {
         true => Ok(Vec::new()),
         false => fetch::list(&home, "base", &extensions::module_prefix(&call.function)),

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{self, Path, PathBuf};
 
-use brine_config::MinionConfig;
+use brine_config::{Base, MinionConfig};
 use brine_process::host;
 use brine_proto::{MinionId, files};
 
@@ -28,6 +28,11 @@ pub struct Home {
     run_dir: Vec<u8>,
     #[prost(enumeration = "Reach", tag = "6")]
     pub reach: i32,
+    /// From the command line, in place of the config's.
+    #[prost(string, repeated, tag = "7")]
+    pub file_roots: Vec<String>,
+    #[prost(string, repeated, tag = "8")]
+    pub pillar_roots: Vec<String>,
 }
 
 /// How a function reaches the master.
@@ -56,7 +61,22 @@ impl Home {
             data_dir: bytes(&config.base.data_dir)?,
             run_dir: bytes(&config.base.run_dir)?,
             reach: reach.into(),
+            ..Self::default()
         })
+    }
+
+    /// The minion's config as it is now.
+    pub fn config(&self) -> Result<Base, String> {
+        let mut base =
+            MinionConfig::load_for_call(self.config_dir()).map_err(|error| error.to_string())?.base;
+        for (given, roots) in
+            [(&self.file_roots, &mut base.file_roots), (&self.pillar_roots, &mut base.pillar.roots)]
+        {
+            if !given.is_empty() {
+                *roots = [("base".into(), given.iter().map(PathBuf::from).collect())].into();
+            }
+        }
+        Ok(base)
     }
 
     pub fn config_dir(&self) -> &Path {

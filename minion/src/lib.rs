@@ -12,6 +12,7 @@ pub mod plan;
 pub mod runner;
 mod service;
 pub mod spool;
+pub mod trees;
 pub mod worker;
 
 pub use home::choose_id;

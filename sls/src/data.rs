@@ -1,4 +1,4 @@
-//! Looking into nested data, such as grains.
+//! Nested data, such as grains and pillar.
 
 use serde_json::Value as Json;
 
@@ -13,4 +13,36 @@ pub fn traverse<'a>(data: &'a Json, path: &str, delimiter: &str) -> Option<&'a J
         },
         _ => data.get(part),
     })
+}
+
+/// JSON has only text keys, and YAML has `80:` too. Between YAML and templates, such a key is its
+/// JSON behind this mark.
+const TYPED: char = '\0';
+
+pub fn key_of(value: Json) -> String {
+    match value {
+        Json::String(text) if !text.starts_with(TYPED) => text,
+        typed => format!("{TYPED}{typed}"),
+    }
+}
+
+pub fn value_of_key(key: &str) -> Json {
+    let typed = key.strip_prefix(TYPED).and_then(|json| serde_json::from_str(json).ok());
+    typed.unwrap_or_else(|| key.into())
+}
+
+/// With every key as the text that JSON would have for it.
+pub fn untyped(data: Json) -> Json {
+    let text = |key: String| match key.starts_with(TYPED).then(|| value_of_key(&key)) {
+        None => key,
+        Some(Json::String(text)) => text,
+        Some(typed) => typed.to_string(),
+    };
+    match data {
+        Json::Array(items) => items.into_iter().map(untyped).collect(),
+        Json::Object(entries) => {
+            entries.into_iter().map(|(key, value)| (text(key), untyped(value))).collect()
+        }
+        scalar => scalar,
+    }
 }

@@ -1,9 +1,24 @@
-//! Salt's languages: its YAML, its targets and its command-line arguments. No I/O.
+//! Salt's languages: its Jinja and YAML, its targets, its states and pillar, and its command-line
+//! arguments. It does no I/O: files and functions come through a [`Host`].
 
 pub mod arguments;
 pub mod data;
+mod error;
+mod host;
+mod jinja;
 pub mod pattern;
+pub mod pillar;
 pub mod python;
+mod render;
+pub mod states;
 pub mod suggest;
 pub mod target;
+mod top;
+mod tree;
 pub mod yaml;
+
+pub use error::{Error, Errors};
+pub use host::{Facts, Host, InMemory, Keywords};
+pub use jinja::template_functions;
+pub use top::Matches;
+pub use tree::Tree;

@@ -46,6 +46,11 @@ impl Pattern {
         Self::regex_within("^(?:", pattern, ")")
     }
 
+    /// Matches anywhere, as `re.search` does.
+    pub fn regex_anywhere(pattern: &str) -> Result<Self, PatternError> {
+        Self::regex_within("", pattern, "")
+    }
+
     pub fn regex_in_any_case(pattern: &str) -> Result<Self, PatternError> {
         Self::regex_within("^(?i:", pattern, ")")
     }

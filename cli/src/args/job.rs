@@ -10,7 +10,7 @@ use clap::{Args, Parser};
 use clap_complete::ArgValueCandidates;
 use tracing::level_filters::LevelFilter;
 
-use super::{ConfigDir, Format, history};
+use super::{ConfigDir, Format, folder, history};
 use crate::completion;
 use crate::failure::Failure;
 
@@ -278,6 +278,12 @@ pub struct CallArgs {
     /// Use no master: files come from this host's file_roots
     #[arg(long)]
     pub local: bool,
+    /// Take states and files from this folder. Implies --local.
+    #[arg(long, value_name = "DIR", value_parser = folder)]
+    pub file_root: Vec<String>,
+    /// Take pillar from this folder. Implies --local.
+    #[arg(long, value_name = "DIR", value_parser = folder)]
+    pub pillar_root: Vec<String>,
     /// Exit with the command's own status
     #[arg(long)]
     pub retcode_passthrough: bool,

@@ -78,6 +78,8 @@ pub enum Command {
     Call(CallArgs),
     /// Run one of salt-run's functions
     Run(RunArgs),
+    /// Compile a state tree without running anything, and report what is wrong or unsupported
+    Lint(LintArgs),
     /// Describe the functions
     Doc {
         /// Functions, modules or globs. With none, all are listed.
@@ -99,6 +101,33 @@ impl Command {
             _ => None,
         }
     }
+}
+
+/// As an absolute path.
+fn folder(text: &str) -> Result<String, &'static str> {
+    let path = std::path::absolute(text).ok().filter(|path| path.is_dir());
+    path.and_then(|path| path.into_os_string().into_string().ok()).ok_or("there is no such folder")
+}
+
+#[derive(Args)]
+pub struct LintArgs {
+    /// A state tree, or Salt's config folder
+    #[arg(value_parser = folder)]
+    pub tree: String,
+    /// Compile only these, and not every SLS of the tree
+    pub sls: Vec<String>,
+    /// The minion's id
+    #[arg(long, default_value = "minion")]
+    pub id: brine_proto::MinionId,
+    /// A YAML file of grains, which go over this host's
+    #[arg(long = "grains-file", value_name = "FILE")]
+    pub grains: Option<PathBuf>,
+    /// A YAML file of pillar, which goes over that of --pillar-root
+    #[arg(long = "pillar-file", value_name = "FILE")]
+    pub pillar: Option<PathBuf>,
+    /// A pillar tree
+    #[arg(long, value_name = "DIR", value_parser = folder)]
+    pub pillar_root: Option<String>,
 }
 
 fn count(text: &str) -> Result<u32, &'static str> {

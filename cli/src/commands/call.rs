@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use brine_config::MinionConfig;
-use brine_minion::call::{self, Begun};
+use brine_minion::call::{self, Begun, Local};
 use brine_process::signals;
 use brine_proto::duration::millis;
 use brine_proto::output;
@@ -32,7 +32,10 @@ pub fn run(dir: &Path, args: &CallArgs) -> Result<(), Failure> {
     let (mut chunks, mut lines) =
         (Vec::new(), args.stream.then(|| Lines::new(LOCAL, !is_for_people)));
 
-    let mut outcome = match call::begin(&config, &call, args.local, deadline_ms)
+    let local =
+        Local { file_roots: args.file_root.clone(), pillar_roots: args.pillar_root.clone() };
+    let local = (args.local || args.file_root.len() + args.pillar_root.len() > 0).then_some(local);
+    let mut outcome = match call::begin(&config, &call, local, deadline_ms)
         .map_err(|error| Failure::new(Exit::Failed, error))?
     {
         Begun::Over(outcome) => outcome,

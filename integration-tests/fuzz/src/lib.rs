@@ -3,6 +3,7 @@
 
 pub mod messages;
 pub mod spool;
+pub mod trees;
 pub mod zmtp;
 
 pub struct Target {
@@ -12,9 +13,10 @@ pub struct Target {
     pub sample: fn() -> Vec<u8>,
 }
 
-pub const TARGETS: [Target; 3] = [
+pub const TARGETS: [Target; 4] = [
     Target { name: "messages", check: messages::check, sample: messages::sample },
     Target { name: "spool", check: spool::check, sample: spool::sample },
+    Target { name: "trees", check: trees::check, sample: trees::sample },
     Target { name: "zmtp", check: zmtp::check, sample: zmtp::sample },
 ];
 

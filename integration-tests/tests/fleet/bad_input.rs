@@ -27,7 +27,7 @@ fn bad_usage_is_exit_64_and_needs_no_master() {
         (&["jobs", "show", "../x"], "20 digits"),
         (&["key", "token", "--uses", "0"], "--uses"),
         (&["key", "-A", "-D"], "cannot be used with"),
-        (&["lint", "tree"], "this version has no"),
+        (&["token", "create"], "this version has no"),
     ];
     for (arguments, message) in cases {
         fleet.brine(arguments).exits(64).says(message);
@@ -91,8 +91,9 @@ fn the_sample_config_shows_the_real_keys_and_defaults() {
     }
     fs::write(empty.path().join("master"), "").unwrap();
     let master = |dir: &tempfile::TempDir| {
-        format!("{:?}", MasterConfig::load(dir.path()).unwrap())
-            .replace(dir.path().to_str().unwrap(), "")
+        let mut config = MasterConfig::load(dir.path()).unwrap();
+        config.base.opts.clear();
+        format!("{config:?}").replace(dir.path().to_str().unwrap(), "")
     };
     assert_eq!(master(&active), master(&empty));
     assert_eq!(MinionConfig::load(active.path()).unwrap().base.warnings, [""; 0]);

@@ -9,6 +9,9 @@ use brine_proto::v1::Submit;
 
 /// What a heap may gain through fragmentation alone.
 const MASTER_SLACK_KIB: u64 = 2048;
+/// After a warm-up of less than the retention, the store still grows by about 1 MiB, and a thread of
+/// the blocking pool may yet get its first arena from the allocator.
+const COLD_SLACK_KIB: u64 = 2048;
 const MINION_SLACK_KIB: u64 = 256;
 
 fn at_rest(fleet: &Fleet) -> [Usage; 2] {
@@ -32,12 +35,12 @@ fn assert_flat(fleet: &Fleet, name: &str, before: Usage, slack_kib: u64) {
     assert!(now().heap_kib <= before.heap_kib + slack_kib, "{name}: {before:?}, then {:?}", now());
 }
 
-fn stays_flat(fleet: &Fleet, warm_up: usize, count: usize, work: impl Fn(usize)) {
+fn stays_flat(fleet: &Fleet, warm_up: usize, count: usize, slack_kib: u64, work: impl Fn(usize)) {
     work(warm_up);
     let [master, minion] = at_rest(fleet);
     work(count);
     at_rest(fleet);
-    assert_flat(fleet, MASTER, master, MASTER_SLACK_KIB);
+    assert_flat(fleet, MASTER, master, slack_kib);
     assert_flat(fleet, "m1", minion, MINION_SLACK_KIB);
 }
 
@@ -62,21 +65,21 @@ fn run_jobs(fleet: &Fleet, count: usize) {
     block_on(futures_util::future::join_all((0..4).map(lane)));
 }
 
-fn jobs_leave_nothing(warm_up: usize, count: usize) {
+fn jobs_leave_nothing(warm_up: usize, count: usize, slack_kib: u64) {
     // sled's index grows with the jobs that are kept, so their number is held level.
     let fleet = Fleet::start_with(1, "keep_jobs_seconds: 10");
-    stays_flat(&fleet, warm_up, count, |count| run_jobs(&fleet, count));
+    stays_flat(&fleet, warm_up, count, slack_kib, |count| run_jobs(&fleet, count));
 }
 
 #[test]
 fn three_hundred_jobs_leave_nothing() {
-    jobs_leave_nothing(200, 300);
+    jobs_leave_nothing(200, 300, MASTER_SLACK_KIB + COLD_SLACK_KIB);
 }
 
 #[test]
 #[ignore = "takes two minutes; .ci/full runs it"]
 fn ten_thousand_jobs_leave_nothing() {
-    jobs_leave_nothing(10_000, 10_000);
+    jobs_leave_nothing(10_000, 10_000, MASTER_SLACK_KIB);
 }
 
 fn reconnects_leave_nothing(count: usize) {
@@ -84,7 +87,7 @@ fn reconnects_leave_nothing(count: usize) {
     let mut fleet = Fleet::start_with(0, "lost_after: 1");
     let proxy = fleet.add_proxied("m1");
     let links = || fleet.service("m1").text().matches(" linked ").count();
-    stays_flat(&fleet, 20, count, |count| {
+    stays_flat(&fleet, 20, count, MASTER_SLACK_KIB, |count| {
         for _ in 0..count {
             let before = links();
             proxy.cut();

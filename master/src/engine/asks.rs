@@ -4,6 +4,7 @@ use brine_proto::limits::{EVENT_DATA, KIB, MIB, NESTING};
 use brine_proto::v1::ask::Body;
 use brine_proto::v1::{self, Nothing, event, told};
 use brine_proto::{Jid, MinionId, topics};
+use brine_sls::target::Subject;
 use prost::Message;
 
 use super::queries::job_view;
@@ -24,6 +25,14 @@ impl Core {
                 self.admit_to_parcel(minion, &request.parcel)?;
                 done(Ok(()))
             }
+            // The link's task renders it, from these.
+            Some(Body::GetPillar(_)) => {
+                told::Body::Data(self.grains.of(minion).grains().to_string().into())
+            }
+            Some(Body::GetTree(_)) => told::Body::Tree(v1::TreeFacts {
+                environments: self.context.config.base.file_roots.keys().cloned().collect(),
+                nodegroups: self.context.config.nodegroups.clone().into_iter().collect(),
+            }),
             Some(Body::StopRun(stop)) => told::Body::Stopping(self.stop_run(minion, &stop)?),
             _ => told::Body::Error(
                 "The master does not know what this function asks of it: upgrade it.".into(),

@@ -121,6 +121,11 @@ impl Core {
             return Err(invalid("a target may hold 1 MiB at most: use a glob"));
         }
         let target = Target::parse(expression, &self.context.config.nodegroups).map_err(invalid)?;
+        if target.uses_pillar() {
+            return Err(invalid(
+                "in this version only top files and templates can target by pillar: use grains or ids",
+            ));
+        }
         // Otherwise a guest could find out the grains of others, letter by letter.
         let matches = |id: &MinionId| match self.grains.of(id) {
             minion if caller.may_see(&minion) => target.matches(&minion),

@@ -95,6 +95,21 @@ async fn answer(
                 backend.aside(move |it| it.parcels.serve(&request, User::Minion(&minion))).await?;
             served.map_or_else(told::Body::Error, told::Body::Data)
         }
+        Some(Body::GetPillar(request)) => {
+            let told::Body::Data(grains) =
+                of_engine(Some(Body::GetPillar(request.clone()))).await?
+            else {
+                return None;
+            };
+            let (backend, minion) = (backend.clone(), minion.clone());
+            // A task of its own, so that its process is reaped even if the link goes.
+            let render =
+                async move { backend.pillars.render(&minion, &grains, &request.pillarenv).await };
+            tokio::spawn(render)
+                .await
+                .ok()?
+                .map_or_else(told::Body::Error, |json| told::Body::Data(json.into()))
+        }
         body => of_engine(body).await?,
     };
     Some(Told { id, body: Some(body) })

@@ -17,6 +17,7 @@ use tokio::sync::{Semaphore, mpsc};
 use crate::access::Access;
 use crate::engine::Input;
 use crate::parcels::Parcels;
+use crate::pillars::Pillars;
 
 pub use control::serve_control;
 pub use enrolment::{Gate, serve_minions};
@@ -29,6 +30,7 @@ pub struct Backend {
     pub access: Access,
     pub roots: Roots,
     pub parcels: Arc<Parcels>,
+    pub pillars: Pillars,
     /// The threads that minions may keep busy. The others are for clients.
     pub file_threads: Semaphore,
 }

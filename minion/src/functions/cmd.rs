@@ -117,7 +117,9 @@ pub fn script(Script { source, args, options, saltenv }: Script) -> Result<Prepa
         let copy = private_copy(shell, &file, options.runas.as_deref())?;
         let path = copy.to_string_lossy();
         let command = format!("{} {args}", shlex::try_quote(&path).unwrap_or_default());
-        shell.hand_over(Plan { timeout_ms: None, ..options.plan(command, Returns::All)? })
+        // In a job, the timeout is the whole run's.
+        let timeout_ms = timeout_ms.filter(|_| shell.is_nested());
+        shell.hand_over(Plan { timeout_ms, ..options.plan(command, Returns::All)? })
     };
     let plan = Plan { timeout_ms, ..Plan::default() };
     Ok(Prepared::work_for_outcome(plan, |shell| {

@@ -1,7 +1,7 @@
 //! `file.*`
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Read, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Component;
 
@@ -9,6 +9,7 @@ use brine_files::Landing;
 use brine_process::user;
 use brine_proto::files::At;
 use brine_proto::limits::RETURN_VALUE;
+use brine_sls::pattern::Pattern;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -50,6 +51,41 @@ pub fn file_exists(Place { path }: Place) -> Result<Prepared, String> {
 
 pub fn directory_exists(Place { path }: Place) -> Result<Prepared, String> {
     in_worker(move |_| Ok(path.resolve()?.is_dir().into()))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Search {
+    /// An absolute path, or one that starts with `~`.
+    path: HostPath,
+    /// A regular expression.
+    regex: String,
+}
+
+pub fn contains_regex(Search { path, regex }: Search) -> Result<Prepared, String> {
+    let regex =
+        Pattern::regex_anywhere(&regex).map_err(|error| format!("The regex is wrong: {error}."))?;
+    in_worker(move |_| {
+        let (path, mut line) = (path.resolve()?, Vec::new());
+        let mut reader = match File::open(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false.into()),
+            opened => BufReader::new(opened.at("read", &path)?),
+        };
+        while (&mut reader)
+            .take(RETURN_VALUE as u64)
+            .read_until(b'\n', &mut line)
+            .at("read", &path)?
+            > 0
+        {
+            if regex
+                .matches(String::from_utf8_lossy(&line).trim_end_matches('\n'))
+                .map_err(|error| error.message)?
+            {
+                return Ok(true.into());
+            }
+            line.clear();
+        }
+        Ok(false.into())
+    })
 }
 
 pub fn read(Place { path }: Place) -> Result<Prepared, String> {

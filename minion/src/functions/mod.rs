@@ -10,11 +10,13 @@ mod grains;
 mod http;
 mod module;
 mod network;
+mod pillar;
 mod pkg;
 mod pkg_arguments;
 mod reference;
 mod saltutil;
 mod service;
+mod state;
 mod status;
 mod system;
 mod table;
@@ -126,8 +128,12 @@ pub fn advice(function: &str) -> String {
     let siblings: Vec<&str> =
         names().filter(|name| name.split('.').next() == Some(module)).collect();
     match suggest::closest(function, names()) {
-        _ if ["state", "pillar"].contains(&module) => {
-            "this version has no states or pillar.".into()
+        _ if brine_sls::template_functions().any(|name| name == function) => {
+            "only templates can call it.".into()
+        }
+        _ if module == "mine" => "this version has no mine.".into(),
+        _ if module == "state" && !function.starts_with("state.show") => {
+            "this version compiles states, with state.show_*, and applies none.".into()
         }
         Some(name) => format!("did you mean `{name}`?"),
         None if siblings.is_empty() => "`brine doc` lists the functions.".into(),

@@ -22,6 +22,11 @@ pub const FUNCTIONS: &[Declaration] = &[
     declare!("cmd.which", cmd::which, "Returns a program's path, or `None`."),
     declare!("cmd.has_exec", cmd::has_exec, "Returns whether there is such a program."),
     declare!(
+        "config.get",
+        pillar::config,
+        "Returns a value of the minion's config, or else of its grains, or else of its pillar."
+    ),
+    declare!(
         "cp.cache_file",
         cp::cache_file,
         "Fetches a file of the master's into the cache, and returns its path there."
@@ -50,6 +55,11 @@ pub const FUNCTIONS: &[Declaration] = &[
         "Publishes an event on the topic `brine/minion/ID/event/TAG`, and returns `True` once it is stored."
     ),
     declare!("file.basename", file::basename, "Returns what follows the last slash."),
+    declare!(
+        "file.contains_regex",
+        file::contains_regex,
+        "Returns whether a line of the file matches, or `False` if there is no file."
+    ),
     declare!("file.dirname", file::dirname, "Returns what comes before the last slash."),
     declare!("file.directory_exists", file::directory_exists, "Returns whether it is a folder."),
     declare!("file.file_exists", file::file_exists, "Returns whether it is a regular file."),
@@ -93,6 +103,10 @@ pub const FUNCTIONS: &[Declaration] = &[
         "Returns each interface's state and addresses."
     ),
     declare!("network.ip_addrs", network::ip_addrs, "Returns the host's IPv4 addresses."),
+    declare!("pillar.get", pillar::get, "Returns one value of the pillar."),
+    declare!("pillar.item", pillar::item, "Returns a map of the pillar's keys that are named."),
+    declare!("pillar.items", pillar::item, "The same. With no keys, both return all of it."),
+    declare!("pillar.ls", pillar::ls, "Returns the pillar's keys."),
     declare!(
         "pkg.hold",
         pkg::hold,
@@ -162,6 +176,11 @@ pub const FUNCTIONS: &[Declaration] = &[
         "Collects the grains anew, with the programs of `_grains/` that it has, and returns once the master knows."
     ),
     declare!(
+        "saltutil.refresh_pillar",
+        pillar::refresh,
+        "Returns `True` if the pillar renders. No call needs it, as each gets a fresh one."
+    ),
+    declare!(
         "saltutil.sync_all",
         saltutil::sync_all,
         "Fetches `_grains/` and `_modules/`, refreshes the grains, and returns what has changed."
@@ -196,6 +215,31 @@ pub const FUNCTIONS: &[Declaration] = &[
         "service.status",
         service::status,
         "Returns whether the service is running. For a glob, a map."
+    ),
+    declare!(
+        "state.show_highstate",
+        state::show_highstate,
+        "Returns the declarations of all that the top file gives this minion."
+    ),
+    declare!(
+        "state.show_lowstate",
+        state::show_lowstate,
+        "Returns those states in their order of execution."
+    ),
+    declare!(
+        "state.show_top",
+        state::show_top,
+        "Returns the SLS names that the top file gives this minion."
+    ),
+    declare!(
+        "state.show_sls",
+        state::show_sls,
+        "Returns the declarations of SLS files, and of those that they include."
+    ),
+    declare!(
+        "state.show_low_sls",
+        state::show_low_sls,
+        "Returns those states in order. As in Salt, it applies no `extend`, `exclude`, `use` or `_in` requisite."
     ),
     declare!("status.loadavg", status::loadavg, "Returns the load averages."),
     declare!("status.uptime", status::uptime, "Returns how long the host has been up."),

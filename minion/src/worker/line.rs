@@ -5,7 +5,6 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use brine_config::MinionConfig;
 use brine_files::Roots;
 use brine_proto::limits::MESSAGE;
 use brine_proto::sockets::SocketPath;
@@ -37,12 +36,8 @@ pub fn unexpected() -> Failure {
 
 impl<'a> Line<'a> {
     pub fn open(home: &'a Home) -> Result<Self> {
-        let config =
-            (home.reach() == Reach::Local).then(|| MinionConfig::load_for_call(home.config_dir()));
-        let roots = config
-            .transpose()
-            .map_err(|error| error.to_string())?
-            .map(|config| Roots::new(config.base.file_roots));
+        let config = (home.reach() == Reach::Local).then(|| home.config()).transpose()?;
+        let roots = config.map(|config| Roots::new(config.file_roots));
         Ok(Self { home, roots, stream: None, unanswered: VecDeque::new(), sent: 0 })
     }
 

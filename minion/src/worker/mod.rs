@@ -25,8 +25,8 @@ use crate::functions::{self, Prepared};
 use crate::plan::Order;
 use crate::runner;
 use crate::spool::{self, Record};
-pub(crate) use shell::TRANSACTION_GRACE;
 pub use shell::{Command, Done, Shell, find_program};
+pub(crate) use shell::{TRANSACTION_GRACE, stop};
 
 /// The first argument by which the binary knows that it is to be a worker.
 pub const NAME: &str = "brine-worker";

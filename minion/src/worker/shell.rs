@@ -60,7 +60,7 @@ fn state() -> MutexGuard<'static, State> {
 
 /// Ends this process: at once, or when the command that is running has been stopped. Even SIGTERM
 /// leaves dpkg's packages half installed, so a package manager that is at work gets none at first.
-pub(super) fn stop() {
+pub(crate) fn stop() {
     let mut guard = state();
     if guard.is_at_work {
         guard.winding_up = true;
@@ -181,19 +181,30 @@ impl Done {
     }
 }
 
+#[derive(Clone)]
 pub struct Shell {
+    /// Its commands are a template's, so their output is a value and not the run's.
+    is_nested: bool,
     /// The run's own, or a blank one.
     order: Order,
 }
 
 impl Shell {
     pub(super) fn of_run(order: Order) -> Self {
-        Self { order: Order { is_step: true, ..order } }
+        Self { order: Order { is_step: true, ..order }, is_nested: false }
     }
 
     /// For the CLI, whose commands belong to no run and stream nothing.
     pub fn standalone() -> Self {
-        Self { order: Order::default() }
+        Self { order: Order::default(), is_nested: false }
+    }
+
+    pub fn nested(&self) -> Self {
+        Self { is_nested: true, ..self.clone() }
+    }
+
+    pub fn is_nested(&self) -> bool {
+        self.is_nested
     }
 
     pub fn home(&self) -> &Home {
@@ -224,6 +235,18 @@ impl Shell {
         };
     }
 
+    /// Like [`check`](Self::check), for a command whose output is secret: no error quotes it.
+    pub fn run_unquoted(&self, command: Command) -> std::result::Result<String, String> {
+        let (outcome, done) = self.step(command).map_err(|failure| failure.reason)?;
+        match (outcome.retcode, outcome.status()) {
+            (Some(0), _) => Ok(done.stdout),
+            (Some(code), _) => Err(format!("exited with status {code}: run it by hand to see why")),
+            (None, Status::Killed) => Err(format!("was killed with {}", outcome.signal)),
+            (None, Status::TimedOut) => Err("took too long, and was stopped".into()),
+            (None, _) => Err(format!("did not run: {}", outcome.reason)),
+        }
+    }
+
     /// Its stdout. Any exit status but 0 is a failure.
     pub fn check(&self, command: Command) -> Result<String> {
         self.run(command)?.checked()
@@ -244,10 +267,17 @@ impl Shell {
 
     /// Runs a command whose output and outcome are those of the whole run.
     pub fn hand_over(&self, plan: Plan) -> Result<Outcome> {
-        match self.step(Command { plan, streams: BOTH, signs_of_work: &[] })? {
-            (outcome, _) if outcome.status() == Status::Rejected => Err(outcome.reason.into()),
-            (outcome, _) => Ok(outcome),
+        let streams = if self.is_nested { &[] } else { BOTH };
+        let (mut outcome, done) = self.step(Command { plan, streams, signs_of_work: &[] })?;
+        if outcome.status() == Status::Rejected {
+            return Err(outcome.reason.into());
         }
+        if let Some(value) = outcome.value.as_mut().filter(|_| self.is_nested) {
+            value.fill_output(&|stream| {
+                if stream == Stream::Stdout { &done.stdout } else { &done.stderr }.trim_end().into()
+            });
+        }
+        Ok(outcome)
     }
 
     fn step(

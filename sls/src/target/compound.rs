@@ -100,11 +100,13 @@ impl Parser<'_, '_> {
         }
     }
 
-    /// A glob, or `X@PATTERN`. `G` and `P` may have their delimiter before the `@`.
+    /// A glob, or `X@PATTERN`. `G`, `P`, `I` and `J` may have their delimiter before the `@`.
     fn matcher(&mut self, word: &str) -> Parsed {
         let (engine, delimiter, pattern) = match word.as_bytes() {
             [engine @ b'A'..=b'Z', b'@', ..] => (engine, self.delimiter, &word[2..]),
-            [engine @ (b'G' | b'P'), mark, b'@', ..] if mark.is_ascii_punctuation() => {
+            [engine @ (b'G' | b'P' | b'I' | b'J'), mark, b'@', ..]
+                if mark.is_ascii_punctuation() =>
+            {
                 (engine, &word[1..2], &word[3..])
             }
             _ => return self.reader.read(Kind::Glob, word, self.delimiter),
@@ -116,10 +118,14 @@ impl Parser<'_, '_> {
             b'P' => Kind::GrainPcre,
             b'S' => Kind::Ipcidr,
             b'N' => Kind::Nodegroup,
-            b'I' | b'J' => {
-                return fault(0, "this version has no pillar: target by grains, with G@ or P@");
+            b'I' => Kind::Pillar,
+            b'J' => Kind::PillarPcre,
+            _ => {
+                return fault(
+                    0,
+                    "there is no such matcher: use one of L@, E@, G@, P@, I@, J@, S@ and N@",
+                );
             }
-            _ => return fault(0, "there is no such matcher: use one of L@, E@, G@, P@, S@ and N@"),
         };
         let start = offset(word, pattern);
         if pattern.is_empty() {

@@ -18,7 +18,7 @@ impl GrainTest {
         if !(2..=MAX_PARTS).contains(&parts.len()) {
             return fault(
                 text.len(),
-                format!("write a grain and its value, such as os{delimiter}Debian"),
+                format!("write a key and its value, such as os{delimiter}Debian"),
             );
         }
         let (mut steps, mut error) = (vec![(parts[0].to_owned(), None)], None);

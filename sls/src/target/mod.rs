@@ -51,6 +51,9 @@ impl TargetError {
 pub trait Subject {
     fn id(&self) -> &MinionId;
     fn grains(&self) -> &Json;
+    fn pillar(&self) -> &Json {
+        &Json::Null
+    }
 }
 
 /// One of which only the id is known.
@@ -69,6 +72,7 @@ pub enum Target {
     Id(Pattern),
     List(BTreeSet<MinionId>),
     Grain(GrainTest),
+    Pillar(GrainTest),
     Subnet(IpNet),
     Not(Box<Target>),
     All(Vec<Target>),
@@ -107,6 +111,7 @@ impl Target {
             Self::Id(pattern) => pattern.matches(minion.id().as_str()),
             Self::List(ids) => Ok(ids.contains(minion.id())),
             Self::Grain(test) => test.matches(minion.grains()),
+            Self::Pillar(test) => test.matches(minion.pillar()),
             Self::Subnet(subnet) => {
                 let lists = ["ipv4", "ipv6"]
                     .into_iter()
@@ -119,6 +124,24 @@ impl Target {
             Self::All(parts) => Ok(!any(parts, |part| Ok(!part.matches(minion)?))?),
             Self::Any(parts) => any(parts, |part| part.matches(minion)),
         }
+    }
+
+    /// Whether it has a matcher of this sort.
+    fn uses(&self, is_of_sort: fn(&Self) -> bool) -> bool {
+        match self {
+            Self::Not(inner) => inner.uses(is_of_sort),
+            Self::All(parts) | Self::Any(parts) => parts.iter().any(|part| part.uses(is_of_sort)),
+            matcher => is_of_sort(matcher),
+        }
+    }
+
+    pub fn uses_pillar(&self) -> bool {
+        self.uses(|matcher| matches!(matcher, Self::Pillar(_)))
+    }
+
+    /// Whether a minion could get in by lying.
+    pub fn uses_grains(&self) -> bool {
+        self.uses(|matcher| matches!(matcher, Self::Grain(_) | Self::Subnet(_)))
     }
 
     /// The ids that its lists ask for, which need not be those of any minion.
@@ -163,6 +186,8 @@ impl Reader<'_> {
             Kind::List => list(text),
             Kind::Grain => GrainTest::new(text, delimiter, false).map(Target::Grain),
             Kind::GrainPcre => GrainTest::new(text, delimiter, true).map(Target::Grain),
+            Kind::Pillar => GrainTest::new(text, delimiter, false).map(Target::Pillar),
+            Kind::PillarPcre => GrainTest::new(text, delimiter, true).map(Target::Pillar),
             Kind::Ipcidr => match text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
             {
                 Ok(subnet) => Ok(Target::Subnet(subnet)),

@@ -3,6 +3,7 @@
 use serde_json::Value as Json;
 
 use super::scalar;
+use crate::data;
 
 const WIDTH: usize = 80;
 /// A key that is longer must be marked with `?`.
@@ -10,7 +11,22 @@ const LONGEST_SIMPLE_KEY: usize = 127;
 
 /// The text ends with a line break, and holds no other control character.
 pub fn emit(value: &Json) -> String {
-    let mut emitter = Emitter::default();
+    emit_with(value, Flow::Never)
+}
+
+/// Which lists and maps are written in brackets. Those stay on one line, however long, so that a
+/// template can put them at any indent.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Flow {
+    #[default]
+    Never,
+    /// Those that hold only scalars.
+    Innermost,
+    Always,
+}
+
+pub fn emit_with(value: &Json, flow: Flow) -> String {
+    let mut emitter = Emitter { flow, ..Emitter::default() };
     emitter.node(value, 0, 2);
     emitter.text + "\n"
 }
@@ -19,11 +35,18 @@ pub fn emit(value: &Json) -> String {
 struct Emitter {
     text: String,
     column: usize,
+    flow: Flow,
 }
 
-fn is_block(value: &Json) -> bool {
-    value.as_array().is_some_and(|items| !items.is_empty())
-        || value.as_object().is_some_and(|entries| !entries.is_empty())
+fn children(value: &Json) -> impl Iterator<Item = &Json> {
+    let in_map = value.as_object().into_iter().flat_map(|entries| entries.values());
+    value.as_array().into_iter().flatten().chain(in_map)
+}
+
+fn sorted(entries: &serde_json::Map<String, Json>) -> Vec<(&String, &Json)> {
+    let mut entries: Vec<_> = entries.iter().collect();
+    entries.sort_by_cached_key(|(key, _)| (data::value_of_key(key).as_i64(), *key));
+    entries
 }
 
 fn is_unprintable(c: char) -> bool {
@@ -66,10 +89,49 @@ impl Emitter {
         self.put(&" ".repeat(indent));
     }
 
+    fn is_block(&self, value: &Json) -> bool {
+        match self.flow {
+            Flow::Never => children(value).next().is_some(),
+            Flow::Innermost => children(value).any(|child| child.is_array() || child.is_object()),
+            Flow::Always => false,
+        }
+    }
+
+    fn in_brackets(&mut self, value: &Json) {
+        match value {
+            Json::Array(items) => {
+                self.put("[");
+                for (index, item) in items.iter().enumerate() {
+                    self.put(if index > 0 { ", " } else { "" });
+                    self.in_brackets(item);
+                }
+                self.put("]");
+            }
+            Json::Object(entries) => {
+                self.put("{");
+                for (index, (key, value)) in sorted(entries).into_iter().enumerate() {
+                    self.put(if index > 0 { ", " } else { "" });
+                    self.in_brackets(&data::value_of_key(key));
+                    self.put(": ");
+                    self.in_brackets(value);
+                }
+                self.put("}");
+            }
+            Json::String(text) if may_be_plain(text) && !text.contains(is_unprintable) => {
+                match text.contains([',', '?', ':', '[', ']', '{', '}']) {
+                    true => self.put(&format!("'{}'", text.replace('\'', "''"))),
+                    false => self.put(text),
+                }
+            }
+            Json::String(text) => self.scalar(text, None),
+            scalar => self.node(scalar, 0, 0),
+        }
+    }
+
     /// A block's lines begin at `indent`, and the further lines of a scalar at `hanging`.
     fn node(&mut self, value: &Json, indent: usize, hanging: usize) {
         match value {
-            Json::Array(items) if is_block(value) => {
+            Json::Array(items) if self.is_block(value) => {
                 for (index, item) in items.iter().enumerate() {
                     if index > 0 {
                         self.new_line(indent);
@@ -78,17 +140,16 @@ impl Emitter {
                     self.node(item, indent + 2, indent + 2);
                 }
             }
-            Json::Object(entries) if is_block(value) => {
-                let mut entries: Vec<_> = entries.iter().collect();
-                entries.sort_by_key(|(key, _)| *key);
-                for (index, (key, value)) in entries.into_iter().enumerate() {
+            Json::Object(entries) if self.is_block(value) => {
+                for (index, (key, value)) in sorted(entries).into_iter().enumerate() {
                     if index > 0 {
                         self.new_line(indent);
                     }
                     self.entry(key, value, indent);
                 }
             }
-            Json::String(text) => self.scalar(text, Some(hanging)),
+            Json::Array(_) | Json::Object(_) => self.in_brackets(value),
+            Json::String(text) => self.scalar(text, (self.flow != Flow::Always).then_some(hanging)),
             // YAML 1.1 wants a point before an exponent, and a sign after it.
             Json::Number(number) => match number.to_string().split_once('e') {
                 Some((mantissa, exponent)) => {
@@ -107,13 +168,16 @@ impl Emitter {
     fn entry(&mut self, key: &str, value: &Json, indent: usize) {
         let is_long = key.len() > LONGEST_SIMPLE_KEY;
         self.put(if is_long { "? " } else { "" });
-        self.scalar(key, None);
+        match data::value_of_key(key) {
+            Json::String(key) => self.scalar(&key, None),
+            typed => self.node(&typed, 0, 0),
+        }
         if is_long {
             self.new_line(indent);
         }
         self.put(":");
         let inner = if value.is_array() { indent } else { indent + 2 };
-        if is_block(value) {
+        if self.is_block(value) {
             self.new_line(inner)
         } else {
             self.put(" ")

@@ -98,13 +98,14 @@ impl<'a> Loader<'a> {
             };
             let (event, line) = self.next()?;
             let value = self.node(event, line, depth + 1)?;
+            let is_plain = matches!(key.kind, Kind::Plain(_));
             match key.kind {
                 Kind::Plain(name) if name == "<<" => merge(value, &mut merged)?,
                 Kind::Plain(name) | Kind::Quoted(name) => {
                     if !names.insert(name.clone()) {
                         return fail(key.line, format!("the key {name:?} comes twice: remove one"));
                     }
-                    entries.push((Key { line: key.line, name }, value));
+                    entries.push((Key { line: key.line, name, is_plain }, value));
                 }
                 _ => return fail(key.line, "a key must be text, not a list or a map"),
             }

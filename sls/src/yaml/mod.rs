@@ -6,8 +6,10 @@ mod scalar;
 
 use serde_json::Value as Json;
 
-pub use emitter::emit;
+use crate::data;
+pub use emitter::{Flow, emit, emit_with};
 pub use loader::parse;
+pub(crate) use scalar::resolve;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -38,6 +40,8 @@ pub enum Kind {
 pub struct Key {
     pub line: usize,
     pub name: String,
+    /// Its type depends on how it looks.
+    is_plain: bool,
 }
 
 impl Node {
@@ -54,23 +58,44 @@ impl Node {
     }
 
     pub fn to_json(&self) -> Json {
-        self.convert(scalar::resolve)
+        self.convert(scalar::resolve, |key| key.name.clone())
     }
 
     /// Like [`to_json`](Self::to_json), with every scalar as text.
     pub fn to_json_text(&self) -> Json {
-        self.convert(|text| text.into())
+        self.convert(|text| text.into(), |key| key.name.clone())
     }
 
-    fn convert(&self, plain: fn(&str) -> Json) -> Json {
+    /// Like [`to_json`](Self::to_json), with [typed keys](data::key_of).
+    pub fn to_data(&self) -> Json {
+        self.convert(scalar::resolve, |key| match key.is_plain {
+            true => data::key_of(scalar::resolve(&key.name)),
+            false => data::key_of(key.name.as_str().into()),
+        })
+    }
+
+    /// All of it is on line 1.
+    pub fn from_json(value: &Json) -> Self {
+        let key = |name: &String| Key { line: 1, name: name.clone(), is_plain: false };
+        let kind = match value {
+            Json::String(text) => Kind::Quoted(text.clone()),
+            Json::Array(items) => Kind::List(items.iter().map(Self::from_json).collect()),
+            Json::Object(entries) => Kind::Map(
+                entries.iter().map(|(name, value)| (key(name), Self::from_json(value))).collect(),
+            ),
+            scalar => Kind::Plain(emit(scalar).trim_end().into()),
+        };
+        Self { line: 1, kind }
+    }
+
+    fn convert(&self, plain: fn(&str) -> Json, name: fn(&Key) -> String) -> Json {
         match &self.kind {
             Kind::Plain(text) => plain(text),
             Kind::Quoted(text) => text.as_str().into(),
-            Kind::List(items) => items.iter().map(|item| item.convert(plain)).collect(),
-            Kind::Map(entries) => entries
-                .iter()
-                .map(|(key, value)| (key.name.clone(), value.convert(plain)))
-                .collect(),
+            Kind::List(items) => items.iter().map(|item| item.convert(plain, name)).collect(),
+            Kind::Map(entries) => {
+                entries.iter().map(|(key, value)| (name(key), value.convert(plain, name))).collect()
+            }
         }
     }
 }

@@ -1,0 +1,1 @@
+dropped: test.nop

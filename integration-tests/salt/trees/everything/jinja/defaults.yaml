@@ -1,0 +1,3 @@
+port: 8080
+folder: {{ tpldir }}
+sees: {{ outer | default('nothing') }}

@@ -1,0 +1,1 @@
+ada: {shell: {{ shell }}, groups: [adm]}

@@ -1,0 +1,2 @@
+#!json
+{"from-json": {"test.nop": [{"size": 1.5}]}}

@@ -1,0 +1,64 @@
+//! State trees, compiled through a master and by `brine lint`.
+
+use brine_integration_tests::harness::*;
+use serde_json::json;
+
+#[test]
+fn a_minion_compiles_the_masters_tree_with_its_nodegroups_and_modules() {
+    let fleet = Fleet::start_with(2, "nodegroups: {front: m1}");
+    fleet.serve("top.sls", "base:\n  front:\n    - match: nodegroup\n    - web\n");
+    fleet.serve("_modules/app", "#!/bin/sh\necho 7");
+    fleet.serve("web/init.sls", "id:\n  test.nop:\n    - v: {{ [salt.app.count(), salt['cmd.run']('echo a | b'), salt['cmd.retcode']('false'), pillar.get('k')] | json }}\n");
+
+    fleet.call(&["m1", "state.show_top"]).returns(json!({"base": ["web"]}));
+    fleet.call(&["m2", "state.show_lowstate"]).returns(json!([]));
+    let run = fleet.call(&["m1", "state.show_lowstate", "pillar={k: given}"]).is("succeeded", true);
+    assert_eq!(run["return"][0]["v"], json!([7, "a | b", 1, "given"]));
+    fleet.call(&["m1", "state.show_sls", "wbe"]).is("failed", true).because("did you mean `web`?");
+}
+
+#[test]
+fn lint_reports_what_is_wrong_or_lacking_and_runs_nothing() {
+    let fleet = Fleet::new("");
+    let (tree, witness) = (fleet.file_root(), fleet.path("witness"));
+    fleet.serve(
+        "good.sls",
+        &format!(
+            "{{% do salt['cmd.run']('touch {}') %}}\n{{{{ pillar.name }}}}: pkg.installed\n",
+            witness.display()
+        ),
+    );
+    let pillar = fleet.write("pillar.yaml", "name: vim\n");
+    let lint = || fleet.brine(&["lint", tree.to_str().unwrap(), "--pillar-file", &pillar]);
+    assert!(lint().exits(0).stdout.contains("stand-in result: cmd.run."));
+    assert!(!witness.exists());
+
+    fleet.serve("bad.sls", "\n{{ salt['dig.A']('x') }}\n");
+    fleet.serve("_modules/own.py", "");
+    let report = lint().exits(1).stdout;
+    for part in ["bad.sls:2: ", "Brine lacks dig.A", "_modules/own.py", "2 problems in 2 SLS files"]
+    {
+        assert!(report.contains(part), "{part}: {report}");
+    }
+}
+
+#[test]
+fn lint_names_each_feature_of_a_salt_config_that_brine_lacks() {
+    let fleet = Fleet::new("");
+    std::fs::create_dir(fleet.path("salt")).unwrap();
+    fleet.write(
+        "salt/master",
+        "gitfs_remotes: [x]\nreactor: [a: b]\next_pillar: [vault: x]\nrenderer: jinja|yaml\n",
+    );
+    fleet.write("salt/minion", "beacons: {load: []}\n");
+    let report = fleet.brine(&["lint", fleet.path("salt").to_str().unwrap()]).exits(1).stdout;
+    for part in [
+        "master:1: Brine does not support `gitfs_remotes`",
+        "`reactor`",
+        "`vault`",
+        "`beacons`",
+        "4 problems",
+    ] {
+        assert!(report.contains(part), "{part}: {report}");
+    }
+}

@@ -1,0 +1,176 @@
+//! The tree of a minion's master, or its own under `--local`.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use brine_files::extensions;
+use brine_proto::v1::{FileEntry, FileName, GetPillar, Module, Nothing, ReadFile, ask, told};
+use brine_sls::pillar::Merging;
+use brine_sls::{Facts, Host, Keywords, Tree};
+use serde_json::Value as Json;
+
+use super::{calls, local, pillar};
+use crate::home::Reach;
+use crate::worker::line::{Line, unexpected};
+use crate::worker::streams::Download;
+use crate::worker::{Result, Shell, fetch};
+use crate::{functions, grains};
+
+/// What a call says about its pillar.
+#[derive(Default)]
+pub struct Choice {
+    pub pillarenv: Option<String>,
+    /// It goes over what the master renders.
+    pub pillar: Option<Keywords>,
+}
+
+struct Served {
+    shell: Shell,
+    environments: Vec<String>,
+    gpg_keydir: PathBuf,
+    /// What `_modules/` has, by prefix.
+    modules: Mutex<HashMap<String, Vec<FileEntry>>>,
+}
+
+/// Also gives the environment that the minion's config ties it to.
+pub fn open(
+    shell: &Shell,
+    Choice { pillarenv, pillar: given }: Choice,
+) -> Result<(Tree, Option<String>)> {
+    let home = shell.home();
+    let (config, mut line) = (home.config()?, Line::open(home)?);
+    let told::Body::Tree(tree) = line.ask(ask::Body::GetTree(Nothing {}))? else {
+        return Err(unexpected());
+    };
+    let pillarenv = pillarenv.or(config.pillar.pillarenv.clone());
+    let saltenv = config.opts.get("saltenv").and_then(Json::as_str).map(String::from);
+
+    let mut opts = config.opts;
+    // Formulas look at `__cli` to learn whether they run under salt-ssh.
+    let tool = if home.reach() == Reach::Job { "salt-minion" } else { "salt-call" };
+    let client = if home.reach() == Reach::Local { "local" } else { "remote" };
+    let own = [
+        ("id", home.id.as_str().into()),
+        ("__cli", tool.into()),
+        ("file_client", client.into()),
+        ("test", false.into()),
+        ("saltenv", saltenv.clone().into()),
+        ("pillarenv", pillarenv.clone().into()),
+    ];
+    opts.extend(own.map(|(key, value): (&str, Json)| (key.into(), value)));
+    let mut facts = Facts {
+        id: home.id.parse().map_err(|error| format!("{error}"))?,
+        grains: grains::collect(home)?,
+        pillar: Keywords::new().into(),
+        opts: opts.into(),
+        nodegroups: tree.nodegroups.into_iter().collect(),
+    };
+    facts.pillar = match home.reach() {
+        Reach::Local => pillar::render(shell, &config.pillar, facts.clone(), pillarenv.as_deref())
+            .map_err(|error| format!("The pillar does not render. {error}"))?,
+        _ => match line
+            .ask(ask::Body::GetPillar(GetPillar { pillarenv: pillarenv.unwrap_or_default() }))?
+        {
+            told::Body::Data(json) => serde_json::from_slice(&json).map_err(|_| unexpected())?,
+            _ => return Err(unexpected()),
+        },
+    };
+    Merging::default().merge(&mut facts.pillar, given.unwrap_or_default().into());
+    let host = Served {
+        shell: shell.clone(),
+        environments: tree.environments,
+        gpg_keydir: config.pillar.gpg_keydir,
+        modules: Mutex::default(),
+    };
+    Ok((Tree::new(Arc::new(host), facts), saltenv))
+}
+
+impl Served {
+    fn module(&self, function: &str) -> std::result::Result<Option<Module>, String> {
+        if calls::is_own(function) {
+            return Ok(None);
+        }
+        let (prefix, mut modules) = (
+            extensions::module_prefix(function),
+            self.modules.lock().unwrap_or_else(PoisonError::into_inner),
+        );
+        if !modules.contains_key(&prefix) {
+            let entries = fetch::list(self.shell.home(), "base", &prefix)
+                .map_err(|failure| failure.reason)?;
+            modules.insert(prefix.clone(), entries);
+        }
+        match extensions::module_of(function, &modules[&prefix]) {
+            Some(module) if module.obstacle.is_empty() => Ok(Some(module)),
+            Some(module) => Err(module.obstacle),
+            None => Err(functions::advice(function)),
+        }
+    }
+
+    /// Into memory: it is not worth a place in the cache.
+    fn download(&self, name: FileName) -> Result<Option<Vec<u8>>> {
+        let mut line = Line::open(self.shell.home())?;
+        let told::Body::File(facts) = line.ask(ask::Body::FindFile(name.clone()))? else {
+            return Ok(None);
+        };
+        let (size, mut bytes) = (facts.size.min(local::MOST_READ), Vec::new());
+        Download::new(line, size, |offset| {
+            ask::Body::ReadFile(ReadFile { name: Some(name.clone()), offset })
+        })
+        .read_to_end(&mut bytes)
+        .map_err(|error| error.to_string())?;
+        if size == facts.size
+            && brine_files::copy_summed(&bytes[..], std::io::sink())
+                .is_ok_and(|(_, sum)| sum[..] != facts.sha256)
+        {
+            return Err(
+                format!("salt://{} has changed while it was read: try again.", name.path).into()
+            );
+        }
+        Ok(Some(bytes))
+    }
+}
+
+impl Host for Served {
+    fn environments(&self) -> std::result::Result<Vec<String>, String> {
+        Ok(self.environments.clone())
+    }
+
+    fn list(&self, saltenv: &str) -> std::result::Result<Vec<String>, String> {
+        fetch::list(self.shell.home(), saltenv, "")
+            .map(local::files_of)
+            .map_err(|failure| failure.reason)
+    }
+
+    fn read(&self, saltenv: &str, path: &str) -> std::result::Result<Option<Vec<u8>>, String> {
+        let name = FileName { saltenv: format!("{saltenv:.200}"), path: format!("{path:.4096}") };
+        self.download(name).map_err(|failure| failure.reason)
+    }
+
+    fn find_function(&self, name: &str) -> std::result::Result<(), String> {
+        self.module(name).map(drop)
+    }
+
+    fn call(
+        &self,
+        name: &str,
+        args: Vec<Json>,
+        keywords: Keywords,
+    ) -> std::result::Result<Json, String> {
+        if name.starts_with("state.") {
+            return Err("a template cannot compile states".into());
+        }
+        calls::call(&self.shell, name, args, keywords, self.module(name)?)
+    }
+
+    fn decrypt(&self, message: &str) -> std::result::Result<String, String> {
+        calls::decrypt(&self.shell, &self.gpg_keydir, message)
+    }
+
+    fn log(&self, level: &str, message: &str) {
+        if !["debug", "info"].contains(&level) {
+            self.shell.say(&format!("{level}: {message}"));
+        }
+    }
+}

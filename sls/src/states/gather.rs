@@ -1,0 +1,271 @@
+//! Reads SLS files and all that they include, and checks the form of each declaration.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+use serde_json::Value as Json;
+
+use super::{Arg, Declaration, High, REQUISITES};
+use crate::render::{Document, Place};
+use crate::tree::{MAX_INCLUDE_DEPTH, Sls};
+use crate::yaml::{Key, Kind, Node};
+use crate::{Error, Errors, Keywords, Matches, Tree, data};
+
+/// The `order` of the first state that has none of its own.
+const FIRST_ORDER: u64 = 10_000;
+
+struct Gatherer<'a> {
+    tree: &'a mut Tree,
+    high: High,
+    /// Environments and paths.
+    seen: HashSet<(String, String)>,
+    includers: Vec<String>,
+    next_order: u64,
+    errors: Vec<Error>,
+}
+
+impl Tree {
+    pub fn high(&mut self, matches: &Matches) -> Result<High, Errors> {
+        let mut gatherer = Gatherer {
+            tree: self,
+            high: High::default(),
+            seen: HashSet::new(),
+            includers: Vec::new(),
+            next_order: FIRST_ORDER,
+            errors: Vec::new(),
+        };
+        for (saltenv, all) in &matches.0 {
+            all.iter()
+                .for_each(|wanted| gatherer.want(saltenv, &wanted.name, wanted.place.as_ref()));
+        }
+        Errors::check(gatherer.errors).map(|()| gatherer.high)
+    }
+}
+
+impl Gatherer<'_> {
+    fn note<T>(&mut self, result: Result<T, Error>, place: Option<&Place>) -> Option<T> {
+        result
+            .map_err(|error| {
+                self.errors.push(place.iter().fold(error, |error, place| place.mark(error)))
+            })
+            .ok()
+    }
+
+    fn want(&mut self, saltenv: &str, pattern: &str, place: Option<&Place>) {
+        let names = self.tree.expand(saltenv, pattern);
+        for name in self.note(names, place).unwrap_or_default() {
+            let result = match self.tree.find(saltenv, &name) {
+                Ok(Some(sls)) if self.seen.insert((saltenv.into(), sls.path.clone())) => {
+                    self.read(&sls)
+                }
+                Ok(Some(_)) => Ok(()),
+                Ok(None) => Err(self.tree.missing(saltenv, &name)),
+                Err(error) => Err(error),
+            };
+            self.note(result, place);
+        }
+    }
+
+    /// A file's states are listed before those that it includes, and ordered after them.
+    fn read(&mut self, sls: &Sls) -> Result<(), Error> {
+        if self.includers.len() == MAX_INCLUDE_DEPTH {
+            return Err(Error::new(format!(
+                "includes may be nested {MAX_INCLUDE_DEPTH} deep at most"
+            )));
+        }
+        let document = self.tree.render(sls, &Keywords::new())?;
+        let (first, mut includes) = (self.high.declarations.len(), &[][..]);
+        for (key, body) in document.entries(&document.node, "an SLS")? {
+            let result = match key.name.as_str() {
+                "include" => document.items(key, body).map(|items| includes = items),
+                "exclude" => document
+                    .items(key, body)
+                    .map(|items| self.high.exclusions.extend(items.iter().map(Node::to_json))),
+                "extend" => {
+                    document.entries(body, "`extend`")?.iter().try_for_each(|(id, body)| {
+                        self.high
+                            .extensions
+                            .push((id.name.clone(), declaration(&document, sls, id, body)?));
+                        Ok(())
+                    })
+                }
+                id if id.starts_with("__") => Ok(()),
+                _ => self.declare(&document, sls, key, body),
+            };
+            self.note(result, None);
+        }
+        let own = first..self.high.declarations.len();
+
+        self.includers.push(sls.name.clone());
+        for item in includes {
+            let place = document.place(item.line);
+            let (saltenv, name) = match &item.kind {
+                Kind::Map(entries) if entries.len() == 1 => {
+                    (&entries[0].0.name, entries[0].1.text())
+                }
+                _ => (&sls.saltenv, item.text()),
+            };
+            let name = name
+                .ok_or_else(|| Error::new("this must be the name of an SLS"))
+                .and_then(|name| sls.resolve(name));
+            if let Some(name) = self.note(name, Some(&place)) {
+                self.want(saltenv, &name, Some(&place));
+            }
+        }
+        self.includers.pop();
+
+        for body in self.high.declarations[own].values_mut() {
+            for args in body
+                .states
+                .values_mut()
+                .filter(|args| !args.iter().any(|arg| arg.name() == Some("order")))
+            {
+                args.push(Arg::named("order", self.next_order.into(), &body.place));
+                self.next_order += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn declare(
+        &mut self,
+        document: &Document,
+        sls: &Sls,
+        id: &Key,
+        body: &Node,
+    ) -> Result<(), Error> {
+        let mut new = declaration(document, sls, id, body)?;
+        for (module, args) in &new.states {
+            let mut functions = args.iter().filter(|arg| arg.value.is_string());
+            match (functions.next(), functions.next()) {
+                (Some(_), None) => {}
+                (None, _) => {
+                    return Err(new
+                        .place
+                        .error(format!("`{module}` under `{}` names no function", id.name))
+                        .hint(format!("write `{module}.FUNCTION:`")));
+                }
+                (Some(extra), Some(_)) => {
+                    return Err(extra
+                        .place
+                        .error(format!("{} reads as a second function of `{module}`", extra.value))
+                        .hint("an argument needs a colon and a space, as in `- name: value`"));
+                }
+            }
+        }
+        if let Some(old) = self.high.declarations.get(&id.name) {
+            return Err(new
+                .place
+                .error(format!("the id `{}` is also declared at {}", id.name, old.place.describe()))
+                .hint("give one another id, with `- name:` for what it manages, or use `extend`"));
+        }
+        new.included_from = self.includers.iter().rev().cloned().collect();
+        self.high.declarations.insert(id.name.clone(), new);
+        Ok(())
+    }
+}
+
+fn declaration(
+    document: &Document,
+    sls: &Sls,
+    id: &Key,
+    body: &Node,
+) -> Result<Declaration, Error> {
+    let (place, mut states) = (document.place(id.line), IndexMap::new());
+    match (&body.kind, body.text().and_then(|text| text.split_once('.'))) {
+        (_, Some((module, function))) => {
+            states.insert(
+                module.into(),
+                vec![Arg { value: function.into(), place: document.place(body.line) }],
+            );
+        }
+        (Kind::Map(entries), _) => {
+            let mut entries: Vec<_> =
+                entries.iter().filter(|(key, _)| !key.name.starts_with("__")).collect();
+            // Salt orders the old form, with the function among the arguments, first.
+            entries.sort_by_key(|(key, _)| key.name.contains('.'));
+            for (key, list) in entries {
+                let place = document.place(key.line);
+                if list.is_null() {
+                    return Err(place
+                        .error(format!("`{}:` has a colon, and no arguments after it", key.name))
+                        .hint(format!(
+                            "write `{}: []`, or indent its arguments under it",
+                            key.name
+                        )));
+                }
+                let mut args = document
+                    .items(key, list)?
+                    .iter()
+                    .map(|item| arg(document, item))
+                    .collect::<Result<Vec<_>, _>>()?;
+                let (module, function) = key
+                    .name
+                    .split_once('.')
+                    .map_or((key.name.as_str(), None), |(module, function)| {
+                        (module, Some(function))
+                    });
+                args.extend(
+                    function.map(|function| Arg { value: function.into(), place: place.clone() }),
+                );
+                if states.insert(module.to_owned(), args).is_some() {
+                    return Err(place
+                        .error(format!("`{}` has two states of the module `{module}`", id.name))
+                        .hint("give the second an id of its own"));
+                }
+            }
+        }
+        _ => {
+            return Err(place
+                .error(format!("`{}` declares no state", id.name))
+                .hint("indent one under it, such as `pkg.installed: []`"));
+        }
+    }
+    Ok(Declaration {
+        sls: sls.name.clone(),
+        saltenv: sls.saltenv.clone(),
+        included_from: Vec::new(),
+        states,
+        place,
+    })
+}
+
+fn arg(document: &Document, item: &Node) -> Result<Arg, Error> {
+    if let Kind::Map(entries) = &item.kind {
+        for (key, value) in entries.iter().take(1) {
+            let is_requisite = REQUISITES.contains(&key.name.as_str());
+            if is_requisite || key.name == "names" {
+                let items = document.items(key, value)?;
+                items
+                    .iter()
+                    .filter(|_| is_requisite)
+                    .try_for_each(|item| check_reference(document, item))?;
+            }
+            if let Some((other, _)) = entries.get(1).filter(|_| is_requisite) {
+                return Err(document
+                    .place(other.line)
+                    .error(format!("`{}` is in one item with `{}`", other.name, key.name))
+                    .hint("begin it with `- `"));
+            }
+        }
+    }
+    Ok(Arg { value: data::untyped(item.to_data()), place: document.place(item.line) })
+}
+
+fn check_reference(document: &Document, item: &Node) -> Result<(), Error> {
+    let place = document.place(item.line);
+    match (&item.kind, item.to_json()) {
+        (_, Json::String(_)) => Ok(()),
+        (Kind::Map(entries), _) if entries.len() == 1 && entries[0].1.text().is_some() => {
+            match entries[0].0.name.split_once('.') {
+                Some((module, _)) => Err(place
+                    .error("a requisite names a module, not a function")
+                    .hint(format!("write `{module}:`"))),
+                None => Ok(()),
+            }
+        }
+        _ => Err(place
+            .error("a requisite must name one state")
+            .hint("write `- ID`, `- MODULE: ID` or `- sls: NAME`")),
+    }
+}

@@ -1,0 +1,156 @@
+//! One chunk for each state and name.
+
+use serde_json::{Value as Json, json};
+
+use super::{Arg, Declaration, High, order};
+use crate::render::Place;
+use crate::{Error, Errors, Keywords, python};
+
+/// The modules whose states react to `watch`. For the others it is `require`.
+const WATCHERS: &[&str] = &["at", "cmd", "etcd", "mount", "pkg", "service", "test"];
+
+#[derive(Clone)]
+pub struct Chunk {
+    pub id: String,
+    pub module: String,
+    pub function: String,
+    pub name: String,
+    pub sls: String,
+    /// All of it, as `state.show_lowstate` has it.
+    pub data: Keywords,
+    place: Place,
+    /// Where each argument was given.
+    places: Vec<(String, Place)>,
+}
+
+impl Chunk {
+    /// At the line of an argument, or else at that of the function.
+    pub fn error(&self, argument: &str, message: impl Into<String>) -> Error {
+        let given = self.places.iter().rev().find(|(name, _)| name == argument);
+        given.map_or(&self.place, |(_, place)| place).error(message)
+    }
+
+    /// For example `file: /etc/motd (web/init.sls:3)`.
+    pub(super) fn describe(&self) -> String {
+        format!("{}: {} ({})", self.module, self.id, self.place.describe())
+    }
+
+    fn set_name(&mut self, name: Json) {
+        self.name = python::text(&name);
+        self.data.insert("name".into(), name);
+    }
+
+    fn watch_as_require(&mut self) {
+        for (watch, require) in [("watch", "require"), ("watch_any", "require_any")] {
+            let Some(Json::Array(watched)) = self.data.shift_remove(watch) else { continue };
+            self.data
+                .entry(require)
+                .or_insert(json!([]))
+                .as_array_mut()
+                .into_iter()
+                .for_each(|items| items.extend(watched.clone()));
+            let moved = self
+                .places
+                .iter()
+                .find(|(name, _)| name == watch)
+                .map(|(_, place)| (require.into(), place.clone()));
+            self.places.splice(..0, moved);
+        }
+    }
+}
+
+impl High {
+    /// In their order of execution. The object of a `prereq` comes twice: first for its trial.
+    pub fn low(&self) -> Result<Vec<Chunk>, Errors> {
+        let mut chunks = Vec::new();
+        for (id, body) in &self.declarations {
+            for (module, args) in &body.states {
+                expand(id, body, module, args, &mut chunks)?;
+            }
+        }
+        chunks
+            .iter_mut()
+            .filter(|chunk| !WATCHERS.contains(&chunk.module.as_str()))
+            .for_each(Chunk::watch_as_require);
+        order::sort(chunks)
+    }
+}
+
+fn expand(
+    id: &str,
+    body: &Declaration,
+    module: &str,
+    args: &[Arg],
+    chunks: &mut Vec<Chunk>,
+) -> Result<(), Error> {
+    let Some((function, place)) =
+        args.iter().find_map(|arg| Some((arg.value.as_str()?, &arg.place)))
+    else {
+        return Err(args
+            .first()
+            .map_or(&body.place, |arg| &arg.place)
+            .error(format!("`{id}` has no `{module}` state to extend"))
+            .hint(format!("write `{module}.FUNCTION:` to add one")));
+    };
+    let head = [
+        ("state", module),
+        ("name", id),
+        ("__sls__", &body.sls),
+        ("__env__", &body.saltenv),
+        ("__id__", id),
+    ];
+    let mut chunk = Chunk {
+        id: id.into(),
+        module: module.into(),
+        function: function.into(),
+        name: id.into(),
+        sls: body.sls.clone(),
+        data: head.into_iter().map(|(key, text)| (key.into(), text.into())).collect(),
+        place: place.clone(),
+        places: Vec::new(),
+    };
+    if !body.included_from.is_empty() {
+        chunk.data.insert("__sls_included_from__".into(), json!(body.included_from));
+    }
+    let mut names = indexmap::IndexSet::new();
+    for arg in args {
+        for (key, value) in arg.value.as_object().into_iter().flatten() {
+            match key.as_str() {
+                "names" => names.extend(value.as_array().into_iter().flatten()),
+                "name" => chunk.set_name(if value.is_string() { value.clone() } else { id.into() }),
+                "state" => {}
+                _ => drop(chunk.data.insert(key.clone(), value.clone())),
+            }
+            chunk.places.push((key.clone(), arg.place.clone()));
+        }
+    }
+    chunk.data.insert("fun".into(), function.into());
+    if names.is_empty() {
+        chunks.push(chunk);
+        return Ok(());
+    }
+    for (index, entry) in names.into_iter().enumerate() {
+        let mut named = chunk.clone();
+        match entry.as_object().and_then(|entries| entries.iter().next()) {
+            Some((name, Json::Array(own))) => {
+                named.set_name(name.as_str().into());
+                named.data.extend(
+                    own.iter()
+                        .filter_map(Json::as_object)
+                        .flatten()
+                        .map(|(key, value)| (key.clone(), value.clone())),
+                );
+                named.name = python::text(&named.data["name"]);
+            }
+            Some((name, _)) => {
+                return Err(
+                    chunk.error("names", format!("the arguments of `{name}` must be a list"))
+                );
+            }
+            None => named.set_name(entry.clone()),
+        }
+        named.data.insert("name_order".into(), (index + 1).into());
+        chunks.push(named);
+    }
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! Compiles SLS files to states in their order of execution.
+//!
+//! [`High`] has the declarations as they were written. [`High::resolve`] applies `extend`, the
+//! `_in` requisites, `use` and `exclude`, and [`High::low`] orders the result.
+
+mod extend;
+mod gather;
+mod low;
+mod order;
+
+use indexmap::IndexMap;
+use serde_json::{Value as Json, json};
+
+use crate::render::Place;
+pub use low::Chunk;
+
+/// Requisites that a state has on others.
+const REQUISITES: &[&str] = &[
+    "require",
+    "require_any",
+    "watch",
+    "watch_any",
+    "prereq",
+    "onfail",
+    "onfail_any",
+    "onfail_all",
+    "onchanges",
+    "onchanges_any",
+    "listen",
+];
+
+#[derive(Clone, Default)]
+pub struct High {
+    declarations: IndexMap<String, Declaration>,
+    extensions: Vec<(String, Declaration)>,
+    exclusions: Vec<Json>,
+}
+
+/// What stands under one id.
+#[derive(Clone)]
+struct Declaration {
+    sls: String,
+    saltenv: String,
+    /// The nearest first.
+    included_from: Vec<String>,
+    /// By module.
+    states: IndexMap<String, Vec<Arg>>,
+    place: Place,
+}
+
+/// A function's name, or a map of arguments.
+#[derive(Clone)]
+struct Arg {
+    value: Json,
+    place: Place,
+}
+
+impl Arg {
+    fn named(name: &str, value: Json, place: &Place) -> Self {
+        Self { value: Json::from_iter([(name, value)]), place: place.clone() }
+    }
+
+    fn entry(&self) -> Option<(&str, &Json)> {
+        self.value.as_object()?.iter().next().map(|(name, value)| (name.as_str(), value))
+    }
+
+    fn name(&self) -> Option<&str> {
+        self.entry().map(|(name, _)| name)
+    }
+}
+
+impl Declaration {
+    fn to_json(&self) -> Json {
+        let states = self.states.iter().map(|(module, args)| {
+            (module.as_str(), args.iter().map(|arg| arg.value.clone()).collect::<Json>())
+        });
+        let included_from = (!self.included_from.is_empty())
+            .then(|| ("__sls_included_from__", json!(self.included_from)));
+        states
+            .chain([("__sls__", json!(self.sls)), ("__env__", json!(self.saltenv))])
+            .chain(included_from)
+            .collect()
+    }
+}
+
+impl High {
+    /// For example `file.managed`, once for each state.
+    pub fn functions(&self) -> impl Iterator<Item = String> {
+        let states = self.declarations.values().flat_map(|body| &body.states);
+        states.filter_map(|(module, args)| {
+            Some(format!("{module}.{}", args.iter().find_map(|arg| arg.value.as_str())?))
+        })
+    }
+
+    /// As `state.show_sls` has it.
+    pub fn to_json(&self) -> Json {
+        let mut all: Json =
+            self.declarations.iter().map(|(id, body)| (id, body.to_json())).collect();
+        if !self.extensions.is_empty() {
+            all["__extend__"] =
+                self.extensions.iter().map(|(id, body)| json!({id: body.to_json()})).collect();
+        }
+        if !self.exclusions.is_empty() {
+            all["__exclude__"] = json!(self.exclusions);
+        }
+        all
+    }
+}

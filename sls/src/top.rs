@@ -1,0 +1,203 @@
+//! Top files: which SLS files a minion gets.
+
+use brine_proto::v1::target::Kind as TargetKind;
+use indexmap::{IndexMap, IndexSet};
+
+use crate::render::{Document, Place};
+use crate::target::Target;
+use crate::yaml::{Key, Kind, Node};
+use crate::{Error, Keywords, Tree};
+
+#[derive(Clone)]
+pub(crate) struct Wanted {
+    /// It may be a glob.
+    pub name: String,
+    pub may_be_missing: bool,
+    pub place: Option<Place>,
+}
+
+/// SLS names by environment.
+#[derive(Clone, Default)]
+pub struct Matches(pub(crate) IndexMap<String, Vec<Wanted>>);
+
+impl Matches {
+    pub fn named(saltenv: &str, names: impl IntoIterator<Item = String>) -> Self {
+        let wanted =
+            names.into_iter().map(|name| Wanted { name, may_be_missing: false, place: None });
+        Self([(saltenv.into(), wanted.collect())].into())
+    }
+
+    pub fn to_json(&self) -> serde_json::Value {
+        let names =
+            |all: &[Wanted]| all.iter().map(|wanted| wanted.name.clone()).collect::<Vec<_>>();
+        self.0.iter().map(|(saltenv, all)| (saltenv.clone(), names(all))).collect()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    States,
+    Pillar,
+}
+
+/// One target, with what is under it.
+struct Rule {
+    target: Target,
+    order: i64,
+    /// With their environments.
+    wanted: Vec<(String, Wanted)>,
+    place: Place,
+}
+
+pub(crate) fn matcher(name: &str) -> Result<TargetKind, String> {
+    TargetKind::from_str_name(&name.to_uppercase()).ok_or_else(|| {
+        format!("there is no matcher `{name}`: use glob, pcre, list, grain, grain_pcre, pillar, pillar_pcre, ipcidr, nodegroup or compound")
+    })
+}
+
+impl Tree {
+    /// The states of one environment, or else of all.
+    pub fn top(&mut self, saltenv: Option<&str>) -> Result<Matches, Error> {
+        self.read_top(saltenv, Purpose::States)
+    }
+
+    /// As in Salt, the state top file of `base` speaks for every environment that it names, and
+    /// another one only for its own. Those of pillar are merged target by target.
+    pub(crate) fn read_top(
+        &mut self,
+        only: Option<&str>,
+        purpose: Purpose,
+    ) -> Result<Matches, Error> {
+        let mut saltenvs = match only {
+            Some(saltenv) => vec![saltenv.to_owned()],
+            None => self.world.host.environments().map_err(Error::new)?,
+        };
+        saltenvs.sort_by_key(|saltenv| saltenv != "base");
+        let mut rules = IndexMap::<String, IndexMap<String, Rule>>::new();
+        for source in &saltenvs {
+            let is_taken = purpose == Purpose::States && rules.contains_key(source);
+            for document in self.top_files(source)? {
+                for (section, targets) in document.entries(&document.node, "a top file")? {
+                    let speaks = purpose == Purpose::Pillar
+                        || source == "base"
+                        || (section.name == *source && !is_taken);
+                    if section.name == "include"
+                        || !speaks
+                        || only.is_some_and(|only| only != section.name)
+                    {
+                        continue;
+                    }
+                    for (target, body) in
+                        document.entries(targets, "an environment in a top file")?
+                    {
+                        let rule = self.rule(&document, &section.name, target, body)?;
+                        rules
+                            .entry(section.name.clone())
+                            .or_default()
+                            .insert(target.name.clone(), rule);
+                    }
+                }
+            }
+        }
+        let mut matches = Matches::default();
+        for mut rules in rules.into_values() {
+            if purpose == Purpose::Pillar {
+                rules.sort_by(|_, a, _, b| a.order.cmp(&b.order));
+            }
+            for Rule { target, wanted, place, .. } in rules.into_values() {
+                if purpose == Purpose::Pillar && target.uses_grains() {
+                    let warning = "this pillar is chosen by grains, and a minion can claim any grain: target secrets by id";
+                    self.world.host.log("top", &format!("{}: {warning}", place.describe()));
+                }
+                if target
+                    .matches(&self.world.facts)
+                    .map_err(|error| place.error(error.to_string()))?
+                {
+                    wanted.into_iter().for_each(|(saltenv, wanted)| {
+                        matches.0.entry(saltenv).or_default().push(wanted)
+                    });
+                }
+            }
+        }
+        Ok(matches)
+    }
+
+    /// `top.sls`, and all that it includes.
+    fn top_files(&mut self, saltenv: &str) -> Result<Vec<Document>, Error> {
+        let (mut names, mut documents) = (IndexSet::from(["top".to_owned()]), Vec::new());
+        while let Some(name) = names.get_index(documents.len()).cloned() {
+            let mut sls = match self.find(saltenv, &name)? {
+                Some(sls) => sls,
+                None if documents.is_empty() => break,
+                None => return Err(self.missing(saltenv, &name)),
+            };
+            sls.name.clear();
+            let document = self.render(&sls, &Keywords::new())?;
+            for (key, included) in document.entries(&document.node, "a top file")? {
+                if key.name == "include" {
+                    for name in document.items(key, included)?.iter().filter_map(Node::text) {
+                        names.extend(self.expand(saltenv, name)?);
+                    }
+                }
+            }
+            documents.push(document);
+        }
+        Ok(documents)
+    }
+
+    fn rule(
+        &self,
+        document: &Document,
+        saltenv: &str,
+        target: &Key,
+        body: &Node,
+    ) -> Result<Rule, Error> {
+        let items = match body.text() {
+            Some(_) if !body.is_null() => std::slice::from_ref(body),
+            _ => document.items(target, body)?,
+        };
+        let (mut kind, mut order, mut may_be_missing, mut wanted) =
+            (TargetKind::Compound, 0, false, Vec::new());
+        for item in items {
+            let place = document.place(item.line);
+            let mut want = |saltenv: &str, node: &Node| {
+                let name =
+                    node.text().ok_or_else(|| place.error("this must be the name of an SLS"))?;
+                wanted.push((
+                    saltenv.to_owned(),
+                    Wanted { name: name.into(), may_be_missing: false, place: Some(place.clone()) },
+                ));
+                Ok::<_, Error>(())
+            };
+            let Kind::Map(options) = &item.kind else {
+                want(saltenv, item)?;
+                continue;
+            };
+            for (key, value) in options {
+                match key.name.as_str() {
+                    "match" => {
+                        kind = matcher(value.text().unwrap_or_default())
+                            .map_err(|reason| place.error(reason))?
+                    }
+                    "order" => order = value.text().and_then(|text| text.parse().ok()).unwrap_or(0),
+                    "ignore_missing" => may_be_missing = value.to_json() == true,
+                    "subfilter" => {
+                        return Err(place
+                            .error("Brine has no `subfilter`")
+                            .hint("join the two targets with `and`"));
+                    }
+                    other_saltenv => want(other_saltenv, value)?,
+                }
+            }
+        }
+        wanted.iter_mut().for_each(|(_, wanted)| wanted.may_be_missing = may_be_missing);
+        let place = document.place(target.line);
+        let target = Target::of(kind, &target.name, &self.world.facts.nodegroups);
+        Ok(Rule {
+            target: target.map_err(|error| place.error(error.to_string()))?,
+            order,
+            wanted,
+            place,
+        })
+    }
+}
