@@ -37,10 +37,6 @@ const TAKES_VALUE: &str = "-b -c -l -n -t --backup --batch --batch-size --batch-
 
 /// Flags of Salt's tools that Brine lacks, and what to use instead.
 const SALT_FLAGS: &[(&str, &str)] = &[
-    (
-        "-I --pillar -J --pillar-pcre",
-        "in this version only top files and templates can target by pillar, so target by grains, with -G or -P",
-    ),
     ("-R --range", "use -L, or a nodegroup with -N"),
     (
         "--state-output --state_output --state-verbose --state_verbose",
@@ -212,8 +208,8 @@ mod tests {
 
     #[test]
     fn a_flag_of_salt_that_is_missing_is_named_as_such() {
-        let failure = parse(["salt", "-I", "os:Debian", "test.ping"].map(Into::into).into()).err();
-        assert!(failure.unwrap().message.contains("lacks Salt's -I"));
+        let failure = parse(["salt", "-R", "%web", "test.ping"].map(Into::into).into()).err();
+        assert!(failure.unwrap().message.contains("lacks Salt's -R"));
     }
 
     #[test]

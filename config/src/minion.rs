@@ -29,6 +29,10 @@ pub struct MinionConfig {
     pub job_env: BTreeMap<String, String>,
     /// `file_client: local`: `brine call` needs no `--local`.
     pub is_masterless: bool,
+    /// In the config. Its pillar may have some too.
+    pub has_mine_functions: bool,
+    /// `None` if only `mine.update` updates the mine.
+    pub mine_interval: Option<std::time::Duration>,
     /// The init system has delegated the minion's cgroup. It says so with a flag, not in a file.
     pub owns_cgroup: bool,
 }
@@ -54,6 +58,12 @@ impl MinionConfig {
         let trust_first = settings.take("trust_first_master", values::boolean)?.unwrap_or(false);
         let job_env = settings.take("job_env", environment)?.unwrap_or_default();
         let is_masterless = settings.take("file_client", file_client)?.unwrap_or(false);
+        let has_mine = settings.take("mine_functions", |node| {
+            values::entries(node, "{network.ip_addrs: []}").map(|all| !all.is_empty())
+        })?;
+        let minutes =
+            settings.take("mine_interval", values::number_in(1, 1_000_000))?.unwrap_or(60);
+        let is_mine_enabled = settings.take("mine_enabled", values::boolean)?.unwrap_or(true);
         // The minion reads them anew whenever it collects its grains.
         grains::take(&mut settings).and(grains::in_file(dir))?;
         let base = settings.finish()?;
@@ -93,6 +103,9 @@ impl MinionConfig {
             join_token,
             job_env,
             is_masterless,
+            has_mine_functions: has_mine.unwrap_or(false),
+            mine_interval: is_mine_enabled
+                .then(|| std::time::Duration::from_secs(60 * u64::from(minutes))),
             owns_cgroup: false,
         })
     }

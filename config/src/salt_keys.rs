@@ -51,7 +51,6 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
         &["master_tops"],
         "write a top.sls, which is a template and can call a program; remove the key",
     ),
-    (&["mine_functions"], "this version has no mine; remove the key"),
     (&["decrypt_pillar"], "begin each encrypted file with `#!yaml|gpg`; remove the key"),
     (
         &["jinja_env", "jinja_sls_env", "jinja_trim_blocks", "jinja_lstrip_blocks"],

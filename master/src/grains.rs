@@ -1,22 +1,17 @@
-//! What each minion last said of itself. It is kept encoded, which takes a tenth of the memory.
+//! What each minion last said of itself.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeSet, HashMap};
 
 use brine_proto::MinionId;
 use brine_proto::limits::{GRAINS, KIB, NESTING};
 use brine_proto::v1::Value;
 use brine_sls::target::Subject;
-use bytes::Bytes;
 use prost::Message;
 use serde_json::Value as Json;
 
-use crate::store::Changes;
+use crate::claims::Claims;
 
-pub struct Grains {
-    encoded: HashMap<MinionId, Bytes>,
-    changed: BTreeSet<MinionId>,
-}
+pub struct Grains(pub Claims);
 
 /// A minion whose grains are decoded only if they are asked for.
 pub struct Candidate<'a> {
@@ -31,19 +26,11 @@ impl Subject for Candidate<'_> {
     }
 
     fn grains(&self) -> &Json {
-        self.decoded.get_or_init(|| {
-            let value =
-                self.all.encoded.get(self.id).and_then(|bytes| Value::decode(bytes.clone()).ok());
-            value.unwrap_or_default().into_json()
-        })
+        self.decoded.get_or_init(|| self.all.0.get::<Value>(self.id).into_json())
     }
 }
 
 impl Grains {
-    pub fn new(stored: Vec<(MinionId, Bytes)>) -> Self {
-        Self { encoded: stored.into_iter().collect(), changed: BTreeSet::new() }
-    }
-
     pub fn of<'a>(&'a self, id: &'a MinionId) -> Candidate<'a> {
         Candidate { id, all: self, decoded: OnceCell::new() }
     }
@@ -63,19 +50,7 @@ impl Grains {
                 GRAINS / KIB
             ));
         }
-        let encoded = Bytes::from(grains.encode_to_vec());
-        if self.encoded.insert(id.clone(), encoded.clone()) != Some(encoded) {
-            self.changed.insert(id.clone());
-        }
+        self.0.set(id, grains);
         Ok(())
-    }
-
-    pub fn forget(&mut self, id: &MinionId) {
-        self.changed.extend(self.encoded.remove(id).map(|_| id.clone()));
-    }
-
-    pub fn take_changes(&mut self, changes: &mut Changes) {
-        let changed = std::mem::take(&mut self.changed).into_iter();
-        changes.grains = changed.map(|id| (id.clone(), self.encoded.get(&id).cloned())).collect();
     }
 }

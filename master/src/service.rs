@@ -142,7 +142,7 @@ async fn feed_watchdog(period: Duration, engine: mpsc::Sender<Input>) {
         let request = Request {
             caller: Caller::operator(""),
             body: v1::request::Body::GetInfo(v1::GetInfo {}),
-            module: None,
+            looked_up: Default::default(),
             reply,
         };
         let _ = engine.send(Input::Request(Box::new(request))).await;

@@ -73,12 +73,16 @@ pub fn begin(
     let deadline = deadline_ms.into_iter().chain(plan.timeout_ms).min().map(Deadline::from_now);
     let run = format!("call-{}-{}:{id}", std::process::id(), host::uptime_ms());
     let order = Order { plan, run, deadline, max_output: MAX_OUTPUT, home, ..Order::default() };
-    let (reader, writer) = io::pipe()?;
-    let runner = runner::launch(&order, OwnedFd::from(writer).into(), Isolation::Session)?;
-    Ok(Begun::Running(Running { runner, records: OwnedFd::from(reader).into() }))
+    Ok(Begun::Running(Running::launch(&order)?))
 }
 
 impl Running {
+    pub(crate) fn launch(order: &Order) -> io::Result<Self> {
+        let (reader, writer) = io::pipe()?;
+        let runner = runner::launch(order, OwnedFd::from(writer).into(), Isolation::Session)?;
+        Ok(Self { runner, records: OwnedFd::from(reader).into() })
+    }
+
     /// What to call, from any thread, to cancel the run.
     pub fn canceller(&self) -> impl Fn() + Send + use<> {
         let runner = self.runner;

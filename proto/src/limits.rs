@@ -13,7 +13,9 @@ pub const SMALL_MESSAGE: usize = 4 * KIB;
 pub const CALL: usize = MIB;
 /// A return value, encoded. Output is not part of it.
 pub const RETURN_VALUE: usize = 2 * MIB;
-/// One minion's, as JSON.
+/// All that one minion shares.
+pub const MINE: usize = 60 * KIB;
+/// One minion's, as JSON. Also one answer from the mine.
 pub const PILLAR: usize = 3 * MIB;
 /// Lists and maps inside one another. Protobuf decoders stop at 100 messages, and a map takes 3.
 pub const NESTING: usize = 24;

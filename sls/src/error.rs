@@ -19,6 +19,8 @@ struct Parts {
     /// What a template has made of the line.
     rendered: Option<String>,
     hint: Option<String>,
+    /// The message may hold a value.
+    quotes: bool,
 }
 
 fn excerpt(line: &str) -> String {
@@ -54,16 +56,26 @@ impl Error {
         self
     }
 
+    pub(crate) fn quoting(mut self) -> Self {
+        self.0.quotes = true;
+        self
+    }
+
     /// For one who may not read the file, as a minion may not read pillar.
     pub fn without_text(mut self) -> Self {
         (self.0.source, self.0.rendered) = (None, None);
+        if self.0.quotes {
+            self.0.message = "there is an error here, whose text could give away a secret".into();
+            self.0.hint =
+                Some("`brine lint TREE --pillar-root DIR --id ID` on the master shows it".into());
+        }
         self
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Parts { message, place, source, rendered, hint } = &*self.0;
+        let Parts { message, place, source, rendered, hint, .. } = &*self.0;
         if let Some((file, line)) = place {
             write!(out, "{file}:{line}: ")?;
         }

@@ -8,7 +8,7 @@ use crate::render::Document;
 use crate::top::Purpose;
 use crate::tree::{MAX_INCLUDE_DEPTH, Sls};
 use crate::yaml::{Kind, Node};
-use crate::{Error, Keywords, Tree};
+use crate::{Error, Keywords, Tree, data, yaml};
 
 /// How a later source goes over an earlier one.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,9 +23,18 @@ impl Merging {
     pub fn merge(self, pillar: &mut Json, later: Json) {
         match (pillar, later) {
             (Json::Object(old), Json::Object(new)) if self.overwrites => old.extend(new),
-            (Json::Object(old), Json::Object(new)) => new
-                .into_iter()
-                .for_each(|(key, value)| self.merge(old.entry(key).or_insert(Json::Null), value)),
+            (Json::Object(old), Json::Object(new)) => {
+                for (key, value) in new {
+                    // In JSON, such as that of `pillar=`, the key 80 is text.
+                    let typed = data::key_of(yaml::resolve(&key));
+                    let key = if old.contains_key(&typed) && !old.contains_key(&key) {
+                        typed
+                    } else {
+                        key
+                    };
+                    self.merge(old.entry(key).or_insert(Json::Null), value)
+                }
+            }
             (Json::Array(old), Json::Array(mut new)) if self.merges_lists => {
                 new.retain(|item| !old.contains(item));
                 old.extend(new);

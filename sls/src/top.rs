@@ -4,7 +4,7 @@ use brine_proto::v1::target::Kind as TargetKind;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::render::{Document, Place};
-use crate::target::Target;
+use crate::target::{Target, kind_named};
 use crate::yaml::{Key, Kind, Node};
 use crate::{Error, Keywords, Tree};
 
@@ -37,6 +37,8 @@ impl Matches {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
     States,
+    /// What any minion could get.
+    AllStates,
     Pillar,
 }
 
@@ -49,16 +51,33 @@ struct Rule {
     place: Place,
 }
 
-pub(crate) fn matcher(name: &str) -> Result<TargetKind, String> {
-    TargetKind::from_str_name(&name.to_uppercase()).ok_or_else(|| {
-        format!("there is no matcher `{name}`: use glob, pcre, list, grain, grain_pcre, pillar, pillar_pcre, ipcidr, nodegroup or compound")
-    })
-}
-
 impl Tree {
     /// The states of one environment, or else of all.
     pub fn top(&mut self, saltenv: Option<&str>) -> Result<Matches, Error> {
         self.read_top(saltenv, Purpose::States)
+    }
+
+    /// Checks that each SLS of a top file exists, whomever it is for.
+    pub fn check_top(&mut self, saltenv: &str) -> Result<Vec<Error>, Error> {
+        let mut errors = Vec::new();
+        for wanted in self
+            .read_top(Some(saltenv), Purpose::AllStates)?
+            .0
+            .shift_remove(saltenv)
+            .unwrap_or_default()
+        {
+            for name in self.expand(saltenv, &wanted.name)? {
+                if self.find(saltenv, &name)?.is_none() {
+                    errors.push(
+                        wanted
+                            .place
+                            .iter()
+                            .fold(self.missing(saltenv, &name), |error, place| place.mark(error)),
+                    );
+                }
+            }
+        }
+        Ok(errors)
     }
 
     /// As in Salt, the state top file of `base` speaks for every environment that it names, and
@@ -75,7 +94,7 @@ impl Tree {
         saltenvs.sort_by_key(|saltenv| saltenv != "base");
         let mut rules = IndexMap::<String, IndexMap<String, Rule>>::new();
         for source in &saltenvs {
-            let is_taken = purpose == Purpose::States && rules.contains_key(source);
+            let is_taken = purpose != Purpose::Pillar && rules.contains_key(source);
             for document in self.top_files(source)? {
                 for (section, targets) in document.entries(&document.node, "a top file")? {
                     let speaks = purpose == Purpose::Pillar
@@ -109,9 +128,10 @@ impl Tree {
                     let warning = "this pillar is chosen by grains, and a minion can claim any grain: target secrets by id";
                     self.world.host.log("top", &format!("{}: {warning}", place.describe()));
                 }
-                if target
-                    .matches(&self.world.facts)
-                    .map_err(|error| place.error(error.to_string()))?
+                if purpose == Purpose::AllStates
+                    || target
+                        .matches(&self.world.facts)
+                        .map_err(|error| place.error(error.to_string()))?
                 {
                     wanted.into_iter().for_each(|(saltenv, wanted)| {
                         matches.0.entry(saltenv).or_default().push(wanted)
@@ -176,7 +196,7 @@ impl Tree {
             for (key, value) in options {
                 match key.name.as_str() {
                     "match" => {
-                        kind = matcher(value.text().unwrap_or_default())
+                        kind = kind_named(value.text().unwrap_or_default())
                             .map_err(|reason| place.error(reason))?
                     }
                     "order" => order = value.text().and_then(|text| text.parse().ok()).unwrap_or(0),

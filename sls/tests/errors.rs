@@ -38,7 +38,7 @@ fn an_error_in_an_imported_file_is_shown_there() {
     ];
     says(&files, &["lib/m.jinja:3: ", "{% set x = nope.y %}", "nope"]);
     let files = [("a.sls", "\n{% import_yaml 'd.yaml' as d %}"), ("d.yaml", "a: 1\na: 2\n")];
-    says(&files, &["a.sls:2: ", "line 2", "twice"]);
+    says(&files, &["d.yaml:2: ", "2 | a: 2", "twice"]);
 }
 
 #[test]
@@ -50,6 +50,15 @@ fn each_fault_has_its_line_and_a_hint() {
         ("\n{{ salt.no.such() }}", &["a.sls:2: ", "no function `no.such`"]),
         ("\n{{ [nope] }}", &["a.sls:2: ", "undefined"]),
         ("\n{% import 'a' as b|c %}", &["a.sls:2: ", "one name"]),
+        ("\n{{ '12' > 9 }}", &["a.sls:2: ", "| int"]),
+        ("\n{% for x in none %}{% endfor %}", &["a.sls:2: ", "None"]),
+        ("\n{{ [{}] | map(attribute='x') | join }}", &["a.sls:2: ", "undefined"]),
+        ("\n{{ [{}] | selectattr('x') | list }}", &["a.sls:2: ", "no `x`"]),
+        (
+            "\n{% with l = [1] + [2] %}{% do l.append(3) %}{% endwith %}",
+            &["a.sls:2: ", "only a copy"],
+        ),
+        ("\n{% import_yaml 'no.yaml' as x %}", &["a.sls:2: ", "'no.yaml'"]),
         ("#!py\n", &["a.sls:1: ", "no Python"]),
         ("include:\n  - aa\n", &["a.sls:2: ", "did you mean `a`?"]),
         ("x:\n  pkg.installed:\n", &["a.sls:2: ", "pkg.installed: []"]),
@@ -93,6 +102,8 @@ fn what_has_no_end_hits_a_limit() {
         ("{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}".into(), "too deep"),
         ("{{ salt.slsutil.renderer('salt://a.sls') }}".into(), "10 deep"),
         ("{% set l = [] %}{% do l.append([l]) %}".into(), "itself"),
+        ("{{ '%999999999999d' % 1 }}".into(), "7 digits"),
+        ("{{ (['x' * 1000000] * 10000) | json }}".into(), "64 MiB"),
         ("{{ 'x' * 70000000 }}".into(), "64 MiB"),
         (doubling("set n.v = [n.v]"), "100 deep"),
         (doubling("set n.v = [n.v, n.v]"), "items at most"),
@@ -119,4 +130,11 @@ fn a_bom_crlf_and_no_last_line_break_change_nothing() {
     assert_eq!(expected[0]["text"], "one\ntwo\n");
     let saved = format!("\u{feff}{}", clean.trim_end().replace('\n', "\r\n"));
     assert_eq!(compile(&[("a.sls", &saved), ("d.yaml", "\u{feff}k: one")]).unwrap(), expected);
+}
+
+#[test]
+fn a_file_that_a_macro_includes_sees_the_variables_of_the_macros_file() {
+    let text =
+        "{% set v = 7 %}{% macro m() %}{% include 'part' %}{% endmacro %}x: {a.b: [v: {{ m() }}]}";
+    assert_eq!(compile(&[("a.sls", text), ("part", "{{ v }}")]).unwrap()[0]["v"], 7);
 }

@@ -28,6 +28,7 @@ Commands:
   brine cp         Copy files and folders to minions, or from them
   brine call       Run a function on this host
   brine run        Run one of salt-run's functions
+  brine lint       Compile a state tree, and report what is wrong or unsupported
   brine doc        Describe the functions, and how to write your own
 
 Examples:
@@ -139,6 +140,12 @@ pub struct Targeting {
     /// It is a grain and a regular expression: 'os:(Debian|Ubuntu)'
     #[arg(short = 'P', long, group = "kind")]
     grain_pcre: bool,
+    /// It is a key of the pillar and a glob for its value: 'role:db'
+    #[arg(short = 'I', long, group = "kind")]
+    pillar: bool,
+    /// It is a key of the pillar and a regular expression
+    #[arg(short = 'J', long, group = "kind")]
+    pillar_pcre: bool,
     /// It is an address or a subnet
     #[arg(short = 'S', long, group = "kind")]
     ipcidr: bool,
@@ -167,6 +174,8 @@ impl Targeting {
             (self.pcre, Kind::Pcre),
             (self.grain, Kind::Grain),
             (self.grain_pcre, Kind::GrainPcre),
+            (self.pillar, Kind::Pillar),
+            (self.pillar_pcre, Kind::PillarPcre),
             (self.ipcidr, Kind::Ipcidr),
             (self.nodegroup, Kind::Nodegroup),
             (self.compound, Kind::Compound),

@@ -10,14 +10,14 @@ use crate::args::LintArgs;
 use crate::display::{escape_line, print};
 use crate::failure::{Exit, Failure};
 
-pub fn run(args: &LintArgs) -> Result<(), Failure> {
+pub fn run(dir: &Path, args: &LintArgs) -> Result<(), Failure> {
     let tree = Path::new(&args.tree);
     let is_config = ["master", "minion"]
         .iter()
         .any(|role| tree.join(role).is_file() || tree.join(format!("{role}.d")).is_dir());
     let (problems, notes, subject) = match is_config && !tree.join("top.sls").exists() {
         true => (brine_config::unsupported_keys(tree)?, Vec::new(), "this config".into()),
-        false => describe(compile(args)?),
+        false => describe(compile(dir, args)?),
     };
     let count = match problems.len() {
         0 => "No problems".into(),
@@ -46,12 +46,15 @@ fn read_map(file: &Option<PathBuf>) -> Result<Keywords, Failure> {
     }
 }
 
-fn compile(args: &LintArgs) -> Result<Report, Failure> {
+fn compile(dir: &Path, args: &LintArgs) -> Result<Report, Failure> {
     let request = Request {
         tree: args.tree.clone().into(),
         pillar_tree: args.pillar_root.clone().map(Into::into),
         names: args.sls.clone(),
         id: args.id.clone(),
+        nodegroups: brine_config::MasterConfig::load(dir)
+            .map(|config| config.nodegroups)
+            .unwrap_or_default(),
         grains: read_map(&args.grains)?,
         pillar: read_map(&args.pillar)?,
     };

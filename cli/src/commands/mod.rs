@@ -64,7 +64,7 @@ pub fn execute(invocation: Invocation) -> Result<(), Failure> {
         Command::Cp(args) => as_client(dir, async |client, _| cp::run(client, &args).await),
         Command::Call(args) => call::run(dir, &args),
         Command::Run(args) => as_client(dir, async |client, _| runners::run(client, &args).await),
-        Command::Lint(args) => lint::run(&args),
+        Command::Lint(args) => lint::run(dir, &args),
         Command::Doc { names } => doc::run(&names),
     }
 }

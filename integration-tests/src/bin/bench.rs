@@ -57,6 +57,57 @@ fn time_pings_in_a_flood() {
     }
 }
 
+/// Files of 50 states, each of which imports a map, loops, and requires the state before it.
+fn write_tree(fleet: &Fleet, states: usize) -> String {
+    let name = format!("tree{states}");
+    std::fs::create_dir_all(fleet.path(&name).join("s")).unwrap();
+    let write = |path: &str, text: &str| fleet.write(format!("{name}/{path}"), text);
+    write("top.sls", "base: {'*': ['s.*']}");
+    write(
+        "map.jinja",
+        "{% set app = salt['grains.filter_by']({'default': {'dir': '/a'}}, merge=salt['pillar.get']('app')) %}",
+    );
+    let text = "{% from 'map.jinja' import app %}{% for n in range(50) %}
+{{ sls }}-{{ n }}:
+  file.touch:
+    - name: {{ ('%s/%s%d' % (app.dir, sls, n)) | yaml }}
+    {% if n %}- require: [{{ sls }}-{{ n - 1 }}]{% endif %}
+{% endfor %}";
+    (0..states / 50).for_each(|file| drop(write(&format!("s/{file}.sls"), text)));
+    let folder = fleet.path(&name).display().to_string();
+    write(
+        "minion",
+        &format!(
+            "{{id: m1, root_dir: {folder}-root, file_client: local, file_roots: {{base: [{folder}]}}}}"
+        ),
+    );
+    folder
+}
+
+fn time_compiling(with_salt: bool) {
+    let fleet = Fleet::new("");
+    for states in [1000, 10_000] {
+        let folder = write_tree(&fleet, states);
+        let time = |mut command: Command, calls| {
+            command.args(["-c", &folder, "--out=json", "state.show_lowstate"]);
+            let once = |_| {
+                let (start, output) = (Instant::now(), command.output().unwrap());
+                let elapsed = start.elapsed();
+                assert_eq!(
+                    String::from_utf8_lossy(&output.stdout).matches("__id__").count(),
+                    states,
+                    "{output:?}"
+                );
+                elapsed
+            };
+            summary((0..=calls).map(once).skip(1).collect())
+        };
+        let brine = time(fleet.cli(&["call"]), 20);
+        let salt = if with_salt { time(Command::new("salt-call"), 3) } else { "not run".into() };
+        println!("| `state.show_lowstate` of {states} states, with no master | {brine} | {salt} |");
+    }
+}
+
 fn tree_pss_kib(root: Process) -> u64 {
     usage(root).pss_kib
         + children(root).into_iter().filter(|child| child.is_alive()).map(tree_pss_kib).sum::<u64>()
@@ -110,5 +161,6 @@ fn main() {
             salt.as_ref().map_or("not run", |salt| &salt[index])
         );
     }
+    time_compiling(salt.is_some());
     time_pings_in_a_flood();
 }

@@ -25,5 +25,5 @@ pub fn program(name: &str) -> bool {
 /// A Python with pyzmq and protobuf.
 pub fn python() -> Option<PathBuf> {
     let python = std::env::var_os("BRINE_TEST_PYTHON").map(PathBuf::from);
-    have("pyzmq, which scripts/test sets up", python.is_some()).then_some(python)?
+    have("the Python packages that scripts/test sets up", python.is_some()).then_some(python)?
 }

@@ -26,6 +26,7 @@ mod hosts;
 mod leaks;
 mod limits;
 mod links;
+mod mine;
 mod modules;
 mod output;
 mod pillar;

@@ -49,6 +49,28 @@ fn a_pillar_that_does_not_render_fails_the_call_and_is_not_quoted() {
 }
 
 #[test]
+fn no_error_that_reaches_a_minion_holds_a_value_and_an_argument_overrides_a_numeric_key() {
+    let fleet = Fleet::start(1);
+    give(&fleet, "top.sls", "base: {'*': [db]}");
+    for text in [
+        "a: !hunter2",
+        "{hunter2: 1, hunter2: 2}",
+        "{{ {}.pop('hunter2') }}",
+        "{{ '!hunter2 a' | load_yaml }}",
+    ] {
+        give(&fleet, "db.sls", text);
+        let run = fleet.call(&["m1", "pillar.items"]).is("failed", true).because("db.sls:1: ");
+        assert!(!run.field("reason").contains("hunter2"), "{text}");
+    }
+    give(&fleet, "db.sls", "ports: {80: a}");
+    fleet.serve("a.sls", "id: {test.nop: [v: {{ pillar.ports[80] }}]}");
+    assert_eq!(
+        fleet.call(&["m1", "state.show_low_sls", "a", "pillar={ports: {80: z}}"])["return"][0]["v"],
+        "z"
+    );
+}
+
+#[test]
 fn a_slow_render_holds_up_nobody_else() {
     let fleet = Fleet::start_with(2, "pillar_allow_cmd: true");
     let (began, gate) = (fleet.path("began"), fleet.path("go"));
@@ -134,4 +156,66 @@ fn the_gpg_renderer_decrypts_with_the_masters_key() {
     let run = fleet.call(&["m1", "pillar.get", "password"]);
     shell("gpgconf --kill gpg-agent");
     run.returns("hunter2");
+}
+
+#[test]
+fn a_target_by_pillar_sees_it_as_it_is_now_and_leaves_nobody_out_in_silence() {
+    let fleet = Fleet::start(2);
+    let matched = |flag, target| fleet.brine(&[flag, target, "--preview-target", "--out=json"]);
+    give(&fleet, "top.sls", "base: {m1: [one], m2: [two]}");
+    give(&fleet, "one.sls", "app: {role: db}");
+    give(&fleet, "two.sls", "app: {role: web}");
+    assert_eq!(fleet.call(&["-I", "app:role:d*", "test.ping"]).field("minion"), "m1");
+    give(&fleet, "one.sls", "app: {role: cache}");
+    matched("-I", "app:role:db").exits(2);
+    assert_eq!(fleet.call(&["-J", "app:role:(web|db)", "test.ping"]).field("minion"), "m2");
+
+    give(&fleet, "two.sls", "{{ broken }}");
+    matched("-I", "app:role:cache").exits(69).says("m2: ").says("two.sls:1");
+    assert_eq!(fleet.call(&["-C", "m1 and I@app:role:cache", "test.ping"]).field("minion"), "m1");
+    fleet.call(&["m1", "match.pillar", "app:role:cache"]).returns(true);
+}
+
+#[test]
+fn the_documented_source_reads_all_secrets_under_a_path_from_aws_secrets_manager() {
+    let Some(python) = needs::python() else { return };
+    let moto = Background::start(Command::new(&python).args([
+        "-m",
+        "moto.server",
+        "-H",
+        "127.0.0.1",
+        "-p",
+        "0",
+    ]));
+    moto.wait_for("Press CTRL+C");
+    let text = moto.text();
+    let url = text.split_whitespace().find(|word| word.starts_with("http://127.0.0.1:")).unwrap();
+    let variables = format!(
+        "AWS_ENDPOINT_URL={url} AWS_DEFAULT_REGION=eu-west-1 AWS_ACCESS_KEY_ID=a AWS_SECRET_ACCESS_KEY=b AWS_EC2_METADATA_DISABLED=true"
+    );
+    let store = "import boto3
+for name, text in [('fleet/m1/db/password', 'hunter2'), ('fleet/m1/api', '{\"key\": 7}'), ('fleet/m10/other', 'no')]:
+    boto3.client('secretsmanager').create_secret(Name=name, SecretString=text)";
+    assert!(
+        Command::new("env")
+            .args(variables.split(' '))
+            .arg(&python)
+            .args(["-c", store])
+            .status()
+            .unwrap()
+            .success()
+    );
+
+    let script = repository("examples/aws_secrets.py");
+    let fleet = Fleet::start_with(
+        1,
+        &format!(
+            "ext_pillar: [cmd_json: 'env {variables} {} {} fleet/%s/']",
+            python.display(),
+            script.display()
+        ),
+    );
+    fleet
+        .call(&["m1", "pillar.items"])
+        .returns(json!({"db": {"password": "hunter2"}, "api": {"key": 7}}));
 }

@@ -77,7 +77,7 @@ fn a_malformed_target_or_flag_is_refused_with_its_place_or_what_to_use() {
         (&["-N", "nope"], "no such nodegroup"),
         (&["-S", "m1"], "an address or a subnet"),
         (&["-G", "-L", "m1"], "cannot be used with"),
-        (&["-I", "a:b"], "target by grains"),
+        (&["-R", "%web"], "use -L"),
         (&["--hide-timeout", "m1"], "--out=jsonl"),
         (&["-b", "0", "m1"], "from 1 up"),
         (&["-b", "101%", "m1"], "up to 100%"),

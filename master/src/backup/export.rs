@@ -21,6 +21,7 @@ pub struct Export {
     meta: Option<Meta>,
     keys: std::vec::IntoIter<(MinionId, KeyRecord)>,
     grains: BTreeMap<MinionId, Bytes>,
+    mine: BTreeMap<MinionId, Bytes>,
     newest_job: Jid,
     open_states: BTreeMap<Jid, JobState>,
     open_runs: BTreeMap<(Jid, MinionId), RunRecord>,
@@ -45,6 +46,7 @@ impl Export {
             meta: Some(snapshot.meta),
             keys: snapshot.keys.into_iter(),
             grains: snapshot.grains.into_iter().collect(),
+            mine: snapshot.mine.into_iter().collect(),
             newest_job: Jid::from_unix_micros(snapshot.meta.last_jid_micros),
             open_states,
             open_runs,
@@ -79,6 +81,7 @@ impl Export {
                 minion: minion.to_string(),
                 record,
                 grains: self.grains.remove(&minion),
+                mine: self.mine.remove(&minion),
             })]);
         }
         if let Some((jid, minion)) = self.job.zip(self.run.as_ref())

@@ -49,6 +49,8 @@ pub struct Key {
     pub record: KeyRecord,
     #[prost(bytes = "bytes", optional, tag = "3")]
     pub grains: Option<Bytes>,
+    #[prost(bytes = "bytes", optional, tag = "4")]
+    pub mine: Option<Bytes>,
 }
 
 #[derive(Message)]

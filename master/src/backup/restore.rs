@@ -112,6 +112,7 @@ impl Builder {
             Entry::Key(key) => {
                 let minion: MinionId = key.minion.parse().ok()?;
                 self.changes.grains.push((minion.clone(), key.grains));
+                self.changes.mine.push((minion.clone(), key.mine));
                 self.changes.keys.push((minion, Some(key.record)));
                 self.restored.keys += 1;
             }

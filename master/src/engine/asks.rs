@@ -1,10 +1,9 @@
-//! The asks of minions that need the ledger or the store. Each concerns only the minion that asks.
+//! The asks of minions that need the ledger or the store. Beside reading the mine, each concerns only the minion that asks.
 
 use brine_proto::limits::{EVENT_DATA, KIB, MIB, NESTING};
 use brine_proto::v1::ask::Body;
 use brine_proto::v1::{self, Nothing, event, told};
 use brine_proto::{Jid, MinionId, topics};
-use brine_sls::target::Subject;
 use prost::Message;
 
 use super::queries::job_view;
@@ -26,13 +25,15 @@ impl Core {
                 done(Ok(()))
             }
             // The link's task renders it, from these.
-            Some(Body::GetPillar(_)) => {
-                told::Body::Data(self.grains.of(minion).grains().to_string().into())
-            }
+            Some(Body::GetPillar(_)) => told::Body::Data(self.grains.0.encoded(minion)),
             Some(Body::GetTree(_)) => told::Body::Tree(v1::TreeFacts {
                 environments: self.context.config.base.file_roots.keys().cloned().collect(),
                 nodegroups: self.context.config.nodegroups.clone().into_iter().collect(),
             }),
+            Some(Body::ChangeMine(change)) => done(self.change_mine(minion, change)),
+            Some(Body::GetMine(ask)) => self
+                .read_mine(minion, ask)
+                .map_or_else(told::Body::Error, |json| told::Body::Data(json.into())),
             Some(Body::StopRun(stop)) => told::Body::Stopping(self.stop_run(minion, &stop)?),
             _ => told::Body::Error(
                 "The master does not know what this function asks of it: upgrade it.".into(),

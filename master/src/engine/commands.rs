@@ -21,13 +21,17 @@ impl Core {
         &mut self,
         caller: Caller,
         body: Body,
-        module: Option<v1::Module>,
+        looked_up: super::LookedUp,
     ) -> Result<Answer, Failure> {
         let show = |jid: Jid| {
             Answer::Query(caller.clone(), Body::GetJob(v1::GetJob { job: jid.to_string() }))
         };
         match body {
-            Body::Submit(submit) => self.submit(&caller, submit, module).map(show),
+            Body::Submit(submit) => self.submit(&caller, submit, looked_up).map(show),
+            Body::PreviewTarget(preview) => self
+                .preview(&caller, preview, &looked_up)
+                .map(reply::Body::Preview)
+                .map(Answer::Ready),
             Body::CancelJob(cancel) => self.cancel(&caller, &cancel.jid).map(show),
             Body::ChangeKeys(change) => {
                 self.change_keys(&caller.name, change.changes).map(Answer::Ready)
@@ -84,7 +88,8 @@ impl Core {
             let changed = self.keys.change(&id, &change.fingerprint, state);
             if before.is_some() && before != accepted_key(self) {
                 self.ledger.key_removed(&id);
-                self.grains.forget(&id);
+                self.grains.0.forget(&id);
+                self.mine.forget(&id);
             }
             if changed {
                 tracing::info!(minion = %id, user, state = state.name(), "changed a key");

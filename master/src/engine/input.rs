@@ -27,14 +27,15 @@ pub enum Input {
     },
     Request(Box<Request>),
     Ask(Box<MinionAsk>),
+    /// Answered by each accepted minion, with its encoded grains.
+    ListGrains(oneshot::Sender<Vec<(MinionId, bytes::Bytes)>>),
     Stop,
 }
 
 pub struct Request {
     pub caller: Caller,
     pub body: request::Body,
-    /// For a Submit, what `_modules/` has under its function's name.
-    pub module: Option<Module>,
+    pub looked_up: LookedUp,
     pub reply: oneshot::Sender<reply::Body>,
 }
 
@@ -82,7 +83,20 @@ impl Input {
             Self::Request(request) => {
                 drop(request.reply.send(error_reply(Kind::Unavailable, fault)))
             }
-            Self::Message { .. } | Self::Closed { .. } | Self::Ask(_) | Self::Stop => {}
+            Self::Message { .. }
+            | Self::Closed { .. }
+            | Self::Ask(_)
+            | Self::ListGrains(_)
+            | Self::Stop => {}
         }
     }
+}
+
+/// What a request needs from the disk, for which the engine must not wait.
+#[derive(Default)]
+pub struct LookedUp {
+    /// For a Submit, what `_modules/` has under its function's name.
+    pub module: Option<Module>,
+    /// For a target that uses pillar, the accepted minions that it matches.
+    pub by_pillar: Option<Result<std::collections::BTreeSet<MinionId>, String>>,
 }

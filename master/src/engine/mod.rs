@@ -12,6 +12,7 @@ mod effects;
 mod events;
 mod history;
 mod input;
+mod mine;
 mod queries;
 mod retention;
 mod stopwatch;
@@ -29,7 +30,7 @@ use tokio::sync::{mpsc, watch};
 use crate::net::Hub;
 use crate::parcels::Parcels;
 use crate::store::{self, SledStore, StoreError};
-pub use input::{Admit, Decision, Input, MinionAsk, Outgoing, Request};
+pub use input::{Admit, Decision, Input, LookedUp, MinionAsk, Outgoing, Request};
 pub use stopwatch::wall_micros;
 use turn::Core;
 

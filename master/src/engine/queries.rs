@@ -127,7 +127,6 @@ impl Core {
             Body::ReadBackup(read) => {
                 self.backups.page(read.cursor, &*self.store).map(reply::Body::Backup)
             }
-            Body::PreviewTarget(preview) => self.preview(caller, preview).map(reply::Body::Preview),
             Body::ReadEvents(read) => {
                 self.read_events(&read).map(reply::Body::Events).map_err(Failure::from)
             }
@@ -136,6 +135,7 @@ impl Core {
             | Body::CancelJob(_)
             | Body::ChangeKeys(_)
             | Body::CreateToken(_)
+            | Body::PreviewTarget(_)
             | Body::UseParcel(_)
             | Body::RevokeToken(_) => Err(invalid("this is not a query")),
         };

@@ -12,7 +12,7 @@ use prost::Message;
 
 use super::commands::check_duration;
 use super::turn::Core;
-use super::{Failure, invalid, not_allowed};
+use super::{Failure, LookedUp, invalid, not_allowed};
 use crate::access::Caller;
 use crate::store::{JobSpec, Pacing};
 
@@ -30,7 +30,7 @@ impl Core {
         &mut self,
         caller: &Caller,
         submit: v1::Submit,
-        module: Option<v1::Module>,
+        looked_up: LookedUp,
     ) -> Result<Jid, Failure> {
         let request_id: RequestId = submit.request_id.parse().map_err(invalid)?;
         let (call, target) = (submit.call.unwrap_or_default(), submit.target.unwrap_or_default());
@@ -59,7 +59,7 @@ impl Core {
             submit.delivery_wait_ms.unwrap_or(millis(limits::DELIVERY_WAIT)),
         )?;
 
-        let Matched { mut minions, unknown } = self.resolve(caller, &target)?;
+        let Matched { mut minions, unknown } = self.resolve(caller, &target, &looked_up)?;
         let (function, user) = (call.function.clone(), &*caller.name);
         if let Some(minion) =
             minions.iter().find(|id| !caller.may_call(&function, &self.grains.of(id)))
@@ -87,7 +87,7 @@ impl Core {
             deadline_ms,
             max_output: config.max_output,
             pacing,
-            module,
+            module: looked_up.module,
         };
         let jid = self.ledger.submit(spec, &minions, &unknown);
         tracing::info!(%jid, function, user, minions = minions.len(), "new job");
@@ -98,9 +98,10 @@ impl Core {
         &self,
         caller: &Caller,
         preview: v1::PreviewTarget,
+        looked_up: &LookedUp,
     ) -> Result<v1::Preview, Failure> {
         let Matched { minions, unknown } =
-            self.resolve(caller, &preview.target.unwrap_or_default())?;
+            self.resolve(caller, &preview.target.unwrap_or_default(), looked_up)?;
         if let Some(minion) = minions.iter().find(|id| !caller.may_see(&self.grains.of(id))) {
             return Err(not_allowed(format!(
                 "publisher_acl does not let {} target {minion}",
@@ -116,18 +117,27 @@ impl Core {
         })
     }
 
-    fn resolve(&self, caller: &Caller, expression: &v1::Target) -> Result<Matched, Failure> {
+    fn resolve(
+        &self,
+        caller: &Caller,
+        expression: &v1::Target,
+        looked_up: &LookedUp,
+    ) -> Result<Matched, Failure> {
         if expression.encoded_len() > limits::CALL {
             return Err(invalid("a target may hold 1 MiB at most: use a glob"));
         }
         let target = Target::parse(expression, &self.context.config.nodegroups).map_err(invalid)?;
-        if target.uses_pillar() {
-            return Err(invalid(
-                "in this version only top files and templates can target by pillar: use grains or ids",
-            ));
-        }
+        let by_pillar = match &looked_up.by_pillar {
+            _ if !target.uses_pillar() => None,
+            Some(Ok(matched)) => Some(matched),
+            Some(Err(reason)) => return Err(Failure::Refused(Kind::Unavailable, format!("{reason}\nSo nothing was sent."))),
+            None => return Err(not_allowed("only root and the master's user may target by pillar, as a match gives away a value".into())),
+        };
         // Otherwise a guest could find out the grains of others, letter by letter.
         let matches = |id: &MinionId| match self.grains.of(id) {
+            _ if by_pillar.is_some() && self.keys.is_accepted(id) => {
+                Ok(by_pillar.is_some_and(|matched| matched.contains(id)))
+            }
             minion if caller.may_see(&minion) => target.matches(&minion),
             _ => target.matches(id),
         };

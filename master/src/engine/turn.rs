@@ -16,6 +16,7 @@ use super::retention::Retention;
 use super::stopwatch::{Lap, Stopwatch, wall_micros};
 use super::{Context, Decision, Failure, Input, Request, error_reply};
 use crate::access::Caller;
+use crate::claims::Claims;
 use crate::grains::Grains;
 use crate::keys::Keys;
 use crate::ledger::{Ledger, LinkId, Settings};
@@ -45,6 +46,8 @@ pub struct Core {
     pub(super) ledger: Ledger,
     pub(super) keys: Keys,
     pub(super) grains: Grains,
+    /// A `v1::Mine` for each minion that has one.
+    pub(super) mine: Claims,
     pub(super) events: EventLog,
     pub(super) links: HashMap<LinkId, LinkHandle>,
     pub(super) followers: Vec<Follower>,
@@ -78,7 +81,8 @@ impl Core {
         }
         context.hub.advance(snapshot.meta.last_event);
         Ok(Self {
-            grains: Grains::new(snapshot.grains),
+            grains: Grains(Claims::new(snapshot.grains)),
+            mine: Claims::new(snapshot.mine),
             events: EventLog::after(snapshot.meta.last_event),
             retention: Retention::new(config),
             context,
@@ -176,8 +180,8 @@ impl Core {
     fn decide(&mut self, input: Input, owed: &mut Owed) -> Result<()> {
         match input {
             Input::Request(request) => {
-                let Request { caller, body, module, reply } = *request;
-                match self.command(caller, body, module) {
+                let Request { caller, body, looked_up, reply } = *request;
+                match self.command(caller, body, looked_up) {
                     Ok(answer) => owed.answers.push((reply, answer)),
                     Err(Failure::Refused(kind, message)) => {
                         drop(reply.send(error_reply(kind, message)))
@@ -206,6 +210,12 @@ impl Core {
             Input::Ask(ask) if self.ledger.link_of(&ask.minion) == Some(ask.link) => {
                 owed.tolds.push((ask.reply, self.tell(&ask.minion, ask.body)?));
             }
+            Input::ListGrains(reply) => {
+                let accepted =
+                    self.keys.after(None).map(|(id, _)| id).filter(|id| self.keys.is_accepted(id));
+                let _ = reply
+                    .send(accepted.map(|id| (id.clone(), self.grains.0.encoded(id))).collect());
+            }
             Input::Ask(_) | Input::Stop => {}
         }
         Ok(())
@@ -222,7 +232,8 @@ impl Core {
         for change in self.keys.take_changes(&mut batch.changes) {
             self.note_key(change);
         }
-        self.grains.take_changes(&mut batch.changes);
+        batch.changes.grains = self.grains.0.take_changes();
+        batch.changes.mine = self.mine.take_changes();
         let effects = self.note_effects(batch.effects);
         batch.changes.events = self.events.take_pages(self.now_ms);
         if stopping || !batch.changes.is_empty() {

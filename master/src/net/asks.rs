@@ -15,6 +15,7 @@ use super::Backend;
 use crate::engine::{Input, MinionAsk};
 use crate::ledger::LinkId;
 use crate::parcels::User;
+use crate::pillars;
 
 /// Asks that are worked on at once, beside one that must queue.
 const AT_ONCE: usize = 4;
@@ -101,14 +102,9 @@ async fn answer(
             else {
                 return None;
             };
-            let (backend, minion) = (backend.clone(), minion.clone());
-            // A task of its own, so that its process is reaped even if the link goes.
-            let render =
-                async move { backend.pillars.render(&minion, &grains, &request.pillarenv).await };
-            tokio::spawn(render)
-                .await
-                .ok()?
-                .map_or_else(told::Body::Error, |json| told::Body::Data(json.into()))
+            let rendered =
+                backend.pillars.render(&minion, &pillars::decode(grains), &request.pillarenv).await;
+            rendered.map_or_else(told::Body::Error, |json| told::Body::Data(json.into()))
         }
         body => of_engine(body).await?,
     };

@@ -19,7 +19,7 @@ use tokio::time::timeout;
 
 use super::{Backend, LocalSocket, WRITE_BACKLOG};
 use crate::access::Caller;
-use crate::engine::{Input, Request, error_reply};
+use crate::engine::{Input, LookedUp, Request, error_reply};
 use crate::parcels::User;
 
 /// Requests of one connection that are served at once. The next is not read until one ends.
@@ -131,13 +131,20 @@ async fn ask(mut frames: Vec<Bytes>, caller: &Caller, backend: &Arc<Backend>) ->
             }
         }
         Ok((caller, body)) => {
-            let module = match &body {
-                Body::Submit(v1::Submit { call: Some(call), .. }) => {
-                    module_of(call.function.clone(), backend).await
+            let (mut looked_up, mut target) = (LookedUp::default(), None);
+            match &body {
+                Body::Submit(submit) => {
+                    let function = submit.call.as_ref().map(|call| call.function.clone());
+                    looked_up.module = module_of(function.unwrap_or_default(), backend).await;
+                    target = submit.target.as_ref();
                 }
-                _ => None,
-            };
-            let request = Request { caller, body, module, reply };
+                Body::PreviewTarget(preview) => target = preview.target.as_ref(),
+                _ => {}
+            }
+            if let Some(target) = target.filter(|_| caller.guest_name().is_none()) {
+                looked_up.by_pillar = backend.pillars.matching(target, &backend.engine).await;
+            }
+            let request = Request { caller, body, looked_up, reply };
             let _ = backend.engine.send(Input::Request(Box::new(request))).await;
         }
         Err(refusal) => drop(reply.send(refusal)),

@@ -66,6 +66,8 @@ pub struct Snapshot {
     pub tokens: Vec<(Fingerprint, TokenRecord)>,
     /// Each is an encoded `Value`.
     pub grains: Vec<(MinionId, Bytes)>,
+    /// Each is an encoded `Mine`.
+    pub mine: Vec<(MinionId, Bytes)>,
     pub open_jobs: Vec<OpenJob>,
 }
 
@@ -85,10 +87,11 @@ pub struct Changes {
     pub job_states: Vec<(Jid, JobState)>,
     pub runs: Vec<RunWrite>,
     pub output: Vec<OutputWrite>,
-    /// `None` deletes, here and for the next two.
+    /// `None` deletes, here and for the next three.
     pub keys: Vec<(MinionId, Option<KeyRecord>)>,
     pub tokens: Vec<(Fingerprint, Option<TokenRecord>)>,
     pub grains: Vec<(MinionId, Option<Bytes>)>,
+    pub mine: Vec<(MinionId, Option<Bytes>)>,
     pub events: Vec<EventPage>,
 }
 
@@ -99,7 +102,12 @@ impl Changes {
         (chunks.map(|chunk| chunk.data.len()))
             .chain(self.new_jobs.iter().map(|(_, spec)| spec.encoded_len()))
             .chain(self.runs.iter().map(|write| write.record.encoded_len()))
-            .chain(self.grains.iter().map(|(_, grains)| grains.as_ref().map_or(0, Bytes::len)))
+            .chain(
+                self.grains
+                    .iter()
+                    .chain(&self.mine)
+                    .map(|(_, bytes)| bytes.as_ref().map_or(0, Bytes::len)),
+            )
             .chain(self.events.iter().map(Message::encoded_len))
             .sum()
     }
@@ -111,6 +119,7 @@ impl Changes {
             && self.keys.is_empty()
             && self.tokens.is_empty()
             && self.grains.is_empty()
+            && self.mine.is_empty()
             && self.events.is_empty()
     }
 }

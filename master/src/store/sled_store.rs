@@ -225,6 +225,7 @@ impl Store for SledStore {
             keys: self.all(Table::Keys)?,
             tokens: self.all(Table::Tokens)?,
             grains: self.all(Table::Grains)?,
+            mine: self.all(Table::Mine)?,
             open_jobs: self.all(Table::Open)?.into_iter().map(open_job).collect::<Result<_>>()?,
         })
     }
@@ -244,6 +245,9 @@ impl Store for SledStore {
         }
         for (minion, grains) in &changes.grains {
             self.set(&mut batch, Table::Grains.key(&[&minion.as_str()]), grains)?;
+        }
+        for (minion, mine) in &changes.mine {
+            self.set(&mut batch, Table::Mine.key(&[&minion.as_str()]), mine)?;
         }
         if !changes.events.is_empty() {
             changes.events.iter().for_each(|page| put(&mut batch, event_key(page), page));

@@ -24,6 +24,8 @@ pub enum Table {
     Keys = b'k',
     /// The minion id.
     Grains = b'g',
+    /// The minion id.
+    Mine = b'n',
     /// The page's `last` (u64 BE).
     Events = b'e',
     /// Nothing. The sum of their sizes.

@@ -8,6 +8,7 @@ mod event;
 mod file;
 mod grains;
 mod http;
+mod mine;
 mod module;
 mod network;
 mod pillar;
@@ -108,6 +109,7 @@ pub fn keywords(name: &str) -> Vec<String> {
 pub fn prepare(call: &Call, module: Option<Module>) -> Prepared {
     let result = match (FUNCTIONS.iter().find(|function| function.name == call.function), &module) {
         (Some(function), _) => (function.prepare)(call),
+        _ if pillar::is_of_templates(&call.function) => pillar::as_in_template(call),
         (None, Some(module)) => module::call(module, call),
         (None, None) => {
             Err(format!("'{}' is not available: {}", call.function, advice(&call.function)))
@@ -127,11 +129,7 @@ pub fn advice(function: &str) -> String {
     let module = function.split('.').next().unwrap_or_default();
     let siblings: Vec<&str> =
         names().filter(|name| name.split('.').next() == Some(module)).collect();
-    match suggest::closest(function, names()) {
-        _ if brine_sls::template_functions().any(|name| name == function) => {
-            "only templates can call it.".into()
-        }
-        _ if module == "mine" => "this version has no mine.".into(),
+    match suggest::closest(function, names().chain(brine_sls::template_functions())) {
         _ if module == "state" && !function.starts_with("state.show") => {
             "this version compiles states, with state.show_*, and applies none.".into()
         }

@@ -1,6 +1,7 @@
 //! `pillar.*` and `config.get`. Each call has the pillar rendered afresh.
 
-use brine_sls::Keywords;
+use brine_proto::v1::Call;
+use brine_sls::{Keywords, arguments};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -33,6 +34,9 @@ pub struct Item {
     pillarenv: Option<String>,
     /// A map that goes over the pillar.
     pillar: Option<Keywords>,
+    /// It has no effect, as Brine masks no values.
+    #[serde(default, rename = "unmask")]
+    _unmask: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -51,13 +55,26 @@ fn look_up(function: &'static str, args: Vec<Json>, choice: Choice) -> Result<Pr
     })
 }
 
+pub fn is_of_templates(function: &str) -> bool {
+    brine_sls::template_functions().any(|name| name == function)
+}
+
+/// For those that have no declaration, such as `match.*`.
+pub fn as_in_template(call: &Call) -> Result<Prepared, String> {
+    let (function, (args, keywords)) = (call.function.clone(), arguments::all_untyped(call));
+    in_worker(move |shell| {
+        let result = trees::open(shell, Choice::default())?.0.call(&function, &args, &keywords);
+        result.map_err(|error| error.to_string().into())
+    })
+}
+
 pub fn get(Get { key, default, merge, delimiter, pillarenv }: Get) -> Result<Prepared, String> {
     let args =
         vec![json!(key), default.unwrap_or(json!("")), json!(merge), Json::Null, json!(delimiter)];
     look_up("pillar.get", args, Choice { pillarenv, pillar: None })
 }
 
-pub fn item(Item { keys, pillarenv, pillar }: Item) -> Result<Prepared, String> {
+pub fn item(Item { keys, pillarenv, pillar, .. }: Item) -> Result<Prepared, String> {
     look_up(
         "pillar.items",
         keys.0.into_iter().map(Json::from).collect(),

@@ -97,6 +97,11 @@ pub const FUNCTIONS: &[Declaration] = &[
         http::query,
         "Makes an HTTP request, and returns its `body`. No connection or cookie outlives it. The run fails if there is no response, or its status is 400 or more."
     ),
+    declare!("mine.get", mine::get, "Returns what minions have shared under a name, by minion."),
+    declare!("mine.send", mine::send, "Calls a function, and shares its result."),
+    declare!("mine.update", mine::update, "Calls the `mine_functions`, and shares their results."),
+    declare!("mine.delete", mine::delete, "Deletes one of this minion's entries."),
+    declare!("mine.flush", mine::flush, "Deletes all of them."),
     declare!(
         "network.interfaces",
         network::interfaces,

@@ -1,13 +1,20 @@
-//! What the minion does for its workers, and for its grains.
+//! What the minion does for its workers, its grains and its mine.
 
-use brine_process::{Isolation, descriptors};
-use brine_proto::v1::{Call, Nothing, Value, ask, from_minion, told};
+use std::time::Duration;
+
+use brine_config::MinionConfig;
+use brine_proto::v1::{Call, Nothing, Status, Value, ask, from_minion, told};
 use serde_json::Value as Json;
+use tokio::time::Instant;
 
 use super::Minion;
 use super::relay::Errand;
-use crate::plan::Order;
-use crate::{functions, grains, runner};
+use crate::plan::{Deadline, Order};
+use crate::{call, functions, grains};
+
+const OWN_DEADLINE_MS: u64 = 600_000;
+/// In seconds.
+const MINE_DELAY: std::ops::Range<u64> = 60..120;
 
 impl Minion {
     /// With no link the errand is dropped, and its worker asks again.
@@ -47,7 +54,24 @@ impl Minion {
         if crate::init::file_names(self.home.cache(grains::PROGRAMS)).next().is_none() {
             return;
         }
-        let call = Call { function: "saltutil.refresh_grains".into(), ..Call::default() };
+        self.run_own("saltutil.refresh_grains");
+    }
+
+    /// With no `mine_functions` in its config it waits a while, so that a fleet that starts
+    /// together does not ask for all of its pillars at once.
+    pub(super) fn first_mine_update(config: &MinionConfig) -> Option<Instant> {
+        let wait = if config.has_mine_functions { 0 } else { fastrand::u64(MINE_DELAY) };
+        config.mine_interval.map(|_| Instant::now() + Duration::from_secs(wait))
+    }
+
+    pub(super) fn update_mine(&mut self) {
+        self.mine_due = self.config.mine_interval.map(|interval| Instant::now() + interval);
+        self.run_own("mine.update");
+    }
+
+    /// Runs a function with no job, and logs its failure.
+    fn run_own(&self, function: &'static str) {
+        let call = Call { function: function.into(), ..Call::default() };
         let functions::Next::Run(mut plan) = functions::prepare(&call, None).settle(Json::default)
         else {
             return;
@@ -55,14 +79,20 @@ impl Minion {
         plan.add_env(&self.config.job_env);
         let order = Order {
             plan,
-            run: format!("grains:{}", self.home.id),
+            run: format!("{function}:{}", self.home.id),
+            deadline: Some(Deadline::from_now(OWN_DEADLINE_MS)),
             home: self.home.clone(),
             ..Order::default()
         };
-        let launched = descriptors::memory_file("brine-spool", b"")
-            .and_then(|spool| runner::launch(&order, spool, Isolation::Session));
-        if let Err(error) = launched {
-            tracing::error!("cannot run the programs of _grains: {error}");
+        let span = tracing::Span::current();
+        match call::Running::launch(&order) {
+            Err(error) => tracing::error!("cannot start {function}: {error}"),
+            Ok(running) => drop(tokio::task::spawn_blocking(move || {
+                let outcome = running.finish(drop);
+                if outcome.status() != Status::Succeeded {
+                    tracing::warn!(parent: span, reason = outcome.reason, "{function} has failed");
+                }
+            })),
         }
     }
 }

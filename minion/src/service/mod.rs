@@ -22,6 +22,7 @@ use brine_proto::v1::from_master;
 use brine_proto::{IdError, Jid, MinionId};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
 use crate::home::{Home, Reach, choose_id};
@@ -83,6 +84,7 @@ struct Minion {
     watcher: Watcher,
     sweeps: JoinSet<(Jid, Vec<String>)>,
     log: RunLog,
+    mine_due: Option<Instant>,
 }
 
 impl Minion {
@@ -105,6 +107,7 @@ impl Minion {
             link: Link::new(Dialer::new(&config, &id)?),
             sweeps: JoinSet::new(),
             log: RunLog::default(),
+            mine_due: Self::first_mine_update(&config),
             home: Home::new(&config, &id, Reach::Job)?,
             relay: Relay::listen(&config.base.run_dir),
             config,
@@ -128,6 +131,7 @@ impl Minion {
             self.carry_out();
             self.report();
             let look_again = if more_to_read { Duration::ZERO } else { self.watcher.interval() };
+            let mine_due = self.mine_due.filter(|_| self.link.is_up());
             tokio::select! {
                 event = self.link.next() => self.on_link(event),
                 () = self.watcher.changed() => {}
@@ -136,6 +140,7 @@ impl Minion {
                 Some(Ok((jid, survivors))) = self.sweeps.join_next() => self.journal.swept(jid, survivors),
                 _ = child_ended.recv() => while let Reaped::Child { .. } = reap() {},
                 Some(_) = async { Some(watchdog.as_mut()?.tick().await) } => notify::alive(),
+                () = sleep_until(mine_due.unwrap_or_else(Instant::now)), if mine_due.is_some() => self.update_mine(),
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
             }

@@ -8,6 +8,7 @@ use brine_files::extensions;
 use brine_proto::MinionId;
 use brine_proto::v1::FileEntry;
 use brine_sls::pillar::Merging;
+use brine_sls::target::Nodegroups;
 use brine_sls::{Error, Errors, Facts, Host, Keywords, Matches, Tree};
 use serde_json::{Value as Json, json};
 
@@ -25,6 +26,7 @@ pub struct Request {
     pub id: MinionId,
     pub grains: Keywords,
     pub pillar: Keywords,
+    pub nodegroups: Nodegroups,
 }
 
 #[derive(Default)]
@@ -121,7 +123,7 @@ impl Host for Dry {
             "cmd.which" => Json::Null,
             "network.ip_addrs" => json!(["192.0.2.1"]),
             "user.info" | "file.stats" | "network.interfaces" | "pkg.list_pkgs" | "disk.usage"
-            | "http.query" => json!({}),
+            | "http.query" | "mine.get" => json!({}),
             _ => json!(""),
         };
         lock(&self.report).not_run.insert(name.into());
@@ -149,12 +151,12 @@ pub fn lint(request: Request) -> Result<Report, String> {
         opts: json!({"id": home.id, "__cli": "salt-minion", "file_client": "remote", "test": false}),
         id: request.id,
         pillar: json!({}),
-        nodegroups: BTreeMap::new(),
+        nodegroups: request.nodegroups,
     };
     let mut errors = Vec::new();
     if let Some(root) = request.pillar_tree {
         let mut tree = Tree::new(Dry::new(root, true, &report)?, facts.clone());
-        match brine_sls::pillar::compile(&mut tree, None, Merging::default()) {
+        match brine_sls::pillar::compile(&mut tree, Some("base"), Merging::default()) {
             Ok(pillar) => facts.pillar = pillar,
             Err(error) => errors.push(error),
         }
@@ -175,7 +177,10 @@ pub fn lint(request: Request) -> Result<Report, String> {
     };
     let mut names = request.names.clone();
     let whole = match names.is_empty() {
-        true => tree.top(None),
+        true => tree
+            .check_top("base")
+            .map(|missing| errors.extend(missing))
+            .and_then(|()| tree.top(Some("base"))),
         false => Ok(Matches::named("base", names.clone())),
     };
     errors.extend(
@@ -190,6 +195,13 @@ pub fn lint(request: Request) -> Result<Report, String> {
         names = tree.names("base").map_err(|error| error.to_string())?.to_vec();
         let has_top = names.iter().any(|name| name == "top");
         names.retain(|name| name != "top");
+        if has_top {
+            let scope = format!(
+                "requisites are checked only in what the top file gives {} in `base`: try --id and --grains-file too",
+                home.id
+            );
+            lock(&report).warnings.insert(scope);
+        }
         for name in &names {
             let result = compile(&mut tree, Matches::named("base", [name.clone()]), !has_top);
             errors.extend(result.err().into_iter().flat_map(|all| all.0));

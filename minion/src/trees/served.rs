@@ -60,6 +60,13 @@ pub fn open(
         ("pillarenv", pillarenv.clone().into()),
     ];
     opts.extend(own.map(|(key, value): (&str, Json)| (key.into(), value)));
+    for (key, path) in [
+        ("cachedir", home.cache("")),
+        ("config_dir", home.config_dir().into()),
+        ("root_dir", config.root_dir),
+    ] {
+        opts.entry(key).or_insert(path.components().as_path().to_string_lossy().into());
+    }
     let mut facts = Facts {
         id: home.id.parse().map_err(|error| format!("{error}"))?,
         grains: grains::collect(home)?,
@@ -87,9 +94,25 @@ pub fn open(
     Ok((Tree::new(Arc::new(host), facts), saltenv))
 }
 
+/// Calls any function for its value.
+pub fn call(
+    shell: &Shell,
+    name: &str,
+    args: Vec<Json>,
+    keywords: Keywords,
+) -> std::result::Result<Json, String> {
+    let host = Served {
+        shell: shell.clone(),
+        environments: Vec::new(),
+        gpg_keydir: PathBuf::new(),
+        modules: Mutex::default(),
+    };
+    host.call(name, args, keywords)
+}
+
 impl Served {
     fn module(&self, function: &str) -> std::result::Result<Option<Module>, String> {
-        if calls::is_own(function) {
+        if calls::is_own(function) || brine_sls::template_functions().any(|name| name == function) {
             return Ok(None);
         }
         let (prefix, mut modules) = (

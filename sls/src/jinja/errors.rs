@@ -42,7 +42,7 @@ fn is_call_of_nothing(error: &minijinja::Error) -> bool {
 }
 
 fn describe(error: &minijinja::Error) -> Error {
-    let detail = error.detail().map(|detail| detail.replace("\\0", ""));
+    let detail = error.detail().map(|detail| detail.replace("\\x00", ""));
     let plain = detail.clone().unwrap_or_else(|| error.kind().to_string());
     match error.kind() {
         ErrorKind::SyntaxError if plain.contains("end of comment") => {
@@ -70,6 +70,17 @@ fn describe(error: &minijinja::Error) -> Error {
             Error::new("templates or macros are nested too deep")
                 .hint("look for one that includes, imports or calls itself")
         }
-        _ => Error::new(plain),
+        ErrorKind::UnknownFilter | ErrorKind::UnknownTest | ErrorKind::UnknownFunction => {
+            Error::new(plain).hint("check its spelling: docs/states.md lists what templates have")
+        }
+        ErrorKind::UnknownMethod => {
+            Error::new(plain).hint("check its spelling, and the type of the value before the dot")
+        }
+        ErrorKind::MissingArgument | ErrorKind::TooManyArguments => {
+            Error::new(plain).hint("check the call's arguments")
+        }
+        _ => Error::new(plain)
+            .quoting()
+            .hint("to see a value, put `{{ raise(VALUE | json) }}` before this line"),
     }
 }

@@ -1,4 +1,4 @@
-//! Salt's filters and tests, and those of Jinja2 where minijinja's differ.
+//! Salt's filters and tests.
 
 use std::collections::HashSet;
 use std::net::IpAddr;
@@ -6,36 +6,22 @@ use std::net::IpAddr;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use md5::Digest as _;
-use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs};
-use minijinja::{Environment, State, Value, filters};
+use minijinja::value::{Rest, ValueKind, ValueOrKwargs};
+use minijinja::{Environment, State, Value};
 use ring::digest;
 
-use super::arguments::{bind, bind_any, split};
-use super::{MAX_OUTPUT, Result, fault, methods, regex, serial, values};
+use super::arguments::bind;
+use super::{Result, fault, methods, regex, serial, values};
 use crate::yaml::Flow;
 
-type Filter = fn(&mut State, &[Value]) -> Result<Value>;
+pub type Filter = fn(&mut State, &[Value]) -> Result<Value>;
 
 const FILTERS: &[(&str, Filter)] = &[
-    ("center", |_, args| {
-        let [value, width] = bind(args, ["value", "width"])?;
-        Ok(methods::pad(&values::text(value.required()?)?, "center", width.width_or(80)?, " ")
-            .into())
-    }),
-    ("d", default),
-    ("default", default),
-    ("dictsort", |state, args| {
-        by_name(
-            state,
-            args,
-            Value::from_function(filters::dictsort),
-            &["case_sensitive", "by", "reverse"],
-        )
-    }),
     ("difference", |_, args| sets(args, |in_first, in_second| in_first && !in_second)),
-    ("float", |state, args| number(state, args, Value::from_function(filters::float), 0.0.into())),
-    ("indent", indent),
-    ("int", |state, args| number(state, args, Value::from_function(filters::int), 0.into())),
+    ("flatten", |_, args| {
+        let [value, levels] = bind(args, ["data", "levels"])?;
+        flatten(&values::own(value.required()?)?, levels.number_or(i64::MAX)?).map(values::list)
+    }),
     ("intersect", |_, args| sets(args, |in_first, in_second| in_first && in_second)),
     ("json", |_, args| serial::json(args)),
     ("regex_match", |state, args| regex::search(state, args, true)),
@@ -49,14 +35,6 @@ const FILTERS: &[(&str, Filter)] = &[
             let old = old.as_ref().map_or(Ok(Vec::new()), values::entries)?;
             Ok(values::dict(old.into_iter().chain(values::entries(new)?)))
         })
-    }),
-    ("sort", |state, args| {
-        by_name(
-            state,
-            args,
-            Value::from_function(filters::sort),
-            &["reverse", "case_sensitive", "attribute"],
-        )
     }),
     ("symmetric_difference", |_, args| sets(args, |in_first, in_second| in_first != in_second)),
     ("tojson", |_, args| serial::tojson(args)),
@@ -89,10 +67,9 @@ pub fn add_to(engine: &mut Environment) {
     engine.add_filter("exactly_one_true", |value: &Value| {
         values::items(value).map(|items| items.iter().filter(|item| item.is_true()).count() == 1)
     });
-    engine.add_filter("flatten", |value: &Value| flatten(&values::own(value)?).map(values::list));
-    engine.add_filter("is_ip", |text: String| text.parse::<IpAddr>().is_ok());
-    engine.add_filter("is_ipv4", |text: String| matches!(text.parse(), Ok(IpAddr::V4(_))));
-    engine.add_filter("is_ipv6", |text: String| matches!(text.parse(), Ok(IpAddr::V6(_))));
+    engine.add_filter("is_ip", |text: String| address(&text).is_some());
+    engine.add_filter("is_ipv4", |text: String| address(&text).is_some_and(|ip| ip.is_ipv4()));
+    engine.add_filter("is_ipv6", |text: String| address(&text).is_some_and(|ip| ip.is_ipv6()));
     engine.add_filter("is_iter", values::is_container);
     engine.add_filter("is_list", is_list);
     engine.add_filter("load_json", serial::load_json);
@@ -118,20 +95,10 @@ pub fn add_to(engine: &mut Environment) {
         values::text(value).map(|text| format!("'{}'", text.replace('\'', "''")))
     });
 
-    engine.add_test("callable", |value: &Value| {
-        value.as_object().is_some() && !values::is_container(value)
-    });
-    engine
-        .add_test("iterable", |value: &Value| values::defined(value).map(|()| is_sequence(value)));
     engine.add_test("list", is_list);
     engine.add_test("match", |state: &mut State, args: Rest<ValueOrKwargs>| {
         regex::search(state, &args.into_values(), true).map(|found| !found.is_none())
     });
-    engine.add_test("number", |value: &Value| {
-        matches!(value.kind(), ValueKind::Number | ValueKind::Bool)
-    });
-    engine.add_test("sequence", is_sequence);
-
     engine.add_function("raise", |message: String| Err::<Value, _>(fault(message)));
     for name in ["dict", "odict"] {
         engine.add_function(name, |state: &mut State, args: Rest<ValueOrKwargs>| {
@@ -141,54 +108,13 @@ pub fn add_to(engine: &mut Environment) {
     }
 }
 
-fn is_sequence(value: &Value) -> bool {
-    values::is_container(value) || value.kind() == ValueKind::String
+/// It may have a prefix length.
+fn address(text: &str) -> Option<IpAddr> {
+    text.parse().ok().or_else(|| text.parse::<ipnet::IpNet>().ok().map(|net| net.addr()))
 }
 
 fn is_list(value: &Value) -> bool {
     matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable) && !value.is_tuple()
-}
-
-/// Calls a filter of the engine's that takes by name what Jinja2 also takes by position.
-fn by_name(state: &mut State, args: &[Value], filter: Value, names: &[&str]) -> Result<Value> {
-    let (positional, mut named) = split(args)?;
-    let (value, rest) = positional.split_first().ok_or_else(|| fault("the value is missing"))?;
-    values::defined(value)?;
-    named.extend(names.iter().map(|name| name.to_string()).zip(rest.iter().cloned()));
-    filter.call(state, &[value.clone(), Kwargs::from_iter(named).into()])
-}
-
-/// What is no number gives the default, and not an error.
-fn number(state: &mut State, args: &[Value], filter: Value, zero: Value) -> Result<Value> {
-    let [value, default, base] = bind(args, ["value", "default", "base"])?;
-    let args =
-        [value.required()?.clone(), default.or(zero)].into_iter().chain(base.some().cloned());
-    filter.call(state, &args.collect::<Vec<_>>())
-}
-
-fn default(_: &mut State, args: &[Value]) -> Result<Value> {
-    let [value, default, boolean] = bind_any(args, ["value", "default_value", "boolean"])?;
-    let value = value.required()?;
-    let is_missing = value.is_undefined() || (boolean.flag(false) && !value.is_true());
-    Ok(if is_missing { default.or("") } else { value.clone() })
-}
-
-fn indent(_: &mut State, args: &[Value]) -> Result<Value> {
-    let [text, width, first, blank, old_first] =
-        bind(args, ["s", "width", "first", "blank", "indentfirst"])?;
-    let (text, margin) = (values::text(text.required()?)? + "\n", " ".repeat(width.width_or(4)?));
-    if text.lines().count() * margin.len() > MAX_OUTPUT {
-        return Err(fault("the indented text is over 64 MiB"));
-    }
-    let lines = text.lines().enumerate().map(|(index, line)| {
-        let is_indented = if index == 0 {
-            old_first.flag(first.flag(false))
-        } else {
-            blank.flag(false) || !line.is_empty()
-        };
-        [if is_indented { &margin } else { "" }, line].concat()
-    });
-    Ok(lines.collect::<Vec<_>>().join("\n").into())
 }
 
 /// The items of two lists, once each and in order, by which of the lists have them.
@@ -204,11 +130,11 @@ fn sets(args: &[Value], keeps: fn(bool, bool) -> bool) -> Result<Value> {
     values::own(&kept.cloned().collect())
 }
 
-fn flatten(value: &Value) -> Result<Vec<Value>> {
+fn flatten(value: &Value, levels: i64) -> Result<Vec<Value>> {
     let mut flat = Vec::new();
     for item in values::items(value)?.into_iter().filter(|item| !item.is_none()) {
         match item.kind() {
-            ValueKind::Seq => flat.extend(flatten(&item)?),
+            ValueKind::Seq if levels > 0 => flat.extend(flatten(&item, levels - 1)?),
             _ => flat.push(item),
         }
     }
@@ -260,10 +186,8 @@ fn base64_decode(text: &str) -> Result<String> {
 }
 
 fn path_join(first: &str, rest: Rest<String>) -> String {
-    let parts =
-        [first].into_iter().chain(rest.iter().map(String::as_str)).flat_map(|part| part.split('/'));
-    let parts: Vec<&str> = parts.filter(|part| !["", "."].contains(part)).collect();
-    format!("{}{}", if first.starts_with('/') { "/" } else { "" }, parts.join("/"))
+    let path = super::tidy([first].into_iter().chain(rest.iter().map(String::as_str)));
+    format!("{}{path}", if first.starts_with('/') { "/" } else { "" })
 }
 
 /// As Python's `shlex.quote`, so that the text of a command is the same as under Salt.

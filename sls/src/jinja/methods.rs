@@ -7,12 +7,20 @@ use super::arguments::{bind, bind_any, split};
 use super::values::{self, Dict, List, MAX_ITEMS};
 use super::{Result, fault};
 
+const CHANGING: &[&str] =
+    &["append", "extend", "insert", "remove", "sort", "reverse", "clear", "update", "setdefault"];
+
 fn unknown() -> minijinja::Error {
     ErrorKind::UnknownMethod.into()
 }
 
 pub fn call(state: &mut State, value: &Value, method: &str, args: &[Value]) -> Result<Value> {
     values::defined(value)?;
+    if CHANGING.contains(&method) && values::is_container(value) && !values::is_owned(value) {
+        return Err(fault(format!(
+            "`{method}` would change only a copy: first give this value a name with `set`"
+        )));
+    }
     let result = match value.as_str() {
         Some(text) => of_text(text, method, args),
         None if !values::is_container(value) => Err(unknown()),
@@ -172,6 +180,23 @@ fn of_text(text: &str, method: &str, args: &[Value]) -> Result<Value> {
                 _ => text.rsplit_once(separator).map_or(["", "", text], |(a, b)| [a, separator, b]),
             };
             Tuple::from(parts.map(Value::from)).into()
+        }
+        "find" | "startswith" | "endswith" | "count" if args.len() > 1 => {
+            let [part, start, end] = bind(args, ["sub", "start", "end"])?;
+            let length = text.chars().count() as i64;
+            let [start, end] = [start.number_or(0)?, end.number_or(length)?]
+                .map(|at| if at < 0 { at + length } else { at }.clamp(0, length) as usize);
+            let (slice, part): (String, _) =
+                (text.chars().take(end).skip(start).collect(), part.text()?);
+            match method {
+                "find" => slice
+                    .find(part)
+                    .map_or(-1, |at| (start + slice[..at].chars().count()) as i64)
+                    .into(),
+                "count" => slice.matches(part).count().into(),
+                "startswith" => slice.starts_with(part).into(),
+                _ => slice.ends_with(part).into(),
+            }
         }
         "removeprefix" => {
             text.strip_prefix(bind(args, ["prefix"])?[0].text()?).unwrap_or(text).into()

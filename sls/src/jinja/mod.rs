@@ -1,9 +1,11 @@
 //! Jinja as Salt has it, on minijinja.
 
 mod arguments;
+mod builtins;
 mod errors;
 mod filters;
 mod methods;
+mod operators;
 mod output;
 mod regex;
 mod rewrite;
@@ -114,15 +116,20 @@ fn join<'a>(name: &'a str, parent: &'a str) -> Cow<'a, str> {
     let path = name.trim_start_matches(ALONE);
     let is_relative = path.starts_with("./") || path.starts_with("../");
     let base = if is_relative { folder_of(parent.trim_start_matches(ALONE)) } else { "" };
+    format!("{}{}", &name[..name.len() - path.len()], tidy([base, path])).into()
+}
+
+/// Joins paths, and resolves `.` and `..`. The result has no slash at its start.
+fn tidy<'a>(paths: impl IntoIterator<Item = &'a str>) -> String {
     let mut parts = Vec::new();
-    for part in base.split('/').chain(path.split('/')) {
+    for part in paths.into_iter().flat_map(|path| path.split('/')) {
         match part {
             "" | "." => {}
             ".." if parts.last().is_some_and(|last| *last != "..") => drop(parts.pop()),
             _ => parts.push(part),
         }
     }
-    format!("{}{}", &name[..name.len() - path.len()], parts.join("/")).into()
+    parts.join("/")
 }
 
 impl Templates {
@@ -140,6 +147,7 @@ impl Templates {
             false => minijinja::escape_formatter(out, state, value),
         });
         minijinja_contrib::add_to_environment(&mut engine);
+        builtins::add_to(&mut engine);
         filters::add_to(&mut engine);
         rewrite::add_to(&mut engine);
 

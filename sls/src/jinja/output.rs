@@ -91,7 +91,7 @@ impl Output {
             None if is_syntax => self.mark(Error::new(message), line).hint(
                 "check the indent, and put quotes around text that has `: ` or begins with a sign",
             ),
-            None => self.mark(Error::new(message), line),
+            None => self.mark(Error::new(message).quoting(), line),
         }
     }
 }

@@ -17,8 +17,12 @@ struct Compiled(HashMap<String, Regex>);
 
 fn compile(state: &mut State, pattern: &Arg, ignorecase: &Arg, multiline: &Arg) -> Result<Regex> {
     let flag = |arg: &Arg, flag| if arg.flag(false) { flag } else { "" };
-    let pattern =
-        [flag(ignorecase, "(?i)"), flag(multiline, "(?m)"), &from_python(pattern.text()?)].concat();
+    let pattern = [
+        flag(ignorecase, "(?i)"),
+        flag(multiline, "(?m)"),
+        &from_python(pattern.text()?, multiline.flag(false)),
+    ]
+    .concat();
     let Compiled(kept) = state.get_or_insert_extension_with(Compiled::default);
     if let Some(regex) = kept.get(&pattern) {
         return Ok(regex.clone());
@@ -31,8 +35,9 @@ fn compile(state: &mut State, pattern: &Arg, ignorecase: &Arg, multiline: &Arg) 
     Ok(regex)
 }
 
-/// In Python `\Z` is the very end, `\<` is `<`, and a `[` inside a class is only itself.
-fn from_python(pattern: &str) -> String {
+/// In Python `$` may have a last line break after it, `\Z` may not, `\<` is `<`, and a `[` inside a class is only itself.
+fn from_python(pattern: &str, is_multiline: bool) -> String {
+    let is_multiline = is_multiline || pattern.starts_with("(?m");
     let (mut text, mut rest, mut class_start) = (String::new(), pattern.chars(), None);
     while let Some(c) = rest.next() {
         match (c, class_start) {
@@ -41,6 +46,7 @@ fn from_python(pattern: &str) -> String {
                 Some(c @ ('<' | '>')) => text.push(c),
                 escaped => text.extend(['\\'].into_iter().chain(escaped)),
             },
+            ('$', None) if !is_multiline => text += "(?=\\n?\\z)",
             ('[', None) => {
                 text.push(c);
                 class_start = Some(text.len());

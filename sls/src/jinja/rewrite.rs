@@ -3,30 +3,28 @@
 
 use std::ops::Range;
 
-use minijinja::formatting::{FormatStyle, format};
 use minijinja::machinery::{Token, tokenize};
 use minijinja::value::{Kwargs, Rest, Tuple, ValueOrKwargs};
 use minijinja::{Environment, State, Value};
 
 use super::arguments::split;
-use super::{ALONE, Result, fault, syntax, values, variables_of_file};
+use super::operators::{self, KEYWORDS, expressions};
+use super::{ALONE, Result, serial, syntax, values, variables_of_file};
 
 /// The variables that a render began with.
 pub const GIVEN: &str = "__given";
 /// A tag that there is not, so that the engine reports it with its line.
 pub const BAD_IMPORT: &str = "__bad_import";
-/// After these comes an operand.
-const KEYWORDS: &[&str] = &["and", "or", "not", "in", "if", "else"];
 
-struct Word<'a> {
-    token: Token<'a>,
+pub struct Word<'a> {
+    pub token: Token<'a>,
     range: Range<usize>,
-    before: String,
-    replacement: Option<&'static str>,
+    pub before: String,
+    pub replacement: Option<&'static str>,
 }
 
 impl Word<'_> {
-    fn name(&self) -> Option<&str> {
+    pub fn name(&self) -> Option<&str> {
         if let Token::Ident(name) = self.token { Some(name) } else { None }
     }
 }
@@ -51,7 +49,12 @@ pub fn rewrite(source: &str) -> String {
     for end in 0..words.len() {
         match words[end].token {
             Token::BlockStart | Token::VariableStart => start = end + 1,
-            Token::VariableEnd => expressions(&mut words[start..=end]),
+            Token::VariableEnd if start < end => {
+                expressions(&mut words[start..=end]);
+                // For a tuple with no parentheses.
+                words[start].before.insert(0, '(');
+                words[end].before += ") ";
+            }
             Token::BlockEnd if start < end => {
                 expressions(&mut words[start + 1..=end]);
                 statement(&mut words[start..=end]);
@@ -67,90 +70,6 @@ pub fn rewrite(source: &str) -> String {
         copied = word.range.end;
     }
     text + &source[copied..]
-}
-
-/// The expression inside one pair of brackets.
-#[derive(Default)]
-struct Level {
-    /// The word at which the current product begins.
-    product: usize,
-    /// A `__mod(` is open.
-    in_mod: bool,
-    in_own: bool,
-}
-
-/// Makes lists and maps changeable, and lets `%` format text. The last word ends the tag.
-fn expressions(words: &mut [Word]) {
-    let (mut level, mut outer) = (Level::default(), Vec::new());
-    let mut after_operand = false;
-    for index in 0..words.len() {
-        let previous = index.checked_sub(1).map(|previous| &words[previous]);
-        let is_name = previous.is_some_and(|word| {
-            matches!(word.token, Token::Dot | Token::Pipe) || word.name() == Some("is")
-        });
-        let word = &words[index];
-        let is_keyword = !is_name && word.name().is_some_and(|name| KEYWORDS.contains(&name));
-        let ends_operand = match word.token {
-            Token::Ident(name) => !is_keyword && name != "is" && name != "not" && name != "in",
-            Token::Str(_)
-            | Token::String(_)
-            | Token::Int(_)
-            | Token::Int128(_)
-            | Token::Float(_) => true,
-            Token::ParenClose | Token::BracketClose | Token::BraceClose => true,
-            _ => false,
-        };
-        // Two operands in a row, as in `x import y`, are not one expression.
-        let is_clause = after_operand
-            && matches!(
-                word.name(),
-                Some("as" | "import" | "with" | "without" | "ignore" | "recursive")
-            );
-        let (ends_mod, ends_product) = match word.token {
-            Token::Ident(_) => (is_keyword || is_clause, is_keyword || is_clause),
-            Token::Mul | Token::Div | Token::FloorDiv | Token::Mod => (true, !after_operand),
-            Token::Pow => (false, !after_operand),
-            Token::Minus => (after_operand, after_operand),
-            Token::Dot | Token::Pipe | Token::ParenOpen | Token::BracketOpen | Token::BraceOpen => {
-                (false, false)
-            }
-            Token::Str(_)
-            | Token::String(_)
-            | Token::Int(_)
-            | Token::Int128(_)
-            | Token::Float(_) => (false, false),
-            _ => (true, true),
-        };
-        if ends_mod && std::mem::take(&mut level.in_mod) {
-            words[index].before.push(')');
-        }
-        match words[index].token {
-            Token::Mod if after_operand => {
-                words[level.product].before.insert_str(0, " __mod(");
-                (words[index].replacement, level.in_mod) = (Some(","), true);
-            }
-            Token::ParenOpen | Token::BracketOpen | Token::BraceOpen => {
-                let in_own = match words[index].token {
-                    Token::BracketOpen => !after_operand,
-                    Token::BraceOpen => true,
-                    _ => false,
-                };
-                words[index].before += if in_own { " __own(" } else { "" };
-                let inner = Level { product: index + 1, in_mod: false, in_own };
-                outer.push(std::mem::replace(&mut level, inner));
-            }
-            Token::ParenClose | Token::BracketClose | Token::BraceClose => {
-                if level.in_own {
-                    let is_map = matches!(words[index].token, Token::BraceClose);
-                    words[index].replacement = Some(if is_map { "})" } else { "])" });
-                }
-                level = outer.pop().unwrap_or_default();
-            }
-            _ if ends_product => level.product = index + 1,
-            _ => {}
-        }
-        after_operand = ends_operand && !is_clause;
-    }
 }
 
 /// `words` are a tag's, from its keyword to its end.
@@ -175,6 +94,25 @@ fn statement(words: &mut [Word]) {
     let keyword = words[0].name().unwrap_or_default().to_owned();
     let (replacement, ending) = match keyword.as_str() {
         "do" => ("set __done = (", ")".into()),
+        "for" => {
+            let Some(at) = words.iter().position(|word| word.name() == Some("in")) else { return };
+            let mut depth = 0;
+            let is_after = |word: &Word| {
+                match word.token {
+                    Token::ParenOpen | Token::BracketOpen | Token::BraceOpen => depth += 1,
+                    Token::ParenClose | Token::BracketClose | Token::BraceClose => depth -= 1,
+                    _ => {}
+                }
+                depth == 0 && matches!(word.name(), Some("if" | "recursive"))
+            };
+            let after = words[at + 1..end]
+                .iter()
+                .position(is_after)
+                .filter(|count| *count > 0)
+                .map_or(end, |count| at + 1 + count);
+            words[at].replacement = Some("in __each((");
+            return words[after].before.push_str(")) ");
+        }
         "endload" => ("endset", String::new()),
         // What an included file sets stays in it.
         "include" => ("with %}{% include", " %}{% endwith ".into()),
@@ -208,10 +146,15 @@ fn statement(words: &mut [Word]) {
         "import_yaml" | "import_json" | "import_text" => {
             let Some(at) = find(words, "as") else { return };
             let Some(name) = words[at + 1].name().map(String::from) else { return };
-            isolate(words, at);
+            words[at].before += if has_context {
+                ") %}{% import __file "
+            } else {
+                ") %}{% import __alone(__file) "
+            };
+            let load = keyword.replace("import", "load");
             (
-                "import",
-                format!(" %}}{{% set {name} = {name} | {} ", keyword.replace("import", "load")),
+                "set __file = (",
+                format!(" %}}{{% set {name} = __imported({name}, __file, '{load}') "),
             )
         }
         _ => return,
@@ -254,6 +197,12 @@ fn variadic(words: &mut [Word], start: usize, macros: &mut Vec<Macro>) {
         }
         Some("endmacro") => {
             let Some(Macro { name, parameters, close }) = macros.pop() else { return };
+            if words[close..].windows(2).any(|pair| {
+                matches!(pair[0].token, Token::BlockStart) && pair[1].name().is_some_and(is_loading)
+            }) {
+                let mention = mention_all(&words[..close]);
+                words[close + 1].before += &mention;
+            }
             let is_used = |extra: &&str| {
                 !parameters.iter().any(|parameter| parameter == extra)
                     && words[close..].windows(2).any(|pair| {
@@ -274,6 +223,28 @@ fn variadic(words: &mut [Word], start: usize, macros: &mut Vec<Macro>) {
     }
 }
 
+fn is_loading(keyword: &str) -> bool {
+    keyword.starts_with("import") || ["include", "from"].contains(&keyword)
+}
+
+/// A macro keeps only the variables that it names, and a file that it includes may need any of
+/// those that were set before it. This text names them, inside the macro's first tag.
+fn mention_all(words: &[Word]) -> String {
+    let mut names = std::collections::BTreeSet::new();
+    for tag in words.split(|word| matches!(word.token, Token::BlockStart)) {
+        let keyword = tag.first().and_then(Word::name).unwrap_or_default();
+        let tag =
+            tag.iter().take_while(|word| !matches!(word.token, Token::BlockEnd | Token::Assign));
+        if keyword == "set" || keyword.starts_with("load_") || is_loading(keyword) {
+            names.extend(tag.skip(1).filter_map(Word::name));
+        } else if keyword == "macro" {
+            names.extend(tag.skip(1).take(1).filter_map(Word::name));
+        }
+    }
+    names.retain(|name| !KEYWORDS.contains(name) && *name != "is");
+    format!(" %}}{{% if false %}}{{{{ [{}] }}}}{{% endif ", Vec::from_iter(names).join(", "))
+}
+
 /// For a template that is imported without context: it does not see its importer's variables.
 pub fn isolate(source: &str) -> String {
     let engine = Environment::empty();
@@ -291,10 +262,16 @@ pub fn isolate(source: &str) -> String {
 
 /// The functions that rewritten templates call.
 pub fn add_to(engine: &mut Environment) {
-    engine.add_function("__own", |value: &Value| values::own(value));
+    engine.add_function("__own", values::own_paid);
     engine.add_function("__alone", |name: &str| format!("{ALONE}{name}"));
+    engine.add_function("__imported", serial::imported);
     engine.add_function("__global", global);
-    engine.add_function("__mod", modulo);
+    engine.add_function("__mod", operators::modulo);
+    engine.add_function("__order", operators::order);
+    engine.add_function("__each", |state: &State, value: &Value| match value.is_none() {
+        true => values::items(value).map(Value::from),
+        false => values::own_paid(state, value),
+    });
     engine.add_function(
         "__variadic",
         |inner: Value, parameters: Vec<String>, extras: Vec<String>| {
@@ -332,28 +309,4 @@ fn spread(args: &[Value], parameters: &[String], extras: &[String]) -> Result<Ve
         named.push(("varargs".into(), Tuple::from(others.to_vec()).into()));
     }
     Ok(positional.iter().cloned().chain([Kwargs::from_iter(named).into()]).collect())
-}
-
-fn modulo(left: &Value, right: &Value) -> Result<Value> {
-    values::defined(left).and(values::defined(right))?;
-    if let Some(text) = left.as_str() {
-        let args = if right.is_tuple() { values::items(right)? } else { vec![right.clone()] };
-        args.iter().try_for_each(values::defined)?;
-        return format(FormatStyle::Printf, text, &args).map(Value::from);
-    }
-    let real = |value: &Value| {
-        f64::try_from(value.clone())
-            .map_err(|_| fault(format!("`%` cannot take a {}", value.kind())))
-    };
-    // As in Python, the result has the sign of the divisor.
-    match (
-        left.as_i64().filter(|_| left.is_integer()),
-        right.as_i64().filter(|_| right.is_integer()),
-    ) {
-        _ if real(right)? == 0.0 => Err(fault("`%` cannot divide by zero")),
-        (Some(a), Some(b)) => {
-            Ok(((i128::from(a) % i128::from(b) + i128::from(b)) % i128::from(b)).into())
-        }
-        _ => Ok((real(left)? - real(right)? * (real(left)? / real(right)?).floor()).into()),
-    }
 }

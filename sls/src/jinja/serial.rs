@@ -1,6 +1,6 @@
 //! Values to and from YAML and JSON, for templates.
 
-use minijinja::Value;
+use minijinja::{State, Value};
 use serde_json::Value as Json;
 
 use super::arguments::{Arg, bind};
@@ -88,9 +88,34 @@ fn load(value: &Value, parse: fn(&str) -> Result<Node, YamlError>) -> Result<Val
     let text = values::text(value)?;
     let node = parse(&text).map_err(|YamlError { line, message }| {
         let error = Error::new(format!("in line {line} of the text that this loads, {message}"));
-        wrap(error.rendered(text.lines().nth(line.saturating_sub(1))))
+        wrap(error.quoting().rendered(text.lines().nth(line.saturating_sub(1))))
     })?;
     Ok(values::from_json(&node.to_data()))
+}
+
+/// For `import_yaml` and its kin. An error is placed in that file, if the line is there as it is.
+pub fn imported(state: &State, module: &Value, file: &str, loader: &str) -> Result<Value> {
+    let text = values::text(module)?;
+    let parse = match loader {
+        "load_text" => return Ok(text.into()),
+        "load_json" => render::parse_json,
+        _ => yaml::parse,
+    };
+    let YamlError { line, message } = match parse(&text) {
+        Ok(node) => return Ok(values::from_json(&node.to_data())),
+        Err(error) => error,
+    };
+    let (template, rendered) =
+        (state.get_template(file)?, text.lines().nth(line.saturating_sub(1)));
+    let same =
+        template.source().lines().zip(1usize..).filter(|(source, _)| Some(*source) == rendered);
+    Err(wrap(match same.map(|(_, number)| number).min_by_key(|number| number.abs_diff(line)) {
+        Some(line) => Error::new(message).quoting().at(template.name(), line, template.source()),
+        None => Error::new(format!("in line {line} of what {file} renders to, {message}"))
+            .quoting()
+            .rendered(rendered)
+            .hint("a value that YAML could misread needs a filter, as in `{{ value | yaml }}`"),
+    }))
 }
 
 pub fn load_yaml(value: &Value) -> Result<Value> {

@@ -7,10 +7,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use indexmap::IndexMap;
 use minijinja::value::{Enumerator, Object, ObjectRepr, Tuple, ValueKind};
-use minijinja::{ErrorKind, Value};
+use minijinja::{ErrorKind, State, Value};
 use serde_json::Value as Json;
 
-use super::{Result, fault, lock};
+use super::{MAX_OUTPUT, Result, fault, lock};
 use crate::{data, python};
 
 const MAX_DEPTH: usize = 100;
@@ -105,7 +105,7 @@ pub fn is_container(value: &Value) -> bool {
     matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable) || is_map(value)
 }
 
-fn is_owned(value: &Value) -> bool {
+pub fn is_owned(value: &Value) -> bool {
     value.downcast_object_ref::<List>().is_some() || value.downcast_object_ref::<Dict>().is_some()
 }
 
@@ -138,26 +138,35 @@ pub fn entries(value: &Value) -> Result<Vec<(Value, Value)>> {
 }
 
 pub fn too_large() -> minijinja::Error {
-    fault(format!("a value may hold {MAX_ITEMS} items at most, nested {MAX_DEPTH} deep"))
+    fault(format!(
+        "a value may hold {MAX_ITEMS} items at most, nested {MAX_DEPTH} deep, with 64 MiB of text"
+    ))
 }
 
 /// One pass over a value, within the limits.
 #[derive(Default)]
 struct Walk<'a> {
     visited: usize,
+    /// Of text.
+    bytes: usize,
     /// What the value is about to be put into.
     holder: Option<&'a Value>,
     copies: bool,
 }
 
 impl Walk<'_> {
-    fn step(&mut self, depth: usize) -> Result<usize> {
+    fn step(&mut self, value: &Value, depth: usize) -> Result<usize> {
         self.visited += 1;
-        if self.visited > MAX_ITEMS || depth > MAX_DEPTH { Err(too_large()) } else { Ok(depth + 1) }
+        self.bytes += value.as_str().map_or(0, str::len);
+        if self.visited > MAX_ITEMS || self.bytes > MAX_OUTPUT || depth > MAX_DEPTH {
+            Err(too_large())
+        } else {
+            Ok(depth + 1)
+        }
     }
 
     fn own(&mut self, value: &Value, depth: usize) -> Result<Value> {
-        let depth = self.step(depth)?;
+        let depth = self.step(value, depth)?;
         if !is_container(value) {
             return Ok(value.clone());
         }
@@ -182,7 +191,7 @@ impl Walk<'_> {
     }
 
     fn json(&mut self, value: &Value, depth: usize) -> Result<Json> {
-        let depth = self.step(depth)?;
+        let depth = self.step(value, depth)?;
         defined(value)?;
         Ok(match value.kind() {
             ValueKind::None => Json::Null,
@@ -208,6 +217,16 @@ impl Walk<'_> {
 /// The same value, changeable. What was so already is shared, not copied.
 pub fn own(value: &Value) -> Result<Value> {
     if is_owned(value) { Ok(value.clone()) } else { Walk::default().own(value, 0) }
+}
+
+/// Like [`own`], at the render's cost. A large value that is wrapped again and again takes long.
+pub fn own_paid(state: &State, value: &Value) -> Result<Value> {
+    if is_owned(value) || !is_container(value) {
+        return Ok(value.clone());
+    }
+    let mut walk = Walk::default();
+    let owned = walk.own(value, 0)?;
+    state.consume_fuel(walk.visited as u64 / 4).map(|()| owned)
 }
 
 pub fn own_for(holder: &Value, value: &Value) -> Result<Value> {

@@ -7,7 +7,8 @@ use crate::render::Place;
 use crate::{Error, Errors, Keywords, python};
 
 /// The modules whose states react to `watch`. For the others it is `require`.
-const WATCHERS: &[&str] = &["at", "cmd", "etcd", "mount", "pkg", "service", "test"];
+const WATCHERS: &[&str] =
+    &["at", "cmd", "etcd", "event", "module", "mount", "pkg", "service", "test"];
 
 #[derive(Clone)]
 pub struct Chunk {

@@ -79,6 +79,13 @@ pub enum Target {
     Any(Vec<Target>),
 }
 
+/// By the name that top files and `tgt_type=` have for it.
+pub fn kind_named(name: &str) -> Result<Kind, String> {
+    Kind::from_str_name(&name.to_uppercase()).ok_or_else(|| {
+        format!("there is no matcher `{name}`: use glob, pcre, list, grain, grain_pcre, pillar, pillar_pcre, ipcidr, nodegroup or compound")
+    })
+}
+
 fn fault<T>(place: usize, message: impl Into<String>) -> Result<T, PatternError> {
     Err(PatternError { place, message: message.into() })
 }

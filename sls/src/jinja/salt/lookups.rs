@@ -6,12 +6,12 @@ use minijinja::value::ValueKind;
 
 use super::Salt;
 use super::merging::{extended, merge, update};
+use crate::Facts;
 use crate::jinja::arguments::{bind, split};
 use crate::jinja::values::{self, Dict, traverse};
 use crate::jinja::{Result, fault};
 use crate::pattern::Pattern;
-use crate::target::Target;
-use crate::{Facts, top};
+use crate::target::{Target, kind_named};
 
 pub fn grain(salt: &Salt, args: &[Value]) -> Result<Value> {
     let [key, default, delimiter, _] = bind(args, ["key", "default", "delimiter", "ordered"])?;
@@ -175,7 +175,7 @@ pub fn matches(salt: &Salt, kind: Kind, args: &[Value]) -> Result<Value> {
 pub fn filter_by_target(salt: &Salt, args: &[Value]) -> Result<Value> {
     let [table, kind, id, overrides, lists, default] =
         bind(args, ["lookup", "tgt_type", "minion_id", "merge", "merge_lists", "default"])?;
-    let kind = top::matcher(kind.text_or("compound")?).map_err(fault)?;
+    let kind = kind_named(kind.text_or("compound")?).map_err(fault)?;
     let other = id.some().map(|id| facts_as(salt, id)).transpose()?;
     let table = values::own(table.required()?)?;
     for (expression, row) in values::entries(&table)? {

@@ -29,7 +29,8 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("grains.filter_by", |salt, args| lookups::filter_by(&salt.world.grains, "grain", args)),
     ("grains.get", lookups::grain),
     ("grains.has_value", |salt, args| {
-        lookups::grain(salt, args).map(|value| value.is_true().into())
+        let found = values::traverse(&salt.world.grains, bind(args, ["key"])?[0].required()?, ":")?;
+        Ok(found.is_some().into())
     }),
     ("grains.item", |salt, args| lookups::item(&salt.world.grains, args)),
     ("grains.items", |salt, _| Ok(salt.world.grains.clone())),
@@ -66,7 +67,12 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("pillar.items", lookups::all_pillar),
     ("pillar.keys", lookups::pillar_keys),
     ("pillar.ls", |salt, _| values::items(&salt.world.pillar).map(values::list)),
-    ("pillar.raw", lookups::all_pillar),
+    ("pillar.raw", |salt, args| match bind(args, ["key"])?[0].some() {
+        Some(key) => {
+            Ok(values::Dict::of(&salt.world.pillar)?.get(key).unwrap_or_else(|| values::dict([])))
+        }
+        None => Ok(salt.world.pillar.clone()),
+    }),
     ("slsutil.boolstr", |_, args| {
         let [value, yes, no] = bind(args, ["value", "true", "false"])?;
         Ok(if value.flag(false) { yes.or("true") } else { no.or("false") })

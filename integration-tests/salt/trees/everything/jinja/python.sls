@@ -17,3 +17,8 @@ python:
     - text: {{ ['a.b.c'.rsplit('.', 1), 'a=b=c'.partition('='), 'a=b=c'.rpartition('='), ' a  b c '.split(None, 1), '7'.zfill(3), 'ab'.center(5, '*'), 'a'.startswith(('a', 'b'))] | json }}
     - tests: {{ [{} is sequence, 'a' is sequence, none is iterable, [] is list, 'abc' is match('a.'), 1 is number, {} is mapping, 'cmd.run' in salt, 'no.such' in salt] | json }}
     - builtin: {{ ['x' | int, '' | default('d', boolean=true), {'b': 1, 'a': 2} | dictsort(false, 'value'), 'a\n\nb\n' | indent(2), [2, 1, 3] | sort(true), 7 // 2, 7 / 2, none | string, [1] + [2]] | json }}
+    - order_of: {{ [1 < 2 <= 2, 'a' > 'b' or 7 % 4 + 1 >= 4, [1, 2] < [1, 3], not -1 > 0, true > 0] | json }}
+    - numbers: {{ [' 12\n' | int, '1.5\n' | float, '1_000' | int] | json }}
+    - more: {{ ['hello'.find('l', 3), 'abc\n' | regex_search('c$'), '10.0.0.1/24' | is_ip, '/a/b' | path_join('../c'), [1, [2, [3]]] | flatten(1), 'a b c d e f g h i' | truncate(9)] | json }}
+    - rows: {% for row in [1, 2, 3] | batch(2) if row %}{% do row.append(0) %}{{ row | join }}{% endfor %}
+    - tuple: "{{ 1, 'a' }}"

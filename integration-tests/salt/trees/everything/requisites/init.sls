@@ -47,3 +47,6 @@ package-one:
       - service: web
     - onfail_in:
       - cmd: rescue
+called:
+  module.wait:
+    - watch: [conf]
