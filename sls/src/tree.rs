@@ -38,6 +38,13 @@ fn name_of(path: &str) -> Option<String> {
     (!stem.contains('.')).then(|| stem.replace('/', "."))
 }
 
+/// In order.
+pub(crate) fn names_of(paths: &[String]) -> Vec<String> {
+    let names: std::collections::BTreeSet<String> =
+        paths.iter().filter_map(|path| name_of(path)).collect();
+    names.into_iter().collect()
+}
+
 impl Sls {
     /// The full name for one that begins with dots.
     pub fn resolve(&self, name: &str) -> Result<String, Error> {
@@ -74,10 +81,7 @@ impl Tree {
     pub fn names(&mut self, saltenv: &str) -> Result<&[String], Error> {
         if !self.names.contains_key(saltenv) {
             let paths = self.world.host.list(saltenv).map_err(Error::new)?;
-            let mut names: Vec<String> = paths.iter().filter_map(|path| name_of(path)).collect();
-            names.sort();
-            names.dedup();
-            self.names.insert(saltenv.into(), names);
+            self.names.insert(saltenv.into(), names_of(&paths));
         }
         Ok(&self.names[saltenv])
     }

@@ -122,7 +122,7 @@ pub struct LintArgs {
     /// A YAML file of grains, which go over this host's
     #[arg(long = "grains-file", value_name = "FILE")]
     pub grains: Option<PathBuf>,
-    /// A YAML file of pillar, which goes over that of --pillar-root
+    /// A pillar SLS, which goes over that of --pillar-root
     #[arg(long = "pillar-file", value_name = "FILE")]
     pub pillar: Option<PathBuf>,
     /// A pillar tree

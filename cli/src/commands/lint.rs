@@ -31,11 +31,17 @@ pub fn run(dir: &Path, args: &LintArgs) -> Result<(), Failure> {
     if problems.count() == 0 { Ok(()) } else { Err(Failure::new(Exit::Failed, "")) }
 }
 
+fn read(file: &Path) -> Result<(String, Vec<u8>), Failure> {
+    let name = file.display().to_string();
+    std::fs::read(file)
+        .map_err(|error| Failure::usage(format!("{name}: {error}")))
+        .map(|bytes| (name, bytes))
+}
+
 fn read_map(file: &Option<PathBuf>) -> Result<Keywords, Failure> {
     let Some(file) = file else { return Ok(Keywords::new()) };
-    let name = file.display();
-    let text = std::fs::read_to_string(file)
-        .map_err(|error| Failure::usage(format!("{name}: {error}")))?;
+    let (name, bytes) = read(file)?;
+    let text = String::from_utf8_lossy(&bytes);
     match yaml::parse(&text)
         .map_err(|error| Failure::usage(format!("{name}:{}: {error}", error.line)))?
         .to_data()
@@ -56,7 +62,7 @@ fn compile(dir: &Path, args: &LintArgs) -> Result<Report, Failure> {
             .map(|config| config.nodegroups)
             .unwrap_or_default(),
         grains: read_map(&args.grains)?,
-        pillar: read_map(&args.pillar)?,
+        pillar_file: args.pillar.as_deref().map(read).transpose()?,
     };
     match lint::lint(request).map_err(|reason| Failure::new(Exit::Failed, reason))? {
         report if report.compiled == 0 && report.errors.is_empty() => {

@@ -88,6 +88,20 @@ pub fn contains_regex(Search { path, regex }: Search) -> Result<Prepared, String
     })
 }
 
+pub fn readdir(Place { path }: Place) -> Result<Prepared, String> {
+    in_worker(move |_| {
+        let path = path.resolve()?;
+        let name = |entry: std::io::Result<fs::DirEntry>| {
+            Ok(entry?.file_name().to_string_lossy().into_owned())
+        };
+        let mut names: Vec<String> = fs::read_dir(&path)
+            .and_then(|entries| entries.map(name).collect())
+            .at("list", &path)?;
+        names.sort();
+        Ok([".", ".."].map(String::from).into_iter().chain(names).collect())
+    })
+}
+
 pub fn read(Place { path }: Place) -> Result<Prepared, String> {
     in_worker(move |_| {
         let (path, mut bytes) = (path.resolve()?, Vec::new());

@@ -14,6 +14,7 @@ mod network;
 mod pillar;
 mod pkg;
 mod pkg_arguments;
+mod queries;
 mod reference;
 mod saltutil;
 mod service;

@@ -4,6 +4,11 @@ use super::binding::{Declaration, declare};
 use super::*;
 
 pub const FUNCTIONS: &[Declaration] = &[
+    declare!(
+        "alternatives.show_current",
+        queries::alternative,
+        "Returns what an alternative points at, or `False`."
+    ),
     declare!("cmd.retcode", cmd::retcode, "Runs a command, and returns its exit code."),
     declare!("cmd.run", cmd::run, "Runs a command, and returns stdout and stderr as one text."),
     declare!(
@@ -63,6 +68,7 @@ pub const FUNCTIONS: &[Declaration] = &[
     declare!("file.dirname", file::dirname, "Returns what comes before the last slash."),
     declare!("file.directory_exists", file::directory_exists, "Returns whether it is a folder."),
     declare!("file.file_exists", file::file_exists, "Returns whether it is a regular file."),
+    declare!("file.readdir", file::readdir, "Returns the names in a folder, after `.` and `..`."),
     declare!("file.read", file::read, "Returns a file's text, of up to 2 MiB."),
     declare!(
         "file.remove",
@@ -160,6 +166,11 @@ pub const FUNCTIONS: &[Declaration] = &[
         "Returns the installed version, or empty text. For several names or a glob, a map."
     ),
     declare!(
+        "pkg.version_cmp",
+        queries::version_cmp,
+        "Returns -1, 0 or 1, as the first version is older, the same or newer."
+    ),
+    declare!(
         "saltutil.kill_job",
         saltutil::kill_job,
         "Cancels this minion's run of a job, and leaves those of others."
@@ -247,6 +258,7 @@ pub const FUNCTIONS: &[Declaration] = &[
         "Returns those states in order. As in Salt, it applies no `extend`, `exclude`, `use` or `_in` requisite."
     ),
     declare!("status.loadavg", status::loadavg, "Returns the load averages."),
+    declare!("status.time", queries::time, "Returns the host's local time as text."),
     declare!("status.uptime", status::uptime, "Returns how long the host has been up."),
     declare!("sys.doc", reference::doc, "Returns each function's description."),
     declare!(

@@ -51,6 +51,8 @@ pub fn core(home: &Home) -> Grains {
             "server_id": server_id,
             "saltversion": "3008.0",
             "saltversioninfo": [3008, 0],
+            // Formulas choose the names of packages by it.
+            "pythonversion": [3, 11, 0, "final", 0],
             "brineversion": brine_proto::VERSION,
             "path": runner::PATH,
             "systempath": runner::PATH.split(':').collect::<Vec<_>>(),

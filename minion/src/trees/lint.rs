@@ -9,7 +9,7 @@ use brine_proto::MinionId;
 use brine_proto::v1::FileEntry;
 use brine_sls::pillar::Merging;
 use brine_sls::target::Nodegroups;
-use brine_sls::{Error, Errors, Facts, Host, Keywords, Matches, Tree};
+use brine_sls::{Error, Errors, Facts, Host, InMemory, Keywords, Matches, Tree};
 use serde_json::{Value as Json, json};
 
 use super::local::{self, Folders};
@@ -25,7 +25,8 @@ pub struct Request {
     pub names: Vec<String>,
     pub id: MinionId,
     pub grains: Keywords,
-    pub pillar: Keywords,
+    /// A pillar SLS: its name, and what it holds.
+    pub pillar_file: Option<(String, Vec<u8>)>,
     pub nodegroups: Nodegroups,
 }
 
@@ -114,13 +115,14 @@ impl Host for Dry {
             "cp.list_master" | "cp.list_master_dirs" => {
                 return Ok(self.paths(name.ends_with("dirs")));
             }
-            "cmd.retcode" => json!(0),
+            "cmd.retcode" | "pkg.version_cmp" => json!(0),
             "cmd.run_all" | "cmd.script" => {
                 json!({"pid": 0, "retcode": 0, "stdout": "", "stderr": ""})
             }
             "cmd.has_exec" | "file.file_exists" | "file.directory_exists" => json!(false),
             "service.available" | "service.enabled" | "service.status" => json!(false),
             "cmd.which" => Json::Null,
+            "file.readdir" => json!([".", ".."]),
             "network.ip_addrs" => json!(["192.0.2.1"]),
             "user.info" | "file.stats" | "network.interfaces" | "pkg.list_pkgs" | "disk.usage"
             | "http.query" | "mine.get" => json!({}),
@@ -161,7 +163,19 @@ pub fn lint(request: Request) -> Result<Report, String> {
             Err(error) => errors.push(error),
         }
     }
-    Merging::default().merge(&mut facts.pillar, request.pillar.into());
+    if let Some((name, bytes)) = request.pillar_file {
+        let files =
+            vec![("top.sls".into(), b"base: {'*': [given]}".into()), ("given.sls".into(), bytes)];
+        let pillar = brine_sls::pillar::compile(
+            &mut Tree::new(Arc::new(InMemory(files)), facts.clone()),
+            None,
+            Merging::default(),
+        );
+        Merging::default().merge(
+            &mut facts.pillar,
+            pillar.map_err(|error| error.to_string().replacen("given.sls", &name, 1))?,
+        );
+    }
 
     let host = Dry::new(request.tree, false, &report)?;
     let is_python =
@@ -194,16 +208,23 @@ pub fn lint(request: Request) -> Result<Report, String> {
     if names.is_empty() {
         names = tree.names("base").map_err(|error| error.to_string())?.to_vec();
         let has_top = names.iter().any(|name| name == "top");
-        names.retain(|name| name != "top");
-        if has_top {
-            let scope = format!(
+        // Formulas keep the pillar of their tests beside their states.
+        names.retain(|name| {
+            name != "top" && !name.split('.').any(|part| ["pillar", "_pillar"].contains(&part))
+        });
+        let scope = match has_top {
+            true => format!(
                 "requisites are checked only in what the top file gives {} in `base`: try --id and --grains-file too",
                 home.id
-            );
-            lock(&report).warnings.insert(scope);
-        }
+            ),
+            false => {
+                "with no top.sls, requisites are not checked: name the SLS files that go together"
+                    .into()
+            }
+        };
+        lock(&report).warnings.insert(scope);
         for name in &names {
-            let result = compile(&mut tree, Matches::named("base", [name.clone()]), !has_top);
+            let result = compile(&mut tree, Matches::named("base", [name.clone()]), false);
             errors.extend(result.err().into_iter().flat_map(|all| all.0));
         }
     }

@@ -20,7 +20,7 @@ use crate::worker::{self, Command, Shell};
 
 /// The first argument by which the binary knows that it is to render a pillar.
 pub const NAME: &str = "brine-pillar";
-/// Functions that change nothing and start nothing.
+/// Functions that change nothing, and run no command of the caller's choice.
 const HARMLESS: &[&str] = &[
     "cmd.has_exec",
     "cmd.which",
@@ -29,6 +29,8 @@ const HARMLESS: &[&str] = &[
     "file.dirname",
     "file.file_exists",
     "file.read",
+    "file.readdir",
+    "status.time",
     "file.stats",
     "network.interfaces",
     "network.ip_addrs",

@@ -5,16 +5,18 @@ mod merging;
 mod rendering;
 
 use std::fmt;
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
 use base64::Engine as _;
 use brine_proto::v1::target::Kind;
+use ipnet::IpNet;
 use minijinja::value::{Enumerator, Object, ObjectRepr};
 use minijinja::{State, Value};
 
 use super::arguments::{bind, split};
 use super::{Result, World, fault, filters, lock, values, wrap};
-use crate::{Error, data};
+use crate::{Error, data, tree};
 
 type Function = fn(&Salt, &[Value]) -> Result<Value>;
 
@@ -22,10 +24,19 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("config.get", lookups::config),
     ("config.option", lookups::option),
     ("cp.get_file_str", rendering::file_text),
+    ("cp.list_states", |salt, args| {
+        let paths =
+            salt.world.host.list(bind(args, ["saltenv"])?[0].text_or("base")?).map_err(fault)?;
+        Ok(values::list(tree::names_of(&paths).into_iter().map(Value::from)))
+    }),
     ("defaults.deepcopy", |_, args| values::copy(bind(args, ["source"])?[0].required()?)),
     ("defaults.get", rendering::defaults),
     ("defaults.merge", |_, args| merging::defaults_merge(args)),
     ("defaults.update", |_, args| merging::defaults_update(args)),
+    ("file.join", |_, args| {
+        let parts = args.iter().map(values::text).collect::<Result<std::path::PathBuf>>()?;
+        Ok(parts.to_string_lossy().as_ref().into())
+    }),
     ("grains.filter_by", |salt, args| lookups::filter_by(&salt.world.grains, "grain", args)),
     ("grains.get", lookups::grain),
     ("grains.has_value", |salt, args| {
@@ -60,6 +71,16 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("match.pcre", |salt, args| lookups::matches(salt, Kind::Pcre, args)),
     ("match.pillar", |salt, args| lookups::matches(salt, Kind::Pillar, args)),
     ("match.pillar_pcre", |salt, args| lookups::matches(salt, Kind::PillarPcre, args)),
+    ("network.calc_net", |_, args| {
+        let [address, mask] = bind(args, ["ip_addr", "netmask"])?;
+        let text =
+            mask.some().map_or(address.text()?.into(), |mask| format!("{}/{mask}", address.or("")));
+        Ok(subnet(&text)?.trunc().to_string().into())
+    }),
+    ("network.ip_in_subnet", |_, args| {
+        let [address, cidr] = bind(args, ["ip_addr", "cidr"])?;
+        Ok(subnet(cidr.text()?)?.contains(&subnet(address.text()?)?).into())
+    }),
     ("pillar.fetch", lookups::pillar),
     ("pillar.filter_by", |salt, args| lookups::filter_by(&salt.world.pillar, "pillar", args)),
     ("pillar.get", lookups::pillar),
@@ -90,6 +111,17 @@ const FUNCTIONS: &[(&str, Function)] = &[
 /// Those that templates have whatever their host is.
 pub fn template_functions() -> impl Iterator<Item = &'static str> {
     FUNCTIONS.iter().map(|(name, _)| *name)
+}
+
+/// An address, alone or with a prefix length or a mask.
+fn subnet(text: &str) -> Result<IpNet> {
+    let masked = || {
+        let (address, mask) = text.split_once('/')?;
+        IpNet::with_netmask(address.parse().ok()?, mask.parse().ok()?).ok()
+    };
+    let found =
+        text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from)).or_else(masked);
+    found.ok_or_else(|| fault(format!("{text:.80} is not an address or a subnet")))
 }
 
 fn digest(name: &str, args: &[Value]) -> Result<Value> {
