@@ -19,6 +19,10 @@ without_packages() {
     start_sshd 127.0.0.1
     exits 0 'linked as guest' brine bootstrap -o StrictHostKeyChecking=accept-new localhost
     job cmd.run 'echo hi' && returns '"hi"'
+    install -d /srv/pillar
+    echo "base: {'*': [own]}" >/srv/pillar/top.sls
+    echo 'kernel: {{ grains.kernel }}' >/srv/pillar/own.sls
+    job pillar.get kernel && returns '"Linux"'
 
     step "a second install changes nothing, and an uninstall keeps the data unless told otherwise"
     local minion

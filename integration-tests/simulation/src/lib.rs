@@ -90,7 +90,7 @@ mod tests {
 
     #[test]
     fn a_run_whose_turn_comes_as_the_master_thaws_gets_time_for_its_minion_to_return() {
-        play(33_732, false);
+        play(18_708, false);
     }
 
     #[test]

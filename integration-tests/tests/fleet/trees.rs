@@ -68,3 +68,47 @@ fn lint_names_each_feature_of_a_salt_config_that_brine_lacks() {
         assert!(report.contains(part), "{part}: {report}");
     }
 }
+
+#[test]
+fn each_environment_has_its_own_files_top_and_pillar() {
+    let roots = tempfile::tempdir().unwrap();
+    let root = roots.path().display();
+    for (path, text) in [
+        ("base/top.sls", "base: {'*': [a]}"),
+        ("base/a.sls", "include: [dev: b]\na-{{ saltenv }}: test.nop"),
+        ("dev/top.sls", "dev: {'*': [c]}\nbase: {'*': [ignored]}"),
+        ("dev/b.sls", "b-{{ saltenv }}: test.nop"),
+        ("dev/c.sls", "c-{{ pillar.stage }}: test.nop"),
+        ("p1/top.sls", "base: {'*': [p]}"),
+        ("p1/p.sls", "stage: one"),
+        ("p2/top.sls", "dev: {'*': [p]}"),
+        ("p2/p.sls", "stage: two"),
+    ] {
+        std::fs::create_dir_all(roots.path().join(path).parent().unwrap()).unwrap();
+        std::fs::write(roots.path().join(path), text).unwrap();
+    }
+    let fleet = Fleet::start_with(
+        1,
+        &format!(
+            "file_roots: {{base: [{root}/base], dev: [{root}/dev]}}\npillar_roots: {{base: [{root}/p1], dev: [{root}/p2]}}"
+        ),
+    );
+    let ids = |more: &[&str]| {
+        let run =
+            fleet.call(&[&["m1", "state.show_lowstate"], more].concat()).is("succeeded", true);
+        json!(
+            run["return"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|chunk| &chunk["__id__"])
+                .collect::<Vec<_>>()
+        )
+    };
+    assert_eq!(ids(&[]), json!(["b-dev", "a-base", "c-two"]));
+    assert_eq!(ids(&["saltenv=dev", "pillarenv=base"]), json!(["c-one"]));
+    fleet
+        .call(&["m1", "state.show_sls", "a", "saltenv=prod"])
+        .is("failed", true)
+        .because("no environment prod");
+}
