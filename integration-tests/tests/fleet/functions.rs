@@ -142,7 +142,7 @@ fn the_reference_page_matches_the_declarations() {
     let path = repository("docs/functions.md");
     let (page, generated) =
         (std::fs::read_to_string(&path).unwrap(), brine_minion::functions::reference());
-    let start = page.find("\n## cmd.").unwrap();
+    let start = page.find("\n## ").unwrap();
     if std::env::var_os("BRINE_UPDATE_DOCS").is_some() {
         return std::fs::write(path, format!("{}{generated}", &page[..start])).unwrap();
     }
