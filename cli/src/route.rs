@@ -33,15 +33,12 @@ const TAKES_VALUE: &str = "-b -c -l -n -t --backup --batch --batch-size --batch-
     --deadline --default-user --delimiter --file-root --pillar-root --grains-file --pillar-file \
     --function --id --limit --log-file --log-level --master --master-finger \
     --max-failures --minion --out --out-file --out-indent --output --output-file --output-indent --pid-file --restore \
-    --retry --since --status --subset --timeout --token --until --user";
+    --retry --since --state-output --state_output --state-verbose --state_verbose
+    --status --subset --timeout --token --until --user";
 
 /// Flags of Salt's tools that Brine lacks, and what to use instead.
 const SALT_FLAGS: &[(&str, &str)] = &[
     ("-R --range", "use -L, or a nodegroup with -N"),
-    (
-        "--state-output --state_output --state-verbose --state_verbose",
-        "this version has no states, so leave it out",
-    ),
     (
         "--hide-timeout --show-timeout",
         "every run has an outcome; to leave some out, filter --out=jsonl by its status",

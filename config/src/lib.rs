@@ -7,6 +7,7 @@ mod master;
 mod minion;
 mod pillar;
 mod salt_keys;
+pub mod schedule;
 mod settings;
 mod values;
 

@@ -5,6 +5,7 @@ use brine_proto::MinionId;
 use brine_proto::tls::{Fingerprint, JoinToken};
 use brine_sls::yaml::{Kind, Node};
 
+use crate::schedule::{self, Scheduled};
 use crate::settings::Settings;
 use crate::{Base, ConfigError, DEFAULT_PORT, MasterAddress, grains, values};
 
@@ -33,6 +34,7 @@ pub struct MinionConfig {
     pub has_mine_functions: bool,
     /// `None` if only `mine.update` updates the mine.
     pub mine_interval: Option<std::time::Duration>,
+    pub schedule: Vec<Scheduled>,
     /// The init system has delegated the minion's cgroup. It says so with a flag, not in a file.
     pub owns_cgroup: bool,
 }
@@ -64,6 +66,12 @@ impl MinionConfig {
         let minutes =
             settings.take("mine_interval", values::number_in(1, 1_000_000))?.unwrap_or(60);
         let is_mine_enabled = settings.take("mine_enabled", values::boolean)?.unwrap_or(true);
+        let schedule = schedule::take(&mut settings)?;
+        // A run of states reads these anew.
+        for key in ["test", "failhard"] {
+            settings.take(key, values::boolean)?;
+        }
+        settings.take("hosts.file", values::absolute_path)?;
         // The minion reads them anew whenever it collects its grains.
         grains::take(&mut settings).and(grains::in_file(dir))?;
         let base = settings.finish()?;
@@ -106,6 +114,7 @@ impl MinionConfig {
             has_mine_functions: has_mine.unwrap_or(false),
             mine_interval: is_mine_enabled
                 .then(|| std::time::Duration::from_secs(60 * u64::from(minutes))),
+            schedule,
             owns_cgroup: false,
         })
     }

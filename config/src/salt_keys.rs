@@ -42,7 +42,7 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
         &["reactor", "engines", "beacons", "event_return", "return", "ext_job_cache"],
         "subscribe to events.sock with a program of your own; remove the key",
     ),
-    (&["schedule", "startup_states"], "submit jobs from cron or a systemd timer; remove the key"),
+    (&["backup_mode"], "give each file.managed `backup: minion`; remove the key"),
     (
         &["gitfs_remotes", "s3.buckets", "svnfs_remotes", "hgfs_remotes"],
         "check the tree out under file_roots, from cron or CI; remove the key",
@@ -104,6 +104,9 @@ pub fn unsupported(role: &str, key: &str, value: &Node) -> Option<&'static str> 
             value.is_null() || value.to_json() == false || matches!(value.text(), Some("" | "None"))
         }
     };
+    if role == "master" && !is_off && ["schedule", "failhard", "test"].contains(&key) {
+        return Some("put it in the config of each minion; remove the key");
+    }
     UNSUPPORTED.iter().find(|(keys, _)| !is_off && keys.contains(&key)).map(|(_, instead)| *instead)
 }
 

@@ -1,8 +1,9 @@
-//! Which files in `_modules/` and `_grains/` are run.
+//! Which files in `_modules/`, `_states/` and `_grains/` are run.
 
 use brine_proto::v1::{FileEntry, Module};
 
 pub const MODULES: &str = "_modules/";
+pub const STATES: &str = "_states/";
 pub const GRAINS: &str = "_grains/";
 
 /// The name, up to its first dot, of what an entry of `folder` provides.
@@ -34,8 +35,12 @@ pub fn module_prefix(function: &str) -> String {
 
 /// One that can be run wins, and then the shortest name, so that `app` beats `app.orig`.
 pub fn module_of(function: &str, entries: &[FileEntry]) -> Option<Module> {
-    let (wanted, _) = function.split_once('.')?;
-    let modules = entries.iter().filter_map(|entry| judge(MODULES, entry));
+    program_of(MODULES, function.split_once('.')?.0, entries)
+}
+
+/// The same in any of the folders.
+pub fn program_of(folder: &str, wanted: &str, entries: &[FileEntry]) -> Option<Module> {
+    let modules = entries.iter().filter_map(|entry| judge(folder, entry));
     let named = modules.filter(|(name, _)| *name == wanted).map(|(_, module)| module);
     named.min_by_key(|module| (!module.obstacle.is_empty(), module.path.len()))
 }

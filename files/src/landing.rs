@@ -7,13 +7,38 @@ use std::os::unix::fs::{PermissionsExt, fchown};
 use std::path::Path;
 
 use cap_std::ambient_authority;
-use cap_std::fs::{Dir, MetadataExt};
+use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
 use cap_tempfile::TempFile;
+use xattr::FileExt;
 
 /// A file's name, in a folder that is open.
 pub struct Landing {
     folder: Dir,
     name: OsString,
+}
+
+/// Who owns a file, and its mode. What is not set stays as it is.
+#[derive(Clone, Copy, Default)]
+pub struct Access {
+    pub uid: Option<u32>,
+    pub gid: Option<u32>,
+    pub mode: Option<u32>,
+}
+
+fn copy_attributes(old: &File, new: &File) -> io::Result<()> {
+    let names = match old.list_xattr() {
+        Err(error) if error.kind() == ErrorKind::Unsupported => return Ok(()),
+        names => names?,
+    };
+    // These two vouch for the old contents.
+    for name in names.filter(|name| name != "security.ima" && name != "security.evm") {
+        if let Some(value) = old.get_xattr(&name)?
+            && new.get_xattr(&name)?.as_ref() != Some(&value)
+        {
+            new.set_xattr(&name, &value)?;
+        }
+    }
+    Ok(())
 }
 
 fn split(path: &Path) -> io::Result<(&Path, OsString)> {
@@ -29,15 +54,26 @@ impl Landing {
         Ok(Self { folder: Dir::open_ambient_dir(folder, ambient_authority())?, name })
     }
 
-    pub(crate) fn beneath(root: &Dir, path: &Path) -> io::Result<Self> {
+    /// No path can lead it out of `root`.
+    pub fn beneath(root: &Dir, path: &Path) -> io::Result<Self> {
         let (folder, name) = split(path)?;
         Ok(Self { folder: root.open_dir(folder)?, name })
     }
 
-    /// A file that is there keeps its owner and its mode, and a new one gets `mode`. A symbolic
+    /// A file that is there keeps its owner, mode and extended attributes, and a new one gets `mode`. A symbolic
     /// link is replaced, and not followed. Until `fill` succeeds the new file has no name, so even
     /// SIGKILL leaves nothing behind, if the file system has `O_TMPFILE`.
     pub fn write<T>(&self, mode: u32, fill: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
+        self.write_with(Access::default(), mode, fill)
+    }
+
+    /// Like [`write`](Self::write). The file has `access` before it has its name.
+    pub fn write_with<T>(
+        &self,
+        access: Access,
+        mode: u32,
+        fill: impl FnOnce(&File) -> io::Result<T>,
+    ) -> io::Result<T> {
         let old = self.folder.symlink_metadata(&self.name).ok().filter(|old| !old.is_symlink());
         if old.as_ref().is_some_and(|old| !old.is_file()) {
             return Err(io::Error::new(
@@ -49,10 +85,23 @@ impl Landing {
         let file = draft.as_file().try_clone()?.into_std();
         file.set_permissions(Permissions::from_mode(0o600))?;
         let result = fill(&file)?;
-        if let Some(old) = &old {
-            fchown(&file, Some(old.uid()), Some(old.gid()))?;
+        fchown(
+            &file,
+            access.uid.or(old.as_ref().map(|old| old.uid())),
+            access.gid.or(old.as_ref().map(|old| old.gid())),
+        )?;
+        if old.is_some() {
+            let mut options = OpenOptions::new();
+            match self
+                .folder
+                .open_with(&self.name, options.read(true).custom_flags(libc::O_NONBLOCK))
+            {
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
+                old => copy_attributes(&old?.into_std(), &file)?,
+            }
         }
-        file.set_permissions(Permissions::from_mode(old.map_or(mode, |old| old.mode() & 0o7777)))?;
+        let mode = access.mode.or(old.map(|old| old.mode() & 0o7777)).unwrap_or(mode);
+        file.set_permissions(Permissions::from_mode(mode))?;
         file.sync_all()?;
         // A program cannot be run while it is open for writing.
         drop(file);
@@ -61,7 +110,8 @@ impl Landing {
         Ok(result)
     }
 
-    pub(crate) fn link(&self, target: &Path) -> io::Result<()> {
+    /// Whatever has its name, other than a folder, is replaced in one step.
+    pub fn link(&self, target: &Path) -> io::Result<()> {
         let draft = format!(".{}", brine_proto::RequestId::random());
         self.folder.symlink_contents(target, &draft)?;
         self.folder

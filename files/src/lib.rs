@@ -10,5 +10,5 @@ pub mod parcel;
 mod roots;
 
 pub use checksum::{Checksum, copy_summed};
-pub use landing::Landing;
+pub use landing::{Access, Landing};
 pub use roots::{Roots, read_piece};

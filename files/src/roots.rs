@@ -140,7 +140,11 @@ impl Roots {
             Some(checksum) => checksum,
             None => *slot.insert(copy_summed(file.take(it.size()), io::sink())?.1),
         };
-        Ok(Some(FileFacts { size: it.size(), sha256: checksum.to_vec().into() }))
+        Ok(Some(FileFacts {
+            size: it.size(),
+            sha256: checksum.to_vec().into(),
+            mode: Some(it.mode() & 0o777),
+        }))
     }
 
     fn slot(&self, stamp: Stamp) -> Arc<Mutex<Option<Checksum>>> {

@@ -175,3 +175,56 @@ start_sshd() {
     /usr/sbin/sshd -o AuthorizedKeysFile=/etc/ssh/keys -o UsePAM=no -o "ListenAddress=$1"
     eventually ssh-keyscan -t ed25519 "$1"
 }
+
+# apply SLS [ARGUMENT...]: leaves the run's record in $run.
+apply() {
+    mkdir -p /srv/salt
+    echo "$1" >/srv/salt/t.sls
+    job state.sls t "${@:2}"
+}
+
+# states WORD...: what became of each, in order: clean, changed, differs or failed.
+states() {
+    local word='if .result == false then "failed" elif .changes == {} then "clean" elif .result then "changed" else "differs" end'
+    [ "$(jq -r "[.return[] | $word] | join(\" \")" <<<"$run")" = "$*" ] || fail "line ${BASH_LINENO[-2]}: not $* in $run"
+}
+
+snapshot() {
+    find /etc /home /mnt /usr/bin /var/lib/dpkg/status /var/spool/cron -printf '%p %i %C@\n' | cat - /proc/self/mounts /proc/sys/net/ipv4/ip_default_ttl
+}
+
+# converges STATE: test=True foresees a change and touches nothing, and a second run changes nothing.
+converges() {
+    local before
+    before=$(snapshot)
+    apply "it: {$1}" test=True && states differs
+    [ "$(snapshot)" = "$before" ] || fail "test=True has touched something: $1"
+    apply "it: {$1}" && states changed
+    before=$(snapshot)
+    apply "it: {$1}" && states clean
+    [ "$(snapshot)" = "$before" ] || fail "a second run has touched something: $1"
+}
+
+# refuses STATE TEXT
+refuses() { apply "it: {$1}" && states failed && holds ".return[].comment | contains(\"$2\")"; }
+
+# Every state of service, on one that is stopped and disabled.
+check_service_states() {
+    local pid watching="conf: {file.managed: [name: /etc/$1.conf, contents: '{{ pillar.n }}']}
+$1: {service.running: [watch: [conf], reload: {{ pillar.n == 2 }}]}"
+    converges "service.enabled: [name: $1]"
+    converges "service.disabled: [name: $1]"
+    converges "service.running: [name: $1, enable: true]"
+    eventually test -s "/run/$1.pid"
+    pid=$(<"/run/$1.pid")
+    rm -f "/run/$1.reloaded"
+    apply "$watching" 'pillar={n: 2}' && states changed changed
+    eventually test -e "/run/$1.reloaded"
+    apply "$watching" 'pillar={n: 3}' test=True && states differs differs
+    is_alive "$pid"
+    apply "$watching" 'pillar={n: 3}' && states changed changed
+    eventually not is_alive "$pid"
+    converges "service.dead: [name: $1, enable: false]"
+    job service.status "$1" && returns false
+    refuses 'service.running: [name: nothing]' 'not available'
+}

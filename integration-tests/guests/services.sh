@@ -161,6 +161,30 @@ service_functions() {
         write_init_script thing
     fi
     check_service_functions thing
+    step "the states of service"
+    check_service_states thing
+}
+
+states_of_the_report() {
+    step "states install a package whose daemon holds stderr, and restart their own minion"
+    write_init_script sofa
+    make_deb sofa 1.0 'mv /test/sofa /etc/init.d/; /etc/init.d/sofa start'
+    mv /etc/init.d/sofa /test/
+    publish_debs
+    # Under systemd the script's start finds the daemon of the package, and takes it as its own.
+    apply 'sofa: {pkg.installed: [], service.running: [require: [pkg: sofa]]}'
+    holds '.status == "succeeded" and .return["pkg_|-sofa_|-sofa_|-installed"].changes.sofa.new == "1.0"'
+    grows /run/sofa.beats
+    /etc/init.d/sofa stop >/dev/null
+
+    local old
+    old=$(pid_of minion)
+    echo fetched >/srv/salt/last
+    apply 'conf: {file.managed: [name: /etc/brine/minion.d/own.conf, contents: "log_level: info"]}
+brine-minion: {service.running: [watch: [conf]]}
+/test/last: {file.managed: [source: salt://last]}' && states changed changed changed
+    has_new_pid minion "$old" >/dev/null
+    equal "$(</test/last)" fetched
 }
 
 if grep -qw short_test /proc/cmdline; then
@@ -177,6 +201,7 @@ case $GUEST_BOOT in
     trees
     logs_and_watchdog
     service_functions
+    states_of_the_report
 
     step "system.reboot in mid-run, with a master that will not start at boot"
     submit cmd.run 'echo x >>/test/starts; echo a; sleep 7777'

@@ -87,6 +87,11 @@ impl Home {
         path_of(&self.run_dir)
     }
 
+    /// A path in the minion's own folder.
+    pub fn data(&self, name: &str) -> PathBuf {
+        path_of(&self.data_dir).join(name)
+    }
+
     /// A path in the cache, all of which may be deleted at any time.
     pub fn cache(&self, name: &str) -> PathBuf {
         path_of(&self.data_dir).join("cache").join(name)

@@ -12,6 +12,7 @@ pub mod plan;
 pub mod runner;
 mod service;
 pub mod spool;
+pub mod states;
 pub mod trees;
 pub mod worker;
 

@@ -123,11 +123,13 @@ pub enum Returns {
     True = 5,
     /// What the worker replies.
     Reply = 6,
+    /// The results of states, from the worker's stdout.
+    States = 7,
 }
 
 impl Returns {
     pub fn has_two_pipes(self) -> bool {
-        matches!(self, Self::Stdout | Self::Stderr | Self::All | Self::Reply)
+        matches!(self, Self::Stdout | Self::Stderr | Self::All | Self::Reply | Self::States)
     }
 
     /// `retcode` is negative for a signal, as in Salt, and `None` if the command has not ended
@@ -139,6 +141,7 @@ impl Returns {
             Self::Stderr => Some(Value::output(Stream::Stderr)),
             Self::Retcode => code,
             Self::Reply => None,
+            Self::States => Some(Value::output(Stream::States)),
             Self::True => (retcode == Some(0)).then(|| true.into()),
             Self::All => Some(Value::map([
                 ("pid", i64::from(pid).into()),

@@ -11,6 +11,7 @@ mod outcome;
 pub mod output;
 pub mod random;
 pub mod sockets;
+pub mod states;
 pub mod tls;
 pub mod topics;
 mod value;

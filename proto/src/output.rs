@@ -1,12 +1,13 @@
 //! A run's output as text.
 
-use crate::v1::{Chunk, Stream};
+use crate::v1::{Chunk, Stream, Value};
 
 impl Stream {
     pub fn name(self) -> &'static str {
         match self {
             Self::Stdout => "stdout",
             Self::Stderr => "stderr",
+            Self::States => "states",
         }
     }
 }
@@ -24,6 +25,14 @@ impl Chunk {
 /// The line that stands for dropped output.
 pub fn gap_note(bytes: u64) -> String {
     format!("[{bytes} bytes of output were dropped here]")
+}
+
+/// What stands for one stream in a return value.
+pub fn value(chunks: &[Chunk], stream: Stream) -> Value {
+    match stream {
+        Stream::States => crate::states::fold(chunks).into(),
+        _ => crate::v1::value::Kind::Text(text(chunks, stream)).into(),
+    }
 }
 
 /// One stream as Salt returns it: without trailing white space. Bytes that are not UTF-8 become

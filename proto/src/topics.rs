@@ -12,6 +12,7 @@ pub fn of(event: &Body) -> String {
         }
         Body::Started(run) => format!("brine/job/{}/started/{}", run.jid, run.minion),
         Body::Output(output) => format!("brine/job/{}/output/{}", output.jid, output.minion),
+        Body::State(step) => format!("brine/job/{}/state/{}", step.jid, step.minion),
         Body::Ret(run) => format!("brine/job/{}/ret/{}", run.jid, run.minion),
         Body::Late(run) => format!("brine/job/{}/late/{}", run.jid, run.minion),
         Body::Up(link) => format!("brine/minion/{}/up", link.minion),

@@ -37,16 +37,16 @@ impl Value {
         }
     }
 
-    /// Replaces each part that stands for output with that output's text.
-    pub fn fill_output(&mut self, text: &impl Fn(Stream) -> String) {
+    /// Replaces each part that stands for output with its [value](crate::output::value).
+    pub fn fill_output(&mut self, of: &impl Fn(Stream) -> Value) {
         match &mut self.kind {
             Some(Kind::Output(stream)) => {
-                self.kind = Some(Kind::Text(text(Stream::try_from(*stream).unwrap_or_default())));
+                *self = of(Stream::try_from(*stream).unwrap_or_default());
             }
-            Some(Kind::List(list)) => list.items.iter_mut().for_each(|item| item.fill_output(text)),
+            Some(Kind::List(list)) => list.items.iter_mut().for_each(|item| item.fill_output(of)),
             Some(Kind::Map(map)) => {
                 let values = map.entries.iter_mut().filter_map(|entry| entry.value.as_mut());
-                values.for_each(|value| value.fill_output(text));
+                values.for_each(|value| value.fill_output(of));
             }
             _ => {}
         }

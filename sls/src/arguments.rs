@@ -81,7 +81,7 @@ pub fn as_salt_shows(call: &Call) -> Vec<Json> {
 
 /// Whether an argument's value is kept out of listings.
 pub fn is_secret(keyword: &str) -> bool {
-    matches!(keyword, "env" | "stdin" | "password" | "header_dict")
+    matches!(keyword, "env" | "stdin" | "password" | "header_dict" | "pillar")
 }
 
 /// Reads an untyped word as Salt does: as YAML, except where that would surprise.

@@ -9,6 +9,7 @@ mod jinja;
 pub mod pattern;
 pub mod pillar;
 pub mod python;
+pub mod regex;
 mod render;
 pub mod states;
 pub mod suggest;

@@ -27,6 +27,10 @@ impl Matches {
         Self([(saltenv.into(), wanted.collect())].into())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().all(|(_, names)| names.is_empty())
+    }
+
     pub fn to_json(&self) -> serde_json::Value {
         let names =
             |all: &[Wanted]| all.iter().map(|wanted| wanted.name.clone()).collect::<Vec<_>>();

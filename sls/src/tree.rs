@@ -77,6 +77,39 @@ impl Tree {
         self.templates("base").call(function, args, keywords)
     }
 
+    /// The error says what to use instead.
+    pub fn find_function(&self, name: &str) -> Result<(), String> {
+        match crate::template_functions().any(|own| own == name) {
+            true => Ok(()),
+            false => self.world.host.find_function(name),
+        }
+    }
+
+    pub fn facts(&self) -> &Facts {
+        &self.world.facts
+    }
+
+    /// Renders the template of a file. Its imports are relative to `path`.
+    pub fn render_file(
+        &mut self,
+        saltenv: &str,
+        path: &str,
+        text: &str,
+        variables: &Keywords,
+    ) -> Result<String, Error> {
+        let text = text.trim_start_matches('\u{feff}');
+        let newline =
+            ["\r\n", "\n"].into_iter().find(|end| text.ends_with(end)).unwrap_or_default();
+        // As in Salt, the last line break stays even after a `-%}`.
+        let body = text[..text.len() - newline.len()].replace("\r\n", "\n");
+        let subject = Subject { name: "", path, text: &body, extra: variables };
+        let rendered = self.templates(saltenv).render(&subject)?.text + "\n";
+        Ok(match newline {
+            "" => rendered[..rendered.len() - 1].into(),
+            _ => rendered.replace('\n', newline),
+        })
+    }
+
     /// Of every SLS, in order.
     pub fn names(&mut self, saltenv: &str) -> Result<&[String], Error> {
         if !self.names.contains_key(saltenv) {

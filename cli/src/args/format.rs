@@ -36,6 +36,26 @@ pub struct Format {
     )]
     #[arg(value_parser = clap::value_parser!(i8).range(-1..=16))]
     pub out_indent: Option<i8>,
+    /// How much to show of each state
+    #[arg(
+        long,
+        alias = "state_output",
+        value_name = "MODE",
+        value_enum,
+        default_value_t,
+        global = true
+    )]
+    pub state_output: StateOutput,
+    /// With False, leave out the states that had nothing to do
+    #[arg(
+        long,
+        alias = "state_verbose",
+        value_name = "BOOL",
+        default_value = "True",
+        global = true
+    )]
+    #[arg(action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    pub state_verbose: bool,
     /// Use no colour, as with NO_COLOR
     #[arg(long, alias = "no-colour", global = true)]
     pub no_color: bool,
@@ -46,8 +66,10 @@ pub struct Format {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub enum Out {
-    /// For people
+    /// For people: states in Salt's layout for them, and all else nested
     #[default]
+    Highstate,
+    /// For people, with states nested too
     Nested,
     /// The same, with each result once, under all the minions that gave it
     Grouped,
@@ -67,6 +89,29 @@ pub enum Out {
 
 impl Out {
     pub fn is_for_people(self) -> bool {
-        matches!(self, Self::Nested | Self::Grouped)
+        matches!(self, Self::Highstate | Self::Nested | Self::Grouped)
     }
+}
+
+/// The forms with `_id` show a state's id in place of its name.
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub enum StateOutput {
+    /// All of each
+    #[default]
+    Full,
+    /// One line for each
+    Terse,
+    /// One line, unless it has failed
+    Mixed,
+    /// One line, unless it has failed or has changes
+    Changes,
+    #[value(hide = true)]
+    FullId,
+    #[value(hide = true)]
+    TerseId,
+    #[value(hide = true)]
+    MixedId,
+    #[value(hide = true)]
+    ChangesId,
 }

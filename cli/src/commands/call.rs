@@ -54,7 +54,7 @@ pub fn run(dir: &Path, args: &CallArgs) -> Result<(), Failure> {
     outcome
         .value
         .iter_mut()
-        .for_each(|value| value.fill_output(&|stream| output::text(&chunks, stream)));
+        .for_each(|value| value.fill_output(&|stream| output::value(&chunks, stream)));
     let started_at_ms = started_at_ms.filter(|_| outcome.ran != Some(false));
     let run = Run {
         minion: LOCAL.into(),

@@ -1,23 +1,32 @@
 //! `brine doc`
 
-use brine_minion::functions;
+use brine_minion::{functions, states};
 
 use crate::display;
 use crate::failure::{Exit, Failure};
 
+/// A state may have the name of a function.
+fn manual(names: &[String]) -> Vec<(String, String)> {
+    let of_states =
+        states::manual(names).into_iter().map(|(name, text)| (format!("{name} (state)"), text));
+    functions::manual(names)
+        .into_iter()
+        .map(|(name, text)| (name.into(), text))
+        .chain(of_states)
+        .collect()
+}
+
 pub fn run(names: &[String]) -> Result<(), Failure> {
-    if names.iter().any(|name| ["_modules", "_grains"].contains(&name.as_str())) {
+    if names.iter().any(|name| ["_modules", "_grains", "_states"].contains(&name.as_str())) {
         return Ok(display::print(include_str!("../../../docs/extending.md"))?);
     }
-    if let Some(name) =
-        names.iter().find(|name| functions::manual(std::slice::from_ref(name)).is_empty())
-    {
+    if let Some(name) = names.iter().find(|name| manual(std::slice::from_ref(name)).is_empty()) {
         return Err(Failure::new(
             Exit::Failed,
-            format!("there is no function or module {name}: {}", functions::advice(name)),
+            format!("there is no function, state or module {name}: {}", functions::advice(name)),
         ));
     }
-    let mut entries = functions::manual(names);
+    let mut entries = manual(names);
     entries.sort();
     let width = entries.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
     for (name, text) in entries {
@@ -40,7 +49,7 @@ pub fn run(names: &[String]) -> Result<(), Failure> {
     }
     if names.is_empty() {
         display::note(
-            "`brine doc NAME` describes one, and `brine doc _modules` how to write your own.",
+            "`brine doc NAME` describes one, and `brine doc _modules` or `_states` how to write your own.",
         );
     }
     Ok(())

@@ -23,7 +23,7 @@ pub async fn run(client: &Client, args: &EventsArgs) -> Result<(), Failure> {
         let (topic, event) = next(&mut events).await?;
         let record = records::event(&topic, event);
         match args.format.out {
-            Out::Nested | Out::Grouped | Out::Txt => display::print(&format!(
+            Out::Highstate | Out::Nested | Out::Grouped | Out::Txt => display::print(&format!(
                 "{}\t{}\n",
                 display::escape_line(&topic),
                 display::json_line(&record["data"])

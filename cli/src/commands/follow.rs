@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use brine_proto::client::Client;
 use brine_proto::duration::millis;
+use brine_proto::states;
 use brine_proto::v1::{self, Run};
 
 use super::ctrl_c::CtrlC;
@@ -110,7 +111,8 @@ impl Following<'_> {
                 }
                 tally.add(&run.minion, run.status());
                 ended.insert(run.minion.clone());
-                if self.stream && is_for_people && run.output_end > 0 {
+                let has_states = states::are_applied_by(&run.function);
+                if self.stream && is_for_people && run.output_end > 0 && !has_states {
                     results.add_streamed(run)?;
                 } else {
                     client.fill_output(&mut run).await?;

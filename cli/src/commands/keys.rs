@@ -154,7 +154,9 @@ async fn change(
     made.dedup_by(|a, b| a.minion == b.minion);
     for id in made.iter().map(|change| &change.minion) {
         match out {
-            Out::Nested | Out::Grouped => writeln!(stdout, "Key for minion {id} {}.", to.name())?,
+            Out::Highstate | Out::Nested | Out::Grouped => {
+                writeln!(stdout, "Key for minion {id} {}.", to.name())?
+            }
             _ => display::print_value(&serde_json::json!({"minion": id, "state": to.name()}), out)?,
         }
         if to == KeyState::Accepted && route::is_shadowed(id) {

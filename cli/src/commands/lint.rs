@@ -83,14 +83,11 @@ fn describe(report: Report) -> (Vec<String>, Vec<String>, String) {
     notes.extend(
         report.lacking.iter().map(|(name, advice)| format!("Brine lacks {name}: {advice}")),
     );
-    for (names, heading) in [
-        (report.not_run, "These were not run, and gave a stand-in result"),
-        (report.state_functions, "The tree uses these states, which this version does not apply"),
-    ] {
-        notes.extend(
-            (!names.is_empty())
-                .then(|| format!("{heading}: {}.", Vec::from_iter(names).join(", "))),
-        );
+    if !report.not_run.is_empty() {
+        notes.push(format!(
+            "These were not run, and gave a stand-in result: {}.",
+            Vec::from_iter(report.not_run).join(", ")
+        ));
     }
     let files = if report.compiled == 1 { "file" } else { "files" };
     (problems, notes, format!("{} SLS {files}", report.compiled))

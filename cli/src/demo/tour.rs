@@ -8,6 +8,17 @@ use super::fleet::{Fleet, MINIONS};
 use crate::failure::{Exit, Failure};
 use crate::shell::quote;
 
+const MOTD: &str = "\
+motd:
+  file.managed:
+    - name: {{ (opts.root_dir ~ '/motd') | yaml }}
+    - contents: Welcome to {{ grains.id }}.
+announce:
+  cmd.run:
+    - name: echo the message has changed
+    - onchanges: [motd]
+";
+
 pub async fn take(fleet: &mut Fleet) -> Result<(), Failure> {
     use Status::{Succeeded, TimedOut, Undelivered};
 
@@ -70,7 +81,21 @@ pub async fn take(fleet: &mut Fleet) -> Result<(), Failure> {
     fleet.start_service("web2")?;
     fleet.until_up(MINIONS.len()).await?;
 
-    say("\n== 7. Every run has an outcome on record.")?;
+    say(
+        "\n== 7. States: first what would change, then the change, and then nothing is left to do.",
+    )?;
+    let tree = fleet.dir().join("srv/salt");
+    std::fs::create_dir_all(&tree)?;
+    std::fs::write(tree.join("motd.sls"), MOTD)?;
+    say(&format!("$ cat {}\n{MOTD}", tree.join("motd.sls").display()))?;
+    job(fleet, &["web1", "state.apply", "motd", "test=True"], &[(Succeeded, 1)]).await?;
+    let motd = fleet.dir().join("web1/motd");
+    check(!motd.exists(), "test=True has written a file")?;
+    job(fleet, &["--out=grouped", "*", "state.apply", "motd"], &[(Succeeded, 3)]).await?;
+    check(std::fs::read_to_string(motd)? == "Welcome to web1.\n", "the file is wrong")?;
+    job(fleet, &["--out=grouped", "*", "state.apply", "motd"], &[(Succeeded, 3)]).await?;
+
+    say("\n== 8. Every run has an outcome on record.")?;
     command(fleet, &["jobs"]).await.map(drop)
 }
 

@@ -69,7 +69,7 @@ fn txt(value: &Json) -> String {
 
 pub fn print_value(value: &Json, out: Out) -> io::Result<()> {
     print(&match out {
-        Out::Nested | Out::Grouped => nested::text(value, 0),
+        Out::Highstate | Out::Nested | Out::Grouped => nested::text(value, 0),
         Out::Json => json(value, screen::json_indent()) + "\n",
         Out::Jsonl => json_line(value) + "\n",
         Out::Yaml => yaml::emit(value),

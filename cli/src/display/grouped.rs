@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 
+use brine_proto::states;
 use brine_proto::v1::{Run, Status, Value};
 
 use super::{colour_of, escape_line, names, nested, print};
@@ -18,6 +19,9 @@ impl Groups {
         // These differ on every host, and tell nothing of the result.
         if run.function.starts_with("cmd.") {
             value.as_mut().and_then(|value| value.as_object_mut()?.shift_remove("pid"));
+        }
+        if states::are_applied_by(&run.function) {
+            value = value.map(super::highstate::digest);
         }
         let reason = match outcome.reason.split_once("; it was last seen at") {
             Some((reason, _)) => format!("{reason}."),

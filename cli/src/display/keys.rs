@@ -42,7 +42,7 @@ pub fn print_keys(
             continue;
         }
         match out {
-            Out::Nested | Out::Grouped => {
+            Out::Highstate | Out::Nested | Out::Grouped => {
                 print(&format!("{heading}:\n"))?;
                 group.try_for_each(|key| match with_fingerprints {
                     true => print(&format!("{}:  {}\n", key.id, key.fingerprint)),

@@ -4,9 +4,10 @@ use std::io;
 
 use brine_proto::limits::CHUNK;
 use brine_proto::output::gap_note;
+use brine_proto::states;
 use brine_proto::v1::{Chunk, Stream};
 
-use super::{escape_line, nested, screen};
+use super::{escape_line, highstate, nested, screen};
 
 pub struct Lines {
     minion: String,
@@ -24,6 +25,10 @@ impl Lines {
         if chunk.gap > 0 {
             self.flush()?;
             return self.print(Stream::Stderr, gap_note(chunk.gap).as_bytes());
+        }
+        if chunk.stream() == Stream::States {
+            let lines: String = states::steps(chunk).filter_map(highstate::live_line).collect();
+            return self.print(Stream::Stdout, lines.as_bytes());
         }
         let partial = &mut self.partial[chunk.stream() as usize];
         partial.extend_from_slice(&chunk.data);

@@ -3,6 +3,7 @@
 mod escaping;
 mod formats;
 mod grouped;
+mod highstate;
 pub mod keys;
 mod lines;
 mod names;
@@ -72,7 +73,7 @@ pub fn listing<T, const N: usize>(
             print_value(&items.iter().map(record).collect(), out)
         }
         Out::Jsonl => items.iter().try_for_each(|item| print_value(&record(item), out)),
-        Out::Nested | Out::Grouped | Out::Txt => {
+        Out::Highstate | Out::Nested | Out::Grouped | Out::Txt => {
             let body =
                 items.iter().map(|item| row(item).map(|cell| escape_line(&cell).into_owned()));
             let rows: Vec<[String; N]> =

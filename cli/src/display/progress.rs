@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use brine_proto::v1::Overview;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
-use super::{colour_of, screen};
+use super::{colour_of, escape_line, screen};
 
 /// How often the bar needs news. What ends sooner gets no bar at all.
 pub const PERIOD: Duration = Duration::from_millis(250);
@@ -84,6 +84,11 @@ impl Bar {
         }
         if open > named.len() as u64 {
             below += &format!(" and {} more", open - named.len() as u64);
+        }
+        for (minion, state) in
+            ids.iter().zip(&overview.current_states).filter(|(_, state)| !state.is_empty())
+        {
+            below += &format!("\n  {minion}: {}", super::shorten(&escape_line(state), 60));
         }
         let runs = format!("{ended} of {} ended", open + ended);
         let beside = if moved > 0 { format!("{runs}, {} copied", HumanBytes(moved)) } else { runs };

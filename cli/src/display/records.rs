@@ -31,6 +31,7 @@ pub fn run(mut run: Run) -> Json {
             "started_at": run.started_at_ms.map(time),
             "duration_ms": outcome.duration_ms,
             "late": null,
+            "current_state": unless_empty(&run.current_state),
         });
         // Moved in, as `json!` would copy what may be a very long text.
         record["return"] = outcome.value.map(Value::into_json).into();
@@ -106,6 +107,10 @@ pub fn event(topic: &str, event: Event) -> Json {
         Some(Body::Output(output)) => {
             json!({"jid": output.jid, "minion": output.minion, "chunks": output.chunks.iter().map(chunk).collect::<Json>()})
         }
+        Some(Body::State(step)) => json!({
+            "jid": step.jid, "minion": step.minion, "key": step.key, "number": step.number,
+            "total": step.total, "result": step.result.map(Value::into_json),
+        }),
         Some(Body::Up(link) | Body::Down(link)) => {
             json!({"minion": link.minion, "address": link.address, "reason": unless_empty(&link.reason)})
         }

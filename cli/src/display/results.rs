@@ -2,10 +2,12 @@
 
 use std::io;
 
+use brine_proto::states;
 use brine_proto::v1::{Outcome, Run, Status, Value};
 use serde_json::{Map, Value as Json};
 
 use super::grouped::Groups;
+use super::highstate::Layout;
 use super::{Colour, escape_line, nested, note, print, print_value, records};
 use crate::args::{Format, Out};
 
@@ -13,6 +15,7 @@ pub struct Results {
     out: Out,
     /// `--static`
     together: bool,
+    layout: Layout,
     held: Vec<Run>,
     groups: Groups,
 }
@@ -22,6 +25,7 @@ impl Results {
         Self {
             out: format.out,
             together: format.together,
+            layout: Layout { output: format.state_output, is_verbose: format.state_verbose },
             held: Vec::new(),
             groups: Groups::default(),
         }
@@ -64,6 +68,12 @@ impl Results {
             _ if runs.len() == 0 => Ok(()),
             Out::Jsonl => runs.try_for_each(|run| print_value(&records::run(run), Out::Jsonl)),
             Out::Nested => runs.try_for_each(print_nested),
+            Out::Highstate => {
+                runs.try_for_each(|run| match states::are_applied_by(&run.function) {
+                    true => self.layout.print(run),
+                    false => print_nested(run),
+                })
+            }
             out => {
                 let mut shown = Map::new();
                 for mut run in runs {
@@ -93,9 +103,11 @@ struct Shown {
 
 impl Shown {
     fn of_run(run: &mut Run) -> Self {
-        run.outcome
-            .take()
-            .map_or(Self { value: run.status().name().into(), remark: None }, Self::of)
+        let open = match run.current_state.as_str() {
+            "" => run.status().name().into(),
+            state => format!("{}: {state}", run.status().name()),
+        };
+        run.outcome.take().map_or(Self { value: open.into(), remark: None }, Self::of)
     }
 
     fn of(mut outcome: Outcome) -> Self {
@@ -103,6 +115,7 @@ impl Shown {
         let (value, remark) = match (outcome.value.take().map(Value::into_json), outcome.status()) {
             (value, Status::Succeeded) => (value.unwrap_or_default(), None),
             (None, _) => (verdict.into(), None),
+            (Some(Json::Object(nothing)), _) if nothing.is_empty() => (verdict.into(), None),
             // Output that was cut short must not pass for a whole return value.
             (Some(Json::String(text)), status) if status != Status::Failed => {
                 (format!("{verdict}\n{text}").trim_end().into(), None)
@@ -113,7 +126,7 @@ impl Shown {
     }
 }
 
-fn print_nested(mut run: Run) -> io::Result<()> {
+pub(super) fn print_nested(mut run: Run) -> io::Result<()> {
     let Shown { value, remark } = Shown::of_run(&mut run);
     let (colour, body) = if run.status().is_open() || run.status() == Status::Succeeded {
         (Colour::Cyan, nested::text(&value, 4))

@@ -86,10 +86,24 @@ async fn translate(
             });
             (format!("salt/job/{}/ret/{id}", job.jid), data)
         }
+        Some(Body::State(step)) => {
+            let Some(result) = step.result.map(Value::into_json) else { return Ok(None) };
+            let tag =
+                format!("salt/job/{}/prog/{}/{}", step.jid, step.minion, result["__run_num__"]);
+            let data = json!({"ret": result, "len": step.total});
+            (
+                tag.clone(),
+                json!({"id": step.minion, "cmd": "_minion_event", "jid": step.jid, "data": data, "tag": tag}),
+            )
+        }
         Some(Body::Custom(custom)) => {
             // No minion may pass its event off as the master's, or as another minion's.
             let own = format!("salt/minion/{}/", custom.minion);
-            let tag = if custom.tag.starts_with("salt/") && !custom.tag.starts_with(&own) {
+            let is_own_state = matches!(custom.tag.splitn(5, '/').collect::<Vec<_>>()[..], ["salt", "state_result", _, id, _] if id == custom.minion);
+            let tag = if custom.tag.starts_with("salt/")
+                && !custom.tag.starts_with(&own)
+                && !is_own_state
+            {
                 own + &custom.tag
             } else {
                 custom.tag

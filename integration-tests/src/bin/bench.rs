@@ -1,7 +1,8 @@
 //! The time of a whole CLI call, and the memory of an idle minion. `scripts/bench` runs this.
 //!
-//! With the pid of a Salt minion named `m1` as its argument, it measures that Salt too.
+//! With the pid of a Salt minion named `m1` and its master's `file_roots` as arguments, it measures that Salt too.
 
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -103,7 +104,7 @@ fn time_compiling(with_salt: bool) {
             summary((0..=calls).map(once).skip(1).collect())
         };
         let brine = time(fleet.cli(&["call"]), 20);
-        let salt = if with_salt { time(Command::new("salt-call"), 3) } else { "not run".into() };
+        let salt = if with_salt { time(Command::new("salt-call"), 7) } else { "not run".into() };
         println!("| `state.show_lowstate` of {states} states, with no master | {brine} | {salt} |");
     }
 }
@@ -113,7 +114,42 @@ fn tree_pss_kib(root: Process) -> u64 {
         + children(root).into_iter().filter(|child| child.is_alive()).map(tree_pss_kib).sum::<u64>()
 }
 
-fn measure(cli: impl Fn(&[&str]) -> Command, minion: Process, calls: usize) -> [String; 4] {
+/// Of 20 files, each from a source of its own on the master. The first calls make them.
+fn time_states(mut command: Command, tree: &Path, calls: usize) -> String {
+    let target = tempfile::tempdir().unwrap();
+    std::fs::create_dir_all(tree).unwrap();
+    let state = |number| {
+        std::fs::write(
+            tree.join(format!("file{number}")),
+            format!("setting = {number}\n").repeat(50),
+        )
+        .unwrap();
+        format!(
+            "{}/{number}:\n  file.managed:\n    - source: salt://file{number}\n    - mode: 644\n",
+            target.path().display()
+        )
+    };
+    std::fs::write(tree.join("twenty.sls"), (0..20).map(state).collect::<String>()).unwrap();
+    let_pass(SETTLE);
+    command.args(["m1", "state.apply", "twenty"]);
+    let once = |call| {
+        let (start, output) = (Instant::now(), command.output().unwrap());
+        let elapsed = start.elapsed();
+        let expected =
+            if call == 0 { "\nSucceeded: 20 (changed=20)\n" } else { "\nSucceeded: 20\n" };
+        assert!(String::from_utf8_lossy(&output.stdout).contains(expected), "{output:?}");
+        elapsed
+    };
+    summary((0..calls + 3).map(once).skip(3).collect())
+}
+
+fn measure(
+    cli: impl Fn(&[&str]) -> Command,
+    tree: &Path,
+    minion: Process,
+    calls: usize,
+) -> [String; 5] {
+    let states = time_states(cli(&[]), tree, calls);
     let run = time_calls(&mut cli(&["m1", "cmd.run", "echo hi"]), "hi", calls);
     let ping = time_calls(&mut cli(&["m1", "test.ping"]), "True", calls);
     let_pass(SETTLE);
@@ -124,7 +160,7 @@ fn measure(cli: impl Fn(&[&str]) -> Command, minion: Process, calls: usize) -> [
     let start = Instant::now();
     minion.signal(Signal::SIGTERM);
     until("the minion has stopped", || !minion.is_alive());
-    [run, ping, memory, format!("{:.0} ms", start.elapsed().as_secs_f64() * 1000.0)]
+    [run, ping, states, memory, format!("{:.0} ms", start.elapsed().as_secs_f64() * 1000.0)]
 }
 
 fn main() {
@@ -135,7 +171,12 @@ fn main() {
     fleet.adopt("m1", Background::start(minion.args(["minion", "-c"]).arg(fleet.path("m1"))));
     fleet.wait_until_up(1);
     let_pass(SETTLE);
-    let brine = measure(|arguments| fleet.cli(arguments), fleet.service("m1").process, 300);
+    let brine = measure(
+        |arguments| fleet.cli(arguments),
+        &fleet.file_root(),
+        fleet.service("m1").process,
+        300,
+    );
     drop(fleet);
 
     let salt_cli = |arguments: &[&str]| {
@@ -143,12 +184,14 @@ fn main() {
         command.args(arguments);
         command
     };
-    let salt = std::env::args().nth(1).map(|pid| measure(salt_cli, process(&pid), 20));
+    let salt = std::env::args().nth(1).zip(std::env::args().nth(2));
+    let salt = salt.map(|(pid, tree)| measure(salt_cli, tree.as_ref(), process(&pid), 20));
 
     println!("| Measure | Brine | Salt |\n|---|---|---|");
     for (index, name) in [
         "CLI `cmd.run 'echo hi'`",
         "CLI `test.ping`",
+        "CLI `state.apply`, 20 files, no change",
         "Idle minion, PSS",
         "Stopping a minion that has a run",
     ]

@@ -8,8 +8,10 @@ mod mounts;
 pub mod needs;
 mod processes;
 mod proxy;
+mod states;
 mod terminal;
 mod wait;
+mod web;
 
 use std::path::PathBuf;
 
@@ -22,6 +24,7 @@ pub use processes::{Usage, children, heap_kib, process, usage};
 pub use proxy::Proxy;
 pub use terminal::Terminal;
 pub use wait::{block_on, let_pass, until, until_some};
+pub use web::WebServer;
 
 /// `BRINE_BINARY`, or else the binary that Cargo built beside the running test.
 pub fn binary() -> PathBuf {
@@ -35,4 +38,16 @@ pub fn binary() -> PathBuf {
 /// A path in the repository.
 pub fn repository(path: &str) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// From its first section on, the page must be what the declarations give. With
+/// `BRINE_UPDATE_DOCS` it is made so.
+#[track_caller]
+pub fn check_reference_page(path: &str, generated: &str) {
+    let (page, path) = (std::fs::read_to_string(repository(path)).unwrap(), repository(path));
+    let (head, sections) = page.split_at(page.find("\n## ").unwrap());
+    match std::env::var_os("BRINE_UPDATE_DOCS") {
+        Some(_) => std::fs::write(path, [head, generated].concat()).unwrap(),
+        None => assert!(sections == generated, "run the tests with BRINE_UPDATE_DOCS=1"),
+    }
 }

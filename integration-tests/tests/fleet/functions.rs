@@ -139,12 +139,5 @@ fn what_cannot_start_is_rejected_with_the_fix() {
 
 #[test]
 fn the_reference_page_matches_the_declarations() {
-    let path = repository("docs/functions.md");
-    let (page, generated) =
-        (std::fs::read_to_string(&path).unwrap(), brine_minion::functions::reference());
-    let start = page.find("\n## ").unwrap();
-    if std::env::var_os("BRINE_UPDATE_DOCS").is_some() {
-        return std::fs::write(path, format!("{}{generated}", &page[..start])).unwrap();
-    }
-    assert_eq!(&page[start..], generated, "run the tests with BRINE_UPDATE_DOCS=1");
+    check_reference_page("docs/functions.md", &brine_minion::functions::reference());
 }

@@ -1,6 +1,7 @@
 //! The asks of minions that need the ledger or the store. Beside reading the mine, each concerns only the minion that asks.
 
 use brine_proto::limits::{EVENT_DATA, KIB, MIB, NESTING};
+use brine_proto::tls::Fingerprint;
 use brine_proto::v1::ask::Body;
 use brine_proto::v1::{self, Nothing, event, told};
 use brine_proto::{Jid, MinionId, topics};
@@ -8,11 +9,21 @@ use prost::Message;
 
 use super::queries::job_view;
 use super::turn::Core;
+use super::{Failure, LookedUp};
+use crate::access::Caller;
 use crate::store::Result;
+
+/// Those that one minion has asked for, and that are open.
+const MAX_OWN_JOBS: u32 = 32;
 
 impl Core {
     /// The answer goes out after the commit.
-    pub(super) fn tell(&mut self, minion: &MinionId, ask: Option<Body>) -> Result<told::Body> {
+    pub(super) fn tell(
+        &mut self,
+        minion: &MinionId,
+        ask: Option<Body>,
+        module: Option<v1::Module>,
+    ) -> Result<told::Body> {
         let done = |result: Result<(), String>| {
             result.map_or_else(told::Body::Error, |()| told::Body::Done(Nothing {}))
         };
@@ -34,6 +45,7 @@ impl Core {
             Some(Body::GetMine(ask)) => self
                 .read_mine(minion, ask)
                 .map_or_else(told::Body::Error, |json| told::Body::Data(json.into())),
+            Some(Body::OwnJob(job)) => done(self.submit_own(minion, job, module)?),
             Some(Body::StopRun(stop)) => told::Body::Stopping(self.stop_run(minion, &stop)?),
             _ => told::Body::Error(
                 "The master does not know what this function asks of it: upgrade it.".into(),
@@ -52,6 +64,52 @@ impl Core {
         }
         self.events.add(event::Body::Custom(v1::Custom { minion: minion.to_string(), ..custom }));
         Ok(())
+    }
+
+    /// The inner error is for the minion.
+    fn submit_own(
+        &mut self,
+        minion: &MinionId,
+        job: v1::OwnJob,
+        module: Option<v1::Module>,
+    ) -> Result<Result<(), String>> {
+        let user = format!("schedule:{:.64}", job.name);
+        // With the minion's id in it, no minion can take another's.
+        let id = Fingerprint::of(format!("{minion} {}", job.nonce).as_bytes())
+            .to_string()
+            .replace(':', "");
+        let (mut own, mut same) = (0, 0);
+        for jid in self.ledger.open_on(minion) {
+            match self.store.job(jid)? {
+                Some((spec, _)) if spec.request_id == id => return Ok(Ok(())),
+                Some((spec, _)) if !spec.user.starts_with("schedule:") => {}
+                Some((spec, _)) => (own, same) = (own + 1, same + u32::from(spec.user == user)),
+                // It is of this turn, and not stored yet.
+                None => own += 1,
+            }
+        }
+        if same >= job.most_open {
+            return Ok(Err("its last run is still open".into()));
+        }
+        if own >= MAX_OWN_JOBS {
+            return Ok(Err(format!("this minion has {MAX_OWN_JOBS} scheduled jobs open")));
+        }
+        let target = v1::Target {
+            kind: v1::target::Kind::List.into(),
+            expression: minion.to_string(),
+            ..Default::default()
+        };
+        let submit = v1::Submit {
+            request_id: id,
+            target: Some(target),
+            call: job.call,
+            ..Default::default()
+        };
+        match self.submit(&Caller::operator(&user), submit, LookedUp { module, by_pillar: None }) {
+            Ok(_) => Ok(Ok(())),
+            Err(Failure::Refused(_, reason)) => Ok(Err(reason)),
+            Err(Failure::Store(error)) => Err(error),
+        }
     }
 
     fn admit_to_parcel(&self, minion: &MinionId, parcel: &str) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use brine_proto::MinionId;
+use brine_proto::states::{self, Step};
 use brine_proto::v1::event::Body;
 use brine_proto::v1::{self, Event, Status};
 
@@ -84,7 +85,10 @@ impl Core {
         let mut outputs_before = |sequence: u64| {
             let count = outputs.partition_point(|(after, _)| *after < sequence);
             for (_, output) in outputs.drain(..count) {
-                hub.publish(&Event { at_ms, sequence: 0, body: Some(Body::Output(output)) });
+                let steps = state_steps(&output);
+                for body in [Body::Output(output)].into_iter().chain(steps) {
+                    hub.publish(&Event { at_ms, sequence: 0, body: Some(body) });
+                }
             }
         };
         for (sequence, note) in pages.iter().flat_map(numbered) {
@@ -99,6 +103,19 @@ impl Core {
         }
         outputs_before(u64::MAX);
     }
+}
+
+fn state_steps(output: &v1::RunOutput) -> Vec<Body> {
+    let event = |step| {
+        let (key, number, total, result) = match step {
+            Step::Began { key, number, total } => (key, number, total, None),
+            Step::Ended { key, number, total, result } => (key, number, total, Some(result.into())),
+            Step::Planned { .. } | Step::Whole { .. } | Step::Over => return None,
+        };
+        let (jid, minion) = (output.jid.clone(), output.minion.clone());
+        Some(Body::State(v1::StateStep { jid, minion, key, number, total, result }))
+    };
+    output.chunks.iter().flat_map(states::steps).filter_map(event).collect()
 }
 
 fn log(notice: &Notice) {

@@ -44,6 +44,8 @@ pub struct MinionAsk {
     pub link: LinkId,
     /// `None` for one of a kind that this master doesn't know.
     pub body: Option<ask::Body>,
+    /// For a job, what `_modules/` has under its function's name.
+    pub module: Option<Module>,
     /// Dropping it ends the link, and the ask comes again on the next.
     pub reply: oneshot::Sender<told::Body>,
 }

@@ -186,15 +186,12 @@ impl Core {
         let (runs, more) = page(views, PAGE_ITEMS)?;
         let cursor = if more { changes[runs.len() - 1] } else { state.last_change };
         let done = !more && !state.is_open();
-        let overview = overview.then(|| v1::Overview {
-            counts: state.counts,
-            stragglers: self
-                .ledger
-                .stragglers(jid)
-                .take(STRAGGLERS)
-                .map(MinionId::to_string)
-                .collect(),
-            parcel_bytes: self.context.parcels.moved(&spec.request_id),
+        let overview = overview.then(|| {
+            let stragglers = self.ledger.stragglers(jid).take(STRAGGLERS);
+            let (stragglers, current_states) =
+                stragglers.map(|(minion, state)| (minion.to_string(), state.into())).unzip();
+            let parcel_bytes = self.context.parcels.moved(&spec.request_id);
+            v1::Overview { counts: state.counts, stragglers, parcel_bytes, current_states }
         });
         Ok(v1::Progress { runs, cursor, done, overview })
     }
@@ -215,6 +212,7 @@ impl Core {
             outcome: record.outcome,
             late: record.late,
             output_end: record.output_end,
+            current_state: record.current_state,
         };
         let value =
             run.late.as_mut().or(run.outcome.as_mut()).and_then(|outcome| outcome.value.as_mut());
@@ -222,7 +220,7 @@ impl Core {
             // If the output cannot be read the outcome still goes out, and ReadOutput says why.
             && let Ok(Some((chunks, _))) = self.store.output(jid, minion, 0, record.output_end)
         {
-            value.fill_output(&|stream| output::text(&chunks, stream));
+            value.fill_output(&|stream| output::value(&chunks, stream));
         }
         run
     }

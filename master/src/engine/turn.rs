@@ -208,7 +208,7 @@ impl Core {
             }
             Input::Closed { minion, link, reason } => self.ledger.closed(&minion, link, &reason),
             Input::Ask(ask) if self.ledger.link_of(&ask.minion) == Some(ask.link) => {
-                owed.tolds.push((ask.reply, self.tell(&ask.minion, ask.body)?));
+                owed.tolds.push((ask.reply, self.tell(&ask.minion, ask.body, ask.module)?));
             }
             Input::ListGrains(reply) => {
                 let accepted =

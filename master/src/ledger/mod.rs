@@ -198,13 +198,20 @@ impl Ledger {
         started.map(|(jid, _)| *jid)
     }
 
-    /// The minions on which the job is open, with those that await their turn last.
-    pub fn stragglers(&self, jid: Jid) -> impl Iterator<Item = &MinionId> {
+    pub fn open_on(&self, minion: &MinionId) -> impl Iterator<Item = Jid> {
+        let runs = self.minions.get(minion).into_iter().flat_map(|minion| &minion.runs);
+        runs.filter(|(_, run)| run.record.status().is_open()).map(|(jid, _)| *jid)
+    }
+
+    /// The minions on which the job is open, each with its current state. Those that await their
+    /// turn come last.
+    pub fn stragglers(&self, jid: Jid) -> impl Iterator<Item = (&MinionId, &str)> {
         [false, true].into_iter().flat_map(move |awaits_turn| {
             let minions = self.book.jobs.get(&jid).into_iter().flat_map(|job| &job.minions);
-            minions.filter(move |minion| {
-                let record = &self.minions[*minion].runs[&jid].record;
-                record.status().is_open() && record.awaits_turn == awaits_turn
+            minions.filter_map(move |minion| {
+                let record = &self.minions[minion].runs[&jid].record;
+                let is_due = record.status().is_open() && record.awaits_turn == awaits_turn;
+                is_due.then_some((minion, &*record.current_state))
             })
         })
     }

@@ -2,6 +2,7 @@
 
 use brine_proto::Jid;
 use brine_proto::limits::{CHUNK, INLINE_OUTPUT, OUTPUT_TAIL};
+use brine_proto::states::{self, Key, Step};
 use brine_proto::v1::{self, Chunk, Outcome};
 
 use super::Notice;
@@ -43,6 +44,7 @@ impl Desk<'_> {
 
     /// The minion has reported the run's end. What was cut off becomes one gap.
     pub fn close_output(&mut self, jid: Jid, outcome: &mut Outcome) {
+        self.change(jid).current_state.clear();
         if let Some(Cut { by_master, by_runner }) = self.change(jid).cut.take() {
             outcome.truncated_bytes = outcome.truncated_bytes.saturating_add(by_master);
             self.store_output(jid, vec![Chunk::missing(by_master.saturating_add(by_runner))]);
@@ -55,6 +57,11 @@ impl Desk<'_> {
         let position = record.output_end;
         record.output_end += size;
         record.output_bytes += weight(&chunks);
+        for step in chunks.iter().flat_map(states::steps) {
+            if let Step::Began { key, number, total } = step {
+                record.current_state = Key::parse(&key).describe(number, total);
+            }
+        }
 
         let minion = self.id.clone();
         self.book.output.push(OutputWrite { jid, minion, position, chunks: chunks.clone() });

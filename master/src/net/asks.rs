@@ -76,9 +76,16 @@ async fn answer(
     link: LinkId,
     backend: Arc<Backend>,
 ) -> Option<Told> {
+    let module = match &body {
+        Some(Body::OwnJob(job)) => {
+            let function = job.call.as_ref().map(|call| call.function.clone());
+            super::control::module_of(function.unwrap_or_default(), &backend).await
+        }
+        _ => None,
+    };
     let of_engine = async |body| {
         let (reply, answer) = oneshot::channel();
-        let ask = MinionAsk { minion: minion.clone(), link, body, reply };
+        let ask = MinionAsk { minion: minion.clone(), link, body, module: module.clone(), reply };
         backend.engine.send(Input::Ask(Box::new(ask))).await.ok()?;
         answer.await.ok()
     };

@@ -153,7 +153,7 @@ async fn ask(mut frames: Vec<Bytes>, caller: &Caller, backend: &Arc<Backend>) ->
 }
 
 /// A file system that hangs costs the calls of modules, and no others.
-async fn module_of(function: String, backend: &Arc<Backend>) -> Option<v1::Module> {
+pub(super) async fn module_of(function: String, backend: &Arc<Backend>) -> Option<v1::Module> {
     let found = timeout(MODULE_LOOK_UP, backend.aside(move |it| it.roots.module(&function))).await;
     found.map(Option::flatten).unwrap_or_else(|_| {
         tracing::warn!("the file system of file_roots does not answer, which holds up every job");

@@ -8,6 +8,7 @@ const STDOUT: u8 = 0xb1;
 const STDERR: u8 = 0xb2;
 /// Its data is the number of missing bytes (u64 LE).
 const GAP: u8 = 0xb3;
+const STATES: u8 = 0xb4;
 
 /// By how much a chunk makes the log longer.
 pub fn stored_size(chunk: &Chunk) -> u64 {
@@ -21,6 +22,7 @@ pub fn encode(chunks: &[Chunk], log: &mut Vec<u8>) {
             _ if chunk.gap > 0 => (GAP, &gap[..]),
             Stream::Stdout => (STDOUT, &chunk.data[..]),
             Stream::Stderr => (STDERR, &chunk.data[..]),
+            Stream::States => (STATES, &chunk.data[..]),
         };
         log.put_u8(kind);
         log.put_u32_le(data.len() as u32);
@@ -36,6 +38,7 @@ pub fn decode(mut log: Bytes) -> Vec<Chunk> {
         match (kind, length) {
             (STDOUT, _) => Some(Chunk::of(Stream::Stdout, data)),
             (STDERR, _) => Some(Chunk::of(Stream::Stderr, data)),
+            (STATES, _) => Some(Chunk::of(Stream::States, data)),
             (GAP, 8) => Some(Chunk::missing(data.get_u64_le())),
             _ => None,
         }

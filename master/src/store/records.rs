@@ -148,6 +148,9 @@ pub struct RunRecord {
     /// Set if this run alone was cancelled.
     #[prost(string, optional, tag = "15")]
     pub cancelled_by: Option<String>,
+    /// The state that began last, until the minion reports the run's end.
+    #[prost(string, tag = "16")]
+    pub current_state: String,
 }
 
 /// The bytes of output that are missing after what is stored, by who dropped them.

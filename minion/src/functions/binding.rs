@@ -3,9 +3,9 @@
 use std::sync::OnceLock;
 
 use brine_proto::v1::{Call, Value};
-use brine_sls::{arguments, suggest, yaml};
-use schemars::JsonSchema;
+use brine_sls::{arguments, python, suggest, yaml};
 use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json};
 
@@ -60,11 +60,12 @@ macro_rules! marked_schema {
         }
     };
 }
-pub(super) use marked_schema;
+pub(crate) use marked_schema;
 
 #[derive(PartialEq)]
 enum Wants {
     Text,
+    Flag,
     TextInside,
     EveryPositional,
     OtherKeywords,
@@ -82,26 +83,33 @@ pub struct Parameter {
 type Function<A> = fn(A) -> Result<Prepared, String>;
 
 pub fn parameters<A: JsonSchema>(_: Function<A>) -> Vec<Parameter> {
-    let generator = SchemaSettings::default()
+    describe(A::json_schema).1
+}
+
+/// A struct's own description, and its fields.
+pub fn describe(schema: fn(&mut SchemaGenerator) -> Schema) -> (String, Vec<Parameter>) {
+    let mut generator = SchemaSettings::default()
         .with(|settings| settings.inline_subschemas = true)
         .into_generator();
-    let schema = generator.into_root_schema_for::<A>().to_value();
+    let schema = schema(&mut generator).to_value();
+    let text = |of: &Json| of["description"].as_str().unwrap_or_default().replace('\n', " ");
     let has = |list: &Json, name: &str| {
         list == name || list.as_array().is_some_and(|list| list.iter().any(|item| item == name))
     };
     let parameter = |(name, field): (&String, &Json)| Parameter {
         name: name.clone(),
-        description: field["description"].as_str().unwrap_or_default().replace('\n', " "),
+        description: text(field),
         required: has(&schema["required"], name),
         wants: match () {
             () if has(&field["type"], "string") => Wants::Text,
+            () if has(&field["type"], "boolean") => Wants::Flag,
             () if field[TEXT_INSIDE] == true => Wants::TextInside,
             () if field[VARIADIC] == true => Wants::EveryPositional,
             () if field[OTHER_KEYWORDS] == true => Wants::OtherKeywords,
             () => Wants::Anything,
         },
     };
-    schema["properties"].as_object().into_iter().flatten().map(parameter).collect()
+    (text(&schema), schema["properties"].as_object().into_iter().flatten().map(parameter).collect())
 }
 
 pub fn apply<A: JsonSchema + DeserializeOwned>(
@@ -110,26 +118,34 @@ pub fn apply<A: JsonSchema + DeserializeOwned>(
     call: &Call,
 ) -> Result<Prepared, String> {
     let declared = cache.get_or_init(|| parameters(function));
-    let bound = bind(declared, call)?;
-    let arguments = serde_path_to_error::deserialize(Json::Object(bound)).map_err(|error| {
-        let (path, cause) = (error.path().to_string(), error.inner().to_string());
-        // The path of a flattened field is lost, so look for the one without which the error goes.
-        let is_at_fault = |parameter: &&Parameter| {
-            let mut others = bind(declared, call).unwrap_or_default();
-            others.shift_remove(&parameter.name);
-            !parameter.required
-                && A::deserialize(Json::Object(others))
-                    .err()
-                    .is_none_or(|other| other.to_string() != cause)
-        };
-        let name = declared
-            .iter()
-            .filter(|_| path == ".")
-            .find(is_at_fault)
-            .map_or(&path, |parameter| &parameter.name);
+    let arguments = fill(declared, &bind(declared, call)?).map_err(|(name, cause)| {
         format!("The argument `{name}` of {} is wrong: {cause}.", call.function)
     })?;
     function(arguments)
+}
+
+/// The error is the name of an argument, and what is wrong with it.
+pub fn fill<A: DeserializeOwned>(
+    declared: &[Parameter],
+    bound: &Map<String, Json>,
+) -> Result<A, (String, String)> {
+    let read =
+        |bound: Map<String, Json>| serde_path_to_error::deserialize::<_, A>(Json::Object(bound));
+    read(bound.clone()).map_err(|error| {
+        let (path, cause) = (error.path().to_string(), error.inner().to_string());
+        // The path of a flattened field is lost, so look for the one without which the error goes.
+        let is_at_fault = |parameter: &&Parameter| {
+            let mut others = bound.clone();
+            others.shift_remove(&parameter.name).is_some()
+                && read(others).err().is_none_or(|other| other.inner().to_string() != cause)
+        };
+        // Without a required one there is another error in any case, so those come last.
+        let suspects = [false, true]
+            .into_iter()
+            .flat_map(|required| declared.iter().filter(move |it| it.required == required));
+        let at_fault = suspects.filter(|_| path == ".").find(is_at_fault);
+        (at_fault.map_or(path, |parameter| parameter.name.clone()), cause)
+    })
 }
 
 enum Given<'a> {
@@ -202,14 +218,39 @@ fn unknown(function: &str, key: &str, parameters: &[Parameter]) -> String {
 }
 
 impl Parameter {
+    pub fn takes_others(&self) -> bool {
+        self.wants == Wants::OtherKeywords
+    }
+
+    /// For a value of an SLS, where YAML may have given text another type, and the other way round.
+    pub fn adapt(&self, value: Json) -> Json {
+        match (&self.wants, value) {
+            (Wants::Text | Wants::TextInside, value) => scalars_as_text(value, true),
+            (Wants::Flag, Json::Number(number)) => (number.as_f64() != Some(0.0)).into(),
+            (Wants::Flag, Json::String(text)) => self.adapt_word(text),
+            (_, value) => value,
+        }
+    }
+
+    fn adapt_word(&self, text: String) -> Json {
+        match arguments::untyped(&text) {
+            Json::String(_) => text.into(),
+            typed => self.adapt(typed),
+        }
+    }
+
     fn read(&self, given: Given) -> Json {
         match (&self.wants, given) {
             (Wants::Text | Wants::EveryPositional, Given::Word(word)) => word.into(),
             (Wants::TextInside, Given::Word(word)) => {
                 yaml::parse(word).map_or_else(|_| word.into(), |node| node.to_json_text())
             }
-            (Wants::Anything | Wants::OtherKeywords, Given::Word(word)) => arguments::untyped(word),
-            (Wants::Anything | Wants::OtherKeywords, Given::Typed(value)) => value.into_json(),
+            (Wants::Anything | Wants::Flag | Wants::OtherKeywords, Given::Word(word)) => {
+                arguments::untyped(word)
+            }
+            (Wants::Anything | Wants::Flag | Wants::OtherKeywords, Given::Typed(value)) => {
+                value.into_json()
+            }
             (Wants::Text | Wants::TextInside | Wants::EveryPositional, Given::Typed(value)) => {
                 numbers_as_text(value.into_json())
             }
@@ -217,12 +258,18 @@ impl Parameter {
     }
 }
 
-fn numbers_as_text(value: Json) -> Json {
+pub fn numbers_as_text(value: Json) -> Json {
+    scalars_as_text(value, false)
+}
+
+fn scalars_as_text(value: Json, with_flags: bool) -> Json {
+    let convert = |value| scalars_as_text(value, with_flags);
     match value {
         Json::Number(number) => number.to_string().into(),
-        Json::Array(items) => items.into_iter().map(numbers_as_text).collect(),
+        Json::Bool(_) if with_flags => python::text(&value).into(),
+        Json::Array(items) => items.into_iter().map(convert).collect(),
         Json::Object(entries) => {
-            entries.into_iter().map(|(key, value)| (key, numbers_as_text(value))).collect()
+            entries.into_iter().map(|(key, value)| (key, convert(value))).collect()
         }
         other => other,
     }

@@ -114,7 +114,12 @@ pub fn script(Script { source, args, options, saltenv }: Script) -> Result<Prepa
             fetch::cache(shell.home(), &name).map(|cached| cached.path)
         })?;
         super::module::check_first_line(&file, &source)?;
-        let copy = private_copy(shell, &file, options.runas.as_deref())?;
+        let copy = private_copy(
+            shell,
+            &file,
+            File::open(&file).at("read", &file)?,
+            options.runas.as_deref(),
+        )?;
         let path = copy.to_string_lossy();
         let command = format!("{} {args}", shlex::try_quote(&path).unwrap_or_default());
         // In a job, the timeout is the whole run's.
@@ -128,18 +133,22 @@ pub fn script(Script { source, args, options, saltenv }: Script) -> Result<Prepa
 }
 
 /// A copy that the user can run. Only another user needs it in `/tmp`, where programs often may not run.
-fn private_copy(shell: &Shell, source: &Path, user: Option<&str>) -> worker::Result<TempPath> {
+pub fn private_copy(
+    shell: &Shell,
+    name: &Path,
+    mut script: impl io::Read,
+    user: Option<&str>,
+) -> worker::Result<TempPath> {
     let owner = Account::resolve(user, None).map_err(|error| error.to_string())?.credentials;
     let own = Some(shell.home().cache("scripts"))
         .filter(|folder| owner.is_none() && files::create_private_dir(folder).is_ok());
-    let (folder, mut script) =
-        (own.unwrap_or_else(std::env::temp_dir), File::open(source).at("read", source)?);
+    let folder = own.unwrap_or_else(std::env::temp_dir);
     let mut copy = tempfile::Builder::new()
         .prefix("brine-script-")
         .tempfile_in(&folder)
         .at("write in", &folder)?;
     shell.delete_if_stopped(copy.path());
-    io::copy(&mut script, &mut copy).at("copy", source)?;
+    io::copy(&mut script, &mut copy).at("copy", name)?;
     (copy.as_file().set_permissions(Permissions::from_mode(0o500)))
         .and_then(|()| fchown(copy.as_file(), owner.map(|ids| ids.uid.as_raw()), None))
         .at("hand over", copy.path())?;
@@ -186,7 +195,9 @@ impl Options {
         let argv = if self.python_shell.unwrap_or(true) {
             vec![self.shell.unwrap_or_else(|| "/bin/sh".into()), "-c".into(), cmd]
         } else {
-            split(&cmd).ok_or("The command is empty, or has a quote that is never closed.")?
+            split(&cmd)
+                .filter(|words| !words.is_empty())
+                .ok_or("The command is empty, or has a quote that is never closed.")?
         };
         Ok(Plan {
             argv,
@@ -212,9 +223,8 @@ impl Options {
 }
 
 /// Splits as a shell would, except that `#` starts no comment.
-fn split(command: &str) -> Option<Vec<String>> {
+pub fn split(command: &str) -> Option<Vec<String>> {
     // No argument can hold a NUL, so it can stand in.
-    let words = shlex::split(&command.replace('#', "\0"))
-        .filter(|words| !words.is_empty() && !command.contains('\0'))?;
+    let words = shlex::split(&command.replace('#', "\0")).filter(|_| !command.contains('\0'))?;
     Some(words.iter().map(|word| word.replace('\0', "#")).collect())
 }

@@ -17,6 +17,8 @@ use serde_json::json;
 use super::types::{HostPath, Words};
 use super::{Prepared, in_worker};
 
+const LARGEST_SEARCHED: u64 = 64 << 20;
+
 #[derive(Deserialize, JsonSchema)]
 pub struct Name {
     /// Any path. It need not exist.
@@ -85,6 +87,43 @@ pub fn contains_regex(Search { path, regex }: Search) -> Result<Prepared, String
             line.clear();
         }
         Ok(false.into())
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct TextSearch {
+    /// An absolute path, or one that starts with `~`.
+    path: HostPath,
+    /// A regular expression, in which `^` and `$` are the ends of any line.
+    pattern: String,
+    /// Return `False` if there is no file, and do not fail.
+    #[serde(default)]
+    ignore_if_missing: bool,
+    /// It has no effect, as the whole file is always searched.
+    #[serde(default, rename = "multiline")]
+    _multiline: bool,
+}
+
+pub fn search(
+    TextSearch { path, pattern, ignore_if_missing, .. }: TextSearch,
+) -> Result<Prepared, String> {
+    let regex = brine_sls::regex::Regex::new(&pattern, "m")?;
+    in_worker(move |_| {
+        let (path, mut bytes) = (path.resolve()?, Vec::new());
+        match File::open(&path)
+            .and_then(|file| file.take(LARGEST_SEARCHED + 1).read_to_end(&mut bytes))
+        {
+            Err(error) if ignore_if_missing && error.kind() == ErrorKind::NotFound => {
+                Ok(false.into())
+            }
+            Ok(size) if size as u64 > LARGEST_SEARCHED => {
+                Err("The file is over 64 MiB: use file.contains_regex.".into())
+            }
+            read => Ok(read
+                .at("read", &path)
+                .map(|_| regex.is_in(&String::from_utf8_lossy(&bytes)))??
+                .into()),
+        }
     })
 }
 

@@ -8,7 +8,9 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
+use ureq::config::ConfigBuilder;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::typestate::AgentScope;
 use ureq::{Agent, AsSendBody, Body, http};
 
 use super::types::{Seconds, TextMap};
@@ -82,6 +84,29 @@ pub fn query(query: Query) -> Result<Prepared, String> {
     })
 }
 
+/// For an agent that trusts the host's certificates, or those of a PEM file.
+pub fn settings(
+    ca_bundle: Option<&str>,
+    verifies: bool,
+) -> Result<ConfigBuilder<AgentScope>, ureq::Error> {
+    let trusted = match ca_bundle {
+        Some(file) => rustls_native_certs::load_certs_from_paths(Some(file.as_ref()), None),
+        None => rustls_native_certs::load_native_certs(),
+    };
+    if let (Some(_), Some(error)) = (ca_bundle, trusted.errors.first()) {
+        return Err(std::io::Error::other(error.to_string()).into());
+    }
+    let trusted: Vec<Certificate> =
+        trusted.certs.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
+    let tls = TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(brine_proto::tls::provider())
+        .root_certs(RootCerts::new_with_certs(&trusted))
+        .disable_verification(!verifies);
+    Ok(Agent::config_builder()
+        .tls_config(tls.build())
+        .user_agent(format!("Brine/{}", brine_proto::VERSION)))
+}
+
 impl Query {
     fn request(&self) -> Result<http::Request<()>, http::Error> {
         let mut url = self.url.clone();
@@ -109,24 +134,9 @@ impl Query {
         &self,
         request: http::Request<impl AsSendBody>,
     ) -> Result<http::Response<Body>, ureq::Error> {
-        let trusted = match &self.ca_bundle {
-            Some(file) => rustls_native_certs::load_certs_from_paths(Some(file.as_ref()), None),
-            None => rustls_native_certs::load_native_certs(),
-        };
-        if let (Some(_), Some(error)) = (&self.ca_bundle, trusted.errors.first()) {
-            return Err(std::io::Error::other(error.to_string()).into());
-        }
-        let trusted: Vec<Certificate> =
-            trusted.certs.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(brine_proto::tls::provider())
-            .root_certs(RootCerts::new_with_certs(&trusted))
-            .disable_verification(self.verify_ssl == Some(false));
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
+        let config = settings(self.ca_bundle.as_deref(), self.verify_ssl != Some(false))?
             .http_status_as_error(false)
             .allow_non_standard_methods(true)
-            .user_agent(format!("Brine/{}", brine_proto::VERSION))
             .timeout_global(Some(self.timeout.as_ref().map_or(TIMEOUT, |timeout| timeout.0)));
         Agent::new_with_config(config.build()).run(request)
     }

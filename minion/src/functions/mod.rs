@@ -1,21 +1,21 @@
 //! The functions that a job can call. Each is a Rust function of one typed struct, from which
 //! come its arguments' names, types, errors and reference page.
 
-mod binding;
-mod cmd;
+pub(crate) mod binding;
+pub(crate) mod cmd;
 mod cp;
 mod event;
 mod file;
 mod grains;
-mod http;
+pub(crate) mod http;
 mod mine;
-mod module;
+pub(crate) mod module;
 mod network;
 mod pillar;
 mod pkg;
-mod pkg_arguments;
+pub(crate) mod pkg_arguments;
 mod queries;
-mod reference;
+pub(crate) mod reference;
 mod saltutil;
 mod service;
 mod state;
@@ -23,7 +23,7 @@ mod status;
 mod system;
 mod table;
 mod test;
-mod types;
+pub(crate) mod types;
 mod user;
 
 use brine_proto::v1::{Call, Module, Outcome};
@@ -131,9 +131,6 @@ pub fn advice(function: &str) -> String {
     let siblings: Vec<&str> =
         names().filter(|name| name.split('.').next() == Some(module)).collect();
     match suggest::closest(function, names().chain(brine_sls::template_functions())) {
-        _ if module == "state" && !function.starts_with("state.show") => {
-            "this version compiles states, with state.show_*, and applies none.".into()
-        }
         Some(name) => format!("did you mean `{name}`?"),
         None if siblings.is_empty() => "`brine doc` lists the functions.".into(),
         None => format!("this version has {}.", siblings.join(", ")),

@@ -29,7 +29,7 @@ pub fn call(module: &Module, call: &Call) -> Result<Prepared, String> {
 }
 
 /// Runs a program of `_modules/` or `_grains/`, and reads its reply. Errors call it by `name`.
-pub(super) fn ask(
+pub fn ask(
     shell: &Shell,
     name: &str,
     program: &Path,
@@ -46,7 +46,7 @@ pub(super) fn ask(
 }
 
 /// For these two faults, the kernel says only that there is no such file.
-pub(super) fn check_first_line(program: &Path, name: &str) -> Result<(), String> {
+pub fn check_first_line(program: &Path, name: &str) -> Result<(), String> {
     let mut head = Vec::new();
     let _ = File::open(program).and_then(|file| file.take(256).read_to_end(&mut head));
     let head = String::from_utf8_lossy(&head);

@@ -71,14 +71,14 @@ pub fn as_in_template(call: &Call) -> Result<Prepared, String> {
 pub fn get(Get { key, default, merge, delimiter, pillarenv }: Get) -> Result<Prepared, String> {
     let args =
         vec![json!(key), default.unwrap_or(json!("")), json!(merge), Json::Null, json!(delimiter)];
-    look_up("pillar.get", args, Choice { pillarenv, pillar: None })
+    look_up("pillar.get", args, Choice { pillarenv, ..Choice::default() })
 }
 
 pub fn item(Item { keys, pillarenv, pillar, .. }: Item) -> Result<Prepared, String> {
     look_up(
         "pillar.items",
         keys.0.into_iter().map(Json::from).collect(),
-        Choice { pillarenv, pillar },
+        Choice { pillarenv, pillar, is_test: false },
     )
 }
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::binding::Declaration;
+use super::binding::{Declaration, Parameter};
 use super::types::Words;
 use super::{FUNCTIONS, Prepared};
 
@@ -19,41 +19,47 @@ pub fn reference() -> String {
                 _ => format!("- `{}`: {}\n", function.name, function.summary),
             };
         }
-        let parameters = (group[0].parameters)();
-        if !parameters.is_empty() {
-            page += "\n| Argument | Meaning |\n|---|---|\n";
-        }
-        for parameter in parameters {
-            let required = if parameter.required { " (required)" } else { "" };
-            page += &format!("| `{}`{required} | {} |\n", parameter.name, parameter.description);
-        }
+        page += &in_markdown(&(group[0].parameters)());
     }
     page
 }
 
-/// Each name is a function, a module or a glob. With none, all match.
-fn matching(names: &[String]) -> impl Iterator<Item = &'static Declaration> {
-    let fits = |name: &String, function: &str| {
+pub fn in_markdown(parameters: &[Parameter]) -> String {
+    let row = |parameter: &Parameter| {
+        let required = if parameter.required { " (required)" } else { "" };
+        format!("| `{}`{required} | {} |\n", parameter.name, parameter.description)
+    };
+    let head = if parameters.is_empty() { "" } else { "\n| Argument | Meaning |\n|---|---|\n" };
+    [head.into()].into_iter().chain(parameters.iter().map(row)).collect()
+}
+
+/// Its first line is the summary.
+pub fn in_plain_text(summary: &str, parameters: &[Parameter]) -> String {
+    let mut text = format!("{summary}\n");
+    let width = parameters.iter().map(|parameter| parameter.name.len()).max().unwrap_or(0);
+    for parameter in parameters {
+        let required = if parameter.required { "Required. " } else { "" };
+        text += &format!("\n{:width$}  {required}{}", parameter.name, parameter.description);
+    }
+    text.trim_end().into()
+}
+
+/// Each name is a function, a module or a glob. With none, all fit.
+pub fn fits(names: &[String], function: &str) -> bool {
+    let fits = |name: &String| {
         function.split('.').next() == Some(name.trim_end_matches('.'))
             || glob::Pattern::new(name).is_ok_and(|glob| glob.matches(function))
     };
-    FUNCTIONS.iter().filter(move |function| {
-        names.is_empty() || names.iter().any(|name| fits(name, function.name))
-    })
+    names.is_empty() || names.iter().any(fits)
 }
 
-/// Each function's name and plain text. Its first line is a summary, and its arguments follow.
+fn matching(names: &[String]) -> impl Iterator<Item = &'static Declaration> {
+    FUNCTIONS.iter().filter(move |function| fits(names, function.name))
+}
+
+/// Each function's name and plain text.
 pub fn manual(names: &[String]) -> Vec<(&'static str, String)> {
-    let describe = |function: &Declaration| {
-        let (mut text, parameters) = (format!("{}\n", function.summary), (function.parameters)());
-        let width = parameters.iter().map(|parameter| parameter.name.len()).max().unwrap_or(0);
-        for parameter in parameters {
-            let required = if parameter.required { "Required. " } else { "" };
-            text += &format!("\n{:width$}  {required}{}", parameter.name, parameter.description);
-        }
-        text.trim_end().to_owned()
-    };
-    matching(names).map(|function| (function.name, describe(function))).collect()
+    matching(names).map(|it| (it.name, in_plain_text(it.summary, &(it.parameters)()))).collect()
 }
 
 #[derive(Deserialize, JsonSchema)]

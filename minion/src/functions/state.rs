@@ -1,13 +1,18 @@
-//! `state.show_*`: what a tree compiles to for this minion.
+//! `state.*`: applying states, and showing what a tree compiles to for this minion.
 
+use brine_proto::duration::millis;
 use brine_sls::states::High;
 use brine_sls::{Errors, Keywords, Matches, Tree};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
-use super::{Prepared, in_worker};
+use super::binding::{TEXT_INSIDE, marked_schema};
+use super::{Prepared, in_worker, types};
+use crate::plan::{Plan, Returns};
+use crate::states::{self, Request, Wanted};
 use crate::trees::{self, Choice};
+use crate::worker::TRANSACTION_GRACE;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Options {
@@ -27,11 +32,22 @@ pub struct Files {
     options: Options,
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged)]
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "write names with commas between them")]
 enum Names {
     Text(String),
     List(Vec<String>),
+}
+
+marked_schema!(Names, TEXT_INSIDE);
+
+impl Names {
+    fn list(self) -> Vec<String> {
+        match self {
+            Self::Text(text) => text.split(',').map(|name| name.trim().into()).collect(),
+            Self::List(names) => names,
+        }
+    }
 }
 
 fn show(
@@ -39,7 +55,8 @@ fn show(
     compile: impl FnOnce(&mut Tree, Option<&str>) -> Result<Json, Errors> + 'static,
 ) -> Result<Prepared, String> {
     in_worker(move |shell| {
-        let (mut tree, own_saltenv) = trees::open(shell, Choice { pillarenv, pillar })?;
+        let (mut tree, own_saltenv) =
+            trees::open(shell, Choice { pillarenv, pillar, is_test: false })?;
         compile(&mut tree, saltenv.or(own_saltenv).as_deref())
             .map_err(|errors| errors.to_string().into())
     })
@@ -58,12 +75,8 @@ fn of_files(
     Files { mods, options }: Files,
     shape: fn(&High) -> Result<Json, Errors>,
 ) -> Result<Prepared, String> {
-    let names: Vec<String> = match mods {
-        Names::Text(text) => text.split(',').map(|name| name.trim().into()).collect(),
-        Names::List(names) => names,
-    };
     show(options, move |tree, saltenv| {
-        shape(&tree.high(&Matches::named(saltenv.unwrap_or("base"), names))?)
+        shape(&tree.high(&Matches::named(saltenv.unwrap_or("base"), mods.list()))?)
     })
 }
 
@@ -85,4 +98,126 @@ pub fn show_sls(files: Files) -> Result<Prepared, String> {
 
 pub fn show_low_sls(files: Files) -> Result<Prepared, String> {
     of_files(files, low)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Applying {
+    /// Only tell what would change. Default: the config's `test`, or else false.
+    test: Option<bool>,
+    #[serde(flatten)]
+    options: Options,
+    /// SLS names or globs to leave out, with commas between them, or a list such as `[{id: motd}, {sls: web.*}]`.
+    exclude: Option<Json>,
+    /// If states are being applied already, wait for that run's end, and do not fail.
+    #[serde(default)]
+    queue: bool,
+    /// Neither wait for another run nor hold one up.
+    #[serde(default)]
+    concurrent: bool,
+    /// Stop at the first state that fails. Default: the config's `failhard`, or else false.
+    failhard: Option<bool>,
+    /// If false, an unsupported or misspelt argument is a warning, and a wrong one fails only its own state. Default true.
+    strict: Option<bool>,
+}
+
+impl Applying {
+    fn of(self, wanted: Wanted) -> Result<Prepared, String> {
+        let Self {
+            test,
+            options: Options { saltenv, pillarenv, pillar },
+            exclude,
+            queue,
+            concurrent,
+            failhard,
+            strict,
+        } = self;
+        let is_exclusion =
+            |item: &Json| item.is_string() || item.get("sls").or(item.get("id")).is_some();
+        let exclude = match exclude {
+            None => Vec::new(),
+            Some(Json::String(text)) => text.split(',').map(|name| json!(name.trim())).collect(),
+            Some(Json::Array(items)) if items.iter().all(is_exclusion) => items,
+            Some(_) => return Err("For exclude, write SLS names with commas between them, or a list such as '[{id: motd}]'.".into()),
+        };
+        let request = Request {
+            wanted,
+            test,
+            saltenv,
+            pillarenv,
+            pillar,
+            exclude,
+            queue,
+            concurrent,
+            failhard,
+            is_strict: strict != Some(false),
+        };
+        let plan = Plan {
+            returns: Returns::States.into(),
+            // Its output has diffs, and so may have pillar.
+            log_level: "quiet".into(),
+            extra_grace_ms: millis(TRANSACTION_GRACE),
+            ..Plan::default()
+        };
+        Ok(Prepared::Work(plan, Box::new(|shell| states::apply(shell, request))))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Apply {
+    /// SLS names or globs, with commas between them. Default: all that the top file gives this minion.
+    mods: Option<Names>,
+    #[serde(flatten)]
+    applying: Applying,
+}
+
+pub fn apply(Apply { mods, applying }: Apply) -> Result<Prepared, String> {
+    applying.of(mods.map_or(Wanted::Top, |mods| Wanted::Files(mods.list(), None)))
+}
+
+pub fn highstate(applying: Applying) -> Result<Prepared, String> {
+    applying.of(Wanted::Top)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Sls {
+    /// SLS names or globs, with commas between them.
+    mods: Names,
+    #[serde(flatten)]
+    applying: Applying,
+}
+
+pub fn sls(Sls { mods, applying }: Sls) -> Result<Prepared, String> {
+    applying.of(Wanted::Files(mods.list(), None))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SlsId {
+    /// The id of a state.
+    id_: String,
+    #[serde(flatten)]
+    sls: Sls,
+}
+
+pub fn sls_id(SlsId { id_, sls }: SlsId) -> Result<Prepared, String> {
+    sls.applying.of(Wanted::Files(sls.mods.list(), Some(id_)))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Single {
+    /// For example `pkg.installed`.
+    fun: String,
+    /// The state's `name`.
+    name: String,
+    #[serde(flatten)]
+    applying: Applying,
+    /// Any other keyword is an argument of the state.
+    #[serde(default)]
+    kwargs: types::Keywords,
+}
+
+pub fn single(Single { fun, name, applying, kwargs }: Single) -> Result<Prepared, String> {
+    if !fun.contains('.') {
+        return Err(format!("{fun:.80} is not a state: write one such as pkg.installed."));
+    }
+    applying.of(Wanted::Single { function: fun, name, arguments: kwargs.0 })
 }

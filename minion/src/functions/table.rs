@@ -75,6 +75,11 @@ pub const FUNCTIONS: &[Declaration] = &[
         file::remove,
         "Deletes a file, a link, or a folder with all in it. Returns whether there was one."
     ),
+    declare!(
+        "file.search",
+        file::search,
+        "Returns whether a regular expression matches anywhere in a file."
+    ),
     declare!("file.stats", file::stats, "Returns a file's owner, mode, size, times and type."),
     declare!(
         "file.write",
@@ -232,6 +237,23 @@ pub const FUNCTIONS: &[Declaration] = &[
         service::status,
         "Returns whether the service is running. For a glob, a map."
     ),
+    declare!(
+        "state.apply",
+        state::apply,
+        "Applies [states](states.md), and returns the result of each. The run fails if any of them does."
+    ),
+    declare!(
+        "state.highstate",
+        state::highstate,
+        "Applies all that the top file gives this minion."
+    ),
+    declare!("state.sls", state::sls, "Applies SLS files, and those that they include."),
+    declare!(
+        "state.sls_id",
+        state::sls_id,
+        "Applies the states of one id in those files, and their requisites."
+    ),
+    declare!("state.single", state::single, "Applies one state that is in no file."),
     declare!(
         "state.show_highstate",
         state::show_highstate,

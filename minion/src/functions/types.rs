@@ -166,6 +166,11 @@ impl HostPath {
         Ok([account.home.as_os_str(), rest.as_ref()].join("".as_ref() as &std::ffi::OsStr).into())
     }
 
+    /// Without a slash at its end, which would make a link stand for its folder.
+    pub fn plain(&self) -> Result<PathBuf, String> {
+        Ok(self.resolve()?.components().collect())
+    }
+
     /// By its slash at the end.
     pub fn names_a_folder(&self) -> bool {
         self.0.ends_with('/')

@@ -6,7 +6,7 @@ mod rpm;
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Map, Value as Json, json};
 
@@ -35,8 +35,26 @@ impl Wanted {
     }
 }
 
+/// It changes whenever a package does.
+#[derive(PartialEq)]
+pub struct Stamp(Vec<(u64, Option<SystemTime>)>);
+
+impl Stamp {
+    pub fn now() -> Self {
+        let folders = ["/var/lib/rpm", "/usr/lib/sysimage/rpm", "/root/.rpmdb"];
+        let of_rpm = folders.iter().flat_map(|folder| {
+            ["rpmdb.sqlite", "rpmdb.sqlite-wal", "Packages"].map(|name| format!("{folder}/{name}"))
+        });
+        let files = of_rpm
+            .chain(["/var/lib/dpkg/status".into()])
+            .filter_map(|path| std::fs::metadata(path).ok());
+        // Even a reader touches an empty log.
+        Self(files.filter(|it| it.len() > 0).map(|it| (it.len(), it.modified().ok())).collect())
+    }
+}
+
 /// Splits `>=1.2` into `>=` and `1.2`. The operator of a plain version is empty.
-fn comparison(version: &str) -> (&str, &str) {
+pub fn comparison(version: &str) -> (&str, &str) {
     let number = version.trim_start_matches(['<', '>', '=', ' ']);
     (version[..version.len() - number.len()].trim().trim_start_matches('='), number)
 }

@@ -12,7 +12,7 @@ use brine_process::{Folder, Isolation, Launch, Process, descriptors, host, tree}
 use brine_proto::v1::Stream;
 
 use super::pipes::Pipes;
-use crate::plan::{Order, Plan};
+use crate::plan::{Order, Plan, Returns};
 use crate::worker::{self, Mailbox};
 
 pub const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -112,7 +112,8 @@ fn connect(plan: &Plan, launch: &mut Launch) -> io::Result<Pipes> {
         pipes.add(stream, reader);
         Ok(writer.into())
     };
-    let stdout = open(Stream::Stdout)?;
+    let stdout =
+        open(if plan.returns() == Returns::States { Stream::States } else { Stream::Stdout })?;
     launch.stderr = Some(if plan.returns().has_two_pipes() {
         open(Stream::Stderr)?
     } else {

@@ -23,12 +23,24 @@ pub struct Sink {
     tail_bytes: usize,
     dropped: u64,
     last_errors: Vec<u8>,
+    /// The start of a line of the stream `states`.
+    half_line: Vec<u8>,
+    is_synced: bool,
 }
 
 impl Sink {
     pub fn new(spool: Writer, max_output: u64) -> Self {
-        let (tail, last_errors) = Default::default();
-        Self { spool, head_left: max_output, tail, tail_bytes: 0, dropped: 0, last_errors }
+        let (tail, last_errors, half_line, is_synced) = Default::default();
+        Self {
+            spool,
+            head_left: max_output,
+            tail,
+            tail_bytes: 0,
+            dropped: 0,
+            last_errors,
+            half_line,
+            is_synced,
+        }
     }
 
     /// The end of stderr.
@@ -37,6 +49,34 @@ impl Sink {
     }
 
     pub fn push(&mut self, stream: Stream, data: &[u8]) {
+        if stream == Stream::States { self.push_lines(data) } else { self.push_chunk(stream, data) }
+    }
+
+    /// A line that can fit in a chunk is never split. An empty one asks for a sync.
+    fn push_lines(&mut self, data: &[u8]) {
+        let mut held = std::mem::take(&mut self.half_line);
+        held.extend(data);
+        let wants_sync = held == b"\n" || held.ends_with(b"\n\n");
+        loop {
+            let first = &held[..held.len().min(CHUNK)];
+            let end = match first.iter().rposition(|byte| *byte == b'\n') {
+                Some(last) => last + 1,
+                None if first.len() == CHUNK => CHUNK,
+                None => break,
+            };
+            if !wants_sync || !self.is_synced || held != b"\n" {
+                self.push_chunk(Stream::States, &held[..end]);
+                self.is_synced = false;
+            }
+            held.drain(..end);
+        }
+        self.half_line = held;
+        if wants_sync && !std::mem::replace(&mut self.is_synced, true) {
+            self.spool.sync();
+        }
+    }
+
+    fn push_chunk(&mut self, stream: Stream, data: &[u8]) {
         if stream == Stream::Stderr {
             self.last_errors.extend(&data[data.len().saturating_sub(LAST_ERRORS)..]);
             self.last_errors.drain(..self.last_errors.len().saturating_sub(LAST_ERRORS));

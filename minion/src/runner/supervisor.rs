@@ -15,7 +15,7 @@ use super::command::Command;
 use super::pipes::wait;
 use super::sink::Sink;
 use super::{CANCEL, Stop, aftermath, verdict};
-use crate::plan::Order;
+use crate::plan::{Order, Returns};
 use crate::spool::{Record, Started, Writer};
 use crate::worker::Mailbox;
 
@@ -140,7 +140,9 @@ impl<'a> Supervisor<'a> {
                 // It may have had a command running.
                 let survivors = self.stop_tree();
                 self.command.pipes.read_what_is_there(|stream, data| self.sink.push(stream, data));
-                verdict::worker_died(exit, oom(), &self.sink.last_errors(), &survivors)
+                let outcome =
+                    verdict::worker_died(exit, oom(), &self.sink.last_errors(), &survivors);
+                Outcome { value: plan.returns().value(pid, None), ..outcome }
             }
         };
         // A shutdown sends SIGTERM to every process.
@@ -189,7 +191,8 @@ impl<'a> Supervisor<'a> {
     fn attend(&mut self, wait_ms: u64) {
         wait(&self.signals, Some(&self.command.pipes), wait_ms);
         let count = self.command.pipes.read(|stream, data| self.sink.push(stream, data));
-        if (1..TRICKLE).contains(&count) {
+        // A worker that applies states waits for some of its lines to be read.
+        if (1..TRICKLE).contains(&count) && self.order.plan.returns() != Returns::States {
             wait(&self.signals, None, wait_ms.min(TRICKLE_PAUSE_MS));
         }
         while let Ok(Some(signal)) = self.signals.read_signal() {

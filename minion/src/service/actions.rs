@@ -17,6 +17,7 @@ impl Minion {
                 Action::Send(message) => self.link.send(message),
                 Action::DropLink(reason) => {
                     self.relay.unlinked();
+                    self.schedule.unlinked();
                     self.link.hang_up(reason)
                 }
                 Action::Launch { jid, plan, deadline, max_output } => {

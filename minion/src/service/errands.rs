@@ -1,9 +1,9 @@
-//! What the minion does for its workers, its grains and its mine.
+//! What the minion does for its workers, its grains, its mine and its schedule.
 
 use std::time::Duration;
 
 use brine_config::MinionConfig;
-use brine_proto::v1::{Call, Nothing, Status, Value, ask, from_minion, told};
+use brine_proto::v1::{Ask, Call, Nothing, Status, Value, ask, from_minion, told};
 use serde_json::Value as Json;
 use tokio::time::Instant;
 
@@ -62,6 +62,12 @@ impl Minion {
     pub(super) fn first_mine_update(config: &MinionConfig) -> Option<Instant> {
         let wait = if config.has_mine_functions { 0 } else { fastrand::u64(MINE_DELAY) };
         config.mine_interval.map(|_| Instant::now() + Duration::from_secs(wait))
+    }
+
+    pub(super) fn ask_for_job(&mut self) {
+        if let Some((id, job)) = self.schedule.next() {
+            self.link.send(from_minion::Body::Ask(Ask { id, body: Some(ask::Body::OwnJob(job)) }));
+        }
     }
 
     pub(super) fn update_mine(&mut self) {

@@ -6,6 +6,7 @@ mod errands;
 mod link;
 mod logging;
 mod relay;
+mod schedule;
 mod watcher;
 
 use std::io;
@@ -32,6 +33,7 @@ use dialer::Dialer;
 use link::{Link, LinkEvent};
 use logging::RunLog;
 use relay::Relay;
+use schedule::Schedule;
 use watcher::Watcher;
 
 #[derive(Debug, thiserror::Error)]
@@ -85,6 +87,7 @@ struct Minion {
     sweeps: JoinSet<(Jid, Vec<String>)>,
     log: RunLog,
     mine_due: Option<Instant>,
+    schedule: Schedule,
 }
 
 impl Minion {
@@ -108,6 +111,7 @@ impl Minion {
             sweeps: JoinSet::new(),
             log: RunLog::default(),
             mine_due: Self::first_mine_update(&config),
+            schedule: Schedule::new(&config.schedule),
             home: Home::new(&config, &id, Reach::Job)?,
             relay: Relay::listen(&config.base.run_dir),
             config,
@@ -132,6 +136,7 @@ impl Minion {
             self.report();
             let look_again = if more_to_read { Duration::ZERO } else { self.watcher.interval() };
             let mine_due = self.mine_due.filter(|_| self.link.is_up());
+            let job_due = self.schedule.wait().filter(|_| self.link.is_up());
             tokio::select! {
                 event = self.link.next() => self.on_link(event),
                 () = self.watcher.changed() => {}
@@ -141,6 +146,7 @@ impl Minion {
                 _ = child_ended.recv() => while let Reaped::Child { .. } = reap() {},
                 Some(_) = async { Some(watchdog.as_mut()?.tick().await) } => notify::alive(),
                 () = sleep_until(mine_due.unwrap_or_else(Instant::now)), if mine_due.is_some() => self.update_mine(),
+                () = pause(job_due.unwrap_or_default()), if job_due.is_some() => self.ask_for_job(),
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
             }
@@ -157,7 +163,11 @@ impl Minion {
             }
             LinkEvent::Down => {
                 self.relay.unlinked();
+                self.schedule.unlinked();
                 self.journal.unlinked()
+            }
+            LinkEvent::Message(from_master::Body::Told(told)) if Schedule::is_for(&told) => {
+                self.schedule.answered(told)
             }
             LinkEvent::Message(from_master::Body::Told(told)) => self.relay.answer(told),
             LinkEvent::Message(message) => self.journal.receive(uptime_ms(), message),

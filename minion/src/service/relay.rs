@@ -62,7 +62,8 @@ impl Relay {
 
     /// `None` at once if no errand can be taken now. Safe to cancel.
     pub async fn next(&mut self) -> Option<Errand> {
-        if self.unanswered.len() < ASKS { self.errands.recv().await } else { None }
+        // One place is kept for the minion's schedule.
+        if self.unanswered.len() + 1 < ASKS { self.errands.recv().await } else { None }
     }
 
     /// Returns what to send to the master.

@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::time::Duration;
 
-use brine_proto::v1::{Call, Entry, Module, Status};
+use brine_proto::v1::{Call, Entry, Module, Outcome, Status};
 use brine_sls::Keywords;
 use serde_json::Value as Json;
 
 use crate::functions::{self, Prepared};
-use crate::worker::{Command, Shell};
+use crate::worker::{self, Command, Shell};
 
 const GPG_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -27,6 +27,22 @@ pub fn call(
     if name != "cmd.shell" && functions::keywords(name).iter().any(|name| name == "python_shell") {
         keywords.entry("python_shell").or_insert(false.into());
     }
+    let outcome = outcome(shell, name, args, keywords, module)?;
+    let is_exit_status =
+        outcome.status() == Status::Failed && name.starts_with("cmd.") && outcome.value.is_some();
+    match outcome.status() == Status::Succeeded || is_exit_status {
+        true => Ok(outcome.value.unwrap_or_default().into_json()),
+        false => Err(outcome.reason),
+    }
+}
+
+pub fn outcome(
+    shell: &Shell,
+    name: &str,
+    args: Vec<Json>,
+    keywords: Keywords,
+    module: Option<Module>,
+) -> Result<Outcome, String> {
     let call = Call {
         function: name.into(),
         args: args.into_iter().map(Into::into).collect(),
@@ -36,17 +52,19 @@ pub fn call(
             .collect(),
         ..Call::default()
     };
-    let outcome = match functions::prepare(&call, module) {
+    Ok(match functions::prepare(&call, module) {
         Prepared::Answer(outcome) => outcome,
-        Prepared::Reading(read) => return Ok(read(crate::grains::collect(shell.home())?)),
+        Prepared::Reading(read) => worker::outcome(Ok(read(crate::grains::collect(shell.home())?))),
         Prepared::Run(plan) => shell.nested().hand_over(plan).map_err(|failure| failure.reason)?,
         Prepared::Work(_, work) => work(&shell.nested()),
-    };
-    let is_exit_status =
-        outcome.status() == Status::Failed && name.starts_with("cmd.") && outcome.value.is_some();
-    match outcome.status() == Status::Succeeded || is_exit_status {
-        true => Ok(outcome.value.unwrap_or_default().into_json()),
-        false => Err(outcome.reason),
+    })
+}
+
+/// For the functions that are nothing but a job.
+pub fn check_nesting(name: &str) -> Result<(), String> {
+    match name.starts_with("state.") || name == "system.reboot" {
+        true => Err("it can only be a job of its own".into()),
+        false => Ok(()),
     }
 }
 

@@ -15,6 +15,7 @@ use serde_json::{Value as Json, json};
 use super::local::{self, Folders};
 use super::{calls, pillar};
 use crate::home::Home;
+use crate::states::check::Checker;
 use crate::worker::Shell;
 use crate::{functions, grains};
 
@@ -39,7 +40,6 @@ pub struct Report {
     /// Functions that got a stand-in result.
     pub not_run: BTreeSet<String>,
     pub warnings: BTreeSet<String>,
-    pub state_functions: BTreeSet<String>,
     pub compiled: usize,
 }
 
@@ -97,7 +97,7 @@ impl Host for Dry {
             self.entries.iter().filter(|entry| entry.path.starts_with(&prefix)).cloned().collect();
         let found = match extensions::module_of(name, &entries) {
             _ if self.is_pillar => pillar::find_function(name, true),
-            _ if calls::is_own(name) => Ok(()),
+            _ if calls::is_own(name) => calls::check_nesting(name),
             Some(module) if module.obstacle.is_empty() => Ok(()),
             Some(module) => Err(module.obstacle),
             None => Err(functions::advice(name)),
@@ -181,13 +181,18 @@ pub fn lint(request: Request) -> Result<Report, String> {
     let is_python =
         |path: &&String| path.starts_with('_') && path.contains('/') && path.ends_with(".py");
     let python = host.entries.iter().map(|entry| &entry.path).filter(is_python).cloned().collect();
+    let programs = host.entries.clone();
+    if facts.pillar.get("schedule").is_some() {
+        lock(&report).warnings.insert("the pillar has a `schedule`, and Brine reads only that of a minion's config: have a state write it to minion.d".into());
+    }
     let mut tree = Tree::new(host, facts);
-    let mut state_functions = BTreeSet::new();
     // An SLS may rely on another that only the top file brings in, so on its own it is not ordered.
-    let mut compile = |tree: &mut Tree, matches: Matches, is_whole: bool| {
+    let compile = |tree: &mut Tree, matches: Matches, is_whole: bool| {
         let high = tree.high(&matches)?;
-        state_functions.extend(high.functions());
-        if is_whole { high.resolve()?.low().map(drop) } else { Ok::<_, Errors>(()) }
+        let checker = Checker { tree, programs: &programs, is_strict: true };
+        let tasks = if is_whole { checker.tasks(high, None)? } else { checker.unordered(&high)? };
+        lock(&report).warnings.extend(tasks.into_iter().flat_map(|task| task.warnings));
+        Ok::<_, Errors>(())
     };
     let mut names = request.names.clone();
     let whole = match names.is_empty() {
@@ -231,5 +236,5 @@ pub fn lint(request: Request) -> Result<Report, String> {
     let mut seen = std::collections::HashSet::new();
     errors.retain(|error| seen.insert(error.clone()));
     let report = std::mem::take(&mut *lock(&report));
-    Ok(Report { errors, python, state_functions, compiled: names.len(), ..report })
+    Ok(Report { errors, python, compiled: names.len(), ..report })
 }

@@ -6,4 +6,4 @@ mod local;
 pub mod pillar;
 mod served;
 
-pub(crate) use served::{Choice, call, open};
+pub(crate) use served::{Choice, call, open, outcome};

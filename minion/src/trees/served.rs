@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use brine_files::extensions;
-use brine_proto::v1::{FileEntry, FileName, GetPillar, Module, Nothing, ReadFile, ask, told};
+use brine_proto::v1::{
+    FileEntry, FileName, GetPillar, Module, Nothing, Outcome, ReadFile, ask, told,
+};
 use brine_sls::pillar::Merging;
 use brine_sls::{Facts, Host, Keywords, Tree};
 use serde_json::Value as Json;
@@ -19,8 +21,10 @@ use crate::worker::{Result, Shell, fetch};
 use crate::{functions, grains};
 
 /// What a call says about its pillar.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Choice {
+    /// What templates see as `opts.test`.
+    pub is_test: bool,
     pub pillarenv: Option<String>,
     /// It goes over what the master renders.
     pub pillar: Option<Keywords>,
@@ -37,7 +41,7 @@ struct Served {
 /// Also gives the environment that the minion's config ties it to.
 pub fn open(
     shell: &Shell,
-    Choice { pillarenv, pillar: given }: Choice,
+    Choice { pillarenv, pillar: given, is_test }: Choice,
 ) -> Result<(Tree, Option<String>)> {
     let home = shell.home();
     let (config, mut line) = (home.config()?, Line::open(home)?);
@@ -55,7 +59,7 @@ pub fn open(
         ("id", home.id.as_str().into()),
         ("__cli", tool.into()),
         ("file_client", client.into()),
-        ("test", false.into()),
+        ("test", is_test.into()),
         ("saltenv", saltenv.clone().into()),
         ("pillarenv", pillarenv.clone().into()),
     ];
@@ -101,17 +105,31 @@ pub fn call(
     args: Vec<Json>,
     keywords: Keywords,
 ) -> std::result::Result<Json, String> {
-    let host = Served {
-        shell: shell.clone(),
-        environments: Vec::new(),
-        gpg_keydir: PathBuf::new(),
-        modules: Mutex::default(),
-    };
-    host.call(name, args, keywords)
+    Served::without_tree(shell).call(name, args, keywords)
+}
+
+/// The same for its whole outcome.
+pub fn outcome(
+    shell: &Shell,
+    name: &str,
+    args: Vec<Json>,
+    keywords: Keywords,
+) -> std::result::Result<Outcome, String> {
+    calls::outcome(shell, name, args, keywords, Served::without_tree(shell).module(name)?)
 }
 
 impl Served {
+    fn without_tree(shell: &Shell) -> Self {
+        Self {
+            shell: shell.clone(),
+            environments: Vec::new(),
+            gpg_keydir: PathBuf::new(),
+            modules: Mutex::default(),
+        }
+    }
+
     fn module(&self, function: &str) -> std::result::Result<Option<Module>, String> {
+        calls::check_nesting(function)?;
         if calls::is_own(function) || brine_sls::template_functions().any(|name| name == function) {
             return Ok(None);
         }
@@ -181,9 +199,6 @@ impl Host for Served {
         args: Vec<Json>,
         keywords: Keywords,
     ) -> std::result::Result<Json, String> {
-        if name.starts_with("state.") {
-            return Err("a template cannot compile states".into());
-        }
         calls::call(&self.shell, name, args, keywords, self.module(name)?)
     }
 

@@ -55,20 +55,36 @@ pub struct Cached {
     pub is_new: bool,
 }
 
-pub fn cache(home: &Home, name: &FileName) -> Result<Cached> {
-    // A folder for each, so that a file can become a folder on the master.
-    let key = Fingerprint::of(format!("{}\0{}", name.saltenv, name.path).as_bytes())
-        .to_string()
-        .replace(':', "");
+/// A folder for each, so that a file can become a folder on the master. A URL has no `saltenv`.
+pub fn place_in_cache(home: &Home, saltenv: &str, path: &str) -> PathBuf {
+    let key = Fingerprint::of(format!("{saltenv}\0{path}").as_bytes()).to_string().replace(':', "");
     let folder = home.cache("files").join(&key[..32]);
-    let path = folder.join(Path::new(&name.path).file_name().unwrap_or("file".as_ref()));
+    let _ = File::open(&folder).and_then(|folder| folder.set_modified(SystemTime::now()));
+    // The query of a URL may be a secret.
+    let name = path.split('?').next().filter(|_| saltenv.is_empty()).unwrap_or(path);
+    folder.join(Path::new(name).file_name().unwrap_or("file".as_ref()))
+}
+
+pub fn cache(home: &Home, name: &FileName) -> Result<Cached> {
+    let path = place_in_cache(home, &name.saltenv, &name.path);
     let is_new = fetch_to(home, name, &path)?;
     if is_new {
-        prune(&home.cache("files"));
-    } else {
-        let _ = File::open(&folder).and_then(|folder| folder.set_modified(SystemTime::now()));
+        prune(home);
     }
     Ok(Cached { path, is_new })
+}
+
+/// Like [`cache`], and asks nothing if the cache has a file with these facts.
+pub fn cache_known(home: &Home, name: &FileName, facts: &FileFacts) -> Result<PathBuf> {
+    let path = place_in_cache(home, &name.saltenv, &name.path);
+    if holds(&path, facts) { Ok(path) } else { Ok(cache(home, name)?.path) }
+}
+
+pub fn find(home: &Home, name: &FileName) -> Result<Option<FileFacts>> {
+    match Line::open(home)?.ask(ask::Body::FindFile(name.clone()))? {
+        told::Body::File(facts) => Ok(Some(facts)),
+        _ => Ok(None),
+    }
 }
 
 /// Makes `path`, in the cache, the same as the master's file. Returns whether that has changed it.
@@ -115,14 +131,16 @@ fn holds(path: &Path, facts: &FileFacts) -> bool {
     File::open(path).and_then(is_same).unwrap_or(false)
 }
 
-fn prune(files: &Path) {
+/// Deletes what has not been used for a while.
+pub fn prune(home: &Home) {
     let is_stale = |entry: &fs::DirEntry| {
         entry
             .metadata()
             .and_then(|it| it.modified())
             .is_ok_and(|at| at.elapsed().is_ok_and(|age| age > KEPT))
     };
-    for entry in fs::read_dir(files).into_iter().flatten().flatten().filter(is_stale) {
+    for entry in fs::read_dir(home.cache("files")).into_iter().flatten().flatten().filter(is_stale)
+    {
         let _ = fs::remove_dir_all(entry.path());
     }
 }

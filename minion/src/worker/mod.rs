@@ -25,7 +25,7 @@ use crate::functions::{self, Prepared};
 use crate::plan::Order;
 use crate::runner;
 use crate::spool::{self, Record};
-pub use shell::{Command, Done, Shell, find_program};
+pub use shell::{Command, Done, Manner, Shell, find_program};
 pub(crate) use shell::{TRANSACTION_GRACE, stop};
 
 /// The first argument by which the binary knows that it is to be a worker.
@@ -44,6 +44,12 @@ pub struct Failure {
 impl From<String> for Failure {
     fn from(reason: String) -> Self {
         Self { reason, value: None, retcode: 1 }
+    }
+}
+
+impl From<&str> for Failure {
+    fn from(reason: &str) -> Self {
+        String::from(reason).into()
     }
 }
 

@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -53,6 +54,8 @@ static STATE: Mutex<State> = Mutex::new(State {
     stopping: false,
     litter: Vec::new(),
 });
+
+static STREAMED: AtomicU64 = AtomicU64::new(0);
 
 fn state() -> MutexGuard<'static, State> {
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
@@ -123,6 +126,21 @@ impl Command {
         self
     }
 
+    pub fn user(mut self, user: Option<&str>) -> Self {
+        self.plan.user = user.map(Into::into);
+        self
+    }
+
+    pub fn cwd(mut self, folder: &str) -> Self {
+        self.plan.cwd = Some(folder.into());
+        self
+    }
+
+    /// Adds the flag and its value, if there is one.
+    pub fn option(self, flag: &str, value: Option<impl ToString>) -> Self {
+        self.args(value.into_iter().flat_map(|value| [flag.into(), value.to_string()]))
+    }
+
     pub fn timeout(mut self, length: Duration) -> Self {
         self.plan.timeout_ms = Some(millis(length));
         self
@@ -187,20 +205,43 @@ pub struct Shell {
     is_nested: bool,
     /// The run's own, or a blank one.
     order: Order,
+    manner: Manner,
+}
+
+/// What holds for all commands of one state.
+#[derive(Clone, Default)]
+pub struct Manner {
+    /// For those that name none.
+    pub user: Option<String>,
+    pub umask: Option<u32>,
+    /// None of their output becomes the run's.
+    pub is_secret: bool,
 }
 
 impl Shell {
     pub(super) fn of_run(order: Order) -> Self {
-        Self { order: Order { is_step: true, ..order }, is_nested: false }
+        Self { order: Order { is_step: true, ..order }, ..Self::standalone() }
     }
 
     /// For the CLI, whose commands belong to no run and stream nothing.
     pub fn standalone() -> Self {
-        Self { order: Order::default(), is_nested: false }
+        Self { order: Order::default(), is_nested: false, manner: Manner::default() }
     }
 
     pub fn nested(&self) -> Self {
         Self { is_nested: true, ..self.clone() }
+    }
+
+    pub fn in_manner(&self, manner: Manner) -> Self {
+        Self { manner, ..self.clone() }
+    }
+
+    /// Ends the process if the run was to stop once its package manager had finished.
+    pub fn exit_if_winding_up(&self) {
+        let state = state();
+        if state.winding_up {
+            state.exit();
+        }
     }
 
     pub fn is_nested(&self) -> bool {
@@ -227,11 +268,22 @@ impl Shell {
 
     fn stream(&self, chunk: &Chunk) {
         let _ = match chunk.stream() {
-            _ if !self.order.is_step => Ok(()),
+            _ if !self.order.is_step || self.manner.is_secret => Ok(()),
+            // Its stdout has the results, for which half of `max_output` is kept.
+            _ if self.order.plan.returns() == Returns::States => {
+                let (size, room) = (chunk.data.len() as u64, self.order.max_output / 2);
+                match STREAMED.fetch_add(size, Ordering::Relaxed) {
+                    before if before + size <= room => io::stderr().write_all(&chunk.data),
+                    before if before <= room => {
+                        writeln!(io::stderr(), "\n[further output of commands is left out]")
+                    }
+                    _ => Ok(()),
+                }
+            }
             Stream::Stdout => {
                 io::stdout().write_all(&chunk.data).and_then(|()| io::stdout().flush())
             }
-            Stream::Stderr => io::stderr().write_all(&chunk.data),
+            _ => io::stderr().write_all(&chunk.data),
         };
     }
 
@@ -280,6 +332,15 @@ impl Shell {
         Ok(outcome)
     }
 
+    /// Runs a command of the operator's own, however it ends.
+    pub fn observe(&self, plan: Plan, is_streamed: bool) -> Result<(Outcome, Done)> {
+        self.step(Command {
+            plan,
+            streams: if is_streamed { BOTH } else { &[] },
+            signs_of_work: &[],
+        })
+    }
+
     fn step(
         &self,
         Command { mut plan, streams, signs_of_work }: Command,
@@ -291,6 +352,8 @@ impl Shell {
             );
         }
         plan.add_env(&self.order.plan.env);
+        plan.user = plan.user.or_else(|| self.manner.user.clone());
+        plan.umask = plan.umask.or(self.manner.umask);
         let deadline = plan.timeout_ms.map(Deadline::from_now);
         let order = Order { plan, deadline, max_output: u64::MAX, ..self.order.clone() };
         let records =

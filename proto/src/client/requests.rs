@@ -154,7 +154,7 @@ impl Client {
                 break;
             }
         }
-        value.fill_output(&|stream| output::text(&chunks, stream));
+        value.fill_output(&|stream| output::value(&chunks, stream));
         Ok(())
     }
 

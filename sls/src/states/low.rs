@@ -6,7 +6,7 @@ use super::{Arg, Declaration, High, order};
 use crate::render::Place;
 use crate::{Error, Errors, Keywords, python};
 
-/// The modules whose states react to `watch`. For the others it is `require`.
+/// Those of Salt's modules whose states react to `watch`. For the others it is `require`.
 const WATCHERS: &[&str] =
     &["at", "cmd", "etcd", "event", "module", "mount", "pkg", "service", "test"];
 
@@ -19,16 +19,27 @@ pub struct Chunk {
     pub sls: String,
     /// All of it, as `state.show_lowstate` has it.
     pub data: Keywords,
-    place: Place,
+    /// It only stands for the trial of a later chunk, which a `prereq` asks for.
+    pub is_trial: bool,
+    pub(super) place: Place,
     /// Where each argument was given.
-    places: Vec<(String, Place)>,
+    pub(super) places: Vec<(String, Place)>,
 }
 
 impl Chunk {
     /// At the line of an argument, or else at that of the function.
     pub fn error(&self, argument: &str, message: impl Into<String>) -> Error {
+        self.find_place(argument).error(message)
+    }
+
+    /// Where an argument was given, as in `web/init.sls:3`.
+    pub fn place_of(&self, argument: &str) -> String {
+        self.find_place(argument).describe()
+    }
+
+    fn find_place(&self, argument: &str) -> &Place {
         let given = self.places.iter().rev().find(|(name, _)| name == argument);
-        given.map_or(&self.place, |(_, place)| place).error(message)
+        given.map_or(&self.place, |(_, place)| place)
     }
 
     /// For example `file: /etc/motd (web/init.sls:3)`.
@@ -63,17 +74,28 @@ impl Chunk {
 impl High {
     /// In their order of execution. The object of a `prereq` comes twice: first for its trial.
     pub fn low(&self) -> Result<Vec<Chunk>, Errors> {
+        self.low_with(|_| false)
+    }
+
+    /// `may_watch` names further modules that react to `watch`.
+    pub fn low_with(&self, may_watch: impl Fn(&str) -> bool) -> Result<Vec<Chunk>, Errors> {
+        let mut chunks = self.chunks()?;
+        chunks
+            .iter_mut()
+            .filter(|chunk| !WATCHERS.contains(&chunk.module.as_str()) && !may_watch(&chunk.module))
+            .for_each(Chunk::watch_as_require);
+        order::sort(chunks)
+    }
+
+    /// As they are declared.
+    pub fn chunks(&self) -> Result<Vec<Chunk>, Error> {
         let mut chunks = Vec::new();
         for (id, body) in &self.declarations {
             for (module, args) in &body.states {
                 expand(id, body, module, args, &mut chunks)?;
             }
         }
-        chunks
-            .iter_mut()
-            .filter(|chunk| !WATCHERS.contains(&chunk.module.as_str()))
-            .for_each(Chunk::watch_as_require);
-        order::sort(chunks)
+        Ok(chunks)
     }
 }
 
@@ -107,6 +129,7 @@ fn expand(
         name: id.into(),
         sls: body.sls.clone(),
         data: head.into_iter().map(|(key, text)| (key.into(), text.into())).collect(),
+        is_trial: false,
         place: place.clone(),
         places: Vec::new(),
     };

@@ -13,6 +13,7 @@ use serde_json::{Value as Json, json};
 
 use crate::render::Place;
 pub use low::Chunk;
+pub use order::{Link, links};
 
 /// Requisites that a state has on others.
 const REQUISITES: &[&str] = &[
@@ -90,6 +91,11 @@ impl High {
         states.filter_map(|(module, args)| {
             Some(format!("{module}.{}", args.iter().find_map(|arg| arg.value.as_str())?))
         })
+    }
+
+    /// Each is `{sls: GLOB}` or `{id: ID}`, as in an SLS.
+    pub fn leave_out(&mut self, items: impl IntoIterator<Item = Json>) {
+        self.exclusions.extend(items);
     }
 
     /// As `state.show_sls` has it.

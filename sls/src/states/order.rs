@@ -56,7 +56,7 @@ struct Index(HashMap<String, IndexMap<String, IndexSet<usize>>>);
 impl Index {
     fn of(chunks: &[Chunk]) -> Self {
         let mut index = HashMap::<String, IndexMap<String, IndexSet<usize>>>::new();
-        for (at, chunk) in chunks.iter().enumerate() {
+        for (at, chunk) in chunks.iter().enumerate().filter(|(_, chunk)| !chunk.is_trial) {
             let includers = chunk.data.get("__sls_included_from__").and_then(Json::as_array);
             let files = includers
                 .into_iter()
@@ -73,6 +73,29 @@ impl Index {
         Self(index)
     }
 
+    /// The chunks that each item of a requisite refers to.
+    fn referred(&self, chunk: &Chunk, requisite: &str) -> Result<Vec<Vec<usize>>, Error> {
+        let items = chunk.data.get(requisite).and_then(Json::as_array).into_iter().flatten();
+        let find = |item: &Json| {
+            let entry = item.as_object().and_then(|entries| entries.iter().next());
+            let (kind, name) = entry.map_or(("id", item), |(kind, name)| {
+                (kind.split('.').next().unwrap_or(kind), name)
+            });
+            if name.is_null() {
+                return Ok(Vec::new());
+            }
+            let name = python::text(name);
+            self.find(kind, &name).ok_or_else(|| {
+                let known =
+                    self.0.get(kind).into_iter().flat_map(|all| all.keys().map(String::as_str));
+                let message =
+                    format!("`{requisite}` refers to `{kind}: {name}`, and there is no such state");
+                chunk.error(requisite, message).hint(extend::advice(&name, known))
+            })
+        };
+        items.map(find).collect()
+    }
+
     /// `None` if it refers to nothing. A glob of SLS files may.
     fn find(&self, kind: &str, name: &str) -> Option<Vec<usize>> {
         let all = self.0.get(kind)?;
@@ -83,6 +106,28 @@ impl Index {
         }
         (!found.is_empty() || (kind == "sls" && is_glob(name))).then_some(found)
     }
+}
+
+/// The name of a requisite, and the index of the chunk that it refers to, which is never a trial.
+pub type Link = (&'static str, usize);
+
+/// Those of each chunk, with `listen`, and with a `require` from the object of a `prereq` to its subject.
+pub fn links(chunks: &[Chunk]) -> Result<Vec<Vec<Link>>, Errors> {
+    let (index, mut links) = (Index::of(chunks), vec![Vec::new(); chunks.len()]);
+    for (at, chunk) in chunks.iter().enumerate() {
+        for requisite in KINDS.iter().map(|(name, _)| *name).chain(["listen", "listen_in"]) {
+            for other in index.referred(chunk, requisite)?.into_iter().flatten() {
+                match requisite {
+                    "listen_in" => links[other].extend((!chunk.is_trial).then_some(("listen", at))),
+                    _ => links[at].push((requisite, other)),
+                }
+                if requisite == "prereq" && !chunk.is_trial {
+                    links[other].push(("require", at));
+                }
+            }
+        }
+    }
+    Ok(links)
 }
 
 pub fn sort(chunks: Vec<Chunk>) -> Result<Vec<Chunk>, Errors> {
@@ -102,7 +147,7 @@ pub fn sort(chunks: Vec<Chunk>) -> Result<Vec<Chunk>, Errors> {
         (0..waiting.len()).filter(|at| waiting[*at] == 0).map(|at| graph.rank(at)).collect();
     let mut sorted = Vec::with_capacity(waiting.len());
     while let Some(Reverse((.., at))) = ready.pop() {
-        sorted.push(graph.steps[at].chunk);
+        sorted.push(at);
         for (later, reasons) in graph.steps[at].later.clone() {
             waiting[later] -= reasons.len();
             if waiting[later] == 0 {
@@ -114,8 +159,9 @@ pub fn sort(chunks: Vec<Chunk>) -> Result<Vec<Chunk>, Errors> {
         return Err(graph.cycle(stuck, &waiting).into());
     }
     let mut chunks: Vec<Option<Chunk>> = graph.chunks.into_iter().map(Some).collect();
-    let take = |at: usize| {
-        if graph.trials.contains_key(&at) { chunks[at].clone() } else { chunks[at].take() }
+    let take = |step: usize| match graph.steps[step].chunk {
+        at if at == step => chunks[at].take(),
+        at => chunks[at].clone().map(|chunk| Chunk { is_trial: true, ..chunk }),
     };
     Ok(sorted.into_iter().filter_map(take).collect())
 }
@@ -132,30 +178,7 @@ fn number(order: f64) -> Json {
 impl Graph {
     fn add_requisites(&mut self, at: usize, index: &Index) -> Result<(), Error> {
         for (requisite, weight) in KINDS {
-            let items = self.chunks[at].data.get(*requisite).and_then(Json::as_array).cloned();
-            for item in items.unwrap_or_default() {
-                let entry = item.as_object().and_then(|entries| entries.iter().next());
-                let (kind, name) = entry.map_or(("id", &item), |(kind, name)| {
-                    (kind.split('.').next().unwrap_or(kind), name)
-                });
-                if name.is_null() {
-                    continue;
-                }
-                let name = python::text(name);
-                let Some(found) = index.find(kind, &name) else {
-                    let known = index
-                        .0
-                        .get(kind)
-                        .into_iter()
-                        .flat_map(|all| all.keys().map(String::as_str));
-                    let error = self.chunks[at].error(
-                        requisite,
-                        format!(
-                            "`{requisite}` refers to `{kind}: {name}`, and there is no such state"
-                        ),
-                    );
-                    return Err(error.hint(extend::advice(&name, known)));
-                };
+            for found in index.referred(&self.chunks[at], requisite)? {
                 let trial = self.trials.get(&at).copied();
                 for other in found {
                     match *weight {

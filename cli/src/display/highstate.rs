@@ -1,0 +1,230 @@
+//! Salt's layout for the results of states.
+
+use std::io;
+
+use brine_proto::states::{Key, NOT_BEGUN, RUNNING, Step};
+use brine_proto::v1::{Run, Status, Value};
+use brine_sls::python;
+use serde_json::{Map, Value as Json};
+
+use super::screen::Colour::{self, Cyan, Green, Red, Yellow};
+use super::{escape_line, nested, note, print, results};
+use crate::args::StateOutput::{self, *};
+
+/// Where the text of a field begins.
+const INDENT: usize = 14;
+const LONGEST_LABEL: usize = "Succeeded".len();
+
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub output: StateOutput,
+    pub is_verbose: bool,
+}
+
+fn has_changes(state: &Json) -> bool {
+    state["changes"].as_object().is_some_and(|changes| !changes.is_empty())
+}
+
+fn verdict(state: &Json) -> (&'static str, Colour) {
+    match (state["status"].as_str(), state["result"].as_bool()) {
+        (Some(RUNNING), _) => ("Cut short", Red),
+        (Some(NOT_BEGUN), _) => ("Not begun", Yellow),
+        (Some(_), _) => ("Unknown", Red),
+        (_, Some(false)) => ("Failed", Red),
+        (_, None) => ("Differs", Yellow),
+        _ if has_changes(state) => ("Changed", Cyan),
+        _ => ("Clean", Green),
+    }
+}
+
+/// For `--stream`.
+pub fn live_line(step: Step) -> Option<String> {
+    match step {
+        Step::Began { key, number, total } => {
+            Some(format!("{}\n", Key::parse(&key).describe(number, total)))
+        }
+        Step::Ended { key, number, total, result } => {
+            Some(format!("{}: {}\n", Key::parse(&key).describe(number, total), verdict(&result).0))
+        }
+        _ => None,
+    }
+}
+
+/// For `--out=grouped`: the states that were not clean, without what differs from host to host.
+pub fn digest(value: Json) -> Json {
+    let Json::Object(states) = value else { return value };
+    let line = |(key, state): (&String, &Json)| {
+        let Key { module, id, function, .. } = Key::parse(key);
+        match verdict(state).0 {
+            "Clean" => None,
+            "Failed" => Some(format!(
+                "Failed: {module}.{function} {id}: {}",
+                python::text(&state["comment"])
+            )),
+            word => Some(format!("{word}: {module}.{function} {id}")),
+        }
+    };
+    let lines: Vec<String> = states.iter().filter_map(line).collect();
+    let clean = format!("Clean: {}", states.len() - lines.len());
+    [lines, vec![clean]].concat().join("\n").into()
+}
+
+#[derive(Default)]
+struct Page(String);
+
+impl Page {
+    /// Further lines of the text are indented.
+    fn field(&mut self, colour: Colour, label: &str, text: &str) {
+        let mut lines = nested::lines(text.trim());
+        let first = format!("{label:>12}: {}", escape_line(lines.next().unwrap_or_default()));
+        self.line(colour, &first);
+        lines.for_each(|line| self.line(colour, &format!("{:INDENT$}{}", "", escape_line(line))));
+    }
+
+    fn line(&mut self, colour: Colour, text: &str) {
+        self.0.extend([&colour.paint(text), "\n"]);
+    }
+
+    fn terse(&mut self, key: &Key, state: &Json) {
+        let ((word, colour), Key { module, name, function, .. }) = (verdict(state), key);
+        let mut line = format!("  Name: {name} - Function: {module}.{function} - Result: {word}");
+        if let Some(start) = state["start_time"].as_str() {
+            line += &format!(" - Started: {start} - Duration: {} ms", state["duration"]);
+        }
+        self.line(colour, &escape_line(&line));
+    }
+
+    fn full(&mut self, key: &Key, state: &Json) {
+        let (word, colour) = verdict(state);
+        self.line(colour, "----------");
+        self.field(colour, "ID", key.id);
+        self.field(colour, "Function", &format!("{}.{}", key.module, key.function));
+        if key.name != key.id {
+            self.field(colour, "Name", key.name);
+        }
+        let result =
+            if state["status"].is_null() { python::repr(&state["result"]) } else { word.into() };
+        self.field(colour, "Result", &result);
+        self.field(colour, "Comment", &python::text(&state["comment"]));
+        if let Some(start) = state["start_time"].as_str() {
+            self.field(colour, "Started", start);
+            self.field(colour, "Duration", &format!("{} ms", state["duration"]));
+        }
+        self.line(colour, "     Changes:   ");
+        if has_changes(state) {
+            self.0 += &nested::text(&state["changes"], INDENT);
+        }
+    }
+
+    fn summary(&mut self, minion: &str, states: &Map<String, Json>) {
+        let count = |is: &dyn Fn(&Json) -> bool| states.values().filter(|state| is(state)).count();
+        let not_begun = count(&|state| state["status"] == NOT_BEGUN);
+        let failed = count(&|state| state["result"] == false && state["status"] != NOT_BEGUN);
+        let (succeeded, warned) = (
+            count(&|state| state["result"] != false),
+            count(&|state| state["warnings"].is_array()),
+        );
+        let width = LONGEST_LABEL + 2 + succeeded.max(failed).max(not_begun).to_string().len();
+        let row =
+            |label: &str, count: usize| format!("{label}: {count:>0$}", width - label.len() - 2);
+        let kinds = [
+            ("unchanged", count(&|state| state["result"].is_null())),
+            ("changed", count(&has_changes)),
+        ];
+        let kinds: Vec<String> = kinds
+            .iter()
+            .filter(|(_, count)| *count > 0)
+            .map(|(kind, count)| format!("{kind}={count}"))
+            .collect();
+        let kinds =
+            if kinds.is_empty() { String::new() } else { format!(" ({})", kinds.join(", ")) };
+
+        self.line(Cyan, &format!("\nSummary for {minion}\n{}", "-".repeat(width)));
+        self.line(Green, &(row("Succeeded", succeeded) + &kinds));
+        self.line(if failed > 0 { Red } else { Cyan }, &row("Failed", failed));
+        for (label, count) in [("Not begun", not_begun), ("Warnings", warned)] {
+            if count > 0 {
+                self.line(Yellow, &row(label, count));
+            }
+        }
+        let total = states.len().saturating_sub(not_begun);
+        self.line(
+            Cyan,
+            &format!("{}\nTotal states run: {total:>1$}", "-".repeat(width), width - 7),
+        );
+        let ms: f64 = states
+            .values()
+            .filter_map(|state| state["duration"].as_f64())
+            .fold(0.0, |sum, ms| sum + ms);
+        let (time, unit) = if ms > 999.0 { (ms / 1000.0, "s") } else { (ms, "ms") };
+        self.line(Cyan, &format!("Total run time: {time:>0$.3} {unit}", width - 5));
+    }
+}
+
+impl Layout {
+    pub fn print(self, mut run: Run) -> io::Result<()> {
+        let Some(outcome) = run.late.as_mut().or(run.outcome.as_mut()) else {
+            return results::print_nested(run);
+        };
+        let (status, reason, mut page) =
+            (outcome.status(), outcome.reason.clone(), Page::default());
+        page.line(
+            if status == Status::Succeeded { Green } else { Red },
+            &format!("{}:", run.minion),
+        );
+        let is_explained = match outcome.value.take().map(Value::into_json) {
+            Some(Json::Array(errors)) => {
+                page.line(Red, "    Data failed to compile:");
+                for error in errors {
+                    page.line(Red, "----------");
+                    nested::lines(&python::text(&error))
+                        .for_each(|line| page.line(Red, &format!("    {}", escape_line(line))));
+                }
+                true
+            }
+            Some(Json::Object(states)) if !states.is_empty() || status == Status::Succeeded => {
+                states.iter().for_each(|(key, state)| self.show(key, state, &mut page));
+                page.summary(&run.minion, &states);
+                status == Status::Succeeded
+            }
+            _ => return results::print_nested(run),
+        };
+        print(&page.0)?;
+        if run.late.is_some() {
+            note(&format!("{}: this is the late outcome of a run that was lost", run.minion));
+        }
+        if !is_explained {
+            note(&format!("{}: {}: {}", run.minion, status.name(), escape_line(&reason)));
+        }
+        Ok(())
+    }
+
+    fn show(self, key: &str, state: &Json, page: &mut Page) {
+        let (mut key, word) = (Key::parse(key), verdict(state).0);
+        if word == "Clean" && !self.is_verbose && state["warnings"].is_null() {
+            return;
+        }
+        if matches!(self.output, FullId | TerseId | MixedId | ChangesId) {
+            key.name = key.id;
+        }
+        let is_terse = match self.output {
+            _ if word == "Not begun" => true,
+            Full | FullId => false,
+            Terse | TerseId => true,
+            Mixed | MixedId => state["result"] != false,
+            Changes | ChangesId => word == "Clean",
+        };
+        if is_terse {
+            page.terse(&key, state)
+        } else {
+            page.full(&key, state)
+        }
+        if let Some(warnings) = state["warnings"].as_array() {
+            page.field(
+                Yellow,
+                "Warnings",
+                &warnings.iter().map(python::text).collect::<Vec<_>>().join("\n"),
+            );
+        }
+    }
+}

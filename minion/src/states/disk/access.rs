@@ -1,0 +1,123 @@
+//! Owners and modes.
+
+use std::fs::{self, Metadata, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+
+use brine_files::Access;
+use brine_process::user;
+use brine_proto::files::At;
+use nix::fcntl::AtFlags;
+use nix::unistd::{Gid, Group, Uid, User, fchownat};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::spot::{Links, Spot, path_of};
+use crate::states::arguments::Mode;
+use crate::states::plan::{Result, lack};
+
+#[derive(Default, Deserialize, JsonSchema)]
+pub struct Owner {
+    /// The owner's name or id.
+    pub user: Option<String>,
+    /// The group's name or id.
+    pub group: Option<String>,
+    /// The same as `user`.
+    owner: Option<String>,
+}
+
+impl Owner {
+    fn find_user(&self) -> Result<Option<(u32, Option<u32>)>> {
+        let find = |name: &String| {
+            let known = User::from_name(name)
+                .ok()
+                .flatten()
+                .or_else(|| User::from_uid(Uid::from_raw(name.parse().ok()?)).ok()?);
+            let ids = known
+                .map(|user| (user.uid.as_raw(), Some(user.gid.as_raw())))
+                .or_else(|| Some((name.parse().ok()?, None)));
+            ids.ok_or_else(|| lack(format!("User {name} is not available.")))
+        };
+        self.user
+            .as_ref()
+            .or(self.owner.as_ref())
+            .filter(|name| !name.is_empty())
+            .map(find)
+            .transpose()
+    }
+
+    pub fn with(&self, mode: Option<Mode>) -> Result<Access> {
+        let find = |name: &String| {
+            let gid = Group::from_name(name)
+                .ok()
+                .flatten()
+                .map(|group| group.gid.as_raw())
+                .or(name.parse().ok());
+            gid.ok_or_else(|| lack(format!("Group {name} is not available.")))
+        };
+        let gid = self.group.as_ref().filter(|name| !name.is_empty()).map(find).transpose()?;
+        Ok(Access {
+            uid: self.find_user()?.map(|(uid, _)| uid),
+            gid,
+            mode: mode.map(|mode| mode.0),
+        })
+    }
+
+    /// The user defaults to the minion's, and the group to the user's.
+    pub fn in_full(&self, mode: Option<Mode>) -> Result<Access> {
+        let (uid, gid) =
+            self.find_user()?.unwrap_or((user::current_uid(), Some(Gid::effective().as_raw())));
+        let access = self.with(mode)?;
+        Ok(Access { uid: Some(uid), gid: access.gid.or(gid), ..access })
+    }
+}
+
+pub fn of(it: &Metadata) -> Access {
+    Access { uid: Some(it.uid()), gid: Some(it.gid()), mode: Some(it.mode() & 0o7777) }
+}
+
+/// As Salt's changes. With no file, all that is set. A link has no mode.
+pub fn differences(wanted: Access, old: Option<&Metadata>) -> Json {
+    let (has, mut changes) = (old.map(of).unwrap_or_default(), json!({}));
+    let mode = wanted.mode.filter(|_| !old.is_some_and(Metadata::is_symlink));
+    let parts = [
+        (
+            "user",
+            wanted.uid,
+            has.uid.or(Some(user::current_uid())),
+            user::name_of as fn(u32) -> String,
+        ),
+        ("group", wanted.gid, has.gid.or(Some(Gid::effective().as_raw())), user::group_name),
+        ("mode", mode, has.mode, |mode| format!("{mode:04o}")),
+    ];
+    for (key, wanted, has, show) in parts {
+        wanted
+            .filter(|_| wanted != has)
+            .into_iter()
+            .for_each(|value| changes[key] = show(value).into());
+    }
+    changes
+}
+
+pub fn set_access(path: &Path, links: Links, Access { uid, gid, mode }: Access) -> Result<()> {
+    let set = || {
+        let handle = Spot::find(path, links)?.handle()?;
+        let it = handle.metadata()?;
+        let (uid, gid) = (uid.filter(|uid| *uid != it.uid()), gid.filter(|gid| *gid != it.gid()));
+        if uid.or(gid).is_some() {
+            fchownat(
+                &handle,
+                "",
+                uid.map(Uid::from_raw),
+                gid.map(Gid::from_raw),
+                AtFlags::AT_EMPTY_PATH,
+            )?;
+        }
+        let mode = mode.filter(|_| !it.is_symlink());
+        mode.map_or(Ok(()), |mode| {
+            fs::set_permissions(path_of(&handle), Permissions::from_mode(mode))
+        })
+    };
+    Ok(set().at("set the owner or mode of", path)?)
+}

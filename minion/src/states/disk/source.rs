@@ -1,0 +1,401 @@
+//! Where a file's contents come from: the master, the host itself, or a URL.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use brine_files::Landing;
+use brine_proto::files::{self, At};
+use brine_proto::limits::PIECE;
+use brine_proto::v1::{FileFacts, FileName};
+use brine_sls::{Keywords, python};
+use md5::Digest as _;
+use ring::digest;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::{Content, Links, text};
+use crate::functions::http;
+use crate::states::arguments::{Mode, yes};
+use crate::states::plan::{Result, lack};
+use crate::states::scope::Scope;
+use crate::worker::fetch;
+
+/// For a connection, and then for the head of the response. The run's deadline bounds the rest.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Each with the hash that it may have of its own.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(try_from = "Json")]
+pub struct Sources(#[schemars(with = "Json")] pub Vec<(String, Option<String>)>);
+
+impl TryFrom<Json> for Sources {
+    type Error = &'static str;
+
+    fn try_from(value: Json) -> std::result::Result<Self, Self::Error> {
+        let read = |item: Json| match item {
+            Json::String(url) => Some((url, None)),
+            Json::Object(map) if map.len() == 1 => {
+                map.into_iter().next().map(|(url, hash)| (url, Some(python::text(&hash))))
+            }
+            _ => None,
+        };
+        let is_known = |(url, _): &(String, _)| {
+            ["salt://", "file://", "http://", "https://", "/"]
+                .iter()
+                .any(|start| url.starts_with(start))
+        };
+        let items = if let Json::Array(items) = value { items } else { vec![value] };
+        let sources =
+            items.into_iter().filter(|item| item != "").map(|item| read(item).filter(is_known));
+        sources
+            .collect::<Option<_>>()
+            .map(Self)
+            .ok_or("write salt://PATH, an absolute path, an http or https URL, or a list of them")
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Source {
+    /// `salt://PATH`, an absolute path, or an `http` or `https` URL. Of a list, the first that exists.
+    #[serde(default)]
+    pub source: Sources,
+    /// Required for a URL: an MD5, SHA-1, SHA-256, SHA-384 or SHA-512 sum, or a source that has it.
+    source_hash: Option<String>,
+    /// The name beside the sum in that source. Default: that of the file.
+    source_hash_name: Option<String>,
+    /// Take a URL with no `source_hash`. It is then fetched in every run.
+    #[serde(default)]
+    skip_verify: bool,
+    /// Check the server's certificate. Default true.
+    #[serde(default = "yes")]
+    verify_ssl: bool,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+pub struct Template {
+    /// `jinja`, to render it.
+    template: Option<Renderer>,
+    /// Variables for the template.
+    context: Option<Keywords>,
+    /// Variables that `context` goes over.
+    defaults: Option<Keywords>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+struct Renderer(bool);
+
+impl TryFrom<String> for Renderer {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> std::result::Result<Self, Self::Error> {
+        match name.as_str() {
+            "jinja" => Ok(Self(true)),
+            "" | "False" | "None" => Ok(Self(false)),
+            _ => Err("Brine renders only `jinja`"),
+        }
+    }
+}
+
+impl Template {
+    pub fn is_wanted(&self, default: bool) -> bool {
+        self.template.as_ref().map_or(default, |renderer| renderer.0)
+    }
+
+    /// `own` has the state's own variables, such as `name`.
+    pub fn render(
+        &self,
+        scope: &Scope,
+        found: Option<&Found>,
+        text: &str,
+        own: Json,
+    ) -> Result<String> {
+        let mut variables = own;
+        variables["source"] = found.map(|found| found.url.clone()).into();
+        let given = [variables.as_object(), self.defaults.as_ref(), self.context.as_ref()];
+        let variables = given.into_iter().flatten().flat_map(Keywords::clone).collect();
+        let (saltenv, path) = match found {
+            Some(Found { place: Place::Served(name, _), .. }) => (&*name.saltenv, &*name.path),
+            Some(found) => (scope.saltenv, &*found.shown()),
+            None => (scope.saltenv, "contents"),
+        };
+        scope.render(saltenv, path, text, variables)
+    }
+}
+
+/// In lower-case hex. Its length tells its kind.
+#[derive(Clone, PartialEq)]
+pub struct Sum(pub String);
+
+impl Sum {
+    fn parse(text: &str) -> Option<Self> {
+        let hex = text.rsplit(['=', ':']).next()?.trim();
+        ([32, 40, 64, 96, 128].contains(&hex.len())
+            && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        .then(|| Self(hex.to_lowercase()))
+    }
+
+    /// Of this one's kind.
+    fn of(&self, mut from: impl Read) -> io::Result<Self> {
+        let mut sha = match self.0.len() {
+            32 => None,
+            40 => Some(&digest::SHA1_FOR_LEGACY_USE_ONLY),
+            64 => Some(&digest::SHA256),
+            96 => Some(&digest::SHA384),
+            _ => Some(&digest::SHA512),
+        }
+        .map(digest::Context::new);
+        let (mut md5, mut buffer) = (md5::Md5::new(), vec![0; PIECE]);
+        while let count @ 1.. = from.read(&mut buffer)? {
+            match &mut sha {
+                Some(sha) => sha.update(&buffer[..count]),
+                None => md5.update(&buffer[..count]),
+            }
+        }
+        Ok(Self(sha.map_or_else(|| hex::encode(md5.finalize()), |sha| hex::encode(sha.finish()))))
+    }
+
+    fn is_of(&self, path: &Path) -> Result<bool> {
+        let is_file = super::look(path, Links::Follow)?.is_some_and(|it| it.is_file());
+        Ok(is_file && self.of(super::open(path)?).at("read", path)? == *self)
+    }
+}
+
+enum Place {
+    Served(FileName, FileFacts),
+    Local(PathBuf),
+    Web { verifies: bool },
+}
+
+/// A source that exists, as far as can be told without fetching it.
+pub struct Found {
+    pub url: String,
+    place: Place,
+    /// What it must have.
+    given: Option<Sum>,
+}
+
+impl Source {
+    pub fn is_given(&self) -> bool {
+        !self.source.0.is_empty()
+    }
+
+    /// For one that needs no sum.
+    pub fn plain(url: &str) -> Self {
+        let source = Sources(vec![(url.into(), None)]);
+        Self {
+            source,
+            source_hash: None,
+            source_hash_name: None,
+            skip_verify: true,
+            verify_ssl: true,
+        }
+    }
+
+    /// For one that has no sum, and so may not be a URL.
+    pub fn strict(url: &str) -> Self {
+        Self { skip_verify: false, ..Self::plain(url) }
+    }
+
+    pub fn find(&self, scope: &Scope) -> Result<Found> {
+        let (mut trouble, last) = (String::new(), self.source.0.len());
+        for (number, (url, own_hash)) in (1..).zip(&self.source.0) {
+            let local = Path::new(url.strip_prefix("file://").unwrap_or(url));
+            let place = if url.starts_with("salt://") {
+                let name = fetch::parse(url, Some(scope.saltenv))?;
+                fetch::find(scope.shell.home(), &name)?.map(|facts| Place::Served(name, facts))
+            } else if local.is_absolute() {
+                super::look(local, Links::Follow)?.map(|_| Place::Local(local.into()))
+            } else {
+                Some(Place::Web { verifies: self.verify_ssl })
+            };
+            let Some(place) = place else { continue };
+            let mut found = Found { url: url.clone(), place, given: None };
+            let is_web = matches!(found.place, Place::Web { .. });
+            match own_hash
+                .as_ref()
+                .or(self.source_hash.as_ref())
+                .filter(|hash| !hash.is_empty() && !self.skip_verify)
+            {
+                Some(hash) => found.given = Some(self.sum(scope, hash, &found)?),
+                None if is_web && !self.skip_verify => {
+                    return Err(format!(
+                        "{} needs a source_hash, or else `skip_verify: True`.",
+                        found.shown()
+                    )
+                    .into());
+                }
+                None => {}
+            }
+            // Only by fetching a URL can one know that it exists.
+            match (is_web && number < last).then(|| found.open(scope)) {
+                Some(Err(fault)) => trouble += &format!(" {}", fault.reason),
+                _ => return Ok(found),
+            }
+        }
+        let urls: Vec<String> = self.source.0.iter().map(|(url, _)| without_secrets(url)).collect();
+        let reason = format!(
+            "Source file {} not found in saltenv '{}'.{trouble}",
+            urls.join(" or "),
+            scope.saltenv
+        );
+        Err(if urls.iter().all(|url| url.starts_with("salt://")) {
+            reason.into()
+        } else {
+            lack(reason)
+        })
+    }
+
+    fn sum(&self, scope: &Scope, hash: &str, of: &Found) -> Result<Sum> {
+        if !hash.contains('/') {
+            return Ok(Sum::parse(hash).ok_or(
+                "The source_hash is not an MD5, SHA-1, SHA-256, SHA-384 or SHA-512 sum in hex.",
+            )?);
+        }
+        let list = Self { verify_ssl: self.verify_ssl, ..Self::plain(hash) }.find(scope)?;
+        let (text, shown) = (list.text(scope)?, of.shown());
+        let base = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
+        let names = self
+            .source_hash_name
+            .clone()
+            .map_or_else(|| vec![base(&shown), base(&scope.chunk.name)], |name| vec![base(&name)]);
+        let lines: Vec<(Sum, Vec<String>)> = text
+            .lines()
+            .filter_map(|line| {
+                let words: Vec<&str> = line
+                    .split([' ', '\t', '(', ')', '*'])
+                    .filter(|word| !word.is_empty())
+                    .collect();
+                Some((
+                    words.iter().find_map(|word| Sum::parse(word))?,
+                    words.into_iter().map(base).collect(),
+                ))
+            })
+            .collect();
+        let named =
+            names.iter().find_map(|name| lines.iter().find(|(_, words)| words.contains(name)));
+        let found = named.or(lines.first().filter(|_| lines.len() == 1));
+        Ok(found
+            .ok_or_else(|| {
+                format!("{} has no sum for {}: set source_hash_name.", list.shown(), names[0])
+            })?
+            .0
+            .clone())
+    }
+}
+
+/// With no password and no query.
+pub fn without_secrets(url: &str) -> String {
+    let url = url.split('?').next().unwrap_or_default();
+    match url
+        .split_once("://")
+        .and_then(|(scheme, rest)| Some((scheme, rest.split('/').next()?.rfind('@')?, rest)))
+    {
+        Some((scheme, at, rest)) => format!("{scheme}://{}", &rest[at + 1..]),
+        None => url.into(),
+    }
+}
+
+impl Found {
+    pub fn shown(&self) -> String {
+        without_secrets(&self.url)
+    }
+
+    /// If it is known without fetching the file.
+    pub fn sum(&self) -> Option<Sum> {
+        match &self.place {
+            Place::Served(_, facts) if self.given.is_none() => {
+                Some(Sum(hex::encode(&facts.sha256)))
+            }
+            _ => self.given.clone(),
+        }
+    }
+
+    /// Of a file of the master's or the host's.
+    pub fn mode(&self) -> Result<Mode> {
+        let mode = match &self.place {
+            Place::Served(_, facts) => facts.mode,
+            Place::Local(path) => {
+                super::look(path, Links::Follow)?.and_then(|it| super::access_of(&it).mode)
+            }
+            Place::Web { .. } => None,
+        };
+        Ok(Mode(mode.ok_or("A URL has no mode to keep.")?))
+    }
+
+    /// For the file `target`. Nothing is fetched if that has the source's sum.
+    pub fn content_for(&self, scope: &Scope, target: &Path, links: Links) -> Result<Content> {
+        let is_file = super::look(target, links)?.is_some_and(|it| it.is_file());
+        match self.sum() {
+            Some(sum) if is_file && sum.is_of(target)? => Ok(Content::Any),
+            _ => self.fetch(scope).map(Content::File),
+        }
+    }
+
+    pub fn is_binary(&self, scope: &Scope) -> Result<bool> {
+        let mut start = Vec::new();
+        self.open(scope)?
+            .take(PIECE as u64)
+            .read_to_end(&mut start)
+            .at("read", self.shown().as_ref())?;
+        Ok(start.contains(&0))
+    }
+
+    pub fn text(&self, scope: &Scope) -> Result<String> {
+        text::decode(self.open(scope)?, self.shown().as_ref())
+    }
+
+    pub fn open(&self, scope: &Scope) -> Result<File> {
+        super::open(&self.fetch(scope)?)
+    }
+
+    /// Returns its path on this host, which may be in the cache.
+    pub fn fetch(&self, scope: &Scope) -> Result<PathBuf> {
+        let home = scope.shell.home();
+        let path = match &self.place {
+            Place::Served(name, facts) => fetch::cache_known(home, name, facts)?,
+            Place::Local(path) => path.clone(),
+            Place::Web { verifies } => {
+                let path = fetch::place_in_cache(home, "", &self.url);
+                if self.given.as_ref().map_or(Ok(false), |sum| sum.is_of(&path))? {
+                    return Ok(path);
+                }
+                self.download(&path, *verifies)?;
+                fetch::prune(home);
+                path
+            }
+        };
+        match &self.given {
+            Some(sum) if !sum.is_of(&path)? => {
+                let real = sum.of(super::open(&path)?).at("read", &path)?;
+                Err(format!(
+                    "The checksum of {} is {}, and not {} as source_hash says.",
+                    self.shown(),
+                    real.0,
+                    sum.0
+                )
+                .into())
+            }
+            _ => Ok(path),
+        }
+    }
+
+    fn download(&self, path: &Path, verifies: bool) -> Result<()> {
+        let failed = |error: ureq::Error| format!("{} cannot be fetched: {error}.", self.shown());
+        let config = http::settings(None, verifies)
+            .map_err(failed)?
+            .timeout_connect(Some(PATIENCE))
+            .timeout_recv_response(Some(PATIENCE));
+        let response =
+            ureq::Agent::new_with_config(config.build()).get(&self.url).call().map_err(failed)?;
+        let mut body = response.into_body().into_reader();
+        files::create_private_dir(path.parent().unwrap_or(path))?;
+        Landing::at(path)
+            .and_then(|place| place.write(0o600, |mut file| io::copy(&mut body, &mut file)))
+            .at("fetch", self.shown().as_ref())?;
+        Ok(())
+    }
+}

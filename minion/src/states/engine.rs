@@ -1,0 +1,350 @@
+//! Takes the states in their order, and tells of each.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use brine_proto::states::{Key, Step};
+use brine_sls::{data, python};
+use nix::sys::stat::{Mode, umask};
+use serde_json::{Value as Json, json};
+
+use super::check::Task;
+use super::guards::{self, Retry};
+use super::plan::{Plan, Report, Result};
+use super::progress;
+use super::requisites::{self, Verdict};
+use super::scope::{Host, Scope};
+use crate::home::Reach;
+use crate::worker::{self, Failure, Manner};
+
+const DEFAULT_UMASK: u32 = 0o022;
+/// Salt's, for a run in which a state has failed.
+const RETCODE: i32 = 2;
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub is_test: bool,
+    pub failhard: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Turn {
+    Own,
+    /// For a `prereq`. It is never applied, and not reported.
+    Trial,
+    /// At the end of the run, for `listen`.
+    Listener,
+}
+
+pub struct Engine<'a> {
+    host: &'a Host,
+    tasks: &'a [Task],
+    settings: Settings,
+    reports: HashMap<usize, Report>,
+    /// By key.
+    trials: HashMap<String, Report>,
+    begun: u32,
+    total: u32,
+    failed: Vec<&'a str>,
+    /// Some state has foreseen changes, so the host is not as a later one would find it.
+    is_behind: bool,
+}
+
+impl<'a> Engine<'a> {
+    pub fn new(host: &'a Host, tasks: &'a [Task], settings: Settings) -> Self {
+        let total =
+            tasks.iter().filter(|task| task.is_wanted && !task.chunk.is_trial).count() as u32;
+        let (reports, trials, begun, failed, is_behind) = Default::default();
+        Self { host, tasks, settings, reports, trials, begun, total, failed, is_behind }
+    }
+
+    pub fn run(mut self) -> worker::Result<()> {
+        let wanted = || self.tasks.iter().enumerate().filter(|(_, task)| task.is_wanted);
+        let planned = |(_, task): (_, &Task)| Step::Planned {
+            key: task.key().text(),
+            sls: task.chunk.sls.clone(),
+        };
+        progress::tell(wanted().filter(|(_, task)| !task.chunk.is_trial).map(planned));
+        let order: Vec<_> = wanted().collect();
+        let is_whole = order.iter().all(|(at, task)| self.take_turn(*at, task))
+            && order.iter().all(|(_, task)| self.listen(task));
+        progress::tell([Step::Over]);
+
+        if self.failed.is_empty() {
+            return Ok(());
+        }
+        let named: Vec<String> = self.failed.iter().take(5).map(|id| format!("{id:.80}")).collect();
+        let more = if self.failed.len() > named.len() { ", …" } else { "" };
+        let mut reason = format!(
+            "{} of {} states failed: {}{more}.",
+            self.failed.len(),
+            self.begun,
+            named.join(", ")
+        );
+        if !is_whole && self.begun < self.total {
+            reason += &format!(
+                " Because of failhard, the other {} never began.",
+                self.total - self.begun
+            );
+        }
+        Err(Failure { retcode: RETCODE, ..reason.into() })
+    }
+
+    /// Returns whether the run goes on.
+    fn take_turn(&mut self, at: usize, task: &'a Task) -> bool {
+        let earlier = task.links.iter().filter_map(|(name, other)| {
+            let report = if *name == "prereq" {
+                self.trials.get(&self.tasks[*other].key().text())
+            } else {
+                self.reports.get(other)
+            };
+            Some((*name, *other, report?))
+        });
+        let verdict = requisites::judge(&earlier.collect::<Vec<_>>());
+        if task.chunk.is_trial {
+            let (report, _) = self.decide(task, &verdict, Turn::Trial);
+            self.trials.insert(task.key().text(), report);
+            return true;
+        }
+        let (report, goes_on) = self.report(task, task.key(), &verdict, Turn::Own);
+        self.reports.insert(at, report);
+        goes_on
+    }
+
+    fn listen(&mut self, task: &'a Task) -> bool {
+        let heard = task.links.iter().filter(|(name, other)| {
+            *name == "listen" && self.reports.get(other).is_some_and(Report::has_changes)
+        });
+        let changed: Vec<usize> = heard.map(|(_, other)| *other).collect();
+        let id = format!("listener_{}", task.chunk.id);
+        let key = Key { id: &id, function: "mod_watch", ..task.key() };
+        task.chunk.is_trial
+            || changed.is_empty()
+            || self.report(task, key, &Verdict::Run(changed), Turn::Listener).1
+    }
+
+    /// Also returns whether the run goes on.
+    fn report(
+        &mut self,
+        task: &'a Task,
+        key: Key,
+        verdict: &Verdict,
+        turn: Turn,
+    ) -> (Report, bool) {
+        self.host.shell.exit_if_winding_up();
+        self.begun += 1;
+        let (text, number, total) = (key.text(), self.begun, self.total);
+        progress::tell([Step::Began { key: text.clone(), number, total }]);
+        let (start_time, start) = (chrono::Local::now(), Instant::now());
+        let (mut report, flag) = self.decide(task, verdict, turn);
+        report.warnings.extend(task.warnings.iter().cloned());
+        if report.has_changes()
+            && !self.settings.is_test
+            && (task.common.reload_grains || task.common.reload_pillar)
+            && let Err(failure) = self.host.reload()
+        {
+            report = Report {
+                result: Some(false),
+                comment: format!("{}\n{failure}", report.comment),
+                ..report
+            };
+        }
+
+        let mut result = json!({
+            "name": task.chunk.data.get("name"), "changes": data::untyped(report.changes.clone()), "result": report.result,
+            "comment": report.comment, "__sls__": task.chunk.sls, "__run_num__": number - 1,
+            "start_time": start_time.format("%H:%M:%S%.6f").to_string(),
+            "duration": start.elapsed().as_micros() as f64 / 1000.0, "__id__": key.id,
+        });
+        flag.into_iter().for_each(|(name, value)| result[name] = value.into());
+        if task.common.no_log {
+            (result["name"], result["comment"]) = (guards::hidden(), guards::hidden());
+            result["changes"] =
+                if report.has_changes() { json!({"hidden": guards::hidden()}) } else { json!({}) };
+        }
+        report.warnings.extend(self.fire_event(task, &result));
+        if !report.warnings.is_empty() {
+            result["warnings"] = report.warnings.clone().into();
+        }
+        progress::tell_result(&text, number, total, result);
+
+        let has_failed = report.result == Some(false);
+        self.failed.extend(has_failed.then_some(&*task.chunk.id));
+        self.is_behind |= report.result.is_none();
+        let stops = has_failed
+            && !self.settings.is_test
+            && task.common.failhard.unwrap_or(self.settings.failhard);
+        (report, !stops)
+    }
+
+    /// Returns a warning if it cannot.
+    fn fire_event(&self, task: &Task, result: &Json) -> Option<String> {
+        let is_wanted = super::arguments::is_true(&task.common.fire_event)
+            && self.host.shell.home().reach() != Reach::Local;
+        let scope = is_wanted.then(|| self.scope(task, &[], Turn::Own))?;
+        let sent = scope.call(
+            "event.send",
+            json!({"tag": task.common.event_tag(&scope)?, "data": {"ret": result}}),
+        );
+        sent.err().map(|fault| format!("Its event was not sent. {}", fault.reason))
+    }
+
+    fn scope(&self, task: &'a Task, changed: &[usize], turn: Turn) -> Scope<'a> {
+        let (common, chunk) = (&task.common, &task.chunk);
+        let mask = common.umask.as_ref().map(|mask| mask.0);
+        let required = task
+            .links
+            .iter()
+            .filter(|(name, _)| name.starts_with("require") || name.starts_with("watch"));
+        Scope {
+            host: self.host,
+            shell: self.host.shell.in_manner(Manner {
+                user: common.runas.clone(),
+                umask: mask,
+                is_secret: common.no_log,
+            }),
+            chunk,
+            saltenv: common
+                .saltenv
+                .as_deref()
+                .or(chunk.data.get("__env__").and_then(Json::as_str))
+                .unwrap_or("base"),
+            runas: common.runas.as_deref(),
+            umask: mask.unwrap_or(DEFAULT_UMASK),
+            variables: &task.variables,
+            required: required.map(|(_, other)| &self.tasks[*other].chunk).collect(),
+            changed: changed.iter().map(|other| &self.tasks[*other].chunk).collect(),
+            has_had_turn: turn != Turn::Listener,
+        }
+    }
+
+    /// Also gives the field by which Salt marks a state that was passed over.
+    fn decide(
+        &self,
+        task: &'a Task,
+        verdict: &Verdict,
+        turn: Turn,
+    ) -> (Report, Option<(&'static str, bool)>) {
+        let passed_over = |result, comment: String| {
+            (Report::new(Some(result), comment), Some(("__state_ran__", false)))
+        };
+        let changed = match verdict {
+            Verdict::Run(changed) => changed,
+            Verdict::Needless(comment) => return passed_over(true, (*comment).into()),
+            Verdict::Blocked(failed) => {
+                let mut names: Vec<String> = failed
+                    .iter()
+                    .map(|at| &self.tasks[*at].chunk)
+                    .map(|chunk| format!("{}.{}", chunk.sls, chunk.id))
+                    .collect();
+                names.dedup();
+                return passed_over(
+                    false,
+                    format!("One or more requisite failed: {}", names.join(", ")),
+                );
+            }
+        };
+        let (scope, only_shows) =
+            (self.scope(task, changed, turn), self.settings.is_test || turn == Turn::Trial);
+        umask(Mode::from_bits_truncate(scope.umask));
+        let (Retry { attempts, interval, splay, until }, mut earlier) =
+            (&task.common.retry, Report::new(None, ""));
+        for attempt in 1.. {
+            let mut report = match self.attempt(task, &scope, turn, only_shows) {
+                Ok(Ok(report)) => report,
+                Ok(Err(comment)) => {
+                    return (
+                        Report {
+                            changes: earlier.changes,
+                            ..Report::new(Some(true), earlier.comment + &comment)
+                        },
+                        Some(("skip_watch", true)),
+                    );
+                }
+                Err(fault)
+                    if fault.is_lack && (turn == Turn::Trial || (only_shows && self.is_behind)) =>
+                {
+                    let comment = format!(
+                        "{}\nIt will fail unless an earlier state provides that.",
+                        fault.reason
+                    );
+                    Report {
+                        changes: json!({"unknown": "it depends on an earlier state"}),
+                        ..Report::new(None, comment)
+                    }
+                }
+                Err(fault) => Report::new(Some(false), fault.reason),
+            };
+            earlier.add(std::mem::take(&mut report.changes));
+            if only_shows || report.result == Some(*until) || attempt >= *attempts {
+                return (
+                    Report {
+                        comment: earlier.comment + &report.comment,
+                        changes: earlier.changes,
+                        ..report
+                    },
+                    None,
+                );
+            }
+            let result = python::repr(&report.result.into());
+            earlier.comment += &format!(
+                "Attempt {attempt}: Returned a result of \"{result}\", with the following comment: \"{}\"\n",
+                report.comment
+            );
+            self.host.shell.exit_if_winding_up();
+            std::thread::sleep(Duration::from_secs(
+                interval.saturating_add(fastrand::i64(0..=*splay)).unsigned_abs(),
+            ));
+        }
+        (earlier, None)
+    }
+
+    /// The inner error is the comment of an `onlyif`, `unless` or `creates` that keeps it from running.
+    fn attempt(
+        &self,
+        task: &Task,
+        scope: &Scope,
+        turn: Turn,
+        only_shows: bool,
+    ) -> Result<std::result::Result<Report, String>> {
+        let state = task.state.as_ref().map_err(String::clone)?;
+        if let Some(comment) = task.common.obstacle(scope)? {
+            return Ok(Err(comment));
+        }
+        let finish = |plan: Plan| match (only_shows, plan.has_work()) {
+            (true, _) => plan.show(),
+            (false, has_work) => {
+                has_work.then(progress::sync);
+                plan.carry_out()
+            }
+        };
+        let mut report = match turn {
+            Turn::Listener => Report::new(
+                Some(true),
+                format!("{} states do not react to changes.", task.chunk.module),
+            ),
+            _ => finish(state.plan(scope)?),
+        };
+        if !scope.changed.is_empty()
+            && !report.has_changes()
+            && report.result != Some(false)
+            && let Some(plan) = state.react(scope)
+        {
+            report = finish(plan?);
+        }
+        if !only_shows && !task.common.check_cmd.0.is_empty() {
+            let passes = |all, command: &String| {
+                Ok::<_, super::plan::Fault>(
+                    all && guards::succeeds(scope, command, Default::default())?,
+                )
+            };
+            let (result, comment) = match task.common.check_cmd.0.iter().try_fold(true, passes) {
+                Ok(true) => (true, "check_cmd determined the state succeeded".into()),
+                Ok(false) => (false, "check_cmd determined the state failed".into()),
+                Err(fault) => (false, fault.reason),
+            };
+            report = Report { result: Some(result), comment, ..report };
+        }
+        Ok(Ok(report))
+    }
+}

@@ -1,0 +1,133 @@
+//! Applies states. A state looks at the host and returns a [`Plan`](plan::Plan), which the engine
+//! either shows or carries out.
+
+mod arguments;
+pub(crate) mod check;
+mod disk;
+mod engine;
+mod guards;
+mod lock;
+mod modules;
+mod plan;
+mod progress;
+mod reference;
+mod requisites;
+mod scope;
+mod table;
+
+use brine_files::extensions;
+use brine_proto::v1::{Outcome, Stream, Value};
+use brine_sls::states::High;
+use brine_sls::{Error, Errors, InMemory, Keywords, Matches, Tree};
+use serde_json::{Value as Json, json};
+
+use crate::trees::{self, Choice};
+use crate::worker::{self, Failure, Shell, fetch};
+use check::Checker;
+use engine::{Engine, Settings};
+pub use reference::{manual, reference};
+use scope::Host;
+
+/// Errors in one return value.
+const MAX_ERRORS: usize = 100;
+
+pub enum Wanted {
+    Top,
+    /// SLS names, and perhaps the one id to apply.
+    Files(Vec<String>, Option<String>),
+    Single {
+        function: String,
+        name: String,
+        arguments: Keywords,
+    },
+}
+
+pub struct Request {
+    pub wanted: Wanted,
+    pub test: Option<bool>,
+    pub saltenv: Option<String>,
+    pub pillarenv: Option<String>,
+    pub pillar: Option<Keywords>,
+    pub exclude: Vec<Json>,
+    pub queue: bool,
+    pub concurrent: bool,
+    pub failhard: Option<bool>,
+    pub is_strict: bool,
+}
+
+pub fn apply(shell: &Shell, request: Request) -> Outcome {
+    match run(shell, request) {
+        Ok(verdict) => Outcome {
+            value: Some(Value::output(Stream::States)),
+            ..worker::outcome(verdict.map(|()| Json::Null))
+        },
+        Err(failure) => worker::outcome(Err(failure)),
+    }
+}
+
+/// As in Salt, the return value is then a list of texts.
+fn refusal(errors: impl IntoIterator<Item: ToString>) -> Failure {
+    let errors: Vec<String> =
+        errors.into_iter().take(MAX_ERRORS).map(|error| error.to_string()).collect();
+    let reason = format!("Nothing was applied. {}", errors.join("\n"));
+    Failure { value: Some(errors.into()), ..reason.into() }
+}
+
+/// The outer error is from before any state.
+fn run(shell: &Shell, request: Request) -> worker::Result<worker::Result<()>> {
+    let _lock = (!request.concurrent).then(|| lock::take(shell, request.queue)).transpose()?;
+    let config = shell.home().config()?.opts;
+    let flag =
+        |given: Option<bool>, key| given.unwrap_or_else(|| config.get(key) == Some(&true.into()));
+    let settings = Settings {
+        is_test: flag(request.test, "test"),
+        failhard: flag(request.failhard, "failhard"),
+    };
+    let choice = Choice {
+        pillarenv: request.pillarenv.clone(),
+        pillar: request.pillar.clone(),
+        is_test: settings.is_test,
+    };
+    let (mut tree, own_saltenv) =
+        trees::open(shell, choice.clone()).map_err(|failure| refusal([failure]))?;
+
+    let saltenv = request.saltenv.clone().or(own_saltenv);
+    let mut high = gather(&mut tree, &request.wanted, saltenv.as_deref())
+        .map_err(|errors| refusal(errors.0))?;
+    high.leave_out(request.exclude);
+    let programs = match high.functions().all(|function| table::find(&function).is_some()) {
+        true => Vec::new(),
+        false => fetch::list(shell.home(), "base", extensions::STATES)?,
+    };
+    let only = if let Wanted::Files(_, id) = &request.wanted { id.as_deref() } else { None };
+    let checker = Checker { tree: &tree, programs: &programs, is_strict: request.is_strict };
+    let tasks = checker.tasks(high, only).map_err(|errors| refusal(errors.0))?;
+    Ok(Engine::new(&Host::new(shell, tree, choice), &tasks, settings).run())
+}
+
+fn gather(tree: &mut Tree, wanted: &Wanted, saltenv: Option<&str>) -> Result<High, Errors> {
+    match wanted {
+        Wanted::Top => match tree.top(saltenv)? {
+            matches if matches.is_empty() => {
+                let error = Error::new(format!("no top file gives {} any state", tree.facts().id));
+                Err(error.hint("match it in top.sls, or name an SLS: state.apply NAME").into())
+            }
+            matches => tree.high(&matches),
+        },
+        Wanted::Files(names, _) => {
+            tree.high(&Matches::named(saltenv.unwrap_or("base"), names.clone()))
+        }
+        Wanted::Single { function, name, arguments } => {
+            let own = [("name", Some(name.as_str())), ("saltenv", saltenv)];
+            let own = own.into_iter().filter_map(|(key, value)| Some(json!({key: value?})));
+            let list: Json =
+                arguments.iter().map(|(key, value)| json!({key: value})).chain(own).collect();
+            let text =
+                format!("#!yaml\n{}", brine_sls::yaml::emit(&json!({name: {function: list}})));
+            let files = InMemory(vec![("single.sls".into(), text.into())]);
+            files
+                .into_tree(tree.facts().id.clone())
+                .high(&Matches::named("base", ["single".into()]))
+        }
+    }
+}

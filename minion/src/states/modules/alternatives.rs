@@ -1,0 +1,91 @@
+//! `alternatives.*`
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::states::arguments::{Number, Word};
+use crate::states::plan::{Plan, Result, State, Step, lack};
+use crate::states::scope::{Scope, program};
+use crate::worker::Command;
+
+fn tool() -> Result<Command> {
+    Ok(program(&["update-alternatives", "alternatives"])?.env("LC_ALL", "C"))
+}
+
+/// Also tells whether the choice is a manual one.
+fn priority_of(scope: &Scope, name: &str, path: &str) -> Result<(Option<i64>, bool)> {
+    let shown = scope.shell.run(tool()?.args(["--display", name]))?.stdout;
+    let line = shown.lines().find(|line| {
+        line.strip_prefix(path)
+            .is_some_and(|rest| rest.starts_with(" - ") && rest.contains("priority"))
+    });
+    let is_manual = shown
+        .lines()
+        .next()
+        .is_some_and(|first| first.ends_with("manual mode") || first.ends_with("manual."));
+    Ok((line.and_then(|line| line.rsplit(' ').next()?.parse().ok()), is_manual))
+}
+
+/// Adds a choice to a group of alternatives.
+#[derive(Deserialize, JsonSchema)]
+pub struct Install {
+    #[serde(flatten)]
+    choice: Set,
+    /// The group's link, such as `/usr/bin/editor`.
+    link: Word,
+    /// The highest one wins, unless a choice is set.
+    priority: Number,
+}
+
+impl State for Install {
+    fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
+        let (Set { name, path }, link, priority) = (&self.choice, &*self.link, self.priority.0);
+        if priority_of(scope, name, path)?.0 == Some(priority) {
+            return Ok(Plan::settled(format!(
+                "Alternative {path} for {name} is already registered"
+            )));
+        }
+        if !std::path::Path::new(&**path).exists() {
+            return Err(lack(format!("There is no file {path}.")));
+        }
+        let command = tool()?.args(["--install", link, name, path, &priority.to_string()]);
+        let step = Step::new(
+            json!({"name": &**name, "link": link, "path": &**path, "priority": priority}),
+            scope.work(command),
+        );
+        let what = format!("{name} to {path} with priority {priority}");
+        Ok(Plan::of(
+            step,
+            format!("Alternative will be set for {what}"),
+            format!("Alternative set for {what}"),
+        ))
+    }
+}
+
+/// Chooses an alternative, whatever the priorities say.
+#[derive(Deserialize, JsonSchema)]
+pub struct Set {
+    /// The group, such as `editor`.
+    name: Word,
+    /// The choice, such as `/usr/bin/vim.basic`.
+    path: Word,
+}
+
+impl State for Set {
+    fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
+        let Self { name, path } = self;
+        let (priority, is_manual) = priority_of(scope, name, path)?;
+        priority.ok_or_else(|| lack(format!("Alternative {path} for {name} doesn't exist")))?;
+        let is_chosen = is_manual
+            && scope.call("alternatives.show_current", json!({"name": &**name}))? == **path;
+        let step =
+            Step::new(json!({"path": &**path}), scope.work(tool()?.args(["--set", name, path])));
+        let plan = Plan::settled(format!("Alternative for {name} already set to {path}"));
+        Ok(plan.or(
+            (!is_chosen).then_some(step),
+            format!("Alternative for {name} will be set to path {path}"),
+            format!("Alternative for {name} set to path {path}"),
+        ))
+    }
+}

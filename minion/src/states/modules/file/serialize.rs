@@ -1,0 +1,146 @@
+//! `file.serialize`
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use brine_sls::pillar::Merging;
+use brine_sls::yaml::{Flow, Kind, Node};
+use brine_sls::{data, yaml};
+
+use super::managed::Writing;
+use crate::functions::types::HostPath;
+use crate::states::arguments::merged;
+use crate::states::disk::{Content, text};
+use crate::states::plan::{Plan, Result, State};
+use crate::states::scope::{Scope, keywords};
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Format {
+    #[default]
+    #[serde(alias = "YAML")]
+    Yaml,
+    #[serde(alias = "JSON")]
+    Json,
+}
+
+/// Writes data as YAML or JSON, with sorted keys.
+#[derive(Deserialize, JsonSchema)]
+pub struct Serialize {
+    /// An absolute path.
+    name: HostPath,
+    /// The data.
+    dataset: Option<Json>,
+    /// In its place, a key of the pillar.
+    dataset_pillar: Option<String>,
+    /// `yaml` or `json`. Default `yaml`.
+    serializer: Option<Format>,
+    /// The same.
+    formatter: Option<Format>,
+    /// A list of `indent` and `sort_keys` for JSON, or of `default_flow_style` for YAML.
+    #[serde(default)]
+    serializer_opts: Json,
+    /// Merge the data into what the file has.
+    #[serde(default)]
+    merge_if_exists: bool,
+    #[serde(flatten)]
+    writing: Writing,
+}
+
+/// That of a value which would not be written back as it is.
+fn fragile_line(node: &Node) -> Option<usize> {
+    match &node.kind {
+        Kind::Plain(text) if text.starts_with(|c: char| c.is_ascii_digit()) => {
+            let value = node.to_json();
+            (!value.is_f64() && yaml::emit(&value).trim_end() != text).then_some(node.line)
+        }
+        Kind::List(items) => items.iter().find_map(fragile_line),
+        Kind::Map(entries) => entries.iter().find_map(|(_, value)| fragile_line(value)),
+        _ => None,
+    }
+}
+
+impl Serialize {
+    fn format(&self) -> Format {
+        self.serializer.or(self.formatter).unwrap_or_default()
+    }
+
+    fn content(&self, scope: &Scope, old: Option<String>) -> Result<Content> {
+        let mut data = match &self.dataset_pillar {
+            Some(key) => {
+                let tree = scope.host.tree.borrow();
+                data::traverse(&tree.facts().pillar, key, ":")
+                    .ok_or_else(|| format!("Pillar {key} does not exist"))?
+                    .clone()
+            }
+            None => self.dataset.clone().unwrap_or_default(),
+        };
+        if let Some(text) = old.filter(|text| !text.trim().is_empty()) {
+            let old = match self.format() {
+                Format::Yaml => yaml::parse(&text)
+                    .map(|node| node.to_data())
+                    .map_err(|error| format!("line {}: {error}", error.line)),
+                Format::Json => serde_json::from_str(&text).map_err(|error| error.to_string()),
+            };
+            let old =
+                old.map_err(|cause| format!("Failed to deserialize existing data: {cause}"))?;
+            let given = std::mem::replace(&mut data, old.clone());
+            Merging::default().merge(&mut data, given);
+            if data == old {
+                return Ok(Content::Any);
+            }
+            if let Some(line) = yaml::parse(&text).ok().as_ref().and_then(fragile_line) {
+                return Err(format!("Line {line} has an octal number, a date or a huge number, which would change if the file were written anew: use file.replace.").into());
+            }
+        }
+        let given = merged(&self.serializer_opts);
+        let text = match (self.format(), given.get("default_flow_style")) {
+            (Format::Yaml, Some(Json::Bool(true))) => yaml::emit_with(&data, Flow::Always),
+            (Format::Yaml, Some(Json::Null)) => yaml::emit_with(&data, Flow::Innermost),
+            (Format::Yaml, _) => yaml::emit(&data),
+            (Format::Json, _) => {
+                let options = keywords(json!({"indent": 2, "sort_keys": true}))
+                    .into_iter()
+                    .chain(given)
+                    .collect();
+                let text = scope.host.tree.borrow_mut().call(
+                    "slsutil.serialize",
+                    &["json".into(), data],
+                    &options,
+                );
+                format!(
+                    "{}\n",
+                    text.map_err(|error| error.to_string())?.as_str().unwrap_or_default()
+                )
+            }
+        };
+        Ok(Content::Bytes(text.into()))
+    }
+}
+
+impl State for Serialize {
+    fn check(&self) -> std::result::Result<(), String> {
+        let known: &[&str] = if self.format() == Format::Json {
+            &["indent", "sort_keys"]
+        } else {
+            &["default_flow_style"]
+        };
+        if let Some(name) =
+            merged(&self.serializer_opts).keys().find(|name| !known.contains(&name.as_str()))
+        {
+            return Err(format!("Brine does not support `{name}` in serializer_opts"));
+        }
+        if self.dataset.is_some() == self.dataset_pillar.is_some() {
+            return Err("give either dataset or dataset_pillar".into());
+        }
+        self.writing.check()
+    }
+
+    fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
+        let path = self.name.plain()?;
+        self.writing.plan(scope, &path, None, |_| {
+            self.content(scope, if self.merge_if_exists { text::read(&path)? } else { None })
+        })
+    }
+}

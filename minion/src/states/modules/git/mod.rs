@@ -1,0 +1,16 @@
+//! `git.*`
+
+mod config;
+mod latest;
+
+pub use config::{ConfigSet, ConfigUnset};
+pub use latest::Latest;
+
+use crate::states::plan::Result;
+use crate::states::scope::program;
+use crate::worker::Command;
+
+fn git(user: Option<&str>) -> Result<Command> {
+    user.map(super::user::require).transpose()?;
+    Ok(program(&["git"])?.user(user).env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C"))
+}

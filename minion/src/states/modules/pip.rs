@@ -1,0 +1,437 @@
+//! `pip.*` and `virtualenv.managed`
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::functions::types::{HostPath, TextMap};
+use crate::states::arguments::{Texts, Word};
+use crate::states::disk;
+use crate::states::disk::source::Source;
+use crate::states::plan::{Plan, Report, Result, State, Step, lack};
+use crate::states::scope::{Scope, program};
+use crate::worker::Command;
+
+/// Versions, by name as pip compares them.
+type Packages = BTreeMap<String, String>;
+
+fn normal(name: &str) -> String {
+    name.trim().to_lowercase().replace(['_', '.'], "-")
+}
+
+/// A name, and perhaps `==` and a version. `None` for any other requirement.
+fn plain(requirement: &str) -> Option<(String, Option<&str>)> {
+    let (name, version) = requirement
+        .split_once("==")
+        .map_or((requirement, None), |(name, version)| (name, Some(version.trim())));
+    let is_plain = name.trim().chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric());
+    (is_plain && !name.ends_with(".whl") && !name.ends_with(".gz")).then(|| (normal(name), version))
+}
+
+fn read_packages(items: &Json, part: impl Fn(&Json) -> &Json) -> Packages {
+    let text = |item: &Json, key| part(item)[key].as_str().unwrap_or_default().to_owned();
+    items
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|item| (normal(&text(item, "name")), text(item, "version")))
+        .collect()
+}
+
+fn list(scope: &Scope, pip: &Command) -> Result<Packages> {
+    let listed = scope.check(pip.clone().args(["list", "--format=json"]))?;
+    Ok(read_packages(
+        &serde_json::from_str(&listed).map_err(|_| "`pip list` has not printed JSON.")?,
+        |item| item,
+    ))
+}
+
+fn labelled<'a>(packages: impl IntoIterator<Item = (&'a String, &'a String)>, label: &str) -> Json {
+    packages.into_iter().map(|(name, version)| (format!("{name}=={version}"), label)).collect()
+}
+
+/// Runs pip, and reports what it has changed even if it fails.
+fn transact(scope: &Scope, pip: &Command, words: Vec<String>, report: &mut Report) -> Result<()> {
+    let (old, result) = (list(scope, pip)?, scope.check(pip.clone().args(words).streamed()));
+    let new = list(scope, pip)?;
+    report.add(labelled(
+        new.iter().filter(|(name, version)| old.get(*name) != Some(version)),
+        "Installed",
+    ));
+    report.add(labelled(old.iter().filter(|(name, _)| !new.contains_key(*name)), "Removed"));
+    result.map(drop)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Running {
+    /// The user that runs it.
+    user: Option<Word>,
+    /// The folder to run it in.
+    cwd: Option<String>,
+    /// Variables for it.
+    #[serde(default)]
+    env_vars: TextMap,
+}
+
+impl Running {
+    fn prepare(&self, command: Command) -> Result<Command> {
+        self.user.as_deref().map(super::user::require).transpose()?;
+        let command = command.user(self.user.as_deref()).cwd(self.cwd.as_deref().unwrap_or("/"));
+        let own = [("PIP_DISABLE_PIP_VERSION_CHECK", "1"), ("PIP_NO_INPUT", "1")].into_iter();
+        Ok(own
+            .chain(self.env_vars.0.iter().map(|(name, value)| (&**name, &**value)))
+            .fold(command, |command, (name, value)| command.env(name, value)))
+    }
+
+    fn pip(&self, place: Option<&Path>) -> Result<Command> {
+        self.prepare(match place {
+            None => program(&["python3"])?.args(["-m", "pip"]),
+            Some(folder) if folder.join("bin/python").exists() => {
+                Command::new([&*disk::name(&folder.join("bin/python")), "-m", "pip"])
+            }
+            Some(path) if path.is_file() => Command::new([disk::name(path)]),
+            Some(path) => {
+                return Err(lack(format!("{} is neither a virtualenv nor a pip.", path.display())));
+            }
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Fetching {
+    /// A file of requirements: `salt://PATH`, or a path on the host.
+    requirements: Option<String>,
+    /// The index to use.
+    index_url: Option<Word>,
+    /// Further ones.
+    #[serde(default)]
+    extra_index_url: Texts,
+    /// Use no index.
+    #[serde(default)]
+    no_index: bool,
+    /// Folders or pages with packages.
+    #[serde(default)]
+    find_links: Texts,
+    /// Hosts to trust without TLS.
+    #[serde(default)]
+    trusted_host: Texts,
+    /// A proxy's URL.
+    proxy: Option<Word>,
+    /// Leave out what the packages depend on.
+    #[serde(default)]
+    no_deps: bool,
+    /// Take pre-releases too.
+    #[serde(default)]
+    pre_releases: bool,
+    /// Packages to build from source.
+    #[serde(default)]
+    no_binary: Texts,
+}
+
+/// What to install, and how.
+struct Order<'a> {
+    fetching: &'a Fetching,
+    packages: Vec<String>,
+    flags: Vec<String>,
+}
+
+impl<'a> Order<'a> {
+    fn words(
+        &self,
+        scope: &Scope,
+        running: &Running,
+    ) -> Result<(Vec<String>, Option<tempfile::TempPath>)> {
+        let (it, mut copy) = (self.fetching, None);
+        let requirements = match it.requirements.as_deref() {
+            // The cache is closed to other users.
+            Some(url) if url.starts_with("salt://") => {
+                let file = Source::strict(url).find(scope)?.open(scope)?;
+                Some(disk::name(copy.insert(crate::functions::cmd::private_copy(
+                    &scope.shell,
+                    url.as_ref(),
+                    file,
+                    running.user.as_deref().or(scope.runas),
+                )?)))
+            }
+            Some(path) if path.starts_with('/') && !Path::new(path).exists() => {
+                return Err(lack(format!("There is no file {path}.")));
+            }
+            other => other.map(String::from),
+        };
+        let lists = [
+            ("extra-index-url", &it.extra_index_url.0),
+            ("find-links", &it.find_links.0),
+            ("trusted-host", &it.trusted_host.0),
+            ("no-binary", &it.no_binary.0),
+        ];
+        let singles = [
+            ("requirement", requirements.as_deref()),
+            ("index-url", it.index_url.as_deref()),
+            ("proxy", it.proxy.as_deref()),
+        ];
+        let valued = singles.into_iter().filter_map(|(flag, value)| Some((flag, value?))).chain(
+            lists
+                .into_iter()
+                .flat_map(|(flag, values)| values.iter().map(move |value| (flag, &**value))),
+        );
+        let flags =
+            [("--no-index", it.no_index), ("--no-deps", it.no_deps), ("--pre", it.pre_releases)]
+                .into_iter()
+                .filter(|flag| flag.1)
+                .map(|flag| flag.0.into());
+        let words = valued
+            .map(|(flag, value)| format!("--{flag}={value}"))
+            .chain(flags)
+            .chain(self.flags.clone())
+            .chain(["--".into()])
+            .chain(self.packages.clone());
+        Ok((words.collect(), copy))
+    }
+
+    /// What it would change. For all but plain names, pip itself is asked.
+    fn foresee(&self, scope: &Scope, running: &Running, pip: &Command) -> Result<Json> {
+        let had = list(scope, pip)?;
+        let is_met = |requirement: &String| {
+            plain(requirement).is_some_and(|(name, version)| {
+                had.get(&name).is_some_and(|had| version.is_none_or(|version| version == had))
+            })
+        };
+        let has_flag = |names: &[&str]| self.flags.iter().any(|flag| names.contains(&&**flag));
+        if self.fetching.requirements.is_none()
+            && !has_flag(&["--upgrade", "--force-reinstall"])
+            && self.packages.iter().all(is_met)
+        {
+            return Ok(json!({}));
+        }
+        let (words, _copy) = self.words(scope, running)?;
+        let done = scope.shell.run(
+            pip.clone().args(["install", "--dry-run", "--quiet", "--report", "-"]).args(words),
+        )?;
+        if done.stderr.contains("no such option") {
+            return Ok(json!({"unknown": "pip tells this from version 22.2"}));
+        }
+        let report: Json = serde_json::from_str(&done.checked().map_err(lack)?)
+            .map_err(|_| "pip's report is not JSON.")?;
+        let new = read_packages(&report["install"], |item| &item["metadata"]);
+        Ok(labelled(
+            new.iter().filter(|(name, version)| {
+                has_flag(&["--force-reinstall"]) || had.get(*name) != Some(version)
+            }),
+            "Installed",
+        ))
+    }
+
+    fn install(
+        &self,
+        scope: &Scope,
+        running: &Running,
+        pip: &Command,
+        report: &mut Report,
+    ) -> Result<()> {
+        let (words, _copy) = self.words(scope, running)?;
+        transact(scope, pip, [vec!["install".into()], words].concat(), report)
+    }
+
+    fn step(
+        self,
+        scope: &'a Scope,
+        running: &'a Running,
+        pip: Command,
+    ) -> Result<Option<Step<'a>>> {
+        let foreseen =
+            if self.is_empty() { json!({}) } else { self.foresee(scope, running, &pip)? };
+        Ok((foreseen != json!({})).then(|| {
+            Step::open(foreseen, move |report| self.install(scope, running, &pip, report))
+        }))
+    }
+
+    fn is_empty(&self) -> bool {
+        self.packages.is_empty() && self.fetching.requirements.is_none()
+    }
+}
+
+fn flags(all: &[(&str, bool)]) -> Vec<String> {
+    all.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| String::from(*flag)).collect()
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Target {
+    /// A requirement, such as `flask>=3`.
+    name: String,
+    /// In place of `name`, a list.
+    pkgs: Option<Texts>,
+    /// A virtualenv, or the path of a pip. Default: `python3 -m pip`.
+    bin_env: Option<PathBuf>,
+    /// The same.
+    pip_bin: Option<PathBuf>,
+    #[serde(flatten)]
+    running: Running,
+}
+
+impl Target {
+    fn pip(&self) -> Result<Command> {
+        self.running.pip(self.bin_env.as_deref().or(self.pip_bin.as_deref()))
+    }
+
+    fn packages(&self) -> Vec<String> {
+        self.pkgs.clone().map_or(vec![self.name.clone()], |list| list.0)
+    }
+}
+
+/// Installs Python packages.
+#[derive(Deserialize, JsonSchema)]
+pub struct Installed {
+    #[serde(flatten)]
+    target: Target,
+    #[serde(flatten)]
+    fetching: Fetching,
+    /// Take the newest versions that fit.
+    #[serde(default)]
+    upgrade: bool,
+    /// Install them again in every run.
+    #[serde(default)]
+    force_reinstall: bool,
+    /// Install over those of the system.
+    #[serde(default)]
+    ignore_installed: bool,
+    /// Keep no cache.
+    #[serde(default)]
+    no_cache_dir: bool,
+    /// Further arguments for `pip install`.
+    #[serde(default)]
+    extra_args: Texts,
+}
+
+impl State for Installed {
+    fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
+        let Self { target, fetching, .. } = self;
+        let own = flags(&[
+            ("--upgrade", self.upgrade),
+            ("--force-reinstall", self.force_reinstall),
+            ("--ignore-installed", self.ignore_installed),
+            ("--no-cache-dir", self.no_cache_dir),
+        ]);
+        let flags = own.into_iter().chain(self.extra_args.0.clone()).collect();
+        let packages = if fetching.requirements.is_some() && target.pkgs.is_none() {
+            Vec::new()
+        } else {
+            target.packages()
+        };
+        let step =
+            Order { fetching, packages, flags }.step(scope, &target.running, target.pip()?)?;
+        Ok(Plan::settled("All specified packages are already installed").or(
+            step,
+            "Python packages are set to be installed",
+            "All packages were successfully installed",
+        ))
+    }
+}
+
+/// Removes Python packages.
+#[derive(Deserialize, JsonSchema)]
+pub struct Removed(Target);
+
+impl State for Removed {
+    fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
+        let (pip, wanted) = (self.0.pip()?, self.0.packages());
+        let mut doomed = list(scope, &pip)?;
+        doomed.retain(|name, _| {
+            wanted.iter().any(|one| {
+                normal(one.split(|c| "<>=!~[; ".contains(c)).next().unwrap_or(one)) == *name
+            })
+        });
+        let words = ["uninstall", "--yes", "--"]
+            .map(String::from)
+            .into_iter()
+            .chain(doomed.keys().cloned())
+            .collect();
+        let step = (!doomed.is_empty()).then(|| {
+            Step::open(labelled(&doomed, "Removed"), move |report| {
+                transact(scope, &pip, words, report)
+            })
+        });
+        Ok(Plan::settled("Package is not installed.").or(
+            step,
+            "Python packages are set to be removed",
+            "Package was successfully removed.",
+        ))
+    }
+}
+
+/// Makes a Python virtualenv, and installs packages in it.
+#[derive(Deserialize, JsonSchema)]
+pub struct Virtualenv {
+    /// Its folder.
+    name: HostPath,
+    /// Its Python. Default `python3`.
+    python: Option<Word>,
+    /// The program that makes it. Default: the Python's own `venv`.
+    venv_bin: Option<Word>,
+    /// Let it see the system's packages.
+    #[serde(default)]
+    system_site_packages: bool,
+    /// The shell's prompt in it.
+    prompt: Option<String>,
+    /// Requirements to install.
+    #[serde(default)]
+    pip_pkgs: Texts,
+    /// Take the newest versions that fit.
+    #[serde(default)]
+    pip_upgrade: bool,
+    /// Keep no cache.
+    #[serde(default)]
+    pip_no_cache_dir: bool,
+    #[serde(flatten)]
+    fetching: Fetching,
+    #[serde(flatten)]
+    running: Running,
+}
+
+impl State for Virtualenv {
+    fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
+        let (folder, running) = (self.name.plain()?, &self.running);
+        let flags =
+            flags(&[("--upgrade", self.pip_upgrade), ("--no-cache-dir", self.pip_no_cache_dir)]);
+        let (order, name) = (
+            Order { fetching: &self.fetching, packages: self.pip_pkgs.0.clone(), flags },
+            disk::name(&folder),
+        );
+        // pip comes last, so a folder that lacks it was never finished.
+        if folder.join("bin/python").exists() && folder.join("bin/pip").exists() {
+            let step = order.step(scope, running, running.pip(Some(&folder))?)?;
+            return Ok(Plan::settled("virtualenv exists").or(
+                step,
+                "Python packages are set to be installed",
+                "All packages were successfully installed",
+            ));
+        }
+        let maker =
+            match self.venv_bin.as_deref().filter(|maker| !["venv", "pyvenv"].contains(maker)) {
+                Some(maker) => program(&[maker])?.option("--python", self.python.as_ref()),
+                None => {
+                    program(&[self.python.as_deref().unwrap_or("python3")])?.args(["-m", "venv"])
+                }
+            };
+        let command = running.prepare(
+            maker
+                .arg_if(self.system_site_packages, "--system-site-packages")
+                .option("--prompt", self.prompt.as_ref())
+                .args([&name]),
+        )?;
+        let fill = (!order.is_empty()).then(|| {
+            Step::open(json!({}), move |report| {
+                order.install(scope, running, &running.pip(Some(&folder))?, report)
+            })
+        });
+        let steps = [Step::new(json!({"new": name}), scope.work(command))].into_iter().chain(fill);
+        Ok(Plan::settled("").or(
+            steps,
+            format!("Virtualenv {name} is set to be created"),
+            "Created new virtualenv",
+        ))
+    }
+}

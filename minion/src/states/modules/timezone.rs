@@ -1,0 +1,66 @@
+//! `timezone.system`
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use std::path::{Path, PathBuf};
+
+use crate::packages::Family;
+use crate::states::arguments::{Word, yes};
+use crate::states::disk::{self, Put, text};
+use crate::states::plan::{Plan, Result, State, Step, lack};
+use crate::states::scope::Scope;
+
+const ZONES: &str = "/usr/share/zoneinfo";
+
+/// Sets the host's time zone.
+#[derive(Deserialize, JsonSchema)]
+pub struct System {
+    /// For example `Europe/Oslo`.
+    name: Word,
+    /// Whether the hardware clock is read as UTC. Default true.
+    #[serde(default = "yes")]
+    utc: bool,
+}
+
+impl State for System {
+    fn plan<'a>(&'a self, _: &'a Scope) -> Result<Plan<'a>> {
+        let (name, link) = (&*self.name, Path::new("/etc/localtime"));
+        let zone = PathBuf::from(format!("{ZONES}/{name}"));
+        if !zone.is_file() || name.contains("..") {
+            return Err(lack(format!(
+                "There is no time zone {name} in {ZONES}: check the name, and that tzdata is installed."
+            )));
+        }
+        let (changes, mut steps) = (json!({"timezone": name}), Vec::new());
+        if !std::fs::read_link(link)
+            .is_ok_and(|target| target.ends_with(format!("zoneinfo/{name}")))
+        {
+            steps.push(Step::new(changes.clone(), move || disk::make_link(link, &zone)));
+        }
+        let of_debian = Path::new("/etc/timezone");
+        if Family::find().is_ok_and(|family| family == Family::Apt)
+            && text::read(of_debian)?.is_some_and(|had| had.trim() != name)
+        {
+            steps.extend(Put::text(of_debian, &format!("{name}\n")).step_as(changes)?);
+        }
+        let adjtime = Path::new("/etc/adjtime");
+        let old = text::read(adjtime)?.unwrap_or_default();
+        if (old.lines().nth(2) != Some("LOCAL")) != self.utc {
+            let lines = [
+                old.lines().next().unwrap_or("0.0 0 0.0"),
+                old.lines().nth(1).unwrap_or("0"),
+                if self.utc { "UTC" } else { "LOCAL" },
+            ];
+            steps.extend(
+                Put::text(adjtime, &text::of_lines(lines)).step_as(json!({"utc": self.utc}))?,
+            );
+        }
+        Ok(Plan::settled(format!("Timezone {name} already set")).or(
+            steps,
+            format!("Timezone {name} needs to be set"),
+            format!("Set timezone {name}"),
+        ))
+    }
+}

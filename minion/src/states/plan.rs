@@ -1,0 +1,199 @@
+//! What a state returns, and what comes of it.
+
+use brine_proto::files::FileError;
+use brine_sls::pillar::Merging;
+use serde_json::{Value as Json, json};
+
+use super::scope::Scope;
+use crate::worker::Failure;
+
+pub trait State {
+    /// Looks at the host, and changes nothing but caches.
+    fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>>;
+
+    /// What it does when a state that it watches has changed, and it has nothing else to do.
+    fn react<'a>(&'a self, _: &'a Scope) -> Option<Result<Plan<'a>>> {
+        None
+    }
+
+    /// Looks for what is wrong among its arguments, before anything is applied.
+    fn check(&self) -> std::result::Result<(), String> {
+        Ok(())
+    }
+
+    /// The minion's functions that it calls by name.
+    fn calls(&self) -> Vec<&str> {
+        Vec::new()
+    }
+}
+
+#[derive(Debug)]
+pub struct Fault {
+    pub reason: String,
+    /// The host lacks something, which under `test=True` an earlier state might have made.
+    pub is_lack: bool,
+}
+
+pub type Result<T> = std::result::Result<T, Fault>;
+
+pub fn lack(reason: impl ToString) -> Fault {
+    Fault { reason: reason.to_string(), is_lack: true }
+}
+
+impl From<String> for Fault {
+    fn from(reason: String) -> Self {
+        Self { reason, is_lack: false }
+    }
+}
+
+impl From<&str> for Fault {
+    fn from(reason: &str) -> Self {
+        String::from(reason).into()
+    }
+}
+
+impl From<Failure> for Fault {
+    fn from(failure: Failure) -> Self {
+        failure.reason.into()
+    }
+}
+
+impl From<FileError> for Fault {
+    fn from(error: FileError) -> Self {
+        let is_lack = error.source.kind() == std::io::ErrorKind::NotFound;
+        Self { is_lack, ..Failure::from(error).into() }
+    }
+}
+
+#[derive(Clone)]
+pub struct Report {
+    /// `None` stands for changes that were only foreseen.
+    pub result: Option<bool>,
+    pub comment: String,
+    /// A map.
+    pub changes: Json,
+    pub warnings: Vec<String>,
+}
+
+impl Report {
+    pub fn new(result: Option<bool>, comment: impl Into<String>) -> Self {
+        Self { result, comment: comment.into(), changes: json!({}), warnings: Vec::new() }
+    }
+
+    pub fn has_changes(&self) -> bool {
+        self.changes.as_object().is_some_and(|changes| !changes.is_empty())
+    }
+
+    pub fn add(&mut self, changes: Json) {
+        Merging { overwrites: false, merges_lists: true }.merge(&mut self.changes, changes);
+    }
+}
+
+type Work<'a> = Box<dyn FnOnce(&mut Report) -> Result<()> + 'a>;
+
+pub struct Step<'a> {
+    foreseen: Json,
+    work: Work<'a>,
+}
+
+impl<'a> Step<'a> {
+    /// The changes are reported only if the work succeeds.
+    pub fn new(changes: Json, work: impl FnOnce() -> Result<()> + 'a) -> Self {
+        Self::open(changes.clone(), |report| work().map(|()| report.add(changes)))
+    }
+
+    /// For work that finds out its changes as it goes, and adds them itself.
+    pub fn open(foreseen: Json, work: impl FnOnce(&mut Report) -> Result<()> + 'a) -> Self {
+        Self { foreseen, work: Box::new(work) }
+    }
+
+    /// What `test=True` shows, where Salt has other words for it.
+    pub fn foreseen_as(self, foreseen: Json) -> Self {
+        Self { foreseen, ..self }
+    }
+
+    /// With its changes under a key.
+    pub fn under(self, key: String) -> Self {
+        Self::open(json!({&key: self.foreseen}), move |report| {
+            let mut own = Report::new(Some(true), "");
+            (self.work)(&mut own).map(|()| report.add(json!({key: own.changes})))
+        })
+    }
+}
+
+pub struct Plan<'a> {
+    /// The comment if there are no steps.
+    settled: String,
+    foreseen: String,
+    done: String,
+    steps: Vec<Step<'a>>,
+    rehearsal: Option<Work<'a>>,
+    warnings: Vec<String>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn settled(comment: impl Into<String>) -> Self {
+        let (foreseen, done, steps, rehearsal, warnings) = Default::default();
+        Self { settled: comment.into(), foreseen, done, steps, rehearsal, warnings }
+    }
+
+    /// The comments are for `test=True`, and for afterwards.
+    pub fn of(step: Step<'a>, foreseen: impl Into<String>, done: impl Into<String>) -> Self {
+        Self::settled("").or([step], foreseen, done)
+    }
+
+    /// Adds steps, if there are any, with their comments.
+    pub fn or(
+        mut self,
+        steps: impl IntoIterator<Item = Step<'a>>,
+        foreseen: impl Into<String>,
+        done: impl Into<String>,
+    ) -> Self {
+        let before = self.steps.len();
+        self.steps.extend(steps);
+        if self.steps.len() > before {
+            for (comment, more) in
+                [(&mut self.foreseen, foreseen.into()), (&mut self.done, done.into())]
+            {
+                *comment = format!("{comment}\n{more}").trim().into();
+            }
+        }
+        self
+    }
+
+    /// For a plan that can tell more by running something that changes nothing.
+    pub fn rehearsed_by(self, work: impl FnOnce(&mut Report) -> Result<()> + 'a) -> Self {
+        Self { rehearsal: Some(Box::new(work)), ..self }
+    }
+
+    pub fn warn(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
+        self.warnings.extend(warnings);
+        self
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.steps.is_empty()
+    }
+
+    pub fn show(self) -> Report {
+        let (result, comment) =
+            if self.has_work() { (None, self.foreseen) } else { (Some(true), self.settled) };
+        let mut report = Report { warnings: self.warnings, ..Report::new(result, comment) };
+        self.steps.into_iter().for_each(|step| report.add(step.foreseen));
+        perform(self.rehearsal, report)
+    }
+
+    pub fn carry_out(self) -> Report {
+        let comment = if self.has_work() { self.done } else { self.settled };
+        let report = Report { warnings: self.warnings, ..Report::new(Some(true), comment) };
+        perform(self.steps.into_iter().map(|step| step.work), report)
+    }
+}
+
+/// It stops at the first failure, and keeps the changes up to there.
+fn perform<'a>(all: impl IntoIterator<Item = Work<'a>>, mut report: Report) -> Report {
+    match all.into_iter().try_for_each(|work| work(&mut report)) {
+        Ok(()) => report,
+        Err(fault) => Report { result: Some(false), comment: fault.reason, ..report },
+    }
+}
