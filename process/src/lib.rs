@@ -4,6 +4,7 @@ pub mod cgroup;
 pub mod descriptors;
 pub mod host;
 mod launch;
+pub mod memory;
 pub mod notify;
 mod reap;
 pub mod signals;

@@ -33,15 +33,29 @@ pub fn value_of_key(key: &str) -> Json {
 
 /// With every key as the text that JSON would have for it.
 pub fn untyped(data: Json) -> Json {
+    if has_typed_key(&data) { with_text_keys(data) } else { data }
+}
+
+fn has_typed_key(data: &Json) -> bool {
+    match data {
+        Json::Array(items) => items.iter().any(has_typed_key),
+        Json::Object(entries) => {
+            entries.iter().any(|(key, value)| key.starts_with(TYPED) || has_typed_key(value))
+        }
+        _ => false,
+    }
+}
+
+fn with_text_keys(data: Json) -> Json {
     let text = |key: String| match key.starts_with(TYPED).then(|| value_of_key(&key)) {
         None => key,
         Some(Json::String(text)) => text,
         Some(typed) => typed.to_string(),
     };
     match data {
-        Json::Array(items) => items.into_iter().map(untyped).collect(),
+        Json::Array(items) => items.into_iter().map(with_text_keys).collect(),
         Json::Object(entries) => {
-            entries.into_iter().map(|(key, value)| (text(key), untyped(value))).collect()
+            entries.into_iter().map(|(key, value)| (text(key), with_text_keys(value))).collect()
         }
         scalar => scalar,
     }

@@ -67,7 +67,7 @@ fn the_manual_comes_from_the_declarations() {
     let fleet = Fleet::new("");
     assert_eq!(
         fleet.brine(&["doc"]).exits(0).stdout.lines().count(),
-        brine_minion::functions::names().count()
+        brine_minion::functions::names().count() + brine_minion::states::manual(&[]).len()
     );
     assert!(
         fleet

@@ -62,7 +62,7 @@ fn a_jsonl_record_has_every_field() {
     let expected = json!({
         "jid": run["jid"], "minion": "m1", "function": "cmd.run", "status": "succeeded", "ran": true, "retcode": 0,
         "signal": null, "reason": null, "return": "hi", "truncated_bytes": 0, "started_at": run["started_at"],
-        "duration_ms": run["duration_ms"].as_u64().unwrap(), "late": null,
+        "duration_ms": run["duration_ms"].as_u64().unwrap(), "late": null, "current_state": null,
     });
     assert_eq!(*run, expected);
     assert_eq!(

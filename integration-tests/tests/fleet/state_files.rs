@@ -320,12 +320,17 @@ fn data_is_written_as_yaml_json_or_ini() {
     fleet
         .converges("file.serialize: [name: $W/j, dataset: {b: {x: 1}, a: null}, serializer: json]");
     fleet.converges("file.serialize: [name: $W/j, dataset: {b: {y: 2}}, formatter: json, merge_if_exists: true]");
-    assert_eq!(fleet.read("w/y"), "80: 'no'\nb:\n- 1\n");
+    assert_eq!(fleet.read("w/y"), "b:\n- 1\n80: 'no'\n");
     assert_eq!(
         fleet.read("w/j"),
         "{\n  \"a\": null,\n  \"b\": {\n    \"x\": 1,\n    \"y\": 2\n  }\n}\n"
     );
 
+    fleet.serve_states("a: {file.serialize: [dataset: {80: x}]}");
+    assert_eq!(
+        fleet.call(&["m1", "state.show_low_sls", "t"])["return"][0]["dataset"],
+        json!({"80": "x"})
+    );
     fleet.write("w/octal", "mode: 0644");
     fleet.refuses(
         "file.serialize: [name: $W/octal, dataset: {a: 1}, merge_if_exists: true]",

@@ -2,7 +2,7 @@
 
 use brine_proto::duration::millis;
 use brine_sls::states::High;
-use brine_sls::{Errors, Keywords, Matches, Tree};
+use brine_sls::{Errors, Keywords, Matches, Tree, data};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -58,6 +58,7 @@ fn show(
         let (mut tree, own_saltenv) =
             trees::open(shell, Choice { pillarenv, pillar, is_test: false })?;
         compile(&mut tree, saltenv.or(own_saltenv).as_deref())
+            .map(data::untyped)
             .map_err(|errors| errors.to_string().into())
     })
 }

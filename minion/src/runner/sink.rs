@@ -1,6 +1,7 @@
 //! Puts output in the spool: the head as it comes, and then only the tail, at the end.
 
 use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 
 use brine_proto::limits::{CHUNK, OUTPUT_TAIL};
 use brine_proto::v1::{Chunk, Stream};
@@ -14,6 +15,7 @@ const TAIL_PIECES: usize = 4096;
 const TAIL_ROOM: usize = OUTPUT_TAIL + (TAIL_PIECES + 1) * OVERHEAD;
 
 const LAST_ERRORS: usize = 600;
+const LATELY: Duration = Duration::from_millis(200);
 
 pub struct Sink {
     pub spool: Writer,
@@ -26,11 +28,12 @@ pub struct Sink {
     /// The start of a line of the stream `states`.
     half_line: Vec<u8>,
     is_synced: bool,
+    synced_at: Option<Instant>,
 }
 
 impl Sink {
     pub fn new(spool: Writer, max_output: u64) -> Self {
-        let (tail, last_errors, half_line, is_synced) = Default::default();
+        let (tail, last_errors, half_line, is_synced, synced_at) = Default::default();
         Self {
             spool,
             head_left: max_output,
@@ -40,7 +43,13 @@ impl Sink {
             last_errors,
             half_line,
             is_synced,
+            synced_at,
         }
+    }
+
+    /// The worker has lately asked for a sync, so it is likely to wait for another.
+    pub fn is_awaited(&self) -> bool {
+        self.synced_at.is_some_and(|at| at.elapsed() < LATELY)
     }
 
     /// The end of stderr.
@@ -73,6 +82,7 @@ impl Sink {
         self.half_line = held;
         if wants_sync && !std::mem::replace(&mut self.is_synced, true) {
             self.spool.sync();
+            self.synced_at = Some(Instant::now());
         }
     }
 

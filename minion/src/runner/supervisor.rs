@@ -7,7 +7,7 @@ use brine_process::host::uptime_ms;
 use brine_process::tree::{self, Tree};
 use brine_process::{Exit, Reaped, Signal, host, reap};
 use brine_proto::duration::millis;
-use brine_proto::limits::{GRACE, KILL_WAIT};
+use brine_proto::limits::{CHUNK, GRACE, KILL_WAIT};
 use brine_proto::v1::{Outcome, Status};
 use nix::sys::signalfd::SignalFd;
 
@@ -24,6 +24,8 @@ const FIRST_SYNC_MS: u64 = 20;
 /// After a read this small the runner pauses, so that a trickle makes few records.
 const TRICKLE: usize = 512;
 const TRICKLE_PAUSE_MS: u64 = 2;
+/// The same for states that have nothing to do, as each record costs the master a commit.
+const STATES_PAUSE_MS: u64 = 10;
 
 pub struct Supervisor<'a> {
     order: &'a Order,
@@ -191,9 +193,14 @@ impl<'a> Supervisor<'a> {
     fn attend(&mut self, wait_ms: u64) {
         wait(&self.signals, Some(&self.command.pipes), wait_ms);
         let count = self.command.pipes.read(|stream, data| self.sink.push(stream, data));
-        // A worker that applies states waits for some of its lines to be read.
-        if (1..TRICKLE).contains(&count) && self.order.plan.returns() != Returns::States {
-            wait(&self.signals, None, wait_ms.min(TRICKLE_PAUSE_MS));
+        let pause_ms = match self.order.plan.returns() {
+            Returns::States if self.sink.is_awaited() || !(1..CHUNK / 2).contains(&count) => 0,
+            Returns::States => STATES_PAUSE_MS,
+            _ if (1..TRICKLE).contains(&count) => TRICKLE_PAUSE_MS,
+            _ => 0,
+        };
+        if pause_ms > 0 {
+            wait(&self.signals, None, wait_ms.min(pause_ms));
         }
         while let Ok(Some(signal)) = self.signals.read_signal() {
             self.note(signal.ssi_signo);

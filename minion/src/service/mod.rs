@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use brine_config::MinionConfig;
 use brine_process::host::{self, uptime_ms};
-use brine_process::{Reaped, cgroup, notify, reap, tree};
+use brine_process::{Reaped, cgroup, memory, notify, reap, tree};
 use brine_proto::files::{self, FileError};
 use brine_proto::limits::CHUNK;
 use brine_proto::tls::IdentityError;
@@ -35,6 +35,8 @@ use logging::RunLog;
 use relay::Relay;
 use schedule::Schedule;
 use watcher::Watcher;
+
+const IDLE_AFTER: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 pub enum MinionError {
@@ -88,6 +90,8 @@ struct Minion {
     log: RunLog,
     mine_due: Option<Instant>,
     schedule: Schedule,
+    /// When it counts as idle, unless the master has work for it first.
+    idle_at: Option<Instant>,
 }
 
 impl Minion {
@@ -111,6 +115,7 @@ impl Minion {
             sweeps: JoinSet::new(),
             log: RunLog::default(),
             mine_due: Self::first_mine_update(&config),
+            idle_at: None,
             schedule: Schedule::new(&config.schedule),
             home: Home::new(&config, &id, Reach::Job)?,
             relay: Relay::listen(&config.base.run_dir),
@@ -147,6 +152,10 @@ impl Minion {
                 Some(_) = async { Some(watchdog.as_mut()?.tick().await) } => notify::alive(),
                 () = sleep_until(mine_due.unwrap_or_else(Instant::now)), if mine_due.is_some() => self.update_mine(),
                 () = pause(job_due.unwrap_or_default()), if job_due.is_some() => self.ask_for_job(),
+                () = sleep_until(self.idle_at.unwrap_or_else(Instant::now)), if self.idle_at.is_some() => {
+                    self.idle_at = None;
+                    memory::release_code()
+                }
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
             }
@@ -156,6 +165,12 @@ impl Minion {
     }
 
     fn on_link(&mut self, event: LinkEvent) {
+        if !matches!(
+            event,
+            LinkEvent::Message(from_master::Body::Heartbeat(_)) | LinkEvent::Drained
+        ) {
+            self.idle_at = Some(Instant::now() + IDLE_AFTER);
+        }
         match event {
             LinkEvent::Up { lost_after_ms } => {
                 self.grains_for_link();

@@ -6,7 +6,7 @@ use brine_files::extensions;
 use brine_proto::states::Key;
 use brine_proto::v1::FileEntry;
 use brine_sls::states::{self, Chunk, High, Link};
-use brine_sls::{Error, Errors, Keywords, Tree, suggest};
+use brine_sls::{Error, Errors, Keywords, Tree, data, suggest};
 use serde_json::Value as Json;
 
 use super::arguments::is_true;
@@ -288,7 +288,7 @@ fn sort_arguments(
         if let Some(parameter) = find(own, &name).filter(|parameter| !parameter.takes_others()) {
             bound.extend((!value.is_null()).then(|| (name, parameter.adapt(value))));
         } else if declaration.others == Others::Own {
-            others.extend((name != "name").then_some((name, value)));
+            others.extend((name != "name").then(|| (name, data::untyped(value))));
         } else if let Some((_, when_off)) = declaration
             .lacking()
             .chain(LACKING.iter().map(|name| (*name, false)))

@@ -249,7 +249,13 @@ fn arg(document: &Document, item: &Node) -> Result<Arg, Error> {
             }
         }
     }
-    Ok(Arg { value: data::untyped(item.to_data()), place: document.place(item.line) })
+    // In data for a file or its template, the key 80 is not the key '80'.
+    let value = item.to_data();
+    let is_data = ["context", "defaults", "dataset"].iter().any(|name| value.get(name).is_some());
+    Ok(Arg {
+        value: if is_data { value } else { data::untyped(value) },
+        place: document.place(item.line),
+    })
 }
 
 fn check_reference(document: &Document, item: &Node) -> Result<(), Error> {
