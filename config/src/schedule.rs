@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use brine_proto::limits::LONGEST;
+use brine_proto::states;
 use brine_proto::v1::{Call, Entry};
 use brine_sls::suggest;
 use brine_sls::yaml::{Kind, Node};
@@ -88,9 +89,13 @@ fn entry(name: &str, node: &Node) -> Result<Option<Scheduled>, String> {
         parts.sum::<Result<Duration, String>>()?,
         get("cron").map(values::text).transpose()?,
     ) {
-        (Duration::ZERO, Some(line)) if line.split_whitespace().count() <= 5 => Rhythm::Cron(
-            Box::new(line.parse().map_err(|error| format!("the cron line is wrong: {error}"))?),
-        ),
+        (Duration::ZERO, Some(line))
+            if line.starts_with('@') || line.split_whitespace().count() == 5 =>
+        {
+            Rhythm::Cron(Box::new(
+                line.parse().map_err(|error| format!("the cron line is wrong: {error}"))?,
+            ))
+        }
         (length, None) if !length.is_zero() && length <= LONGEST => Rhythm::Every(length),
         _ => {
             return Err(
@@ -118,7 +123,7 @@ fn entry(name: &str, node: &Node) -> Result<Option<Scheduled>, String> {
         .map(|node| values::entries(node, "{test: True}"))
         .transpose()?
         .unwrap_or_default();
-    let call = Call {
+    let mut call = Call {
         function: values::text(get("function").ok_or("name its function")?)?.into(),
         args: get("args")
             .map(values::items)
@@ -135,6 +140,12 @@ fn entry(name: &str, node: &Node) -> Result<Option<Scheduled>, String> {
             .collect(),
         ..Call::default()
     };
+    // Nobody is there to try again, and `maxrunning` keeps the queue short.
+    if states::are_applied_by(&call.function)
+        && !call.kwargs.iter().any(|entry| entry.key == "queue")
+    {
+        call.kwargs.push(Entry { key: "queue".into(), value: Some(true.into()) });
+    }
     let scheduled = Scheduled {
         name: name.into(),
         call,

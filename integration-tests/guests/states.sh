@@ -72,6 +72,7 @@ not test -e /etc/apt/sources.list.d/t.list
 step "services"
 write_init_script thing
 check_service_states thing
+apply 'a: {module.run: [service.systemctl_reload: []]}' && states changed
 
 step "groups and users"
 converges 'group.present: [name: staff2, gid: 3000]'

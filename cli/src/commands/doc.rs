@@ -21,9 +21,15 @@ pub fn run(names: &[String]) -> Result<(), Failure> {
         return Ok(display::print(include_str!("../../../docs/extending.md"))?);
     }
     if let Some(name) = names.iter().find(|name| manual(std::slice::from_ref(name)).is_empty()) {
+        let meant = brine_sls::suggest::closest(
+            name,
+            states::manual(&[]).into_iter().map(|(name, _)| name),
+        );
+        let advice = meant
+            .map_or_else(|| functions::advice(name), |meant| format!("did you mean `{meant}`?"));
         return Err(Failure::new(
             Exit::Failed,
-            format!("there is no function, state or module {name}: {}", functions::advice(name)),
+            format!("there is no function, state or module {name}: {advice}"),
         ));
     }
     let mut entries = manual(names);

@@ -14,7 +14,8 @@ pub struct Groups(HashMap<(Status, String, String), Vec<String>>);
 
 impl Groups {
     pub fn add(&mut self, run: Run) {
-        let (status, outcome) = (run.latest_status(), run.late.or(run.outcome).unwrap_or_default());
+        let (status, mut outcome) =
+            (run.latest_status(), run.late.or(run.outcome).unwrap_or_default());
         let mut value = outcome.value.map(Value::into_json);
         // These differ on every host, and tell nothing of the result.
         if run.function.starts_with("cmd.") {
@@ -22,6 +23,10 @@ impl Groups {
         }
         if states::are_applied_by(&run.function) {
             value = value.map(super::highstate::digest);
+            // The errors are its value too.
+            if value.as_ref().is_some_and(|value| value.is_array()) {
+                outcome.reason = "Nothing was applied.".into();
+            }
         }
         let reason = match outcome.reason.split_once("; it was last seen at") {
             Some((reason, _)) => format!("{reason}."),

@@ -66,7 +66,11 @@ pub fn digest(value: Json) -> Json {
     };
     let lines: Vec<String> = states.iter().filter_map(line).collect();
     let clean = format!("Clean: {}", states.len() - lines.len());
-    [lines, vec![clean]].concat().join("\n").into()
+    let warnings = states.values().filter_map(|state| state["warnings"].as_array()).flatten();
+    [lines, warnings.map(|text| format!("Warning: {}", python::text(text))).collect(), vec![clean]]
+        .concat()
+        .join("\n")
+        .into()
 }
 
 #[derive(Default)]

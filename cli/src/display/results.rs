@@ -107,6 +107,10 @@ impl Shown {
             "" => run.status().name().into(),
             state => format!("{}: {state}", run.status().name()),
         };
+        if let Some(lost) = run.outcome.as_mut().filter(|_| !run.current_state.is_empty()) {
+            lost.reason +=
+                &format!(" The last state known to have begun is {}.", run.current_state);
+        }
         run.outcome.take().map_or(Self { value: open.into(), remark: None }, Self::of)
     }
 

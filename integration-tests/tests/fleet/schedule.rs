@@ -24,6 +24,7 @@ fn a_scheduled_run_is_a_job_like_any_other() {
 
     let job = &jobs_of(&fleet, "schedule:often")[0];
     assert_eq!((&job["target"], &job["function"]), (&json!("m1"), &json!("state.apply")));
+    assert_eq!(job["kwargs"], json!({"test": true, "queue": true}));
     fleet.attach(job.field("jid")).is("succeeded", true).has_states("a differs");
     assert_eq!(jobs_of(&fleet, "schedule:off"), []);
 }

@@ -149,7 +149,9 @@ fn runas_holds_for_commands_and_their_conditions() {
         return;
     }
     let sls = "cmd.run: [name: id -un, runas: nobody, onlyif: test $(id -un) = nobody]";
-    assert_eq!(Fleet::start(1).apply_one(sls)["changes"]["stdout"], "nobody");
+    let fleet = Fleet::start(1);
+    assert_eq!(fleet.apply_one(sls)["changes"]["stdout"], "nobody");
+    fleet.apply("id: {cmd.run: [runas: no-such-user]}", &["test=True"]).has_states("id failed");
 }
 
 #[test]
@@ -274,6 +276,8 @@ Total states run:     2";
             .contains("  Name: b - Function: test.fail_with_changes - Result: Failed")
     );
     assert!(show(&["--out=grouped"]).ends_with("Clean: 1"));
+    fleet.serve_states("$W: {file.missing: [colour: red]}");
+    assert!(show(&["--out=grouped"]).contains("Warning: t.sls:1: "));
 }
 
 #[test]
@@ -283,7 +287,7 @@ fn each_start_and_result_is_an_event_and_no_log_hides_what_it_should() {
     events.wait_for("Listening");
     let sls = "
 secret: {cmd.run: [name: echo 42x, no_log: true, fire_event: done]}
-large: {cmd.run: [name: seq 100000]}";
+large: {cmd.run: [name: seq 100000, output_loglevel: quiet]}";
     let run = fleet.apply(sls, &[]).has_states("secret changed, large changed");
     events.wait_for("/ret/m1");
     events.signal(Signal::SIGINT);
@@ -302,6 +306,7 @@ large: {cmd.run: [name: seq 100000]}";
     assert!(
         events.stdout.contains(&format!("event/salt/state_result/{}/m1/done", run.field("jid")))
     );
+    assert_eq!(fleet.brine(&["jobs", "output", run.field("jid"), "m1", "--stderr"]).stdout, "");
     assert!(!events.stdout.contains("42x") && !run.to_string().contains("42x"));
     assert_eq!(run.state("large")["changes"]["stdout"].as_str().unwrap().lines().count(), 100_000);
 }

@@ -88,7 +88,8 @@ fn the_whole_plan_is_checked_before_anything_is_applied() {
     }
     let lint = fleet.brine(&["lint", fleet.file_root().to_str().unwrap(), "t"]).exits(1);
     assert!(lint.stdout.contains("there is no such state"), "{}", lint.stdout);
-    let secret = with("cmd.run: - name: 'true' - no_log: true - stdn: {{ 6 * 7 }}x");
+    let secret =
+        with("cmd.run: - name: 'true' - no_log: true - stdn: {{ 6 * 7 }}x - timeout: {{ 6 * 7 }}x");
     assert!(!fleet.apply(&secret, &[]).because("`stdin`").to_string().contains("42x"));
     assert!(
         fleet.apply_one("file.managed: [name: $W/g, colour: red, selinux: null]")["warnings"][0]

@@ -110,7 +110,7 @@ fn only_a_link_that_root_alone_can_change_is_followed() {
         "file.directory: [name: $W/home/dir, mode: 777]",
         "file.copy: [name: $W/copy, source: $W/theirs]",
     ] {
-        fleet.refuses(state, "is a link that nobody can change");
+        fleet.refuses(state, "is a link that the user nobody can change");
     }
     fleet.shell("ln -s etc alias");
     assert!(
@@ -139,7 +139,10 @@ fn a_url_needs_its_sum_and_an_unchanged_file_is_not_fetched_again() {
         )
     };
 
-    fleet.refuses(&state("a", "mode: 644"), "needs a source_hash");
+    fleet
+        .apply(&format!("it: {{{}}}", state("a", "mode: 644")), &[])
+        .because("Nothing was applied")
+        .because("needs a source_hash");
     fleet.refuses(&state("a", &format!("source_hash: {}", "a".repeat(32))), "checksum");
     fleet.converges(&state("a", &format!("source_hash: sha256={sum}")));
     fleet.converges(&format!(

@@ -26,6 +26,10 @@ pub fn available(Service { name }: Service) -> Result<Prepared, String> {
     job(move |services| Ok(services.is_available(&name)?.into()))
 }
 
+pub fn reread(_: super::types::Nothing) -> Result<Prepared, String> {
+    job(|services| services.reread().map(|()| true.into()))
+}
+
 pub fn enabled(Service { name }: Service) -> Result<Prepared, String> {
     job(move |services| Ok(services.is_enabled(&name)?.into()))
 }

@@ -233,6 +233,11 @@ pub const FUNCTIONS: &[Declaration] = &[
         "Keeps it from starting at boot, and returns `True`."
     ),
     declare!(
+        "service.systemctl_reload",
+        service::reread,
+        "Makes the init system read its files again, and returns `True`."
+    ),
+    declare!(
         "service.status",
         service::status,
         "Returns whether the service is running. For a glob, a map."
@@ -240,7 +245,7 @@ pub const FUNCTIONS: &[Declaration] = &[
     declare!(
         "state.apply",
         state::apply,
-        "Applies [states](states.md), and returns the result of each. The run fails if any of them does."
+        "Applies states, and returns the result of each. The run fails if any of them does."
     ),
     declare!(
         "state.highstate",

@@ -167,7 +167,11 @@ impl Checker<'_> {
                 );
             }
         }
+        let is_secret = chunk.data.get("no_log").is_some_and(is_true);
+        // A cause may quote the value.
+        let told = |cause: String| if is_secret { "no_log hides why".into() } else { cause };
         let wrong = |(name, cause): (String, String)| {
+            let cause = told(cause);
             chunk.error(&name, format!("the argument `{name}` of {function} is wrong: {cause}"))
         };
         let common: Common = binding::fill(table::common(), &for_all)
@@ -191,7 +195,7 @@ impl Checker<'_> {
                     state
                         .check()
                         .map(|()| state)
-                        .map_err(|cause| chunk.error("", format!("{function}: {cause}")))
+                        .map_err(|cause| chunk.error("", format!("{function}: {}", told(cause))))
                 };
                 state.and_then(checked).map_err(|error| found.wrong.push(error)).ok()
             }
@@ -216,7 +220,6 @@ impl Checker<'_> {
         }
 
         let Findings { unknown, wrong, doubtful, mut warnings } = found;
-        let is_secret = chunk.data.get("no_log").is_some_and(is_true);
         let [mut unknown, wrong, doubtful] = [unknown, wrong, doubtful].map(|errors| {
             Vec::from_iter(
                 errors

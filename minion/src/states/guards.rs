@@ -38,7 +38,7 @@ pub struct Common {
     pub runas: Option<String>,
     /// For its commands, and for the files that it makes. Default 022.
     pub umask: Option<Umask>,
-    /// Publish its result as the event `salt/state_result/JID/ID/NAME`. Text takes the place of `NAME`.
+    /// Publish its result as `event.send` does, with the tag `salt/state_result/JID/ID/NAME`. Text takes the place of `NAME`.
     pub fire_event: Json,
     /// Hide its name, comment and changes, and its commands' output. Its id stays.
     pub no_log: bool,

@@ -91,6 +91,9 @@ fn run(shell: &Shell, request: Request) -> worker::Result<worker::Result<()>> {
     let (mut tree, own_saltenv) =
         trees::open(shell, choice.clone()).map_err(|failure| refusal([failure]))?;
 
+    if tree.facts().pillar.get("schedule").is_some() {
+        shell.say("warning: the pillar has a `schedule`, and Brine reads only that of the minion's config.");
+    }
     let saltenv = request.saltenv.clone().or(own_saltenv);
     let mut high = gather(&mut tree, &request.wanted, saltenv.as_deref())
         .map_err(|errors| refusal(errors.0))?;

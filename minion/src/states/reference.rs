@@ -47,14 +47,12 @@ pub fn reference() -> String {
 
 /// Each state's name and plain text. A name is a state, a module or a glob.
 pub fn manual(names: &[String]) -> Vec<(&'static str, String)> {
+    let common: Vec<&str> = table::common().iter().map(|parameter| &*parameter.name).collect();
+    let common = format!("Like every state, it also takes requisites, and {}.", common.join(", "));
     let describe = |state: &Declaration| {
         let (summary, parameters) = (state.describe)();
-        (
-            state.name,
-            format!("{}\n\n{}", in_plain_text(summary, parameters), remarks(state))
-                .trim_end()
-                .into(),
-        )
+        let rest = format!("{}\n{common}", remarks(state));
+        (state.name, format!("{}\n\n{}", in_plain_text(summary, parameters), rest.trim()))
     };
     STATES.iter().filter(|state| fits(names, state.name)).map(describe).collect()
 }

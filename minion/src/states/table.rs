@@ -76,11 +76,11 @@ pub const STATES: &[Declaration] = &[
     state!("archive.extracted", archive::Extracted, Warned)
         .idle("archive_format keep_source list_options trim_output use_cmd_unzip extract_perms skip_files_list_verify use_etag")
         .lacks("password signature source_hash_sig signed_by_any signed_by_all keyring gnupghome sig_backend"),
-    state!("cmd.run", cmd::Run, Warned).idle("output_loglevel use_vt password").lacks("root"),
-    state!("cmd.wait", cmd::Wait, Warned).idle("output_loglevel use_vt password").lacks("root"),
-    state!("cmd.watch", cmd::Wait, Warned).idle("output_loglevel use_vt password").lacks("root"),
+    state!("cmd.run", cmd::Run, Warned).idle("use_vt password").lacks("root"),
+    state!("cmd.wait", cmd::Wait, Warned).idle("use_vt password").lacks("root"),
+    state!("cmd.watch", cmd::Wait, Warned).idle("use_vt password").lacks("root"),
     state!("cmd.script", cmd::Script, Variables)
-        .idle("output_loglevel use_vt password")
+        .idle("use_vt password")
         .lacks("root"),
     state!("cron.present", cron::Present, Refused),
     state!("cron.absent", cron::Absent, Warned)

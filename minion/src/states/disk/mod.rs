@@ -11,13 +11,13 @@ use std::fs::{self, File, Metadata};
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
-pub use access::{Owner, differences, of as access_of, set_access};
 pub use brine_files::Access;
 use brine_proto::files::At;
-pub use put::{Backup, Check, Content, Put};
-pub use spot::{Links, Spot};
 
 use super::plan::Result;
+pub use access::{Owner, differences, of as access_of, set_access};
+pub use put::{Backup, Check, Content, Put};
+pub use spot::{Links, Spot};
 
 /// Entries that one state may look at under a folder.
 const MAX_ENTRIES: usize = 1_000_000;

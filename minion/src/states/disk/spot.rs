@@ -73,7 +73,7 @@ impl Spot {
         };
         let link = fs::read_link(path_of(&self.folder))?.join(&self.name);
         Err(io::Error::other(format!(
-            "{} is a link that {} can change, so it is not followed: name the real path",
+            "{} is a link that the user {} can change, so it is not followed: name the real path",
             link.display(),
             user::name_of(uid)
         )))

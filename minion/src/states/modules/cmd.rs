@@ -1,15 +1,14 @@
 //! `cmd.*`
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value as Json, json};
-
 use std::io::Read;
 use std::path::Path;
 
 use brine_proto::duration::millis;
 use brine_proto::v1::Status;
 use brine_sls::{Keywords, python};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
 
 use crate::functions::cmd::{private_copy, split};
 use crate::functions::module::check_first_line;
@@ -53,6 +52,8 @@ struct Options {
     /// Leave its output out of the changes.
     #[serde(default)]
     hide_output: bool,
+    /// With `quiet`, its output is only in the changes, and is not streamed.
+    output_loglevel: Option<String>,
     /// Start it, and leave it.
     #[serde(default)]
     bg: bool,
@@ -121,7 +122,8 @@ impl Options {
                 .filter(|timeout| *timeout > 0),
             ..Default::default()
         };
-        let (outcome, done) = scope.shell.observe(plan, !self.hide_output)?;
+        let is_streamed = !self.hide_output && self.output_loglevel.as_deref() != Some("quiet");
+        let (outcome, done) = scope.shell.observe(plan, is_streamed)?;
         let status = outcome.status();
         let Some(value) = outcome.value else { return Err(outcome.reason.into()) };
         report.changes = value.into_json();
@@ -156,6 +158,7 @@ impl Options {
         name: &str,
         work: impl FnOnce(&mut Report) -> Result<()> + 'a,
     ) -> Result<Plan<'a>> {
+        scope.runas.map(super::user::require).transpose()?;
         if let Some(cwd) =
             self.cwd.as_ref().filter(|cwd| !cwd.starts_with('/') || !Path::new(cwd).is_dir())
         {
@@ -227,6 +230,10 @@ pub struct Script {
 }
 
 impl State for Script {
+    fn check(&self) -> std::result::Result<(), String> {
+        self.source.check()
+    }
+
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let (first, rest) = self.name.split_once(' ').unwrap_or((&self.name, ""));
         let args = match &self.args {

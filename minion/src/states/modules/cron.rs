@@ -1,10 +1,10 @@
 //! `cron.*`. The marks in a crontab are Salt's, so that its entries are known again.
 
+use std::ops::Range;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-
-use std::ops::Range;
 
 use super::user;
 use crate::states::arguments::{Line, Word};

@@ -1,12 +1,11 @@
 //! `group.*`
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
-
 use std::collections::BTreeSet;
 
 use nix::unistd::Group;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
 
 use crate::states::arguments::{Number, Texts, Word};
 use crate::states::plan::{Plan, Result, State, Step, lack};

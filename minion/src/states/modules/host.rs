@@ -1,11 +1,11 @@
 //! `host.*`: names in `/etc/hosts`, or in the file that the config's `hosts.file` names.
 
+use std::net::IpAddr;
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-
-use std::net::IpAddr;
-use std::path::PathBuf;
 
 use crate::states::arguments::{Line, Texts, Word};
 use crate::states::disk::{Put, text};

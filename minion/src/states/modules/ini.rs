@@ -1,12 +1,11 @@
 //! `ini.options_present`, and the editing of such files.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value as Json, json};
-
 use std::ops::Range;
 
 use brine_sls::{Keywords, data, python};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
 
 use crate::functions::types::HostPath;
 use crate::states::disk::{Put, text};

@@ -1,15 +1,14 @@
 //! `ssh_known_hosts.*`
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
-
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use md5::Digest;
 use nix::unistd::User;
 use ring::{digest, hmac};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
 
 use super::ssh_auth::{put_for, type_of};
 use super::user;

@@ -1,17 +1,16 @@
 //! `module.*`: any function of the minion's, as a state.
 
+use brine_proto::v1::Status;
+use brine_sls::Keywords;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
-
-use brine_proto::v1::Status;
-use brine_sls::Keywords;
 
 use crate::functions::types;
 use crate::states::plan::{Plan, Result, State, Step};
 use crate::states::scope::Scope;
 
-/// Calls [functions](functions.md), which is a change in every run. It fails if one does, or returns `False`.
+/// Calls functions, which is a change in every run. It fails if one does, or returns `False`.
 #[derive(Deserialize, JsonSchema)]
 pub struct Run {
     /// In the old form, the function. Its arguments stand beside it, with `m_` before one whose name a state has too.

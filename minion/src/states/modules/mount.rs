@@ -1,13 +1,12 @@
 //! `mount.mounted`
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use brine_proto::files::At;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
 
 use crate::functions::types::HostPath;
 use crate::states::arguments::{Line, Number, Texts, Word, yes};

@@ -1,13 +1,12 @@
 //! `ssh_auth.*`
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
-
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nix::unistd::User;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
 
 use super::user;
 use crate::states::arguments::{Line, Texts, Word};

@@ -1,13 +1,12 @@
 //! `sysctl.present`
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
-
 use std::fs;
 use std::path::PathBuf;
 
 use brine_proto::files::At;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
 
 use crate::init::systemd_is_running;
 use crate::states::arguments::{Line, Word};

@@ -1,10 +1,9 @@
 //! `test.*`: states that touch nothing.
 
+use brine_sls::data;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
-
-use brine_sls::data;
 
 use crate::functions::types::Keywords;
 use crate::states::arguments::Texts;

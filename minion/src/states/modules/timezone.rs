@@ -1,10 +1,10 @@
 //! `timezone.system`
 
+use std::path::{Path, PathBuf};
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-
-use std::path::{Path, PathBuf};
 
 use crate::packages::Family;
 use crate::states::arguments::{Word, yes};

@@ -2,10 +2,6 @@
 
 mod reading;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
-
 use std::collections::BTreeSet;
 use std::fs::Permissions;
 use std::io;
@@ -16,6 +12,9 @@ use brine_files::Landing;
 use brine_proto::files::{self, At};
 use brine_proto::tls::Fingerprint;
 use cap_std::fs::Dir;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
 
 use crate::functions::types::HostPath;
 use crate::states::arguments::yes;
@@ -212,7 +211,11 @@ impl Extracted {
 
 impl State for Extracted {
     fn check(&self) -> std::result::Result<(), String> {
-        if self.source.is_given() { self.strip().map(drop) } else { Err("give a source".into()) }
+        if self.source.is_given() {
+            self.strip().and(self.source.check())
+        } else {
+            Err("give a source".into())
+        }
     }
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {

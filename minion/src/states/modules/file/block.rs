@@ -1,10 +1,9 @@
 //! The states of `file` that add several lines.
 
+use brine_sls::regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-
-use brine_sls::regex::Regex;
 
 use super::edits::{Editing, ended, plan_of};
 use crate::functions::types::HostPath;

@@ -1,12 +1,12 @@
 //! `file.directory`
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
-
 use std::collections::HashSet;
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
 
 use super::symlink::clear_the_way;
 use crate::functions::types::HostPath;

@@ -1,11 +1,10 @@
 //! The states of `file` that edit by a regular expression.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
 use std::path::Path;
 
 use brine_sls::regex::{self, Regex};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use crate::functions::types::HostPath;
 use crate::states::arguments::{Number, Texts, yes};

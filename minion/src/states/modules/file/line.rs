@@ -1,9 +1,8 @@
 //! `file.line`
 
+use brine_sls::regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
-
-use brine_sls::regex::Regex;
 
 use super::edits::{ended, plan_of};
 use crate::functions::types::HostPath;

@@ -1,12 +1,11 @@
 //! `file.managed`
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value as Json, json};
-
 use std::path::Path;
 
 use brine_sls::data;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
 
 use crate::functions::types::HostPath;
 use crate::states::arguments::{FileMode, Mode, Texts, yes};
@@ -236,7 +235,7 @@ impl State for Managed {
                 "give only one of source, contents, contents_pillar and contents_grains".into()
             );
         }
-        self.writing.check()
+        self.source.check().and(self.writing.check())
     }
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {

@@ -1,13 +1,12 @@
 //! The states of `file` that take a file as a whole.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
-
 use std::fs::{File, FileTimes};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use brine_proto::files::At;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
 
 use super::managed::searchable;
 use crate::functions::types::HostPath;

@@ -1,13 +1,12 @@
 //! `file.recurse`
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
-
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use brine_proto::v1::{FileEntry, FileName};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
 
 use super::directory::{adjustment, cleaning, creation};
 use super::managed::Keeper;

@@ -1,12 +1,11 @@
 //! `file.serialize`
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value as Json, json};
-
 use brine_sls::pillar::Merging;
 use brine_sls::yaml::{Flow, Kind, Node};
 use brine_sls::{data, yaml};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
 
 use super::managed::Writing;
 use crate::functions::types::HostPath;

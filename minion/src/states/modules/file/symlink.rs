@@ -1,10 +1,10 @@
 //! `file.symlink`
 
+use std::path::{Path, PathBuf};
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-
-use std::path::{Path, PathBuf};
 
 use super::directory::adjustment;
 use crate::functions::types::HostPath;

@@ -1,10 +1,9 @@
 //! `git.config_set` and `git.config_unset`
 
+use brine_sls::regex::{self, Regex};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-
-use brine_sls::regex::{self, Regex};
 
 use super::git;
 use crate::functions::types::HostPath;

@@ -1,12 +1,11 @@
 //! `git.latest`
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
-
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
 
 use crate::functions::types::HostPath;
 use crate::states::arguments::{Line, Number, Texts, Word, yes};

@@ -3,12 +3,11 @@
 mod config;
 mod latest;
 
-pub use config::{ConfigSet, ConfigUnset};
-pub use latest::Latest;
-
 use crate::states::plan::Result;
 use crate::states::scope::program;
 use crate::worker::Command;
+pub use config::{ConfigSet, ConfigUnset};
+pub use latest::Latest;
 
 fn git(user: Option<&str>) -> Result<Command> {
     user.map(super::user::require).transpose()?;

@@ -3,11 +3,10 @@
 mod apt;
 mod dnf;
 
+use brine_sls::{Keywords, suggest};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-
-use brine_sls::{Keywords, suggest};
 
 use crate::functions::types;
 use crate::packages::Family;

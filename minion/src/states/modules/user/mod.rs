@@ -2,15 +2,14 @@
 
 mod password;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value as Json, json};
-
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use brine_process::user::{group_name, groups_of};
-use nix::unistd::{Gid, Group, User};
+use nix::unistd::{Gid, Group, Uid, User};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
 
 use super::group;
 use crate::states::arguments::{Line, Number, Texts, Word, yes};
@@ -25,7 +24,8 @@ pub fn find(name: &str) -> Result<Option<User>> {
 }
 
 pub fn require(name: &str) -> Result<User> {
-    find(name)?.ok_or_else(|| lack(format!("User {name} is not available.")))
+    let by_id = || User::from_uid(Uid::from_raw(name.parse().ok()?)).ok()?;
+    find(name)?.or_else(by_id).ok_or_else(|| lack(format!("User {name} is not available.")))
 }
 
 pub fn access(user: &User, mode: u32) -> Access {

@@ -3,7 +3,6 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-
 use sha_crypt::{PasswordHasher, PasswordVerifier, ShaCrypt};
 
 use crate::states::arguments::{Line, Number, yes};

@@ -1,19 +1,24 @@
-//! `pip.*` and `virtualenv.managed`
+//! Asking and running pip.
+
+mod packages;
+mod virtualenv;
+
+use std::collections::BTreeMap;
+use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-
-use crate::functions::types::{HostPath, TextMap};
+use crate::functions::types::TextMap;
 use crate::states::arguments::{Texts, Word};
 use crate::states::disk;
 use crate::states::disk::source::Source;
-use crate::states::plan::{Plan, Report, Result, State, Step, lack};
+use crate::states::plan::{Report, Result, Step, lack};
 use crate::states::scope::{Scope, program};
 use crate::worker::Command;
+pub use packages::{Installed, Removed};
+pub use virtualenv::Virtualenv;
 
 /// Versions, by name as pip compares them.
 type Packages = BTreeMap<String, String>;
@@ -256,182 +261,4 @@ impl<'a> Order<'a> {
 
 fn flags(all: &[(&str, bool)]) -> Vec<String> {
     all.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| String::from(*flag)).collect()
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Target {
-    /// A requirement, such as `flask>=3`.
-    name: String,
-    /// In place of `name`, a list.
-    pkgs: Option<Texts>,
-    /// A virtualenv, or the path of a pip. Default: `python3 -m pip`.
-    bin_env: Option<PathBuf>,
-    /// The same.
-    pip_bin: Option<PathBuf>,
-    #[serde(flatten)]
-    running: Running,
-}
-
-impl Target {
-    fn pip(&self) -> Result<Command> {
-        self.running.pip(self.bin_env.as_deref().or(self.pip_bin.as_deref()))
-    }
-
-    fn packages(&self) -> Vec<String> {
-        self.pkgs.clone().map_or(vec![self.name.clone()], |list| list.0)
-    }
-}
-
-/// Installs Python packages.
-#[derive(Deserialize, JsonSchema)]
-pub struct Installed {
-    #[serde(flatten)]
-    target: Target,
-    #[serde(flatten)]
-    fetching: Fetching,
-    /// Take the newest versions that fit.
-    #[serde(default)]
-    upgrade: bool,
-    /// Install them again in every run.
-    #[serde(default)]
-    force_reinstall: bool,
-    /// Install over those of the system.
-    #[serde(default)]
-    ignore_installed: bool,
-    /// Keep no cache.
-    #[serde(default)]
-    no_cache_dir: bool,
-    /// Further arguments for `pip install`.
-    #[serde(default)]
-    extra_args: Texts,
-}
-
-impl State for Installed {
-    fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
-        let Self { target, fetching, .. } = self;
-        let own = flags(&[
-            ("--upgrade", self.upgrade),
-            ("--force-reinstall", self.force_reinstall),
-            ("--ignore-installed", self.ignore_installed),
-            ("--no-cache-dir", self.no_cache_dir),
-        ]);
-        let flags = own.into_iter().chain(self.extra_args.0.clone()).collect();
-        let packages = if fetching.requirements.is_some() && target.pkgs.is_none() {
-            Vec::new()
-        } else {
-            target.packages()
-        };
-        let step =
-            Order { fetching, packages, flags }.step(scope, &target.running, target.pip()?)?;
-        Ok(Plan::settled("All specified packages are already installed").or(
-            step,
-            "Python packages are set to be installed",
-            "All packages were successfully installed",
-        ))
-    }
-}
-
-/// Removes Python packages.
-#[derive(Deserialize, JsonSchema)]
-pub struct Removed(Target);
-
-impl State for Removed {
-    fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
-        let (pip, wanted) = (self.0.pip()?, self.0.packages());
-        let mut doomed = list(scope, &pip)?;
-        doomed.retain(|name, _| {
-            wanted.iter().any(|one| {
-                normal(one.split(|c| "<>=!~[; ".contains(c)).next().unwrap_or(one)) == *name
-            })
-        });
-        let words = ["uninstall", "--yes", "--"]
-            .map(String::from)
-            .into_iter()
-            .chain(doomed.keys().cloned())
-            .collect();
-        let step = (!doomed.is_empty()).then(|| {
-            Step::open(labelled(&doomed, "Removed"), move |report| {
-                transact(scope, &pip, words, report)
-            })
-        });
-        Ok(Plan::settled("Package is not installed.").or(
-            step,
-            "Python packages are set to be removed",
-            "Package was successfully removed.",
-        ))
-    }
-}
-
-/// Makes a Python virtualenv, and installs packages in it.
-#[derive(Deserialize, JsonSchema)]
-pub struct Virtualenv {
-    /// Its folder.
-    name: HostPath,
-    /// Its Python. Default `python3`.
-    python: Option<Word>,
-    /// The program that makes it. Default: the Python's own `venv`.
-    venv_bin: Option<Word>,
-    /// Let it see the system's packages.
-    #[serde(default)]
-    system_site_packages: bool,
-    /// The shell's prompt in it.
-    prompt: Option<String>,
-    /// Requirements to install.
-    #[serde(default)]
-    pip_pkgs: Texts,
-    /// Take the newest versions that fit.
-    #[serde(default)]
-    pip_upgrade: bool,
-    /// Keep no cache.
-    #[serde(default)]
-    pip_no_cache_dir: bool,
-    #[serde(flatten)]
-    fetching: Fetching,
-    #[serde(flatten)]
-    running: Running,
-}
-
-impl State for Virtualenv {
-    fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
-        let (folder, running) = (self.name.plain()?, &self.running);
-        let flags =
-            flags(&[("--upgrade", self.pip_upgrade), ("--no-cache-dir", self.pip_no_cache_dir)]);
-        let (order, name) = (
-            Order { fetching: &self.fetching, packages: self.pip_pkgs.0.clone(), flags },
-            disk::name(&folder),
-        );
-        // pip comes last, so a folder that lacks it was never finished.
-        if folder.join("bin/python").exists() && folder.join("bin/pip").exists() {
-            let step = order.step(scope, running, running.pip(Some(&folder))?)?;
-            return Ok(Plan::settled("virtualenv exists").or(
-                step,
-                "Python packages are set to be installed",
-                "All packages were successfully installed",
-            ));
-        }
-        let maker =
-            match self.venv_bin.as_deref().filter(|maker| !["venv", "pyvenv"].contains(maker)) {
-                Some(maker) => program(&[maker])?.option("--python", self.python.as_ref()),
-                None => {
-                    program(&[self.python.as_deref().unwrap_or("python3")])?.args(["-m", "venv"])
-                }
-            };
-        let command = running.prepare(
-            maker
-                .arg_if(self.system_site_packages, "--system-site-packages")
-                .option("--prompt", self.prompt.as_ref())
-                .args([&name]),
-        )?;
-        let fill = (!order.is_empty()).then(|| {
-            Step::open(json!({}), move |report| {
-                order.install(scope, running, &running.pip(Some(&folder))?, report)
-            })
-        });
-        let steps = [Step::new(json!({"new": name}), scope.work(command))].into_iter().chain(fill);
-        Ok(Plan::settled("").or(
-            steps,
-            format!("Virtualenv {name} is set to be created"),
-            "Created new virtualenv",
-        ))
-    }
 }

@@ -1,5 +1,8 @@
 //! Where a file's contents come from: the master, the host itself, or a URL.
 
+mod sum;
+mod template;
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -9,19 +12,19 @@ use brine_files::Landing;
 use brine_proto::files::{self, At};
 use brine_proto::limits::PIECE;
 use brine_proto::v1::{FileFacts, FileName};
-use brine_sls::{Keywords, python};
-use md5::Digest as _;
-use ring::digest;
+use brine_sls::python;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::{Content, Links, text};
 use crate::functions::http;
 use crate::states::arguments::{Mode, yes};
+use crate::states::disk::{self, Content, Links, text};
 use crate::states::plan::{Result, lack};
 use crate::states::scope::Scope;
 use crate::worker::fetch;
+use sum::Sum;
+pub use template::Template;
 
 /// For a connection, and then for the head of the response. The run's deadline bounds the rest.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -74,96 +77,6 @@ pub struct Source {
     verify_ssl: bool,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
-pub struct Template {
-    /// `jinja`, to render it.
-    template: Option<Renderer>,
-    /// Variables for the template.
-    context: Option<Keywords>,
-    /// Variables that `context` goes over.
-    defaults: Option<Keywords>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-struct Renderer(bool);
-
-impl TryFrom<String> for Renderer {
-    type Error = &'static str;
-
-    fn try_from(name: String) -> std::result::Result<Self, Self::Error> {
-        match name.as_str() {
-            "jinja" => Ok(Self(true)),
-            "" | "False" | "None" => Ok(Self(false)),
-            _ => Err("Brine renders only `jinja`"),
-        }
-    }
-}
-
-impl Template {
-    pub fn is_wanted(&self, default: bool) -> bool {
-        self.template.as_ref().map_or(default, |renderer| renderer.0)
-    }
-
-    /// `own` has the state's own variables, such as `name`.
-    pub fn render(
-        &self,
-        scope: &Scope,
-        found: Option<&Found>,
-        text: &str,
-        own: Json,
-    ) -> Result<String> {
-        let mut variables = own;
-        variables["source"] = found.map(|found| found.url.clone()).into();
-        let given = [variables.as_object(), self.defaults.as_ref(), self.context.as_ref()];
-        let variables = given.into_iter().flatten().flat_map(Keywords::clone).collect();
-        let (saltenv, path) = match found {
-            Some(Found { place: Place::Served(name, _), .. }) => (&*name.saltenv, &*name.path),
-            Some(found) => (scope.saltenv, &*found.shown()),
-            None => (scope.saltenv, "contents"),
-        };
-        scope.render(saltenv, path, text, variables)
-    }
-}
-
-/// In lower-case hex. Its length tells its kind.
-#[derive(Clone, PartialEq)]
-pub struct Sum(pub String);
-
-impl Sum {
-    fn parse(text: &str) -> Option<Self> {
-        let hex = text.rsplit(['=', ':']).next()?.trim();
-        ([32, 40, 64, 96, 128].contains(&hex.len())
-            && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
-        .then(|| Self(hex.to_lowercase()))
-    }
-
-    /// Of this one's kind.
-    fn of(&self, mut from: impl Read) -> io::Result<Self> {
-        let mut sha = match self.0.len() {
-            32 => None,
-            40 => Some(&digest::SHA1_FOR_LEGACY_USE_ONLY),
-            64 => Some(&digest::SHA256),
-            96 => Some(&digest::SHA384),
-            _ => Some(&digest::SHA512),
-        }
-        .map(digest::Context::new);
-        let (mut md5, mut buffer) = (md5::Md5::new(), vec![0; PIECE]);
-        while let count @ 1.. = from.read(&mut buffer)? {
-            match &mut sha {
-                Some(sha) => sha.update(&buffer[..count]),
-                None => md5.update(&buffer[..count]),
-            }
-        }
-        Ok(Self(sha.map_or_else(|| hex::encode(md5.finalize()), |sha| hex::encode(sha.finish()))))
-    }
-
-    fn is_of(&self, path: &Path) -> Result<bool> {
-        let is_file = super::look(path, Links::Follow)?.is_some_and(|it| it.is_file());
-        Ok(is_file && self.of(super::open(path)?).at("read", path)? == *self)
-    }
-}
-
 enum Place {
     Served(FileName, FileFacts),
     Local(PathBuf),
@@ -181,6 +94,18 @@ pub struct Found {
 impl Source {
     pub fn is_given(&self) -> bool {
         !self.source.0.is_empty()
+    }
+
+    /// Only the first source is sure to be used.
+    pub fn check(&self) -> std::result::Result<(), String> {
+        let has_sum =
+            self.skip_verify || self.source_hash.as_ref().is_some_and(|hash| !hash.is_empty());
+        match self.source.0.first() {
+            Some((url, None)) if url.starts_with("http") && !has_sum => {
+                Err("a URL needs a source_hash, or else `skip_verify: True`".into())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// For one that needs no sum.
@@ -208,7 +133,7 @@ impl Source {
                 let name = fetch::parse(url, Some(scope.saltenv))?;
                 fetch::find(scope.shell.home(), &name)?.map(|facts| Place::Served(name, facts))
             } else if local.is_absolute() {
-                super::look(local, Links::Follow)?.map(|_| Place::Local(local.into()))
+                disk::look(local, Links::Follow)?.map(|_| Place::Local(local.into()))
             } else {
                 Some(Place::Web { verifies: self.verify_ssl })
             };
@@ -319,7 +244,7 @@ impl Found {
         let mode = match &self.place {
             Place::Served(_, facts) => facts.mode,
             Place::Local(path) => {
-                super::look(path, Links::Follow)?.and_then(|it| super::access_of(&it).mode)
+                disk::look(path, Links::Follow)?.and_then(|it| disk::access_of(&it).mode)
             }
             Place::Web { .. } => None,
         };
@@ -328,7 +253,7 @@ impl Found {
 
     /// For the file `target`. Nothing is fetched if that has the source's sum.
     pub fn content_for(&self, scope: &Scope, target: &Path, links: Links) -> Result<Content> {
-        let is_file = super::look(target, links)?.is_some_and(|it| it.is_file());
+        let is_file = disk::look(target, links)?.is_some_and(|it| it.is_file());
         match self.sum() {
             Some(sum) if is_file && sum.is_of(target)? => Ok(Content::Any),
             _ => self.fetch(scope).map(Content::File),
@@ -349,7 +274,7 @@ impl Found {
     }
 
     pub fn open(&self, scope: &Scope) -> Result<File> {
-        super::open(&self.fetch(scope)?)
+        disk::open(&self.fetch(scope)?)
     }
 
     /// Returns its path on this host, which may be in the cache.
@@ -370,7 +295,7 @@ impl Found {
         };
         match &self.given {
             Some(sum) if !sum.is_of(&path)? => {
-                let real = sum.of(super::open(&path)?).at("read", &path)?;
+                let real = sum.of(disk::open(&path)?).at("read", &path)?;
                 Err(format!(
                     "The checksum of {} is {}, and not {} as source_hash says.",
                     self.shown(),

@@ -1,0 +1,86 @@
+//! `virtualenv.managed`
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Fetching, Order, Running, flags};
+use crate::functions::types::HostPath;
+use crate::states::arguments::{Texts, Word};
+use crate::states::disk;
+use crate::states::plan::{Plan, Result, State, Step};
+use crate::states::scope::{Scope, program};
+
+/// Makes a Python virtualenv, and installs packages in it.
+#[derive(Deserialize, JsonSchema)]
+pub struct Virtualenv {
+    /// Its folder.
+    name: HostPath,
+    /// Its Python. Default `python3`.
+    python: Option<Word>,
+    /// The program that makes it. Default: the Python's own `venv`.
+    venv_bin: Option<Word>,
+    /// Let it see the system's packages.
+    #[serde(default)]
+    system_site_packages: bool,
+    /// The shell's prompt in it.
+    prompt: Option<String>,
+    /// Requirements to install.
+    #[serde(default)]
+    pip_pkgs: Texts,
+    /// Take the newest versions that fit.
+    #[serde(default)]
+    pip_upgrade: bool,
+    /// Keep no cache.
+    #[serde(default)]
+    pip_no_cache_dir: bool,
+    #[serde(flatten)]
+    fetching: Fetching,
+    #[serde(flatten)]
+    running: Running,
+}
+
+impl State for Virtualenv {
+    fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
+        let (folder, running) = (self.name.plain()?, &self.running);
+        let flags =
+            flags(&[("--upgrade", self.pip_upgrade), ("--no-cache-dir", self.pip_no_cache_dir)]);
+        let (order, name) = (
+            Order { fetching: &self.fetching, packages: self.pip_pkgs.0.clone(), flags },
+            disk::name(&folder),
+        );
+        // pip comes last, so a folder that lacks it was never finished.
+        if folder.join("bin/python").exists() && folder.join("bin/pip").exists() {
+            let step = order.step(scope, running, running.pip(Some(&folder))?)?;
+            return Ok(Plan::settled("virtualenv exists").or(
+                step,
+                "Python packages are set to be installed",
+                "All packages were successfully installed",
+            ));
+        }
+        let maker =
+            match self.venv_bin.as_deref().filter(|maker| !["venv", "pyvenv"].contains(maker)) {
+                Some(maker) => program(&[maker])?.option("--python", self.python.as_ref()),
+                None => {
+                    program(&[self.python.as_deref().unwrap_or("python3")])?.args(["-m", "venv"])
+                }
+            };
+        let command = running.prepare(
+            maker
+                .arg_if(self.system_site_packages, "--system-site-packages")
+                .option("--prompt", self.prompt.as_ref())
+                .args([&name]),
+        )?;
+        let fill = (!order.is_empty()).then(|| {
+            Step::open(json!({}), move |report| {
+                order.install(scope, running, &running.pip(Some(&folder))?, report)
+            })
+        });
+        let steps = [Step::new(json!({"new": name}), scope.work(command))].into_iter().chain(fill);
+        Ok(Plan::settled("").or(
+            steps,
+            format!("Virtualenv {name} is set to be created"),
+            "Created new virtualenv",
+        ))
+    }
+}

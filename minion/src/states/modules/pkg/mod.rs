@@ -1,0 +1,197 @@
+//! `pkg.*`, and what they share.
+
+mod installed;
+mod removal;
+mod upgrades;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use brine_proto::v1::Status;
+use brine_sls::Keywords;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use crate::functions::pkg_arguments::{Name, Packages, with_version};
+use crate::packages::{self, Family, Locks, Manager, Options, Stamp, Versions, Wanted};
+use crate::states::arguments::merged;
+use crate::states::plan::{Report, Result};
+use crate::states::scope::{Scope, keywords};
+pub use installed::Installed;
+pub use removal::{Purged, Removed};
+pub use upgrades::{Latest, UpToDate};
+
+/// What goes to the functions `pkg.*` as it is.
+#[derive(Deserialize, serde::Serialize, JsonSchema)]
+struct Repositories {
+    /// With apt, the release to prefer. With dnf, the only repository to use.
+    fromrepo: Option<String>,
+    /// dnf only: repositories to use as well.
+    enablerepo: Option<String>,
+    /// dnf only: repositories to leave out.
+    disablerepo: Option<String>,
+    /// apt only: don't fetch the lists if they are younger than this.
+    cache_valid_time: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Fetching {
+    /// Whether to fetch the package lists first. Default: once in a run, and again after a repository has changed.
+    refresh: Option<bool>,
+    #[serde(flatten)]
+    repositories: Repositories,
+    /// Accept packages that are not signed.
+    #[serde(default)]
+    skip_verify: bool,
+    /// apt only: replace config files that were edited.
+    #[serde(default)]
+    force_conf_new: bool,
+}
+
+impl Fetching {
+    /// The arguments of a function that asks the repositories.
+    fn asking(&self, own: Json) -> Keywords {
+        keywords(json!(self.repositories)).into_iter().chain(keywords(own)).collect()
+    }
+
+    fn installing(&self, own: Json) -> Keywords {
+        let flags = json!({"refresh": false, "skip_verify": self.skip_verify, "force_conf_new": self.force_conf_new});
+        self.asking(flags).into_iter().chain(keywords(own)).collect()
+    }
+
+    fn refresh(&self, scope: &Scope, by_default: bool) -> Result<()> {
+        if self.refresh.unwrap_or(by_default && !scope.host.is_refreshed.get()) {
+            scope.call("pkg.refresh_db", self.asking(json!({})).into())?;
+            scope.host.is_refreshed.set(true);
+        }
+        Ok(())
+    }
+
+    /// For those that have a newer version, or are not installed.
+    fn candidates(&self, scope: &Scope, names: &[String]) -> Result<BTreeMap<String, String>> {
+        if names.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        self.refresh(scope, true)?;
+        let Repositories { fromrepo, enablerepo, disablerepo, .. } = &self.repositories;
+        let options = Options {
+            fromrepo: fromrepo.clone(),
+            enablerepo: enablerepo.clone(),
+            disablerepo: disablerepo.clone(),
+            ..Options::default()
+        };
+        ask(scope, &options, |manager| manager.candidates(names))
+    }
+}
+
+fn ask<T>(
+    scope: &Scope,
+    options: &Options,
+    question: impl FnOnce(&dyn Manager) -> crate::worker::Result<T>,
+) -> Result<T> {
+    Ok(question(&*Family::find()?.manager(
+        &scope.shell,
+        &Locks::new(Duration::from_secs(300)),
+        options,
+    ))?)
+}
+
+fn installed(scope: &Scope) -> Result<Rc<Versions>> {
+    let stamp = Stamp::now();
+    let known = scope.host.packages.take().filter(|(then, _)| *then == stamp).map(|(_, list)| list);
+    let list = known.map_or_else(
+        || ask(scope, &Options::default(), |manager| manager.installed()).map(Rc::new),
+        Ok,
+    )?;
+    scope.host.packages.replace(Some((stamp, list.clone())));
+    Ok(list)
+}
+
+/// Its changes count even if it fails.
+fn transact(scope: &Scope, function: &str, arguments: Keywords, report: &mut Report) -> Result<()> {
+    scope.host.packages.take();
+    let outcome = scope.outcome(function, Vec::new(), arguments)?;
+    let status = outcome.status();
+    outcome.value.into_iter().for_each(|changes| report.add(changes.into_json()));
+    if status == Status::Succeeded { Ok(()) } else { Err(outcome.reason.into()) }
+}
+
+fn foreseen<'a>(
+    installed: &Versions,
+    changes: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> Json {
+    let old =
+        |name: &str| installed.get(name).map(|versions| versions.join(",")).unwrap_or_default();
+    changes.into_iter().map(|(name, new)| (name, json!({"old": old(name), "new": new}))).collect()
+}
+
+fn names(wanted: &[Wanted]) -> String {
+    wanted.iter().map(Wanted::name).collect::<Vec<_>>().join(", ")
+}
+
+fn as_argument(wanted: &[Wanted]) -> Json {
+    let item = |wanted: &Wanted| match wanted {
+        Wanted::Latest(name) => json!(name),
+        Wanted::Version(name, more) | Wanted::File(name, more) => json!({name: more}),
+    };
+    wanted.iter().map(item).collect()
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Selection {
+    /// A package.
+    name: String,
+    /// Its version: `1.2-3`, `1.2*`, `>=1.2` or `latest`.
+    version: Option<String>,
+    /// In place of `name`, a list with or without versions.
+    pkgs: Option<Json>,
+}
+
+impl Selection {
+    fn parse(&self) -> std::result::Result<Vec<Wanted>, String> {
+        match &self.pkgs {
+            Some(list) => {
+                Ok(Packages::try_from(crate::functions::binding::numbers_as_text(list.clone()))?.0)
+            }
+            None => Name::try_from(self.name.clone())?
+                .0
+                .into_iter()
+                .map(|name| with_version(name, self.version.as_deref().unwrap_or_default()))
+                .collect(),
+        }
+    }
+
+    fn wanted(&self, scope: &Scope) -> Result<Vec<Wanted>> {
+        let wanted = self.parse()?;
+        ask(scope, &Options::default(), |manager| manager.all_plain(wanted))
+    }
+
+    /// Those whose version is given as `latest`.
+    fn wants_latest(&self, name: &str) -> bool {
+        self.pkgs.as_ref().map_or(self.version.as_deref() == Some("latest"), |list| {
+            merged(list).get(name).is_some_and(|version| version == "latest")
+        })
+    }
+}
+
+/// An epoch and a release count only if the wanted version has one.
+fn satisfies(scope: &Scope, had: &str, wanted: &str, allows_newer: bool) -> Result<bool> {
+    let (operator, number) = packages::comparison(wanted);
+    let had = had.split_once(':').filter(|_| !number.contains(':')).map_or(had, |(_, rest)| rest);
+    let bare = had.rsplit_once('-').filter(|_| !number.contains('-')).map_or(had, |(bare, _)| bare);
+    let is_same =
+        glob::Pattern::new(number).is_ok_and(|glob| glob.matches(had) || glob.matches(bare));
+    if operator.is_empty() && (is_same || !allows_newer || number.contains('*')) {
+        return Ok(is_same);
+    }
+    let order =
+        scope.call("pkg.version_cmp", json!({"pkg1": had, "pkg2": number}))?.as_i64().unwrap_or(0);
+    Ok(match operator {
+        "<" => order < 0,
+        "<=" => order <= 0,
+        ">" => order > 0,
+        _ => order >= 0,
+    })
+}

@@ -1,0 +1,78 @@
+//! `pkg.removed` and `pkg.purged`
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Selection, as_argument, ask, foreseen, installed, names, satisfies, transact};
+use crate::packages::{Options, Versions, Wanted};
+use crate::states::plan::{Plan, Result, State, Step};
+use crate::states::scope::{Scope, keywords};
+
+/// Removes packages, or only these versions of them.
+#[derive(Deserialize, JsonSchema)]
+pub struct Removed(Selection);
+
+/// Removes packages with their config files.
+#[derive(Deserialize, JsonSchema)]
+pub struct Purged(Selection);
+
+fn removal<'a>(selection: &Selection, scope: &'a Scope, verb: &'a str) -> Result<Plan<'a>> {
+    let mut present = Versions::clone(&*installed(scope)?);
+    if verb == "purge" {
+        present.extend(ask(scope, &Options::default(), |manager| manager.inventory())?.removed);
+    }
+    let mut doomed = Vec::new();
+    for one in selection.wanted(scope)? {
+        for (name, versions) in present
+            .iter()
+            .filter(|(name, _)| glob::Pattern::new(one.name()).is_ok_and(|glob| glob.matches(name)))
+        {
+            for had in versions {
+                let is_meant = if let Wanted::Version(_, version) = &one {
+                    satisfies(scope, had, version, false)?
+                } else {
+                    true
+                };
+                doomed.extend(is_meant.then(|| Wanted::Version(name.clone(), had.clone())));
+            }
+        }
+    }
+    let (changes, listed) =
+        (foreseen(&present, doomed.iter().map(|one| (one.name(), ""))), names(&doomed));
+    let step = (!doomed.is_empty()).then(|| {
+        Step::open(changes, move |report| {
+            transact(
+                scope,
+                &format!("pkg.{verb}"),
+                keywords(json!({"pkgs": as_argument(&doomed)})),
+                report,
+            )
+        })
+    });
+    Ok(Plan::settled("All specified packages are already absent").or(
+        step,
+        format!("The following packages will be {verb}d: {listed}."),
+        format!("All targeted packages were {verb}d."),
+    ))
+}
+
+impl State for Removed {
+    fn check(&self) -> std::result::Result<(), String> {
+        self.0.parse().map(drop)
+    }
+
+    fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
+        removal(&self.0, scope, "remove")
+    }
+}
+
+impl State for Purged {
+    fn check(&self) -> std::result::Result<(), String> {
+        self.0.parse().map(drop)
+    }
+
+    fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
+        removal(&self.0, scope, "purge")
+    }
+}
