@@ -87,6 +87,18 @@ eventually has_printed 'gets up to 10 minutes' --stderr
 touch /run/gate
 attach && ended cancelled 'left to finish, and succeeded'
 
+step "states"
+quietly rpm -e --allmatches --nodeps tool || :
+converges 'pkgrepo.absent: [name: local]'
+converges 'pkgrepo.managed: [name: own, humanname: Our own, baseurl: "file:///repo", gpgcheck: false]'
+equal "$(xargs </etc/yum.repos.d/own.repo)" '[own] name=Our own baseurl=file:///repo gpgcheck=0 enabled=1'
+converges 'pkg.installed: [name: tool, version: "1.0"]'
+converges 'pkg.installed: [pkgs: [tool: "1.5-1"]]'
+apply 'tool: {pkg.installed: [version: ">=1.2"]}' && states clean
+converges 'pkg.latest: [name: tool]'
+converges 'pkg.removed: [name: tool]'
+converges 'pkg.installed: [sources: [tool: /repo/noarch/tool-1.5-1.noarch.rpm]]'
+
 step "Brine's rpms keep their config through an upgrade"
 rm -r /etc/brine /usr/bin/brine
 quietly rpm -i --nodeps packages/*-1.*.rpm
@@ -99,15 +111,3 @@ grep -q elsewhere /etc/brine/minion
 quietly rpm -e brine-master brine-minion brine
 not test -L /etc/systemd/system/multi-user.target.wants/brine-minion.service
 grep -q elsewhere /etc/brine/minion.rpmsave
-
-step "states"
-quietly rpm -e --allmatches --nodeps tool || :
-converges 'pkgrepo.absent: [name: local]'
-converges 'pkgrepo.managed: [name: own, humanname: Our own, baseurl: "file:///repo", gpgcheck: false]'
-equal "$(xargs </etc/yum.repos.d/own.repo)" '[own] name=Our own baseurl=file:///repo gpgcheck=0 enabled=1'
-converges 'pkg.installed: [name: tool, version: "1.0"]'
-converges 'pkg.installed: [pkgs: [tool: "1.5-1"]]'
-apply 'tool: {pkg.installed: [version: ">=1.2"]}' && states clean
-converges 'pkg.latest: [name: tool]'
-converges 'pkg.removed: [name: tool]'
-converges 'pkg.installed: [sources: [tool: /repo/noarch/tool-1.5-1.noarch.rpm]]'
