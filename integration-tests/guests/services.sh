@@ -185,6 +185,7 @@ brine-minion: {service.running: [watch: [conf]]}
 /test/last: {file.managed: [source: salt://last]}' && states changed changed changed
     has_new_pid minion "$old" >/dev/null
     equal "$(</test/last)" fetched
+    rm /etc/brine/minion.d/own.conf
 }
 
 if grep -qw short_test /proc/cmdline; then
