@@ -17,4 +17,4 @@ pub mod trees;
 pub mod worker;
 
 pub use home::choose_id;
-pub use service::{MinionError, serve};
+pub use service::{Dialer, Link, LinkEvent, MinionError, serve};

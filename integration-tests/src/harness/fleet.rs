@@ -11,7 +11,7 @@ use brine_process::{Process, Signal};
 use brine_proto::client::Client;
 use tempfile::TempDir;
 
-use super::{Background, Proxy, binary, block_on, until};
+use super::{Background, Proxy, binary, block_on, program, until};
 
 pub const MASTER: &str = "master";
 /// In the environment of every command that a fleet runs. Its value is the fleet's folder.
@@ -126,6 +126,23 @@ impl Fleet {
         self.start_service(name);
         self.service(name).wait_for(" linked ");
         proxy
+    }
+
+    /// Starts simulated minions, named `s00001` and so on, without waiting for them.
+    pub fn spawn_swarm(&mut self, count: usize) {
+        self.adopt("swarm", Background::start(&mut self.swarm_command(count)));
+    }
+
+    /// Each minion has this host's grains.
+    pub fn swarm_command(&self, count: usize) -> Command {
+        self.configure_minion("swarm", "");
+        let mut call = self.cli(&["call", "--local", "--out=json", "grains.items", "-c"]);
+        let printed = Background::start(call.arg(self.path("swarm"))).finish().exits(0).stdout;
+        let grains = serde_json::from_str::<serde_json::Value>(&printed).unwrap()["local"].take();
+        let file = self.write("swarm/grains.json", &grains.to_string());
+        let mut command = Command::new(program("swarm"));
+        command.args([self.address.to_string(), count.to_string(), file]);
+        command
     }
 
     /// Takes over a service that the test has started in a way of its own.

@@ -20,7 +20,7 @@ pub use cli::{Background, Output, Record};
 pub use fleet::{Fleet, MASTER};
 pub use impostor::Impostor;
 pub use mounts::Mounts;
-pub use processes::{Usage, children, heap_kib, process, usage};
+pub use processes::{Usage, children, cpu_time, family, heap_kib, process, usage};
 pub use proxy::Proxy;
 pub use terminal::Terminal;
 pub use wait::{block_on, let_pass, until, until_some};
@@ -28,11 +28,14 @@ pub use web::WebServer;
 
 /// `BRINE_BINARY`, or else the binary that Cargo built beside the running test.
 pub fn binary() -> PathBuf {
-    std::env::var_os("BRINE_BINARY").map(PathBuf::from).unwrap_or_else(|| {
-        let test = std::env::current_exe().unwrap();
-        let mut candidates = test.ancestors().map(|dir| dir.join("brine-under-test"));
-        candidates.find(|path| path.exists()).expect("brine-under-test is built")
-    })
+    std::env::var_os("BRINE_BINARY").map_or_else(|| program("brine-under-test"), PathBuf::from)
+}
+
+/// One of this package's, as Cargo built it beside the running test.
+pub fn program(name: &str) -> PathBuf {
+    let test = std::env::current_exe().unwrap();
+    let mut candidates = test.ancestors().map(|dir| dir.join(name));
+    candidates.find(|path| path.is_file()).unwrap_or_else(|| panic!("{name} is not built"))
 }
 
 /// A path in the repository.

@@ -1,4 +1,5 @@
 use std::fs;
+use std::time::Duration;
 
 use brine_process::Process;
 
@@ -17,6 +18,21 @@ pub fn children(parent: Process) -> Vec<Process> {
         .unwrap()
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     pids.filter(is_child).filter_map(Process::find).collect()
+}
+
+/// The process and its live descendants.
+pub fn family(root: Process) -> Vec<Process> {
+    let living = children(root).into_iter().filter(|child| child.is_alive());
+    living.flat_map(family).chain([root]).collect()
+}
+
+/// Of all its threads, and of the children that it has reaped.
+pub fn cpu_time(process: Process) -> Duration {
+    let clock = nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(process.pid)).unwrap();
+    let stat = fs::read_to_string(format!("/proc/{}/stat", process.pid)).unwrap();
+    let of_children = stat.rsplit(") ").next().unwrap().split(' ').skip(13).take(2);
+    let ticks: u64 = of_children.map(|ticks| ticks.parse::<u64>().unwrap()).sum();
+    Duration::from(clock.now().unwrap()) + Duration::from_millis(10 * ticks)
 }
 
 #[derive(Clone, Copy, Debug)]

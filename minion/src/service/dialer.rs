@@ -21,7 +21,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 
-pub struct Welcomed {
+pub(super) struct Welcomed {
     pub connection: Connection<ClientStream>,
     pub lost_after: Duration,
 }
@@ -34,7 +34,7 @@ pub struct Dialer {
     /// `None` until the first master answers, with `trust_first_master`.
     trusted: Option<Fingerprint>,
     pinned: Option<Fingerprint>,
-    pin_file: PathBuf,
+    pin_file: Option<PathBuf>,
     /// The next pause is a random time up to this.
     pause: Duration,
     longest_pause: Duration,
@@ -53,20 +53,31 @@ impl Dialer {
             (Trust::Pinned, Some(Err(_))) => return Err(MinionError::BadPin(pin_file)),
             (Trust::Pinned, None) => None,
         };
+        let mut dialer = Self::with_key(config.masters.clone(), id, &identity)?;
+        dialer.enroll.token = config.join_token.iter().flat_map(|token| token.secret).collect();
+        Ok(Self { trusted, pinned: pinned.and_then(Result::ok), pin_file: Some(pin_file), ..dialer })
+    }
+
+    /// It trusts the first master that answers, and keeps nothing on disk.
+    pub fn with_key(
+        masters: Vec<MasterAddress>,
+        id: &MinionId,
+        identity: &Identity,
+    ) -> Result<Self, MinionError> {
         let enroll = Enroll {
             protocol: PROTOCOL,
             minion: id.to_string(),
             version: VERSION.into(),
-            token: config.join_token.iter().flat_map(|token| token.secret).collect(),
             instance: u64::from_le_bytes(random::bytes()),
+            ..Enroll::default()
         };
         Ok(Self {
-            masters: config.masters.clone(),
-            connector: Connector::new(&identity)?,
+            masters,
+            connector: Connector::new(identity)?,
             enroll,
-            trusted,
-            pinned: pinned.and_then(Result::ok),
-            pin_file,
+            trusted: None,
+            pinned: None,
+            pin_file: None,
             pause: Duration::ZERO,
             longest_pause: LONGEST_PAUSE,
             complaints: Vec::new(),
@@ -74,7 +85,7 @@ impl Dialer {
     }
 
     /// The dialer to use once a link has ended. One that ended at once counts as a failure.
-    pub fn after_link(&self, lasted: Duration) -> Self {
+    pub(super) fn after_link(&self, lasted: Duration) -> Self {
         let pause = if lasted > Duration::from_secs(1) { FIRST_PAUSE } else { self.longer_pause() };
         Self { pause, ..self.clone() }
     }
@@ -83,7 +94,7 @@ impl Dialer {
         (self.pause * 2).max(FIRST_PAUSE).min(self.longest_pause)
     }
 
-    pub async fn dial(mut self) -> (Self, Welcomed) {
+    pub(super) async fn dial(mut self) -> (Self, Welcomed) {
         self.complaints = vec![String::new(); self.masters.len()];
         loop {
             sleep(self.pause.mul_f64(fastrand::f64())).await;
@@ -145,8 +156,8 @@ impl Dialer {
             )
             .into());
         }
-        if self.pinned != Some(key) {
-            files::write_private(&self.pin_file, format!("{key}\n").as_bytes())?;
+        if let Some(pin_file) = self.pin_file.as_ref().filter(|_| self.pinned != Some(key)) {
+            files::write_private(pin_file, format!("{key}\n").as_bytes())?;
             tracing::info!(fingerprint = %key, "pinned the master's key");
         }
         (self.trusted, self.pinned) = (Some(key), Some(key));

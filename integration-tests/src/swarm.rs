@@ -1,0 +1,151 @@
+//! Thousands of minions in one process, as a load for a master.
+//!
+//! Each has a key and a TLS connection of its own, and the real minion's dialer, link and journal.
+//! Only the runner is make-believe: a run prints `hi` and succeeds, at once or, if its command is
+//! `sleep N`, after N seconds. Its spool is in memory.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use brine_config::MasterAddress;
+use brine_minion::journal::{Action, Journal, Spools};
+use brine_minion::plan::Plan;
+use brine_minion::spool::{FORMAT, Opened, Pid, Record, Started};
+use brine_minion::{Dialer, Link, LinkEvent};
+use brine_process::host::uptime_ms;
+use brine_proto::limits::CHUNK;
+use brine_proto::tls::Identity;
+use brine_proto::v1::{Chunk, Outcome, Status, Stream};
+use brine_proto::{Jid, MinionId};
+use serde_json::Value as Json;
+use tokio::task::LocalSet;
+use tokio::time::{Instant, sleep_until};
+
+const BOOT_ID: &str = "swarm";
+
+pub fn id(number: usize) -> String {
+    format!("s{number:05}")
+}
+
+/// Runs until the process is killed.
+pub async fn run(master: MasterAddress, count: usize, mut grains: Json) {
+    let minions = LocalSet::new();
+    for number in 1..=count {
+        let id: MinionId = id(number).parse().unwrap();
+        let dialer = Dialer::with_key(vec![master.clone()], &id, &Identity::generate().unwrap());
+        let mut host = Host::default();
+        let mut journal = Journal::new(BOOT_ID.into(), &mut host);
+        grains["id"] = id.as_str().into();
+        journal.set_grains(&grains.clone().into());
+        minions.spawn_local(serve(Link::new(dialer.unwrap()), journal, host));
+    }
+    minions.await
+}
+
+async fn serve(mut link: Link, mut journal: Journal, mut host: Host) {
+    loop {
+        let next_end = host.0.values().filter_map(|run| run.ends_at).min();
+        tokio::select! {
+            event = link.next() => match event {
+                LinkEvent::Up { lost_after_ms } => journal.linked(lost_after_ms, &mut host),
+                LinkEvent::Down => journal.unlinked(),
+                LinkEvent::Message(message) => journal.receive(uptime_ms(), message),
+                LinkEvent::Drained => {}
+            },
+            () = async { sleep_until(next_end.unwrap()).await }, if next_end.is_some() => {}
+        }
+        host.carry_out(&mut journal, &mut link);
+        host.end_due_runs();
+        journal.poll(uptime_ms(), &mut host);
+        host.carry_out(&mut journal, &mut link);
+        while link.backlog() < CHUNK
+            && let Some(report) = journal.next_report(&mut host)
+        {
+            link.send(report);
+        }
+    }
+}
+
+struct Run {
+    spool: Vec<Record>,
+    runner: Pid,
+    /// `None` once it has ended.
+    ends_at: Option<Instant>,
+    outcome: Outcome,
+}
+
+#[derive(Default)]
+struct Host(BTreeMap<Jid, Run>);
+
+impl Host {
+    fn carry_out(&mut self, journal: &mut Journal, link: &mut Link) {
+        for action in journal.take_actions() {
+            match action {
+                Action::Send(message) => link.send(message),
+                Action::DropLink(reason) => link.hang_up(reason),
+                Action::Launch { jid, plan, .. } => drop(self.0.insert(jid, Run::of(&plan))),
+                Action::Rouse { runner, .. } => {
+                    for run in self.0.values_mut().filter(|run| run.runner == runner.into()) {
+                        run.outcome = Outcome::new(Status::Cancelled, Some(true), "it was stopped.");
+                        run.end();
+                    }
+                }
+                Action::Sweep { jid, .. } => journal.swept(jid, Vec::new()),
+                Action::Delete(jid) => drop(self.0.remove(&jid)),
+            }
+        }
+    }
+
+    fn end_due_runs(&mut self) {
+        let is_due = |run: &&mut Run| run.ends_at.is_some_and(|at| at <= Instant::now());
+        self.0.values_mut().filter(is_due).for_each(Run::end);
+    }
+}
+
+impl Run {
+    fn of(plan: &Plan) -> Self {
+        let seconds = plan.argv.last().and_then(|line| line.strip_prefix("sleep ")?.parse().ok());
+        let runner = Pid { pid: 0, start_time: fastrand::u64(..) };
+        let opened = Opened { format: FORMAT, boot_id: BOOT_ID.into(), ..Opened::default() };
+        Self {
+            spool: vec![
+                Record::Opened(opened),
+                Record::Runner(runner),
+                Record::Started(Started { command: runner, pipes: Vec::new() }),
+                Record::Output(Chunk::of(Stream::Stdout, "hi\n")),
+            ],
+            runner,
+            ends_at: Some(Instant::now() + Duration::from_secs(seconds.unwrap_or(0))),
+            outcome: Outcome {
+                retcode: Some(0),
+                value: plan.returns().value(0, Some(0)),
+                duration_ms: Some(1000 * seconds.unwrap_or(0)),
+                ..Outcome::new(Status::Succeeded, Some(true), "")
+            },
+        }
+    }
+
+    fn end(&mut self) {
+        self.spool.extend(self.ends_at.take().map(|_| Record::Ended(self.outcome.clone())));
+    }
+}
+
+/// An offset is a record's number.
+impl Spools for Host {
+    fn list(&mut self) -> Vec<Jid> {
+        self.0.keys().copied().collect()
+    }
+
+    fn epoch(&mut self) -> Vec<u8> {
+        // As long as a real one.
+        format!("{:120}", std::process::id()).into()
+    }
+
+    fn is_locked(&mut self, jid: Jid) -> bool {
+        self.0.get(&jid).is_some_and(|run| run.ends_at.is_some())
+    }
+
+    fn read(&mut self, jid: Jid, offset: u64) -> Option<(Record, u64)> {
+        Some((self.0.get(&jid)?.spool.get(offset as usize)?.clone(), offset + 1))
+    }
+}
