@@ -8,9 +8,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use brine_proto::limits::{MIB, PIECE};
+use brine_proto::limits::{FILES_AT_ONCE, MIB, PIECE};
 use brine_proto::v1::{
-    FileEntry, FileFacts, FileList, FileName, ListFiles, Module, Nothing, TreeFacts, ask, told,
+    FileEntry, FileFacts, FileList, FileName, FindFiles, Findings, ListFiles, Module, Nothing,
+    Told, TreeFacts, ask, told,
 };
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, MetadataExt as _, OpenOptions, OpenOptionsExt};
@@ -39,6 +40,10 @@ pub fn read_piece(mut file: &File, offset: u64) -> io::Result<Vec<u8>> {
     Ok(data)
 }
 
+fn unserved(FileName { path, .. }: &FileName, error: io::Error) -> String {
+    format!("The file server cannot serve salt://{path:.200}: {error}.")
+}
+
 fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
@@ -50,20 +55,22 @@ impl Roots {
 
     /// Answers an ask about files. It may block for as long as the disk does.
     pub fn answer(&self, ask: ask::Body) -> told::Body {
-        let about = |name: &FileName| {
-            let path = name.path.clone();
-            move |error| format!("The file server cannot serve salt://{path:.200}: {error}.")
-        };
         let told = match ask {
             ask::Body::ListFiles(list) => (self.page(&list).map(told::Body::Files))
                 .map_err(|error| format!("The file server cannot list its files: {error}.")),
-            ask::Body::FindFile(name) => (self.facts(&name).map_err(about(&name)))
-                .map(|facts| facts.map_or(told::Body::Done(Nothing {}), told::Body::File)),
+            ask::Body::FindFile(name) => self.find(&name, true).ok_or_else(String::new),
+            ask::Body::FindFiles(FindFiles { names }) => {
+                let names = names.iter().take(FILES_AT_ONCE).enumerate();
+                let answers =
+                    names.map(|(at, name)| Told { id: 0, body: self.find(name, at == 0) });
+                Ok(told::Body::Findings(Findings { answers: answers.collect() }))
+            }
             ask::Body::ReadFile(read) => {
                 let name = read.name.unwrap_or_default();
                 let file = self.open(&name).and_then(|file| file.ok_or(ErrorKind::NotFound.into()));
                 let data = file.and_then(|file| read_piece(&file, read.offset));
-                data.map(|data| told::Body::Data(data.into())).map_err(about(&name))
+                data.map(|data| told::Body::Data(data.into()))
+                    .map_err(|error| unserved(&name, error))
             }
             ask::Body::GetTree(_) => Ok(told::Body::Tree(TreeFacts {
                 environments: self.environments(),
@@ -126,15 +133,26 @@ impl Roots {
         Ok(None)
     }
 
-    fn facts(&self, name: &FileName) -> io::Result<Option<FileFacts>> {
-        let Some(file) = self.open(name)? else { return Ok(None) };
+    /// Unless it `is_needed`, `None` stands for a large file whose checksum is not known yet.
+    fn find(&self, name: &FileName, is_needed: bool) -> Option<told::Body> {
+        let facts = |file| Ok(self.facts(file, is_needed)?.map(told::Body::File));
+        let absent = Some(told::Body::Done(Nothing {}));
+        let found = self.open(name).and_then(|file| file.map_or(Ok(absent), facts));
+        found.unwrap_or_else(|error| Some(told::Body::Error(unserved(name, error))))
+    }
+
+    fn facts(&self, file: File, is_needed: bool) -> io::Result<Option<FileFacts>> {
         let it = file.metadata()?;
         let now =
             SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_secs() as i64);
-        let slot = match (now - it.ctime()).abs() < SETTLED_SECONDS {
+        let slot: Arc<Mutex<_>> = match (now - it.ctime()).abs() < SETTLED_SECONDS {
             true => Arc::default(),
             false => self.slot((it.dev(), it.ino(), it.size(), it.ctime(), it.ctime_nsec())),
         };
+        let is_known = || slot.try_lock().is_ok_and(|checksum| checksum.is_some());
+        if !is_needed && it.size() > PIECE as u64 && !is_known() {
+            return Ok(None);
+        }
         let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
         let checksum = match *slot {
             Some(checksum) => checksum,

@@ -17,14 +17,14 @@ use brine_proto::limits::CHUNK;
 use brine_proto::tls::Identity;
 use brine_proto::v1::{Chunk, Outcome, Status, Stream};
 use brine_proto::{Jid, MinionId};
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 use tokio::task::LocalSet;
 use tokio::time::{Instant, sleep_until};
 
 const BOOT_ID: &str = "swarm";
 
 pub fn id(number: usize) -> String {
-    format!("s{number:05}")
+    format!("sim-{number:05}.example.com")
 }
 
 /// Runs until the process is killed.
@@ -35,11 +35,30 @@ pub async fn run(master: MasterAddress, count: usize, mut grains: Json) {
         let dialer = Dialer::with_key(vec![master.clone()], &id, &Identity::generate().unwrap());
         let mut host = Host::default();
         let mut journal = Journal::new(BOOT_ID.into(), &mut host);
-        grains["id"] = id.as_str().into();
+        individualise(&mut grains, number);
         journal.set_grains(&grains.clone().into());
         minions.spawn_local(serve(Link::new(dialer.unwrap()), journal, host));
     }
     minions.await
+}
+
+/// Changes the grains in which real hosts of one kind differ.
+fn individualise(grains: &mut Json, number: usize) {
+    let hex = |digits: usize| String::from_iter((0..digits).map(|_| fastrand::digit(16)));
+    let (name, ipv4) = (id(number), format!("10.0.{}.{}", number / 250, number % 250 + 1));
+    let ipv6 = format!("fe80::{}", [4; 4].map(hex).join(":"));
+    let own = json!({
+        "id": name, "host": name.split('.').next(), "localhost": name, "nodename": name,
+        "fqdn": name, "fqdn_ip4": [ipv4],
+        "ipv4": [ipv4, "127.0.0.1"], "ipv6": ["::1", ipv6],
+        "ip_interfaces": {"eth0": [ipv4, ipv6], "lo": ["127.0.0.1", "::1"]},
+        "ip4_interfaces": {"eth0": [ipv4], "lo": ["127.0.0.1"]},
+        "ip6_interfaces": {"eth0": [ipv6], "lo": ["::1"]},
+        "hwaddr_interfaces": {"eth0": ([2; 6].map(hex).join(":"))},
+        "machine_id": hex(32), "uuid": hex(36), "serialnumber": hex(20),
+        "server_id": fastrand::u32(..), "pid": fastrand::u16(..), "mem_total": fastrand::u16(..),
+    });
+    own.as_object().unwrap().iter().for_each(|(name, value)| grains[name] = value.clone());
 }
 
 async fn serve(mut link: Link, mut journal: Journal, mut host: Host) {
@@ -86,7 +105,8 @@ impl Host {
                 Action::Launch { jid, plan, .. } => drop(self.0.insert(jid, Run::of(&plan))),
                 Action::Rouse { runner, .. } => {
                     for run in self.0.values_mut().filter(|run| run.runner == runner.into()) {
-                        run.outcome = Outcome::new(Status::Cancelled, Some(true), "it was stopped.");
+                        run.outcome =
+                            Outcome::new(Status::Cancelled, Some(true), "it was stopped.");
                         run.end();
                     }
                 }
@@ -138,7 +158,7 @@ impl Spools for Host {
 
     fn epoch(&mut self) -> Vec<u8> {
         // As long as a real one.
-        format!("{:120}", std::process::id()).into()
+        format!("{:24}", std::process::id()).into()
     }
 
     fn is_locked(&mut self, jid: Jid) -> bool {

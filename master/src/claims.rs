@@ -1,47 +1,91 @@
-//! One encoded record for each minion, with what is yet to be stored. Encoded, it takes a tenth of the memory.
+//! One encoded record for each minion, with what is yet to be stored.
+//!
+//! Minions say much the same, so in memory each record is compressed against the first.
 
 use std::collections::{BTreeSet, HashMap};
 
 use brine_proto::MinionId;
 use bytes::Bytes;
+use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended_with_dict};
 use prost::Message;
 
+#[derive(Default)]
 pub struct Claims {
-    encoded: HashMap<MinionId, Bytes>,
+    packed: HashMap<MinionId, Box<[u8]>>,
+    /// Empty only while all records are.
+    first: Vec<u8>,
     changed: BTreeSet<MinionId>,
 }
 
 impl Claims {
     pub fn new(stored: Vec<(MinionId, Bytes)>) -> Self {
-        Self { encoded: stored.into_iter().collect(), changed: BTreeSet::new() }
+        let mut claims = Self::default();
+        stored.into_iter().for_each(|(id, encoded)| claims.insert(id, &encoded));
+        claims
+    }
+
+    fn insert(&mut self, id: MinionId, encoded: &[u8]) {
+        if self.first.is_empty() {
+            self.first = encoded.into();
+        }
+        self.packed.insert(id, compress_prepend_size_with_dict(encoded, &self.first)[..].into());
+    }
+
+    fn unpacked(&self, id: &MinionId) -> Option<Bytes> {
+        decompress_size_prepended_with_dict(self.packed.get(id)?, &self.first).ok().map(Bytes::from)
     }
 
     pub fn get<T: Message + Default>(&self, id: &MinionId) -> T {
-        self.encoded.get(id).and_then(|bytes| T::decode(bytes.clone()).ok()).unwrap_or_default()
+        T::decode(self.encoded(id)).unwrap_or_default()
     }
 
     pub fn encoded(&self, id: &MinionId) -> Bytes {
-        self.encoded.get(id).cloned().unwrap_or_default()
+        self.unpacked(id).unwrap_or_default()
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &MinionId> {
-        self.encoded.keys()
+        self.packed.keys()
     }
 
-    pub fn set(&mut self, id: &MinionId, record: &impl Message) {
-        let encoded = Bytes::from(record.encode_to_vec());
-        if self.encoded.insert(id.clone(), encoded.clone()) != Some(encoded) {
+    pub fn set(&mut self, id: &MinionId, encoded: &[u8]) {
+        if self.unpacked(id).is_none_or(|old| old != encoded) {
+            self.insert(id.clone(), encoded);
             self.changed.insert(id.clone());
         }
     }
 
     pub fn forget(&mut self, id: &MinionId) {
-        self.changed.extend(self.encoded.remove(id).map(|_| id.clone()));
+        self.changed.extend(self.packed.remove(id).map(|_| id.clone()));
     }
 
     /// `None` deletes.
     pub fn take_changes(&mut self) -> Vec<(MinionId, Option<Bytes>)> {
         let changed = std::mem::take(&mut self.changed).into_iter();
-        changed.map(|id| (id.clone(), self.encoded.get(&id).cloned())).collect()
+        changed.map(|id| (id.clone(), self.unpacked(&id))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_record_reads_back_whatever_the_first_was() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for first in [0, 1, 4000, 200_000] {
+            let sizes = [first, 0, 3, 4000, 70_000, 256 * 1024];
+            let record = |(number, size): (usize, usize)| {
+                let bytes = std::iter::repeat_with(|| random.u8(..3)).take(size).collect();
+                (format!("m{number}").parse().unwrap(), bytes)
+            };
+            let records: Vec<(MinionId, Bytes)> =
+                sizes.into_iter().enumerate().map(record).collect();
+            let mut claims = Claims::new(records.clone());
+            for (id, bytes) in &records {
+                assert_eq!(claims.unpacked(id).as_ref(), Some(bytes));
+                claims.set(id, bytes);
+            }
+            assert!(claims.take_changes().is_empty());
+        }
     }
 }

@@ -1,11 +1,13 @@
 //! What each minion last said of itself.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use brine_proto::MinionId;
 use brine_proto::limits::{GRAINS, KIB, NESTING};
 use brine_proto::v1::Value;
 use brine_sls::target::Subject;
+use bytes::Bytes;
 use prost::Message;
 use serde_json::Value as Json;
 
@@ -20,6 +22,27 @@ pub struct Candidate<'a> {
     decoded: OnceCell<Json>,
 }
 
+/// A [`Value`] that is a map, with its entries left encoded.
+#[derive(Message)]
+struct Outline {
+    #[prost(message, required, tag = "6")]
+    map: Entries,
+}
+
+#[derive(Message)]
+struct Entries {
+    #[prost(message, repeated, tag = "1")]
+    entries: Vec<Entry>,
+}
+
+#[derive(Message)]
+struct Entry {
+    #[prost(bytes = "bytes", tag = "1")]
+    key: Bytes,
+    #[prost(bytes = "bytes", tag = "2")]
+    value: Bytes,
+}
+
 impl Subject for Candidate<'_> {
     fn id(&self) -> &MinionId {
         self.id
@@ -28,6 +51,23 @@ impl Subject for Candidate<'_> {
     fn grains(&self) -> &Json {
         self.decoded.get_or_init(|| self.all.0.get::<Value>(self.id).into_json())
     }
+
+    fn grain(&self, name: &str) -> Option<Cow<'_, Json>> {
+        let Entries { entries } = self.all.0.get::<Outline>(self.id).map;
+        let entry = entries.into_iter().rfind(|entry| entry.key == name)?;
+        Some(Cow::Owned(Value::decode(entry.value).ok()?.into_json()))
+    }
+}
+
+/// Decoded, they take ten times the memory.
+pub fn encode(grains: &Value) -> Result<Bytes, String> {
+    if grains.encoded_len() > GRAINS || grains.nesting() > NESTING {
+        return Err(format!(
+            "The grains are over {} KiB, or nested more than {NESTING} deep.",
+            GRAINS / KIB
+        ));
+    }
+    Ok(grains.encode_to_vec().into())
 }
 
 impl Grains {
@@ -38,19 +78,8 @@ impl Grains {
     /// For example `Debian 12`.
     pub fn os(&self, id: &MinionId) -> String {
         let minion = self.of(id);
-        let [os, release] =
-            ["os", "osrelease"].map(|name| minion.grains()[name].as_str().unwrap_or_default());
+        let [os, release] = ["os", "osrelease"].map(|name| minion.grain(name).unwrap_or_default());
+        let [os, release] = [&os, &release].map(|grain| grain.as_str().unwrap_or_default());
         format!("{os:.40} {release:.20}").trim().into()
-    }
-
-    pub fn set(&mut self, id: &MinionId, grains: &Value) -> Result<(), String> {
-        if grains.encoded_len() > GRAINS || grains.nesting() > NESTING {
-            return Err(format!(
-                "The grains are over {} KiB, or nested more than {NESTING} deep.",
-                GRAINS / KIB
-            ));
-        }
-        self.0.set(id, grains);
-        Ok(())
     }
 }

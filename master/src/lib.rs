@@ -6,6 +6,7 @@
 mod access;
 pub mod account;
 pub mod backup;
+mod capacity;
 mod claims;
 mod engine;
 mod grains;

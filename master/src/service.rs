@@ -19,6 +19,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 
 use crate::access::{Access, Caller};
 use crate::account::Tenancy;
+use crate::capacity::Capacity;
 use crate::engine::{self, Context, Engine, Input, Request};
 use crate::net::{self, Backend, Gate, Hub, LocalSocket};
 use crate::parcels::Parcels;
@@ -50,9 +51,7 @@ pub enum MasterError {
 /// Runs a master until SIGTERM or SIGINT.
 pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
     brine_process::signals::unblock_all()?;
-    if let Err(error) = brine_process::host::raise_descriptor_limit() {
-        tracing::warn!("cannot raise the limit on open descriptors: {error}");
-    }
+    let capacity = Capacity::claim()?;
     let tenancy = Tenancy::begin(&config)?;
     let identity = tenancy
         .key_work(|| Identity::load_or_create(&config.key_file()).map_err(MasterError::from))?;
@@ -64,13 +63,17 @@ pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
         .thread_name("brine-net")
         .enable_all()
         .build()?;
-    let result = runtime.block_on(run(config, identity));
+    let result = runtime.block_on(run(config, identity, capacity));
     // A file system that hangs must not keep the master from stopping.
     runtime.shutdown_timeout(Duration::from_secs(1));
     result
 }
 
-async fn run(config: MasterConfig, identity: Identity) -> Result<(), MasterError> {
+async fn run(
+    config: MasterConfig,
+    identity: Identity,
+    capacity: Capacity,
+) -> Result<(), MasterError> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let key = identity.fingerprint();
@@ -89,15 +92,25 @@ async fn run(config: MasterConfig, identity: Identity) -> Result<(), MasterError
         pillars: crate::pillars::Pillars::new(&config),
         file_threads: Semaphore::new(FILE_THREADS / 2),
     });
-    let gate = Gate::new(Acceptor::new(&identity)?, backend.clone(), config.lost_after, key_watch);
+    let gate = Gate::new(
+        Acceptor::new(&identity)?,
+        backend.clone(),
+        config.lost_after,
+        key_watch,
+        capacity,
+    );
     let run_dir = config.base.run_dir.clone();
     let info = v1::Info {
         version: VERSION.into(),
         fingerprint: key.to_string(),
         port: address.port().into(),
+        max_links: capacity.links() as u64,
+        at_max_links: capacity.complaint(),
     };
-    let engine =
-        Engine::open(Context { config, info, key, hub: hub.clone(), parcels, keys_changed })?;
+    let waker = net::outbox::Waker::start();
+    let context =
+        Context { config, info, key, hub: hub.clone(), parcels, keys_changed, capacity, waker };
+    let engine = Engine::open(context)?;
 
     // The control socket comes last: once it answers, the master is ready.
     let control_mode = if backend.access.has_guests() { 0o666 } else { 0o600 };
@@ -118,7 +131,7 @@ async fn run(config: MasterConfig, identity: Identity) -> Result<(), MasterError
         engine_runtime.block_on(engine.run(inbox));
         done.send(())
     })?;
-    tracing::info!(version = VERSION, %address, fingerprint = %key, "listening");
+    tracing::info!(version = VERSION, %address, fingerprint = %key, max_links = capacity.links(), "listening");
     notify::ready();
     if let Some(period) = notify::watchdog_period() {
         tokio::spawn(feed_watchdog(period, inputs.clone()));

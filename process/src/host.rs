@@ -33,9 +33,13 @@ pub fn name() -> io::Result<String> {
 
 /// Raises this process's limit on open descriptors as far as it may, and returns it.
 pub fn raise_descriptor_limit() -> io::Result<u64> {
-    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
-    Ok(most)
+    /// What systemd allows by default. SysV init leaves 4,096.
+    const PLENTY: u64 = 524_288;
+    let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let _ = [hard.max(PLENTY), hard]
+        .into_iter()
+        .find(|limit| setrlimit(Resource::RLIMIT_NOFILE, *limit, *limit).is_ok());
+    Ok(getrlimit(Resource::RLIMIT_NOFILE)?.0)
 }
 
 /// Picks from the records of logins and boots.

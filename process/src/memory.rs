@@ -26,6 +26,15 @@ pub fn release_code() {
     }
 }
 
+/// Gives the heap's free pages back to the kernel. glibc does that by itself only at a heap's end.
+pub fn release_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes the allocator's own locks, and touches only what is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 struct Region<'a> {
     start: usize,
     end: usize,

@@ -80,14 +80,13 @@ impl Account {
             entry.as_ref().map_or((geteuid(), getegid()), |user| (user.uid, user.gid));
         let gid = group.map(find_group).transpose()?;
 
-        let credentials = if geteuid().is_root() {
+        let credentials = if geteuid().is_root() && (user.is_some() || group.is_some()) {
             let mut groups = match entry.as_ref().and_then(|user| CString::new(&*user.name).ok()) {
                 Some(name) => getgrouplist(&name, own_gid)?,
                 None => vec![own_gid],
             };
             groups.extend(gid.filter(|gid| !groups.contains(gid)));
-            let wanted = user.is_some() || group.is_some();
-            wanted.then_some(Credentials { uid, gid: gid.unwrap_or(own_gid), groups })
+            Some(Credentials { uid, gid: gid.unwrap_or(own_gid), groups })
         } else if uid == geteuid() && gid.is_none_or(|gid| gid == getegid()) {
             None
         } else {

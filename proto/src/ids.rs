@@ -42,6 +42,12 @@ impl Jid {
     }
 }
 
+impl AsRef<[u8]> for Jid {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
 impl FromStr for Jid {
     type Err = IdError;
 
@@ -59,11 +65,16 @@ fn is_name(text: &str, longest: usize, punctuation: &[u8]) -> bool {
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct MinionId(Arc<str>);
+pub struct MinionId {
+    /// The first 16 bytes, which sort as the text does. A master compares ids a few hundred times
+    /// for each run, and these nearly always decide.
+    start: [u64; 2],
+    text: Arc<str>,
+}
 
 impl MinionId {
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.text
     }
 }
 
@@ -72,7 +83,10 @@ impl FromStr for MinionId {
 
     fn from_str(text: &str) -> Result<Self, IdError> {
         if is_name(text, 253, b"-_.:@+") && !text.starts_with(['-', '.']) {
-            return Ok(Self(text.into()));
+            let mut bytes = text.bytes().chain(std::iter::repeat(0));
+            let mut word =
+                || bytes.by_ref().take(8).fold(0, |word, byte| word << 8 | u64::from(byte));
+            return Ok(Self { start: [word(), word()], text: text.into() });
         }
         let rule = "use 1 to 253 ASCII letters, digits or any of -_.:@+, with no - or . first";
         Err(IdError::new(text, "minion id", rule))
@@ -140,6 +154,16 @@ mod tests {
         }
         for good in ["m1", "web-01.example.com", "10.0.0.1", "_x"] {
             assert_eq!(good.parse::<MinionId>().unwrap().as_str(), good);
+        }
+    }
+
+    #[test]
+    fn minion_ids_sort_as_their_text_does() {
+        let long = "a-name-of-16-byt";
+        let texts = ["Z", "a", "a-", "abcdefgh", "abcdefghi", "b", long, &format!("{long}e")];
+        for (one, other) in texts.iter().flat_map(|one| texts.map(|other| (*one, other))) {
+            let [first, second] = [one, other].map(|text| text.parse::<MinionId>().unwrap());
+            assert_eq!(first.cmp(&second), one.cmp(other), "{one} {other}");
         }
     }
 

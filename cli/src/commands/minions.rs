@@ -32,6 +32,10 @@ pub async fn run(client: &mut Client, out: Out) -> Result<(), Failure> {
         row,
         records::minion,
     )?;
+    let (info, up) = (client.info().await?, minions.iter().filter(|minion| minion.up).count());
+    if (1..minions.len() as u64).contains(&info.max_links) && up < minions.len() {
+        display::note(&format!("warning: {}", info.at_max_links));
+    }
     if pending > 0 {
         display::note(&format!("Keys that wait to be accepted: {pending}. See `brine key -L`."));
     }

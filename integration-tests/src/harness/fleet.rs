@@ -128,19 +128,21 @@ impl Fleet {
         proxy
     }
 
-    /// Starts simulated minions, named `s00001` and so on, without waiting for them.
+    /// Starts simulated minions, named `sim-00001.example.com` and so on, without waiting for them.
     pub fn spawn_swarm(&mut self, count: usize) {
         self.adopt("swarm", Background::start(&mut self.swarm_command(count)));
     }
 
-    /// Each minion has this host's grains.
+    /// Each minion has this host's grains, with names and addresses of its own.
     pub fn swarm_command(&self, count: usize) -> Command {
         self.configure_minion("swarm", "");
         let mut call = self.cli(&["call", "--local", "--out=json", "grains.items", "-c"]);
         let printed = Background::start(call.arg(self.path("swarm"))).finish().exits(0).stdout;
         let grains = serde_json::from_str::<serde_json::Value>(&printed).unwrap()["local"].take();
         let file = self.write("swarm/grains.json", &grains.to_string());
-        let mut command = Command::new(program("swarm"));
+        // Real hosts would not take processors from the master, or from a real minion.
+        let mut command = Command::new("nice");
+        command.arg("-19").arg(program("swarm"));
         command.args([self.address.to_string(), count.to_string(), file]);
         command
     }

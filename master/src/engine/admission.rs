@@ -1,16 +1,21 @@
 //! Gives links to accepted keys, one for each.
 
+use std::time::{Duration, Instant};
+
 use brine_proto::MinionId;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
 use super::turn::Core;
-use super::{Admit, Decision, Outgoing};
+use super::{Admit, Decision};
 use crate::keys::Verdict;
 use crate::ledger::{Effect, Notice};
+use crate::net::outbox;
+
+const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
 
 pub struct LinkHandle {
     pub minion: MinionId,
-    pub outbox: mpsc::Sender<Outgoing>,
+    pub outbox: outbox::Sender,
     instance: u64,
 }
 
@@ -26,11 +31,7 @@ impl Core {
             (&verdict, rival.filter(|(_, old)| old.instance != instance))
         {
             match probed.filter(|(probed, _)| *probed == old) {
-                None => {
-                    let (probe, answer) = oneshot::channel();
-                    let _ = handle.outbox.try_send(Outgoing::Probe(probe));
-                    return (reply, Decision::Contested(old, answer));
-                }
+                None => return (reply, Decision::Contested(old, handle.outbox.probe())),
                 Some((_, true)) => {
                     let conflict = format!(
                         "a second host, at {address}, has the key of {id}, which is linked and answers; on the \
@@ -53,6 +54,14 @@ impl Core {
                 }
                 Decision::Refused(reason)
             }
+            Verdict::Accepted if self.is_full() && self.ledger.link_of(id).is_none() => {
+                let reason = self.context.capacity.complaint();
+                if self.complained_at.is_none_or(|at| at.elapsed() > COMPLAIN_EVERY) {
+                    self.complained_at = Some(Instant::now());
+                    tracing::error!(minion = %id, reason, "refused a link");
+                }
+                Decision::Refused(reason)
+            }
             Verdict::Accepted => {
                 self.ledger.admit(id, link);
                 self.links.insert(link, LinkHandle { minion: id.clone(), outbox, instance });
@@ -63,6 +72,10 @@ impl Core {
             }
         };
         (reply, decision)
+    }
+
+    fn is_full(&self) -> bool {
+        self.links.len() >= self.context.capacity.links()
     }
 
     /// Stores when each minion that came or went was last seen.

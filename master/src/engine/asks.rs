@@ -28,7 +28,9 @@ impl Core {
             result.map_or_else(told::Body::Error, |()| told::Body::Done(Nothing {}))
         };
         Ok(match ask {
-            Some(Body::SetGrains(grains)) => done(self.grains.set(minion, &grains)),
+            Some(Body::SetGrains(grains)) => done(
+                crate::grains::encode(&grains).map(|grains| self.grains.0.set(minion, &grains)),
+            ),
             Some(Body::Publish(custom)) => done(self.publish_custom(minion, custom)),
             Some(Body::ListRunning(_)) => told::Body::Jobs(self.running_on(minion)?),
             Some(Body::UseParcel(request)) => {
@@ -75,9 +77,7 @@ impl Core {
     ) -> Result<Result<(), String>> {
         let user = format!("schedule:{:.64}", job.name);
         // With the minion's id in it, no minion can take another's.
-        let id = Fingerprint::of(format!("{minion} {}", job.nonce).as_bytes())
-            .to_string()
-            .replace(':', "");
+        let id = Fingerprint::of(format!("{minion} {}", job.nonce).as_bytes()).hex();
         let (mut own, mut same) = (0, 0);
         for jid in self.ledger.open_on(minion) {
             match self.store.job(jid)? {

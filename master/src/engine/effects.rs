@@ -7,7 +7,6 @@ use brine_proto::states::{self, Step};
 use brine_proto::v1::event::Body;
 use brine_proto::v1::{self, Event, Status};
 
-use super::Outgoing;
 use super::events::numbered;
 use super::turn::Core;
 use crate::ledger::{Effect, Notice};
@@ -57,14 +56,14 @@ impl Core {
     }
 
     pub(super) fn carry_out(&mut self, effects: Vec<Noted>, pages: &[EventPage]) {
-        let mut outputs = VecDeque::new();
+        let (mut outputs, mut due) = (VecDeque::new(), Vec::new());
         for (after, effect) in effects {
             match effect {
                 Effect::Send(link, message) => {
                     let Some(handle) = self.links.get(&link) else { continue };
                     // A link must never skip a message, so one that is full ends. Its task will
                     // report that.
-                    if handle.outbox.try_send(Outgoing::Message(message)).is_err() {
+                    if !handle.outbox.push(message, &mut due) {
                         tracing::debug!(minion = %handle.minion, "the link takes no more messages");
                         self.links.remove(&link);
                     }
@@ -74,6 +73,7 @@ impl Core {
                 Effect::Announce(notice) => log(&notice),
             }
         }
+        self.context.waker.wake(due);
         if self.context.hub.advance(self.events.head()) {
             self.publish(pages, outputs);
         }

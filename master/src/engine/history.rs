@@ -80,7 +80,7 @@ impl Core {
             let Some((spec, state)) = self.store.job(jid)? else { continue };
             if caller.may_read_jobs_of(&spec.user)
                 && filter.passes(&spec, &state)
-                && self.has_run(jid, &filter, &mut reads)?
+                && self.has_run(jid, &state, &filter, &mut reads)?
             {
                 let job = job_view(jid, spec, state);
                 bytes += job.encoded_len();
@@ -90,10 +90,18 @@ impl Core {
         Ok(page)
     }
 
-    fn has_run(&self, jid: Jid, filter: &Filter, reads: &mut u32) -> Result<bool, Failure> {
+    fn has_run(
+        &self,
+        jid: Jid,
+        state: &JobState,
+        filter: &Filter,
+        reads: &mut u32,
+    ) -> Result<bool, Failure> {
         if filter.minion.is_none() {
             return Ok(true);
         }
+        // To find one run, the store may have to look at where each of the others is.
+        *reads += state.count(|_| true) / 4;
         if let Some(minion) = &filter.exact_minion {
             return Ok(self.store.run(jid, minion)?.is_some_and(|run| filter.wants(run.status())));
         }

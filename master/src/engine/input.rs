@@ -1,15 +1,14 @@
 //! What the network's tasks and the engine say to each other.
 
-use std::sync::Arc;
-
 use brine_proto::MinionId;
-use brine_proto::v1::{FromMaster, Module, ask, error::Kind, from_minion, reply, request, told};
-use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+use brine_proto::v1::{Module, ask, error::Kind, from_minion, reply, request, told};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::error_reply;
 use crate::access::Caller;
 use crate::keys::Applicant;
 use crate::ledger::LinkId;
+use crate::net::outbox;
 
 pub enum Input {
     Admit(Box<Admit>),
@@ -19,6 +18,14 @@ pub enum Input {
         body: from_minion::Body,
         /// A large message's share of the memory for such, until it is committed.
         share: Option<OwnedSemaphorePermit>,
+        /// Its place in the queue, unless its link is favoured.
+        place: Option<OwnedSemaphorePermit>,
+    },
+    /// Those of a Hello, which follows without them.
+    Grains {
+        minion: MinionId,
+        link: LinkId,
+        grains: bytes::Bytes,
     },
     Closed {
         minion: MinionId,
@@ -55,7 +62,7 @@ pub struct Admit {
     /// Which minion process this is.
     pub instance: u64,
     pub link: LinkId,
-    pub outbox: mpsc::Sender<Outgoing>,
+    pub outbox: outbox::Sender,
     /// The link of the last [`Decision::Contested`], and whether it answered.
     pub probed: Option<(LinkId, bool)>,
     pub reply: oneshot::Sender<Decision>,
@@ -69,13 +76,17 @@ pub enum Decision {
     Contested(LinkId, oneshot::Receiver<()>),
 }
 
-/// When the engine drops a link's sender, the link closes.
-pub enum Outgoing {
-    Message(Arc<FromMaster>),
-    Probe(oneshot::Sender<()>),
-}
-
 impl Input {
+    /// Whether a few milliseconds hardly matter to it.
+    pub(super) fn can_wait(&self) -> bool {
+        match self {
+            Self::Message { place, .. } => place.is_some(),
+            Self::Request(request) => matches!(request.body, request::Body::Follow(_)),
+            Self::Admit(_) | Self::Grains { .. } | Self::Closed { .. } => true,
+            Self::Ask(_) | Self::ListGrains(_) | Self::Stop => false,
+        }
+    }
+
     /// Answers an input that cannot be served, because of `fault` in the store.
     pub(super) fn refuse(self, fault: &str) {
         match self {
@@ -86,6 +97,7 @@ impl Input {
                 drop(request.reply.send(error_reply(Kind::Unavailable, fault)))
             }
             Self::Message { .. }
+            | Self::Grains { .. }
             | Self::Closed { .. }
             | Self::Ask(_)
             | Self::ListGrains(_)

@@ -37,7 +37,7 @@ impl Core {
         }
         match mine.encoded_len() {
             0 => self.mine.forget(minion),
-            1..=MINE => self.mine.set(minion, &mine),
+            1..=MINE => self.mine.set(minion, &mine.encode_to_vec()),
             _ => return Err(format!("A minion's mine may hold {} KiB at most.", MINE / KIB)),
         }
         Ok(())

@@ -24,18 +24,24 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brine_config::MasterConfig;
+use brine_process::memory;
 use brine_proto::v1::{self, error::Kind};
 use tokio::sync::{mpsc, watch};
 
-use crate::net::Hub;
+use crate::capacity::Capacity;
+use crate::net::{Hub, outbox};
 use crate::parcels::Parcels;
 use crate::store::{self, SledStore, StoreError};
-pub use input::{Admit, Decision, Input, LookedUp, MinionAsk, Outgoing, Request};
+pub use input::{Admit, Decision, Input, LookedUp, MinionAsk, Request};
 pub use stopwatch::wall_micros;
 use turn::Core;
 
 /// Inputs in one commit, and so also the length of the queue.
 pub const BATCH: usize = 1024;
+/// With more links than `LARGE`, a batch of `BUSY` inputs makes the next wait up to `GATHER`.
+const LARGE: usize = 500;
+const BUSY: usize = 4;
+const GATHER: Duration = Duration::from_millis(5);
 const RETRY_STORE: Duration = Duration::from_secs(1);
 /// Each failed commit costs every link, so the pause after one doubles up to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -49,6 +55,8 @@ pub struct Context {
     pub parcels: Arc<Parcels>,
     /// Tells the connections of pending keys to ask again.
     pub keys_changed: watch::Sender<()>,
+    pub capacity: Capacity,
+    pub waker: outbox::Waker,
 }
 
 pub fn store_dir(config: &MasterConfig) -> PathBuf {
@@ -79,12 +87,13 @@ impl Engine {
     }
 
     fn load(context: &Arc<Context>) -> store::Result<Core> {
-        Core::load(context.clone(), Box::new(SledStore::open(&store_dir(&context.config))?))
+        let store = SledStore::open(&store_dir(&context.config))?;
+        Core::load(context.clone(), Box::new(store)).inspect(|_| memory::release_heap())
     }
 
     /// Blocks its thread in commits, so it needs a runtime of its own.
     pub async fn run(mut self, mut inbox: mpsc::Receiver<Input>) {
-        let mut inputs = Vec::new();
+        let (mut inputs, mut last_batch) = (Vec::new(), 0);
         loop {
             let wait = match &mut self.core {
                 Ok(core) if core.fault().is_none() => core.next_wait(),
@@ -92,6 +101,10 @@ impl Engine {
             };
             let closed =
                 tokio::time::timeout(wait, inbox.recv_many(&mut inputs, BATCH)).await == Ok(0);
+            if last_batch >= BUSY && self.core.as_ref().is_ok_and(|core| core.links.len() > LARGE) {
+                gather(&mut inbox, &mut inputs);
+            }
+            last_batch = inputs.len();
             let stopping = closed || inputs.iter().any(|input| matches!(input, Input::Stop));
 
             self.recover();
@@ -149,6 +162,15 @@ impl Engine {
             }
             self.retry_at = Instant::now() + RETRY_STORE;
         }
+    }
+}
+
+/// Lets a crowd's replies pile up for a moment, as a commit costs as much as a hundred of them.
+fn gather(inbox: &mut mpsc::Receiver<Input>, inputs: &mut Vec<Input>) {
+    let until = Instant::now() + GATHER;
+    while inputs.len() < BATCH / 4 && inputs.iter().all(Input::can_wait) && Instant::now() < until {
+        std::thread::sleep(GATHER / 8);
+        inputs.extend(std::iter::from_fn(|| inbox.try_recv().ok()).take(BATCH - inputs.len()));
     }
 }
 

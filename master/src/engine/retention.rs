@@ -97,9 +97,10 @@ impl Core {
             // By the job's own time, since after a step of the clock its jid may lie in the future.
             let is_young =
                 |(spec, _): (JobSpec, _)| (old + 1..=self.now_ms).contains(&spec.submitted_at_ms);
+            // A job that cannot be read must not stop the master, and goes when it is old.
             if excess == 0
                 && state.changed_at_ms > old
-                && self.store.job(jid)?.is_some_and(is_young)
+                && self.store.job(jid).map_or(true, |job| job.is_some_and(is_young))
             {
                 break;
             }

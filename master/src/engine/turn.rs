@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brine_proto::duration::millis;
-use brine_proto::v1::{error::Kind, from_minion, reply, request, told};
+use brine_proto::v1::{error::Kind, reply, request, told};
 use tokio::sync::oneshot;
 
 use super::admission::LinkHandle;
@@ -24,6 +24,8 @@ use crate::store::{Meta, Result, Store, StoreError};
 
 /// While any wait runs, the engine wakes this often, so that it can notice its own stalls.
 const TICK: Duration = Duration::from_millis(500);
+
+const IDLE_AFTER: Duration = Duration::from_secs(3);
 
 /// A reply that waits for the commit.
 pub(super) enum Answer {
@@ -50,11 +52,15 @@ pub struct Core {
     pub(super) mine: Claims,
     pub(super) events: EventLog,
     pub(super) links: HashMap<LinkId, LinkHandle>,
+    /// When the log last said that descriptors cap the fleet.
+    pub(super) complained_at: Option<Instant>,
     pub(super) followers: Vec<Follower>,
     pub(super) backups: Backups,
     pub(super) retention: Retention,
     pub(super) now_ms: u64,
     stopwatch: Stopwatch,
+    /// Of the last commit, until the master has rested since.
+    worked_at: Option<Instant>,
     /// Why nothing can be written. There are then no links, and ledger time stands still.
     fault: Option<String>,
 }
@@ -90,10 +96,12 @@ impl Core {
             ledger,
             keys,
             links: HashMap::new(),
+            complained_at: None,
             followers: Vec::new(),
             backups: Backups::default(),
             now_ms: 0,
             stopwatch: Stopwatch::start(),
+            worked_at: None,
             fault: None,
         })
     }
@@ -123,6 +131,7 @@ impl Core {
             .followers
             .iter()
             .map(|follower| follower.until)
+            .chain(self.worked_at.map(|at| at + IDLE_AFTER))
             .fold(self.retention.due, Instant::min);
         let wait =
             alarm.saturating_duration_since(Instant::now()).min(timer.unwrap_or(Duration::MAX));
@@ -156,7 +165,19 @@ impl Core {
             }
         }
         self.serve_followers(&changed_jobs);
-        self.prune()
+        if self.fault.is_none() {
+            self.store.tidy()?;
+        }
+        self.prune()?;
+        self.rest();
+        Ok(())
+    }
+
+    /// Gives back the memory that a burst of work has left free.
+    fn rest(&mut self) {
+        if self.worked_at.take_if(|at| at.elapsed() >= IDLE_AFTER).is_some() {
+            brine_process::memory::release_heap();
+        }
     }
 
     fn read_clocks(&mut self) {
@@ -194,17 +215,15 @@ impl Core {
             }
             other if self.fault.is_some() => other.refuse(self.fault().unwrap_or_default()),
             Input::Admit(admit) => owed.decisions.push(self.admit(*admit)),
-            Input::Message { minion, link, body, share } => {
+            Input::Message { minion, link, body, share, place } => {
+                drop(place);
                 owed.shares.extend(share);
-                if let from_minion::Body::Hello(hello) = &body
-                    && self.ledger.link_of(&minion) == Some(link)
-                    && let Err(reason) = self
-                        .grains
-                        .set(&minion, hello.grains.as_ref().unwrap_or(&Default::default()))
-                {
-                    tracing::warn!(%minion, reason, "its earlier grains are kept");
-                }
                 self.ledger.receive(&minion, link, body, &*self.store)?;
+            }
+            Input::Grains { minion, link, grains }
+                if self.ledger.link_of(&minion) == Some(link) =>
+            {
+                self.grains.0.set(&minion, &grains)
             }
             Input::Closed { minion, link, reason } => self.ledger.closed(&minion, link, &reason),
             Input::Ask(ask) if self.ledger.link_of(&ask.minion) == Some(ask.link) => {
@@ -216,7 +235,7 @@ impl Core {
                 let _ = reply
                     .send(accepted.map(|id| (id.clone(), self.grains.0.encoded(id))).collect());
             }
-            Input::Ask(_) | Input::Stop => {}
+            Input::Ask(_) | Input::Grains { .. } | Input::Stop => {}
         }
         Ok(())
     }
@@ -240,6 +259,7 @@ impl Core {
             batch.changes.meta =
                 Some(Meta { last_event: self.events.head(), ..self.ledger.meta() });
             self.store.commit(&batch.changes)?;
+            self.worked_at = Some(Instant::now());
         }
         self.carry_out(effects, &batch.changes.events);
         Ok(batch.changes.job_states.iter().map(|(jid, _)| *jid).collect())

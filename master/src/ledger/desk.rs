@@ -39,8 +39,9 @@ pub struct Minion {
     pub last_heard: u64,
     /// When its started runs are lost, unless it is up.
     pub lost_at: u64,
-    /// Its open runs, and the lost ones whose late outcome is on its way.
-    pub runs: BTreeMap<Jid, Run>,
+    /// Its open runs, and the lost ones whose late outcome is on its way. Boxed, as a map with one
+    /// entry has room for eleven.
+    pub runs: BTreeMap<Jid, Box<Run>>,
     /// The runs that count against `max_runs` (rule 12).
     pub slots: BTreeSet<Jid>,
     /// The queued runs that the minion was ready for when no slot was free.
@@ -97,7 +98,7 @@ impl Desk<'_> {
             timer: None,
             spooled: false,
         };
-        self.minion.runs.insert(jid, run);
+        self.minion.runs.insert(jid, run.into());
         self.book.job_mut(jid).minions.insert(self.id.clone());
         if matches!(status, Status::Starting | Status::Running) {
             self.minion.slots.insert(jid);

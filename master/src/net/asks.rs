@@ -90,7 +90,10 @@ async fn answer(
         answer.await.ok()
     };
     let body = match body {
-        Some(body @ (Body::ListFiles(_) | Body::FindFile(_) | Body::ReadFile(_))) => {
+        Some(
+            body
+            @ (Body::ListFiles(_) | Body::FindFile(_) | Body::FindFiles(_) | Body::ReadFile(_)),
+        ) => {
             let _thread = backend.file_threads.acquire().await;
             backend.aside(|it| it.roots.answer(body)).await?
         }

@@ -13,21 +13,23 @@ use brine_proto::v1::admission::Verdict;
 use brine_proto::v1::{Admission, Enroll, Welcome};
 use brine_proto::zmtp::{Connection, SocketType};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, mpsc, oneshot, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::Backend;
 use super::handshakes::{Handshakes, Place};
 use super::link::Link;
+use super::{Backend, outbox};
+use crate::capacity::Capacity;
 use crate::engine::{Admit, Decision, Input};
 use crate::keys::Applicant;
 use crate::ledger::LinkId;
 use crate::store::COMMIT_OUTPUT;
 
-/// Connections of pending keys that are held open. The others dial again.
-const MAX_HELD: usize = 512;
-/// Messages that wait for one link: more than an Offer and a Resume for each of its runs.
-const OUTBOX: usize = 32_768;
+/// Messages of links that are not favoured, in the engine's queue. A turn takes about as long as
+/// they do, and has one sync for them all.
+const UNFAVOURED: usize = 384;
+/// Connections that wait for their handshake's turn. The others dial again.
+const MAX_WAITING: usize = 4096;
 const LONGEST_PROBE: Duration = Duration::from_secs(3);
 
 type Peer = Connection<ServerStream>;
@@ -40,8 +42,14 @@ pub struct Gate {
     pub(super) lost_after: Duration,
     /// Bytes of large messages that have been read and not yet committed.
     pub(super) memory: Arc<Semaphore>,
+    pub(super) places: Arc<Semaphore>,
+    pub(super) opened_at: Instant,
     keys_changed: watch::Receiver<()>,
+    /// Connections of pending keys that are held open. The others dial again.
     held: Semaphore,
+    handshakes: Handshakes,
+    waiting: Arc<Semaphore>,
+    capacity: Capacity,
 }
 
 impl Gate {
@@ -50,14 +58,26 @@ impl Gate {
         backend: Arc<Backend>,
         lost_after: Duration,
         keys_changed: watch::Receiver<()>,
+        capacity: Capacity,
     ) -> Self {
-        let (memory, held) = (Arc::new(Semaphore::new(COMMIT_OUTPUT)), Semaphore::new(MAX_HELD));
-        Self { acceptor, backend, lost_after, memory, keys_changed, held }
+        Self {
+            acceptor,
+            backend,
+            lost_after,
+            memory: Semaphore::new(COMMIT_OUTPUT).into(),
+            places: Semaphore::new(UNFAVOURED).into(),
+            opened_at: Instant::now(),
+            keys_changed,
+            held: Semaphore::new(capacity.unlinked()),
+            handshakes: Handshakes::new(capacity.unlinked()),
+            waiting: Semaphore::new(MAX_WAITING).into(),
+            capacity,
+        }
     }
 }
 
 pub async fn serve_minions(listener: TcpListener, gate: Gate) {
-    let (gate, handshakes) = (Arc::new(gate), Handshakes::default());
+    let gate = Arc::new(gate);
     for link in (1..).map(LinkId) {
         let (tcp, address) = match listener.accept().await {
             Ok(accepted) => accepted,
@@ -66,14 +86,21 @@ pub async fn serve_minions(listener: TcpListener, gate: Gate) {
                 continue;
             }
         };
-        let Some(place) = handshakes.enter(address.ip(), link) else {
-            tracing::debug!(%address, "too many handshakes at once");
-            continue;
+        // Each connection's task holds the gate.
+        let may_wait = Arc::strong_count(&gate) < gate.capacity.links();
+        let waiting = gate.waiting.clone().try_acquire_owned().ok().filter(|_| may_wait);
+        let turn = match (gate.handshakes.enter(address.ip(), link), waiting) {
+            (Some(place), _) => Ok(place),
+            (None, Some(waiting)) => Err(waiting),
+            (None, None) => {
+                tracing::debug!(%address, "too many handshakes at once");
+                continue;
+            }
         };
         let gate = gate.clone();
         tokio::spawn(async move {
             // Boxed, so that a link doesn't carry the handshake's memory for life.
-            match Box::pin(enrol(&gate, tcp, address, link, place)).await {
+            match Box::pin(enrol(&gate, tcp, address, link, turn)).await {
                 Ok(link) => link.serve(&gate).await,
                 Err(error) => tracing::debug!(%address, reason = error.to_string(), "no link"),
             }
@@ -86,8 +113,12 @@ async fn enrol(
     tcp: TcpStream,
     address: SocketAddr,
     id: LinkId,
-    mut place: Place,
+    turn: Result<Place, OwnedSemaphorePermit>,
 ) -> Result<Link, Failure> {
+    let mut place = match turn {
+        Ok(place) => place,
+        Err(_waiting) => timeout(HANDSHAKE / 2, gate.handshakes.line_up(address.ip(), id)).await?,
+    };
     let (mut peer, key, enroll) = tokio::select! {
         greeted = timeout(HANDSHAKE, greet(gate, tcp)) => greeted??,
         () = place.taken_away() => return Err("too many handshakes at once".into()),
@@ -102,7 +133,7 @@ async fn enrol(
     let hold_until = Instant::now() + PENDING_HOLD;
     loop {
         keys_changed.mark_unchanged();
-        let ((outbox, outgoing), (reply, decision)) = (mpsc::channel(OUTBOX), oneshot::channel());
+        let ((outbox, outgoing), (reply, decision)) = (outbox::channel(), oneshot::channel());
         let admit = Admit {
             applicant: applicant.clone(),
             instance: enroll.instance,

@@ -1,5 +1,8 @@
 //! An admitted minion's connection: messages both ways, and heartbeats.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use brine_proto::MinionId;
 use brine_proto::limits::{self, KIB};
 use brine_proto::tls::ServerStream;
@@ -7,12 +10,14 @@ use brine_proto::v1::{FromMaster, FromMinion, Heartbeat, from_master, from_minio
 use brine_proto::zmtp::{Connection, Step};
 use bytes::Bytes;
 use prost::Message;
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, MissedTickBehavior, interval_at};
+use tokio::sync::oneshot;
+use tokio::time::{MissedTickBehavior, interval_at};
 
 use super::asks::Asks;
+use super::outbox::{Outbox, Outgoing};
 use super::{Gate, WRITE_BACKLOG};
-use crate::engine::{Input, Outgoing};
+use crate::engine::Input;
+use crate::grains;
 use crate::ledger::LinkId;
 use crate::store::COMMIT_OUTPUT;
 
@@ -20,11 +25,14 @@ use crate::store::COMMIT_OUTPUT;
 /// master counts as one.
 const MISSED_HEARTBEATS: u32 = 3;
 
+/// All heartbeats fall on so many moments of a period, so that an idle master wakes seldom.
+const BEATS: u32 = 64;
+
 pub struct Link {
     minion: MinionId,
     id: LinkId,
     peer: Box<Connection<ServerStream>>,
-    outgoing: mpsc::Receiver<Outgoing>,
+    outgoing: Arc<Outbox>,
     probes: Vec<oneshot::Sender<()>>,
     asks: Asks,
 }
@@ -34,7 +42,7 @@ impl Link {
         minion: MinionId,
         id: LinkId,
         peer: Box<Connection<ServerStream>>,
-        outgoing: mpsc::Receiver<Outgoing>,
+        outgoing: Arc<Outbox>,
     ) -> Self {
         Self { minion, id, peer, outgoing, probes: Vec::new(), asks: Asks::default() }
     }
@@ -48,7 +56,11 @@ impl Link {
 
     async fn relay(&mut self, gate: &Gate) -> Result<std::convert::Infallible, String> {
         let period = limits::heartbeat(gate.lost_after);
-        let mut heartbeats = interval_at(Instant::now() + period, period);
+        let age = gate.opened_at.elapsed();
+        let beat =
+            age.div_duration_f64(period / BEATS).floor() * period.as_secs_f64() / f64::from(BEATS);
+        let mut heartbeats =
+            interval_at(gate.opened_at + Duration::from_secs_f64(beat) + period, period);
         heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (mut missed, mut heard_bytes) = (0, 0);
         loop {
@@ -57,7 +69,7 @@ impl Link {
             }
             tokio::select! {
                 biased;
-                outgoing = self.outgoing.recv(), if self.peer.backlog() < WRITE_BACKLOG => match outgoing {
+                outgoing = self.outgoing.next(), if self.peer.backlog() < WRITE_BACKLOG => match outgoing {
                     Some(Outgoing::Message(message)) => self.peer.queue(&*message),
                     Some(Outgoing::Probe(probe)) => {
                         self.probes.retain(|earlier| !earlier.is_closed());
@@ -94,6 +106,11 @@ impl Link {
     }
 
     async fn forward(&mut self, frame: Bytes, gate: &Gate) -> Result<(), String> {
+        let place = tokio::select! {
+            biased;
+            () = self.outgoing.favoured() => None,
+            place = gate.places.clone().acquire_owned() => place.ok(),
+        };
         let share = match frame.len() {
             size if size > KIB => {
                 gate.memory.clone().acquire_many_owned(size.min(COMMIT_OUTPUT) as u32).await.ok()
@@ -102,15 +119,31 @@ impl Link {
         };
         let message = FromMinion::decode(frame)
             .map_err(|error| format!("it sent a message that cannot be decoded: {error}"))?;
-        let body = message.body.ok_or("it sent a message of an unknown kind")?;
+        let mut body = message.body.ok_or("it sent a message of an unknown kind")?;
+        let (minion, link) = (self.minion.clone(), self.id);
+        let send = async |input| {
+            gate.backend
+                .engine
+                .send(input)
+                .await
+                .map_err(|_| String::from("the master is stopping"))
+        };
         match body {
             from_minion::Body::Ask(ask) => return self.asks.add(ask).map_err(String::from),
             from_minion::Body::Heartbeat(_) => {
                 self.probes.drain(..).for_each(|probe| probe.send(()).unwrap_or(()))
             }
+            from_minion::Body::Hello(ref mut hello) => {
+                let encoded = grains::encode(&hello.grains.take().unwrap_or_default());
+                match encoded {
+                    Ok(grains) => {
+                        send(Input::Grains { minion: minion.clone(), link, grains }).await?
+                    }
+                    Err(reason) => tracing::warn!(%minion, reason, "its earlier grains are kept"),
+                }
+            }
             _ => {}
         }
-        let input = Input::Message { minion: self.minion.clone(), link: self.id, body, share };
-        gate.backend.engine.send(input).await.map_err(|_| "the master is stopping".into())
+        send(Input::Message { minion, link, body, share, place }).await
     }
 }

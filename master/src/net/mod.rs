@@ -7,6 +7,7 @@ mod events;
 mod handshakes;
 mod link;
 mod local;
+pub mod outbox;
 
 use std::sync::Arc;
 use std::time::Duration;

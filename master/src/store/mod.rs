@@ -1,7 +1,12 @@
 //! The narrow interface behind which the master keeps everything, and its sled back end.
 
+mod disk;
+mod format1;
+mod job_log;
+mod log_cache;
 mod output_log;
 mod records;
+mod shelves;
 mod sled_dir;
 mod sled_store;
 mod tables;
@@ -154,6 +159,8 @@ pub trait Store: Archive + Send {
     fn load(&self) -> Result<Snapshot>;
     /// Returns once the changes would survive a power cut. After an error, open the store anew.
     fn commit(&mut self, changes: &Changes) -> Result<()>;
+    /// Does a little housekeeping, which changes nothing that can be read. Call it between commits.
+    fn tidy(&mut self) -> Result<()>;
     /// Succeeds if the largest commit would fit.
     fn check_room(&mut self) -> Result<()>;
 

@@ -2,8 +2,9 @@
 //!
 //! ```text
 //! format             the format version
-//! sled/              every record
-//! output/JID/MINION  output logs that are too large for sled
+//! sled/              what is current, and what makes the other files count
+//! records/NUMBER     the logs of large jobs, and shelves of older jobs and events
+//! output/JID/MINION  output logs that are too large for their job's log
 //! ballast            shrunk to let sled open on a full disk
 //! ```
 
@@ -19,7 +20,7 @@ use brine_proto::{Jid, MinionId};
 
 use super::{Result, StoreError};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const BALLAST: usize = 4 * MIB;
 /// Commits stop here, so that sled itself seldom meets a full disk.
 const LEAST_FREE: u64 = 4 * MIB as u64;
@@ -36,6 +37,7 @@ impl SledDir {
         files::create_private_dir(&sled_dir)?;
         files::create_private_dir(&dir.join("output"))?;
         check_format(dir)?;
+        files::create_private_dir(&dir.join("records"))?;
 
         // A kill during an earlier open can leave one, and sled would then refuse for ever.
         for entry in fs::read_dir(&sled_dir).at("list", &sled_dir)?.flatten() {
@@ -91,6 +93,15 @@ impl SledDir {
         Ok(fs::remove_file(&path).at("delete", &path)?)
     }
 
+    pub fn numbered(&self, number: u64) -> PathBuf {
+        self.dir.join("records").join(number.to_string())
+    }
+
+    pub fn delete_numbered(&self, number: u64) -> Result<()> {
+        let path = self.numbered(number);
+        deleted(fs::remove_file(&path), &path)
+    }
+
     fn job_dir(&self, jid: Jid) -> PathBuf {
         self.dir.join("output").join(jid.as_str())
     }
@@ -144,20 +155,29 @@ impl SledDir {
 
     pub fn delete_output(&self, jid: Jid) -> Result<()> {
         let dir = self.job_dir(jid);
-        match fs::remove_dir_all(&dir) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            result => Ok(result.at("delete", &dir)?),
-        }
+        deleted(fs::remove_dir_all(&dir), &dir)
     }
 }
 
+fn deleted(result: std::io::Result<()>, path: &Path) -> Result<()> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        result => Ok(result.at("delete", path)?),
+    }
+}
+
+/// An older store gets the new number before any of its records changes.
 fn check_format(dir: &Path) -> Result<()> {
     let path = dir.join("format");
-    match files::read_optional(&path)? {
-        None => Ok(files::write_private(&path, format!("{FORMAT}\n").as_bytes())?),
-        Some(text) if text.trim().parse() == Ok(FORMAT) => Ok(()),
-        Some(text) => {
-            Err(StoreError::Format { dir: dir.into(), found: text.trim().into(), reads: FORMAT })
+    let text = files::read_optional(&path)?;
+    match text.as_ref().map(|text| text.trim().parse()) {
+        Some(Ok(FORMAT)) => Ok(()),
+        None | Some(Ok(1..FORMAT)) => {
+            Ok(files::write_private(&path, format!("{FORMAT}\n").as_bytes())?)
+        }
+        Some(_) => {
+            let found = text.unwrap_or_default().trim().into();
+            Err(StoreError::Format { dir: dir.into(), found, reads: FORMAT })
         }
     }
 }

@@ -1,52 +1,57 @@
-use std::collections::BTreeMap;
+//! The store in one folder: sled for what is current, and plain files for what is large or old.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, btree_map};
 use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::sync::Arc;
 
 use brine_proto::files::FileError;
-use brine_proto::limits::MIB;
+use brine_proto::limits::{INLINE_OUTPUT, MIB};
 use brine_proto::v1::Chunk;
 use brine_proto::{Jid, MinionId, RequestId};
 use prost::Message;
-use sled::Batch;
 
-use super::sled_dir::SledDir;
-use super::tables::{Table, Tables, parse, put};
+use super::disk::{Disk, Draft};
+use super::job_log::{Head, JobLog};
+use super::log_cache::LogCache;
+use super::shelves::{Row, Shelved};
+use super::tables::{Table, parse, put};
 use super::{
     Archive, COMMIT_OUTPUT, Changes, EventPage, JobSpec, JobState, OpenJob, Result, Rows,
-    RunRecord, RunWrite, Snapshot, Store, StoreError, output_log,
+    RunRecord, RunWrite, Snapshot, Store, StoreError, format1, output_log,
 };
 
-/// An output log up to this size needs no file.
-const SMALL_OUTPUT: usize = 2900;
+/// A job that is open for longer than this no longer keeps later ones off their shelf.
+const PATIENCE_MS: u64 = 600_000;
 
 pub struct SledStore {
-    tables: Tables,
-    dir: SledDir,
-    bytes: u64,
-    event_bytes: u64,
+    disk: Disk,
+    jobs: Shelved<Head>,
+    events: Shelved<EventPage>,
+    logs: RefCell<LogCache>,
 }
 
-fn job_key(table: Table, jid: Jid) -> Vec<u8> {
-    table.key(&[&jid.as_str()])
+/// The jobs that a commit changes, each with the state that it had. A new one had none.
+type Changed = BTreeMap<Jid, (JobLog, Option<JobState>)>;
+
+fn request_key(request_id: &str) -> Vec<u8> {
+    Table::Requests.key(&[&request_id])
 }
 
-fn run_key(table: Table, jid: Jid, minion: &MinionId) -> Vec<u8> {
-    table.key(&[&jid.as_str(), &minion.as_str()])
+fn open_key(jid: Jid) -> Vec<u8> {
+    Table::Open.key(&[&jid.as_str()])
 }
 
-fn change_key(jid: Jid, change: u64) -> Vec<u8> {
-    Table::Changes.key(&[&jid.as_str(), &change.to_be_bytes()])
-}
-
-fn event_key(page: &EventPage) -> Vec<u8> {
-    Table::Events.key(&[&page.last.to_be_bytes()])
+fn tag(request_id: &str) -> u32 {
+    crc32fast::hash(request_id.as_bytes())
 }
 
 fn event_size(pages: &[EventPage]) -> u64 {
     pages.iter().map(|page| page.encoded_len() as u64).sum()
 }
 
-fn with_id<K: std::str::FromStr, M>(row: Result<(Vec<u8>, M)>) -> Result<(K, M)> {
+fn with_id<K: std::str::FromStr, M>(row: Result<Row<M>>) -> Result<(K, M)> {
     row.and_then(|(suffix, record)| Ok((parse(&suffix)?, record)))
 }
 
@@ -72,142 +77,164 @@ impl SledStore {
     }
 
     fn try_open(dir: &Path) -> Result<Self> {
-        let (dir, db) = SledDir::open(dir)?;
-        let tables = Tables(db);
-        let size = |table: Table| tables.get(&table.key(&[])).map(Option::unwrap_or_default);
-        let store =
-            Self { bytes: size(Table::Size)?, event_bytes: size(Table::EventSize)?, tables, dir };
-        for (jid, ()) in store.all::<Jid, ()>(Table::Trash)? {
-            store.empty_trash(jid)?;
-        }
-        Ok(store)
+        let mut disk = Disk::open(dir)?;
+        format1::upgrade(&mut disk)?;
+        Ok(Self {
+            jobs: Shelved::open(Table::Jobs, MIB, &disk)?,
+            events: Shelved::open(Table::Events, MIB / 4, &disk)?,
+            logs: LogCache::new().into(),
+            disk,
+        })
     }
 
     fn all<K: std::str::FromStr, M: Message + Default>(&self, table: Table) -> Result<Vec<(K, M)>> {
-        self.tables.scan(table.key(&[]), None, None).map(with_id).collect()
+        self.disk.tables.scan(table.key(&[]), None, None).map(with_id).collect()
     }
 
-    /// Returns whether the job has files, which are then in the trash.
-    fn delete_records(&mut self, jid: Jid) -> Result<bool> {
-        let Some((spec, state)) = self.job(jid)? else { return Ok(false) };
-        let mut batch = Batch::default();
-        for table in
-            [Table::Specs, Table::States, Table::Open, Table::Runs, Table::Changes, Table::Output]
-        {
-            self.tables.delete_all(&mut batch, &job_key(table, jid))?;
-        }
-        batch.remove(Table::Requests.key(&[&spec.request_id]));
-        self.bytes = self.bytes.saturating_sub(state.bytes);
-        put(&mut batch, Table::Size.key(&[]), &self.bytes);
-        let has_files = self.dir.has_output(jid);
-        if has_files {
-            put(&mut batch, job_key(Table::Trash, jid), &());
-        }
-        self.tables.0.apply_batch(batch)?;
-        Ok(has_files)
+    fn head(&self, jid: Jid) -> Result<Option<Head>> {
+        self.jobs.get(&self.disk, jid.as_ref())
     }
 
-    fn empty_trash(&self, jid: Jid) -> Result<()> {
-        match self.dir.delete_output(jid) {
-            Ok(()) => drop(self.tables.0.remove(job_key(Table::Trash, jid))?),
-            Err(error) => tracing::warn!(%jid, "{error}; the next start will try again"),
-        }
-        Ok(())
+    fn read_log(&self, jid: Jid) -> Result<Option<JobLog>> {
+        self.head(jid)?.map(|head| JobLog::open(head, &self.disk)).transpose()
     }
 
-    fn add_run(
-        &self,
-        batch: &mut Batch,
-        RunWrite { jid, minion, from, record }: &RunWrite,
-    ) -> Result<()> {
-        let old = self.run(*jid, minion)?;
-        if old.as_ref().map(RunRecord::status) != *from {
-            return Err(StoreError::Conflict(*jid, minion.clone()));
+    fn log(&self, jid: Jid) -> Result<Option<Arc<JobLog>>> {
+        if let Some(log) = self.logs.borrow_mut().get(jid) {
+            return Ok(Some(log));
         }
-        let old_change = old.map_or(0, |old| old.change);
-        if record.change != old_change {
-            if old_change > 0 {
-                batch.remove(change_key(*jid, old_change));
+        let log = self.read_log(jid)?.map(Arc::new);
+        Ok(log.inspect(|log| self.logs.borrow_mut().put(jid, log.clone())))
+    }
+
+    /// Each call of `next` names the next minion.
+    fn walk<'a>(
+        &'a self,
+        jid: Jid,
+        mut next: impl FnMut(&JobLog) -> Option<MinionId> + 'a,
+    ) -> Rows<'a, (MinionId, RunRecord)> {
+        match self.log(jid) {
+            Err(error) => Box::new([Err(error)].into_iter()),
+            Ok(log) => Box::new(std::iter::from_fn(move || {
+                let (log, minion) = log.as_ref().and_then(|log| Some((log, next(log)?)))?;
+                let record = log.run(&minion).transpose()?;
+                Some(record.map(|record| (minion, record)))
+            })),
+        }
+    }
+
+    fn states(&self, past: Option<Jid>, rising: bool) -> Rows<'_, (Jid, JobState)> {
+        let heads = self.jobs.rows(&self.disk, past.as_ref().map(Jid::as_ref), rising);
+        Box::new(heads.map(|row| with_id(row).map(|(jid, head)| (jid, head.state))))
+    }
+
+    fn change<'a>(&self, changed: &'a mut Changed, jid: Jid) -> Result<&'a mut JobLog> {
+        let (log, _) = match changed.entry(jid) {
+            btree_map::Entry::Occupied(entry) => entry.into_mut(),
+            btree_map::Entry::Vacant(entry) => {
+                let cached = self.logs.borrow_mut().take(jid);
+                let log = cached.map(Ok).or_else(|| self.read_log(jid).transpose());
+                let log = log.ok_or_else(|| missing("the record", jid))??;
+                let state = log.state.clone();
+                entry.insert((log, Some(state)))
             }
-            put(batch, change_key(*jid, record.change), &minion.to_string());
+        };
+        Ok(log)
+    }
+
+    fn add_runs(&self, changed: &mut Changed, runs: &[RunWrite]) -> Result<()> {
+        for RunWrite { jid, minion, from, record } in runs {
+            let log = self.change(changed, *jid)?;
+            if log.status(minion) != *from {
+                return Err(StoreError::Conflict(*jid, minion.clone()));
+            }
+            log.add_run(minion, record);
         }
-        put(batch, run_key(Table::Runs, *jid, minion), record);
         Ok(())
     }
 
     /// Files are synced before the batch that counts their new bytes. If that batch is lost, the
     /// same bytes are written again in the same place.
-    fn add_output(&self, batch: &mut Batch, changes: &Changes) -> Result<()> {
-        let mut logs = BTreeMap::new();
+    fn add_output(&self, changed: &mut Changed, changes: &Changes) -> Result<()> {
+        let mut outputs = BTreeMap::new();
         for write in &changes.output {
-            let (_, log) =
-                logs.entry((write.jid, &write.minion)).or_insert((write.position, Vec::new()));
-            output_log::encode(&write.chunks, log);
+            let (_, bytes) =
+                outputs.entry((write.jid, &write.minion)).or_insert((write.position, Vec::new()));
+            output_log::encode(&write.chunks, bytes);
         }
         let mut files = Vec::new();
-        for ((jid, minion), (mut position, mut log)) in logs {
-            let key = run_key(Table::Output, jid, minion);
-            if let Some(small) = self.tables.get::<Vec<u8>>(&key)? {
-                (position, log) = (0, [small, log].concat());
-                batch.remove(key.as_slice());
-            }
-            if position == 0 && log.len() <= SMALL_OUTPUT {
-                put(batch, key, &log);
+        for ((jid, minion), (position, bytes)) in outputs {
+            let log = self.change(changed, jid)?;
+            let is_small = position + bytes.len() as u64 <= INLINE_OUTPUT as u64;
+            if is_small && (position == 0 || log.has_output(minion)) {
+                log.add_output(minion, &bytes);
+            } else if let Some(start) = log.take_output(minion)? {
+                files.push((jid, minion, 0, [start, bytes].concat()));
             } else {
-                files.push((jid, minion, position, log));
+                files.push((jid, minion, position, bytes));
             }
         }
-        self.dir.write_output(&files)
+        self.disk.dir.write_output(&files)
     }
 
-    /// Returns the new sum of all jobs' bytes.
-    fn add_jobs(&self, batch: &mut Batch, changes: &Changes) -> Result<u64> {
-        for (jid, spec) in &changes.new_jobs {
-            put(batch, job_key(Table::Specs, *jid), &**spec);
-            put(batch, Table::Requests.key(&[&spec.request_id]), &jid.to_string());
-        }
-        let mut bytes = self.bytes;
+    fn add_jobs(&mut self, draft: &mut Draft, changes: &Changes) -> Result<()> {
+        let new = changes.new_jobs.iter().map(|(jid, spec)| (*jid, (JobLog::new(spec), None)));
+        let mut changed: Changed = new.collect();
+        self.add_runs(&mut changed, &changes.runs)?;
+        self.add_output(&mut changed, changes)?;
         for (jid, state) in &changes.job_states {
-            let old: JobState = self.tables.get(&job_key(Table::States, *jid))?.unwrap_or_default();
-            bytes = (bytes + state.bytes).saturating_sub(old.bytes);
-            match (old.is_open(), state.is_open()) {
-                (false, true) => put(batch, job_key(Table::Open, *jid), &()),
-                (true, false) => batch.remove(job_key(Table::Open, *jid)),
+            self.change(&mut changed, *jid)?.state = state.clone();
+        }
+
+        let known = changed.iter().filter(|(_, (_, old))| old.is_some()).map(|(jid, _)| *jid);
+        let off_shelves = self.jobs.remove(&self.disk, draft, known)?;
+        for (jid, (mut log, old)) in changed {
+            let head = log.seal(&self.disk, draft)?;
+            self.jobs.put(draft, jid.as_ref(), &head);
+            if old.is_none() || off_shelves.contains(&jid) {
+                put(&mut draft.batch, request_key(&head.request_id), &jid.to_string());
+            }
+            let (old, bytes) = (old.unwrap_or_default(), &mut draft.root.job_bytes);
+            *bytes = (*bytes + head.state.bytes).saturating_sub(old.bytes);
+            match (old.is_open(), head.state.is_open()) {
+                (false, true) => put(&mut draft.batch, open_key(jid), &()),
+                (true, false) => draft.batch.remove(open_key(jid)),
                 _ => {}
             }
-            if !old.rests.is_empty() {
-                self.tables.delete(batch, &job_key(Table::States, *jid))?;
-            }
-            put(batch, job_key(Table::States, *jid), state);
+            self.logs.get_mut().put(jid, log.into());
         }
-        if bytes != self.bytes {
-            put(batch, Table::Size.key(&[]), &bytes);
-        }
-        Ok(bytes)
+        Ok(())
     }
 
-    fn set(&self, batch: &mut Batch, key: Vec<u8>, record: &Option<impl Message>) -> Result<()> {
-        self.tables.delete(batch, &key)?;
-        record.iter().for_each(|record| put(batch, key.clone(), record));
+    fn set(&self, draft: &mut Draft, key: Vec<u8>, record: &Option<impl Message>) -> Result<()> {
+        self.disk.tables.delete(&mut draft.batch, &key)?;
+        record.iter().for_each(|record| put(&mut draft.batch, key.clone(), record));
         Ok(())
     }
 }
 
 impl Archive for SledStore {
     fn jid_of(&self, request: &RequestId) -> Result<Option<Jid>> {
-        let jid: Option<String> = self.tables.get(&Table::Requests.key(&[&request.as_str()]))?;
-        jid.map(|jid| parse(jid.as_bytes())).transpose()
+        let request = request.as_str();
+        let jid = match self.disk.tables.get::<String>(&request_key(request))? {
+            Some(jid) => Some(jid.into_bytes()),
+            None => (self.jobs.tagged(&self.disk, tag(request))?.into_iter())
+                .find_map(|(jid, head)| (head.request_id == request).then_some(jid)),
+        };
+        jid.map(|jid| parse(&jid)).transpose()
     }
 
     fn job(&self, jid: Jid) -> Result<Option<(JobSpec, JobState)>> {
-        Ok(self
-            .tables
-            .get(&job_key(Table::Specs, jid))?
-            .zip(self.tables.get(&job_key(Table::States, jid))?))
+        if let Some(log) = self.logs.borrow_mut().get(jid) {
+            return Ok(Some((log.spec()?, log.state.clone())));
+        }
+        let Some(head) = self.head(jid)? else { return Ok(None) };
+        let state = head.state.clone();
+        Ok(Some((head.spec(&self.disk)?, state)))
     }
 
     fn run(&self, jid: Jid, minion: &MinionId) -> Result<Option<RunRecord>> {
-        self.tables.get(&run_key(Table::Runs, jid, minion))
+        self.log(jid)?.map_or(Ok(None), |log| log.run(minion))
     }
 }
 
@@ -221,7 +248,7 @@ impl Store for SledStore {
             Ok(OpenJob { jid, spec, state, runs: runs.collect::<Result<_>>()? })
         };
         Ok(Snapshot {
-            meta: self.tables.get(&Table::Meta.key(&[]))?.unwrap_or_default(),
+            meta: self.disk.root.meta,
             keys: self.all(Table::Keys)?,
             tokens: self.all(Table::Tokens)?,
             grains: self.all(Table::Grains)?,
@@ -231,70 +258,76 @@ impl Store for SledStore {
     }
 
     fn commit(&mut self, changes: &Changes) -> Result<()> {
-        self.dir.require_space(changes.size())?;
+        self.disk.dir.require_space(changes.size())?;
 
-        let mut batch = Batch::default();
-        changes.runs.iter().try_for_each(|write| self.add_run(&mut batch, write))?;
-        self.add_output(&mut batch, changes)?;
-        let bytes = self.add_jobs(&mut batch, changes)?;
+        let mut draft = self.disk.draft();
+        self.add_jobs(&mut draft, changes)?;
         for (minion, record) in &changes.keys {
-            self.set(&mut batch, Table::Keys.key(&[&minion.as_str()]), record)?;
+            self.set(&mut draft, Table::Keys.key(&[&minion.as_str()]), record)?;
         }
         for (hash, record) in &changes.tokens {
-            self.set(&mut batch, Table::Tokens.key(&[&hash.to_string()]), record)?;
+            self.set(&mut draft, Table::Tokens.key(&[&hash.to_string()]), record)?;
         }
         for (minion, grains) in &changes.grains {
-            self.set(&mut batch, Table::Grains.key(&[&minion.as_str()]), grains)?;
+            self.set(&mut draft, Table::Grains.key(&[&minion.as_str()]), grains)?;
         }
         for (minion, mine) in &changes.mine {
-            self.set(&mut batch, Table::Mine.key(&[&minion.as_str()]), mine)?;
+            self.set(&mut draft, Table::Mine.key(&[&minion.as_str()]), mine)?;
         }
-        if !changes.events.is_empty() {
-            changes.events.iter().for_each(|page| put(&mut batch, event_key(page), page));
-            self.event_bytes += event_size(&changes.events);
-            put(&mut batch, Table::EventSize.key(&[]), &self.event_bytes);
+        for page in &changes.events {
+            self.events.put(&mut draft, &page.last.to_be_bytes(), page);
         }
-        if let Some(meta) = &changes.meta {
-            put(&mut batch, Table::Meta.key(&[]), meta);
+        draft.root.event_bytes += event_size(&changes.events);
+        draft.root.meta = changes.meta.unwrap_or(draft.root.meta);
+        self.disk.commit(draft)
+    }
+
+    fn tidy(&mut self) -> Result<()> {
+        self.logs.get_mut().shrink();
+        let lately = self.disk.root.meta.written_at_ms.saturating_sub(PATIENCE_MS);
+        let lately = Jid::from_unix_micros(lately.saturating_mul(1000));
+        let at_rest = |(jid, head): &Row<Head>| !head.state.is_open() || **jid < *lately.as_ref();
+        let mut draft = self.disk.draft();
+        if let Some(rows) = self.jobs.due(&self.disk, at_rest)? {
+            let requests = || rows.iter().map(|(_, head)| head.request_id.as_str());
+            requests().for_each(|request| draft.batch.remove(request_key(request)));
+            let tags: Vec<u32> = requests().map(tag).collect();
+            self.jobs.shelve(&self.disk, &mut draft, rows, &tags)?;
+        } else if let Some(rows) = self.events.due(&self.disk, |_| true)? {
+            self.events.shelve(&self.disk, &mut draft, rows, &[])?;
+        } else {
+            return Ok(());
         }
-        self.tables.0.apply_batch(batch)?;
-        self.bytes = bytes;
-        self.dir.sync(&self.tables.0)
+        self.disk.apply(draft).map(drop)
     }
 
     fn check_room(&mut self) -> Result<()> {
-        self.dir.require_space(COMMIT_OUTPUT + MIB)?;
-        self.dir.restore_ballast()?;
-        self.dir.require_space(COMMIT_OUTPUT + MIB)?;
-        self.dir.probe()
+        let dir = &self.disk.dir;
+        dir.require_space(COMMIT_OUTPUT + MIB)?;
+        dir.restore_ballast()?;
+        dir.require_space(COMMIT_OUTPUT + MIB)?;
+        dir.probe()
     }
 
     fn jobs_before(&self, before: Option<Jid>) -> Rows<'_, (Jid, JobState)> {
-        let before = before.as_ref().map(|jid| jid.as_str().as_bytes());
-        Box::new(self.tables.scan(Table::States.key(&[]), None, before).rev().map(with_id))
+        self.states(before, false)
     }
 
     fn jobs_after(&self, after: Option<Jid>) -> Rows<'_, (Jid, JobState)> {
-        let after = after.as_ref().map(|jid| jid.as_str().as_bytes());
-        Box::new(self.tables.scan(Table::States.key(&[]), after, None).map(with_id))
+        self.states(after, true)
     }
 
     fn runs(&self, jid: Jid, after: Option<&MinionId>) -> Rows<'_, (MinionId, RunRecord)> {
-        let after = after.map(|minion| minion.as_str().as_bytes());
-        Box::new(self.tables.scan(job_key(Table::Runs, jid), after, None).map(with_id))
+        let mut last = after.cloned();
+        self.walk(jid, move |log| Some(last.insert(log.minion_after(last.as_ref())?).clone()))
     }
 
-    fn changed_runs(&self, jid: Jid, after: u64) -> Rows<'_, (MinionId, RunRecord)> {
-        let changes = self.tables.scan::<String>(
-            job_key(Table::Changes, jid),
-            Some(&after.to_be_bytes()),
-            None,
-        );
-        Box::new(changes.map(move |row| {
-            let minion = parse(row?.1.as_bytes())?;
-            let record = self.run(jid, &minion)?.ok_or_else(|| missing("a run", jid))?;
-            Ok((minion, record))
-        }))
+    fn changed_runs(&self, jid: Jid, mut after: u64) -> Rows<'_, (MinionId, RunRecord)> {
+        self.walk(jid, move |log| {
+            let (change, minion) = log.change_after(after)?;
+            after = change;
+            Some(minion)
+        })
     }
 
     fn output(
@@ -308,9 +341,9 @@ impl Store for SledStore {
             return Ok((position == end).then_some((Vec::new(), end)));
         }
         let length = (end - position).min(MIB as u64) as usize;
-        let log = match self.tables.get::<Vec<u8>>(&run_key(Table::Output, jid, minion))? {
+        let log = match self.log(jid)?.map_or(Ok(None), |log| log.output(minion))? {
             Some(small) => small.into_iter().skip(position as usize).take(length).collect(),
-            None => match self.dir.read_output(jid, minion, position, length)? {
+            None => match self.disk.dir.read_output(jid, minion, position, length)? {
                 Some(log) => log,
                 None => return Ok(Some((vec![Chunk::missing(end - position)], end))),
             },
@@ -321,38 +354,46 @@ impl Store for SledStore {
     }
 
     fn bytes(&self) -> u64 {
-        self.bytes
+        self.disk.root.job_bytes
     }
 
     fn delete_jobs(&mut self, jids: &[Jid]) -> Result<()> {
-        let mut with_files = Vec::new();
+        if jids.is_empty() {
+            return Ok(());
+        }
+        let mut draft = self.disk.draft();
         for jid in jids {
-            with_files.extend(self.delete_records(*jid)?.then_some(*jid));
+            let Some(head) = self.head(*jid)? else { continue };
+            self.logs.get_mut().take(*jid);
+            draft.batch.remove(request_key(&head.request_id));
+            draft.batch.remove(open_key(*jid));
+            draft.root.job_bytes = draft.root.job_bytes.saturating_sub(head.state.bytes);
+            head.file.inspect(|number| draft.discard_file(*number));
+            if self.disk.dir.has_output(*jid) {
+                draft.discard_output(*jid);
+            }
         }
-        if !with_files.is_empty() {
-            // A job must not come back after a crash without its output.
-            self.dir.sync(&self.tables.0)?;
-        }
-        with_files.into_iter().try_for_each(|jid| self.empty_trash(jid))
+        self.jobs.remove(&self.disk, &mut draft, jids.iter())?;
+        self.disk.apply(draft).map(drop)
     }
 
     fn events_after(&self, sequence: u64) -> Rows<'_, EventPage> {
-        let pages = self.tables.scan(Table::Events.key(&[]), Some(&sequence.to_be_bytes()), None);
+        let pages = self.events.rows(&self.disk, Some(&sequence.to_be_bytes()), true);
         Box::new(pages.map(|row| Ok(row?.1)))
     }
 
     fn event_bytes(&self) -> u64 {
-        self.event_bytes
+        self.disk.root.event_bytes
     }
 
     fn delete_events(&mut self, pages: &[EventPage]) -> Result<()> {
         if pages.is_empty() {
             return Ok(());
         }
-        let mut batch = Batch::default();
-        pages.iter().try_for_each(|page| self.tables.delete(&mut batch, &event_key(page)))?;
-        self.event_bytes = self.event_bytes.saturating_sub(event_size(pages));
-        put(&mut batch, Table::EventSize.key(&[]), &self.event_bytes);
-        Ok(self.tables.0.apply_batch(batch)?)
+        let mut draft = self.disk.draft();
+        let keys = pages.iter().map(|page| page.last.to_be_bytes());
+        self.events.remove(&self.disk, &mut draft, keys)?;
+        draft.root.event_bytes = draft.root.event_bytes.saturating_sub(event_size(pages));
+        self.disk.apply(draft).map(drop)
     }
 }

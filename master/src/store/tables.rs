@@ -12,14 +12,12 @@ use super::{Result, StoreError};
 
 const PIECE: usize = 3000;
 
-/// The first byte of a key. What follows it is given for each.
+/// The first byte of a key. What follows it is given for each. Format 1 has used `bcfjmors` too.
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub enum Table {
     /// Nothing.
-    Meta = b'm',
-    /// Nothing. The sum of all jobs' bytes.
-    Size = b'b',
+    Root = b'R',
     /// The minion id.
     Keys = b'k',
     /// The minion id.
@@ -28,26 +26,22 @@ pub enum Table {
     Mine = b'n',
     /// The page's `last` (u64 BE).
     Events = b'e',
-    /// Nothing. The sum of their sizes.
-    EventSize = b'f',
     /// The hash of the secret.
     Tokens = b't',
-    /// The request id. Holds the jid.
+    /// The jid.
+    Jobs = b'J',
+    /// The request id of a job that is not on a shelf. Holds the jid.
     Requests = b'q',
-    /// The jid.
-    Specs = b'j',
-    /// The jid.
-    States = b's',
     /// The jid of a job with open runs.
     Open = b'a',
-    /// The jid, and the minion id.
-    Runs = b'r',
-    /// The jid, and a run's `change` (u64 BE). Holds the minion id.
-    Changes = b'c',
-    /// The jid, and the minion id. Holds an output log that is too small for a file.
-    Output = b'o',
-    /// The jid of a deleted job whose files are not all gone.
-    Trash = b'z',
+    /// The shelf's own table, its last key, and 0xff.
+    Shelves = b'S',
+    /// The same.
+    Filters = b'F',
+    /// The jid of a deleted job whose output files are not all gone.
+    OldOutput = b'z',
+    /// The number, in digits, of a file that is yet to be deleted.
+    OldFiles = b'Z',
     /// A whole other key, a zero, and the piece's number (u16 BE).
     Pieces = b'x',
 }
@@ -105,17 +99,16 @@ impl Tables {
         })
     }
 
-    pub fn delete(&self, batch: &mut sled::Batch, key: &[u8]) -> Result<()> {
-        if let Some(first) = self.0.get(key)? {
-            (0..further_pieces(key, &first)?)
-                .for_each(|number| batch.remove(piece_key(key, number)));
-            batch.remove(key);
-        }
-        Ok(())
+    /// Returns whether there is such an entry.
+    pub fn delete(&self, batch: &mut sled::Batch, key: &[u8]) -> Result<bool> {
+        let Some(first) = self.0.get(key)? else { return Ok(false) };
+        (0..further_pieces(key, &first)?).for_each(|number| batch.remove(piece_key(key, number)));
+        batch.remove(key);
+        Ok(true)
     }
 
     pub fn delete_all(&self, batch: &mut sled::Batch, prefix: &[u8]) -> Result<()> {
-        self.0.scan_prefix(prefix).keys().try_for_each(|key| self.delete(batch, &key?))
+        self.0.scan_prefix(prefix).keys().try_for_each(|key| self.delete(batch, &key?).map(drop))
     }
 }
 

@@ -41,7 +41,7 @@ pub fn core(home: &Home) -> Grains {
     let mut grains = Grains::new();
     let (uid, gid) = (user::current_uid(), nix::unistd::getegid().as_raw());
     // The low 31 bits of the id's SHA-256.
-    let hash = Fingerprint::of(home.id.as_bytes()).to_string().replace(':', "");
+    let hash = Fingerprint::of(home.id.as_bytes()).hex();
     let server_id = u32::from_str_radix(&hash[hash.len() - 8..], 16).unwrap_or(0) & 0x7fff_ffff;
     add(
         &mut grains,

@@ -55,7 +55,12 @@ impl Dialer {
         };
         let mut dialer = Self::with_key(config.masters.clone(), id, &identity)?;
         dialer.enroll.token = config.join_token.iter().flat_map(|token| token.secret).collect();
-        Ok(Self { trusted, pinned: pinned.and_then(Result::ok), pin_file: Some(pin_file), ..dialer })
+        Ok(Self {
+            trusted,
+            pinned: pinned.and_then(Result::ok),
+            pin_file: Some(pin_file),
+            ..dialer
+        })
     }
 
     /// It trusts the first master that answers, and keeps nothing on disk.

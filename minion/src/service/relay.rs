@@ -119,8 +119,10 @@ async fn serve(mut stream: UnixStream, errands: mpsc::Sender<Errand>) -> Option<
     };
     let give_answers = async {
         loop {
-            let bytes = owed.recv().await?.await.ok()?.encode_to_vec();
-            writer.write_u32(bytes.len() as u32).await.ok()?;
+            let told: Told = owed.recv().await?.await.ok()?;
+            let mut bytes = Vec::with_capacity(4 + told.encoded_len());
+            bytes.extend((told.encoded_len() as u32).to_be_bytes());
+            told.encode(&mut bytes).ok()?;
             writer.write_all(&bytes).await.ok()?;
         }
     };

@@ -8,10 +8,13 @@ use std::path::{Path, PathBuf};
 
 use brine_proto::files::{self, At, FileError};
 use brine_proto::limits::MIB;
+use brine_proto::tls::Fingerprint;
 use brine_proto::{Jid, random};
 
 use super::{FORMAT, Opened, Record, Writer, record};
 use crate::journal::Spools;
+
+const EPOCH_LENGTH: usize = 24;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SpoolError {
@@ -120,7 +123,9 @@ impl Spools for Folders {
             .dirs
             .iter()
             .flat_map(|dir| folder_id(dir).unwrap_or_else(|_| random::bytes::<16>().into()));
-        self.boot_id.bytes().chain(ids).chain(self.hidden.iter().copied()).collect()
+        let whole = Vec::from_iter(self.boot_id.bytes().chain(ids).chain(self.hidden.clone()));
+        // The master stores it with each run that it starts.
+        Fingerprint::of(&whole).hex()[..EPOCH_LENGTH].into()
     }
 
     fn is_locked(&mut self, jid: Jid) -> bool {

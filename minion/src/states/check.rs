@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use brine_files::extensions;
 use brine_proto::states::Key;
-use brine_proto::v1::FileEntry;
+use brine_proto::v1::{FileEntry, FileName};
 use brine_sls::states::{self, Chunk, High, Link};
 use brine_sls::{Error, Errors, Keywords, Tree, data, suggest};
 use serde_json::Value as Json;
@@ -15,6 +15,7 @@ use super::modules::own::Program;
 use super::plan::State;
 use super::table::{self, Declaration, Others};
 use crate::functions::binding::{self, Parameter};
+use crate::worker::fetch;
 
 /// What the compiler has dealt with, and what changes no result: every state runs in its turn,
 /// and Brine has no modules to reload.
@@ -68,6 +69,18 @@ pub struct Task {
 impl Task {
     pub fn key(&self) -> Key<'_> {
         Key { name: &self.name, ..key_of(&self.chunk) }
+    }
+
+    pub fn saltenv(&self) -> &str {
+        let own = self.chunk.data.get("__env__").and_then(Json::as_str);
+        self.common.saltenv.as_deref().or(own).unwrap_or("base")
+    }
+
+    /// The master's files that it is likely to look for.
+    pub fn sources(&self) -> impl Iterator<Item = FileName> {
+        let source = self.chunk.data.get("source");
+        let urls = source.into_iter().chain(source.and_then(Json::as_array).into_iter().flatten());
+        urls.filter_map(|url| fetch::parse(url.as_str()?, Some(self.saltenv())).ok())
     }
 }
 

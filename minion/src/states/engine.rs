@@ -65,6 +65,7 @@ impl<'a> Engine<'a> {
             sls: task.chunk.sls.clone(),
         };
         progress::tell(wanted().filter(|(_, task)| !task.chunk.is_trial).map(planned));
+        self.host.foresight.borrow_mut().expect(wanted().flat_map(|(_, task)| task.sources()));
         let order: Vec<_> = wanted().collect();
         let is_whole = order.iter().all(|(at, task)| self.take_turn(*at, task))
             && order.iter().all(|(_, task)| self.listen(task));
@@ -204,11 +205,7 @@ impl<'a> Engine<'a> {
                 is_secret: common.no_log,
             }),
             chunk,
-            saltenv: common
-                .saltenv
-                .as_deref()
-                .or(chunk.data.get("__env__").and_then(Json::as_str))
-                .unwrap_or("base"),
+            saltenv: task.saltenv(),
             runas: common.runas.as_deref(),
             umask: mask.unwrap_or(DEFAULT_UMASK),
             variables: &task.variables,
@@ -314,7 +311,10 @@ impl<'a> Engine<'a> {
         let finish = |plan: Plan| match (only_shows, plan.has_work()) {
             (true, _) => plan.show(),
             (false, has_work) => {
-                has_work.then(progress::sync);
+                if has_work {
+                    progress::sync();
+                    self.host.foresight.borrow_mut().forget();
+                }
                 plan.carry_out()
             }
         };

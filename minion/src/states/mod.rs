@@ -97,6 +97,9 @@ fn run(shell: &Shell, request: Request) -> worker::Result<worker::Result<()>> {
     let saltenv = request.saltenv.clone().or(own_saltenv);
     let mut high = gather(&mut tree, &request.wanted, saltenv.as_deref())
         .map_err(|errors| refusal(errors.0))?;
+    let in_vain = request.exclude.iter().filter(|item| !high.has_excluded(item));
+    let in_vain = in_vain.map(|item| format!("exclude={item} matches no state of this run"));
+    let warnings: Vec<String> = in_vain.chain(high.idle_orders()).take(MAX_ERRORS).collect();
     high.leave_out(request.exclude);
     let programs = match high.functions().all(|function| table::find(&function).is_some()) {
         true => Vec::new(),
@@ -104,7 +107,11 @@ fn run(shell: &Shell, request: Request) -> worker::Result<worker::Result<()>> {
     };
     let only = if let Wanted::Files(_, id) = &request.wanted { id.as_deref() } else { None };
     let checker = Checker { tree: &tree, programs: &programs, is_strict: request.is_strict };
-    let tasks = checker.tasks(high, only).map_err(|errors| refusal(errors.0))?;
+    let mut tasks = checker.tasks(high, only).map_err(|errors| refusal(errors.0))?;
+    // Only a state's result has a place for warnings.
+    if let Some(first) = tasks.iter_mut().find(|task| task.is_wanted && !task.chunk.is_trial) {
+        first.warnings.extend(warnings);
+    }
     Ok(Engine::new(&Host::new(shell, tree, choice), &tasks, settings).run())
 }
 

@@ -8,6 +8,7 @@ use brine_sls::states::Chunk;
 use brine_sls::{Keywords, Tree};
 use serde_json::Value as Json;
 
+use super::disk::source::Foresight;
 use super::plan::{Result, lack};
 use crate::init::Init;
 use crate::packages::{Stamp, Versions};
@@ -24,12 +25,21 @@ pub struct Host {
     /// The package lists have been fetched since the run began, or since a repository changed.
     pub is_refreshed: Cell<bool>,
     pub init: OnceCell<Init>,
+    pub foresight: RefCell<Foresight>,
 }
 
 impl Host {
     pub fn new(shell: &Shell, tree: Tree, choice: Choice) -> Self {
-        let (packages, is_refreshed, init) = Default::default();
-        Self { shell: shell.nested(), tree: tree.into(), choice, packages, is_refreshed, init }
+        let (packages, is_refreshed, init, foresight) = Default::default();
+        Self {
+            shell: shell.nested(),
+            tree: tree.into(),
+            choice,
+            packages,
+            is_refreshed,
+            init,
+            foresight,
+        }
     }
 
     /// Takes the grains and the pillar anew.

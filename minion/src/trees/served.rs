@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use brine_files::extensions;
+use brine_proto::limits::PIECE;
 use brine_proto::v1::{
     FileEntry, FileName, GetPillar, Module, Nothing, Outcome, ReadFile, ask, told,
 };
@@ -45,10 +46,16 @@ pub fn open(
 ) -> Result<(Tree, Option<String>)> {
     let home = shell.home();
     let (config, mut line) = (home.config()?, Line::open(home)?);
-    let told::Body::Tree(tree) = line.ask(ask::Body::GetTree(Nothing {}))? else {
-        return Err(unexpected());
-    };
     let pillarenv = pillarenv.or(config.pillar.pillarenv.clone());
+    // The master works on these while the grains are collected.
+    line.send(ask::Body::GetTree(Nothing {}));
+    if home.reach() != Reach::Local {
+        let pillarenv = pillarenv.clone().unwrap_or_default();
+        line.send(ask::Body::GetPillar(GetPillar { pillarenv }));
+    }
+    line.flush();
+    let grains = grains::collect(home)?;
+    let told::Body::Tree(tree) = line.receive()? else { return Err(unexpected()) };
     let saltenv = config.opts.get("saltenv").and_then(Json::as_str).map(String::from);
 
     let mut opts = config.opts;
@@ -73,7 +80,7 @@ pub fn open(
     }
     let mut facts = Facts {
         id: home.id.parse().map_err(|error| format!("{error}"))?,
-        grains: grains::collect(home)?,
+        grains,
         pillar: Keywords::new().into(),
         opts: opts.into(),
         nodegroups: tree.nodegroups.into_iter().collect(),
@@ -81,9 +88,7 @@ pub fn open(
     facts.pillar = match home.reach() {
         Reach::Local => pillar::render(shell, &config.pillar, facts.clone(), pillarenv.as_deref())
             .map_err(|error| format!("The pillar does not render. {error}"))?,
-        _ => match line
-            .ask(ask::Body::GetPillar(GetPillar { pillarenv: pillarenv.unwrap_or_default() }))?
-        {
+        _ => match line.receive()? {
             told::Body::Data(json) => serde_json::from_slice(&json).map_err(|_| unexpected())?,
             _ => return Err(unexpected()),
         },
@@ -152,15 +157,17 @@ impl Served {
     /// Into memory: it is not worth a place in the cache.
     fn download(&self, name: FileName) -> Result<Option<Vec<u8>>> {
         let mut line = Line::open(self.shell.home())?;
-        let told::Body::File(facts) = line.ask(ask::Body::FindFile(name.clone()))? else {
-            return Ok(None);
-        };
-        let (size, mut bytes) = (facts.size.min(local::MOST_READ), Vec::new());
-        Download::new(line, size, |offset| {
-            ask::Body::ReadFile(ReadFile { name: Some(name.clone()), offset })
-        })
-        .read_to_end(&mut bytes)
-        .map_err(|error| error.to_string())?;
+        let piece = |offset| ask::Body::ReadFile(ReadFile { name: Some(name.clone()), offset });
+        // Most files have one piece, and so take one round trip.
+        line.send(ask::Body::FindFile(name.clone()));
+        line.send(piece(0));
+        let told::Body::File(facts) = line.receive()? else { return Ok(None) };
+        let told::Body::Data(start) = line.receive()? else { return Err(unexpected()) };
+        let (size, mut bytes) = (facts.size.min(local::MOST_READ), Vec::from(start));
+        let rest = size.saturating_sub(PIECE as u64);
+        Download::new(line, rest, |offset| piece(PIECE as u64 + offset))
+            .read_to_end(&mut bytes)
+            .map_err(|error| error.to_string())?;
         if size == facts.size
             && brine_files::copy_summed(&bytes[..], std::io::sink())
                 .is_ok_and(|(_, sum)| sum[..] != facts.sha256)

@@ -57,7 +57,7 @@ pub struct Cached {
 
 /// A folder for each, so that a file can become a folder on the master. A URL has no `saltenv`.
 pub fn place_in_cache(home: &Home, saltenv: &str, path: &str) -> PathBuf {
-    let key = Fingerprint::of(format!("{saltenv}\0{path}").as_bytes()).to_string().replace(':', "");
+    let key = Fingerprint::of(format!("{saltenv}\0{path}").as_bytes()).hex();
     let folder = home.cache("files").join(&key[..32]);
     let _ = File::open(&folder).and_then(|folder| folder.set_modified(SystemTime::now()));
     // The query of a URL may be a secret.
@@ -78,13 +78,6 @@ pub fn cache(home: &Home, name: &FileName) -> Result<Cached> {
 pub fn cache_known(home: &Home, name: &FileName, facts: &FileFacts) -> Result<PathBuf> {
     let path = place_in_cache(home, &name.saltenv, &name.path);
     if holds(&path, facts) { Ok(path) } else { Ok(cache(home, name)?.path) }
-}
-
-pub fn find(home: &Home, name: &FileName) -> Result<Option<FileFacts>> {
-    match Line::open(home)?.ask(ask::Body::FindFile(name.clone()))? {
-        told::Body::File(facts) => Ok(Some(facts)),
-        _ => Ok(None),
-    }
 }
 
 /// Makes `path`, in the cache, the same as the master's file. Returns whether that has changed it.

@@ -61,6 +61,13 @@ impl<'a> Line<'a> {
         self.unanswered.push_back(ask);
     }
 
+    /// Sends what it can without waiting for the minion. [`receive`](Self::receive) sees to the rest.
+    pub fn flush(&mut self) {
+        if self.roots.is_none() && self.write_asks().is_err() {
+            (self.stream, self.sent) = (None, 0);
+        }
+    }
+
     pub fn unanswered(&self) -> usize {
         self.unanswered.len()
     }
@@ -109,15 +116,20 @@ impl<'a> Line<'a> {
         Ok(self.stream.insert(stream))
     }
 
-    fn exchange(&mut self) -> io::Result<Told> {
+    fn write_asks(&mut self) -> io::Result<()> {
         let mut asks = Vec::new();
         for body in self.unanswered.range(self.sent..) {
             let ask = Ask { id: 0, body: Some(body.clone()) };
             asks.extend((ask.encoded_len() as u32).to_be_bytes());
             ask.encode(&mut asks)?;
         }
+        self.sent = self.unanswered.len();
+        self.connect()?.write_all(&asks)
+    }
+
+    fn exchange(&mut self) -> io::Result<Told> {
+        self.write_asks()?;
         let (mut stream, mut length) = (self.connect()?, [0; 4]);
-        stream.write_all(&asks)?;
         stream.read_exact(&mut length)?;
         let mut bytes = vec![0; (u32::from_be_bytes(length) as usize).min(MESSAGE)];
         stream.read_exact(&mut bytes)?;

@@ -11,6 +11,7 @@ mod verifier;
 use std::io;
 use std::sync::Arc;
 
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, CommonState, ServerConfig};
 use tokio::net::TcpStream;
@@ -51,7 +52,9 @@ pub struct Connector(TlsConnector);
 
 impl Connector {
     pub fn new(identity: &Identity) -> Result<Self, IdentityError> {
-        let provider = provider();
+        // Given the choice, the master asks for P-384, at five times the cost of a handshake.
+        let kx_groups = vec![rustls::crypto::ring::kx_group::X25519];
+        let provider = Arc::new(CryptoProvider { kx_groups, ..Arc::unwrap_or_clone(provider()) });
         let mut config = ClientConfig::builder_with_provider(provider.clone())
             .with_protocol_versions(&[&rustls::version::TLS13])?
             .dangerous()
@@ -70,7 +73,7 @@ impl Connector {
 }
 
 #[expect(deprecated, reason = "rustls marks ring for its lack of post-quantum key exchange")]
-pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
@@ -87,4 +90,24 @@ fn peer(state: &CommonState) -> io::Result<Fingerprint> {
     let parsed =
         rustls::server::ParsedCertificate::try_from(certificate).map_err(io::Error::other)?;
     Ok(Fingerprint::of(&parsed.subject_public_key_info()))
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::{HandshakeKind, NamedGroup};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_handshake_takes_one_round_trip_and_the_cheapest_group() {
+        let key = Identity::generate().unwrap();
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let tcp = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let (acceptor, connector) = (Acceptor::new(&key).unwrap(), Connector::new(&key).unwrap());
+        let accepted = acceptor.accept(listener.accept().await.unwrap().0);
+        let ((stream, _), _) = tokio::try_join!(accepted, connector.connect(tcp)).unwrap();
+        let state = stream.get_ref().1;
+        assert_eq!(state.handshake_kind(), Some(HandshakeKind::Full));
+        assert_eq!(state.negotiated_key_exchange_group().unwrap().name(), NamedGroup::X25519);
+    }
 }

@@ -68,6 +68,15 @@ impl Names {
     }
 }
 
+fn exclusion(item: &Json) -> impl Fn(&String, &Declaration) -> bool {
+    let glob = item.get("sls").unwrap_or(item).as_str().and_then(|text| Pattern::glob(text).ok());
+    let id = item.get("id").map(python::text);
+    move |own, body| {
+        id.as_ref() == Some(own)
+            || glob.as_ref().is_some_and(|glob| glob.matches(&body.sls).unwrap_or(false))
+    }
+}
+
 impl High {
     pub fn resolve(mut self) -> Result<Self, Errors> {
         let (mut errors, names) = (Vec::new(), Names::of(&self));
@@ -113,14 +122,15 @@ impl High {
 
     fn exclude(&mut self) {
         for item in std::mem::take(&mut self.exclusions) {
-            let glob =
-                item.get("sls").unwrap_or(&item).as_str().and_then(|text| Pattern::glob(text).ok());
-            let id = item.get("id").map(python::text);
-            self.declarations.retain(|own, body| {
-                id.as_ref() != Some(own)
-                    && !glob.as_ref().is_some_and(|glob| glob.matches(&body.sls).unwrap_or(false))
-            });
+            let is_meant = exclusion(&item);
+            self.declarations.retain(|id, body| !is_meant(id, body));
         }
+    }
+
+    /// Whether this item of `exclude` means any state.
+    pub fn has_excluded(&self, item: &Json) -> bool {
+        let is_meant = exclusion(item);
+        self.declarations.iter().any(|(id, body)| is_meant(id, body))
     }
 
     fn only(

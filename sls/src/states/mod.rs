@@ -93,6 +93,19 @@ impl High {
         })
     }
 
+    /// A warning for each `order` that has no effect.
+    pub fn idle_orders(&self) -> impl Iterator<Item = String> {
+        let args = self.declarations.values().flat_map(|body| body.states.values().flatten());
+        let is_idle = |arg: &&Arg| {
+            matches!(arg.entry(), Some(("order", order))
+                if !order.is_number() && order != "first" && order != "last")
+        };
+        args.filter(is_idle).map(|arg| {
+            let error = arg.place.error("this `order` is not a number, `first` or `last`");
+            error.hint("so the state comes after those with a number").without_text().to_string()
+        })
+    }
+
     /// Each is `{sls: GLOB}` or `{id: ID}`, as in an SLS.
     pub fn leave_out(&mut self, items: impl IntoIterator<Item = Json>) {
         self.exclusions.extend(items);

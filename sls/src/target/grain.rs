@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use super::{any, fault, offset};
+use super::{Subject, any, fault, offset};
 use crate::pattern::{Pattern, PatternError};
 use crate::python;
 
@@ -36,6 +36,15 @@ impl GrainTest {
         match error {
             Some(error) if steps.iter().all(|(_, pattern)| pattern.is_none()) => Err(error),
             _ => Ok(Self(steps)),
+        }
+    }
+
+    pub(super) fn matches_grains(&self, minion: &dyn Subject) -> Result<bool, PatternError> {
+        match self.0.split_first() {
+            Some(((name, _), rest)) if name != "*" => {
+                minion.grain(name).map_or(Ok(false), |grain| matches(&grain, rest))
+            }
+            _ => self.matches(minion.grains()),
         }
     }
 

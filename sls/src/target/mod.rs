@@ -5,6 +5,7 @@ mod grain;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
@@ -51,6 +52,10 @@ impl TargetError {
 pub trait Subject {
     fn id(&self) -> &MinionId;
     fn grains(&self) -> &Json;
+    /// It may cost less than all of them.
+    fn grain(&self, name: &str) -> Option<Cow<'_, Json>> {
+        self.grains().get(name).map(Cow::Borrowed)
+    }
     fn pillar(&self) -> &Json {
         &Json::Null
     }
@@ -117,12 +122,11 @@ impl Target {
         match self {
             Self::Id(pattern) => pattern.matches(minion.id().as_str()),
             Self::List(ids) => Ok(ids.contains(minion.id())),
-            Self::Grain(test) => test.matches(minion.grains()),
+            Self::Grain(test) => test.matches_grains(minion),
             Self::Pillar(test) => test.matches(minion.pillar()),
             Self::Subnet(subnet) => {
-                let lists = ["ipv4", "ipv6"]
-                    .into_iter()
-                    .filter_map(|name| minion.grains()[name].as_array());
+                let grains = ["ipv4", "ipv6"].map(|name| minion.grain(name));
+                let lists = grains.iter().flatten().filter_map(|grain| grain.as_array());
                 let mut addresses =
                     lists.flatten().filter_map(|text| text.as_str()?.parse::<IpAddr>().ok());
                 Ok(addresses.any(|address| subnet.contains(&address)))

@@ -6,8 +6,8 @@
 mod bare;
 mod bulk;
 mod compiling;
-mod history;
 mod highstate;
+mod history;
 mod peer;
 mod plot;
 mod report;

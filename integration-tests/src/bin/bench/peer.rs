@@ -113,7 +113,10 @@ fn of_calls(name: &'static str, target: f64, samples: Samples) -> Figure {
 }
 
 fn managed(path: &Path, source: &str) -> String {
-    format!("{}:\n  file.managed:\n    - source: salt://{source}\n    - mode: 644\n", path.display())
+    format!(
+        "{}:\n  file.managed:\n    - source: salt://{source}\n    - mode: 644\n",
+        path.display()
+    )
 }
 
 /// Each has a source of its own on the master.
@@ -123,7 +126,8 @@ fn twenty_files<C: Contender>(fleet: &C, folder: &Path) -> Samples {
         fs::write(fleet.file_root().join(&name), format!("key = {number}\n").repeat(50)).unwrap();
         managed(&folder.join(&name), &name)
     };
-    fs::write(fleet.file_root().join("twenty.sls"), (0..20).map(state).collect::<String>()).unwrap();
+    fs::write(fleet.file_root().join("twenty.sls"), (0..20).map(state).collect::<String>())
+        .unwrap();
     let mut apply = fleet.command(&["m1", "state.apply", "twenty"]);
     time_call(&mut apply, "\nSucceeded: 20 (changed=20)\n", 1);
     let_pass(SETTLE);

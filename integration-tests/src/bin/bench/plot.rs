@@ -48,7 +48,8 @@ impl Figures {
         for (row, (name, ratio)) in (0..).map(f64::from).zip(&self.ratios) {
             let bar = [(1.0, row + 0.2), (*ratio, row + 0.8)];
             chart.draw_series([Rectangle::new(bar, COLOURS[0].filled())])?;
-            let [(start, y), (end, _)] = [1.0, *ratio].map(|x| chart.backend_coord(&(x, row + 0.5)));
+            let [(start, y), (end, _)] =
+                [1.0, *ratio].map(|x| chart.backend_coord(&(x, row + 0.5)));
             area.draw_text(&name.replace('`', ""), &style(HPos::Right), (start - 8, y))?;
             area.draw_text(&number(*ratio), &style(HPos::Left), (end + 6, y))?;
         }

@@ -43,14 +43,14 @@ fn rounds(fleet: &Fleet, minions: usize, call: &[&str], text: &str) -> Round {
     Round { time: times.median(), cpu: Samples::from_iter(cpu.split_off(1)).median() }
 }
 
-/// The 99th percentile of `cmd.run` on the real minion, while jobs for all follow one another.
+/// The 99th percentile of `cmd.run` on the real minion, while jobs for all, and for it too, follow one another.
 fn beside_jobs_for_all(fleet: &Fleet, minions: usize) -> Duration {
     let is_over = AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(|| {
             while !is_over.load(Relaxed) {
-                time_call(&mut fleet.cli(&["s*", "test.ping"]), "True", minions);
-                time_call(&mut fleet.cli(&["s*", "cmd.run", "echo hi"]), "hi\n", minions);
+                time_call(&mut fleet.cli(&["*", "test.ping"]), "True", minions + 1);
+                time_call(&mut fleet.cli(&["*", "cmd.run", "echo hi"]), "hi\n", minions + 1);
             }
         });
         let mut call = fleet.cli(&["m1", "cmd.run", "echo hi"]);

@@ -24,7 +24,7 @@ const MAX_ENTRIES: usize = 1_000_000;
 
 /// `None` if there is nothing.
 pub fn look(path: &Path, links: Links) -> Result<Option<Metadata>> {
-    match Spot::find(path, links).and_then(|spot| fs::symlink_metadata(spot.path())) {
+    match Spot::find(path, links).and_then(|spot| spot.handle()?.metadata()) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(None)
         }

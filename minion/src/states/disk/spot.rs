@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use brine_files::Landing;
 use brine_process::user;
-use nix::fcntl::{OFlag, openat, readlinkat};
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat, openat2, readlinkat};
 use nix::sys::stat::Mode;
 
 /// As the kernel's.
@@ -37,10 +37,25 @@ fn names_last_first(path: &Path) -> impl Iterator<Item = OsString> {
     path.components().rev().map(|part| part.as_os_str().into())
 }
 
+/// A folder on the way, and the rest of the path. Since Linux 5.6 one call can go all the way to
+/// the last name, if there is no link before that.
+fn start_of(path: &Path) -> io::Result<(File, &Path)> {
+    let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+    let how = OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    if let Some((parent, name)) = path.parent().zip(path.file_name())
+        && path.is_absolute()
+        && let Ok(folder) = openat2(AT_FDCWD, parent, how)
+    {
+        return Ok((folder.into(), name.as_ref()));
+    }
+    Ok((File::open("/")?, path))
+}
+
 impl Spot {
     pub fn find(path: &Path, links: Links) -> io::Result<Self> {
-        let mut spot = Self { folder: File::open("/")?, name: ".".into() };
-        let (mut pending, mut followed): (Vec<_>, _) = (names_last_first(path).collect(), 0);
+        let (folder, rest) = start_of(path)?;
+        let mut spot = Self { folder, name: ".".into() };
+        let (mut pending, mut followed): (Vec<_>, _) = (names_last_first(rest).collect(), 0);
         while let Some(name) = pending.pop() {
             spot.name = name;
             let is_last = pending.is_empty();

@@ -1,5 +1,6 @@
 //! Where a file's contents come from: the master, the host itself, or a URL.
 
+mod foresight;
 mod sum;
 mod template;
 
@@ -23,6 +24,7 @@ use crate::states::disk::{self, Content, Links, text};
 use crate::states::plan::{Result, lack};
 use crate::states::scope::Scope;
 use crate::worker::fetch;
+pub use foresight::Foresight;
 use sum::Sum;
 pub use template::Template;
 
@@ -131,7 +133,8 @@ impl Source {
             let local = Path::new(url.strip_prefix("file://").unwrap_or(url));
             let place = if url.starts_with("salt://") {
                 let name = fetch::parse(url, Some(scope.saltenv))?;
-                fetch::find(scope.shell.home(), &name)?.map(|facts| Place::Served(name, facts))
+                let facts = scope.host.foresight.borrow_mut().find(scope.shell.home(), &name)?;
+                facts.map(|facts| Place::Served(name, facts))
             } else if local.is_absolute() {
                 disk::look(local, Links::Follow)?.map(|_| Place::Local(local.into()))
             } else {

@@ -235,11 +235,11 @@ impl State for Extracted {
         if self.enforce_toplevel && self.strip()? == 0 && !matches!(tops[..], [(_, true)]) {
             return Err("Archive does not have a single top-level directory. To allow this, set enforce_toplevel to False.".into());
         }
-        let record = scope.shell.home().data("archives").join(
-            Fingerprint::of(format!("{name} {}", scope.chunk.id).as_bytes())
-                .to_string()
-                .replace(':', ""),
-        );
+        let record = scope
+            .shell
+            .home()
+            .data("archives")
+            .join(Fingerprint::of(format!("{name} {}", scope.chunk.id).as_bytes()).hex());
         let sum = found.sum().filter(|_| self.source_hash_update).map(|sum| sum.0);
         let has_new_sum = sum.is_some() && files::read_optional(&record)? != sum;
         let (doomed, is_missing) = self.survey(&folder, &entries)?;

@@ -156,6 +156,9 @@ impl State for Recurse {
                 None => Some(creation(folder, for_folders)),
             });
         }
+        let name_of =
+            |(_, served): &(_, &String)| FileName { path: (*served).clone(), ..source.clone() };
+        scope.host.foresight.borrow_mut().expect(files.iter().map(name_of));
         for (path, served) in files {
             let found = Source::plain(&format!("salt://{served}?saltenv={}", source.saltenv))
                 .find(scope)?;

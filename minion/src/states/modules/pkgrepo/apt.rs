@@ -128,11 +128,8 @@ fn lists() -> Result<Vec<(PathBuf, String)>> {
 
 /// For a key that no `signed-by` names.
 fn trusted_path(origin: &str) -> PathBuf {
-    format!(
-        "/etc/apt/trusted.gpg.d/brine-{:.16}.gpg",
-        Fingerprint::of(origin.as_bytes()).to_string().replace(':', "")
-    )
-    .into()
+    format!("/etc/apt/trusted.gpg.d/brine-{:.16}.gpg", Fingerprint::of(origin.as_bytes()).hex())
+        .into()
 }
 
 /// apt reads a key as armoured only if its name ends in `.asc`.

@@ -1,0 +1,76 @@
+//! Asks the master about the sources that come next along with the one that is wanted now, so that
+//! states with nothing to do need no round trip of their own.
+
+use std::time::{Duration, Instant};
+
+use brine_proto::limits::FILES_AT_ONCE;
+use brine_proto::v1::{FileFacts, FileName, FindFiles, ask, told};
+
+use crate::home::Home;
+use crate::worker::Result;
+use crate::worker::line::{Line, unexpected};
+
+/// An older answer is asked for again.
+const FRESH: Duration = Duration::from_secs(2);
+
+pub struct Foresight {
+    /// In the order in which they are likely to be wanted.
+    expected: Vec<FileName>,
+    /// Where the last ask began among those.
+    place: usize,
+    /// How many to ask about. It is small while states keep making changes.
+    reach: usize,
+    known: Vec<(FileName, told::Body)>,
+    asked_at: Instant,
+}
+
+impl Default for Foresight {
+    fn default() -> Self {
+        let (expected, place, known) = Default::default();
+        Self { expected, place, known, reach: FILES_AT_ONCE, asked_at: Instant::now() }
+    }
+}
+
+impl Foresight {
+    pub fn expect(&mut self, names: impl Iterator<Item = FileName>) {
+        // So that an ask stays within its limit.
+        self.expected.extend(names.filter(|name| name.saltenv.len() + name.path.len() < 1024));
+    }
+
+    /// For when a state does something, as this host may be the master's.
+    pub fn forget(&mut self) {
+        (self.known, self.reach) = (Vec::new(), 1);
+    }
+
+    pub fn find(&mut self, home: &Home, name: &FileName) -> Result<Option<FileFacts>> {
+        if self.asked_at.elapsed() > FRESH || self.told(name).is_none() {
+            self.ask(home, name)?;
+        }
+        match self.told(name).ok_or_else(unexpected)? {
+            told::Body::File(facts) => Ok(Some(facts.clone())),
+            told::Body::Error(reason) => Err(reason.as_str().into()),
+            _ => Ok(None),
+        }
+    }
+
+    fn told(&self, name: &FileName) -> Option<&told::Body> {
+        self.known.iter().find(|(known, _)| known == name).map(|(_, told)| told)
+    }
+
+    fn ask(&mut self, home: &Home, name: &FileName) -> Result<()> {
+        let mut names = vec![name.clone()];
+        let mut places = (self.place..self.expected.len()).chain(0..self.place);
+        if let Some(place) = places.find(|place| self.expected[*place] == *name) {
+            self.place = place;
+            names.extend(self.expected[place..].iter().take(self.reach).skip(1).cloned());
+        }
+        let ask = ask::Body::FindFiles(FindFiles { names: names.clone() });
+        let told::Body::Findings(found) = Line::open(home)?.ask(ask)? else {
+            return Err(unexpected());
+        };
+        let answers = names.into_iter().zip(found.answers);
+        self.known = answers.filter_map(|(name, told)| Some((name, told.body?))).collect();
+        (self.asked_at, self.reach) = (Instant::now(), FILES_AT_ONCE.min(4 * self.reach));
+        Ok(())
+    }
+}
