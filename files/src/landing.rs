@@ -15,6 +15,7 @@ use xattr::FileExt;
 pub struct Landing {
     folder: Dir,
     name: OsString,
+    is_synced: bool,
 }
 
 /// Who owns a file, and its mode. What is not set stays as it is.
@@ -51,13 +52,22 @@ impl Landing {
     /// For a path of the operator's own.
     pub fn at(path: &Path) -> io::Result<Self> {
         let (folder, name) = split(path)?;
-        Ok(Self { folder: Dir::open_ambient_dir(folder, ambient_authority())?, name })
+        Ok(Self {
+            folder: Dir::open_ambient_dir(folder, ambient_authority())?,
+            name,
+            is_synced: true,
+        })
     }
 
     /// No path can lead it out of `root`.
     pub fn beneath(root: &Dir, path: &Path) -> io::Result<Self> {
         let (folder, name) = split(path)?;
-        Ok(Self { folder: root.open_dir(folder)?, name })
+        Ok(Self { folder: root.open_dir(folder)?, name, is_synced: true })
+    }
+
+    /// For a file that is checked before each use, so that a power cut may damage it.
+    pub fn unsynced(self) -> Self {
+        Self { is_synced: false, ..self }
     }
 
     /// A file that is there keeps its owner, mode and extended attributes, and a new one gets `mode`. A symbolic
@@ -102,11 +112,15 @@ impl Landing {
         }
         let mode = access.mode.or(old.map(|old| old.mode() & 0o7777)).unwrap_or(mode);
         file.set_permissions(Permissions::from_mode(mode))?;
-        file.sync_all()?;
+        if self.is_synced {
+            file.sync_all()?;
+        }
         // A program cannot be run while it is open for writing.
         drop(file);
         draft.replace(&self.name)?;
-        self.folder.open(".")?.sync_all()?;
+        if self.is_synced {
+            self.folder.open(".")?.sync_all()?;
+        }
         Ok(result)
     }
 

@@ -175,7 +175,7 @@ impl Pillars {
         launch.stdin =
             Some(descriptors::memory_file(RENDERER, request.to_string().as_bytes())?.into());
         launch.stdout = Some(writer.into());
-        let pid = Pid::from_raw(launch.spawn()?.pid);
+        let pid = Pid::from_raw(launch.spawn_unsettled()?);
 
         // It keeps to its timeout by itself, and then stops its command.
         let (mut output, patience) = (Vec::new(), limit + RUNNER_STOP + GRACE);

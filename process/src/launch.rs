@@ -81,15 +81,25 @@ impl Launch {
         Self { name: Some(name.into()), ..Self::new("/proc/self/exe", isolation) }
     }
 
-    /// An error means that the program did not run. The caller must [`reap`](crate::reap) it.
-    pub fn spawn(self) -> io::Result<Process> {
+    fn command(&mut self) -> io::Result<Command> {
         descriptors::close_all_on_exec()?;
-        let stdio = |fd: Option<OwnedFd>| fd.map_or_else(Stdio::null, Stdio::from);
+        let stdio = |fd: &mut Option<OwnedFd>| fd.take().map_or_else(Stdio::null, Stdio::from);
         let mut command = Command::new(&self.program);
         command.arg0(self.name.as_ref().unwrap_or(&self.program)).args(&self.args);
-        command.env_clear().envs(&self.env);
-        command.stdin(stdio(self.stdin)).stdout(stdio(self.stdout)).stderr(stdio(self.stderr));
+        command.env_clear().envs(&self.env).stdin(stdio(&mut self.stdin));
+        command.stdout(stdio(&mut self.stdout)).stderr(stdio(&mut self.stderr));
+        Ok(command)
+    }
 
+    /// For a large parent, whose page tables a fork would have to copy. The program must be this
+    /// binary, and call [`settle_as_dependent`] first. Returns its pid, for the caller to reap.
+    pub fn spawn_unsettled(mut self) -> io::Result<i32> {
+        Ok(self.command()?.spawn()?.id() as i32)
+    }
+
+    /// An error means that the program did not run. The caller must [`reap`](crate::reap) it.
+    pub fn spawn(mut self) -> io::Result<Process> {
+        let mut command = self.command()?;
         let c_path = |path: &Path| CString::new(path.as_os_str().as_bytes());
         let (folder, required) = match &self.folder {
             Folder::Required(path) => (c_path(path)?, true),
@@ -141,4 +151,13 @@ impl Launch {
         let pid = child.id() as i32;
         Ok(Process::find(pid).unwrap_or(Process { pid, start_time: 0 }))
     }
+}
+
+/// Does for this process what [`Launch::spawn`] does for one that is [`Isolation::Dependent`].
+pub fn settle_as_dependent() -> io::Result<()> {
+    setsid()?;
+    prctl::set_pdeathsig(Signal::SIGKILL)?;
+    chdir(c"/")?;
+    umask(Mode::from_bits_truncate(0o022));
+    signals::reset_all()
 }

@@ -12,7 +12,7 @@ mod table;
 pub mod tree;
 pub mod user;
 
-pub use launch::{Folder, Isolation, Launch};
+pub use launch::{Folder, Isolation, Launch, settle_as_dependent};
 pub use nix::sys::signal::Signal;
 pub use reap::{Exit, Reaped, reap, wait_for};
 pub use table::Process;

@@ -10,14 +10,20 @@ use brine_integration_tests::harness::*;
 fn main() {
     let target = std::path::absolute(std::env::args().nth(1).expect("a file is named")).unwrap();
     let mut fleet = Fleet::start(2);
-    let ended = [
+    let mut ended = vec![
         fleet.call(&["m1", "test.ping"]),
         fleet.call(&["m1", "cmd.run_all", "echo out; echo err >&2; exit 3"]),
         fleet.run("m1", "seq 2000"),
         fleet.call(&["m1", "test.echo", &"long ".repeat(2000)]),
         fleet.call(&["m1", "cmd.run", "echo a; sleep 9", "timeout=0.5"]),
     ];
-    fs::write(fleet.path("ended"), ended.map(|run| format!("{}\n", run.0)).concat()).unwrap();
+    // Output in a file, a job's log in a file, and enough for a shelf of jobs and one of events.
+    ended.push(fleet.run("m1", "yes | head -c 100000"));
+    ended.push(fleet.call(&["m1", "test.echo", &"longer ".repeat(9000)]));
+    let data = format!("data={{text: {}}}", "x".repeat(25_000));
+    ended.extend((0..50).map(|_| fleet.call(&["m1", "event.send", "filler", &data])));
+    let lines: String = ended.iter().map(|run| format!("{}\n", run.0)).collect();
+    fs::write(fleet.path("ended"), lines).unwrap();
     fleet.brine(&["key", "-r", "m2", "-y", "--include-accepted"]).exits(0);
     fs::write(fleet.path("token"), fleet.brine(&["key", "token", "--expires", "3650d"]).stdout)
         .unwrap();

@@ -1,9 +1,12 @@
 //! A web server on loopback that counts its requests.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
+
+use rustls::pki_types::PrivateKeyDer;
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 pub struct WebServer {
     pub url: String,
@@ -13,15 +16,32 @@ pub struct WebServer {
 
 impl WebServer {
     pub fn start() -> Self {
+        Self::listen("http", |stream| stream)
+    }
+
+    /// HTTPS, under a certificate that it has signed itself.
+    pub fn with_unknown_certificate() -> Self {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
+        let config = ServerConfig::builder_with_provider(brine_proto::tls::provider());
+        let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let config = Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key).unwrap());
+        Self::listen("https", move |stream| {
+            StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), stream)
+        })
+    }
+
+    fn listen<S: Read + Write>(
+        scheme: &str,
+        wrap: impl Fn(TcpStream) -> S + Send + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self {
-            url: format!("http://{}", listener.local_addr().unwrap()),
-            pages: Arc::default(),
-        };
+        let url = format!("{scheme}://{}", listener.local_addr().unwrap());
+        let server = Self { url, pages: Arc::default() };
         let pages = server.pages.clone();
         std::thread::spawn(move || {
-            for mut stream in listener.incoming().flatten() {
-                let head: Vec<String> = BufReader::new(&stream)
+            for mut stream in listener.incoming().flatten().map(wrap) {
+                let head: Vec<String> = BufReader::new(&mut stream)
                     .lines()
                     .map_while(Result::ok)
                     .take_while(|line| !line.is_empty())

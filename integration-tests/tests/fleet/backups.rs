@@ -101,7 +101,7 @@ fn a_backup_shows_one_moment_however_long_it_takes() {
 #[test]
 fn neither_a_backup_nor_a_restore_destroys_anything() {
     let mut fleet = Fleet::start(1);
-    let run = fleet.run("m1", "seq 5000");
+    let run = fleet.run("m1", "seq 20000");
     fs::write(fleet.path("notes"), "mine").unwrap();
     master_flag(&fleet, "--backup", "notes").exits(1).says("is not a backup");
     master_flag(&fleet, "--backup", "no/such").exits(1).says("cannot create");
@@ -140,7 +140,7 @@ fn neither_a_backup_nor_a_restore_destroys_anything() {
 #[test]
 fn damaged_output_costs_a_backup_only_that_output() {
     let mut fleet = Fleet::start(1);
-    let [bad, good] = [(); 2].map(|()| fleet.run("m1", "seq 5000"));
+    let [bad, good] = [(); 2].map(|()| fleet.run("m1", "seq 20000"));
     let (jid, store) = (bad.field("jid"), fleet.data_dir(MASTER).join("store"));
     let path = store.join("output").join(jid).join("m1");
     let mut log = fs::read(&path).unwrap();

@@ -123,7 +123,7 @@ fn output_that_fills_the_masters_disk_waits_on_its_minion_and_arrives_whole() {
 fn a_master_that_cannot_write_for_another_reason_waits_without_making_its_links_flap() {
     let fleet = Fleet::start(1);
     let output = fleet.data_dir(MASTER).join("store/output");
-    let jid = fleet.begin("m1", &format!("echo a; {}; seq 5000", Fleet::GATE));
+    let jid = fleet.begin("m1", &format!("echo a; {}; seq 20000", Fleet::GATE));
     fs::remove_dir(&output).unwrap();
     fs::write(&output, "").unwrap();
     fleet.open_gate();
@@ -135,5 +135,5 @@ fn a_master_that_cannot_write_for_another_reason_waits_without_making_its_links_
     fs::remove_file(&output).unwrap();
     fleet.service(MASTER).wait_for("INFO the store works again");
     fleet.attach(&jid).is("succeeded", true);
-    assert!(fleet.output(&jid, "m1").ends_with("4999\n5000\n"));
+    assert!(fleet.output(&jid, "m1").ends_with("19999\n20000\n"));
 }

@@ -145,7 +145,7 @@ fn with_a_short_retention_the_disk_levels_off_over_a_hundred_thousand_jobs() {
         let mut client = fleet.client();
         for number in 0..count {
             let submit = match number % 100 {
-                0 => Submit::new("m1", "cmd.run", ["seq 9999"]),
+                0 => Submit::new("m1", "cmd.run", ["seq 15000"]),
                 _ => Submit::new("m1", "test.echo", ["x".repeat(500)]),
             };
             client.submit(Submit { delivery_wait_ms: Some(100_000), ..submit }).await.unwrap();

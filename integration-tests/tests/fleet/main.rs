@@ -10,6 +10,7 @@ mod calls;
 mod chaos;
 mod command_line;
 mod copying;
+mod crowds;
 mod demo;
 mod display;
 mod enrolment;

@@ -94,7 +94,7 @@ fn a_master_gives_up_root_and_keeps_its_data_through_that_and_a_restore() {
     for key_place in ["", "pki_dir: keys"] {
         let mut fleet = Fleet::start_with(1, key_place);
         fs::set_permissions(fleet.dir(), fs::Permissions::from_mode(0o755)).unwrap();
-        let run = fleet.run("m1", "seq 5000");
+        let run = fleet.run("m1", "seq 20000");
         let configure = |fleet: &Fleet, user: &str| {
             fs::write(fleet.path("master/master.d/user.conf"), user).unwrap();
         };
@@ -106,7 +106,7 @@ fn a_master_gives_up_root_and_keeps_its_data_through_that_and_a_restore() {
         configure(&fleet, "user: nobody");
         fleet.restart(MASTER);
         assert_eq!(uid(&fleet), "Uid:\t65534\t65534\t65534\t65534");
-        fleet.run("m1", "seq 5000").is("succeeded", true);
+        fleet.run("m1", "seq 20000").is("succeeded", true);
 
         // Without the key, root goes by the data's owner.
         configure(&fleet, "");

@@ -230,3 +230,14 @@ fn no_flood_of_output_costs_a_result_and_ten_thousand_states_all_report() {
     );
     assert_eq!(run["truncated_bytes"], 0);
 }
+
+#[test]
+fn an_exclude_or_an_order_that_has_no_effect_gets_a_warning() {
+    let fleet = Fleet::start(1);
+    let sls = "a: {test.nop: [order: early]}\nb: {test.nop: []}\nc: {test.nop: [order: 1]}";
+    let run = fleet.apply(sls, &["exclude=[{id: b}, {id: d}]"]).has_states("c clean, a clean");
+    let warnings = run.state("c")["warnings"].as_array().unwrap();
+    let [exclude, order] = &warnings[..] else { panic!("{warnings:?}") };
+    assert_eq!(exclude, r#"exclude={"id":"d"} matches no state of this run"#);
+    assert!(order.as_str().unwrap().contains("t.sls:1: this `order` is not a number"), "{order}");
+}

@@ -371,3 +371,33 @@ fn names_are_given_to_addresses_and_taken_from_them() {
         "# own\n::1   one   two\n192.0.2.2\t\tweb\t\t# ours\n192.0.2.3\t\ta b\n"
     );
 }
+
+#[test]
+fn a_source_is_what_the_master_has_once_the_states_before_it_are_done() {
+    let fleet = Fleet::start(1);
+    let (large, root) = ("x".repeat(300_000), fleet.file_root().display().to_string());
+    for (name, text) in [("first", "1"), ("changed", "old"), ("large", &large)] {
+        fleet.serve(name, text);
+    }
+    let managed = |name: &str| {
+        format!("{name}: {{file.managed: [name: $W/{name}, source: 'salt://{name}']}}\n")
+    };
+    let [first, changed, large_one, added] = ["first", "changed", "large", "added"].map(managed);
+    fleet.apply(&format!("{first}{large_one}{changed}"), &[]).is("succeeded", true);
+
+    let edit = format!("edit: {{cmd.run: [name: 'cd {root}; printf new | tee changed >added']}}\n");
+    // A comment makes the SLS itself longer than one piece.
+    let run = fleet.apply(&format!("# {large}\n{first}{large_one}{edit}{changed}{added}"), &[]);
+    run.has_states("first clean, large clean, edit changed, changed changed, added changed");
+    assert_eq!(fleet.shell("cat changed added; wc -c <large"), "newnew300000");
+}
+
+#[test]
+fn the_certificate_of_a_source_is_checked() {
+    let (fleet, server) = (Fleet::start(1), WebServer::with_unknown_certificate());
+    server.serve("/f", "data");
+    let state = format!("file.managed: [name: $W/f, source: '{}/f', skip_verify: True", server.url);
+    fleet.refuses(&format!("{state}]"), "certificate");
+    fleet.converges(&format!("{state}, verify_ssl: False]"));
+    assert_eq!(fleet.read("w/f"), "data");
+}

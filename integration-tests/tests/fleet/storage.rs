@@ -72,6 +72,39 @@ fn the_largest_records_put_nothing_in_the_files_that_sled_never_syncs() {
 }
 
 #[test]
+fn a_damaged_file_of_records_is_named_and_costs_only_its_own_job() {
+    let mut fleet = Fleet::start_with(1, "lost_after: 2");
+    let large = fleet.call(&["m1", "test.echo", &"x".repeat(50_000)]);
+    let small = fleet.run("m1", "echo a");
+    fleet.stop(MASTER);
+    let file = fleet.data_dir(MASTER).join("store/records/1");
+    let mut bytes = fs::read(&file).unwrap();
+    bytes[100] ^= 1;
+    fs::write(file, bytes).unwrap();
+    fleet.start_service(MASTER);
+    fleet.brine(&["jobs", "show", large.field("jid")]).exits(69).says("store/records/1");
+    assert_eq!(fleet.show(small.field("jid")), small);
+    fleet.run("m1", "echo b").returns("b");
+    assert_eq!(job_count(&fleet), 2);
+}
+
+#[test]
+fn with_its_shelves_gone_the_master_goes_on_with_the_jobs_that_are_left() {
+    let mut fleet = Fleet::start(1);
+    let data = format!("data={{text: {}}}", "x".repeat(25_000));
+    let runs: Vec<Record> =
+        (0..50).map(|_| fleet.call(&["m1", "event.send", "a", &data])).collect();
+    fleet.stop(MASTER);
+    fs::remove_dir_all(fleet.data_dir(MASTER).join("store/records")).unwrap();
+    fleet.start_service(MASTER);
+    fleet.service(MASTER).wait_for("what was there is left out");
+    fleet.brine(&["jobs", "show", runs[0].field("jid")]).exits(69).says("store/records/");
+    fleet.run("m1", "echo a").returns("a");
+    assert!((2..20).contains(&job_count(&fleet)));
+    assert!(!fleet.service(MASTER).text().contains("refusing jobs"));
+}
+
+#[test]
 fn no_reply_leaves_the_master_before_the_store_is_synced() {
     if !needs::program("strace") {
         return;
@@ -162,8 +195,8 @@ fn a_spool_that_cannot_be_opened_costs_only_its_own_run() {
 #[test]
 fn old_jobs_are_deleted_with_their_output_and_an_open_one_never_is() {
     let fleet = Fleet::start_with(1, "keep_jobs_seconds: 3");
-    let open = fleet.begin("m1", &format!("seq 5000; {}", Fleet::GATE));
-    let ended = fleet.submit(&["m1", "cmd.run", "seq 5000"]);
+    let open = fleet.begin("m1", &format!("seq 20000; {}", Fleet::GATE));
+    let ended = fleet.submit(&["m1", "cmd.run", "seq 20000"]);
     until("only the open job is left", || job_count(&fleet) == 1);
     fleet.brine(&["jobs", "show", &ended]).exits(1).says("there is no job");
     fleet.show(&open).is("running", true);

@@ -89,7 +89,7 @@ impl Builder {
             }
             if uncommitted > MIB {
                 self.store.commit(&std::mem::take(&mut self.changes))?;
-                self.store.tidy()?;
+                while self.store.tidy()? {}
                 uncommitted = 0;
             }
         }

@@ -8,7 +8,7 @@ use prost::Message;
 
 use super::queries::job_view;
 use super::turn::Core;
-use crate::store::{EventPage, JobSpec, JobState, Note, NoteKind, Result};
+use crate::store::{EventPage, JobSpec, JobState, Note, NoteKind, Result, unless_damaged};
 
 const NOTES_A_PAGE: usize = 256;
 /// Events that one ReadEvents looks at.
@@ -83,7 +83,7 @@ impl Core {
 
     fn about_job(&self, jid: Jid, note: &Note, last_job: &mut LastJob) -> Result<Option<Body>> {
         if last_job.as_ref().is_none_or(|(last, _)| *last != jid) {
-            *last_job = self.store.job(jid)?.map(|job| (jid, job));
+            *last_job = unless_damaged(self.store.job(jid))?.map(|job| (jid, job));
         }
         let Some((_, (spec, state))) = &*last_job else { return Ok(None) };
         let Ok(minion) = note.minion.parse() else {

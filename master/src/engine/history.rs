@@ -10,7 +10,7 @@ use super::queries::{PAGE_ITEMS, job_view, optional};
 use super::turn::Core;
 use super::{Failure, invalid};
 use crate::access::Caller;
-use crate::store::{JobSpec, JobState};
+use crate::store::{JobSpec, JobState, unless_damaged};
 
 /// Records that are read for one page, so that a search holds up nothing else for long.
 const READS_A_PAGE: u32 = 5000;
@@ -77,7 +77,7 @@ impl Core {
                 break;
             }
             (page.next, reads) = (jid.to_string(), reads + 1);
-            let Some((spec, state)) = self.store.job(jid)? else { continue };
+            let Some((spec, state)) = unless_damaged(self.store.job(jid))? else { continue };
             if caller.may_read_jobs_of(&spec.user)
                 && filter.passes(&spec, &state)
                 && self.has_run(jid, &state, &filter, &mut reads)?

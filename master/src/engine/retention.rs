@@ -10,7 +10,7 @@ use brine_proto::limits::MIB;
 use prost::Message;
 
 use super::turn::Core;
-use crate::store::{EventPage, JobSpec, Result};
+use crate::store::{EventPage, JobSpec, Result, unless_damaged};
 
 /// Runs deleted in one turn, so that other work doesn't wait.
 const RUNS_A_TURN: u32 = 500;
@@ -72,8 +72,11 @@ impl Core {
     fn prune_parcels(&self) -> Result<()> {
         let parcels = &self.context.parcels;
         for parcel in parcels.ids().filter(|parcel| parcels.idle_for(parcel) > PARCEL_KEPT) {
-            let job =
-                self.store.jid_of(&parcel)?.map(|jid| self.store.job(jid)).transpose()?.flatten();
+            let job = self
+                .store
+                .jid_of(&parcel)
+                .and_then(|jid| jid.map_or(Ok(None), |jid| self.store.job(jid)));
+            let job = unless_damaged(job)?;
             if job.is_none_or(|(_, state)| {
                 !state.is_open() && state.changed_at_ms + millis(PARCEL_KEPT) < self.now_ms
             }) {
@@ -97,10 +100,9 @@ impl Core {
             // By the job's own time, since after a step of the clock its jid may lie in the future.
             let is_young =
                 |(spec, _): (JobSpec, _)| (old + 1..=self.now_ms).contains(&spec.submitted_at_ms);
-            // A job that cannot be read must not stop the master, and goes when it is old.
             if excess == 0
                 && state.changed_at_ms > old
-                && self.store.job(jid).map_or(true, |job| job.is_some_and(is_young))
+                && unless_damaged(self.store.job(jid))?.is_some_and(is_young)
             {
                 break;
             }

@@ -207,6 +207,10 @@ impl Core {
                     Err(Failure::Refused(kind, message)) => {
                         drop(reply.send(error_reply(kind, message)))
                     }
+                    // It was met by a look-up, before anything changed.
+                    Err(Failure::Store(error)) if error.is_damage() => {
+                        drop(reply.send(error_reply(Kind::Unavailable, error.to_string())))
+                    }
                     Err(Failure::Store(error)) => {
                         let _ = reply.send(error_reply(Kind::InDoubt, error.to_string()));
                         return Err(error);

@@ -106,11 +106,6 @@ impl Link {
     }
 
     async fn forward(&mut self, frame: Bytes, gate: &Gate) -> Result<(), String> {
-        let place = tokio::select! {
-            biased;
-            () = self.outgoing.favoured() => None,
-            place = gate.places.clone().acquire_owned() => place.ok(),
-        };
         let share = match frame.len() {
             size if size > KIB => {
                 gate.memory.clone().acquire_many_owned(size.min(COMMIT_OUTPUT) as u32).await.ok()
@@ -144,6 +139,12 @@ impl Link {
             }
             _ => {}
         }
+        // After the share, so that bulk data which waits for memory holds up no small message.
+        let place = tokio::select! {
+            biased;
+            () = self.outgoing.favoured() => None,
+            place = gate.places.clone().acquire_owned() => place.ok(),
+        };
         send(Input::Message { minion, link, body, share, place }).await
     }
 }

@@ -132,7 +132,7 @@ impl JobLog {
     pub fn open(head: Head, disk: &Disk) -> Result<Self> {
         let mut log = Self::unindexed(head, disk)?;
         let indexed = match log.file.clone() {
-            Some(it) => log.index(BufReader::with_capacity(64 * KIB, &*it.file)),
+            Some(it) => log.index(BufReader::new(&*it.file)),
             None => log.index(io::Cursor::new(log.tail.clone())),
         };
         indexed.ok_or_else(|| log.damaged())?;

@@ -1,63 +1,76 @@
-//! The logs of the jobs that were used last, so that none is indexed again for each commit.
+//! The logs of the jobs that were used last, so that none is indexed again for each commit or page.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brine_proto::Jid;
-use brine_proto::limits::MIB;
+use brine_proto::limits::{KIB, MIB};
 use lru::LruCache;
 
 use super::job_log::JobLog;
 
-/// What it may weigh for the sake of ended jobs, and of open ones.
-const FOR_ENDED: usize = 2 * MIB;
-const FOR_OPEN: usize = 64 * MIB;
-/// A log that has been used this lately may be in the middle of being read, page by page.
-const BUSY: Duration = Duration::from_secs(1);
+/// A log that weighs this much takes long to index.
+const LARGE: usize = 256 * KIB;
 const IDLE: Duration = Duration::from_secs(30);
 
-pub struct LogCache {
+/// So that no kind of job pushes out another.
+struct Kind {
     logs: LruCache<Jid, (Arc<JobLog>, Instant)>,
     weight: usize,
+    /// It may weigh more than this only with a single log.
+    most: usize,
+}
+
+/// Open jobs, large ended ones, and small ended ones.
+pub struct LogCache([Kind; 3]);
+
+impl Kind {
+    fn take(&mut self, jid: Jid) -> Option<Arc<JobLog>> {
+        let (log, _) = self.logs.pop(&jid)?;
+        self.weight -= log.weight();
+        Some(log)
+    }
+
+    fn shrink(&mut self) {
+        while let Some((&jid, (_, used_at))) = self.logs.peek_lru()
+            && (used_at.elapsed() > IDLE || (self.weight > self.most && self.logs.len() > 1))
+        {
+            self.take(jid);
+        }
+    }
 }
 
 impl LogCache {
     pub fn new() -> Self {
-        Self { logs: LruCache::unbounded(), weight: 0 }
+        let kind = |most| Kind { logs: LruCache::unbounded(), weight: 0, most };
+        // The ledger has at least as much in memory for each open run.
+        Self([128 * MIB, 4 * MIB, MIB].map(kind))
     }
 
     pub fn get(&mut self, jid: Jid) -> Option<Arc<JobLog>> {
-        let (log, used_at) = self.logs.get_mut(&jid)?;
+        let (log, used_at) = self.0.iter_mut().find_map(|kind| kind.logs.get_mut(&jid))?;
         *used_at = Instant::now();
         Some(log.clone())
     }
 
     pub fn take(&mut self, jid: Jid) -> Option<JobLog> {
-        let (log, _) = self.logs.pop(&jid)?;
-        self.weight -= log.weight();
-        Arc::into_inner(log)
+        self.0.iter_mut().find_map(|kind| kind.take(jid)).and_then(Arc::into_inner)
     }
 
     pub fn put(&mut self, jid: Jid, log: Arc<JobLog>) {
         self.take(jid);
-        self.weight += log.weight();
-        self.logs.put(jid, (log, Instant::now()));
-        self.shrink();
+        let [open, large, small] = &mut self.0;
+        let kind = match log.weight() {
+            _ if log.state.is_open() => open,
+            LARGE.. => large,
+            _ => small,
+        };
+        kind.weight += log.weight();
+        kind.logs.put(jid, (log, Instant::now()));
+        kind.shrink();
     }
 
     pub fn shrink(&mut self) {
-        while let Some((&jid, (log, used_at))) = self.logs.peek_lru() {
-            let most = match used_at.elapsed() {
-                unused if unused > IDLE => 0,
-                unused if unused < BUSY && self.logs.len() == 1 => usize::MAX,
-                unused if unused < BUSY && log.weight() > FOR_ENDED / 8 => FOR_OPEN,
-                _ if log.state.is_open() => FOR_OPEN,
-                _ => FOR_ENDED,
-            };
-            if self.weight <= most {
-                return;
-            }
-            self.take(jid);
-        }
+        self.0.iter_mut().for_each(Kind::shrink);
     }
 }

@@ -10,6 +10,8 @@ mod shelves;
 mod sled_dir;
 mod sled_store;
 mod tables;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -54,6 +56,15 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    /// Whether a file is wrong or missing, so that trying again is no use.
+    pub fn is_damage(&self) -> bool {
+        use std::io::ErrorKind::{NotFound, UnexpectedEof};
+        match self {
+            Self::File(error) => matches!(error.source.kind(), NotFound | UnexpectedEof),
+            other => matches!(other, Self::Damaged(_)),
+        }
+    }
+
     /// Whether a commit that failed this way may have taken effect.
     pub fn leaves_doubt(&self) -> bool {
         !matches!(self, Self::Full(_) | Self::Conflict(..))
@@ -62,6 +73,17 @@ impl StoreError {
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 pub type Rows<'a, T> = Box<dyn Iterator<Item = Result<T>> + 'a>;
+
+/// For a record whose loss must not stop the work on others: it is logged, and counts as absent.
+pub fn unless_damaged<T>(result: Result<Option<T>>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is_damage() => {
+            tracing::error!("{error}; what was there is left out");
+            Ok(None)
+        }
+        result => result,
+    }
+}
 
 /// What the master holds in memory, as it was last committed.
 #[derive(Default)]
@@ -160,7 +182,8 @@ pub trait Store: Archive + Send {
     /// Returns once the changes would survive a power cut. After an error, open the store anew.
     fn commit(&mut self, changes: &Changes) -> Result<()>;
     /// Does a little housekeeping, which changes nothing that can be read. Call it between commits.
-    fn tidy(&mut self) -> Result<()>;
+    /// Returns whether there may be more to do.
+    fn tidy(&mut self) -> Result<bool>;
     /// Succeeds if the largest commit would fit.
     fn check_room(&mut self) -> Result<()>;
 

@@ -17,7 +17,7 @@ use prost::Message;
 
 use super::disk::{Disk, Draft, Numbered};
 use super::tables::{Table, put};
-use super::{Result, Rows};
+use super::{Result, Rows, unless_damaged};
 
 /// A shelf is full with this many records, or sooner by its bytes.
 const MOST_RECORDS: usize = 1024;
@@ -193,7 +193,7 @@ impl<M: Message + Default + 'static> Shelved<M> {
         Ok(rows)
     }
 
-    /// Those past a key, or all, by key or against it.
+    /// Those past a key, or all, by key or against it. Those on a damaged shelf are left out.
     pub fn rows<'a>(
         &'a self,
         disk: &'a Disk,
@@ -225,7 +225,8 @@ impl<M: Message + Default + 'static> Shelved<M> {
         };
         let shelved = labels
             .map(of_shelf)
-            .flat_map(|rows| rows.unwrap_or_else(|error| Box::new([Err(error)].into_iter())));
+            .flat_map(|rows| rows.unwrap_or_else(|error| Box::new([Err(error)].into_iter())))
+            .filter_map(|row| unless_damaged(row.map(Some)).transpose());
         Box::new(in_sled.merge_by(shelved, move |ours, theirs| match (ours, theirs) {
             (Ok((ours, _)), Ok((theirs, _))) => (ours < theirs) == rising,
             (ours, _) => ours.is_err(),

@@ -19,7 +19,7 @@ use super::shelves::{Row, Shelved};
 use super::tables::{Table, parse, put};
 use super::{
     Archive, COMMIT_OUTPUT, Changes, EventPage, JobSpec, JobState, OpenJob, Result, Rows,
-    RunRecord, RunWrite, Snapshot, Store, StoreError, format1, output_log,
+    RunRecord, RunWrite, Snapshot, Store, StoreError, format1, output_log, unless_damaged,
 };
 
 /// A job that is open for longer than this no longer keeps later ones off their shelf.
@@ -89,6 +89,14 @@ impl SledStore {
 
     fn all<K: std::str::FromStr, M: Message + Default>(&self, table: Table) -> Result<Vec<(K, M)>> {
         self.disk.tables.scan(table.key(&[]), None, None).map(with_id).collect()
+    }
+
+    /// How many there are of jobs, and of events.
+    #[cfg(test)]
+    pub(super) fn shelves(&self) -> [usize; 2] {
+        let labels =
+            |table: Table| self.disk.tables.0.scan_prefix(Table::Shelves.key(&[&[table as u8]]));
+        [Table::Jobs, Table::Events].map(|table| labels(table).count())
     }
 
     fn head(&self, jid: Jid) -> Result<Option<Head>> {
@@ -234,7 +242,7 @@ impl Archive for SledStore {
     }
 
     fn run(&self, jid: Jid, minion: &MinionId) -> Result<Option<RunRecord>> {
-        self.log(jid)?.map_or(Ok(None), |log| log.run(minion))
+        unless_damaged(self.log(jid).and_then(|log| log.map_or(Ok(None), |log| log.run(minion))))
     }
 }
 
@@ -282,7 +290,7 @@ impl Store for SledStore {
         self.disk.commit(draft)
     }
 
-    fn tidy(&mut self) -> Result<()> {
+    fn tidy(&mut self) -> Result<bool> {
         self.logs.get_mut().shrink();
         let lately = self.disk.root.meta.written_at_ms.saturating_sub(PATIENCE_MS);
         let lately = Jid::from_unix_micros(lately.saturating_mul(1000));
@@ -296,9 +304,9 @@ impl Store for SledStore {
         } else if let Some(rows) = self.events.due(&self.disk, |_| true)? {
             self.events.shelve(&self.disk, &mut draft, rows, &[])?;
         } else {
-            return Ok(());
+            return Ok(false);
         }
-        self.disk.apply(draft).map(drop)
+        self.disk.apply(draft).map(|_| true)
     }
 
     fn check_room(&mut self) -> Result<()> {

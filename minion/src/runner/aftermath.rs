@@ -13,12 +13,32 @@ use crate::spool::Writer;
 /// The outcome is synced, so if the master is away for longer, it gets it after the reboot.
 const ACK_WAIT: Duration = Duration::from_secs(60);
 
-/// Starts the plan's `afterwards`, once the master has stored the outcome.
-pub fn follow_up(order: &Order, spool: &Writer) {
-    let give_up = Instant::now() + ACK_WAIT;
+/// How long a spool gets to reach the master: a base, more for each MB, and the most.
+const SHIPPING_MS: [u64; 3] = [100, 20, 3000];
+
+/// Returns whether the master has stored the outcome in that time.
+fn is_acked_within(limit: Duration, spool: &Writer) -> bool {
+    let give_up = Instant::now() + limit;
     while !spool.is_deleted() && Instant::now() < give_up {
         std::thread::sleep(Duration::from_millis(20));
     }
+    spool.is_deleted()
+}
+
+/// Sees to it that the outcome survives a power cut. Most spools are deleted before that takes a
+/// sync, and so never reach the disk.
+pub fn secure(spool: &Writer) {
+    let [base, per_mb, most] = SHIPPING_MS;
+    let patience = |size| Duration::from_millis(most.min(base + per_mb * (size / 1_000_000)));
+    if spool.file_size().is_some_and(|size| !is_acked_within(patience(size), spool)) {
+        spool.sync();
+    }
+}
+
+/// Starts the plan's `afterwards`, once the master has stored the outcome.
+pub fn follow_up(order: &Order, spool: &Writer) {
+    spool.sync();
+    is_acked_within(ACK_WAIT, spool);
     if let Some((program, args)) = order.plan.afterwards.split_first() {
         let mut launch = Launch::new(program, Isolation::Session);
         launch.args = args.iter().map(Into::into).collect();

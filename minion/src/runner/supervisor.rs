@@ -19,7 +19,7 @@ use crate::plan::{Order, Returns};
 use crate::spool::{Record, Started, Writer};
 use crate::worker::Mailbox;
 
-/// A run that ends sooner is synced only once, at its end.
+/// A run that ends sooner is synced only if the master is slow to store its outcome.
 const FIRST_SYNC_MS: u64 = 20;
 /// After a read this small the runner pauses, so that a trickle makes few records.
 const TRICKLE: usize = 512;
@@ -72,10 +72,11 @@ impl<'a> Supervisor<'a> {
         let keeper = (self.order.is_step && !was_stopped).then(tree::become_keeper);
         let _ = nix::sys::prctl::set_pdeathsig(None);
         let _ = self.sink.spool.append(&Record::Ended(outcome));
-        self.sink.spool.sync();
 
         if status == Status::Succeeded && !self.order.plan.afterwards.is_empty() {
             aftermath::follow_up(self.order, &self.sink.spool);
+        } else {
+            aftermath::secure(&self.sink.spool);
         }
         drop(self.sink);
         if self.command.mailbox.is_some() && self.has_children {

@@ -70,6 +70,11 @@ impl Writer {
         Ok(())
     }
 
+    /// `None` for a pipe.
+    pub fn file_size(&self) -> Option<u64> {
+        (!self.is_pipe).then_some(self.end)
+    }
+
     /// The minion deletes a spool once the master has stored its outcome.
     pub fn is_deleted(&self) -> bool {
         self.file.metadata().is_ok_and(|metadata| metadata.nlink() == 0)

@@ -289,6 +289,7 @@ impl<'a> Engine<'a> {
                 report.comment
             );
             self.host.shell.exit_if_winding_up();
+            self.host.foresight.borrow_mut().forget();
             std::thread::sleep(Duration::from_secs(
                 interval.saturating_add(fastrand::i64(0..=*splay)).unsigned_abs(),
             ));

@@ -183,6 +183,7 @@ pub fn main() -> ExitCode {
 }
 
 fn answer() -> Result<String, String> {
+    brine_process::settle_as_dependent().map_err(|error| format!("It cannot begin: {error}."))?;
     let Request { config, nodegroups, id, mut grains, pillarenv } =
         serde_json::from_reader(io::BufReader::new(io::stdin()))
             .map_err(|error| format!("The master's request is unreadable: {error}."))?;

@@ -67,7 +67,7 @@ pub fn place_in_cache(home: &Home, saltenv: &str, path: &str) -> PathBuf {
 
 pub fn cache(home: &Home, name: &FileName) -> Result<Cached> {
     let path = place_in_cache(home, &name.saltenv, &name.path);
-    let is_new = fetch_to(home, name, &path)?;
+    let is_new = fetch(home, name, &path, Landing::unsynced)?;
     if is_new {
         prune(home);
     }
@@ -82,6 +82,10 @@ pub fn cache_known(home: &Home, name: &FileName, facts: &FileFacts) -> Result<Pa
 
 /// Makes `path`, in the cache, the same as the master's file. Returns whether that has changed it.
 pub fn fetch_to(home: &Home, name: &FileName, path: &Path) -> Result<bool> {
+    fetch(home, name, path, std::convert::identity)
+}
+
+fn fetch(home: &Home, name: &FileName, path: &Path, how: fn(Landing) -> Landing) -> Result<bool> {
     let url = format!("salt://{:.200}", name.path);
     for _ in 0..TRIES {
         let mut line = Line::open(home)?;
@@ -102,11 +106,11 @@ pub fn fetch_to(home: &Home, name: &FileName, path: &Path) -> Result<bool> {
             .into_iter()
             .try_for_each(files::create_private_dir)?;
         let written =
-            Landing::at(path).at("create", path)?.write(0o700, |file| {
-                match copy_summed(download, file)? {
-                    (_, checksum) if checksum[..] == facts.sha256 => Ok(()),
-                    _ => Err(io::ErrorKind::InvalidData.into()),
-                }
+            Landing::at(path).map(how).at("create", path)?.write(0o700, |file| match copy_summed(
+                download, file,
+            )? {
+                (_, checksum) if checksum[..] == facts.sha256 => Ok(()),
+                _ => Err(io::ErrorKind::InvalidData.into()),
             });
         match written {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {}

@@ -132,7 +132,9 @@ impl Decoder {
         if total > self.limit as u64 {
             return Err(ZmtpError::TooLarge { size: total, limit: self.limit });
         }
-        if input.len() < 1 + width + size as usize {
+        if let Some(missing @ 1..) = (1 + width + size as usize).checked_sub(input.len()) {
+            // Only so much on the peer's word, and a little for what follows the frame.
+            input.reserve(missing.min(2 * crate::limits::PIECE) + missing.min(16 * 1024));
             return Ok(None);
         }
         input.advance(1 + width);

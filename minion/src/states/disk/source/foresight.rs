@@ -21,6 +21,7 @@ pub struct Foresight {
     /// How many to ask about. It is small while states keep making changes.
     reach: usize,
     known: Vec<(FileName, told::Body)>,
+    /// No answer among those is from before this.
     asked_at: Instant,
 }
 
@@ -37,13 +38,16 @@ impl Foresight {
         self.expected.extend(names.filter(|name| name.saltenv.len() + name.path.len() < 1024));
     }
 
-    /// For when a state does something, as this host may be the master's.
+    /// For when a state does something, as this host may be the master's, or tries again.
     pub fn forget(&mut self) {
         (self.known, self.reach) = (Vec::new(), 1);
     }
 
     pub fn find(&mut self, home: &Home, name: &FileName) -> Result<Option<FileFacts>> {
-        if self.asked_at.elapsed() > FRESH || self.told(name).is_none() {
+        if self.asked_at.elapsed() > FRESH || self.known.len() > 4 * FILES_AT_ONCE {
+            (self.known, self.asked_at) = (Vec::new(), Instant::now());
+        }
+        if self.told(name).is_none() {
             self.ask(home, name)?;
         }
         match self.told(name).ok_or_else(unexpected)? {
@@ -69,8 +73,8 @@ impl Foresight {
             return Err(unexpected());
         };
         let answers = names.into_iter().zip(found.answers);
-        self.known = answers.filter_map(|(name, told)| Some((name, told.body?))).collect();
-        (self.asked_at, self.reach) = (Instant::now(), FILES_AT_ONCE.min(4 * self.reach));
+        self.known.extend(answers.filter_map(|(name, told)| Some((name, told.body?))));
+        self.reach = FILES_AT_ONCE.min(4 * self.reach);
         Ok(())
     }
 }

@@ -1,0 +1,192 @@
+//! Plays random commits against the store and against plain maps, and compares all that can be read.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use brine_proto::v1::{Chunk, Event, Outcome, Status, Stream, event};
+use brine_proto::{Jid, MinionId};
+use fastrand::Rng;
+
+use super::*;
+
+#[derive(Default)]
+struct Job {
+    spec: JobSpec,
+    state: JobState,
+    runs: BTreeMap<MinionId, (RunRecord, Vec<u8>)>,
+}
+
+struct Model {
+    random: Rng,
+    jobs: BTreeMap<Jid, Job>,
+    deleted: Vec<(Jid, String)>,
+    events: Vec<EventPage>,
+    meta: Meta,
+}
+
+impl Model {
+    /// Mostly short, and now and then near or past each limit.
+    fn text(&mut self) -> String {
+        let most = [40, 40, 40, 3500, 3500, 50_000][self.random.usize(..6)];
+        self.random.alphabetic().to_string().repeat(self.random.usize(1..most))
+    }
+
+    fn any_job(&mut self) -> Option<Jid> {
+        let skipped = self.random.usize(..self.jobs.len().max(1));
+        let skipped = if self.random.bool() { skipped } else { skipped % 4 };
+        self.jobs.keys().rev().nth(skipped).copied()
+    }
+
+    fn add_job(&mut self, changes: &mut Changes) {
+        self.meta.last_jid_micros += 60_000_000;
+        self.meta.written_at_ms = self.meta.last_jid_micros / 1000;
+        let jid = Jid::from_unix_micros(self.meta.last_jid_micros);
+        let spec =
+            JobSpec { request_id: format!("r{jid}"), user: self.text(), ..Default::default() };
+        changes.new_jobs.push((jid, spec.clone().into()));
+        self.jobs.insert(jid, Job { spec, ..Job::default() });
+        let width = [1, 1, 1, 1, 3, 3, 3, 60][self.random.usize(..8)];
+        (0..width).for_each(|number| self.change_run(jid, number, changes));
+    }
+
+    fn change_run(&mut self, jid: Jid, number: usize, changes: &mut Changes) {
+        let (minion, reason, printed) =
+            (format!("m{number}").parse().unwrap(), self.text(), self.text());
+        let job = self.jobs.get_mut(&jid).unwrap();
+        let from = job.runs.get(&minion).map(|(record, _)| record.status());
+        let (record, output) = job.runs.entry(minion.clone()).or_default();
+        let status = [Status::Running, Status::Succeeded, Status::Lost][self.random.usize(..3)];
+        job.state.recount(from, status);
+        (job.state.last_change, job.state.bytes) = (job.state.last_change + 1, job.state.bytes + 7);
+        (record.status, record.change) = (status.into(), job.state.last_change);
+        record.outcome = Some(Outcome { reason, ..Outcome::default() });
+        if self.random.bool() {
+            output.extend(printed.as_bytes());
+            let (position, chunk) = (record.output_end, Chunk::of(Stream::Stdout, printed));
+            record.output_end += stored_size(&chunk);
+            let (minion, chunks) = (minion.clone(), vec![chunk]);
+            changes.output.push(OutputWrite { jid, minion, position, chunks });
+        }
+        changes.runs.push(RunWrite { jid, minion, from, record: record.clone() });
+        changes.job_states.push((jid, job.state.clone()));
+    }
+
+    fn commit(&mut self, store: &mut SledStore) {
+        let mut changes = Changes::default();
+        (0..self.random.usize(..4)).for_each(|_| self.add_job(&mut changes));
+        for _ in 0..self.random.usize(..3) {
+            let number = self.random.usize(..3);
+            self.any_job().inspect(|jid| self.change_run(*jid, number, &mut changes));
+        }
+        self.meta.last_event += 1;
+        let custom = brine_proto::v1::Custom { tag: self.text(), ..Default::default() };
+        let event = Event { body: Some(event::Body::Custom(custom)), ..Event::default() };
+        let notes = vec![Note { whole: Some(event.into()), ..Note::default() }];
+        changes.events = vec![EventPage { last: self.meta.last_event, at_ms: 0, notes }];
+        self.events.extend(changes.events.clone());
+        store.commit(&Changes { meta: Some(self.meta), ..changes }).unwrap();
+    }
+
+    fn delete(&mut self, store: &mut SledStore, jids: Vec<Jid>, pages: usize) {
+        store.delete_jobs(&jids).unwrap();
+        let gone = jids.into_iter().filter_map(|jid| Some((jid, self.jobs.remove(&jid)?)));
+        self.deleted.extend(gone.map(|(jid, job)| (jid, job.spec.request_id)));
+        store.delete_events(&Vec::from_iter(self.events.drain(..pages))).unwrap();
+    }
+
+    fn compare(&mut self, store: &SledStore) {
+        let all: Vec<_> = self.jobs.iter().map(|(jid, job)| (*jid, job.state.clone())).collect();
+        let some_jid = Jid::from_unix_micros(self.random.u64(..=self.meta.last_jid_micros));
+        for past in [None, self.any_job(), Some(some_jid)] {
+            let after = all.iter().filter(|(jid, _)| past.is_none_or(|past| *jid > past));
+            assert!(store.jobs_after(past).map(Result::unwrap).eq(after.cloned()));
+            let before = all.iter().rev().filter(|(jid, _)| past.is_none_or(|past| *jid < past));
+            assert!(store.jobs_before(past).map(Result::unwrap).eq(before.cloned()));
+        }
+        self.jobs.iter().for_each(|(jid, job)| job.compare(*jid, store));
+        for (jid, request) in &self.deleted {
+            assert!(store.job(*jid).unwrap().is_none() && store.runs(*jid, None).count() == 0);
+            assert_eq!(store.jid_of(&request.parse().unwrap()).unwrap(), None);
+        }
+        let after = self.random.u64(..=self.meta.last_event);
+        let pages = self.events.iter().filter(|page| page.last > after).cloned();
+        assert!(store.events_after(after).map(Result::unwrap).eq(pages));
+
+        let Snapshot { meta, open_jobs, .. } = store.load().unwrap();
+        let open = all.iter().filter(|(_, state)| state.is_open()).map(|(jid, _)| *jid);
+        assert!(meta == self.meta && open_jobs.iter().map(|job| job.jid).eq(open));
+        assert_eq!(store.bytes(), all.iter().map(|(_, state)| state.bytes).sum::<u64>());
+    }
+}
+
+impl Job {
+    fn compare(&self, jid: Jid, store: &SledStore) {
+        assert!(store.job(jid).unwrap() == Some((self.spec.clone(), self.state.clone())));
+        assert_eq!(store.jid_of(&self.spec.request_id.parse().unwrap()).unwrap(), Some(jid));
+        let mut runs: Vec<_> =
+            self.runs.iter().map(|(id, run)| (id.clone(), run.0.clone())).collect();
+        assert!(
+            store.runs(jid, Some(&runs[0].0)).map(Result::unwrap).eq(runs[1..].iter().cloned())
+        );
+        runs.sort_by_key(|(_, record)| record.change);
+        assert!(store.changed_runs(jid, 0).map(Result::unwrap).eq(runs));
+        for (minion, (record, printed)) in &self.runs {
+            let (chunks, end) = store.output(jid, minion, 0, record.output_end).unwrap().unwrap();
+            let stored = chunks.into_iter().map(|chunk| chunk.data).collect::<Vec<_>>().concat();
+            assert!(end == record.output_end && stored == *printed);
+        }
+    }
+}
+
+fn files_in(dir: &Path, name: &str) -> usize {
+    std::fs::read_dir(dir.join(name)).unwrap().count()
+}
+
+#[test]
+fn the_store_reads_as_what_was_committed_and_leaves_no_file_behind() {
+    for seed in 0..3 {
+        let dir = tempfile::tempdir().unwrap();
+        let (jobs, deleted, events, meta) = Default::default();
+        let mut model = Model { random: Rng::with_seed(seed), jobs, deleted, events, meta };
+        for _ in 0..6 {
+            let mut store = SledStore::open(dir.path()).unwrap();
+            model.compare(&store);
+            for _ in 0..60 {
+                model.commit(&mut store);
+                store.tidy().unwrap();
+            }
+            let chosen = (0..10).filter_map(|_| model.any_job()).collect::<Vec<_>>();
+            let oldest = model.jobs.keys().take(10).copied();
+            let doomed = std::collections::BTreeSet::from_iter(oldest.chain(chosen));
+            model.delete(&mut store, doomed.into_iter().collect(), 20);
+            model.compare(&store);
+        }
+        let mut store = SledStore::open(dir.path()).unwrap();
+        assert!(store.shelves().iter().all(|count| *count >= 3), "{:?}", store.shelves());
+        model.delete(&mut store, model.jobs.keys().copied().collect(), model.events.len());
+        model.compare(&store);
+        let left = ["records", "output", "sled/blobs"].map(|name| files_in(dir.path(), name));
+        assert_eq!((left, store.shelves(), store.event_bytes()), ([0; 3], [0; 2], 0));
+    }
+}
+
+#[test]
+fn a_log_that_is_written_again_and_again_stays_small() {
+    let dir = tempfile::tempdir().unwrap();
+    let (mut store, jid) = (SledStore::open(dir.path()).unwrap(), Jid::from_unix_micros(1));
+    let mut changes = Changes { new_jobs: vec![(jid, Default::default())], ..Changes::default() };
+    let mut state = JobState::default();
+    state.recount(None, Status::Running);
+    changes.job_states.push((jid, state));
+    let minion: MinionId = "m1".parse().unwrap();
+    for round in 0..100_u8 {
+        let epoch = vec![round; 400_000].into();
+        let record = RunRecord { status: Status::Running.into(), epoch, ..RunRecord::default() };
+        let from = (round > 0).then_some(Status::Running);
+        changes.runs.push(RunWrite { jid, minion: minion.clone(), from, record: record.clone() });
+        store.commit(&std::mem::take(&mut changes)).unwrap();
+        assert!(store.run(jid, &minion).unwrap() == Some(record));
+        let files = std::fs::read_dir(dir.path().join("records")).unwrap();
+        assert!(files.map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>() < 10 << 20);
+    }
+}
