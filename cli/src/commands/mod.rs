@@ -33,6 +33,7 @@ pub fn execute(invocation: Invocation) -> Result<(), Failure> {
     })?;
     let CommandArgs { command, config } = match invocation {
         Invocation::Job(args) => {
+            Client::warm_up();
             return as_client(&args.config.dir, async |client, _| job::run(client, &args).await);
         }
         Invocation::Command(args) => args,

@@ -25,6 +25,9 @@ use super::{
 /// A job that is open for longer than this no longer keeps later ones off their shelf.
 const PATIENCE_MS: u64 = 600_000;
 
+/// The bytes that fill a shelf of jobs. The unit tests want many shelves.
+const SHELF: usize = if cfg!(test) { MIB / 8 } else { MIB };
+
 pub struct SledStore {
     disk: Disk,
     jobs: Shelved<Head>,
@@ -80,8 +83,8 @@ impl SledStore {
         let mut disk = Disk::open(dir)?;
         format1::upgrade(&mut disk)?;
         Ok(Self {
-            jobs: Shelved::open(Table::Jobs, MIB, &disk)?,
-            events: Shelved::open(Table::Events, MIB / 4, &disk)?,
+            jobs: Shelved::open(Table::Jobs, SHELF, &disk)?,
+            events: Shelved::open(Table::Events, SHELF / 4, &disk)?,
             logs: LogCache::new().into(),
             disk,
         })

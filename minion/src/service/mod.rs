@@ -154,6 +154,7 @@ impl Minion {
                 () = pause(job_due.unwrap_or_default()), if job_due.is_some() => self.ask_for_job(),
                 () = sleep_until(self.idle_at.unwrap_or_else(Instant::now)), if self.idle_at.is_some() => {
                     self.idle_at = None;
+                    memory::release_heap();
                     memory::release_code()
                 }
                 _ = terminate.recv() => break,

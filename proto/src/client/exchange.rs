@@ -42,6 +42,12 @@ impl Client {
         }
     }
 
+    /// For a program that makes one call. The `zeromq` crate compiles a regular expression for its
+    /// first address, and this has another thread do that meanwhile.
+    pub fn warm_up() {
+        let _ = std::thread::Builder::new().spawn(|| "ipc://".parse::<zeromq::Endpoint>().is_ok());
+    }
+
     /// How long the master may stay away. Default 60 s.
     pub fn with_patience(self, patience: Duration) -> Self {
         Self { patience, ..self }

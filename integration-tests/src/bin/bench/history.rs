@@ -58,7 +58,7 @@ pub fn measure(report: &mut Report) {
     let figures = ["`jobs show`", "`jobs list`", "Start", "PSS", "PSS after a start", "Disk"];
     report.table("Stored runs", &[&["Runs", "In each job"], &figures[..]].concat());
     for width in [MINIONS, 10, 1] {
-        let mut fleet = Fleet::start_with(0, "log_level: info");
+        let mut fleet = Fleet::start(0);
         fleet.spawn_swarm(MINIONS);
         fleet.wait_until_up(MINIONS);
         let (mut stored, mut oldest) = (0, None);

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use brine_integration_tests::harness::*;
 use brine_proto::v1::{Status, Submit};
@@ -151,13 +151,14 @@ fn large_file(fleet: &impl Contender, folder: &Path) -> Samples {
     })
 }
 
-fn idle(fleet: &impl Contender) -> [Figure; 3] {
+fn idle(fleet: &impl Contender, began: Instant) -> [Figure; 3] {
     let memory = |name, daemon| {
         let cost = pss_mib(fleet.daemon(daemon));
         Figure { name, target: Some(10.0), cost, shown: mib(cost) }
     };
     let cpu = || family(fleet.daemon("m1")).into_iter().map(cpu_time).sum::<Duration>();
-    let_pass(SETTLE);
+    // A minion updates its mine within its first two minutes, and then once an hour.
+    let_pass(SETTLE + (2 * MINUTE).saturating_sub(began.elapsed()));
     let before = cpu();
     let_pass(MINUTE);
     let used = cpu().saturating_sub(before);
@@ -183,6 +184,7 @@ fn stopping(fleet: &impl Contender) -> Figure {
 
 /// Leaves none of its daemons running.
 fn figures<C: Contender>(fleet: &C) -> Vec<Figure> {
+    let began = Instant::now();
     let calls = |count, arguments: &[&str], text, times| {
         Samples::take(count, || time_call(&mut fleet.command(arguments), text, times))
     };
@@ -202,7 +204,7 @@ fn figures<C: Contender>(fleet: &C) -> Vec<Figure> {
         of_calls("No-change `state.apply`, 20 files", 60.0, twenty_files(fleet, folder.path())),
         of_calls("`file.managed`, 100 MB", 10.0, large_file(fleet, folder.path())),
     ];
-    figures.extend(idle(fleet));
+    figures.extend(idle(fleet, began));
     figures.push(stopping(fleet));
     fleet.end(MASTER);
     figures

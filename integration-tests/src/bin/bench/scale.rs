@@ -8,7 +8,7 @@ use brine_proto::v1::Status;
 
 use crate::bare;
 use crate::report::{Report, verdict};
-use crate::samples::{SETTLE, Samples, count, mib, ms, number, pss_mib, time, time_call, timed};
+use crate::samples::{SETTLE, Samples, count, mib, ms, number, time, time_call, timed};
 
 const SIZES: [usize; 3] = [100, 1000, 10_000];
 const ROUNDS: usize = 9;
@@ -90,7 +90,6 @@ fn figures(minions: usize) -> Figures {
     let before = cpu_time(master);
     let_pass(IDLE);
     let idle_percent = 100.0 * (cpu_time(master) - before).div_duration_f64(IDLE);
-    let memory_mib = memory_mib.max(pss_mib(master));
     let (relinking, lost) = relinking(&mut fleet, minions);
     Figures { bare_cpu, ping, run, memory_mib, idle_percent, beside, relinking, lost }
 }
