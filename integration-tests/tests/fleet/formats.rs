@@ -7,7 +7,7 @@ use brine_integration_tests::harness::*;
 use brine_minion::spool;
 
 /// `src/bin/fixture.rs` made them. Their keys protect nothing.
-const FIXTURES: [&str; 1] = ["format-1.tar.gz"];
+const FIXTURES: [&str; 2] = ["format-1.tar.gz", "format-2.tar.gz"];
 
 fn unpack(fixture: &str) -> Fleet {
     let fleet = Fleet::new("auto_accept: false\nkeep_jobs_seconds: 0");
