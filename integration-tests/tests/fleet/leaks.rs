@@ -66,7 +66,7 @@ fn run_jobs(fleet: &Fleet, count: usize) {
 }
 
 fn jobs_leave_nothing(warm_up: usize, count: usize, slack_kib: u64) {
-    // sled's index grows with the jobs that are kept, so their number is held level.
+    // The store's filters grow with the jobs that are kept, so their number is held level.
     let fleet = Fleet::start_with(1, "keep_jobs_seconds: 10");
     stays_flat(&fleet, warm_up, count, slack_kib, |count| run_jobs(&fleet, count));
 }
@@ -82,12 +82,12 @@ fn ten_thousand_jobs_leave_nothing() {
     jobs_leave_nothing(10_000, 10_000, MASTER_SLACK_KIB);
 }
 
-fn reconnects_leave_nothing(count: usize) {
+fn reconnects_leave_nothing(warm_up: usize, count: usize) {
     // The pause before a minion dials is at most a sixth of this.
     let mut fleet = Fleet::start_with(0, "lost_after: 1");
     let proxy = fleet.add_proxied("m1");
     let links = || fleet.service("m1").text().matches(" linked ").count();
-    stays_flat(&fleet, 20, count, MASTER_SLACK_KIB, |count| {
+    stays_flat(&fleet, warm_up, count, MASTER_SLACK_KIB, |count| {
         for _ in 0..count {
             let before = links();
             proxy.cut();
@@ -98,13 +98,14 @@ fn reconnects_leave_nothing(count: usize) {
 
 #[test]
 fn fifty_reconnects_leave_nothing() {
-    reconnects_leave_nothing(50);
+    reconnects_leave_nothing(20, 50);
 }
 
 #[test]
-#[ignore = "takes two minutes; .ci/full runs it"]
+#[ignore = "takes four minutes; .ci/full runs it"]
 fn a_thousand_reconnects_leave_nothing() {
-    reconnects_leave_nothing(1000);
+    // Writing the first shelf of events takes about 2.5 MiB, which later ones use again.
+    reconnects_leave_nothing(1100, 1000);
 }
 
 #[test]

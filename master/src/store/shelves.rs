@@ -21,7 +21,7 @@ use super::{Result, Rows, unless_damaged};
 
 /// A shelf is full with this many records, or sooner by its bytes.
 const MOST_RECORDS: usize = 1024;
-const KEPT_OPEN: NonZero<usize> = NonZero::new(4).expect("it is not zero");
+const INDEXES_KEPT: NonZero<usize> = NonZero::new(4).expect("it is not zero");
 
 /// What sled has of a shelf, under its last key and the byte 0xff.
 #[derive(Clone, PartialEq, Message)]
@@ -68,8 +68,9 @@ struct Item {
     tag: u32,
 }
 
+/// It holds no descriptor.
 struct Shelf {
-    file: Numbered,
+    file: u64,
     items: Vec<Item>,
 }
 
@@ -79,9 +80,9 @@ impl Shelf {
         bytes.and_then(|it| M::decode(bytes::Bytes::from(it)).ok()).ok_or_else(|| file.damaged())
     }
 
-    fn row<M: Message + Default>(&self, place: usize) -> Result<Row<M>> {
+    fn row<M: Message + Default>(&self, disk: &Disk, place: usize) -> Result<Row<M>> {
         let Item { key, at, length, sum, .. } = &self.items[place];
-        Ok((key.to_vec(), Self::read(&self.file, *at, *length, *sum)?))
+        Ok((key.to_vec(), Self::read(&disk.open_file(self.file)?, *at, *length, *sum)?))
     }
 
     fn place_of(&self, key: &[u8]) -> Result<usize, usize> {
@@ -125,7 +126,7 @@ pub struct Shelved<M> {
     most_bytes: usize,
     /// By the key of their label.
     filters: BTreeMap<Vec<u8>, Filter>,
-    open: RefCell<LruCache<u64, Arc<Shelf>>>,
+    indexes: RefCell<LruCache<u64, Arc<Shelf>>>,
     /// Records and bytes that are new since the last look at what could be shelved.
     added: (usize, usize),
     record: PhantomData<M>,
@@ -134,8 +135,15 @@ pub struct Shelved<M> {
 impl<M: Message + Default + 'static> Shelved<M> {
     pub fn open(table: Table, most_bytes: usize, disk: &Disk) -> Result<Self> {
         let filters = disk.tables.scan(Table::Filters.key(&[&[table as u8]]), None, None);
-        let (filters, open) = (filters.try_collect()?, LruCache::new(KEPT_OPEN).into());
-        Ok(Self { table, most_bytes, filters, open, added: (MOST_RECORDS, 0), record: PhantomData })
+        let (filters, indexes) = (filters.try_collect()?, LruCache::new(INDEXES_KEPT).into());
+        Ok(Self {
+            table,
+            most_bytes,
+            filters,
+            indexes,
+            added: (MOST_RECORDS, 0),
+            record: PhantomData,
+        })
     }
 
     fn key_in(&self, table: Table, suffix: &[u8]) -> Vec<u8> {
@@ -156,9 +164,9 @@ impl<M: Message + Default + 'static> Shelved<M> {
             let file = disk.open_file(label.file)?;
             let Index { items } =
                 Shelf::read(&file, label.index_at, label.index_length, label.index_sum)?;
-            Ok(Arc::new(Shelf { file, items }))
+            Ok(Arc::new(Shelf { file: label.file, items }))
         };
-        self.open.borrow_mut().try_get_or_insert(label.file, open).cloned()
+        self.indexes.borrow_mut().try_get_or_insert(label.file, open).cloned()
     }
 
     /// The label of the shelf that has the key, and its place there.
@@ -175,7 +183,9 @@ impl<M: Message + Default + 'static> Shelved<M> {
             return Ok(Some(record));
         }
         let found = self.locate(disk, key)?;
-        found.map(|((_, label), place)| Ok(self.shelf(disk, &label)?.row(place)?.1)).transpose()
+        found
+            .map(|((_, label), place)| Ok(self.shelf(disk, &label)?.row(disk, place)?.1))
+            .transpose()
     }
 
     /// The records on shelves that were put there with this tag.
@@ -187,7 +197,7 @@ impl<M: Message + Default + 'static> Shelved<M> {
             };
             let shelf = self.shelf(disk, &label)?;
             for place in shelf.items.iter().positions(|item| item.tag == tag) {
-                rows.extend(label.has(place).then(|| shelf.row(place)).transpose()?);
+                rows.extend(label.has(place).then(|| shelf.row(disk, place)).transpose()?);
             }
         }
         Ok(rows)
@@ -220,7 +230,8 @@ impl<M: Message + Default + 'static> Shelved<M> {
                 Some(Err(place)) if rising => place..shelf.items.len(),
                 Some(Ok(place) | Err(place)) => 0..place,
             };
-            let rows = places.filter(move |place| label.has(*place)).map(move |at| shelf.row(at));
+            let rows =
+                places.filter(move |place| label.has(*place)).map(move |at| shelf.row(disk, at));
             Ok(if rising { Box::new(rows) } else { Box::new(rows.rev()) })
         };
         let shelved = labels
@@ -266,7 +277,7 @@ impl<M: Message + Default + 'static> Shelved<M> {
                 disk.tables.delete(&mut draft.batch, &self.key_in(table, &name))?;
             }
             self.filters.remove(&name);
-            self.open.get_mut().pop(&label.file);
+            self.indexes.get_mut().pop(&label.file);
             draft.discard_file(label.file);
         }
         Ok(shelved)
