@@ -27,6 +27,12 @@ fn close_listed_on_exec() -> io::Result<()> {
     Ok(())
 }
 
+/// Has the disk begin to write what the file holds, so that a later sync has less to wait for.
+pub fn begin_sync(file: &File) {
+    // SAFETY: it is given an open descriptor, and no memory.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
 /// A file that is only in memory, for handing bytes to a child without ever blocking on it.
 pub fn memory_file(name: &str, contents: &[u8]) -> io::Result<File> {
     let mut file = match memfd_create(&CString::new(name)?) {

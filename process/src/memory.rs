@@ -35,6 +35,17 @@ pub fn release_heap() {
     }
 }
 
+/// Lets the heap hold on to a little that is free, until [`release_heap`]. Otherwise each piece of
+/// bulk data gets fresh pages from the kernel, at twice the cost of decrypting it.
+pub fn keep_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes the allocator's own locks, and only sets its thresholds.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
+    }
+}
+
 struct Region<'a> {
     start: usize,
     end: usize,

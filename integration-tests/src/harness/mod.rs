@@ -24,7 +24,7 @@ pub use processes::{Usage, children, cpu_time, family, heap_kib, process, usage}
 pub use proxy::Proxy;
 pub use terminal::Terminal;
 pub use wait::{block_on, let_pass, until, until_some};
-pub use web::WebServer;
+pub use web::{WebServer, self_signed};
 
 /// `BRINE_BINARY`, or else the binary that Cargo built beside the running test.
 pub fn binary() -> PathBuf {

@@ -14,6 +14,20 @@ pub struct WebServer {
     pages: Arc<Mutex<HashMap<String, (String, usize)>>>,
 }
 
+/// A new certificate for `host` in PEM, and what puts a server's connection under it.
+pub fn self_signed(
+    host: &str,
+) -> (String, impl Fn(TcpStream) -> StreamOwned<ServerConnection, TcpStream> + use<>) {
+    let made = rcgen::generate_simple_self_signed([host.into()]).unwrap();
+    let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
+    let config = ServerConfig::builder_with_provider(brine_proto::tls::provider());
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let config = Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key).unwrap());
+    let wrap =
+        move |stream| StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), stream);
+    (made.cert.pem(), wrap)
+}
+
 impl WebServer {
     pub fn start() -> Self {
         Self::listen("http", |stream| stream)
@@ -21,14 +35,8 @@ impl WebServer {
 
     /// HTTPS, under a certificate that it has signed itself.
     pub fn with_unknown_certificate() -> Self {
-        let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-        let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
-        let config = ServerConfig::builder_with_provider(brine_proto::tls::provider());
-        let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let config = Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key).unwrap());
-        Self::listen("https", move |stream| {
-            StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), stream)
-        })
+        let (_, wrap) = self_signed("127.0.0.1");
+        Self::listen("https", wrap)
     }
 
     fn listen<S: Read + Write>(

@@ -4,7 +4,6 @@ use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::os::unix::fs::symlink;
-use std::sync::Arc;
 
 use brine_integration_tests::harness::*;
 use serde_json::json;
@@ -154,25 +153,12 @@ fn http_queries_share_nothing_and_an_error_is_a_failure() {
 #[test]
 fn https_is_verified() {
     let fleet = Fleet::start(1);
-    let made = rcgen::generate_simple_self_signed([fleet.address.ip().to_string()]).unwrap();
-    let key = rustls::pki_types::PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
-    let config = rustls::ServerConfig::builder_with_provider(brine_proto::tls::provider())
-        .with_safe_default_protocol_versions();
-    let config = Arc::new(
-        config
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(vec![made.cert.der().clone()], key)
-            .unwrap(),
-    );
+    let (certificate, wrap) = self_signed(&fleet.address.ip().to_string());
     let listener = TcpListener::bind((fleet.address.ip(), 0)).unwrap();
     let url = format!("https://{}/200", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for stream in listener.incoming().take(3) {
-            let _ = echo(rustls::StreamOwned::new(
-                rustls::ServerConnection::new(config.clone()).unwrap(),
-                stream.unwrap(),
-            ));
+            let _ = echo(wrap(stream.unwrap()));
         }
     });
     fleet.call(&["m1", "http.query", &url]).is("failed", true).because("certificate");
@@ -182,7 +168,7 @@ fn https_is_verified() {
             "m1",
             "http.query",
             &url,
-            &format!("ca_bundle={}", fleet.write("ca.pem", &made.cert.pem())),
+            &format!("ca_bundle={}", fleet.write("ca.pem", &certificate)),
         ])
         .is("succeeded", true);
 }

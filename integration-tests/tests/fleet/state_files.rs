@@ -401,3 +401,22 @@ fn the_certificate_of_a_source_is_checked() {
     fleet.converges(&format!("{state}, verify_ssl: False]"));
     assert_eq!(fleet.read("w/f"), "data");
 }
+
+#[test]
+fn a_large_source_goes_past_the_cache_unless_it_must_be_read_twice() {
+    let fleet = Fleet::start(1);
+    let (cache, state) =
+        (fleet.data_dir("m1").join("cache"), "file.managed: [name: $W/f, source: salt://f");
+    let cached = || fleet.shell(&format!("find {} -size +8M 2>/dev/null | wc -l", cache.display()));
+    for (version, diff) in [("1", "New file"), ("2", "Replace large file")] {
+        let text = version.repeat(9 << 20);
+        fleet.serve("f", &text);
+        assert_eq!(fleet.converges(&format!("{state}]"))["changes"]["diff"], diff);
+        assert!(fleet.read("w/f") == text);
+        assert_eq!(cached(), "0");
+    }
+    fleet.serve("f", &"3".repeat(9 << 20));
+    fleet.refuses(&format!("{state}, check_cmd: grep -q 2]"), "check_cmd");
+    fleet.converges(&format!("{state}, check_cmd: grep -q 3]"));
+    assert_eq!(cached(), "1");
+}

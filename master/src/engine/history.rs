@@ -100,9 +100,9 @@ impl Core {
         if filter.minion.is_none() {
             return Ok(true);
         }
-        // To find one run, the store may have to look at where each of the others is.
-        *reads += state.count(|_| true) / 4;
         if let Some(minion) = &filter.exact_minion {
+            // To find one run, the store may have to look at where each of the others is.
+            *reads += state.count(|_| true) / 4;
             return Ok(self.store.run(jid, minion)?.is_some_and(|run| filter.wants(run.status())));
         }
         for row in self.store.runs(jid, None) {

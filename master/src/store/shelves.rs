@@ -299,7 +299,10 @@ impl<M: Message + Default + 'static> Shelved<M> {
             bytes += row.1.encoded_len();
             rows.push(row);
             if rows.len() == MOST_RECORDS || bytes >= self.most_bytes {
-                return Ok(Some(rows).filter(|_| disk.dir.require_space(2 * bytes).is_ok()));
+                if disk.dir.require_space(2 * bytes).is_err() {
+                    break;
+                }
+                return Ok(Some(rows));
             }
         }
         self.added = (0, 0);

@@ -1,6 +1,6 @@
 //! The store in one folder: sled for what is current, and plain files for what is large or old.
 
-use std::cell::RefCell;
+use std::cell::{LazyCell, RefCell};
 use std::collections::{BTreeMap, btree_map};
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -296,7 +296,7 @@ impl Store for SledStore {
     fn tidy(&mut self) -> Result<bool> {
         self.logs.get_mut().shrink();
         let lately = self.disk.root.meta.written_at_ms.saturating_sub(PATIENCE_MS);
-        let lately = Jid::from_unix_micros(lately.saturating_mul(1000));
+        let lately = LazyCell::new(|| Jid::from_unix_micros(lately.saturating_mul(1000)));
         let at_rest = |(jid, head): &Row<Head>| !head.state.is_open() || **jid < *lately.as_ref();
         let mut draft = self.disk.draft();
         if let Some(rows) = self.jobs.due(&self.disk, at_rest)? {

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
 use brine_files::{Landing, parcel};
-use brine_proto::files::At;
+use brine_proto::files::{self, At};
 use brine_proto::limits::PIECE;
 use brine_proto::v1::{UseParcel, ask};
 use schemars::JsonSchema;
@@ -32,7 +32,13 @@ pub struct CacheFile {
 
 pub fn cache_file(CacheFile { path, saltenv }: CacheFile) -> Result<Prepared, String> {
     let name = fetch::parse(&path, saltenv.as_deref())?;
-    in_worker(move |shell| Ok(text(&fetch::cache(shell.home(), &name)?.path).into()))
+    in_worker(move |shell| {
+        let path = fetch::cache(shell.home(), &name)?.path;
+        // Whoever gets the path does not check the file, as the minion would.
+        fs::File::open(&path).and_then(|file| file.sync_all()).at("sync", &path)?;
+        files::sync_parent(&path)?;
+        Ok(text(&path).into())
+    })
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -59,6 +59,7 @@ pub enum MinionError {
 /// Runs a minion until SIGTERM or SIGINT. Its runs go on without it.
 pub fn serve(config: MinionConfig) -> Result<(), MinionError> {
     brine_process::signals::unblock_all()?;
+    memory::keep_heap();
     let _mark = tree::leave_run()?;
     let data_dir = &config.base.data_dir;
     let _lock = files::lock_dir(data_dir)?.ok_or_else(|| MinionError::InUse(data_dir.clone()))?;

@@ -19,6 +19,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::home::SOCKET;
+use crate::worker::line::framed;
 
 pub struct Errand {
     pub ask: Ask,
@@ -120,10 +121,7 @@ async fn serve(mut stream: UnixStream, errands: mpsc::Sender<Errand>) -> Option<
     let give_answers = async {
         loop {
             let told: Told = owed.recv().await?.await.ok()?;
-            let mut bytes = Vec::with_capacity(4 + told.encoded_len());
-            bytes.extend((told.encoded_len() as u32).to_be_bytes());
-            told.encode(&mut bytes).ok()?;
-            writer.write_all(&bytes).await.ok()?;
+            writer.write_all(&framed(&told)).await.ok()?;
         }
     };
     tokio::select! {

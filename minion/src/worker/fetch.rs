@@ -1,12 +1,13 @@
 //! `salt://` files, through the minion's cache.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use brine_files::{Landing, copy_summed};
 use brine_proto::files::{self, At};
+use brine_proto::limits::MIB;
 use brine_proto::tls::Fingerprint;
 use brine_proto::v1::{FileEntry, FileFacts, FileName, ListFiles, ReadFile, ask, told};
 
@@ -17,6 +18,8 @@ use crate::home::Home;
 
 /// Tries for a file that changes on the master while it is fetched.
 const TRIES: usize = 3;
+/// A state keeps no copy of a source that is larger.
+const LARGEST_CACHED: u64 = 8 * MIB as u64;
 /// A cached file that has not been used for this long is deleted.
 const KEPT: Duration = Duration::from_secs(30 * 86_400);
 
@@ -99,25 +102,80 @@ fn fetch(home: &Home, name: &FileName, path: &Path, how: fn(Landing) -> Landing)
         if holds(path, &facts) {
             return Ok(false);
         }
-        let download = Download::new(line, facts.size, |offset| {
-            ask::Body::ReadFile(ReadFile { name: Some(name.clone()), offset })
-        });
         [home.cache("").as_path(), path.parent().unwrap_or(path)]
             .into_iter()
             .try_for_each(files::create_private_dir)?;
-        let written =
-            Landing::at(path).map(how).at("create", path)?.write(0o700, |file| match copy_summed(
-                download, file,
-            )? {
-                (_, checksum) if checksum[..] == facts.sha256 => Ok(()),
-                _ => Err(io::ErrorKind::InvalidData.into()),
-            });
+        let landing = Landing::at(path).map(how).at("create", path)?;
+        let written = landing.write(0o700, |file| download(line, name, &facts, file));
         match written {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {}
             result => return Ok(result.map(|()| true).at("fetch", url.as_ref())?),
         }
     }
     Err(format!("{url} has changed on the master each time that it was fetched.").into())
+}
+
+fn pieces(line: Line<'_>, name: &FileName, size: u64) -> impl Read {
+    Download::new(line, size, |offset| {
+        ask::Body::ReadFile(ReadFile { name: Some(name.clone()), offset })
+    })
+}
+
+/// Fails with `InvalidData` if what has come does not have these facts.
+fn download(line: Line, name: &FileName, facts: &FileFacts, to: impl Write) -> io::Result<()> {
+    let (_, checksum) = copy_summed(pieces(line, name, facts.size), to)?;
+    if checksum[..] == facts.sha256 { Ok(()) } else { Err(io::ErrorKind::InvalidData.into()) }
+}
+
+/// A file of the master's that is too large to be kept twice, and goes past the cache.
+#[derive(Clone)]
+pub struct Large {
+    home: Home,
+    name: FileName,
+    facts: FileFacts,
+}
+
+impl Large {
+    /// `None` if it is small, or the cache has it.
+    pub fn of(home: &Home, name: &FileName, facts: &FileFacts) -> Option<Self> {
+        let is_cached = || holds(&place_in_cache(home, &name.saltenv, &name.path), facts);
+        (facts.size > LARGEST_CACHED && !is_cached()).then(|| Self {
+            home: home.clone(),
+            name: name.clone(),
+            facts: facts.clone(),
+        })
+    }
+
+    /// Fails with `InvalidData` if it has changed on the master.
+    pub fn write(&self, to: &File) -> io::Result<()> {
+        let line = Line::open(&self.home).map_err(io::Error::other)?;
+        download(line, &self.name, &self.facts, EarlySync { file: to, unsynced: 0 })
+    }
+
+    /// For a use that must read it twice.
+    pub fn cache(&self) -> Result<PathBuf> {
+        cache_known(&self.home, &self.name, &self.facts)
+    }
+}
+
+/// Keeps the disk at work while the rest of the file comes.
+struct EarlySync<'a> {
+    file: &'a File,
+    unsynced: usize,
+}
+
+impl Write for EarlySync<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.unsynced >= 4 * MIB {
+            brine_process::descriptors::begin_sync(self.file);
+            self.unsynced = 0;
+        }
+        self.file.write(bytes).inspect(|count| self.unsynced += count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 fn holds(path: &Path, facts: &FileFacts) -> bool {

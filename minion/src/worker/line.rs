@@ -30,6 +30,15 @@ pub struct Line<'a> {
     sent: usize,
 }
 
+/// A message as it goes over the minion's socket.
+pub fn framed(message: &impl Message) -> Vec<u8> {
+    let length = message.encoded_len();
+    let mut bytes = Vec::with_capacity(4 + length);
+    bytes.extend((length as u32).to_be_bytes());
+    message.encode(&mut bytes).expect("a Vec grows");
+    bytes
+}
+
 pub fn unexpected() -> Failure {
     String::from("The master's answer is of the wrong kind: compare their versions.").into()
 }
@@ -119,9 +128,7 @@ impl<'a> Line<'a> {
     fn write_asks(&mut self) -> io::Result<()> {
         let mut asks = Vec::new();
         for body in self.unanswered.range(self.sent..) {
-            let ask = Ask { id: 0, body: Some(body.clone()) };
-            asks.extend((ask.encoded_len() as u32).to_be_bytes());
-            ask.encode(&mut asks)?;
+            asks.extend(framed(&Ask { id: 0, body: Some(body.clone()) }));
         }
         self.sent = self.unanswered.len();
         self.connect()?.write_all(&asks)

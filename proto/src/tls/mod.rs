@@ -5,6 +5,7 @@
 
 mod fingerprint;
 mod identity;
+mod read_ahead;
 mod token;
 mod verifier;
 
@@ -19,10 +20,11 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 pub use fingerprint::{Fingerprint, FingerprintError};
 pub use identity::{Identity, IdentityError};
+use read_ahead::ReadAhead;
 pub use token::{JoinToken, TokenError};
 
-pub type ServerStream = tokio_rustls::server::TlsStream<TcpStream>;
-pub type ClientStream = tokio_rustls::client::TlsStream<TcpStream>;
+pub type ServerStream = tokio_rustls::server::TlsStream<ReadAhead<TcpStream>>;
+pub type ClientStream = tokio_rustls::client::TlsStream<ReadAhead<TcpStream>>;
 
 #[derive(Clone)]
 pub struct Acceptor(TlsAcceptor);
@@ -41,7 +43,7 @@ impl Acceptor {
 
     pub async fn accept(&self, tcp: TcpStream) -> io::Result<(ServerStream, Fingerprint)> {
         tune(&tcp)?;
-        let stream = self.0.accept(tcp).await?;
+        let stream = self.0.accept(ReadAhead::new(tcp)).await?;
         let fingerprint = peer(stream.get_ref().1)?;
         Ok((stream, fingerprint))
     }
@@ -66,7 +68,8 @@ impl Connector {
 
     pub async fn connect(&self, tcp: TcpStream) -> io::Result<(ClientStream, Fingerprint)> {
         tune(&tcp)?;
-        let stream = self.0.connect(ServerName::from(tcp.peer_addr()?.ip()), tcp).await?;
+        let name = ServerName::from(tcp.peer_addr()?.ip());
+        let stream = self.0.connect(name, ReadAhead::new(tcp)).await?;
         let fingerprint = peer(stream.get_ref().1)?;
         Ok((stream, fingerprint))
     }

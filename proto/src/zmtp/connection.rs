@@ -3,12 +3,12 @@
 use std::future::poll_fn;
 use std::io::ErrorKind;
 use std::mem::MaybeUninit;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes, BytesMut};
 use prost::Message;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
 use super::codec::{self, Decoder, Item, SocketType, ZmtpError};
 use crate::limits::KIB;
@@ -151,20 +151,29 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     }
 
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ZmtpError>> {
-        if self.input.is_empty() {
-            self.input = BytesMut::new();
-        }
-        let mut space = [MaybeUninit::uninit(); 16 * KIB];
-        let mut buffer = ReadBuf::uninit(&mut space);
-        Poll::Ready(match ready!(Pin::new(&mut self.stream).poll_read(cx, &mut buffer)) {
-            Ok(()) if buffer.filled().is_empty() => Err(ZmtpError::Closed),
-            Ok(()) => {
-                self.received += buffer.filled().len() as u64;
-                self.input.extend_from_slice(buffer.filled());
+        Poll::Ready(match ready!(self.poll_input(cx)) {
+            Ok(0) => Err(ZmtpError::Closed),
+            Ok(count) => {
+                self.received += count as u64;
                 Ok(())
             }
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => Err(ZmtpError::Closed),
             Err(error) => Err(error.into()),
         })
+    }
+
+    fn poll_input(&mut self, cx: &mut Context<'_>) -> Poll<std::io::Result<usize>> {
+        if self.input.is_empty() {
+            self.input = BytesMut::new();
+        }
+        let mut space = [MaybeUninit::uninit(); 16 * KIB];
+        // The decoder has made room for the rest of a large frame.
+        if self.input.capacity() - self.input.len() >= space.len() {
+            return pin!(self.stream.read_buf(&mut self.input)).poll(cx);
+        }
+        let mut buffer = ReadBuf::uninit(&mut space);
+        ready!(Pin::new(&mut self.stream).poll_read(cx, &mut buffer))?;
+        self.input.extend_from_slice(buffer.filled());
+        Poll::Ready(Ok(buffer.filled().len()))
     }
 }

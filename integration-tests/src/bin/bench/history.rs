@@ -39,7 +39,8 @@ fn cells(fleet: &mut Fleet, oldest: &str, width: usize) -> [String; 6] {
     let at_work = pss_mib(fleet.service(MASTER).process);
     // So that no minion's handshake counts.
     fleet.freeze("swarm");
-    let (start, ()) = timed(|| fleet.restart(MASTER));
+    fleet.kill(MASTER);
+    let (start, ()) = timed(|| fleet.start_service(MASTER));
     let restarted = pss_mib(fleet.service(MASTER).process);
     let call = |arguments: &[&str], text, times| {
         time(Samples::take(20, || time_call(&mut fleet.cli(arguments), text, times)).median())

@@ -13,6 +13,7 @@ use serde_json::{Value as Json, json};
 use super::{Links, Spot, access, differences, set_access, text};
 use crate::states::plan::{Result, Step};
 use crate::states::scope::{Scope, keywords};
+use crate::worker::fetch::Large;
 
 #[derive(Clone)]
 pub enum Content {
@@ -21,6 +22,8 @@ pub enum Content {
     Bytes(Vec<u8>),
     /// A source, or its copy in the cache.
     File(PathBuf),
+    /// A source that is not fetched yet, and that the file is known to differ from.
+    Large(Box<Large>),
 }
 
 pub enum Backup {
@@ -87,12 +90,14 @@ impl Content {
             Self::Any => Box::new(io::empty()),
             Self::Bytes(bytes) => Box::new(io::Cursor::new(bytes)),
             Self::File(path) => Box::new(super::open(path)?),
+            Self::Large(large) => Box::new(super::open(&large.cache()?)?),
         })
     }
 
     fn is_in(&self, path: &Path, old: &Metadata) -> Result<bool> {
         let size = match self {
             Self::Any => return Ok(true),
+            Self::Large(_) => return Ok(false),
             Self::Bytes(bytes) => Some(bytes.len() as u64),
             Self::File(source) => super::look(source, Links::Follow)?.map(|it| it.len()),
         };
@@ -132,6 +137,7 @@ impl Put {
         Ok(match () {
             () if !self.shows_changes => "<show_changes=False>".into(),
             () if old.is_symlink() => "Replace symbolic link with regular file".into(),
+            () if matches!(self.content, Content::Large(_)) => text::TOO_LARGE.into(),
             () => text::diff(
                 &start_of(&mut super::open(&self.path)?)?,
                 &start_of(&mut self.content.reader()?)?,
@@ -199,10 +205,14 @@ impl Put {
 
     /// The step of `check`, if there is one and anything is to change, and then its own.
     pub fn checked_steps<'a>(
-        self,
+        mut self,
         scope: &'a Scope,
         check: Option<Check<'a>>,
     ) -> Result<Vec<Step<'a>>> {
+        // What is checked must be what is written.
+        if let (Some(_), Content::Large(large)) = (&check, &self.content) {
+            self.content = Content::File(large.cache()?);
+        }
         let (path, access) = (self.path.clone(), self.access);
         let twin = match (&check, &self.content) {
             (None, _) => Content::Any,
@@ -234,6 +244,17 @@ impl Put {
         };
         if let Some((backup, old)) = backup.zip(old) {
             write(&backup, Links::Keep, access::of(&old), 0, &mut super::open(&self.path)?)?;
+        }
+        if let Content::Large(large) = &self.content {
+            let landing = Spot::find(&self.path, self.links).and_then(|spot| spot.landing());
+            let fill = |file: &File| large.write(file);
+            match landing.and_then(|it| it.write_with(self.access, self.mode, fill)) {
+                // The source has changed meanwhile, or the file is mounted: the cache mends both.
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::ResourceBusy) => {
+                }
+                written => return Ok(written.at("write", &self.path)?),
+            }
         }
         write(&self.path, self.links, self.access, self.mode, &mut self.content.reader()?)
     }

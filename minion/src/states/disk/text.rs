@@ -14,6 +14,8 @@ use crate::states::plan::{Result, lack};
 /// Of a file that is edited, or is a template.
 pub const LARGEST: usize = 64 * MIB;
 pub const LARGEST_DIFFED: usize = MIB;
+/// In place of a diff.
+pub const TOO_LARGE: &str = "Replace large file";
 const DIFF_TIME: Duration = Duration::from_secs(1);
 /// A byte that is not UTF-8 is kept as this private character plus its value.
 const STRAY: u32 = 0x10_ff00;
@@ -70,7 +72,7 @@ pub fn of_lines(lines: impl IntoIterator<Item: AsRef<str>>) -> String {
 
 pub fn diff(old: &[u8], new: &[u8]) -> String {
     if old.len().max(new.len()) > LARGEST_DIFFED {
-        return "Replace large file".into();
+        return TOO_LARGE.into();
     }
     if old.contains(&0) || new.contains(&0) {
         return "Replace binary file".into();

@@ -257,9 +257,16 @@ impl Found {
     /// For the file `target`. Nothing is fetched if that has the source's sum.
     pub fn content_for(&self, scope: &Scope, target: &Path, links: Links) -> Result<Content> {
         let is_file = disk::look(target, links)?.is_some_and(|it| it.is_file());
+        let large = || match (&self.place, &self.given) {
+            (Place::Served(name, facts), None) => fetch::Large::of(scope.shell.home(), name, facts),
+            _ => None,
+        };
         match self.sum() {
             Some(sum) if is_file && sum.is_of(target)? => Ok(Content::Any),
-            _ => self.fetch(scope).map(Content::File),
+            _ => match large() {
+                Some(large) => Ok(Content::Large(large.into())),
+                None => self.fetch(scope).map(Content::File),
+            },
         }
     }
 
