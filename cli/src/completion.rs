@@ -64,5 +64,5 @@ pub fn keywords() -> Vec<CompletionCandidate> {
 }
 
 pub fn runners() -> Vec<CompletionCandidate> {
-    crate::runners::names().map(CompletionCandidate::new).collect()
+    brine_views::salt::names().map(CompletionCandidate::new).collect()
 }

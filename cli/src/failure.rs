@@ -72,7 +72,7 @@ impl From<ClientError> for Failure {
             ClientError::NotAllowed { .. } => Exit::NotAllowed,
             ClientError::Away { .. } | ClientError::BadReply(_) => Exit::MasterAway,
             ClientError::Refused(refusal) => match refusal.kind() {
-                Kind::Invalid => Exit::Usage,
+                Kind::Invalid | Kind::Conflict => Exit::Usage,
                 Kind::NotFound => Exit::Failed,
                 Kind::NoMatch => Exit::NoMatch,
                 Kind::NotAllowed => Exit::NotAllowed,

@@ -9,7 +9,6 @@ mod display;
 mod failure;
 mod install;
 mod route;
-mod runners;
 mod services;
 mod shell;
 

@@ -15,6 +15,7 @@ const SERVICES: &[&str] = &["master", "minion"];
 const SUBCOMMANDS: &[&str] = &[
     "demo",
     "key",
+    "token",
     "minions",
     "jobs",
     "events",
@@ -26,11 +27,9 @@ const SUBCOMMANDS: &[&str] = &[
     "lint",
     "doc",
 ];
-/// Kept free, so that no later version changes what a command line means.
-const RESERVED: &[&str] = &["token"];
 /// The flags whose value may be the next word.
-const TAKES_VALUE: &str = "-b -c -l -n -t --backup --batch --batch-size --batch-wait --before --config-dir --count \
-    --deadline --default-user --delimiter --file-root --pillar-root --grains-file --pillar-file \
+const TAKES_VALUE: &str = "-b -c -l -n -t --allow --backup --batch --batch-size --batch-wait --before --config-dir --count \
+    --deadline --default-user --delimiter --expires --file-root --pillar-root --grains-file --pillar-file \
     --function --id --limit --log-file --log-level --master --master-finger \
     --max-failures --minion --out --out-file --out-indent --output --output-file --output-indent --pid-file --restore \
     --retry --since --state-output --state_output --state-verbose --state_verbose
@@ -52,7 +51,7 @@ const SALT_FLAGS: &[(&str, &str)] = &[
     ("--return --return_config --return_kwargs", "subscribe with `brine events`"),
     (
         "-a --auth --eauth --external-auth -T --make-token --username --password",
-        "grant local users access with publisher_acl",
+        "grant local users access with publisher_acl, and others with `brine token create`",
     ),
     ("-d --doc --documentation", "use `brine doc`"),
     ("-V --versions-report", "use --version"),
@@ -80,7 +79,7 @@ pub enum Invocation {
 
 /// Whether a minion with this id must be named after `-L` or `--`.
 pub fn is_shadowed(id: &str) -> bool {
-    SUBCOMMANDS.contains(&id) || RESERVED.contains(&id)
+    SUBCOMMANDS.contains(&id)
 }
 
 pub fn parse(mut arguments: Vec<OsString>) -> Result<Invocation, Failure> {
@@ -99,7 +98,7 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Invocation, Failure> {
     });
     let words = if tool == "salt" { Vec::new() } else { bare_words(&arguments) };
     let has_salt_twin = words.first().is_none_or(|(_, name)| {
-        !["demo", "lint", "service", "bootstrap", "master", "minion"].contains(&&**name)
+        !["demo", "lint", "token", "service", "bootstrap", "master", "minion"].contains(&&**name)
     });
     let is_command = |word: &OsString| word.as_encoded_bytes().starts_with(b"cmd.");
     let may_be_a_command = arguments
@@ -107,11 +106,6 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Invocation, Failure> {
         .skip_while(|word| !is_command(word))
         .any(|word| word.as_encoded_bytes().starts_with(b"-"));
     let parsed = match words.as_slice() {
-        [(_, name), ..] if RESERVED.contains(&name.as_str()) => {
-            return Err(Failure::usage(format!(
-                "this version has no `brine {name}`; for a minion of that name, use `brine -L {name} …`"
-            )));
-        }
         [(place, name)] if name == "help" => {
             arguments[*place] = "--help".into();
             JobArgs::try_parse_from(arguments).map(Invocation::Job)
@@ -123,7 +117,7 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Invocation, Failure> {
             arguments[1..=*place].rotate_right(1);
             // The same for an action, so that its flags may stand before it too.
             match rest.first() {
-                Some((place, _)) if name == "jobs" || name == "service" => {
+                Some((place, _)) if ["jobs", "service", "token"].contains(&&**name) => {
                     arguments[2..=*place].rotate_right(1)
                 }
                 None if name == "jobs"

@@ -3,7 +3,7 @@
 use brine_proto::v1::target::Kind as TargetKind;
 use brine_sls::pattern::Pattern;
 use brine_sls::target::{Nodegroups, Target};
-use brine_sls::yaml::{Kind, Node};
+use brine_sls::yaml::{self, Kind, Node};
 
 use crate::values;
 
@@ -13,6 +13,17 @@ pub enum Grant {
     Call { functions: Pattern, minions: Box<Target> },
     /// To read the jobs of others.
     AllJobs,
+}
+
+impl Grant {
+    /// Reads one item of a user's list: `pkg.*`, `@jobs`, or `{web*: [pkg.*, test.ping]}`.
+    pub fn parse(rule: &str, nodegroups: &Nodegroups) -> Result<Vec<Self>, String> {
+        let is_map = rule.starts_with('{') || rule.contains(": ");
+        let text = if is_map { rule.into() } else { serde_json::Value::from(rule).to_string() };
+        let node = yaml::parse(&text).map_err(|error| error.to_string());
+        node.and_then(|node| grants(&node, nodegroups))
+            .map_err(|error| format!("the rule {rule:.80} is wrong: {error}"))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -3,6 +3,7 @@
 mod acl;
 mod address;
 pub mod grains;
+mod http;
 mod master;
 mod minion;
 mod pillar;
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 pub use acl::{Acl, Grant};
 pub use address::MasterAddress;
+pub use http::HttpConfig;
 pub use master::MasterConfig;
 pub use minion::{MinionConfig, Trust};
 pub use pillar::{ExternalPillar, PillarConfig};

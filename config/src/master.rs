@@ -8,7 +8,7 @@ use brine_sls::target::{Nodegroups, Target};
 use brine_sls::yaml::Node;
 
 use crate::settings::Settings;
-use crate::{Acl, Base, ConfigError, DEFAULT_PORT, values};
+use crate::{Acl, Base, ConfigError, DEFAULT_PORT, HttpConfig, values};
 
 #[derive(Clone, Debug)]
 pub struct MasterConfig {
@@ -28,6 +28,7 @@ pub struct MasterConfig {
     pub keep_jobs_bytes: u64,
     pub nodegroups: Nodegroups,
     pub publisher_acl: Acl,
+    pub http: Option<HttpConfig>,
 }
 
 impl MasterConfig {
@@ -53,6 +54,7 @@ impl MasterConfig {
             publisher_acl: settings
                 .take("publisher_acl", |node| Acl::read(node, &nodegroups))?
                 .unwrap_or_default(),
+            http: settings.take("http", HttpConfig::read)?,
             nodegroups,
             base: settings.finish()?,
         })

@@ -5,7 +5,11 @@ use brine_sls::yaml::{Kind, Node};
 
 const UNSUPPORTED: &[(&[&str], &str)] = &[
     (
-        &["publisher_acl_blacklist", "client_acl", "external_auth", "sudo_acl"],
+        &["external_auth"],
+        "users of the HTTP API sign in with a token, from `brine token create`; remove the key",
+    ),
+    (
+        &["publisher_acl_blacklist", "client_acl", "sudo_acl"],
         "root and the master's own user may do anything, and others what publisher_acl grants; remove the key",
     ),
     (&["peer", "peer_run"], "minions cannot submit jobs; remove the key"),
@@ -73,7 +77,14 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
         "trees are compiled as with Salt's default for it; remove the key",
     ),
     (&["order_masters", "syndic_master"], "link every minion to one master; remove the key"),
-    (&["http", "rest_cherrypy", "rest_tornado"], "this version has no HTTP API; remove the key"),
+    (
+        &["rest_cherrypy", "rest_tornado", "rest_wsgi"],
+        "the master serves salt-api's routes itself; write `http: {listen: HOST:PORT}` instead",
+    ),
+    (
+        &["netapi_enable_clients"],
+        "what a client may do goes by its token, from `brine token create`; remove the key",
+    ),
     (&["store"], "this version keeps its store under root_dir; remove the key"),
 ];
 

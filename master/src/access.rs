@@ -1,4 +1,4 @@
-//! Who a local client is, and what it may do.
+//! Who a client is, and what it may do.
 
 use std::sync::Arc;
 
@@ -11,8 +11,19 @@ use brine_sls::target::Subject;
 pub struct Caller {
     /// What goes on record.
     pub name: Arc<str>,
-    /// `None` for an operator, who may do anything.
-    grants: Option<Arc<[Grant]>>,
+    rights: Rights,
+    /// It has come over HTTP, with a token.
+    is_remote: bool,
+}
+
+#[derive(Clone)]
+pub enum Rights {
+    /// An operator's.
+    All,
+    /// To see all that an operator sees, and change nothing.
+    Reading,
+    /// A guest's.
+    Granted(Arc<[Grant]>),
 }
 
 pub struct Access {
@@ -48,56 +59,79 @@ impl Access {
 
 impl Caller {
     pub fn operator(name: &str) -> Self {
-        Self { name: name.into(), grants: None }
+        Self { name: name.into(), rights: Rights::All, is_remote: false }
     }
 
     pub fn guest(name: String, grants: Vec<Grant>) -> Self {
-        Self { name: name.into(), grants: Some(grants.into()) }
+        Self { name: name.into(), rights: Rights::Granted(grants.into()), is_remote: false }
+    }
+
+    pub fn remote(name: &str, rights: Rights) -> Self {
+        Self { name: name.into(), rights, is_remote: true }
+    }
+
+    fn is_operator(&self) -> bool {
+        matches!(self.rights, Rights::All)
     }
 
     /// `None` for an operator.
     pub fn guest_name(&self) -> Option<&str> {
-        self.grants.as_ref().map(|_| &*self.name)
+        (!self.is_operator()).then_some(&*self.name)
+    }
+
+    /// What sets its limits, for an error.
+    pub fn limits(&self) -> &'static str {
+        if self.is_remote { "its token" } else { "publisher_acl" }
     }
 
     /// Anyone can set `SUDO_USER`, so only an operator is believed.
     pub fn through_sudo(&self, user: &str) -> Self {
-        if self.grants.is_some() || user.is_empty() || *user == *self.name {
+        if !self.is_operator() || user.is_empty() || *user == *self.name {
             return self.clone();
         }
         let plain: String = user.chars().filter(|c| !c.is_control()).take(64).collect();
         Self::operator(&format!("sudo_{plain}"))
     }
 
-    /// The one list of what a guest may ask at all. What it names is checked as well.
+    /// The one list of who may ask what at all. What it names is checked as well.
     pub fn may_ask(&self, request: &Body) -> bool {
-        let Some(grants) = &self.grants else { return true };
         match request {
-            Body::Submit(_)
-            | Body::PreviewTarget(_)
-            | Body::CancelJob(_)
+            Body::PreviewTarget(_)
             | Body::Follow(_)
             | Body::GetJob(_)
             | Body::ListJobs(_)
             | Body::ListRuns(_)
             | Body::ReadOutput(_)
             | Body::ListMinions(_)
+            | Body::GetMinion(_)
             | Body::GetInfo(_) => true,
-            Body::UseParcel(_) => grants.iter().any(|grant| {
-                ["cp.receive", "cp.collect"]
-                    .into_iter()
-                    .any(|function| grants_function(grant, function))
-            }),
-            Body::ChangeKeys(_)
-            | Body::CreateToken(_)
+            Body::Submit(_) | Body::CancelJob(_) => !matches!(self.rights, Rights::Reading),
+            Body::ChangeKeys(_) => self.is_operator(),
+            Body::ReadEvents(_) => self.is_operator() || self.is_remote,
+            Body::UseParcel(_) => {
+                let copies = |grant: &Grant| {
+                    grants_function(grant, "cp.receive") || grants_function(grant, "cp.collect")
+                };
+                !self.is_remote && self.has(copies)
+            }
+            Body::CreateToken(_)
             | Body::RevokeToken(_)
-            | Body::ReadBackup(_)
-            | Body::ReadEvents(_) => false,
+            | Body::CreateApiToken(_)
+            | Body::ListApiTokens(_)
+            | Body::RevokeApiToken(_)
+            | Body::ReadBackup(_) => self.is_operator() && !self.is_remote,
         }
     }
 
     fn has(&self, wanted: impl Fn(&Grant) -> bool) -> bool {
-        self.grants.as_ref().is_none_or(|grants| grants.iter().any(wanted))
+        match &self.rights {
+            Rights::Granted(grants) => grants.iter().any(wanted),
+            _ => self.is_operator(),
+        }
+    }
+
+    pub fn sees_all(&self) -> bool {
+        !matches!(self.rights, Rights::Granted(_))
     }
 
     pub fn may_call(&self, function: &str, minion: &impl Subject) -> bool {
@@ -105,15 +139,15 @@ impl Caller {
     }
 
     pub fn may_see(&self, minion: &impl Subject) -> bool {
-        self.has(|grant| grants_minion(grant, minion))
+        self.sees_all() || self.has(|grant| grants_minion(grant, minion))
     }
 
     pub fn may_read_jobs_of(&self, user: &str) -> bool {
-        *self.name == *user || self.has(|grant| matches!(grant, Grant::AllJobs))
+        *self.name == *user || self.sees_all() || self.has(|grant| matches!(grant, Grant::AllJobs))
     }
 
     pub fn may_cancel_jobs_of(&self, user: &str) -> bool {
-        *self.name == *user || self.grants.is_none()
+        *self.name == *user || self.is_operator()
     }
 }
 

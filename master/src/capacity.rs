@@ -19,7 +19,7 @@ impl Capacity {
         (self.descriptors / 8).min(MAX_UNLINKED) as usize
     }
 
-    /// Files and clients get as many as the unlinked connections together.
+    /// Files and clients get as many as the unlinked connections together, and HTTP half of those.
     pub fn links(self) -> usize {
         (self.descriptors as usize).saturating_sub(4 * self.unlinked())
     }

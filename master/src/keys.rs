@@ -68,6 +68,10 @@ impl Keys {
         self.records.get(id)
     }
 
+    pub fn count(&self, state: KeyState) -> usize {
+        self.records.values().filter(|record| record.state() == state).count()
+    }
+
     /// By id.
     pub fn after(&self, id: Option<&MinionId>) -> impl Iterator<Item = (&MinionId, &KeyRecord)> {
         self.records.range((id.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded))
@@ -187,13 +191,20 @@ impl Keys {
     }
 
     /// Accepts, rejects or deletes one key. Returns false if the id has no such key.
-    pub fn change(&mut self, id: &MinionId, fingerprint: &str, state: KeyState) -> bool {
+    pub fn change(
+        &mut self,
+        id: &MinionId,
+        fingerprint: &str,
+        state: KeyState,
+        user: &str,
+    ) -> bool {
         let Some(record) = self.records.get_mut(id) else { return false };
+        let (noted, changed_by) = (self.events.len(), user.into());
         let is_denied = !fingerprint.is_empty() && record.denied_fingerprint == fingerprint;
         match state {
             KeyState::Absent if record.fingerprint == fingerprint => self.remove(id),
             KeyState::Accepted | KeyState::Rejected if record.fingerprint == fingerprint => {
-                let record = KeyRecord { state: state.into(), ..record.clone() };
+                let record = KeyRecord { state: state.into(), changed_by, ..record.clone() };
                 self.put(id, record);
             }
             KeyState::Absent if is_denied => {
@@ -206,12 +217,14 @@ impl Keys {
                     KeyRecord {
                         fingerprint: fingerprint.into(),
                         state: state.into(),
+                        changed_by,
                         ..Default::default()
                     },
                 );
             }
             _ => return false,
         }
+        self.events[noted..].iter_mut().for_each(|event| event.user = user.into());
         true
     }
 
@@ -278,7 +291,8 @@ impl Keys {
 
     fn note(&mut self, id: &MinionId, fingerprint: String, state: KeyState) {
         self.changed_keys.insert(id.clone());
-        self.events.push(KeyChange { minion: id.to_string(), fingerprint, state: state.into() });
+        let (minion, state) = (id.to_string(), state.into());
+        self.events.push(KeyChange { minion, fingerprint, state, user: String::new() });
     }
 
     fn insert(&mut self, id: MinionId, record: KeyRecord) {

@@ -5,6 +5,7 @@
 
 mod access;
 pub mod account;
+mod api_tokens;
 pub mod backup;
 mod capacity;
 mod claims;
@@ -12,6 +13,7 @@ mod engine;
 mod grains;
 pub mod keys;
 pub mod ledger;
+mod metrics;
 mod net;
 mod parcels;
 mod pillars;

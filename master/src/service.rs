@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use brine_config::MasterConfig;
 use brine_files::Roots;
+use brine_http::Server;
 use brine_process::notify;
 use brine_proto::files::FileError;
 use brine_proto::tls::{Acceptor, Identity, IdentityError};
@@ -19,9 +20,11 @@ use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 
 use crate::access::{Access, Caller};
 use crate::account::Tenancy;
+use crate::api_tokens::Holders;
 use crate::capacity::Capacity;
 use crate::engine::{self, Context, Engine, Input, Request};
-use crate::net::{self, Backend, Gate, Hub, LocalSocket};
+use crate::metrics::Metrics;
+use crate::net::{self, Backend, Gate, Gateway, Hub, LocalSocket};
 use crate::parcels::Parcels;
 use crate::store::StoreError;
 
@@ -34,6 +37,8 @@ pub enum MasterError {
     InUse(PathBuf),
     #[error("cannot listen on {0}: {1}; set `interface` and `port` to an address that is free")]
     Listen(SocketAddr, io::Error),
+    #[error(transparent)]
+    Http(#[from] brine_http::StartError),
     #[error("the master cannot run as the user {0}: {1}")]
     User(String, String),
     #[error(transparent)]
@@ -52,7 +57,10 @@ pub enum MasterError {
 pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
     brine_process::signals::unblock_all()?;
     let capacity = Capacity::claim()?;
-    let tenancy = Tenancy::begin(&config)?;
+    // Before root is given up: for a low port, and a key that only root can read.
+    let http = config.http.as_ref().map(Server::bind).transpose();
+    // If another master has the folder, that says more than that it has the port.
+    let (tenancy, http) = (Tenancy::begin(&config)?, http?);
     let identity = tenancy
         .key_work(|| Identity::load_or_create(&config.key_file()).map_err(MasterError::from))?;
     let _lock = tenancy.settle()?;
@@ -63,7 +71,7 @@ pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
         .thread_name("brine-net")
         .enable_all()
         .build()?;
-    let result = runtime.block_on(run(config, identity, capacity));
+    let result = runtime.block_on(run(config, identity, capacity, http));
     // A file system that hangs must not keep the master from stopping.
     runtime.shutdown_timeout(Duration::from_secs(1));
     result
@@ -73,6 +81,7 @@ async fn run(
     config: MasterConfig,
     identity: Identity,
     capacity: Capacity,
+    http: Option<Server>,
 ) -> Result<(), MasterError> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -106,14 +115,38 @@ async fn run(
         port: address.port().into(),
         max_links: capacity.links() as u64,
         at_max_links: capacity.complaint(),
+        http_url: http.as_ref().map(Server::url).unwrap_or_default(),
     };
     let waker = net::outbox::Waker::start();
-    let context =
-        Context { config, info, key, hub: hub.clone(), parcels, keys_changed, capacity, waker };
+    let ((holders, holder_watch), metrics) =
+        (watch::channel(Holders::new()), Arc::new(Metrics::new()));
+    let gateway = Gateway {
+        backend: backend.clone(),
+        hub: hub.clone(),
+        holders: holder_watch,
+        metrics: metrics.clone(),
+    };
+    let context = Context {
+        config,
+        info,
+        key,
+        hub: hub.clone(),
+        parcels,
+        keys_changed,
+        capacity,
+        waker,
+        holders,
+        metrics,
+    };
     let engine = Engine::open(context)?;
 
     // The control socket comes last: once it answers, the master is ready.
     let control_mode = if backend.access.has_guests() { 0o666 } else { 0o600 };
+    if let Some(server) = http {
+        tracing::info!(url = server.url(), "serving the HTTP API and the dashboard");
+        let registry = gateway.metrics.registry.clone();
+        server.start(Arc::new(gateway), registry, capacity.unlinked())?;
+    }
     tokio::spawn(net::serve_minions(listener, gate));
     tokio::spawn(net::serve_events(
         LocalSocket::bind(&run_dir, sockets::EVENTS, 0o600)?,

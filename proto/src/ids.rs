@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{text:?} is not a valid {what}: {rule}")]
@@ -35,6 +35,15 @@ impl Jid {
             *place = digit;
         }
         Self(digits)
+    }
+
+    /// `None` if its digits are no time.
+    pub fn time(&self) -> Option<SystemTime> {
+        let (mut text, mut digits) = (*b"0000-00-00T00:00:00.000000Z", self.0.iter());
+        for place in text.iter_mut().filter(|byte| **byte == b'0') {
+            *place = *digits.next()?;
+        }
+        humantime::parse_rfc3339(str::from_utf8(&text).ok()?).ok()
     }
 
     pub fn as_str(&self) -> &str {
@@ -143,6 +152,8 @@ mod tests {
     #[test]
     fn a_jid_is_its_time_in_salts_form() {
         assert_eq!(Jid::from_unix_micros(1_700_000_000_000_042).as_str(), "20231114221320000042");
+        let time = Jid::from_unix_micros(1_700_000_000_000_042).time();
+        assert_eq!(time, Some(UNIX_EPOCH + Duration::from_micros(1_700_000_000_000_042)));
         assert_eq!(Jid::from_unix_micros(u64::MAX).as_str(), "99991231235959999999");
     }
 

@@ -1,5 +1,6 @@
 //! The meaning of each status.
 
+use crate::v1::batch::Size;
 use crate::v1::{Job, KeyState, Outcome, Run, Status, target};
 
 impl Status {
@@ -25,6 +26,10 @@ impl Status {
 
     pub fn all() -> impl Iterator<Item = Self> {
         (1..=Self::Skipped as i32).filter_map(|number| Self::try_from(number).ok())
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::all().find(|status| status.name() == name)
     }
 
     /// Whether it counts towards a batch's `max_failures`. An absent minion does not.
@@ -73,6 +78,32 @@ impl target::Kind {
     /// As Salt's `tgt_type` has it.
     pub fn name(self) -> String {
         self.as_str_name().to_lowercase()
+    }
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..).map_while(|number| Self::try_from(number).ok())
+    }
+
+    /// The error lists the names.
+    pub fn named(name: &str) -> Result<Self, String> {
+        Self::all().find(|kind| kind.name() == name).ok_or_else(|| {
+            format!("write one of {}", Self::all().map(Self::name).collect::<Vec<_>>().join(", "))
+        })
+    }
+}
+
+impl Size {
+    /// Reads `5` or `10%`.
+    pub fn from_text(text: &str) -> Result<Self, &'static str> {
+        let size = match text.strip_suffix('%') {
+            Some(percent) => percent
+                .parse()
+                .ok()
+                .filter(|percent| *percent > 0.0 && *percent <= 100.0)
+                .map(Self::Percent),
+            None => text.parse().ok().filter(|runs| *runs > 0).map(Self::Runs),
+        };
+        size.ok_or("write a whole number from 1 up, or a percentage above 0% and up to 100%")
     }
 }
 

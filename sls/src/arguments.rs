@@ -84,6 +84,20 @@ pub fn is_secret(keyword: &str) -> bool {
     matches!(keyword, "env" | "stdin" | "password" | "header_dict" | "pillar")
 }
 
+/// The call, with `…` for each value that [`is_secret`].
+pub fn without_secrets(call: &Call) -> Call {
+    let word = |((key, _), word): ((Option<&str>, &str), &String)| match key {
+        Some(key) if is_secret(key) => format!("{key}=…"),
+        _ => word.clone(),
+    };
+    let mut shown =
+        Call { words: split(call).zip(&call.words).map(word).collect(), ..call.clone() };
+    for entry in shown.kwargs.iter_mut().filter(|entry| is_secret(&entry.key)) {
+        entry.value = Some("…".into());
+    }
+    shown
+}
+
 /// Reads an untyped word as Salt does: as YAML, except where that would surprise.
 pub fn untyped(word: &str) -> Json {
     let Ok(node) = yaml::parse(word) else { return word.into() };

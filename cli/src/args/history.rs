@@ -1,9 +1,7 @@
 //! The flags of the commands that look into the past.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use brine_proto::client::Since;
-use brine_proto::duration::{self, millis};
+use brine_proto::duration::moment;
 use brine_proto::v1::Status;
 use brine_proto::{Jid, MinionId, RequestId};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -84,21 +82,8 @@ pub struct ListArgs {
 }
 
 fn status() -> impl TypedValueParser<Value = Status> {
-    let named =
-        |name: String| Status::all().find(|status| status.name() == name).unwrap_or_default();
+    let named = |name: String| Status::named(&name).unwrap_or_default();
     PossibleValuesParser::new(Status::all().map(Status::name)).map(named)
-}
-
-/// A Unix time in milliseconds.
-pub fn moment(text: &str) -> Result<u64, &'static str> {
-    let ago = || SystemTime::now().checked_sub(duration::parse_or_zero(text).ok()?);
-    let stamp = |rest: &str| {
-        humantime::parse_rfc3339_weak(&format!("{}{rest}", text.trim_end_matches('Z'))).ok()
-    };
-    let time = ["", ":00", " 00:00:00"].into_iter().find_map(stamp).or_else(ago);
-    let time =
-        time.ok_or("write how long ago (2h), or a time in UTC (2026-01-31, or 2026-01-31T12:00)")?;
-    Ok(time.duration_since(UNIX_EPOCH).map_or(0, millis))
 }
 
 #[derive(Args)]

@@ -200,7 +200,7 @@ impl Targeting {
 #[command(next_help_heading = "Rolling runs")]
 pub struct Rolling {
     /// Run on this many minions at once: a number, or a percentage of those that match
-    #[arg(short = 'b', long, alias = "batch-size", value_name = "N|N%", value_parser = batch_size)]
+    #[arg(short = 'b', long, alias = "batch-size", value_name = "N|N%", value_parser = Size::from_text)]
     batch: Option<Size>,
     /// After each run, wait this long before the next takes its place
     #[arg(long, value_name = "DURATION", requires = "batch", value_parser = duration::parse_or_zero)]
@@ -211,18 +211,6 @@ pub struct Rolling {
     /// The same, once this many have failed
     #[arg(long, value_name = "N", requires = "batch", value_parser = max_failures)]
     max_failures: Option<u32>,
-}
-
-fn batch_size(text: &str) -> Result<Size, &'static str> {
-    let size = match text.strip_suffix('%') {
-        Some(percent) => percent
-            .parse()
-            .ok()
-            .filter(|percent| *percent > 0.0 && *percent <= 100.0)
-            .map(Size::Percent),
-        None => text.parse().ok().filter(|runs| *runs > 0).map(Size::Runs),
-    };
-    size.ok_or("write a whole number from 1 up, or a percentage above 0% and up to 100%")
 }
 
 fn max_failures(text: &str) -> Result<u32, &'static str> {

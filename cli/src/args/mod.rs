@@ -5,6 +5,7 @@ mod history;
 mod job;
 mod keys;
 mod services;
+mod tokens;
 
 use std::path::PathBuf;
 
@@ -17,6 +18,7 @@ pub use history::*;
 pub use job::*;
 pub use keys::*;
 pub use services::*;
+pub use tokens::*;
 
 #[derive(Args)]
 pub struct ConfigDir {
@@ -61,6 +63,9 @@ pub enum Command {
     Bootstrap(BootstrapArgs),
     /// List, accept and delete minions' keys, and make join tokens
     Key(KeyArgs),
+    /// Make, list and revoke tokens for the HTTP API and the dashboard
+    #[command(subcommand)]
+    Token(TokenAction),
     /// List the minions, and whether each is up
     Minions(Format),
     /// List, show, attach to and cancel jobs, and read their output
@@ -93,6 +98,7 @@ impl Command {
         match self {
             Self::Key(KeyArgs { format, .. })
             | Self::Minions(format)
+            | Self::Token(TokenAction::List(format))
             | Self::Jobs { format, .. }
             | Self::Events(EventsArgs { format, .. })
             | Self::Cp(CpArgs { sending: Sending { format, .. }, .. })

@@ -2,10 +2,11 @@
 
 use brine_proto::client::{Client, Events, Heard, Since};
 use brine_proto::v1::Event;
+use brine_views::records;
 
 use super::ctrl_c::CtrlC;
 use crate::args::{EventsArgs, Out};
-use crate::display::{self, records};
+use crate::display;
 use crate::failure::Failure;
 
 pub async fn run(client: &Client, args: &EventsArgs) -> Result<(), Failure> {

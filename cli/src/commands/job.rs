@@ -1,8 +1,8 @@
 //! `brine TARGET FUNCTION …`
 
 use brine_proto::client::Client;
-use brine_proto::v1::submit::Limit;
-use brine_proto::v1::{self, Status, Submit, target};
+use brine_proto::v1::{self, Submit};
+use brine_views::retry::{self, Retry};
 
 use super::ctrl_c::CtrlC;
 use super::follow::{Following, Transfer};
@@ -98,52 +98,18 @@ pub async fn preview(client: &mut Client, target: &v1::Target, out: Out) -> Resu
 
 /// The same job, for the minions on which it has not succeeded. `None` if there are none.
 async fn again(client: &mut Client, name: &str, force: bool) -> Result<Option<Submit>, Failure> {
-    let job = client.job(name).await?;
-    if job.call.as_ref().is_some_and(|call| ["cp.receive", "cp.collect"].contains(&&*call.function))
-    {
-        return Err(Failure::usage(
-            "the master does not keep a copy's files: run `brine cp` again, with -L and the minions",
-        ));
-    }
-    let unsuccessful = client
-        .all_runs(&job.jid)
-        .await?
-        .into_iter()
-        .filter(|run| run.latest_status() != Status::Succeeded);
-    let (wanted, unsafe_runs): (Vec<_>, Vec<_>) =
-        unsuccessful.partition(|run| force || !run.may_be_running());
-    for run in &unsafe_runs {
+    let Retry { jid, submit, left_out } = retry::plan(client, name, force).await?;
+    for run in &left_out {
         display::note(&format!(
             "{} is left out: its run is {}, and may still be going. --force includes it.",
             run.minion,
             run.status().name()
         ));
     }
-    match (wanted.is_empty(), unsafe_runs.is_empty()) {
-        (true, true) => display::note(&format!(
-            "Job {} has succeeded on every minion, so nothing was sent.",
-            job.jid
-        )),
-        (true, false) => {
-            return Err(Failure::new(
-                Exit::NoMatch,
-                "No other minion is left, so nothing was sent.",
-            ));
-        }
-        (false, _) => {}
+    if submit.is_none() && !left_out.is_empty() {
+        return Err(Failure::new(Exit::NoMatch, "No other minion is left, so nothing was sent."));
+    } else if submit.is_none() {
+        display::note(&format!("Job {jid} has succeeded on every minion, so nothing was sent."));
     }
-    let expression = wanted.iter().map(|run| run.minion.as_str()).collect::<Vec<_>>().join(",");
-    Ok((!wanted.is_empty()).then(|| Submit {
-        request_id: brine_proto::RequestId::random().to_string(),
-        target: Some(v1::Target {
-            kind: target::Kind::List.into(),
-            expression,
-            ..Default::default()
-        }),
-        call: job.call,
-        delivery_wait_ms: Some(job.delivery_wait_ms),
-        limit: Some(job.deadline_ms.map_or(Limit::NoDeadline(true), Limit::DeadlineMs)),
-        batch: job.batch,
-        subset: 0,
-    }))
+    Ok(submit)
 }

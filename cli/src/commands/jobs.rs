@@ -6,11 +6,12 @@ use brine_proto::client::Client;
 use brine_proto::duration::show_time;
 use brine_proto::v1::{Job, JobFilter, Status, Stream};
 use brine_proto::{MinionId, output};
+use brine_views::records;
 
 use super::ctrl_c::CtrlC;
 use super::follow::Following;
 use crate::args::{Format, JobsAction, ListArgs, Out};
-use crate::display::{self, Results, records};
+use crate::display::{self, Results};
 use crate::failure::Failure;
 
 pub async fn run(

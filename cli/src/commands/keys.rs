@@ -148,6 +148,7 @@ async fn change(
         minion: key.id.clone(),
         fingerprint: key.fingerprint.clone(),
         state: to.into(),
+        ..KeyChange::default()
     };
     let mut made = client.change_keys(&keys.iter().map(change).collect::<Vec<_>>()).await?;
     let missed = keys.len() - made.len();

@@ -3,9 +3,10 @@
 use brine_proto::client::Client;
 use brine_proto::duration::show_time;
 use brine_proto::v1::{KeyState, Minion};
+use brine_views::records;
 
 use crate::args::Out;
-use crate::display::{self, records};
+use crate::display;
 use crate::failure::Failure;
 
 pub async fn run(client: &mut Client, out: Out) -> Result<(), Failure> {
@@ -30,7 +31,7 @@ pub async fn run(client: &mut Client, out: Out) -> Result<(), Failure> {
         &minions,
         ["MINION", "STATE", "LAST SEEN", "VERSION", "ADDRESS", "OS"],
         row,
-        records::minion,
+        |minion| serde_json::json!(records::Minion::from(minion.clone())),
     )?;
     let (info, up) = (client.info().await?, minions.iter().filter(|minion| minion.up).count());
     if (1..minions.len() as u64).contains(&info.max_links) && up < minions.len() {

@@ -5,13 +5,15 @@ mod call;
 mod cp;
 pub mod ctrl_c;
 mod doc;
-pub mod events;
+mod events;
 mod follow;
 mod job;
 mod jobs;
 mod keys;
 mod lint;
 mod minions;
+mod run;
+mod tokens;
 
 use std::path::Path;
 
@@ -21,7 +23,7 @@ use brine_proto::client::Client;
 use crate::args::{Command, CommandArgs, MasterArgs, ServiceAction};
 use crate::failure::{Exit, Failure};
 use crate::route::Invocation;
-use crate::{bootstrap, demo, display, install, runners, services};
+use crate::{bootstrap, demo, display, install, services};
 
 pub fn execute(invocation: Invocation) -> Result<(), Failure> {
     let format = match &invocation {
@@ -55,6 +57,9 @@ pub fn execute(invocation: Invocation) -> Result<(), Failure> {
             as_client(dir, async |client, config| bootstrap::run(client, config, &args).await)
         }
         Command::Key(args) => as_client(dir, async |client, _| keys::run(client, &args).await),
+        Command::Token(action) => {
+            as_client(dir, async |client, config| tokens::run(client, config, action).await)
+        }
         Command::Minions(format) => {
             as_client(dir, async |client, _| minions::run(client, format.out).await)
         }
@@ -64,7 +69,7 @@ pub fn execute(invocation: Invocation) -> Result<(), Failure> {
         Command::Events(args) => as_client(dir, async |client, _| events::run(client, &args).await),
         Command::Cp(args) => as_client(dir, async |client, _| cp::run(client, &args).await),
         Command::Call(args) => call::run(dir, &args),
-        Command::Run(args) => as_client(dir, async |client, _| runners::run(client, &args).await),
+        Command::Run(args) => as_client(dir, async |client, _| run::run(client, &args).await),
         Command::Lint(args) => lint::run(dir, &args),
         Command::Doc { names } => doc::run(&names),
     }

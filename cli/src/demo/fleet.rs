@@ -47,7 +47,9 @@ impl Fleet {
         let root = yaml_text(self.dir());
         fs::write(
             self.dir().join(MASTER),
-            format!("root_dir: {root}\ninterface: 127.0.0.1\nport: 0\n"),
+            format!(
+                "root_dir: {root}\ninterface: 127.0.0.1\nport: 0\nhttp: {{listen: '127.0.0.1:0'}}\n"
+            ),
         )?;
         self.start_service(MASTER)?;
         let port =

@@ -4,7 +4,10 @@ mod fleet;
 mod tour;
 
 use std::io::{self, Write};
+use std::time::Duration;
 
+use brine_proto::duration;
+use brine_proto::v1::CreateApiToken;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::failure::{Exit, Failure};
@@ -32,9 +35,13 @@ pub async fn run(keep: bool) -> Result<(), Failure> {
     if keep {
         let (program, config) =
             (quote(&fleet.program.to_string_lossy()), quote(&fleet.dir().to_string_lossy()));
+        let lifetime_ms = duration::millis(Duration::from_secs(7 * 86_400));
+        let token = CreateApiToken { name: "demo".into(), lifetime_ms, ..Default::default() };
+        let secret = fleet.client.create_api_token(token).await?.secret;
+        let url = fleet.client.info().await?.http_url;
         writeln!(
             io::stdout(),
-            "\nThe fleet is up until you press Ctrl-C. Send it jobs from another terminal:\n\n    \
+            "\nThe dashboard is at this address, which signs you in:\n\n    {url}/#token={secret}\n\nThe fleet is up until you press Ctrl-C. Send it jobs from another terminal:\n\n    \
              export BRINE_CONFIG_DIR={config}\n    {program} '*' cmd.run 'uptime'\n    {program} jobs\n    {program} events"
         )?;
         stopped.await;

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::io;
 
-use brine_proto::states;
-use brine_proto::v1::{Run, Status, Value};
+use brine_proto::v1::{Run, Status};
+use brine_views::gist;
 
 use super::{colour_of, escape_line, names, nested, print};
 
@@ -14,24 +14,8 @@ pub struct Groups(HashMap<(Status, String, String), Vec<String>>);
 
 impl Groups {
     pub fn add(&mut self, run: Run) {
-        let (status, mut outcome) =
-            (run.latest_status(), run.late.or(run.outcome).unwrap_or_default());
-        let mut value = outcome.value.map(Value::into_json);
-        // These differ on every host, and tell nothing of the result.
-        if run.function.starts_with("cmd.") {
-            value.as_mut().and_then(|value| value.as_object_mut()?.shift_remove("pid"));
-        }
-        if states::are_applied_by(&run.function) {
-            value = value.map(super::highstate::digest);
-            // The errors are its value too.
-            if value.as_ref().is_some_and(|value| value.is_array()) {
-                outcome.reason = "Nothing was applied.".into();
-            }
-        }
-        let reason = match outcome.reason.split_once("; it was last seen at") {
-            Some((reason, _)) => format!("{reason}."),
-            None => outcome.reason,
-        };
+        let status = run.latest_status();
+        let (reason, value) = gist::of(&run.function, run.late.or(run.outcome).unwrap_or_default());
         let layout = if status == Status::Succeeded { nested::text } else { nested::failure };
         let text = value.map(|value| layout(&value, 4)).unwrap_or_default();
         self.0.entry((status, reason, text)).or_default().push(run.minion);

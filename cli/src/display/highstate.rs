@@ -2,9 +2,10 @@
 
 use std::io;
 
-use brine_proto::states::{Key, NOT_BEGUN, RUNNING, Step};
+use brine_proto::states::{Key, NOT_BEGUN, Step};
 use brine_proto::v1::{Run, Status, Value};
 use brine_sls::python;
+use brine_views::gist::{self, has_changes};
 use serde_json::{Map, Value as Json};
 
 use super::screen::Colour::{self, Cyan, Green, Red, Yellow};
@@ -21,19 +22,12 @@ pub struct Layout {
     pub is_verbose: bool,
 }
 
-fn has_changes(state: &Json) -> bool {
-    state["changes"].as_object().is_some_and(|changes| !changes.is_empty())
-}
-
 fn verdict(state: &Json) -> (&'static str, Colour) {
-    match (state["status"].as_str(), state["result"].as_bool()) {
-        (Some(RUNNING), _) => ("Cut short", Red),
-        (Some(NOT_BEGUN), _) => ("Not begun", Yellow),
-        (Some(_), _) => ("Unknown", Red),
-        (_, Some(false)) => ("Failed", Red),
-        (_, None) => ("Differs", Yellow),
-        _ if has_changes(state) => ("Changed", Cyan),
-        _ => ("Clean", Green),
+    match gist::verdict(state) {
+        word @ "Clean" => (word, Green),
+        word @ "Changed" => (word, Cyan),
+        word @ ("Differs" | "Not begun") => (word, Yellow),
+        word => (word, Red),
     }
 }
 
@@ -48,29 +42,6 @@ pub fn live_line(step: Step) -> Option<String> {
         }
         _ => None,
     }
-}
-
-/// For `--out=grouped`: the states that were not clean, without what differs from host to host.
-pub fn digest(value: Json) -> Json {
-    let Json::Object(states) = value else { return value };
-    let line = |(key, state): (&String, &Json)| {
-        let Key { module, id, function, .. } = Key::parse(key);
-        match verdict(state).0 {
-            "Clean" => None,
-            "Failed" => Some(format!(
-                "Failed: {module}.{function} {id}: {}",
-                python::text(&state["comment"])
-            )),
-            word => Some(format!("{word}: {module}.{function} {id}")),
-        }
-    };
-    let lines: Vec<String> = states.iter().filter_map(line).collect();
-    let clean = format!("Clean: {}", states.len() - lines.len());
-    let warnings = states.values().filter_map(|state| state["warnings"].as_array()).flatten();
-    [lines, warnings.map(|text| format!("Warning: {}", python::text(text))).collect(), vec![clean]]
-        .concat()
-        .join("\n")
-        .into()
 }
 
 #[derive(Default)]

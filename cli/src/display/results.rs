@@ -3,12 +3,14 @@
 use std::io;
 
 use brine_proto::states;
-use brine_proto::v1::{Outcome, Run, Status, Value};
+use brine_proto::v1::{Run, Status, Value};
+use brine_views::records;
+use brine_views::salt::Shown;
 use serde_json::{Map, Value as Json};
 
 use super::grouped::Groups;
 use super::highstate::Layout;
-use super::{Colour, escape_line, nested, note, print, print_value, records};
+use super::{Colour, escape_line, nested, note, print, print_value};
 use crate::args::{Format, Out};
 
 pub struct Results {
@@ -66,7 +68,8 @@ impl Results {
         let mut runs = self.held.drain(..);
         match self.out {
             _ if runs.len() == 0 => Ok(()),
-            Out::Jsonl => runs.try_for_each(|run| print_value(&records::run(run), Out::Jsonl)),
+            Out::Jsonl => runs
+                .try_for_each(|run| print_value(&records::Run::from(run).into_json(), Out::Jsonl)),
             Out::Nested => runs.try_for_each(print_nested),
             Out::Highstate => {
                 runs.try_for_each(|run| match states::are_applied_by(&run.function) {
@@ -86,47 +89,6 @@ impl Results {
                 print_value(&shown.into(), out)
             }
         }
-    }
-}
-
-/// What Salt would have as the run's return value.
-pub fn value_of(mut run: Run) -> Json {
-    Shown::of_run(&mut run).value
-}
-
-/// What stands under a minion's id, where Salt has only a return value.
-struct Shown {
-    value: Json,
-    /// The status and reason, if the run did not succeed and the value doesn't say so.
-    remark: Option<String>,
-}
-
-impl Shown {
-    fn of_run(run: &mut Run) -> Self {
-        let open = match run.current_state.as_str() {
-            "" => run.status().name().into(),
-            state => format!("{}: {state}", run.status().name()),
-        };
-        if let Some(lost) = run.outcome.as_mut().filter(|_| !run.current_state.is_empty()) {
-            lost.reason +=
-                &format!(" The last state known to have begun is {}.", run.current_state);
-        }
-        run.outcome.take().map_or(Self { value: open.into(), remark: None }, Self::of)
-    }
-
-    fn of(mut outcome: Outcome) -> Self {
-        let verdict = format!("{}: {}", outcome.status().name(), outcome.reason);
-        let (value, remark) = match (outcome.value.take().map(Value::into_json), outcome.status()) {
-            (value, Status::Succeeded) => (value.unwrap_or_default(), None),
-            (None, _) => (verdict.into(), None),
-            (Some(Json::Object(nothing)), _) if nothing.is_empty() => (verdict.into(), None),
-            // Output that was cut short must not pass for a whole return value.
-            (Some(Json::String(text)), status) if status != Status::Failed => {
-                (format!("{verdict}\n{text}").trim_end().into(), None)
-            }
-            (Some(value), _) => (value, Some(verdict)),
-        };
-        Self { value, remark }
     }
 }
 

@@ -43,6 +43,25 @@ impl Core {
                 self.keys.revoke_token(Fingerprint::of(&token.secret));
                 Ok(Answer::Ready(reply::Body::TokenRevoked(v1::TokenRevoked {})))
             }
+            Body::CreateApiToken(create) => {
+                check_duration("token's lifetime", create.lifetime_ms)?;
+                self.require_store()?;
+                let made =
+                    self.api_tokens.create(create, &self.context.config, &caller.name, self.now_ms);
+                let token = made.map_err(|(kind, message)| Failure::Refused(kind, message))?;
+                tracing::info!(name = token.name, user = &*caller.name, "made a token");
+                Ok(Answer::Ready(reply::Body::ApiToken(token)))
+            }
+            Body::RevokeApiToken(v1::RevokeApiToken { name }) => {
+                self.require_store()?;
+                // Not repeated in the error, as it may be a secret given by mistake.
+                let unknown = "no token has this name: `brine token list` shows the names";
+                let token = self.api_tokens.revoke(&name);
+                let token =
+                    token.ok_or_else(|| Failure::Refused(Kind::NotFound, unknown.into()))?;
+                tracing::info!(name, user = &*caller.name, "revoked a token");
+                Ok(Answer::Ready(reply::Body::ApiToken(token)))
+            }
             query => Ok(Answer::Query(caller, query)),
         }
     }
@@ -85,7 +104,7 @@ impl Core {
                     .map(|record| record.fingerprint.clone())
             };
             let before = accepted_key(self);
-            let changed = self.keys.change(&id, &change.fingerprint, state);
+            let changed = self.keys.change(&id, &change.fingerprint, state, user);
             if before.is_some() && before != accepted_key(self) {
                 self.ledger.key_removed(&id);
                 self.grains.0.forget(&id);

@@ -1,6 +1,7 @@
 //! Carries out what a committed batch allows: messages, log lines and events.
 
 use std::collections::VecDeque;
+use std::time::SystemTime;
 
 use brine_proto::MinionId;
 use brine_proto::states::{self, Step};
@@ -56,7 +57,7 @@ impl Core {
     }
 
     pub(super) fn carry_out(&mut self, effects: Vec<Noted>, pages: &[EventPage]) {
-        let (mut outputs, mut due) = (VecDeque::new(), Vec::new());
+        let (mut outputs, mut due, now) = (VecDeque::new(), Vec::new(), SystemTime::now());
         for (after, effect) in effects {
             match effect {
                 Effect::Send(link, message) => {
@@ -70,7 +71,10 @@ impl Core {
                 }
                 Effect::Close(link) => drop(self.links.remove(&link)),
                 Effect::Announce(Notice::Output(output)) => outputs.push_back((after, output)),
-                Effect::Announce(notice) => log(&notice),
+                Effect::Announce(notice) => {
+                    self.context.metrics.count(&notice, now);
+                    log(&notice)
+                }
             }
         }
         self.context.waker.wake(due);

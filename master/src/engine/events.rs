@@ -8,6 +8,7 @@ use prost::Message;
 
 use super::queries::job_view;
 use super::turn::Core;
+use crate::access::Caller;
 use crate::store::{EventPage, JobSpec, JobState, Note, NoteKind, Result, unless_damaged};
 
 const NOTES_A_PAGE: usize = 256;
@@ -114,7 +115,11 @@ impl Core {
         Ok(Some(body(self.run_view(jid, spec, &minion, record))))
     }
 
-    pub(super) fn read_events(&self, read: &v1::ReadEvents) -> Result<v1::EventPage> {
+    pub(super) fn read_events(
+        &self,
+        caller: &Caller,
+        read: &v1::ReadEvents,
+    ) -> Result<v1::EventPage> {
         let head = self.events.head();
         let after = match read.since_at_ms {
             Some(at_ms) => read.after.max(self.last_event_before(at_ms)?),
@@ -134,6 +139,7 @@ impl Core {
                 let event = self.event(note, sequence, stored.at_ms, &mut last_job)?;
                 page.missed |= !may_leap && (sequence != page.next + 1 || event.is_none());
                 (page.next, may_leap, seen) = (sequence, may_leap && event.is_none(), seen + 1);
+                let event = event.filter(|event| self.may_hear(caller, event, &last_job));
                 let topic = event.as_ref().and_then(|event| event.body.as_ref()).map(topics::of);
                 if let Some((topic, event)) =
                     topic.filter(|topic| topic.starts_with(&read.topic_prefix)).zip(event)
@@ -149,6 +155,20 @@ impl Core {
             next: head,
             ..page
         })
+    }
+
+    /// `job` is that of the event, if it is about one.
+    fn may_hear(&self, caller: &Caller, event: &Event, job: &LastJob) -> bool {
+        let sees = |id: &str| id.parse().is_ok_and(|id| caller.may_see(&self.grains.of(&id)));
+        caller.sees_all()
+            || match &event.body {
+                Some(Body::NewJob(_) | Body::Started(_) | Body::Ret(_) | Body::Late(_)) => {
+                    job.as_ref().is_some_and(|(_, (spec, _))| caller.may_read_jobs_of(&spec.user))
+                }
+                Some(Body::Up(link) | Body::Down(link)) => sees(&link.minion),
+                Some(Body::Key(key)) => sees(&key.minion),
+                _ => false,
+            }
     }
 
     /// A binary search, which takes the clock never to have gone back.

@@ -6,7 +6,7 @@ use brine_proto::{Jid, MinionId};
 use brine_sls::pattern::Pattern;
 use prost::Message;
 
-use super::queries::{PAGE_ITEMS, job_view, optional};
+use super::queries::{job_view, optional, page_size};
 use super::turn::Core;
 use super::{Failure, invalid};
 use crate::access::Caller;
@@ -65,7 +65,7 @@ impl Core {
         list: &v1::ListJobs,
     ) -> Result<v1::Jobs, Failure> {
         let filter = Filter::new(list.filter.as_ref().unwrap_or(&Default::default()))?;
-        let most = if list.limit == 0 { PAGE_ITEMS } else { PAGE_ITEMS.min(list.limit as usize) };
+        let most = page_size(list.limit);
         // A jid is never earlier than its job.
         let oldest = Jid::from_unix_micros(filter.submitted.start().saturating_mul(1000));
         let (mut page, mut bytes, mut reads) = (v1::Jobs::default(), 0, 0);

@@ -36,6 +36,11 @@ pub enum Input {
     Ask(Box<MinionAsk>),
     /// Answered by each accepted minion, with its encoded grains.
     ListGrains(oneshot::Sender<Vec<(MinionId, bytes::Bytes)>>),
+    /// Answered by why the store takes no job, if it takes none.
+    Check {
+        sets_gauges: bool,
+        reply: oneshot::Sender<Option<String>>,
+    },
     Stop,
 }
 
@@ -83,7 +88,7 @@ impl Input {
             Self::Message { place, .. } => place.is_some(),
             Self::Request(request) => matches!(request.body, request::Body::Follow(_)),
             Self::Admit(_) | Self::Grains { .. } | Self::Closed { .. } => true,
-            Self::Ask(_) | Self::ListGrains(_) | Self::Stop => false,
+            Self::Ask(_) | Self::ListGrains(_) | Self::Check { .. } | Self::Stop => false,
         }
     }
 
@@ -96,6 +101,7 @@ impl Input {
             Self::Request(request) => {
                 drop(request.reply.send(error_reply(Kind::Unavailable, fault)))
             }
+            Self::Check { reply, .. } => drop(reply.send(Some(fault.into()))),
             Self::Message { .. }
             | Self::Grains { .. }
             | Self::Closed { .. }

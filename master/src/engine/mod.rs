@@ -10,9 +10,11 @@ mod backups;
 mod commands;
 mod effects;
 mod events;
+mod gauges;
 mod history;
 mod input;
 mod mine;
+mod minions;
 mod queries;
 mod retention;
 mod stopwatch;
@@ -28,7 +30,9 @@ use brine_process::memory;
 use brine_proto::v1::{self, error::Kind};
 use tokio::sync::{mpsc, watch};
 
+use crate::api_tokens::Holders;
 use crate::capacity::Capacity;
+use crate::metrics::Metrics;
 use crate::net::{Hub, outbox};
 use crate::parcels::Parcels;
 use crate::store::{self, SledStore, StoreError};
@@ -57,6 +61,9 @@ pub struct Context {
     pub keys_changed: watch::Sender<()>,
     pub capacity: Capacity,
     pub waker: outbox::Waker,
+    /// The tokens that are on disk.
+    pub holders: watch::Sender<Holders>,
+    pub metrics: Arc<Metrics>,
 }
 
 pub fn store_dir(config: &MasterConfig) -> PathBuf {

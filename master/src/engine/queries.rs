@@ -15,10 +15,9 @@ use tokio::sync::oneshot;
 use super::turn::Core;
 use super::{Failure, error_reply, invalid, no_job, not_allowed};
 use crate::access::Caller;
-use crate::keys::Keys;
 use crate::store::{self, JobSpec, JobState, Pacing, RunRecord};
 
-pub(super) const PAGE_ITEMS: usize = 1000;
+const PAGE_ITEMS: usize = 1000;
 const STRAGGLERS: usize = 8;
 const LONGEST_FOLLOW: Duration = Duration::from_secs(60);
 
@@ -34,7 +33,7 @@ pub struct Follower {
 }
 
 /// Takes items until there are enough or they pass 1 MiB. Also tells whether more are left.
-fn page<M: Message>(
+pub(super) fn page<M: Message>(
     items: impl Iterator<Item = store::Result<M>>,
     most: usize,
 ) -> store::Result<(Vec<M>, bool)> {
@@ -48,6 +47,11 @@ fn page<M: Message>(
         taken.push(item);
     }
     Ok((taken, false))
+}
+
+/// The size of a page, by the `limit` of its request.
+pub(super) fn page_size(limit: u32) -> usize {
+    if limit == 0 { PAGE_ITEMS } else { PAGE_ITEMS.min(limit as usize) }
 }
 
 pub(super) fn optional<T: FromStr<Err = IdError>>(text: &str) -> Result<Option<T>, Failure> {
@@ -90,7 +94,8 @@ impl Core {
         match self.store.job(jid)?.ok_or_else(|| no_job(jid))? {
             (spec, state) if caller.may_read_jobs_of(&spec.user) => Ok((spec, state)),
             _ => Err(not_allowed(format!(
-                "job {jid} is another user's, and publisher_acl does not give {} '@jobs'",
+                "job {jid} is another user's, and {} does not give {} '@jobs'",
+                caller.limits(),
                 caller.name
             ))),
         }
@@ -128,13 +133,19 @@ impl Core {
                 self.backups.page(read.cursor, &*self.store).map(reply::Body::Backup)
             }
             Body::ReadEvents(read) => {
-                self.read_events(&read).map(reply::Body::Events).map_err(Failure::from)
+                self.read_events(caller, &read).map(reply::Body::Events).map_err(Failure::from)
+            }
+            Body::GetMinion(get) => self.get_minion(caller, &get.id).map(reply::Body::Minion),
+            Body::ListApiTokens(_) => {
+                Ok(reply::Body::ApiTokens(v1::ApiTokens { tokens: self.api_tokens.list() }))
             }
             Body::GetInfo(_) => Ok(reply::Body::Info(self.context.info.clone())),
             Body::Submit(_)
             | Body::CancelJob(_)
             | Body::ChangeKeys(_)
             | Body::CreateToken(_)
+            | Body::CreateApiToken(_)
+            | Body::RevokeApiToken(_)
             | Body::PreviewTarget(_)
             | Body::UseParcel(_)
             | Body::RevokeToken(_) => Err(invalid("this is not a query")),
@@ -240,10 +251,14 @@ impl Core {
     fn list_runs(&self, caller: &Caller, list: &v1::ListRuns) -> Result<v1::Runs, Failure> {
         let jid = list.jid.parse().map_err(invalid)?;
         let (spec, _) = self.job_for(caller, jid)?;
+        if let Some(minion) = optional(&list.minion)? {
+            let run = self.run_view(jid, &spec, &minion, self.run_of(jid, &minion)?);
+            return Ok(v1::Runs { runs: vec![run], more: false });
+        }
         let rows = self.store.runs(jid, optional(&list.after)?.as_ref());
         let (runs, more) = page(
             rows.map(|row| row.map(|(minion, record)| self.run_view(jid, &spec, &minion, record))),
-            PAGE_ITEMS,
+            page_size(list.limit),
         )?;
         Ok(v1::Runs { runs, more })
     }
@@ -256,12 +271,7 @@ impl Core {
         let (jid, minion) =
             (read.jid.parse().map_err(invalid)?, read.minion.parse().map_err(invalid)?);
         self.job_for(caller, jid)?;
-        let record = self.store.run(jid, &minion)?.ok_or_else(|| {
-            Failure::Refused(
-                Kind::NotFound,
-                format!("job {jid} has no run on {minion}: `brine jobs show {jid}` lists its runs"),
-            )
-        })?;
+        let record = self.run_of(jid, &minion)?;
         let page = self.store.output(jid, &minion, read.position, record.output_end)?;
         let (chunks, next) = page.ok_or_else(|| {
             invalid(format!(
@@ -272,29 +282,12 @@ impl Core {
         Ok(v1::OutputPage { chunks, next, more: next < record.output_end })
     }
 
-    fn list_minions(
-        &self,
-        caller: &Caller,
-        list: &v1::ListMinions,
-    ) -> Result<v1::Minions, Failure> {
-        let after = optional(&list.after)?;
-        let visible =
-            self.keys.after(after.as_ref()).filter(|(id, _)| caller.may_see(&self.grains.of(id)));
-        let views = visible.map(|(id, record)| {
-            Ok(v1::Minion {
-                id: id.to_string(),
-                key_state: record.state,
-                fingerprint: record.fingerprint.clone(),
-                up: self.ledger.is_up(id),
-                last_seen_at_ms: self.ledger.last_seen(id),
-                version: record.version.clone(),
-                address: record.address.clone(),
-                denied_fingerprint: record.denied_fingerprint.clone(),
-                conflict: Keys::conflict(record, self.now_ms).into(),
-                os: self.grains.os(id),
-            })
-        });
-        let (minions, more) = page(views, PAGE_ITEMS)?;
-        Ok(v1::Minions { minions, more })
+    fn run_of(&self, jid: Jid, minion: &MinionId) -> Result<RunRecord, Failure> {
+        self.store.run(jid, minion)?.ok_or_else(|| {
+            Failure::Refused(
+                Kind::NotFound,
+                format!("job {jid} has no run on {minion}: `brine jobs show {jid}` lists its runs"),
+            )
+        })
     }
 }

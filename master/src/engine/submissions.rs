@@ -37,9 +37,12 @@ impl Core {
         if let Some(jid) = self.ledger.jid_of(&request_id, &*self.store)? {
             return match self.store.job(jid)? {
                 Some((spec, _)) if (&spec.call, &spec.target) != (&call, &target) => {
-                    Err(invalid(format!(
-                        "the request id {request_id} belongs to another job, {jid}: use a new id"
-                    )))
+                    Err(Failure::Refused(
+                        Kind::Conflict,
+                        format!(
+                            "the request id {request_id} belongs to another job, {jid}: use a new id"
+                        ),
+                    ))
                 }
                 _ => Ok(jid),
             };
@@ -66,7 +69,8 @@ impl Core {
         {
             tracing::warn!(function, user, %minion, "refused a job");
             return Err(not_allowed(format!(
-                "publisher_acl does not let {user} call {function} on {minion}, so nothing was sent"
+                "{} does not let {user} call {function} on {minion}, so nothing was sent",
+                caller.limits()
             )));
         }
         if submit.subset > 0 {
@@ -104,7 +108,8 @@ impl Core {
             self.resolve(caller, &preview.target.unwrap_or_default(), looked_up)?;
         if let Some(minion) = minions.iter().find(|id| !caller.may_see(&self.grains.of(id))) {
             return Err(not_allowed(format!(
-                "publisher_acl does not let {} target {minion}",
+                "{} does not let {} target {minion}",
+                caller.limits(),
                 caller.name
             )));
         }
@@ -131,7 +136,7 @@ impl Core {
             _ if !target.uses_pillar() => None,
             Some(Ok(matched)) => Some(matched),
             Some(Err(reason)) => return Err(Failure::Refused(Kind::Unavailable, format!("{reason}\nSo nothing was sent."))),
-            None => return Err(not_allowed("only root and the master's user may target by pillar, as a match gives away a value".into())),
+            None => return Err(not_allowed("only root, the master's user and tokens with full access may target by pillar, as a match gives away a value".into())),
         };
         // Otherwise a guest could find out the grains of others, letter by letter.
         let matches = |id: &MinionId| match self.grains.of(id) {

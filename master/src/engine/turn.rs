@@ -16,6 +16,7 @@ use super::retention::Retention;
 use super::stopwatch::{Lap, Stopwatch, wall_micros};
 use super::{Context, Decision, Failure, Input, Request, error_reply};
 use crate::access::Caller;
+use crate::api_tokens::ApiTokens;
 use crate::claims::Claims;
 use crate::grains::Grains;
 use crate::keys::Keys;
@@ -47,6 +48,7 @@ pub struct Core {
     pub(super) store: Box<dyn Store>,
     pub(super) ledger: Ledger,
     pub(super) keys: Keys,
+    pub(super) api_tokens: ApiTokens,
     pub(super) grains: Grains,
     /// A `v1::Mine` for each minion that has one.
     pub(super) mine: Claims,
@@ -86,7 +88,10 @@ impl Core {
             ledger.remember(id, record.last_seen_at_ms);
         }
         context.hub.advance(snapshot.meta.last_event);
+        let api_tokens = ApiTokens::new(snapshot.api_tokens);
+        context.holders.send_replace(api_tokens.holders(config));
         Ok(Self {
+            api_tokens,
             grains: Grains(Claims::new(snapshot.grains)),
             mine: Claims::new(snapshot.mine),
             events: EventLog::after(snapshot.meta.last_event),
@@ -217,6 +222,12 @@ impl Core {
                     }
                 }
             }
+            Input::Check { sets_gauges, reply } => {
+                if sets_gauges {
+                    self.set_gauges();
+                }
+                let _ = reply.send(self.fault.clone());
+            }
             other if self.fault.is_some() => other.refuse(self.fault().unwrap_or_default()),
             Input::Admit(admit) => owed.decisions.push(self.admit(*admit)),
             Input::Message { minion, link, body, share, place } => {
@@ -255,6 +266,7 @@ impl Core {
         for change in self.keys.take_changes(&mut batch.changes) {
             self.note_key(change);
         }
+        batch.changes.api_tokens = self.api_tokens.take_changes();
         batch.changes.grains = self.grains.0.take_changes();
         batch.changes.mine = self.mine.take_changes();
         let effects = self.note_effects(batch.effects);
@@ -262,8 +274,14 @@ impl Core {
         if stopping || !batch.changes.is_empty() {
             batch.changes.meta =
                 Some(Meta { last_event: self.events.head(), ..self.ledger.meta() });
-            self.store.commit(&batch.changes)?;
+            self.context
+                .metrics
+                .commits
+                .observe_closure_duration(|| self.store.commit(&batch.changes))?;
             self.worked_at = Some(Instant::now());
+        }
+        if !batch.changes.api_tokens.is_empty() {
+            self.context.holders.send_replace(self.api_tokens.holders(&self.context.config));
         }
         self.carry_out(effects, &batch.changes.events);
         Ok(batch.changes.job_states.iter().map(|(jid, _)| *jid).collect())

@@ -131,6 +131,11 @@ impl Ledger {
         due.map(|due| due.saturating_sub(self.book.clock))
     }
 
+    /// How many runs have a status, which must be an open one.
+    pub fn count(&self, status: Status) -> u32 {
+        self.book.jobs.values().map(|job| job.state.count(|other| other == status)).sum()
+    }
+
     /// The job that this request made, if it has been here before.
     pub fn jid_of(&self, request: &RequestId, archive: &dyn Archive) -> Result<Option<Jid>> {
         match self.book.new_jobs.iter().find(|(_, spec)| spec.request_id == request.as_str()) {

@@ -102,9 +102,7 @@ struct Asked {
 
 impl Asked {
     async fn reply(mut self) -> Vec<Bytes> {
-        let body = self.answer.await.unwrap_or_else(|_| {
-            error_reply(Kind::InDoubt, "the master is stopping, or reopening its store")
-        });
+        let body = self.answer.await.unwrap_or_else(|_| unanswered());
         let reply = Reply { id: self.id, protocol: PROTOCOL, body: Some(body) };
         self.envelope.push(reply.encode_to_vec().into());
         self.envelope
@@ -130,26 +128,38 @@ async fn ask(mut frames: Vec<Bytes>, caller: &Caller, backend: &Arc<Backend>) ->
                 None => {}
             }
         }
-        Ok((caller, body)) => {
-            let (mut looked_up, mut target) = (LookedUp::default(), None);
-            match &body {
-                Body::Submit(submit) => {
-                    let function = submit.call.as_ref().map(|call| call.function.clone());
-                    looked_up.module = module_of(function.unwrap_or_default(), backend).await;
-                    target = submit.target.as_ref();
-                }
-                Body::PreviewTarget(preview) => target = preview.target.as_ref(),
-                _ => {}
-            }
-            if let Some(target) = target.filter(|_| caller.guest_name().is_none()) {
-                looked_up.by_pillar = backend.pillars.matching(target, &backend.engine).await;
-            }
-            let request = Request { caller, body, looked_up, reply };
-            let _ = backend.engine.send(Input::Request(Box::new(request))).await;
-        }
+        Ok((caller, body)) => pass_on(caller, body, reply, backend).await,
         Err(refusal) => drop(reply.send(refusal)),
     }
     Asked { envelope: frames, id, answer, is_page }
+}
+
+/// Looks up what the request needs from the disk, and queues it for the engine.
+pub(super) async fn pass_on(
+    caller: Caller,
+    body: Body,
+    reply: oneshot::Sender<reply::Body>,
+    backend: &Arc<Backend>,
+) {
+    let (mut looked_up, mut target) = (LookedUp::default(), None);
+    match &body {
+        Body::Submit(submit) => {
+            let function = submit.call.as_ref().map(|call| call.function.clone());
+            looked_up.module = module_of(function.unwrap_or_default(), backend).await;
+            target = submit.target.as_ref();
+        }
+        Body::PreviewTarget(preview) => target = preview.target.as_ref(),
+        _ => {}
+    }
+    if let Some(target) = target.filter(|_| caller.guest_name().is_none()) {
+        looked_up.by_pillar = backend.pillars.matching(target, &backend.engine).await;
+    }
+    let request = Request { caller, body, looked_up, reply };
+    let _ = backend.engine.send(Input::Request(Box::new(request))).await;
+}
+
+pub(super) fn unanswered() -> reply::Body {
+    error_reply(Kind::InDoubt, "the master is stopping, or reopening its store")
 }
 
 /// A file system that hangs costs the calls of modules, and no others.
@@ -189,6 +199,8 @@ fn is_page(request: &Body) -> bool {
         Body::ListJobs(_)
             | Body::ListRuns(_)
             | Body::ListMinions(_)
+            | Body::GetMinion(_)
+            | Body::ListApiTokens(_)
             | Body::PreviewTarget(_)
             | Body::ReadOutput(_)
             | Body::ReadEvents(_)

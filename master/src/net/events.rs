@@ -2,9 +2,8 @@
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{SystemTime, UNIX_EPOCH};
 
-use brine_proto::duration::millis;
+use brine_proto::duration::now_ms;
 use brine_proto::limits::{MIB, SMALL_MESSAGE};
 use brine_proto::topics;
 use brine_proto::v1::event::Body;
@@ -91,6 +90,49 @@ impl Hub {
     }
 }
 
+/// A place among the hub's subscribers, until it is dropped.
+pub(super) struct Subscription {
+    hub: Arc<Hub>,
+    subscriber: Arc<Subscriber>,
+    events: mpsc::UnboundedReceiver<Frames>,
+}
+
+impl Subscription {
+    fn new(hub: Arc<Hub>) -> Self {
+        let (queue, events) = mpsc::unbounded_channel();
+        let (prefixes, backlog, must_go) = Default::default();
+        let subscriber = Arc::new(Subscriber { prefixes, queue, backlog, must_go });
+        lock(&hub.subscribers).push(subscriber.clone());
+        Self { hub, subscriber, events }
+    }
+
+    /// Also returns the sequence number of the latest event.
+    pub fn to(hub: Arc<Hub>, prefix: &str) -> (u64, Self) {
+        let subscription = Self::new(hub);
+        lock(&subscription.subscriber.prefixes).push(Bytes::copy_from_slice(prefix.as_bytes()));
+        (subscription.hub.head.load(Relaxed), subscription)
+    }
+
+    /// `None` once it would miss an event. Unless `has_room`, it only waits for that. Safe to cancel.
+    pub async fn next(&mut self, has_room: bool) -> Option<Frames> {
+        let Subscriber { must_go, backlog, .. } = &*self.subscriber;
+        tokio::select! {
+            biased;
+            () = must_go.notified() => None,
+            Some(frames) = self.events.recv(), if has_room => {
+                backlog.fetch_sub(weight(&frames), Relaxed);
+                Some(frames)
+            }
+        }
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        lock(&self.hub.subscribers).retain(|other| !Arc::ptr_eq(other, &self.subscriber));
+    }
+}
+
 pub async fn serve_events(socket: LocalSocket, hub: Arc<Hub>, backend: Arc<Backend>) {
     socket
         .accept_all(|stream, uid| {
@@ -99,35 +141,25 @@ pub async fn serve_events(socket: LocalSocket, hub: Arc<Hub>, backend: Arc<Backe
                 if !is_operator {
                     return;
                 }
-                let (queue, events) = mpsc::unbounded_channel();
-                let (prefixes, backlog, must_go) = Default::default();
-                let subscriber = Arc::new(Subscriber { prefixes, queue, backlog, must_go });
-                lock(&hub.subscribers).push(subscriber.clone());
-                let _ = serve(stream, &hub, &subscriber, events).await;
-                lock(&hub.subscribers).retain(|other| !Arc::ptr_eq(other, &subscriber));
+                let _ = serve(stream, Subscription::new(hub)).await;
             }
         })
         .await;
 }
 
-async fn serve(
-    stream: UnixStream,
-    hub: &Hub,
-    subscriber: &Subscriber,
-    mut events: mpsc::UnboundedReceiver<Frames>,
-) -> Result<(), ZmtpError> {
+async fn serve(stream: UnixStream, mut subscription: Subscription) -> Result<(), ZmtpError> {
     let mut connection = Connection::new(stream, SocketType::Pub, SMALL_MESSAGE);
+    let (hub, subscriber) = (&*subscription.hub.clone(), &*subscription.subscriber.clone());
     loop {
         tokio::select! {
             biased;
-            () = subscriber.must_go.notified() => {
-                if subscriber.backlog.load(Relaxed) > MAX_BACKLOG {
-                    tracing::warn!("disconnected a subscriber that is {} MiB behind", MAX_BACKLOG / MIB);
-                }
-                return Ok(());
-            }
-            Some(frames) = events.recv(), if connection.backlog() < WRITE_BACKLOG => {
-                subscriber.backlog.fetch_sub(weight(&frames), Relaxed);
+            frames = subscription.next(connection.backlog() < WRITE_BACKLOG) => {
+                let Some(frames) = frames else {
+                    if subscriber.backlog.load(Relaxed) > MAX_BACKLOG {
+                        tracing::warn!("disconnected a subscriber that is {} MiB behind", MAX_BACKLOG / MIB);
+                    }
+                    return Ok(());
+                };
                 connection.queue_frames(&frames);
             }
             step = connection.step() => match step? {
@@ -141,7 +173,7 @@ async fn serve(
 
 fn subscribe(hub: &Hub, subscriber: &Subscriber, prefix: &[u8]) -> Result<(), ZmtpError> {
     if prefix == topics::SUBSCRIBED.as_bytes() {
-        let at_ms = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, millis);
+        let at_ms = now_ms();
         let (sequence, body) = (hub.head.load(Relaxed), Some(Body::Subscribed(Subscribed {})));
         subscriber.push(encode(topics::SUBSCRIBED.into(), &Event { at_ms, sequence, body }));
         return Ok(());

@@ -1,9 +1,10 @@
-//! The master's three sockets. Each peer has one task and one bounded queue.
+//! The master's three sockets, and its side of HTTP. Each peer has one task and one bounded queue.
 
 mod asks;
 mod control;
 mod enrolment;
 mod events;
+mod gateway;
 mod handshakes;
 mod link;
 mod local;
@@ -23,6 +24,7 @@ use crate::pillars::Pillars;
 pub use control::serve_control;
 pub use enrolment::{Gate, serve_minions};
 pub use events::{Hub, serve_events};
+pub use gateway::Gateway;
 pub use local::LocalSocket;
 
 /// What a peer's task passes requests to. Files never go through the engine.

@@ -110,6 +110,10 @@ impl Sender {
         true
     }
 
+    pub fn queued(&self) -> usize {
+        self.0.state().queue.len()
+    }
+
     /// The receiver fires when the minion next answers a heartbeat.
     pub fn probe(&self) -> oneshot::Receiver<()> {
         let ((probe, answer), mut state) = (oneshot::channel(), self.0.state());

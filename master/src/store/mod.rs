@@ -25,8 +25,8 @@ use prost::Message;
 
 pub use output_log::stored_size;
 pub use records::{
-    Cut, EventPage, JobSpec, JobState, KeyRecord, Meta, Note, NoteKind, Pacing, RunRecord,
-    TokenRecord,
+    ApiTokenRecord, Cut, EventPage, JobSpec, JobState, KeyRecord, Meta, Note, NoteKind, Pacing,
+    RunRecord, TokenRecord,
 };
 pub(crate) use sled_dir::free_space;
 pub use sled_store::SledStore;
@@ -91,6 +91,7 @@ pub struct Snapshot {
     pub meta: Meta,
     pub keys: Vec<(MinionId, KeyRecord)>,
     pub tokens: Vec<(Fingerprint, TokenRecord)>,
+    pub api_tokens: Vec<(String, ApiTokenRecord)>,
     /// Each is an encoded `Value`.
     pub grains: Vec<(MinionId, Bytes)>,
     /// Each is an encoded `Mine`.
@@ -114,9 +115,10 @@ pub struct Changes {
     pub job_states: Vec<(Jid, JobState)>,
     pub runs: Vec<RunWrite>,
     pub output: Vec<OutputWrite>,
-    /// `None` deletes, here and for the next three.
+    /// `None` deletes, here and for the next four.
     pub keys: Vec<(MinionId, Option<KeyRecord>)>,
     pub tokens: Vec<(Fingerprint, Option<TokenRecord>)>,
+    pub api_tokens: Vec<(String, Option<ApiTokenRecord>)>,
     pub grains: Vec<(MinionId, Option<Bytes>)>,
     pub mine: Vec<(MinionId, Option<Bytes>)>,
     pub events: Vec<EventPage>,
@@ -145,6 +147,7 @@ impl Changes {
             && self.runs.is_empty()
             && self.keys.is_empty()
             && self.tokens.is_empty()
+            && self.api_tokens.is_empty()
             && self.grains.is_empty()
             && self.mine.is_empty()
             && self.events.is_empty()

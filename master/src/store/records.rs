@@ -2,7 +2,7 @@
 //!
 //! "Ledger time" counts only the milliseconds in which a master was working (rule 10).
 
-use brine_proto::v1::{Call, Count, Event, KeyState, Module, Outcome, Status, Target};
+use brine_proto::v1::{ApiToken, Call, Count, Event, KeyState, Module, Outcome, Status, Target};
 use bytes::Bytes;
 use prost::Message;
 
@@ -191,6 +191,9 @@ pub struct KeyRecord {
     /// If set when the store is loaded, the minion was last seen when the master last wrote.
     #[prost(bool, tag = "9")]
     pub linked: bool,
+    /// The user who gave the key its state, if one did.
+    #[prost(string, tag = "10")]
+    pub changed_by: String,
 }
 
 /// Stored under the hash of its secret.
@@ -200,6 +203,17 @@ pub struct TokenRecord {
     pub expires_at_ms: u64,
     #[prost(uint32, tag = "2")]
     pub uses_left: u32,
+}
+
+/// Stored under its name.
+#[derive(Clone, PartialEq, Message)]
+pub struct ApiTokenRecord {
+    /// With no secret.
+    #[prost(message, required, tag = "1")]
+    pub token: ApiToken,
+    /// The SHA-256 of the secret, in hex.
+    #[prost(string, tag = "2")]
+    pub hash: String,
 }
 
 /// Events of one commit, in order. It is stored under `last`.

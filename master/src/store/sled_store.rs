@@ -262,6 +262,7 @@ impl Store for SledStore {
             meta: self.disk.root.meta,
             keys: self.all(Table::Keys)?,
             tokens: self.all(Table::Tokens)?,
+            api_tokens: self.all(Table::ApiTokens)?,
             grains: self.all(Table::Grains)?,
             mine: self.all(Table::Mine)?,
             open_jobs: self.all(Table::Open)?.into_iter().map(open_job).collect::<Result<_>>()?,
@@ -278,6 +279,9 @@ impl Store for SledStore {
         }
         for (hash, record) in &changes.tokens {
             self.set(&mut draft, Table::Tokens.key(&[&hash.to_string()]), record)?;
+        }
+        for (name, record) in &changes.api_tokens {
+            self.set(&mut draft, Table::ApiTokens.key(&[name]), record)?;
         }
         for (minion, grains) in &changes.grains {
             self.set(&mut draft, Table::Grains.key(&[&minion.as_str()]), grains)?;

@@ -28,6 +28,8 @@ pub enum Table {
     Events = b'e',
     /// The hash of the secret.
     Tokens = b't',
+    /// The name.
+    ApiTokens = b'T',
     /// The jid.
     Jobs = b'J',
     /// The request id of a job that is not on a shelf. Holds the jid.

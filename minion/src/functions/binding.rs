@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use brine_proto::v1::{Call, Value};
+use brine_proto::v1::{Call, Value, value::Kind};
 use brine_sls::{arguments, python, suggest, yaml};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -118,7 +118,12 @@ pub fn apply<A: JsonSchema + DeserializeOwned>(
     call: &Call,
 ) -> Result<Prepared, String> {
     let declared = cache.get_or_init(|| parameters(function));
-    let arguments = fill(declared, &bind(declared, call)?).map_err(|(name, cause)| {
+    let filled = fill(declared, &bind(declared, call, false)?).or_else(|error| {
+        // Clients of salt-api send `5` and `True` as text, which Salt's functions convert.
+        let as_words = bind(declared, call, true).ok();
+        as_words.and_then(|bound| fill(declared, &bound).ok()).ok_or(error)
+    });
+    let arguments = filled.map_err(|(name, cause)| {
         format!("The argument `{name}` of {} is wrong: {cause}.", call.function)
     })?;
     function(arguments)
@@ -153,14 +158,19 @@ enum Given<'a> {
     Typed(Value),
 }
 
-fn bind(parameters: &[Parameter], call: &Call) -> Result<Map<String, Json>, String> {
+fn bind<'a>(
+    parameters: &[Parameter],
+    call: &'a Call,
+    text_as_words: bool,
+) -> Result<Map<String, Json>, String> {
     let function = &call.function;
-    let typed = call.args.iter().map(|value| (None, Given::Typed(value.clone())));
+    let of = |value: Option<&'a Value>| match value.and_then(|value| value.kind.as_ref()) {
+        Some(Kind::Text(text)) if text_as_words => Given::Word(text),
+        _ => Given::Typed(value.cloned().unwrap_or_default()),
+    };
+    let typed = call.args.iter().map(|value| (None, of(Some(value))));
     let words = arguments::split(call).map(|(key, text)| (key, Given::Word(text)));
-    let named = call
-        .kwargs
-        .iter()
-        .map(|entry| (Some(&*entry.key), Given::Typed(entry.value.clone().unwrap_or_default())));
+    let named = call.kwargs.iter().map(|entry| (Some(&*entry.key), of(entry.value.as_ref())));
 
     let given = typed.chain(words).chain(named);
     let (others, named): (Vec<_>, Vec<_>) =

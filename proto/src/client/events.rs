@@ -7,7 +7,7 @@ use prost::Message;
 use tokio::time::{Instant, sleep};
 
 use super::{Client, ClientError, Subscriber};
-use crate::v1::{self, Event, ReadEvents, error::Kind};
+use crate::v1::{Event, ReadEvents, error::Kind};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
@@ -71,9 +71,9 @@ impl Events {
         let pattern = glob::Pattern::new(&glob).map_err(|error| {
             let message =
                 format!("the topic pattern is wrong at character {}: {}", error.pos + 1, error.msg);
-            ClientError::Refused(v1::Error { kind: Kind::Invalid.into(), message })
+            ClientError::refused(Kind::Invalid, message)
         })?;
-        let live = Subscriber::connect(&client.dir, prefix).await?;
+        let live = Subscriber::beside(&client, prefix).await?;
         let (cursor, since_at_ms) = match since {
             Since::Now => (live.began_after, None),
             Since::Sequence(after) => (after, None),
@@ -81,6 +81,11 @@ impl Events {
         };
         let (prefix, live, replayed) = (prefix.into(), Some(live), VecDeque::new());
         Ok(Self { client, pattern, prefix, live, is_behind: true, cursor, since_at_ms, replayed })
+    }
+
+    /// The sequence number after which a new stream would go on, if nothing has been read yet.
+    pub fn began_after(&self) -> u64 {
+        self.cursor
     }
 
     /// Fails if the master stays away for longer than the client's patience. It may be called
@@ -101,6 +106,7 @@ impl Events {
                 },
                 Some(live) => match live.next().await {
                     Ok((_, event)) if (1..=self.cursor).contains(&event.sequence) => {}
+                    Ok((_, Event { body: None, sequence: 1.., .. })) => self.is_behind = true,
                     Ok((topic, event)) => {
                         self.cursor = self.cursor.max(event.sequence);
                         if self.pattern.matches(&topic) {
@@ -118,7 +124,7 @@ impl Events {
         let waited = self.client.patience;
         let give_up = Instant::now() + waited;
         loop {
-            match Subscriber::connect(&self.client.dir, &self.prefix).await {
+            match Subscriber::beside(&self.client, &self.prefix).await {
                 Ok(live) => {
                     (self.live, self.is_behind) = (Some(live), true);
                     return Ok(());

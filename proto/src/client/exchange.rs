@@ -1,16 +1,17 @@
 //! One request and its reply, across restarts of the master.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use prost::Message;
 use tokio::time::{Instant, sleep, timeout};
 use zeromq::{DealerSocket, SocketSend};
 
-use super::ClientError;
 use super::socket::Watched;
+use super::{ClientError, Transport};
 use crate::v1::error::Kind;
-use crate::v1::{self, Reply, Request, reply, request};
+use crate::v1::{Reply, Request, reply, request};
 use crate::{PROTOCOL, limits, sockets};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
@@ -23,6 +24,8 @@ const ALARM_SLACK: Duration = Duration::from_secs(1);
 pub struct Client {
     pub(super) dir: PathBuf,
     pub(super) patience: Duration,
+    /// In place of the socket.
+    pub(super) transport: Option<Arc<dyn Transport>>,
     connection: Option<Watched<DealerSocket>>,
     has_connected: bool,
     sudo_user: String,
@@ -35,11 +38,17 @@ impl Client {
         Self {
             dir: dir.into(),
             patience: Duration::from_secs(60),
+            transport: None,
             connection: None,
             has_connected: false,
             sudo_user: std::env::var("SUDO_USER").unwrap_or_default(),
             last_id: 0,
         }
+    }
+
+    /// A client with no socket. It repeats no request.
+    pub fn over(transport: Arc<dyn Transport>) -> Self {
+        Self { transport: Some(transport), ..Self::new("") }
     }
 
     /// For a program that makes one call. The `zeromq` crate compiles a regular expression for its
@@ -57,12 +66,19 @@ impl Client {
     pub fn another(&self) -> Self {
         Self {
             has_connected: self.has_connected,
+            transport: self.transport.clone(),
             ..Self::new(&self.dir).with_patience(self.patience)
         }
     }
 
     /// Sends any request. An error reply becomes [`ClientError::Refused`].
     pub async fn request(&mut self, body: request::Body) -> Result<reply::Body, ClientError> {
+        if let Some(transport) = &self.transport {
+            return match transport.request(body).await {
+                reply::Body::Error(error) => Err(ClientError::Refused(error)),
+                body => Ok(body),
+            };
+        }
         let is_follow = matches!(body, request::Body::Follow(_));
         let wait = match &body {
             request::Body::Follow(follow) => Duration::from_millis(follow.wait_ms),
@@ -79,7 +95,7 @@ impl Client {
         if bytes.len() > limits::MESSAGE {
             let message =
                 format!("a request may hold {} MiB at most", limits::MESSAGE / limits::MIB);
-            return Err(ClientError::Refused(v1::Error { kind: Kind::Invalid.into(), message }));
+            return Err(ClientError::refused(Kind::Invalid, message));
         }
 
         let mut give_up = Instant::now() + wait + self.patience;

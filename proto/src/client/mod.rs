@@ -19,6 +19,7 @@ mod exchange;
 mod requests;
 mod socket;
 mod subscriber;
+mod transport;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -26,6 +27,7 @@ use std::time::Duration;
 pub use events::{Events, Heard, Since};
 pub use exchange::Client;
 pub use subscriber::Subscriber;
+pub use transport::Transport;
 
 use crate::v1;
 
@@ -48,4 +50,15 @@ pub enum ClientError {
     Disconnected,
     #[error("the master's reply makes no sense to this version of Brine: {0}")]
     BadReply(String),
+}
+
+impl ClientError {
+    pub fn refused(kind: v1::error::Kind, message: impl ToString) -> Self {
+        Self::Refused(v1::Error { kind: kind.into(), message: message.to_string() })
+    }
+
+    /// Whether the master has refused it in this way.
+    pub fn is(&self, kind: v1::error::Kind) -> bool {
+        matches!(self, Self::Refused(why) if why.kind() == kind)
+    }
 }

@@ -59,12 +59,19 @@ impl Client {
         loop {
             let (target, after) =
                 (Some(target.clone()), minions.last().cloned().unwrap_or_default());
-            let page = ask!(self, PreviewTarget v1::PreviewTarget { target, after } => Preview);
+            let page = self.preview_page(v1::PreviewTarget { target, after }).await?;
             minions.extend(page.minions);
             if !page.more {
                 return Ok(v1::Preview { minions, ..page });
             }
         }
+    }
+
+    pub async fn preview_page(
+        &mut self,
+        page: v1::PreviewTarget,
+    ) -> Result<v1::Preview, ClientError> {
+        Ok(ask!(self, PreviewTarget page => Preview))
     }
 
     /// Waits until every run has ended, and returns them by minion id.
@@ -100,7 +107,9 @@ impl Client {
         let (mut jobs, mut before) = (Vec::new(), before.to_owned());
         while jobs.len() < most {
             let limit = u32::try_from(most - jobs.len()).unwrap_or(u32::MAX);
-            let page = ask!(self, ListJobs v1::ListJobs { before, limit, filter: Some(filter.clone()) } => Jobs);
+            let page = self
+                .list_jobs(v1::ListJobs { before, limit, filter: Some(filter.clone()) })
+                .await?;
             jobs.extend(page.jobs);
             before = page.next;
             if !page.more {
@@ -108,6 +117,11 @@ impl Client {
             }
         }
         Ok(jobs)
+    }
+
+    /// One page.
+    pub async fn list_jobs(&mut self, list: v1::ListJobs) -> Result<v1::Jobs, ClientError> {
+        Ok(ask!(self, ListJobs list => Jobs))
     }
 
     /// All of a job's runs as they stand, by minion id.
@@ -124,7 +138,18 @@ impl Client {
 
     /// One page of a job's runs, from the minion after `after`.
     pub async fn runs(&mut self, jid: &str, after: &str) -> Result<v1::Runs, ClientError> {
-        Ok(ask!(self, ListRuns v1::ListRuns { jid: jid.into(), after: after.into() } => Runs))
+        self.list_runs(v1::ListRuns { jid: jid.into(), after: after.into(), ..Default::default() })
+            .await
+    }
+
+    pub async fn list_runs(&mut self, list: v1::ListRuns) -> Result<v1::Runs, ClientError> {
+        Ok(ask!(self, ListRuns list => Runs))
+    }
+
+    pub async fn run(&mut self, jid: &str, minion: &str) -> Result<v1::Run, ClientError> {
+        let list = v1::ListRuns { jid: jid.into(), minion: minion.into(), ..Default::default() };
+        let run = self.list_runs(list).await?.runs.into_iter().find(|run| run.minion == minion);
+        run.ok_or_else(|| ClientError::BadReply("it lacks the run that was asked for".into()))
     }
 
     pub async fn output(
@@ -168,12 +193,24 @@ impl Client {
         let mut minions: Vec<v1::Minion> = Vec::new();
         loop {
             let after = minions.last().map(|minion| minion.id.clone()).unwrap_or_default();
-            let page = ask!(self, ListMinions v1::ListMinions { after } => Minions);
+            let page = self.list_minions(v1::ListMinions { after, ..Default::default() }).await?;
             minions.extend(page.minions);
             if !page.more {
                 return Ok(minions);
             }
         }
+    }
+
+    /// One page.
+    pub async fn list_minions(
+        &mut self,
+        list: v1::ListMinions,
+    ) -> Result<v1::Minions, ClientError> {
+        Ok(ask!(self, ListMinions list => Minions))
+    }
+
+    pub async fn minion(&mut self, id: &str) -> Result<v1::MinionDetails, ClientError> {
+        Ok(ask!(self, GetMinion v1::GetMinion { id: id.into() } => Minion))
     }
 
     /// Returns the changes that were made.
@@ -204,6 +241,21 @@ impl Client {
     pub async fn revoke_token(&mut self, token: &str) -> Result<(), ClientError> {
         ask!(self, RevokeToken v1::RevokeToken { token: token.into() } => TokenRevoked);
         Ok(())
+    }
+
+    pub async fn create_api_token(
+        &mut self,
+        create: v1::CreateApiToken,
+    ) -> Result<v1::ApiToken, ClientError> {
+        Ok(ask!(self, CreateApiToken create => ApiToken))
+    }
+
+    pub async fn api_tokens(&mut self) -> Result<Vec<v1::ApiToken>, ClientError> {
+        Ok(ask!(self, ListApiTokens v1::ListApiTokens {} => ApiTokens).tokens)
+    }
+
+    pub async fn revoke_api_token(&mut self, name: &str) -> Result<v1::ApiToken, ClientError> {
+        Ok(ask!(self, RevokeApiToken v1::RevokeApiToken { name: name.into() } => ApiToken))
     }
 
     /// One page of a backup. The first cursor is zero.

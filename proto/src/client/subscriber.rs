@@ -1,6 +1,8 @@
 use std::path::Path;
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
 use prost::Message;
 use zeromq::SubSocket;
 
@@ -9,10 +11,15 @@ use super::{Client, ClientError};
 use crate::v1::{Event, ReadEvents, error::Kind};
 use crate::{limits, sockets, topics};
 
+enum Source {
+    Socket(Watched<SubSocket>),
+    Transport(BoxStream<'static, (String, Event)>),
+}
+
 /// A connection to `events.sock`. It misses what happens while it is not connected, and
 /// [`Events`](super::Events) does not.
 pub struct Subscriber {
-    connection: Watched<SubSocket>,
+    source: Source,
     /// The sequence number of the latest event when the subscription began.
     pub(super) began_after: u64,
 }
@@ -34,14 +41,21 @@ impl Subscriber {
         }
     }
 
+    pub(super) async fn beside(client: &Client, topic_prefix: &str) -> Result<Self, ClientError> {
+        let Some(transport) = &client.transport else {
+            return Self::connect(&client.dir, topic_prefix).await;
+        };
+        let (began_after, events) = transport.subscribe(topic_prefix);
+        Ok(Self { source: Source::Transport(events), began_after })
+    }
+
     async fn subscribe(dir: &Path, topic_prefix: &str) -> Result<Self, ClientError> {
-        let connection =
+        let mut connection =
             Watched::<SubSocket>::connect(dir, sockets::EVENTS, limits::HANDSHAKE).await?;
-        let mut subscriber = Self { connection, began_after: 0 };
         for prefix in [topic_prefix, topics::SUBSCRIBED] {
-            let socket = &mut subscriber.connection.socket;
-            socket.subscribe(prefix).await.map_err(|_| ClientError::Disconnected)?;
+            connection.socket.subscribe(prefix).await.map_err(|_| ClientError::Disconnected)?;
         }
+        let mut subscriber = Self { source: Source::Socket(connection), began_after: 0 };
         let confirmed = async {
             loop {
                 if let (topic, event) = subscriber.next().await?
@@ -59,7 +73,13 @@ impl Subscriber {
 
     /// The next topic and event. After an error, connect again. Safe to cancel.
     pub async fn next(&mut self) -> Result<(String, Event), ClientError> {
-        let Ok([topic, payload]) = <[_; 2]>::try_from(self.connection.receive().await?) else {
+        let frames = match &mut self.source {
+            Source::Socket(connection) => connection.receive().await?,
+            Source::Transport(events) => {
+                return events.next().await.ok_or(ClientError::Disconnected);
+            }
+        };
+        let Ok([topic, payload]) = <[_; 2]>::try_from(frames) else {
             return Err(ClientError::BadReply("an event does not have two frames".into()));
         };
         let event =

@@ -1,64 +1,46 @@
-//! `state.event`: events with Salt's tags and payloads.
+//! Events with Salt's tags and payloads.
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use brine_proto::client::{Client, Events, Since};
+use brine_proto::client::Client;
 use brine_proto::v1::event::Body;
-use brine_proto::v1::{Job, KeyState, Value};
+use brine_proto::v1::{Event, Job, KeyState, Value};
 use brine_sls::arguments;
-use brine_sls::pattern::Pattern;
 use serde_json::{Value as Json, json};
 
-use super::{Given, jobs};
-use crate::commands::ctrl_c::CtrlC;
-use crate::commands::events;
-use crate::display;
-use crate::failure::Failure;
+use super::{Result, jobs};
 
-pub async fn print(client: &mut Client, given: &Given) -> Result<(), Failure> {
-    let (pattern, quiet, pretty) =
-        (given.parsed("tagmatch", Pattern::glob)?, given.flag("quiet")?, given.flag("pretty")?);
-    // As in Salt, a negative count has no end.
-    let mut left = given
-        .parsed("count", str::parse::<i64>)?
-        .and_then(|count| u64::try_from(count).ok())
-        .unwrap_or(u64::MAX);
-    CtrlC::catch()?;
-    let mut stream = Events::connect(client.another(), "brine/", Since::Now).await?;
-    display::note("Listening for events. Ctrl-C stops.");
-    let mut job = Job::default();
-    while left > 0 {
-        let (_, event) = events::next(&mut stream).await?;
-        let Some((tag, mut data)) = translate(client, &mut job, event.body).await? else {
-            continue;
-        };
-        if !pattern.as_ref().is_none_or(|pattern| pattern.matches(&tag).unwrap_or(false)) {
-            continue;
-        }
+pub struct Translator {
+    /// The one that was last looked up.
+    job: Job,
+    most_output: u64,
+}
+
+impl Translator {
+    /// A return value with more output than `most_output` keeps its references to that.
+    pub fn new(most_output: u64) -> Self {
+        Self { job: Job::default(), most_output }
+    }
+
+    /// Its tag and its data. `None` for an event that Salt has no twin of.
+    pub async fn translate(
+        &mut self,
+        client: &mut Client,
+        event: Event,
+    ) -> Result<Option<(String, Json)>> {
+        let Some((tag, mut data)) = twin(client, self, event.body).await? else { return Ok(None) };
         let stamp =
             humantime::format_rfc3339_micros(UNIX_EPOCH + Duration::from_millis(event.at_ms));
         data["_stamp"] = stamp.to_string().replace('Z', "+00:00").into();
-        if pretty {
-            data.sort_all_objects();
-        }
-        if !quiet {
-            display::print(&format!(
-                "{}\t{}\n",
-                display::escape_line(&tag),
-                display::json(&data, if pretty { 4 } else { -1 })
-            ))?;
-        }
-        left -= 1;
+        Ok(Some((tag, data)))
     }
-    Ok(())
 }
 
-/// `None` for an event that Salt has no twin of. `job` is the one that was last looked up.
-async fn translate(
+async fn twin(
     client: &mut Client,
-    job: &mut Job,
+    Translator { job, most_output }: &mut Translator,
     body: Option<Body>,
-) -> Result<Option<(String, Json)>, Failure> {
+) -> Result<Option<(String, Json)>> {
     let arguments = |job: &Job| job.call.as_ref().map(arguments::as_salt_shows);
     Ok(Some(match body {
         Some(Body::NewJob(new)) => {
@@ -75,7 +57,9 @@ async fn translate(
             if job.jid != run.jid {
                 *job = client.job(&run.jid).await?;
             }
-            client.fill_output(&mut run).await?;
+            if run.output_end <= *most_output {
+                client.fill_output(&mut run).await?;
+            }
             let (id, function, status) =
                 (run.minion.clone(), run.function.clone(), run.latest_status());
             let mut result = jobs::result(run);

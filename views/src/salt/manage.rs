@@ -3,24 +3,16 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use brine_proto::client::{Client, ClientError};
+use brine_proto::client::Client;
 use brine_proto::duration::{self, millis};
 use brine_proto::v1::{Status, Submit, Target, error, target::Kind};
 use serde_json::{Value as Json, json};
 
-use super::Given;
-use crate::failure::Failure;
+use super::{Given, Result};
 
 /// A minion is up if it answers a ping. One without a link is down, with no wait.
-pub async fn status(
-    client: &mut Client,
-    given: &Given,
-    timeout: Option<Duration>,
-) -> Result<Json, Failure> {
-    let kind = given.parsed("tgt_type", |name| {
-        Kind::from_str_name(&name.to_uppercase())
-            .ok_or("write glob, list, grain, compound or the like")
-    })?;
+pub async fn status(client: &mut Client, given: &Given, timeout: Option<Duration>) -> Result<Json> {
+    let kind = given.parsed("tgt_type", Kind::named)?;
     let target = |kind: Kind, expression: &str| Target {
         kind: kind.into(),
         expression: expression.into(),
@@ -30,7 +22,7 @@ pub async fn status(
         .preview(&target(kind.unwrap_or(Kind::Glob), given.text("tgt").unwrap_or("*")))
         .await
     {
-        Err(ClientError::Refused(why)) if why.kind() == error::Kind::NoMatch => Default::default(),
+        Err(why) if why.is(error::Kind::NoMatch) => Default::default(),
         preview => preview?,
     };
     let linked: HashSet<String> = client

@@ -1,15 +1,13 @@
 //! `jobs.*`
 
 use brine_proto::client::Client;
+use brine_proto::duration::moment;
 use brine_proto::v1::{Job, JobFilter, Run, Status, target::Kind};
 use brine_sls::arguments;
 use brine_sls::pattern::Pattern;
 use serde_json::{Map, Value as Json, json};
 
-use super::Given;
-use crate::args::moment;
-use crate::display;
-use crate::failure::Failure;
+use super::{Given, Result, Shown};
 
 /// The newest are kept.
 const MAX_LISTED: usize = 100_000;
@@ -17,7 +15,7 @@ const MONTHS: [&str; 12] =
     ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
 /// For example `2026, Jan 31 12:00:00.000000`.
-fn start_time(jid: &str) -> String {
+pub fn start_time(jid: &str) -> String {
     let part = |range| jid.get(range).unwrap_or_default();
     let month = part(4..6)
         .parse::<usize>()
@@ -65,10 +63,14 @@ pub fn result(mut run: Run) -> Json {
         .outcome
         .as_ref()
         .map_or((None, false), |outcome| (outcome.retcode, outcome.status() == Status::Succeeded));
-    json!({"return": display::value_of(run), "retcode": retcode.unwrap_or((!success).into()), "success": success})
+    json!({"return": Shown::of_run(&mut run).value, "retcode": retcode.unwrap_or((!success).into()), "success": success})
 }
 
-pub async fn list_jobs(client: &mut Client, given: &Given) -> Result<Json, Failure> {
+pub(super) async fn list_jobs(
+    client: &mut Client,
+    given: &Given,
+    warn: impl Fn(&str),
+) -> Result<Json> {
     let filter = JobFilter {
         function: given.text("search_function").unwrap_or_default().into(),
         since_at_ms: given.parsed("start_time", moment)?,
@@ -84,14 +86,12 @@ pub async fn list_jobs(client: &mut Client, given: &Given) -> Result<Json, Failu
     };
     let jobs = client.find_jobs(&filter, "", MAX_LISTED).await?;
     if jobs.len() == MAX_LISTED {
-        display::note(&format!(
-            "warning: only the latest {MAX_LISTED} jobs are listed; for others, give end_time="
-        ));
+        warn(&format!("only the latest {MAX_LISTED} jobs are listed; for others, give end_time="));
     }
     Ok(jobs.iter().rev().filter(is_wanted).map(|job| (&job.jid, describe(job))).collect())
 }
 
-pub async fn active(client: &mut Client) -> Result<Json, Failure> {
+pub async fn active(client: &mut Client) -> Result<Json> {
     let open = JobFilter {
         statuses: Status::all().filter(|status| status.is_open()).map(i32::from).collect(),
         ..JobFilter::default()
@@ -116,7 +116,7 @@ async fn results(
     client: &mut Client,
     jid: &str,
     open_too: bool,
-) -> Result<(Vec<String>, Map<String, Json>), Failure> {
+) -> Result<(Vec<String>, Map<String, Json>)> {
     let (mut minions, mut results) = (Vec::new(), Map::new());
     for mut run in client.all_runs(jid).await? {
         minions.push(run.minion.clone());
@@ -128,13 +128,13 @@ async fn results(
     Ok((minions, results))
 }
 
-pub async fn lookup_jid(client: &mut Client, name: &str, missing: bool) -> Result<Json, Failure> {
+pub async fn lookup_jid(client: &mut Client, name: &str, missing: bool) -> Result<Json> {
     let jid = client.job(name).await?.jid;
     let (_, results) = results(client, &jid, missing).await?;
     Ok(results.into_iter().map(|(minion, mut result)| (minion, result["return"].take())).collect())
 }
 
-pub async fn list_job(client: &mut Client, name: &str) -> Result<Json, Failure> {
+pub async fn list_job(client: &mut Client, name: &str) -> Result<Json> {
     let job = client.job(name).await?;
     let ((minions, results), mut entry) = (results(client, &job.jid, false).await?, describe(&job));
     (entry["jid"], entry["Minions"], entry["Result"]) =

@@ -1,0 +1,120 @@
+// The minions' keys. Each change names the very key that was shown.
+
+import { ask, poll, readAll } from "./api.js";
+import { button, card, confirm, fill, h, searchBox, table } from "./dom.js";
+import { badge, minionLink, number, several } from "./format.js";
+
+/** @typedef {import("./api.js").Key} Key */
+
+const ROWS = 50;
+const AT_ONCE = 1000;
+
+/** @type {Record<string, [verb: string, effect: string]>} */
+const CHANGES = {
+  accepted: ["Accept", "It can then take jobs, and read its pillar and all files of the master."],
+  rejected: ["Reject", "It stays out until its key is deleted."],
+  deleted: ["Delete", "Its link ends, and so do its open runs. It can ask again."],
+};
+
+/** @type {Record<string, string[]>} */
+const OFFERED = {
+  pending: ["accepted", "rejected"],
+  denied: ["deleted"],
+  rejected: ["deleted"],
+  accepted: ["deleted"],
+};
+
+/** @param {import("./api.js").Visit} visit */
+export async function keysPage({ root, signal, holder }) {
+  const search = searchBox("Search ids and fingerprints");
+  const lists = h("div", { class: "stack" });
+  const mayChange = holder.access === "full";
+  /** @type {Record<string, Key[]>} */
+  const keys = { pending: [], denied: [], rejected: [], accepted: [] };
+  let rows = ROWS;
+
+  /** @param {string[]} states */
+  const load = async (states) => {
+    for (const state of states) keys[state] = await readAll("keys", { signal, query: { state } });
+    return states.map((state) => keys[state]);
+  };
+
+  /**
+   * @param {Key[]} chosen
+   * @param {string} state
+   */
+  function change(chosen, state) {
+    const [[verb, effect], [first]] = [CHANGES[state], chosen];
+    const [what, shown] =
+      chosen.length === 1
+        ? [`the key of ${first.minion}`, first.fingerprint]
+        : [several(chosen.length, "key"), chosen.map((key) => key.minion).join("\n")];
+    const isOwn = first.state !== "denied";
+    const details = [h("pre", { tabindex: 0 }, shown), isOwn && h("p", {}, effect)];
+    confirm(`${verb} ${what}?`, details, verb, async () => {
+      const changes = chosen.map(({ minion, fingerprint }) => ({ minion, fingerprint, state }));
+      for (let start = 0; start < changes.length; start += AT_ONCE) {
+        await ask("keys", { body: { changes: changes.slice(start, start + AT_ONCE) } });
+      }
+      await load(Object.keys(keys));
+      draw();
+    });
+  }
+
+  /** @param {Key} key */
+  function row(key) {
+    const offer = (/** @type {string} */ state) => {
+      const name = `${CHANGES[state][0]} ${key.minion}`;
+      return button(CHANGES[state][0], () => change([key], state), { name, "aria-label": name });
+    };
+    return [
+      [minionLink(key.minion), key.conflict && h("small", { class: "warning" }, key.conflict)],
+      h("code", { class: "print" }, key.fingerprint),
+      key.address,
+      key.changed_by,
+      h("div", { class: "actions" }, mayChange && OFFERED[key.state].map(offer)),
+    ];
+  }
+
+  /** @param {[string, Key[]]} entry */
+  function section([state, all]) {
+    if (all.length === 0 && ["denied", "rejected"].includes(state)) return null;
+    const wanted = search.value.trim().toLowerCase();
+    const found = all.filter((it) =>
+      `${it.minion} ${it.fingerprint}`.toLowerCase().includes(wanted),
+    );
+    const acceptAll = () => change(found, "accepted");
+    const tools = h("div", { class: "actions spread" }, badge(state, all.length), [
+      mayChange &&
+        state === "pending" &&
+        found.length > 1 &&
+        button(`Accept these ${number(found.length)}`, acceptAll, {
+          class: "primary",
+          name: "all",
+        }),
+    ]);
+    const more = () => {
+      rows *= 4;
+      draw();
+    };
+    const headings = ["Minion", "Fingerprint", "Address", "Changed by", mayChange ? "Actions" : ""];
+    const none = all.length > 0 ? "No key matches." : `No key is ${state}.`;
+    return card(
+      state.charAt(0).toUpperCase() + state.slice(1),
+      tools,
+      table(headings, found.slice(0, rows).map(row), none),
+      found.length > rows && button(`Show more of ${number(found.length)}`, more, { name: state }),
+    );
+  }
+
+  function draw() {
+    fill(lists, Object.entries(keys).map(section));
+  }
+
+  search.addEventListener("input", draw);
+  fill(root, h("div", { class: "title" }, h("h1", {}, "Keys"), search), lists);
+  await Promise.all([
+    poll(2000, signal, () => load(["pending", "denied", "rejected"]), draw),
+    poll(30000, signal, () => load(["accepted"]), draw),
+  ]);
+}

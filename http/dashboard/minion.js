@@ -1,0 +1,63 @@
+// One minion: its link, its key, its grains and its latest jobs.
+
+import { poll, read } from "./api.js";
+import { card, facts, fill, h, searchBox, table } from "./dom.js";
+import { age, badge } from "./format.js";
+import { jobList } from "./history.js";
+
+/** @param {import("./api.js").Visit} visit */
+export async function minionPage({ root, signal, holder, path: [, id] }) {
+  const [state, about, grainTable, jobs] = [0, 1, 2, 3].map(() => h("div"));
+  const search = searchBox("Search grains");
+  /** @type {?object} */
+  let grains = null;
+  const drawGrains = () => {
+    const rows = Object.entries(grains ?? {})
+      .map(([name, value]) => [name, typeof value === "string" ? value : JSON.stringify(value)])
+      .filter((row) => row.join(" ").toLowerCase().includes(search.value.toLowerCase()))
+      .sort(([a], [b]) => a.localeCompare(b))
+      .map(([name, value]) => [h("b", {}, name), h("code", { class: "long" }, value)]);
+    const none = grains ? "No grain matches." : "It has no grains that this token may read.";
+    fill(grainTable, table(["Grain", "Value"], rows, none));
+  };
+  search.addEventListener("input", drawGrains);
+
+  const [load, loadJobs] = [
+    () => read(`minions/${encodeURIComponent(id)}`, { signal }),
+    () => read("jobs", { signal, query: { minion: id, limit: 8 } }),
+  ];
+  await load();
+  const target = new URLSearchParams({ target: id });
+  const run = h("a", { class: "button", href: `#/run?${target}` }, "Run a job here");
+  const actions = h("div", { class: "actions" }, holder.access !== "read_only" && run);
+  const all = h("a", { href: `#/jobs?${new URLSearchParams({ minion: id })}` }, "All jobs");
+  fill(
+    root,
+    h("div", { class: "title" }, h("h1", {}, id), state, actions),
+    about,
+    h(
+      "div",
+      { class: "columns wide-first" },
+      card("Grains", search, grainTable),
+      card("Latest jobs", all, jobs),
+    ),
+  );
+  await Promise.all([
+    poll(5000, signal, loadJobs, (page) => fill(jobs, jobList(page.jobs))),
+    poll(3000, signal, load, (it) => {
+      fill(state, badge(it.key.state === "accepted" ? it.state : it.key.state));
+      const known = facts({
+        System: it.os,
+        Address: it.address,
+        Version: it.version,
+        "Last seen": it.state === "up" ? "now" : age(it.last_seen),
+        Key: it.key.changed_by ? `${it.key.state} by ${it.key.changed_by}` : it.key.state,
+        Fingerprint: h("code", { class: "long" }, it.key.fingerprint),
+      });
+      fill(about, it.conflict && h("p", { class: "problem" }, it.conflict), known);
+      if (JSON.stringify(it.grains) === JSON.stringify(grains) && grainTable.firstChild) return;
+      grains = it.grains;
+      drawGrains();
+    }),
+  ]);
+}

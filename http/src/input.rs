@@ -1,0 +1,88 @@
+//! Reads a request's parts, with errors that name the field.
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, header};
+use serde::Deserializer;
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use crate::error::{Code, Error, Result};
+use crate::limits::{BODY, BODY_TIME};
+
+pub fn typed<'de, T: DeserializeOwned>(what: &str, from: impl Deserializer<'de>) -> Result<T> {
+    serde_path_to_error::deserialize(from).map_err(|error| {
+        Error::malformed(format!("the {what} is wrong: {:.400}", error.to_string()))
+    })
+}
+
+/// In lower case, with no parameters.
+pub fn media_type(headers: &HeaderMap) -> String {
+    let whole = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    whole.and_then(|whole| whole.split(';').next()).unwrap_or_default().trim().to_ascii_lowercase()
+}
+
+pub async fn bytes(body: Body, most: usize) -> Result<Bytes> {
+    let too_large =
+        || Error::new(Code::TooLarge, format!("this request's body may hold {most} bytes at most"));
+    if body.size_hint().lower() > most as u64 {
+        return Err(too_large());
+    }
+    let too_slow = |_| Error::new(Code::TooSlow, format!("a body must come within {BODY_TIME:?}"));
+    timeout(BODY_TIME, axum::body::to_bytes(body, most))
+        .await
+        .map_err(too_slow)?
+        .map_err(|_| too_large())
+}
+
+pub fn json(bytes: &[u8]) -> Result<serde_json::Value> {
+    serde_json::from_slice(bytes)
+        .map_err(|error| Error::malformed(format!("the body is not JSON: {error}")))
+}
+
+/// A body that is a JSON object.
+pub struct Object<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Object<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        if media_type(request.headers()) != "application/json" {
+            return Err(Error::new(
+                Code::WrongMediaType,
+                "send JSON, with `Content-Type: application/json`",
+            ));
+        }
+        match json(&bytes(request.into_body(), BODY).await?)? {
+            object if object.is_object() => typed("body", object).map(Self),
+            _ => Err(Error::malformed("the body must be a JSON object")),
+        }
+    }
+}
+
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        typed("query", serde_urlencoded::Deserializer::new(pairs)).map(Self)
+    }
+}
+
+pub struct Path<T>(pub T);
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        match axum::extract::Path::from_request_parts(parts, state).await {
+            Ok(axum::extract::Path(value)) => Ok(Self(value)),
+            Err(error) => {
+                Err(Error::malformed(format!("the path is wrong: {:.400}", error.body_text())))
+            }
+        }
+    }
+}

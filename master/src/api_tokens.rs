@@ -1,0 +1,144 @@
+//! The tokens of the HTTP API. A pure state machine, like the keys.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use brine_config::{Grant, MasterConfig};
+use brine_proto::limits::KIB;
+use brine_proto::random;
+use brine_proto::tls::Fingerprint;
+use brine_proto::v1::api_token::Scope;
+use brine_proto::v1::error::Kind;
+use brine_proto::v1::{ApiToken, CreateApiToken};
+
+use crate::access::{Caller, Rights};
+use crate::store::ApiTokenRecord;
+
+/// All of them fit in one reply.
+const MAX_TOKENS: usize = 1000;
+const MAX_RULES: usize = 2 * KIB;
+
+/// What each secret stands for, by its [`hash`].
+pub type Holders = HashMap<String, (ApiToken, Caller)>;
+
+/// A secret is 256 random bits, so a slow hash would add nothing.
+pub fn hash(secret: &str) -> String {
+    Fingerprint::of(secret.as_bytes()).hex()
+}
+
+pub struct ApiTokens {
+    records: BTreeMap<String, ApiTokenRecord>,
+    changed: BTreeSet<String>,
+}
+
+impl ApiTokens {
+    pub fn new(records: Vec<(String, ApiTokenRecord)>) -> Self {
+        Self { records: records.into_iter().collect(), changed: BTreeSet::new() }
+    }
+
+    pub fn list(&self) -> Vec<ApiToken> {
+        self.records.values().map(|record| record.token.clone()).collect()
+    }
+
+    /// Returns the token with its secret.
+    pub fn create(
+        &mut self,
+        create: CreateApiToken,
+        config: &MasterConfig,
+        user: &str,
+        now_ms: u64,
+    ) -> Result<ApiToken, (Kind, String)> {
+        let scope = check(&create, config).map_err(|cause| (Kind::Invalid, cause))?;
+        let name = create.name;
+        if self.records.get(&name).is_some_and(|old| now_ms < old.token.expires_at_ms) {
+            let advice = format!("choose another name, or first run `brine token revoke {name}`");
+            return Err((Kind::Conflict, format!("there is a token {name} already: {advice}")));
+        }
+        if self.records.len() >= MAX_TOKENS && !self.records.contains_key(&name) {
+            return Err((Kind::Conflict, format!("there are {MAX_TOKENS} tokens: revoke some")));
+        }
+        let token = ApiToken {
+            name: name.clone(),
+            scope: scope.into(),
+            rules: create.rules,
+            created_by: user.into(),
+            created_at_ms: now_ms,
+            expires_at_ms: now_ms + create.lifetime_ms,
+            secret: String::new(),
+        };
+        let secret = format!("brine-api-{}", hex::encode(random::bytes::<32>()));
+        self.records
+            .insert(name.clone(), ApiTokenRecord { token: token.clone(), hash: hash(&secret) });
+        self.changed.insert(name);
+        Ok(ApiToken { secret, ..token })
+    }
+
+    pub fn revoke(&mut self, name: &str) -> Option<ApiToken> {
+        let (name, record) = self.records.remove_entry(name)?;
+        self.changed.insert(name);
+        Some(record.token)
+    }
+
+    /// `None` deletes.
+    pub fn take_changes(&mut self) -> Vec<(String, Option<ApiTokenRecord>)> {
+        let changed = std::mem::take(&mut self.changed).into_iter();
+        changed.map(|name| (name.clone(), self.records.get(&name).cloned())).collect()
+    }
+
+    pub fn holders(&self, config: &MasterConfig) -> Holders {
+        let holder = |ApiTokenRecord { token, hash }: &ApiTokenRecord| {
+            (hash.clone(), (token.clone(), Caller::remote(&token.name, rights(token, config))))
+        };
+        self.records.values().map(holder).collect()
+    }
+}
+
+/// Returns the scope that the token is to have.
+fn check(create: &CreateApiToken, config: &MasterConfig) -> Result<Scope, String> {
+    let CreateApiToken { name, rules, .. } = create;
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte);
+    if !(1..=64).contains(&name.len()) || !name.bytes().all(is_plain) || name.starts_with('-') {
+        return Err(
+            "a token's name has 1 to 64 ASCII letters, digits or any of -_.@, with no - first"
+                .into(),
+        );
+    }
+    let own = brine_process::user::name_of(brine_process::user::current_uid());
+    if name == "root" || *name == own || name.starts_with("sudo_") {
+        return Err(format!(
+            "jobs of {name} would pass for those of the master's shell: choose another name"
+        ));
+    }
+    if rules.iter().map(|rule| rule.len() + 1).sum::<usize>() > MAX_RULES {
+        return Err(format!(
+            "a token's rules may hold {MAX_RULES} bytes: put them in publisher_acl"
+        ));
+    }
+    rules.iter().try_for_each(|rule| Grant::parse(rule, &config.nodegroups).map(drop))?;
+    match Scope::try_from(create.scope).map_err(|_| "this master knows no such scope")? {
+        scope if rules.is_empty() == (scope == Scope::Rules) => {
+            Err("the scope RULES needs rules, and no other takes any".into())
+        }
+        Scope::Default if config.publisher_acl.grants(name, &[]).is_empty() => Ok(Scope::Full),
+        Scope::Default => Ok(Scope::PublisherAcl),
+        scope => Ok(scope),
+    }
+}
+
+fn rights(token: &ApiToken, config: &MasterConfig) -> Rights {
+    let grants = |rule: &String| {
+        Grant::parse(rule, &config.nodegroups).unwrap_or_else(|error| {
+            tracing::warn!(token = token.name, "{error}; it grants nothing");
+            Vec::new()
+        })
+    };
+    match token.scope() {
+        Scope::Full => Rights::All,
+        Scope::ReadOnly => Rights::Reading,
+        Scope::PublisherAcl => {
+            Rights::Granted(config.publisher_acl.grants(&token.name, &[]).into())
+        }
+        Scope::Rules | Scope::Default => {
+            Rights::Granted(token.rules.iter().flat_map(grants).collect())
+        }
+    }
+}

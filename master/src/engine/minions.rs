@@ -1,0 +1,67 @@
+//! The requests that read about minions.
+
+use brine_proto::MinionId;
+use brine_proto::v1::error::Kind;
+use brine_proto::v1::{self, KeyState};
+
+use super::queries::{optional, page, page_size};
+use super::turn::Core;
+use super::{Failure, invalid};
+use crate::access::Caller;
+use crate::keys::Keys;
+use crate::store::KeyRecord;
+
+impl Core {
+    pub(super) fn list_minions(
+        &self,
+        caller: &Caller,
+        list: &v1::ListMinions,
+    ) -> Result<v1::Minions, Failure> {
+        let is_wanted = |record: &KeyRecord| match list.key_state.map(|_| list.key_state()) {
+            Some(KeyState::Denied) => !record.denied_fingerprint.is_empty(),
+            state => state.is_none_or(|state| record.state() == state),
+        };
+        let after = optional(&list.after)?;
+        let views = (self.keys.after(after.as_ref()))
+            .filter(|(id, record)| is_wanted(record) && caller.may_see(&self.grains.of(id)))
+            .map(|(id, record)| Ok(self.minion_view(id, record)));
+        let (minions, more) = page(views, page_size(list.limit))?;
+        Ok(v1::Minions { minions, more })
+    }
+
+    pub(super) fn get_minion(
+        &self,
+        caller: &Caller,
+        id: &str,
+    ) -> Result<v1::MinionDetails, Failure> {
+        let id: MinionId = id.parse().map_err(invalid)?;
+        let subject = self.grains.of(&id);
+        let record = self.keys.get(&id).filter(|_| caller.may_see(&subject)).ok_or_else(|| {
+            Failure::Refused(
+                Kind::NotFound,
+                format!("there is no minion {id}: `brine minions` lists them"),
+            )
+        })?;
+        let shows_grains = caller.sees_all() || caller.may_call("grains.items", &subject);
+        Ok(v1::MinionDetails {
+            minion: Some(self.minion_view(&id, record)),
+            grains: shows_grains.then(|| self.grains.0.get(&id)),
+        })
+    }
+
+    fn minion_view(&self, id: &MinionId, record: &KeyRecord) -> v1::Minion {
+        v1::Minion {
+            id: id.to_string(),
+            key_state: record.state,
+            fingerprint: record.fingerprint.clone(),
+            up: self.ledger.is_up(id),
+            last_seen_at_ms: self.ledger.last_seen(id),
+            version: record.version.clone(),
+            address: record.address.clone(),
+            denied_fingerprint: record.denied_fingerprint.clone(),
+            conflict: Keys::conflict(record, self.now_ms).into(),
+            os: self.grains.os(id),
+            key_changed_by: record.changed_by.clone(),
+        }
+    }
+}

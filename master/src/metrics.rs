@@ -1,0 +1,129 @@
+//! What Prometheus gets. No label has a value that a minion or a user can choose.
+
+use std::time::SystemTime;
+
+use brine_proto::v1::Status;
+use brine_proto::{Jid, VERSION};
+use prometheus::core::Collector;
+use prometheus::{
+    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    Result,
+};
+
+use crate::ledger::Notice;
+
+const SECONDS: &[f64] = &[
+    0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0,
+    300.0, 900.0, 3600.0,
+];
+
+/// The engine counts as it goes, and sets the gauges when it is asked to.
+pub struct Metrics {
+    pub registry: Registry,
+    pub ready: IntGauge,
+    pub links: IntGauge,
+    pub max_links: IntGauge,
+    pub keys: IntGaugeVec,
+    pub open_runs: IntGaugeVec,
+    pub queues: IntGaugeVec,
+    pub store_bytes: IntGaugeVec,
+    pub free_bytes: IntGauge,
+    pub commits: Histogram,
+    jobs: IntCounter,
+    ended_runs: IntCounterVec,
+    late_outcomes: IntCounter,
+    dropped_links: IntCounter,
+    until_start: Histogram,
+    until_outcome: Histogram,
+}
+
+fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: Result<M>) -> Result<M> {
+    metric.and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric))
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        Self::declare().expect("the metrics have valid names of their own")
+    }
+
+    fn declare() -> Result<Self> {
+        let registry = Registry::new_custom(Some("brine".into()), None)?;
+        let gauge = |name: &str, help: &str| add(&registry, IntGauge::new(name, help));
+        let counter = |name: &str, help: &str| add(&registry, IntCounter::new(name, help));
+        let gauges = |name: &str, label, help: &str| {
+            add(&registry, IntGaugeVec::new(Opts::new(name, help), &[label]))
+        };
+        let times = |name: &str, help: &str| {
+            add(
+                &registry,
+                Histogram::with_opts(HistogramOpts::new(name, help).buckets(SECONDS.into())),
+            )
+        };
+        gauges("build_info", "version", "Always 1.")?.with_label_values(&[VERSION]).set(1);
+        let ended = Opts::new("runs_ended_total", "Runs that have ended, by outcome.");
+        let ended_runs = add(&registry, IntCounterVec::new(ended, &["status"]))?;
+        // A series that begins above zero shows no increase.
+        for status in Status::all().filter(|status| !status.is_open()) {
+            ended_runs.with_label_values(&[status.name()]);
+        }
+        Ok(Self {
+            ready: gauge(
+                "ready",
+                "1 if the master can store jobs. While it is 0, other gauges may be stale.",
+            )?,
+            links: gauge("links", "Minions that are linked.")?,
+            max_links: gauge("max_links", "Links that the limit on descriptors allows.")?,
+            keys: gauges("keys", "state", "Keys of minions, by state.")?,
+            open_runs: gauges("runs_open", "status", "Runs that have not ended, by status.")?,
+            queues: gauges(
+                "queue_depth",
+                "queue",
+                "Inputs that wait for the engine, messages that wait for links, and clients that wait for jobs.",
+            )?,
+            store_bytes: gauges(
+                "store_bytes",
+                "part",
+                "What jobs and events take in the store, as retention counts it.",
+            )?,
+            free_bytes: gauge("store_free_bytes", "Free space on the store's disk.")?,
+            commits: times("commit_duration_seconds", "The time of a commit, with its sync.")?,
+            jobs: counter("jobs_total", "Jobs that were submitted.")?,
+            late_outcomes: counter(
+                "late_outcomes_total",
+                "Lost runs whose real outcome has come.",
+            )?,
+            dropped_links: counter("links_ended_total", "Links that have ended.")?,
+            until_start: times(
+                "run_start_latency_seconds",
+                "From a job's submission to the start of each of its runners.",
+            )?,
+            until_outcome: times(
+                "run_latency_seconds",
+                "From a job's submission to each of its outcomes.",
+            )?,
+            ended_runs,
+            registry,
+        })
+    }
+
+    /// For a notice whose commit is done.
+    pub fn count(&self, notice: &Notice, now: SystemTime) {
+        let age = |jid: &Jid| {
+            jid.time()
+                .and_then(|time| now.duration_since(time).ok())
+                .unwrap_or_default()
+                .as_secs_f64()
+        };
+        match notice {
+            Notice::NewJob(_) => self.jobs.inc(),
+            Notice::Started(jid, _) => self.until_start.observe(age(jid)),
+            Notice::Ended(jid, _, status) => {
+                self.ended_runs.with_label_values(&[status.name()]).inc();
+                self.until_outcome.observe(age(jid));
+            }
+            Notice::Late(..) => self.late_outcomes.inc(),
+            Notice::Down(..) => self.dropped_links.inc(),
+            Notice::Up(_) | Notice::Output(_) | Notice::Stray(..) | Notice::OutputCut(..) => {}
+        }
+    }
+}
