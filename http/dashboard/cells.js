@@ -143,7 +143,8 @@ export class Cells {
     const chips = [...new Set(["", ...inOrder(counts), this.#status])].map(chip);
     // A button that is replaced between the press and the release gets no click.
     const state = JSON.stringify([counts, this.#status, !this.#only]);
-    if (this.#chips.dataset.state === state || this.#chips.matches(":active")) return;
+    if (this.#chips.dataset.state === state) return;
+    if (this.#chips.matches(":active")) return void setTimeout(this.#draw);
     this.#chips.dataset.state = state;
     fill(this.#chips, chips);
   }

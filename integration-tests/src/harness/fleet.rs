@@ -36,12 +36,17 @@ impl Fleet {
     pub fn start_with(minions: usize, master_config: &str) -> Self {
         let mut fleet = Self::new(master_config);
         fleet.start_service(MASTER);
-        for number in 1..=minions {
-            fleet.configure_minion(&format!("m{number}"), "");
-            fleet.start_service(&format!("m{number}"));
-        }
-        fleet.wait_until_up(minions);
+        fleet.add_minions(minions);
         fleet
+    }
+
+    /// Starts the first so many, and waits until they are up.
+    pub fn add_minions(&mut self, count: usize) {
+        for number in 1..=count {
+            self.configure_minion(&format!("m{number}"), "");
+            self.start_service(&format!("m{number}"));
+        }
+        self.wait_until_up(count);
     }
 
     /// Writes the master's config, and starts nothing.

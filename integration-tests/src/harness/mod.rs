@@ -1,5 +1,6 @@
 //! Real fleets on loopback, in temporary folders.
 
+mod api;
 mod cli;
 mod fleet;
 mod impostor;
@@ -15,6 +16,7 @@ mod web;
 
 use std::path::PathBuf;
 
+pub use api::{Answer, Api, Messages};
 pub use brine_process::{Process, Signal};
 pub use cli::{Background, Output, Record};
 pub use fleet::{Fleet, MASTER};

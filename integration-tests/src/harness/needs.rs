@@ -22,7 +22,7 @@ pub fn program(name: &str) -> bool {
     have(name, std::env::split_paths(&path).any(|dir| dir.join(name).exists()))
 }
 
-/// A Python with pyzmq and protobuf.
+/// A Python with the packages of `python/requirements.txt`.
 pub fn python() -> Option<PathBuf> {
     let python = std::env::var_os("BRINE_TEST_PYTHON").map(PathBuf::from);
     have("the Python packages that scripts/test sets up", python.is_some()).then_some(python)?

@@ -27,7 +27,7 @@ fn bad_usage_is_exit_64_and_needs_no_master() {
         (&["jobs", "show", "../x"], "20 digits"),
         (&["key", "token", "--uses", "0"], "--uses"),
         (&["key", "-A", "-D"], "cannot be used with"),
-        (&["token", "create"], "this version has no"),
+        (&["token", "create"], "<NAME>"),
     ];
     for (arguments, message) in cases {
         fleet.brine(arguments).exits(64).says(message);

@@ -55,6 +55,9 @@ fn a_kept_fleet_takes_jobs_until_ctrl_c() {
         .collect();
     let job = Background::start(Command::new("sh").args(["-c", &advice.join("\n")])).finish();
     assert!(["db1:", "web1:", "web2:"].iter().all(|id| job.stdout.contains(id)), "{}", job.stderr);
+    let address = text.split_whitespace().find_map(|word| word.split_once("/#token="));
+    let (url, token) = address.unwrap();
+    assert_eq!(Api::at(url, token).get("minions/web1").is(200)["state"], "up");
 
     demo.signal(Signal::SIGINT);
     demo.finish().exits(0);
