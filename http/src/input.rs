@@ -6,6 +6,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, header};
 use serde::Deserializer;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::time::timeout;
 
 use crate::error::{Code, Error, Result};
@@ -36,9 +37,23 @@ pub async fn bytes(body: Body, most: usize) -> Result<Bytes> {
         .map_err(|_| too_large())
 }
 
-pub fn json(bytes: &[u8]) -> Result<serde_json::Value> {
+pub fn json(bytes: &[u8]) -> Result<Value> {
     serde_json::from_slice(bytes)
         .map_err(|error| Error::malformed(format!("the body is not JSON: {error}")))
+}
+
+/// The fields that hold a user's own values, which stay as they are.
+const FREE: [&str; 2] = ["args", "kwargs"];
+
+/// To JSON Schema, `2.0` is an integer too.
+fn make_whole(value: &mut Value) {
+    if let Value::Object(fields) = value {
+        fields.values_mut().for_each(make_whole);
+    } else if let Some(number) = value.as_f64().filter(|_| value.is_f64())
+        && number as u64 as f64 == number
+    {
+        *value = (number as u64).into();
+    }
 }
 
 /// A body that is a JSON object.
@@ -55,7 +70,11 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Object<T> {
             ));
         }
         match json(&bytes(request.into_body(), BODY).await?)? {
-            object if object.is_object() => typed("body", object).map(Self),
+            Value::Object(mut fields) => {
+                let own = fields.iter_mut().filter(|(name, _)| !FREE.contains(&name.as_str()));
+                own.for_each(|(_, value)| make_whole(value));
+                typed("body", Value::Object(fields)).map(Self)
+            }
             _ => Err(Error::malformed("the body must be a JSON object")),
         }
     }

@@ -49,7 +49,7 @@ def live_output(page):
     expect(page.get_by_role("region", name="Run", exact=True)).to_contain_text("Exit code3")
 
     def background():
-        return page.evaluate("() => getComputedStyle(document.body).backgroundColor")
+        return page.evaluate("() => getComputedStyle(document.documentElement).backgroundColor")
 
     light = background()
     page.emulate_media(color_scheme="dark")

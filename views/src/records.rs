@@ -18,7 +18,7 @@ pub fn unless_empty(text: impl Into<String>) -> Option<String> {
     Some(text.into()).filter(|text| !text.is_empty())
 }
 
-pub fn statuses() -> ObjectBuilder {
+fn statuses() -> ObjectBuilder {
     ObjectBuilder::new()
         .schema_type(Type::String)
         .enum_values(Some(Status::all().map(Status::name)))

@@ -4,9 +4,9 @@ use axum::Json;
 use brine_proto::duration::moment;
 use brine_proto::v1::{self, JobFilter, ListJobs, Status};
 use brine_sls::arguments;
-use brine_views::records::{self, Job};
+use brine_views::records::Job;
 use serde::{Deserialize, Serialize};
-use utoipa::openapi::ArrayBuilder;
+use utoipa::openapi::{ObjectBuilder, Type};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Limit, page_size};
@@ -29,8 +29,11 @@ pub fn record(job: v1::Job) -> Job {
     without_secrets(job).into()
 }
 
-fn statuses() -> ArrayBuilder {
-    ArrayBuilder::new().items(records::statuses()).min_items(Some(1))
+fn statuses() -> ObjectBuilder {
+    let names = Status::all().map(Status::name).collect::<Vec<_>>().join("|");
+    ObjectBuilder::new()
+        .schema_type(Type::String)
+        .pattern(Some(format!("^({names})(,({names}))*$")))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -43,8 +46,8 @@ pub struct Filter {
     function: Option<String>,
     /// A glob.
     user: Option<String>,
-    /// Only jobs with a run that has one of these; with `minion`, that minion's run.
-    #[param(schema_with = statuses, style = Form, explode = false, required = false)]
+    /// Only jobs with a run that has one of these statuses, with commas between them; with `minion`, that minion's run.
+    #[param(schema_with = statuses, required = false)]
     status: Option<String>,
     /// A time in UTC (`2026-01-31T12:00:00Z`), or how long ago (`2h`).
     since: Option<String>,

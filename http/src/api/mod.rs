@@ -15,6 +15,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use brine_views::records;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
@@ -77,7 +78,9 @@ pub fn router(others: OpenApiRouter<Arc<App>>) -> Router<Arc<App>> {
         .nest("/api/v1", api)
         .merge(others)
         .split_for_parts();
-    let document = Bytes::from(serde_json::json!(completed(document)).to_string());
+    let mut document = json!(completed(document));
+    bound_integers(&mut document);
+    let document = Bytes::from(document.to_string());
     router.route(
         "/api/v1/openapi.json",
         get(async move || ([(CONTENT_TYPE, "application/json")], document)),
@@ -101,6 +104,26 @@ fn completed(mut document: openapi::OpenApi) -> openapi::OpenApi {
         }
     }
     document
+}
+
+/// utoipa gives an unsigned integer the format of a signed one, which holds only half as much.
+fn bound_integers(schema: &mut Value) {
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(bound_integers),
+        Value::Object(fields) => {
+            let most = match fields.get("format").and_then(Value::as_str) {
+                Some("int32") => Some(u32::MAX.into()),
+                Some("int64") => Some(u64::MAX),
+                _ => None,
+            };
+            if let Some(most) = most.filter(|_| fields.contains_key("minimum")) {
+                fields.shift_remove("format");
+                fields.entry("maximum").or_insert(most.into());
+            }
+            fields.values_mut().for_each(bound_integers);
+        }
+        _ => {}
+    }
 }
 
 /// A number within bounds, which the document states too.

@@ -83,7 +83,7 @@ fn a_token_ends_when_it_is_revoked_or_expires_and_so_do_its_streams() {
     let (alice, brief) = (fleet.api(&["alice"]), fleet.api(&["brief", "--expires", "8s"]));
     let (revoked, expiring) = (alice.stream("events", &[]), brief.stream("events", &[]));
     let salts = alice.stream("/events", &[]);
-    fleet.brine(&["token", "create", "alice"]).exits(1).says("brine token revoke alice");
+    fleet.brine(&["token", "create", "alice"]).exits(64).says("brine token revoke alice");
     fleet.brine(&["token", "revoke", "alice"]).exits(0);
     assert_eq!((revoked.last().unwrap()["event"].take(), salts.count()), (json!("closed"), 0));
     assert_eq!(expiring.last().unwrap()["event"], "closed");
@@ -121,10 +121,12 @@ fn a_read_only_token_sees_all_and_changes_nothing() {
 fn a_limited_token_has_its_rules_and_sees_only_its_own() {
     let fleet = Fleet::start_with_http(2, "publisher_acl: {ci: [{m1: [test.*]}]}");
     let others = fleet.run("m1", "echo private")["jid"].as_str().unwrap().to_owned();
+    let key = fleet.api(&["alice"]).get("keys").is(200)["keys"][0]["fingerprint"].take();
+    let delete = json!({"changes": [{"minion": "m1", "fingerprint": key, "state": "deleted"}]});
     for api in [fleet.api(&["ci"]), fleet.api(&["deploy", "--allow", "m1: [test.*]"])] {
         api.post("jobs", job("m1", "cmd.run")).fails(403, "not_allowed", "cmd.run");
         api.post("jobs", job("*", "test.ping")).fails(403, "not_allowed", "test.ping");
-        api.post("keys", json!({"changes": []})).fails(403, "not_allowed", "full access");
+        api.post("keys", delete.clone()).fails(403, "not_allowed", "full access");
         for path in ["", "/runs", "/runs/m1", "/runs/m1/output", "/runs/m1/output/raw", "/changes"]
         {
             assert!(

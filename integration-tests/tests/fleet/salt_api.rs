@@ -22,9 +22,11 @@ fn pepper_runs_a_command_and_looks_up_its_job() {
         let printed = pepper(&python, &fleet, &api, arguments).exits(0).stdout;
         serde_json::from_str::<Json>(&printed).unwrap()["return"][0].take()
     };
-    assert_eq!(returned(&["*", "cmd.run", "pwd", "cwd=/usr"]), json!({"m1": "/usr", "m2": "/usr"}));
-    assert_eq!(returned(&["--run-uri", "-L", "m2", "test.ping"]), json!({"m2": true}));
-    assert_eq!(returned(&["-T", "-G", "id:m1", "test.ping"]), json!({"m1": true}));
+    // It asks for full returns.
+    let both = returned(&["*", "cmd.run", "pwd", "cwd=/usr"]);
+    assert_eq!([&both["m1"]["ret"], &both["m2"]["ret"]], ["/usr", "/usr"]);
+    assert_eq!(returned(&["--run-uri", "-L", "m2", "test.ping"])["m2"]["ret"], true);
+    assert_eq!(returned(&["-T", "-G", "id:m1", "test.ping"])["m1"]["ret"], true);
 
     let started = returned(&["--client=local_async", "m1", "cmd.run", "echo later"]);
     let jid = started["jid"].as_str().unwrap();
@@ -33,9 +35,10 @@ fn pepper_runs_a_command_and_looks_up_its_job() {
         (&json!(["m1"]), &json!("later"))
     );
     let lookup = ["--client=runner", "jobs.lookup_jid", &format!("jid={jid}")];
-    assert_eq!(returned(&lookup), json!({"m1": "later"}));
-    assert_eq!(returned(&["--client=runner", "manage.up"]), json!(["m1", "m2"]));
-    assert_eq!(returned(&["--client=runner", "jobs.list_jobs"])[jid]["User"], "alice");
+    assert_eq!(returned(&lookup)["data"]["return"], json!({"m1": "later"}));
+    assert_eq!(returned(&["--client=runner", "manage.up"])["data"]["return"], json!(["m1", "m2"]));
+    let jobs = returned(&["--client=runner", "jobs.list_jobs"]);
+    assert_eq!(jobs["data"]["return"][jid]["User"], "alice");
 
     pepper(&python, &fleet, &api, &["--fail-any", "*", "cmd.run", "exit 3"]).exits(3);
     let wrong = Api::at(&api.url, "wrong");

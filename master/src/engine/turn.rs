@@ -65,6 +65,8 @@ pub struct Core {
     worked_at: Option<Instant>,
     /// Why nothing can be written. There are then no links, and ledger time stands still.
     fault: Option<String>,
+    /// When the store was last asked for room, and what it lacked.
+    room: Option<(Instant, Option<String>)>,
 }
 
 impl Core {
@@ -108,6 +110,7 @@ impl Core {
             stopwatch: Stopwatch::start(),
             worked_at: None,
             fault: None,
+            room: None,
         })
     }
 
@@ -117,6 +120,16 @@ impl Core {
 
     pub fn fault(&self) -> Option<&str> {
         self.fault.as_deref()
+    }
+
+    /// Why a job would be refused. An idle master has met no fault, however full its disk.
+    fn obstacle(&mut self) -> Option<String> {
+        // Anyone may ask, and looking costs a sync.
+        if self.fault.is_none() && self.room.as_ref().is_none_or(|(at, _)| at.elapsed() > TICK) {
+            let lack = self.store.check_room().err().map(|error| error.to_string());
+            self.room = Some((Instant::now(), lack));
+        }
+        self.fault.clone().or_else(|| self.room.clone()?.1)
     }
 
     /// Goes to work if the store has room.
@@ -226,7 +239,7 @@ impl Core {
                 if sets_gauges {
                     self.set_gauges();
                 }
-                let _ = reply.send(self.fault.clone());
+                let _ = reply.send(self.obstacle());
             }
             other if self.fault.is_some() => other.refuse(self.fault().unwrap_or_default()),
             Input::Admit(admit) => owed.decisions.push(self.admit(*admit)),
