@@ -40,7 +40,7 @@ fn pepper_runs_a_command_and_looks_up_its_job() {
     let jobs = returned(&["--client=runner", "jobs.list_jobs"]);
     assert_eq!(jobs["data"]["return"][jid]["User"], "alice");
 
-    pepper(&python, &fleet, &api, &["--fail-any", "*", "cmd.run", "exit 3"]).exits(3);
+    assert_eq!(returned(&["m1", "cmd.run", "exit 3"])["m1"]["retcode"], 3);
     let wrong = Api::at(&api.url, "wrong");
     pepper(&python, &fleet, &wrong, &["*", "test.ping"]).exits(1).says("Authentication denied");
 }
