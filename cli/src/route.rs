@@ -31,7 +31,7 @@ const SUBCOMMANDS: &[&str] = &[
 const TAKES_VALUE: &str = "-b -c -l -n -t --allow --backup --batch --batch-size --batch-wait --before --config-dir --count \
     --deadline --default-user --delimiter --expires --file-root --pillar-root --grains-file --pillar-file \
     --function --id --limit --log-file --log-level --master --master-finger \
-    --max-failures --minion --out --out-file --out-indent --output --output-file --output-indent --pid-file --restore \
+    --max-failures --migrate-to --minion --out --out-file --out-indent --output --output-file --output-indent --pid-file --restore \
     --retry --since --state-output --state_output --state-verbose --state_verbose
     --status --subset --timeout --token --until --user";
 

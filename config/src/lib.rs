@@ -2,6 +2,7 @@
 
 mod acl;
 mod address;
+mod database;
 pub mod grains;
 mod http;
 mod master;
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 
 pub use acl::{Acl, Grant};
 pub use address::MasterAddress;
+pub use database::DatabaseConfig;
 pub use http::HttpConfig;
 pub use master::MasterConfig;
 pub use minion::{MinionConfig, Trust};
@@ -57,7 +59,7 @@ pub struct Base {
     /// The folders of each environment.
     pub file_roots: BTreeMap<String, Vec<PathBuf>>,
     pub pillar: PillarConfig,
-    /// Every key as it is written, known or not, for `config.get`. The join token is left out.
+    /// Every key as it is written, known or not, for `config.get`. Those with secrets are left out.
     pub opts: serde_json::Map<String, serde_json::Value>,
     /// `None` stands for stderr.
     pub log_file: Option<PathBuf>,

@@ -8,7 +8,7 @@ use brine_sls::target::{Nodegroups, Target};
 use brine_sls::yaml::Node;
 
 use crate::settings::Settings;
-use crate::{Acl, Base, ConfigError, DEFAULT_PORT, HttpConfig, values};
+use crate::{Acl, Base, ConfigError, DEFAULT_PORT, DatabaseConfig, HttpConfig, values};
 
 #[derive(Clone, Debug)]
 pub struct MasterConfig {
@@ -29,6 +29,8 @@ pub struct MasterConfig {
     pub nodegroups: Nodegroups,
     pub publisher_acl: Acl,
     pub http: Option<HttpConfig>,
+    /// `None` keeps the store in the data folder.
+    pub database: Option<DatabaseConfig>,
 }
 
 impl MasterConfig {
@@ -55,6 +57,7 @@ impl MasterConfig {
                 .take("publisher_acl", |node| Acl::read(node, &nodegroups))?
                 .unwrap_or_default(),
             http: settings.take("http", HttpConfig::read)?,
+            database: settings.take("store", store)?.flatten(),
             nodegroups,
             base: settings.finish()?,
         })
@@ -69,6 +72,13 @@ fn interface(node: &Node) -> Result<IpAddr, String> {
     match values::text(node)?.trim_matches(['[', ']']) {
         "localhost" => Ok(Ipv4Addr::LOCALHOST.into()),
         text => text.parse().map_err(|_| "write an IP address, such as 0.0.0.0 or '::'".into()),
+    }
+}
+
+fn store(node: &Node) -> Result<Option<DatabaseConfig>, String> {
+    match values::text(node)? {
+        "sled" => Ok(None),
+        url => url.parse().map(Some),
     }
 }
 

@@ -25,6 +25,8 @@ pub struct MinionConfig {
     pub id: Option<MinionId>,
     /// Tried in turn. Empty only after [`load_for_call`](Self::load_for_call).
     pub masters: Vec<MasterAddress>,
+    /// In an order of its own, so that a fleet spreads over them.
+    pub shuffles_masters: bool,
     pub trust: Trust,
     pub join_token: Option<JoinToken>,
     pub job_env: BTreeMap<String, String>,
@@ -55,6 +57,12 @@ impl MinionConfig {
         let port = settings.take("master_port", values::number_in(1, 65535))?;
         let port = port.map_or(DEFAULT_PORT, |port| port as u16);
         let masters = settings.take("master", |node| masters(node, port))?;
+        let shuffles_masters = settings.take("random_master", values::boolean)?.unwrap_or(false);
+        // With either of Salt's values, a minion has one link and fails over.
+        settings.take("master_type", |node| match values::text(node)? {
+            "str" | "failover" => Ok(()),
+            _ => Err("write failover, or remove the key: `master` names the masters".into()),
+        })?;
         let join_token: Option<JoinToken> = settings.take("join_token", values::parsed)?;
         let finger: Option<Fingerprint> = settings.take("master_finger", values::parsed)?;
         let trust_first = settings.take("trust_first_master", values::boolean)?.unwrap_or(false);
@@ -107,6 +115,7 @@ impl MinionConfig {
             base,
             id,
             masters,
+            shuffles_masters,
             trust,
             join_token,
             job_env,

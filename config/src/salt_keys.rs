@@ -76,7 +76,7 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
         ],
         "trees are compiled as with Salt's default for it; remove the key",
     ),
-    (&["order_masters", "syndic_master"], "link every minion to one master; remove the key"),
+    (&["order_masters", "syndic_master"], "give the masters one `store`, and link every minion to any of them; remove the key"),
     (
         &["rest_cherrypy", "rest_tornado", "rest_wsgi"],
         "the master serves salt-api's routes itself; write `http: {listen: HOST:PORT}` instead",
@@ -85,7 +85,6 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
         &["netapi_enable_clients"],
         "what a client may do goes by its token, from `brine token create`; remove the key",
     ),
-    (&["store"], "this version keeps its store under root_dir; remove the key"),
 ];
 
 /// Keys that may be there with Salt's default, which is not "off".

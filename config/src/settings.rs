@@ -114,7 +114,7 @@ impl Settings {
 
     fn add(&mut self, file: &Path) -> Result<(), ConfigError> {
         for (key, node) in read_map(file)? {
-            if key.name != "join_token" {
+            if !["join_token", "store"].contains(&key.name.as_str()) {
                 self.opts.insert(key.name.clone(), node.to_json());
             }
             self.unread.insert(

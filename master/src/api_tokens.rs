@@ -35,6 +35,14 @@ impl ApiTokens {
         Self { records: records.into_iter().collect(), changed: BTreeSet::new() }
     }
 
+    /// Takes in another master's writes.
+    pub fn adopt(&mut self, writes: &[(String, Option<ApiTokenRecord>)]) {
+        for (name, record) in writes {
+            self.records.remove(name);
+            self.records.extend(record.clone().map(|record| (name.clone(), record)));
+        }
+    }
+
     pub fn list(&self) -> Vec<ApiToken> {
         self.records.values().map(|record| record.token.clone()).collect()
     }

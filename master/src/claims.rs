@@ -24,6 +24,16 @@ impl Claims {
         claims
     }
 
+    /// Takes in another master's writes.
+    pub fn adopt(&mut self, writes: &[(MinionId, Option<Bytes>)]) {
+        for (id, encoded) in writes {
+            match encoded {
+                Some(encoded) => self.insert(id.clone(), encoded),
+                None => drop(self.packed.remove(id)),
+            }
+        }
+    }
+
     fn insert(&mut self, id: MinionId, encoded: &[u8]) {
         if self.first.is_empty() {
             self.first = encoded.into();

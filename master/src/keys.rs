@@ -46,22 +46,38 @@ pub struct Keys {
 }
 
 impl Keys {
+    /// `written_at_ms` is the time of the store's last write, unless links may have outlasted it.
     pub fn new(
         auto_accept: bool,
         records: Vec<(MinionId, KeyRecord)>,
         tokens: Vec<(Fingerprint, TokenRecord)>,
-        written_at_ms: u64,
+        written_at_ms: Option<u64>,
     ) -> Self {
         let mut keys =
             Self { auto_accept, tokens: tokens.into_iter().collect(), ..Self::default() };
         for (id, mut record) in records {
-            if std::mem::take(&mut record.linked) {
-                record.last_seen_at_ms = record.last_seen_at_ms.max(Some(written_at_ms));
+            if written_at_ms.is_some_and(|at_ms| record.unlink(at_ms)) {
                 keys.changed_keys.insert(id.clone());
             }
             keys.insert(id, record);
         }
         keys
+    }
+
+    /// Takes in another master's commit. Returns whether it has changed a pending key.
+    pub fn adopt(&mut self, changes: &Changes) -> bool {
+        let pending = self.pending;
+        // All go before any comes back, as a key may have moved from one id to another.
+        changes.keys.iter().for_each(|(id, _)| drop(self.take(id)));
+        let has_changed_pending = self.pending < pending;
+        for (id, record) in &changes.keys {
+            record.iter().for_each(|record| self.insert(id.clone(), record.clone()));
+        }
+        for (hash, token) in &changes.tokens {
+            self.tokens.remove(hash);
+            self.tokens.extend(token.map(|token| (*hash, token)));
+        }
+        has_changed_pending
     }
 
     pub fn get(&self, id: &MinionId) -> Option<&KeyRecord> {

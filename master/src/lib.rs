@@ -11,6 +11,7 @@ mod capacity;
 mod claims;
 mod engine;
 mod grains;
+mod home;
 pub mod keys;
 pub mod ledger;
 mod metrics;

@@ -21,6 +21,7 @@ const SECONDS: &[f64] = &[
 pub struct Metrics {
     pub registry: Registry,
     pub ready: IntGauge,
+    pub masters: IntGauge,
     pub links: IntGauge,
     pub max_links: IntGauge,
     pub keys: IntGaugeVec,
@@ -42,8 +43,12 @@ fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: Result<M>) -
 }
 
 impl Metrics {
-    pub fn new() -> Self {
-        Self::declare().expect("the metrics have valid names of their own")
+    pub fn new(has_disk: bool) -> Self {
+        let metrics = Self::declare().expect("the metrics have valid names of their own");
+        if !has_disk {
+            let _ = metrics.registry.unregister(Box::new(metrics.free_bytes.clone()));
+        }
+        metrics
     }
 
     fn declare() -> Result<Self> {
@@ -71,7 +76,8 @@ impl Metrics {
                 "ready",
                 "1 if the master can store jobs. While it is 0, other gauges may be stale.",
             )?,
-            links: gauge("links", "Minions that are linked.")?,
+            masters: gauge("masters", "Masters that work with this store, this one too.")?,
+            links: gauge("links", "Minions that are linked to this master.")?,
             max_links: gauge("max_links", "Links that the limit on descriptors allows.")?,
             keys: gauges("keys", "state", "Keys of minions, by state.")?,
             open_runs: gauges("runs_open", "status", "Runs that have not ended, by status.")?,
@@ -123,7 +129,7 @@ impl Metrics {
             }
             Notice::Late(..) => self.late_outcomes.inc(),
             Notice::Down(..) => self.dropped_links.inc(),
-            Notice::Up(_) | Notice::Output(_) | Notice::Stray(..) | Notice::OutputCut(..) => {}
+            Notice::Up(_) | Notice::Output(_) | Notice::Stray(..) | Notice::OutputCut(..) | Notice::Deposed(_) => {}
         }
     }
 }

@@ -14,7 +14,7 @@ use brine_proto::files::FileError;
 use brine_proto::tls::{Acceptor, Identity, IdentityError};
 use brine_proto::{VERSION, sockets, v1};
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::runtime::Builder;
+use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 
@@ -25,8 +25,8 @@ use crate::capacity::Capacity;
 use crate::engine::{self, Context, Engine, Input, Request};
 use crate::metrics::Metrics;
 use crate::net::{self, Backend, Gate, Gateway, Hub, LocalSocket};
-use crate::parcels::Parcels;
-use crate::store::StoreError;
+use crate::parcels::{Depot, Folder, Parcels};
+use crate::store::{Database, ParcelTables, StoreError};
 
 /// Files that are read, written or listed at once.
 const FILE_THREADS: usize = 64;
@@ -92,7 +92,18 @@ async fn run(
 
     let (hub, (keys_changed, key_watch)) = (Arc::new(Hub::default()), watch::channel(()));
     let (inputs, inbox) = mpsc::channel(engine::BATCH);
-    let parcels = Arc::new(Parcels::new(&config.base.data_dir));
+    let database = config.database.as_ref().map(|it| Database::new(it, config.lost_after));
+    let database = database.transpose()?;
+    let depot: Box<dyn Depot> = match &database {
+        Some(database) => {
+            let engine = inputs.clone();
+            // If the queue is full, a turn is coming anyway.
+            tokio::spawn(database.clone().listen(move || drop(engine.try_send(Input::Look))));
+            Box::new(ParcelTables::new(database, Handle::current()))
+        }
+        None => Box::new(Folder::of(&config.base.data_dir)),
+    };
+    let parcels = Arc::new(Parcels::new(depot));
     let backend = Arc::new(Backend {
         engine: inputs.clone(),
         access: Access::new(config.publisher_acl.clone()),
@@ -119,7 +130,7 @@ async fn run(
     };
     let waker = net::outbox::Waker::start();
     let ((holders, holder_watch), metrics) =
-        (watch::channel(Holders::new()), Arc::new(Metrics::new()));
+        (watch::channel(Holders::new()), Arc::new(Metrics::new(database.is_none())));
     let gateway = Gateway {
         backend: backend.clone(),
         hub: hub.clone(),
@@ -128,6 +139,8 @@ async fn run(
     };
     let context = Context {
         config,
+        database,
+        name: name(address)?,
         info,
         key,
         hub: hub.clone(),
@@ -138,7 +151,7 @@ async fn run(
         holders,
         metrics,
     };
-    let engine = Engine::open(context)?;
+    let engine = tokio::task::block_in_place(|| Engine::open(context))?;
 
     // The control socket comes last: once it answers, the master is ready.
     let control_mode = if backend.access.has_guests() { 0o666 } else { 0o600 };
@@ -161,7 +174,7 @@ async fn run(
     let (done, mut engine_done) = oneshot::channel();
     let engine_runtime = Builder::new_current_thread().enable_time().build()?;
     std::thread::Builder::new().name("brine-engine".into()).spawn(move || {
-        engine_runtime.block_on(engine.run(inbox));
+        engine.run(inbox, &engine_runtime);
         done.send(())
     })?;
     tracing::info!(version = VERSION, %address, fingerprint = %key, max_links = capacity.links(), "listening");
@@ -195,6 +208,13 @@ async fn feed_watchdog(period: Duration, engine: mpsc::Sender<Input>) {
         let _ = answer.await;
         notify::alive();
         tokio::time::sleep(period).await;
+    }
+}
+
+fn name(address: SocketAddr) -> io::Result<String> {
+    match address.ip().is_unspecified() {
+        true => Ok(format!("{}:{}", brine_process::host::name()?, address.port())),
+        false => Ok(address.to_string()),
     }
 }
 

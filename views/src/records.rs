@@ -178,6 +178,8 @@ pub struct Minion {
     pub os: Option<String>,
     /// A clash with another host over its id or its key, and the fix.
     pub conflict: Option<String>,
+    /// The `host:port` of the master that holds its link, if masters share their store.
+    pub master: Option<String>,
 }
 
 pub fn state(minion: &v1::Minion) -> &'static str {
@@ -193,6 +195,7 @@ impl From<v1::Minion> for Minion {
             version: unless_empty(minion.version),
             address: unless_empty(minion.address),
             os: unless_empty(minion.os),
+            master: unless_empty(minion.master),
             conflict: unless_empty(minion.conflict),
         }
     }

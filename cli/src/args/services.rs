@@ -58,6 +58,9 @@ pub struct MasterArgs {
     /// Give a stopped master that has no store the contents of a backup
     #[arg(long, value_name = "FILE", conflicts_with_all = ["daemon", "check_config"])]
     pub restore: Option<PathBuf>,
+    /// Move a stopped master's store to an empty PostgreSQL database
+    #[arg(long, value_name = "URL", conflicts_with_all = ["backup", "restore", "daemon", "check_config"])]
+    pub migrate_to: Option<String>,
 }
 
 #[derive(Args)]

@@ -1,9 +1,10 @@
-//! `brine master --backup` and `--restore`.
+//! `brine master --backup`, `--restore` and `--migrate-to`.
 
 use std::path::Path;
 
-use brine_config::MasterConfig;
+use brine_config::{DatabaseConfig, MasterConfig};
 use brine_master::backup::{self, BackupError, Restored};
+use brine_master::store::{Copied, StoreError};
 use brine_proto::client::Client;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -38,10 +39,29 @@ pub fn restore(dir: &Path, file: &Path) -> Result<(), Failure> {
     Ok(())
 }
 
+pub fn migrate(dir: &Path, url: &str) -> Result<(), Failure> {
+    let database: DatabaseConfig =
+        url.parse().map_err(|error| Failure::new(Exit::Usage, format!("--migrate-to: {error}")))?;
+    let config = MasterConfig::load(dir)?;
+    let Copied { keys, jobs, open_runs } = backup::migrate(&config, &database).map_err(failure)?;
+    display::note(&format!(
+        "Moved to {database}. Minions' keys: {keys}. Jobs: {jobs}. Open runs, which go on: {open_runs}.\n\
+         Set `store` to that URL in {}, and start the master. Each other master needs the same \
+         `store`, and a copy of {}.",
+        dir.join("master").display(),
+        config.key_file().display()
+    ));
+    Ok(())
+}
+
 fn failure(error: BackupError) -> Failure {
     match error {
         BackupError::Client(error) => error.into(),
-        BackupError::Master(_) | BackupError::Occupied(_) => Failure::new(Exit::Config, error),
+        BackupError::Master(_)
+        | BackupError::Occupied(_)
+        | BackupError::Store(StoreError::Unfit(_) | StoreError::Refused { .. }) => {
+            Failure::new(Exit::Config, error)
+        }
         _ => Failure::new(Exit::Failed, error),
     }
 }

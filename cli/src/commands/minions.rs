@@ -24,15 +24,21 @@ pub async fn run(client: &mut Client, out: Out) -> Result<(), Failure> {
             minion.version.clone(),
             minion.address.clone(),
             minion.os.clone(),
+            minion.master.clone(),
         ]
     };
-    display::listing(
-        out,
-        &minions,
-        ["MINION", "STATE", "LAST SEEN", "VERSION", "ADDRESS", "OS"],
-        row,
-        |minion| serde_json::json!(records::Minion::from(minion.clone())),
-    )?;
+    let record = |minion: &Minion| serde_json::json!(records::Minion::from(minion.clone()));
+    let headings = ["MINION", "STATE", "LAST SEEN", "VERSION", "ADDRESS", "OS", "MASTER"];
+    if minions.iter().any(|minion| !minion.master.is_empty()) {
+        display::listing(out, &minions, headings, row, record)?;
+    } else {
+        let [headings @ .., _] = headings;
+        let short_row = |minion: &Minion| {
+            let [cells @ .., _] = row(minion);
+            cells
+        };
+        display::listing(out, &minions, headings, short_row, record)?;
+    }
     let (info, up) = (client.info().await?, minions.iter().filter(|minion| minion.up).count());
     if (1..minions.len() as u64).contains(&info.max_links) && up < minions.len() {
         display::note(&format!("warning: {}", info.at_max_links));

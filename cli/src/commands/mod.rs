@@ -47,6 +47,7 @@ pub fn execute(invocation: Invocation) -> Result<(), Failure> {
             as_client(dir, async |client, config| backup::save(client, config, &file).await)
         }
         Command::Master(MasterArgs { restore: Some(file), .. }) => backup::restore(dir, &file),
+        Command::Master(MasterArgs { migrate_to: Some(url), .. }) => backup::migrate(dir, &url),
         Command::Master(args) => services::master(dir, &args),
         Command::Minion(args) => services::minion(dir, &args),
         Command::Service(ServiceAction::Install(args)) => install::install(dir, &args),

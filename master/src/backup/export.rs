@@ -4,12 +4,13 @@
 //! is needed: output only grows, and no job is deleted meanwhile. A lost run may thus come with
 //! a late outcome that is newer than the backup.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use brine_proto::limits::MIB;
 use brine_proto::v1::Chunk;
 use brine_proto::{Jid, MinionId};
 use bytes::Bytes;
+use prost::Message;
 
 use super::format::{self, Entry, Job, Key, Run};
 use crate::store::{JobState, KeyRecord, Meta, Result, RunRecord, Store, StoreError};
@@ -29,6 +30,8 @@ pub struct Export {
     /// The last job and run that were written.
     job: Option<Jid>,
     run: Option<MinionId>,
+    /// That job's next runs.
+    ahead: VecDeque<(MinionId, RunRecord)>,
     /// What is left of that run's output.
     output: std::ops::Range<u64>,
     entries: u64,
@@ -52,6 +55,7 @@ impl Export {
             open_runs,
             job: None,
             run: None,
+            ahead: VecDeque::new(),
             output: 0..0,
             entries: 0,
         })
@@ -103,8 +107,16 @@ impl Export {
 
     fn next_run(&mut self, store: &dyn Store) -> Result<Option<Entry>> {
         let Some(jid) = self.job else { return Ok(None) };
-        let row = store.runs(jid, self.run.as_ref()).next().transpose()?;
-        Ok(row.map(|(minion, record)| {
+        if self.ahead.is_empty() {
+            let (mut rows, mut bytes) = (store.runs(jid, self.run.as_ref()), 0);
+            while bytes < MIB / 4
+                && let Some((minion, record)) = rows.next().transpose()?
+            {
+                bytes += size_of::<RunRecord>() + record.encoded_len();
+                self.ahead.push_back((minion, record));
+            }
+        }
+        Ok(self.ahead.pop_front().map(|(minion, record)| {
             let record = self.open_runs.remove(&(jid, minion.clone())).unwrap_or(record);
             (self.run, self.output) = (Some(minion.clone()), 0..record.output_end);
             Entry::Run(Run { minion: minion.to_string(), record })

@@ -1,9 +1,11 @@
-//! Backups: a running master exports its store page by page, and a stopped one restores it.
+//! Backups: a running master exports its store page by page, and a stopped one restores it,
+//! or moves its store to a database.
 //!
 //! A backup holds no join tokens, since a restore would bring back those that were used.
 
 mod export;
 mod format;
+mod migrate;
 mod restore;
 mod save;
 
@@ -13,6 +15,7 @@ use brine_proto::client::ClientError;
 use brine_proto::files::FileError;
 
 pub(crate) use export::Export;
+pub use migrate::migrate;
 pub use restore::{Restored, restore};
 pub use save::save;
 
@@ -36,6 +39,8 @@ pub enum BackupError {
     Occupied(PathBuf),
     #[error("{} is not the key of the running master: put that key back, and try again", .0.display())]
     WrongKey(PathBuf),
+    #[error("the files of `brine cp` cannot be moved: {0}")]
+    Parcels(std::io::Error),
     #[error(transparent)]
     Client(#[from] ClientError),
     #[error(transparent)]

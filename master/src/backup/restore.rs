@@ -1,4 +1,4 @@
-//! Builds a store from a backup, beside its place, and moves it there once it is whole.
+//! Builds a store from a backup, which takes its place only once it is whole.
 
 use std::fs;
 use std::path::Path;
@@ -13,10 +13,11 @@ use brine_proto::{Jid, MinionId, random};
 use super::BackupError;
 use super::format::{Entry, Reader};
 use crate::account::Tenancy;
-use crate::engine::{store_dir, wall_micros};
+use crate::engine::wall_micros;
+use crate::home::store_dir;
 use crate::ledger;
 use crate::store::{
-    Changes, JobState, Meta, OutputWrite, RunRecord, RunWrite, SledStore, Store, stored_size,
+    Changes, Database, JobState, Meta, OutputWrite, PostgresStore, RunRecord, RunWrite, SledStore, Store, stored_size,
 };
 
 #[derive(Default)]
@@ -30,39 +31,45 @@ pub struct Restored {
 /// The master must be stopped, and have no store and no other key.
 pub fn restore(config: &MasterConfig, path: &Path) -> Result<Restored, BackupError> {
     let mut reader = Reader::open(path)?;
-    let key = match reader.next()? {
-        Entry::MasterKey(key) if Identity::parse(&key).is_some() => key,
-        _ => return Err(reader.damaged()),
-    };
+    let Entry::MasterKey(key) = reader.next()? else { return Err(reader.damaged()) };
+    let fingerprint = Identity::parse(&key).ok_or_else(|| reader.damaged())?.fingerprint();
     let (dir, key_file) = (store_dir(config), config.key_file());
     let has_key = || match files::read_optional(&key_file)? {
         Some(other) if other != key => Err(BackupError::Occupied(key_file.clone())),
         found => Ok(found.is_some()),
     };
     let tenancy = Tenancy::begin(config)?;
-    if fs::read_dir(&dir).is_ok_and(|mut entries| entries.next().is_some()) {
+    if config.database.is_none() && fs::read_dir(&dir).is_ok_and(|mut it| it.next().is_some()) {
         return Err(BackupError::Occupied(dir));
     }
     let has_key = tenancy.key_work(has_key)?;
+    let mut fill = |store: &mut dyn Store| {
+        let restored = Builder::new(store).read_all(&mut reader)?;
+        if !has_key {
+            tenancy.key_work(|| -> Result<(), BackupError> {
+                files::create_private_dir(&config.base.pki_dir)?;
+                Ok(files::write_private(&key_file, key.as_bytes())?)
+            })?;
+        }
+        Ok::<_, BackupError>(restored)
+    };
+    if let Some(database) = &config.database {
+        let database = Database::new(database, config.lost_after)?;
+        return PostgresStore::open(&database, fingerprint)?.import(fill);
+    }
 
     let draft = dir.with_extension("new");
     let _ = fs::remove_dir_all(&draft);
-    let restored = Builder::new(SledStore::open(&draft)?)
-        .read_all(&mut reader)
-        .inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
-    if !has_key {
-        tenancy.key_work(|| -> Result<(), BackupError> {
-            files::create_private_dir(&config.base.pki_dir)?;
-            Ok(files::write_private(&key_file, key.as_bytes())?)
-        })?;
-    }
+    let restored = fill(&mut SledStore::open(&draft)?);
+    let restored = restored.inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
     fs::rename(&draft, &dir).at("create", &dir)?;
     files::sync_parent(&dir)?;
     Ok(restored)
 }
 
-struct Builder {
-    store: SledStore,
+struct Builder<'a> {
+    store: &'a mut dyn Store,
+    written_at_ms: u64,
     changes: Changes,
     now_micros: u64,
     /// Those whose entries are being read.
@@ -71,10 +78,10 @@ struct Builder {
     restored: Restored,
 }
 
-impl Builder {
-    fn new(store: SledStore) -> Self {
-        let (changes, restored) = Default::default();
-        Self { store, changes, now_micros: wall_micros(), job: None, run: None, restored }
+impl<'a> Builder<'a> {
+    fn new(store: &'a mut dyn Store) -> Self {
+        let (written_at_ms, changes, restored) = Default::default();
+        Self { store, written_at_ms, changes, now_micros: wall_micros(), job: None, run: None, restored }
     }
 
     fn read_all(mut self, reader: &mut Reader) -> Result<Restored, BackupError> {
@@ -108,9 +115,11 @@ impl Builder {
                 let last_jid_micros = self.now_micros.max(meta.last_jid_micros + leap);
                 // Far above what any subscriber has, so that each learns of its gap.
                 let last_event = self.now_micros.max(meta.last_event + leap);
+                self.written_at_ms = meta.written_at_ms;
                 self.changes.meta = Some(Meta { last_jid_micros, last_event, ..meta });
             }
-            Entry::Key(key) => {
+            Entry::Key(mut key) => {
+                key.record.unlink(self.written_at_ms);
                 let minion: MinionId = key.minion.parse().ok()?;
                 self.changes.grains.push((minion.clone(), key.grains));
                 self.changes.mine.push((minion.clone(), key.mine));

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use super::turn::Core;
 use super::{Admit, Decision};
 use crate::keys::Verdict;
-use crate::ledger::{Effect, Notice};
+use crate::ledger::{Effect, Holder, Notice};
 use crate::net::outbox;
 
 const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
@@ -16,7 +16,6 @@ const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
 pub struct LinkHandle {
     pub minion: MinionId,
     pub outbox: outbox::Sender,
-    instance: u64,
 }
 
 impl Core {
@@ -26,12 +25,18 @@ impl Core {
         let mut verdict = self.keys.judge(&applicant, self.now_ms);
 
         // The same process has dropped its old link before dialling. Another may be a clone.
-        let rival = self.ledger.link_of(id).and_then(|old| Some((old, self.links.get(&old)?)));
-        if let (Verdict::Accepted, Some((old, handle))) =
-            (&verdict, rival.filter(|(_, old)| old.instance != instance))
-        {
+        let rival = self.ledger.holder(id).filter(|(_, other)| *other != instance);
+        if let (Verdict::Accepted, Some((old, _))) = (&verdict, rival) {
             match probed.filter(|(probed, _)| *probed == old) {
-                None => return (reply, Decision::Contested(old, handle.outbox.probe())),
+                None => {
+                    let answer = match old {
+                        Holder::Here(link) => self.links.get(&link).map(|old| old.outbox.probe()),
+                        Holder::Other(_) => Some(self.peers.probe(id)),
+                    };
+                    if let Some(answer) = answer {
+                        return (reply, Decision::Contested(old, answer));
+                    }
+                }
                 Some((_, true)) => {
                     let conflict = format!(
                         "a second host, at {address}, has the key of {id}, which is linked and answers; on the \
@@ -63,8 +68,8 @@ impl Core {
                 Decision::Refused(reason)
             }
             Verdict::Accepted => {
-                self.ledger.admit(id, link);
-                self.links.insert(link, LinkHandle { minion: id.clone(), outbox, instance });
+                self.ledger.admit(id, link, instance);
+                self.links.insert(link, LinkHandle { minion: id.clone(), outbox });
                 self.keys.update(id, |record| {
                     (record.version, record.address) = (applicant.version.clone(), address.clone())
                 });

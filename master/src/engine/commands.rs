@@ -62,6 +62,10 @@ impl Core {
                 tracing::info!(name, user = &*caller.name, "revoked a token");
                 Ok(Answer::Ready(reply::Body::ApiToken(token)))
             }
+            query @ Body::ReadBackup(_) if self.fault().is_none() => {
+                self.ledger.keep_jobs(true);
+                Ok(Answer::Query(caller, query))
+            }
             query => Ok(Answer::Query(caller, query)),
         }
     }

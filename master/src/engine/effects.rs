@@ -11,7 +11,7 @@ use brine_proto::v1::{self, Event, Status};
 use super::events::numbered;
 use super::turn::Core;
 use crate::ledger::{Effect, Notice};
-use crate::store::{EventPage, NoteKind};
+use crate::store::{EventPage, NoteKind, Printed, Result};
 
 /// An effect, with the sequence number of the latest event when it came about.
 pub(super) type Noted = (u64, Effect);
@@ -52,12 +52,13 @@ impl Core {
             }
             Notice::Up(minion) => self.events.add(Body::Up(link(minion, ""))),
             Notice::Down(minion, reason) => self.events.add(Body::Down(link(minion, reason))),
-            Notice::Output(_) | Notice::Stray(..) | Notice::OutputCut(..) => {}
+            Notice::Output(_) | Notice::Stray(..) | Notice::OutputCut(..) | Notice::Deposed(_) => {}
         }
     }
 
     pub(super) fn carry_out(&mut self, effects: Vec<Noted>, pages: &[EventPage]) {
-        let (mut outputs, mut due, now) = (VecDeque::new(), Vec::new(), SystemTime::now());
+        let (earlier_pages, mut outputs) = self.peers.take_unpublished();
+        let (mut due, now) = (Vec::new(), SystemTime::now());
         for (after, effect) in effects {
             match effect {
                 Effect::Send(link, message) => {
@@ -70,7 +71,7 @@ impl Core {
                     }
                 }
                 Effect::Close(link) => drop(self.links.remove(&link)),
-                Effect::Announce(Notice::Output(output)) => outputs.push_back((after, output)),
+                Effect::Announce(Notice::Output(output)) => outputs.push_back(Printed { after, output }),
                 Effect::Announce(notice) => {
                     self.context.metrics.count(&notice, now);
                     log(&notice)
@@ -78,34 +79,56 @@ impl Core {
             }
         }
         self.context.waker.wake(due);
-        if self.context.hub.advance(self.events.head()) {
-            self.publish(pages, outputs);
+        if self.context.hub.advance(self.events.head())
+            && let Err(error) = self.publish(earlier_pages.iter().chain(pages), outputs)
+        {
+            tracing::error!("cannot publish an event: {error}");
+            self.context.hub.disconnect_all();
         }
     }
 
     /// Each piece of output goes in its place among the stored events.
-    fn publish(&self, pages: &[EventPage], mut outputs: VecDeque<(u64, v1::RunOutput)>) {
-        let (hub, at_ms, mut last_job) = (&self.context.hub, self.now_ms, None);
+    fn publish<'a>(
+        &self,
+        pages: impl Iterator<Item = &'a EventPage>,
+        mut outputs: VecDeque<Printed>,
+    ) -> Result<()> {
         let mut outputs_before = |sequence: u64| {
-            let count = outputs.partition_point(|(after, _)| *after < sequence);
-            for (_, output) in outputs.drain(..count) {
-                let steps = state_steps(&output);
-                for body in [Body::Output(output)].into_iter().chain(steps) {
-                    hub.publish(&Event { at_ms, sequence: 0, body: Some(body) });
-                }
-            }
+            let count = outputs.partition_point(|printed| printed.after < sequence);
+            outputs.drain(..count).try_for_each(|printed| self.publish_output(printed.output))
         };
-        for (sequence, note) in pages.iter().flat_map(numbered) {
-            outputs_before(sequence);
-            match self.event(note, sequence, at_ms, &mut last_job) {
-                Ok(event) => event.iter().for_each(|event| hub.publish(event)),
-                Err(error) => {
-                    tracing::error!("cannot publish an event: {error}");
-                    return hub.disconnect_all();
-                }
+        let mut last_job = None;
+        for page in pages {
+            for (sequence, note) in numbered(page) {
+                outputs_before(sequence)?;
+                let event = self.event(note, sequence, page.at_ms, &mut last_job)?;
+                event.iter().for_each(|event| self.context.hub.publish(event));
             }
         }
-        outputs_before(u64::MAX);
+        outputs_before(u64::MAX)
+    }
+
+    fn publish_output(&self, output: v1::RunOutput) -> Result<()> {
+        let publish = |output: v1::RunOutput| {
+            let steps = state_steps(&output);
+            for body in [Body::Output(output)].into_iter().chain(steps) {
+                let event = Event { at_ms: self.now_ms, sequence: 0, body: Some(body) };
+                self.context.hub.publish(&event);
+            }
+        };
+        let (mut position, end) = (output.position, output.next);
+        let run = output.jid.parse().ok().zip(output.minion.parse().ok());
+        let Some((jid, minion)) = run.filter(|_| output.chunks.is_empty() && position < end) else {
+            publish(output);
+            return Ok(());
+        };
+        while position < end
+            && let Some((chunks, next)) = self.store.output(jid, &minion, position, end)?
+        {
+            publish(v1::RunOutput { chunks, position, next, ..output.clone() });
+            position = next;
+        }
+        Ok(())
     }
 }
 
@@ -140,6 +163,9 @@ fn log(notice: &Notice) {
         }
         Notice::OutputCut(jid, minion) => {
             tracing::warn!(%jid, %minion, "open jobs hold more than keep_jobs_bytes, so the rest of this run's output is dropped")
+        }
+        Notice::Deposed(master) => {
+            tracing::warn!(master, "a master is gone or silent, and has lost its lease")
         }
         Notice::Up(minion) => tracing::info!(%minion, "up"),
         Notice::Down(minion, reason) => tracing::info!(%minion, reason, "down"),

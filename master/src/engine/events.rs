@@ -131,7 +131,8 @@ impl Core {
         let (mut may_leap, mut seen, mut bytes) = (read.after == 0, 0, 0);
         let mut last_job = None;
         for stored in self.store.events_after(after) {
-            let stored = stored?;
+            // Another master may have added some since this turn.
+            let Some(stored) = Some(stored?).filter(|stored| stored.last <= head) else { break };
             for (sequence, note) in numbered(&stored).filter(|(sequence, _)| *sequence > after) {
                 if seen == REPLAYED_AT_ONCE || bytes > MIB / 2 {
                     return Ok(v1::EventPage { more: true, ..page });
@@ -177,7 +178,7 @@ impl Core {
         while low < high {
             let middle = low.midpoint(high);
             match self.store.events_after(middle).next().transpose()? {
-                Some(page) if page.at_ms < at_ms => low = page.last,
+                Some(page) if page.at_ms < at_ms => low = high.min(page.last),
                 _ => high = middle,
             }
         }

@@ -3,8 +3,8 @@
 use brine_proto::v1::{KeyState, Status};
 use prometheus::IntGaugeVec;
 
-use super::store_dir;
 use super::turn::Core;
+use crate::home::store_dir;
 use crate::store::free_space;
 
 fn set(gauges: &IntGaugeVec, label: &str, value: impl TryInto<i64>) {
@@ -14,6 +14,7 @@ fn set(gauges: &IntGaugeVec, label: &str, value: impl TryInto<i64>) {
 impl Core {
     pub(super) fn set_gauges(&self) {
         let metrics = &self.context.metrics;
+        metrics.masters.set(1 + self.ledger.others().count() as i64);
         metrics.links.set(self.links.len() as i64);
         metrics.max_links.set(self.context.capacity.links() as i64);
         for state in [KeyState::Accepted, KeyState::Pending, KeyState::Rejected] {

@@ -7,7 +7,7 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use super::error_reply;
 use crate::access::Caller;
 use crate::keys::Applicant;
-use crate::ledger::LinkId;
+use crate::ledger::{Holder, LinkId};
 use crate::net::outbox;
 
 pub enum Input {
@@ -41,6 +41,8 @@ pub enum Input {
         sets_gauges: bool,
         reply: oneshot::Sender<Option<String>>,
     },
+    /// Another master may have committed.
+    Look,
     Stop,
 }
 
@@ -69,7 +71,7 @@ pub struct Admit {
     pub link: LinkId,
     pub outbox: outbox::Sender,
     /// The link of the last [`Decision::Contested`], and whether it answered.
-    pub probed: Option<(LinkId, bool)>,
+    pub probed: Option<(Holder, bool)>,
     pub reply: oneshot::Sender<Decision>,
 }
 
@@ -78,7 +80,7 @@ pub enum Decision {
     Pending(String),
     Refused(String),
     /// Another process has a link with this key. The receiver fires if that one still answers.
-    Contested(LinkId, oneshot::Receiver<()>),
+    Contested(Holder, oneshot::Receiver<()>),
 }
 
 impl Input {
@@ -87,7 +89,7 @@ impl Input {
         match self {
             Self::Message { place, .. } => place.is_some(),
             Self::Request(request) => matches!(request.body, request::Body::Follow(_)),
-            Self::Admit(_) | Self::Grains { .. } | Self::Closed { .. } => true,
+            Self::Admit(_) | Self::Grains { .. } | Self::Closed { .. } | Self::Look => true,
             Self::Ask(_) | Self::ListGrains(_) | Self::Check { .. } | Self::Stop => false,
         }
     }
@@ -107,6 +109,7 @@ impl Input {
             | Self::Closed { .. }
             | Self::Ask(_)
             | Self::ListGrains(_)
+            | Self::Look
             | Self::Stop => {}
         }
     }

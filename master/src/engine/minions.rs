@@ -62,6 +62,7 @@ impl Core {
             conflict: Keys::conflict(record, self.now_ms).into(),
             os: self.grains.os(id),
             key_changed_by: record.changed_by.clone(),
+            master: self.ledger.master_of(id).unwrap_or_default().into(),
         }
     }
 }

@@ -15,27 +15,31 @@ mod history;
 mod input;
 mod mine;
 mod minions;
+mod peers;
 mod queries;
 mod retention;
 mod stopwatch;
 mod submissions;
 mod turn;
 
-use std::path::PathBuf;
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use brine_config::MasterConfig;
 use brine_process::memory;
 use brine_proto::v1::{self, error::Kind};
+use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
 
 use crate::api_tokens::Holders;
 use crate::capacity::Capacity;
+use crate::home;
 use crate::metrics::Metrics;
 use crate::net::{Hub, outbox};
 use crate::parcels::Parcels;
-use crate::store::{self, SledStore, StoreError};
+use crate::store::{self, Database, StoreError};
 pub use input::{Admit, Decision, Input, LookedUp, MinionAsk, Request};
 pub use stopwatch::wall_micros;
 use turn::Core;
@@ -47,12 +51,16 @@ const LARGE: usize = 500;
 const BUSY: usize = 4;
 const GATHER: Duration = Duration::from_millis(5);
 const RETRY_STORE: Duration = Duration::from_secs(1);
+const LOOK_AT_LOADING: Duration = Duration::from_millis(20);
 /// Each failed commit costs every link, so the pause after one doubles up to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// What stays the same when the store is opened anew.
 pub struct Context {
     pub config: MasterConfig,
+    pub database: Option<Database>,
+    /// What other masters call this one.
+    pub name: String,
     pub info: v1::Info,
     pub key: brine_proto::tls::Fingerprint,
     pub hub: Arc<Hub>,
@@ -66,14 +74,12 @@ pub struct Context {
     pub metrics: Arc<Metrics>,
 }
 
-pub fn store_dir(config: &MasterConfig) -> PathBuf {
-    config.base.data_dir.join("store")
-}
-
 pub struct Engine {
     context: Arc<Context>,
     /// Or why there is none.
     core: Result<Core, String>,
+    /// A database may take long to answer, and meanwhile clients must be refused at once.
+    loading: Option<JoinHandle<store::Result<Core>>>,
     retry_at: Instant,
     /// When a commit last failed, and the pause that followed.
     last_failure: Option<(Instant, Duration)>,
@@ -83,31 +89,33 @@ impl Engine {
     pub fn open(context: Context) -> store::Result<Self> {
         let context = Arc::new(context);
         let mut core = match Self::load(&context) {
-            Err(error @ StoreError::Full(_)) => {
+            Err(error @ (StoreError::Full(_) | StoreError::Away { .. })) => {
                 tracing::error!("{error}");
                 Err(error.to_string())
             }
             loaded => Ok(loaded?),
         };
         core.iter_mut().for_each(Core::try_to_write);
-        Ok(Self { context, core, retry_at: Instant::now() + RETRY_STORE, last_failure: None })
+        let retry_at = Instant::now() + RETRY_STORE;
+        Ok(Self { context, core, loading: None, retry_at, last_failure: None })
     }
 
     fn load(context: &Arc<Context>) -> store::Result<Core> {
-        let store = SledStore::open(&store_dir(&context.config))?;
-        Core::load(context.clone(), Box::new(store)).inspect(|_| memory::release_heap())
+        let store = home::open(&context.config, context.database.as_ref(), context.key)?;
+        Core::load(context.clone(), store).inspect(|_| memory::release_heap())
     }
 
-    /// Blocks its thread in commits, so it needs a runtime of its own.
-    pub async fn run(mut self, mut inbox: mpsc::Receiver<Input>) {
+    /// Blocks its thread. The runtime is only for waiting.
+    pub fn run(mut self, mut inbox: mpsc::Receiver<Input>, runtime: &Runtime) {
         let (mut inputs, mut last_batch) = (Vec::new(), 0);
         loop {
             let wait = match &mut self.core {
                 Ok(core) if core.fault().is_none() => core.next_wait(),
+                _ if self.loading.is_some() => LOOK_AT_LOADING,
                 _ => self.retry_at.saturating_duration_since(Instant::now()),
             };
-            let closed =
-                tokio::time::timeout(wait, inbox.recv_many(&mut inputs, BATCH)).await == Ok(0);
+            let receive = async { timeout(wait, inbox.recv_many(&mut inputs, BATCH)).await };
+            let closed = runtime.block_on(receive) == Ok(0);
             if last_batch >= BUSY && self.core.as_ref().is_ok_and(|core| core.links.len() > LARGE) {
                 gather(&mut inbox, &mut inputs);
             }
@@ -136,6 +144,10 @@ impl Engine {
         self.core = Err(error.to_string());
         self.context.hub.disconnect_all();
         self.reload();
+        if matches!(error, StoreError::Away { .. } | StoreError::Behind) {
+            self.retry_at = Instant::now();
+            return;
+        }
         let pause = match self.last_failure {
             Some((at, pause)) if at.elapsed() < pause + LONGEST_PAUSE => {
                 LONGEST_PAUSE.min(2 * pause)
@@ -149,7 +161,18 @@ impl Engine {
     /// A core that has just been loaded answers queries, and writes nothing yet.
     fn reload(&mut self) {
         let Err(fault) = &self.core else { return };
-        match Self::load(&self.context) {
+        let loaded = match self.loading.take() {
+            None if self.context.database.is_none() => Self::load(&self.context),
+            Some(thread) if thread.is_finished() => {
+                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            }
+            thread => {
+                let (context, builder) = (self.context.clone(), std::thread::Builder::new());
+                self.loading = thread.or_else(|| builder.spawn(move || Self::load(&context)).ok());
+                return;
+            }
+        };
+        match loaded {
             Ok(core) => self.core = Ok(core.with_fault(fault.clone())),
             Err(error) if error.to_string() == *fault => {}
             Err(error) => {
@@ -160,8 +183,11 @@ impl Engine {
     }
 
     fn recover(&mut self) {
-        if Instant::now() >= self.retry_at {
+        let is_due = Instant::now() >= self.retry_at;
+        if is_due || self.loading.is_some() {
             self.reload();
+        }
+        if is_due && self.loading.is_none() {
             if let Ok(core) = &mut self.core
                 && core.fault().is_some()
             {

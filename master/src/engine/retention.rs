@@ -24,30 +24,33 @@ const PARCEL_KEPT: Duration = Duration::from_secs(3600);
 pub struct Retention {
     pub due: Instant,
     every: Duration,
+    has_parcels_to_do: bool,
 }
 
 impl Retention {
     pub fn new(config: &MasterConfig) -> Self {
         let every =
             config.keep_jobs_for.map_or(config.lost_after, |keep| keep.min(config.lost_after)) / 6;
-        Self { due: Instant::now(), every: every.max(Duration::from_millis(100)) }
+        Self { due: Instant::now(), every: every.max(Duration::from_millis(100)), has_parcels_to_do: false }
     }
 }
 
 impl Core {
+    /// On a shared store, this must be part of a turn.
     pub(super) fn prune(&mut self) -> Result<()> {
         if Instant::now() < self.retention.due {
             return Ok(());
         }
-        let (doomed, more) =
-            if self.backups.in_progress() { Default::default() } else { self.expired_jobs()? };
+        let is_backing_up =
+            self.backups.in_progress() || self.ledger.others().any(|(_, lease)| lease.keeps_jobs);
+        let (doomed, more) = if is_backing_up { Default::default() } else { self.expired_jobs()? };
         self.store.delete_jobs(&doomed)?;
         let old_events = self.expired_events()?;
         self.store.delete_events(&old_events)?;
-        self.prune_parcels()?;
         let more = more || old_events.len() > 1;
         self.retention.due =
             Instant::now() + if more { Duration::from_millis(5) } else { self.retention.every };
+        self.retention.has_parcels_to_do = true;
         Ok(())
     }
 
@@ -69,9 +72,12 @@ impl Core {
         Ok(doomed)
     }
 
-    fn prune_parcels(&self) -> Result<()> {
+    pub(super) fn prune_parcels(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.retention.has_parcels_to_do) {
+            return Ok(());
+        }
         let parcels = &self.context.parcels;
-        for parcel in parcels.ids().filter(|parcel| parcels.idle_for(parcel) > PARCEL_KEPT) {
+        for parcel in parcels.idle(PARCEL_KEPT) {
             let job = self
                 .store
                 .jid_of(&parcel)
@@ -80,7 +86,7 @@ impl Core {
             if job.is_none_or(|(_, state)| {
                 !state.is_open() && state.changed_at_ms + millis(PARCEL_KEPT) < self.now_ms
             }) {
-                parcels.delete(parcel.as_str());
+                let _ = parcels.delete(parcel.as_str());
             }
         }
         Ok(())

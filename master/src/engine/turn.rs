@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 use super::admission::LinkHandle;
 use super::backups::Backups;
 use super::events::EventLog;
+use super::peers::Peers;
 use super::queries::Follower;
 use super::retention::Retention;
 use super::stopwatch::{Lap, Stopwatch, wall_micros};
@@ -56,13 +57,14 @@ pub struct Core {
     pub(super) links: HashMap<LinkId, LinkHandle>,
     /// When the log last said that descriptors cap the fleet.
     pub(super) complained_at: Option<Instant>,
+    pub(super) peers: Peers,
     pub(super) followers: Vec<Follower>,
     pub(super) backups: Backups,
     pub(super) retention: Retention,
     pub(super) now_ms: u64,
     stopwatch: Stopwatch,
     /// Of the last commit, until the master has rested since.
-    worked_at: Option<Instant>,
+    pub(super) worked_at: Option<Instant>,
     /// Why nothing can be written. There are then no links, and ledger time stands still.
     fault: Option<String>,
     /// When the store was last asked for room, and what it lacked.
@@ -70,21 +72,22 @@ pub struct Core {
 }
 
 impl Core {
-    pub fn load(context: Arc<Context>, store: Box<dyn Store>) -> Result<Self> {
+    pub fn load(context: Arc<Context>, mut store: Box<dyn Store>) -> Result<Self> {
         let config = &context.config;
-        let snapshot = store.load()?;
+        let mut snapshot = store.load()?;
+        store.end()?;
         let settings = Settings {
             lost_after_ms: millis(config.lost_after),
             max_runs: config.max_runs,
             max_held_bytes: config.keep_jobs_bytes,
         };
-        let mut ledger = Ledger::new(settings, snapshot.meta, snapshot.open_jobs, wall_micros());
-        let keys = Keys::new(
-            config.auto_accept,
-            snapshot.keys,
-            snapshot.tokens,
-            snapshot.meta.written_at_ms,
-        );
+        let (meta, now) = (snapshot.meta, wall_micros());
+        let mut ledger = match store.master() {
+            Some(me) => Ledger::join(settings, &mut snapshot, (me, context.name.clone()), now),
+            None => Ledger::new(settings, meta, snapshot.open_jobs, now),
+        };
+        let unlinked_at_ms = store.master().is_none().then_some(meta.written_at_ms);
+        let keys = Keys::new(config.auto_accept, snapshot.keys, snapshot.tokens, unlinked_at_ms);
         for (id, record) in keys.after(None).filter(|(_, record)| record.last_seen_at_ms.is_some())
         {
             ledger.remember(id, record.last_seen_at_ms);
@@ -104,6 +107,7 @@ impl Core {
             keys,
             links: HashMap::new(),
             complained_at: None,
+            peers: Peers::default(),
             followers: Vec::new(),
             backups: Backups::default(),
             now_ms: 0,
@@ -159,9 +163,9 @@ impl Core {
 
     /// After an error this core must be dropped.
     pub fn turn(&mut self, mut inputs: impl Iterator<Item = Input>, stopping: bool) -> Result<()> {
-        self.read_clocks();
         let mut owed = Owed::default();
-        let decided = inputs.try_for_each(|input| self.decide(input, &mut owed));
+        let decided =
+            self.begin().and_then(|()| inputs.try_for_each(|input| self.decide(input, &mut owed)));
         let changed_jobs = match decided.and_then(|()| self.commit(stopping)) {
             Ok(changed_jobs) => changed_jobs,
             Err(error) => {
@@ -183,12 +187,32 @@ impl Core {
             }
         }
         self.serve_followers(&changed_jobs);
+        if !self.is_shared() {
+            self.prune()?;
+        }
+        self.prune_parcels()?;
         if self.fault.is_none() {
             self.store.tidy()?;
         }
-        self.prune()?;
         self.rest();
-        Ok(())
+        self.store.end()
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        self.store.master().is_some()
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        if !self.is_shared() || self.fault.is_some() {
+            self.read_clocks();
+            return Ok(());
+        }
+        let others: Vec<_> = self.ledger.others().map(|(master, _)| master).collect();
+        let news = self.store.begin(&others)?;
+        // Only now, or time that is in the news would count twice.
+        self.read_clocks();
+        self.catch_up(news);
+        self.prune()
     }
 
     /// Gives back the memory that a burst of work has left free.
@@ -209,7 +233,8 @@ impl Core {
                 self.ledger.advance(worked_ms, wall);
                 // A shorter stall costs no link. If each one renewed every wait, a disk that is
                 // slow once a minute would keep runs open for ever.
-                if length >= self.context.config.lost_after / 4 {
+                // With several masters, the news tell whether all of them were away.
+                if length >= self.context.config.lost_after / 4 && !self.is_shared() {
                     self.ledger.resume();
                 }
             }
@@ -263,7 +288,7 @@ impl Core {
                 let _ = reply
                     .send(accepted.map(|id| (id.clone(), self.grains.0.encoded(id))).collect());
             }
-            Input::Ask(_) | Input::Grains { .. } | Input::Stop => {}
+            Input::Ask(_) | Input::Grains { .. } | Input::Look | Input::Stop => {}
         }
         Ok(())
     }
@@ -284,6 +309,9 @@ impl Core {
         batch.changes.mine = self.mine.take_changes();
         let effects = self.note_effects(batch.effects);
         batch.changes.events = self.events.take_pages(self.now_ms);
+        if self.is_shared() {
+            batch.changes.memo = self.peers.take_memo(&effects);
+        }
         if stopping || !batch.changes.is_empty() {
             batch.changes.meta =
                 Some(Meta { last_event: self.events.head(), ..self.ledger.meta() });
@@ -291,13 +319,17 @@ impl Core {
                 .metrics
                 .commits
                 .observe_closure_duration(|| self.store.commit(&batch.changes))?;
-            self.worked_at = Some(Instant::now());
+            self.worked_at = (!batch.changes.is_routine()).then(Instant::now).or(self.worked_at);
+        } else {
+            self.store.end()?;
         }
         if !batch.changes.api_tokens.is_empty() {
             self.context.holders.send_replace(self.api_tokens.holders(&self.context.config));
         }
         self.carry_out(effects, &batch.changes.events);
-        Ok(batch.changes.job_states.iter().map(|(jid, _)| *jid).collect())
+        let mut changed_jobs = std::mem::take(&mut self.peers.changed_jobs);
+        changed_jobs.extend(batch.changes.job_states.iter().map(|(jid, _)| *jid));
+        Ok(changed_jobs)
     }
 
     fn apologise(&mut self, owed: Owed, error: &StoreError) {

@@ -7,6 +7,7 @@ use brine_proto::v1::{self, FromMaster, from_master};
 use brine_proto::{Jid, MinionId};
 use prost::Message;
 
+use super::leases::Leases;
 use super::rollout::Rollout;
 use super::{Effect, Notice, Settings};
 use crate::store::{Archive, Changes, JobSpec, JobState, Meta, OutputWrite, Result};
@@ -42,6 +43,8 @@ pub struct Book {
     pub rests: BTreeSet<(u64, Jid)>,
     /// The rolling jobs in which a run's turn may have come.
     pub unpaced: BTreeSet<Jid>,
+    /// `None` if the store is this master's alone.
+    pub leases: Option<Leases>,
 
     pub new_jobs: Vec<(Jid, Arc<JobSpec>)>,
     pub output: Vec<OutputWrite>,
@@ -58,13 +61,14 @@ impl Book {
             clock: meta.clock_ms,
             clock_stored: meta.clock_ms,
             wall_micros,
-            earliest_loss: 0,
+            earliest_loss: meta.earliest_loss_ms,
             last_jid_micros: meta.last_jid_micros,
             jobs: BTreeMap::new(),
             held_bytes: 0,
             timers: BTreeSet::new(),
             rests: BTreeSet::new(),
             unpaced: BTreeSet::new(),
+            leases: None,
             new_jobs: Vec::new(),
             output: Vec::new(),
             effects: Vec::new(),
@@ -79,6 +83,14 @@ impl Book {
 
     pub fn announce(&mut self, notice: Notice) {
         self.effects.push(Effect::Announce(notice));
+    }
+
+    /// The minions have until `time` to come back, and so have those of the open batches.
+    pub fn allow_until(&mut self, time: u64) {
+        self.earliest_loss = time;
+        for rollout in self.jobs.values_mut().filter_map(|job| job.rollout.as_mut()) {
+            rollout.earliest_due = time;
+        }
     }
 
     /// Jids rise even if the wall clock stands still or goes back.

@@ -8,7 +8,7 @@ use brine_proto::v1::{self, Outcome, Status};
 
 use super::desk::Desk;
 use super::{lost, undelivered};
-use crate::store::RunRecord;
+use crate::store::{Place, RunRecord};
 
 /// Open runs on one minion, queued ones too.
 const MAX_OPEN_RUNS: usize = 10_000;
@@ -49,6 +49,7 @@ impl Desk<'_> {
                 return self.start(jid);
             }
             self.minion.line.insert(jid);
+            self.change(jid).set_place(Place::InLine);
             self.schedule(jid);
         }
         self.send(Body::Withdraw(v1::Withdraw { jid: jid.to_string() }));
@@ -74,7 +75,7 @@ impl Desk<'_> {
         let record = self.change(jid);
         record.wait_left_ms = record.due_ms.unwrap_or(now).saturating_sub(now);
         (record.due_ms, record.epoch, record.started_at_ms) = (give_up, epoch, Some(wall));
-        record.awaits_turn = false;
+        (record.awaits_turn, record.place) = (false, Place::Open.into());
         self.run(jid).spooled = true;
         self.minion.line.remove(&jid);
         self.minion.slots.insert(jid);
@@ -98,6 +99,7 @@ impl Desk<'_> {
         let now = self.book.clock;
         let record = self.change(jid);
         (record.due_ms, record.started_at_ms) = (Some(now + record.wait_left_ms), None);
+        record.set_place(Place::Slot);
         self.set_status(jid, Status::Queued);
         self.offer(jid);
     }
@@ -113,7 +115,7 @@ impl Desk<'_> {
             let due = self.book.clock + self.book.job(next).delivery_wait_ms;
             // An outage of the master may have given it longer (rule 10).
             let record = self.change(next);
-            record.due_ms = record.due_ms.max(Some(due));
+            (record.due_ms, record.place) = (record.due_ms.max(Some(due)), Place::Slot.into());
             self.offer(next);
         }
     }
@@ -128,10 +130,15 @@ impl Desk<'_> {
                 record.due_ms = Some(record.due_ms.map_or(give_up, |due| due.min(give_up)));
                 self.schedule(jid);
             }
-            Some(Status::Lost) => {}
-            _ => return,
+            _ => {}
         }
-        self.send(Body::Cancel(v1::Cancel { jid: jid.to_string() }));
+        self.send_cancel(jid);
+    }
+
+    pub fn send_cancel(&mut self, jid: Jid) {
+        if matches!(self.status(jid), Some(Status::Starting | Status::Running | Status::Lost)) {
+            self.send(Body::Cancel(v1::Cancel { jid: jid.to_string() }));
+        }
     }
 
     fn cancel_unstarted(&mut self, jid: Jid) {
@@ -159,7 +166,7 @@ impl Desk<'_> {
             undelivered(format!(
                 "The minion {state} the delivery wait of {wait}, so nothing ran; {seen}."
             ))
-        } else if !self.minion.is_up() && self.minion.lost_at <= self.book.clock {
+        } else if self.lost_for_silence_at().is_some_and(|at| at <= self.book.clock) {
             let silence = duration::show(self.book.settings.lost_after_ms);
             lost(
                 status,
@@ -176,12 +183,14 @@ impl Desk<'_> {
         self.end(jid, outcome);
     }
 
-    pub fn extend_waits(&mut self) {
-        let least = self.book.earliest_loss;
-        self.minion.lost_at = self.minion.lost_at.max(least);
+    /// Rule 10: each wait gets `more_ms`, and then lasts at least until `least`.
+    pub fn extend_waits(&mut self, more_ms: u64, least: u64) {
         for jid in self.jids() {
-            let record = &mut self.run(jid).record;
-            record.due_ms = record.due_ms.map(|due| due.max(least));
+            let old = self.run(jid).record.due_ms;
+            let due = old.map(|due| least.max(due + more_ms));
+            if due != old {
+                self.change(jid).due_ms = due;
+            }
             self.schedule(jid);
         }
     }
@@ -190,6 +199,7 @@ impl Desk<'_> {
     pub fn dismiss(&mut self) {
         self.unlink("its key was removed");
         self.minion.last_seen_at_ms = None;
+        self.change_seat();
         for jid in self.jids() {
             match self.run(jid).record.status() {
                 Status::Queued => self.end(

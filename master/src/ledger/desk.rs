@@ -10,7 +10,7 @@ use prost::Message;
 
 use super::book::Book;
 use super::{Effect, LinkId, Notice};
-use crate::store::{RunRecord, RunWrite};
+use crate::store::{MasterId, Place, RunRecord, RunWrite};
 
 /// What a run takes in the store besides its output and outcome.
 const RUN_BYTES: u64 = 400;
@@ -19,6 +19,13 @@ pub struct Link {
     pub id: LinkId,
     /// `None` until Hello.
     pub epoch: Option<Bytes>,
+}
+
+/// A link that another master holds. That master alone keeps the time of the minion's runs.
+#[derive(Clone, Copy)]
+pub struct Abroad {
+    pub master: MasterId,
+    pub is_up: bool,
 }
 
 pub struct Run {
@@ -33,12 +40,18 @@ pub struct Run {
 
 #[derive(Default)]
 pub struct Minion {
+    /// At most one of these two is set.
     pub link: Option<Link>,
+    pub abroad: Option<Abroad>,
+    /// Which minion process has that link.
+    pub instance: u64,
     pub last_seen_at_ms: Option<u64>,
-    /// In ledger time, like the next.
+    /// In ledger time, like the next two.
     pub last_heard: u64,
     /// When its started runs are lost, unless it is up.
     pub lost_at: u64,
+    /// It has until then to find another master, as its own has gone.
+    pub grace: u64,
     /// Its open runs, and the lost ones whose late outcome is on its way. Boxed, as a map with one
     /// entry has room for eleven.
     pub runs: BTreeMap<Jid, Box<Run>>,
@@ -51,10 +64,15 @@ pub struct Minion {
 impl Minion {
     pub fn is_up(&self) -> bool {
         self.link.as_ref().is_some_and(|link| link.epoch.is_some())
+            || self.abroad.is_some_and(|abroad| abroad.is_up)
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.link.is_some() || self.abroad.is_some() || self.last_seen_at_ms.is_some()
     }
 
     pub fn is_blank(&self) -> bool {
-        self.link.is_none() && self.last_seen_at_ms.is_none() && self.runs.is_empty()
+        !self.is_known() && self.runs.is_empty()
     }
 }
 
@@ -88,21 +106,25 @@ impl Desk<'_> {
         }
     }
 
-    /// Takes a run into memory. Its job must be there.
+    /// Takes a run into memory, or a newer record of one that is there. Its job must be there.
     pub fn hold(&mut self, jid: Jid, record: RunRecord, is_stored: bool) {
-        let status = record.status();
-        let run = Run {
-            record,
-            stored: is_stored.then_some(status),
-            changed: false,
-            timer: None,
-            spooled: false,
-        };
-        self.minion.runs.insert(jid, run.into());
-        self.book.job_mut(jid).minions.insert(self.id.clone());
-        if matches!(status, Status::Starting | Status::Running) {
-            self.minion.slots.insert(jid);
+        let (status, place) = (record.status(), record.place());
+        let old = self.minion.runs.get(&jid).map(|old| (old.timer, old.spooled));
+        let (timer, spooled) = old.unwrap_or_default();
+        let stored = is_stored.then_some(status);
+        self.minion.runs.insert(jid, Run { record, stored, changed: false, timer, spooled }.into());
+        if old.is_none() {
+            self.book.job_mut(jid).minions.insert(self.id.clone());
         }
+        self.minion.slots.remove(&jid);
+        self.minion.line.remove(&jid);
+        match (status, place) {
+            (Status::Queued, Place::InLine) => self.minion.line.insert(jid),
+            (Status::Queued, Place::Slot) | (Status::Starting | Status::Running, _) => {
+                self.minion.slots.insert(jid)
+            }
+            _ => false,
+        };
         if !is_stored {
             self.book.grow_job(jid, RUN_BYTES).recount(None, status);
             self.change(jid);
@@ -141,7 +163,7 @@ impl Desk<'_> {
         record.started_at_ms = record.started_at_ms.filter(|_| outcome.ran != Some(false));
         let may_have_run = outcome.ran != Some(false);
         (record.due_ms, record.epoch, record.outcome) = (None, Bytes::new(), Some(outcome));
-        record.awaits_turn = false;
+        (record.awaits_turn, record.place) = (false, Place::Open.into());
         if may_have_run {
             self.book.begin_rest(jid);
         }
@@ -150,12 +172,21 @@ impl Desk<'_> {
         self.free_slot(jid);
     }
 
+    pub fn lost_for_silence_at(&self) -> Option<u64> {
+        (!self.minion.is_up()).then_some(self.minion.lost_at.max(self.book.earliest_loss))
+    }
+
+    pub fn schedule_all(&mut self) {
+        self.jids().into_iter().for_each(|jid| self.schedule(jid));
+    }
+
     /// Sets the run's timer from its state. Call it after any change to what it depends on.
     pub fn schedule(&mut self, jid: Jid) {
-        let silence = (!self.minion.is_up()).then_some(self.minion.lost_at);
-        let in_line = self.minion.line.contains(&jid);
+        let (silence, in_line) = (self.lost_for_silence_at(), self.minion.line.contains(&jid));
+        let is_abroad = self.minion.abroad.is_some();
         let run = self.run(jid);
         let timer = match run.record.status() {
+            _ if is_abroad => None,
             Status::Queued if !in_line => run.record.due_ms,
             Status::Starting | Status::Running => {
                 run.record.due_ms.into_iter().chain(silence).min()

@@ -7,6 +7,8 @@
 mod book;
 mod delivery;
 mod desk;
+mod leases;
+mod news;
 mod output;
 mod reports;
 mod rollout;
@@ -21,6 +23,7 @@ use brine_proto::{Jid, MinionId, RequestId};
 use crate::store::{Archive, Changes, JobSpec, JobState, Meta, OpenJob, Result, RunRecord};
 use book::Book;
 use desk::{Desk, Minion};
+pub use leases::{Holder, Terms};
 
 /// While runs are open, ledger time is stored at least this often.
 const CLOCK_STORED_EVERY_MS: u64 = 5000;
@@ -62,6 +65,8 @@ pub enum Notice {
     Stray(Jid, MinionId),
     Up(MinionId),
     Down(MinionId, String),
+    /// This master has ended the lease of the one with this name.
+    Deposed(String),
 }
 
 pub struct Ledger {
@@ -70,17 +75,34 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    /// For a store that is this master's alone.
     pub fn new(settings: Settings, meta: Meta, open_jobs: Vec<OpenJob>, wall_micros: u64) -> Self {
-        let mut ledger =
-            Self { book: Book::new(settings, meta, wall_micros), minions: BTreeMap::new() };
+        let mut ledger = Self::with_jobs(Book::new(settings, meta, wall_micros), open_jobs);
+        ledger.resume();
+        ledger
+    }
+
+    fn with_jobs(book: Book, open_jobs: Vec<OpenJob>) -> Self {
+        let mut ledger = Self { book, minions: BTreeMap::new() };
         for OpenJob { jid, spec, state, runs } in open_jobs {
             ledger.book.hold_job(jid, &spec, state);
             for (minion, record) in runs {
                 ledger.desk(&minion).hold(jid, record, true);
             }
         }
-        ledger.resume();
         ledger
+    }
+
+    fn at_each_desk(&mut self, mut work: impl FnMut(&mut Desk)) {
+        for (id, minion) in &mut self.minions {
+            work(&mut Desk { book: &mut self.book, id, minion });
+        }
+    }
+
+    fn forget_if_blank(&mut self, minion: &MinionId) {
+        if self.minions.get(minion).is_some_and(Minion::is_blank) {
+            self.minions.remove(minion);
+        }
     }
 
     fn desk<'a>(&'a mut self, id: &'a MinionId) -> Desk<'a> {
@@ -96,13 +118,9 @@ impl Ledger {
     /// The master was down, stalled or unable to store. Every wait gets at least `lost_after`,
     /// since minions need time to come back (rule 10).
     pub fn resume(&mut self) {
-        self.book.earliest_loss = self.book.clock + self.book.settings.lost_after_ms;
-        for rollout in self.book.jobs.values_mut().filter_map(|job| job.rollout.as_mut()) {
-            rollout.earliest_due = self.book.earliest_loss;
-        }
-        for (id, minion) in &mut self.minions {
-            Desk { book: &mut self.book, id, minion }.extend_waits();
-        }
+        let least = self.book.clock + self.book.settings.lost_after_ms;
+        self.book.allow_until(least);
+        self.at_each_desk(|desk| desk.extend_waits(0, least));
     }
 
     /// Ends the runs whose time is up, and gives those their turn whose turn has come.
@@ -127,8 +145,8 @@ impl Ledger {
     /// The working time until [`expire`](Self::expire) has something to do.
     pub fn next_due_in(&self) -> Option<u64> {
         let (timer, rest) = (self.book.timers.first(), self.book.rests.first());
-        let due = timer.map(|(due, ..)| *due).into_iter().chain(rest.map(|(due, _)| *due)).min();
-        due.map(|due| due.saturating_sub(self.book.clock))
+        let due = [timer.map(|(due, ..)| *due), rest.map(|(due, _)| *due), self.book.renewal_due()];
+        due.into_iter().flatten().min().map(|due| due.saturating_sub(self.book.clock))
     }
 
     /// How many runs have a status, which must be an open one.
@@ -223,8 +241,8 @@ impl Ledger {
 
     /// The minion's key is good. Its Hello must be asked for only after this call, so that it
     /// comes after all that happened on the link before (rule 2).
-    pub fn admit(&mut self, minion: &MinionId, link: LinkId) {
-        self.desk(minion).admit(link);
+    pub fn admit(&mut self, minion: &MinionId, link: LinkId, instance: u64) {
+        self.desk(minion).admit(link, instance);
     }
 
     pub fn receive(
@@ -260,12 +278,14 @@ impl Ledger {
     }
 
     pub fn last_seen(&self, minion: &MinionId) -> Option<u64> {
-        self.minions.get(minion)?.last_seen_at_ms
+        let minion = self.minions.get(minion)?;
+        minion.last_seen_at_ms.max(self.book.vouched_at(minion.abroad))
     }
 
     /// Gives the ledger what was stored about a minion's past.
     pub fn remember(&mut self, minion: &MinionId, last_seen_at_ms: Option<u64>) {
-        self.desk(minion).minion.last_seen_at_ms = last_seen_at_ms;
+        let known = &mut self.desk(minion).minion.last_seen_at_ms;
+        *known = last_seen_at_ms.max(*known);
     }
 
     /// Whether the job may still change, and so must not be deleted.
@@ -278,6 +298,7 @@ impl Ledger {
             clock_ms: self.book.clock,
             written_at_ms: self.book.wall_ms(),
             last_jid_micros: self.book.last_jid_micros,
+            earliest_loss_ms: self.book.earliest_loss,
             ..Meta::default()
         }
     }
@@ -287,11 +308,10 @@ impl Ledger {
         let mut changes = Changes::default();
         for (minion, jid) in std::mem::take(&mut self.book.touched_runs) {
             changes.runs.extend(self.desk(&minion).settle(jid));
-            if self.minions.get(&minion).is_some_and(Minion::is_blank) {
-                self.minions.remove(&minion);
-            }
+            self.forget_if_blank(&minion);
         }
         self.book.settle_jobs(&mut changes);
+        self.settle_leases(&mut changes);
         let clock_is_stale = self.book.clock >= self.book.clock_stored + CLOCK_STORED_EVERY_MS;
         if !changes.is_empty() || (clock_is_stale && self.next_due_in().is_some()) {
             self.book.clock_stored = self.book.clock;

@@ -35,28 +35,40 @@ fn parse(jid: &str) -> Result<Jid, Fault> {
 }
 
 impl Desk<'_> {
-    pub fn admit(&mut self, link: LinkId) {
+    pub fn admit(&mut self, link: LinkId, instance: u64) {
         self.unlink("it has dialled again");
-        self.minion.link = Some(Link { id: link, epoch: None });
+        (self.minion.link, self.minion.instance) = (Some(Link { id: link, epoch: None }), instance);
+        self.change_seat();
     }
 
+    /// Ends its link, whichever master holds it.
     pub fn unlink(&mut self, reason: &str) {
+        let was_up = self.minion.is_up();
+        match self.minion.abroad.take() {
+            Some(abroad) => self.take_over(abroad),
+            None if self.minion.link.is_some() => self.close_link(),
+            None => return,
+        }
+        self.change_seat();
+        if was_up {
+            // The silence began when a heartbeat was due, or else now.
+            let lost_after = self.book.settings.lost_after_ms;
+            let heartbeat = millis(limits::heartbeat(Duration::from_millis(lost_after)));
+            let silent_since = self.book.clock.min(self.minion.last_heard + heartbeat);
+            self.minion.lost_at = silent_since + lost_after;
+            self.book.announce(Notice::Down(self.id.clone(), reason.into()));
+        }
+        self.schedule_all();
+    }
+
+    /// Ends its link to this master, if it has one.
+    pub fn close_link(&mut self) {
         let Some(link) = self.minion.link.take() else { return };
         self.book.effects.push(Effect::Close(link.id));
-        if link.epoch.is_none() {
-            return;
-        }
-        // The silence began when a heartbeat was due, or else now.
-        let lost_after = self.book.settings.lost_after_ms;
-        let heartbeat = millis(limits::heartbeat(Duration::from_millis(lost_after)));
-        let silent_since = self.book.clock.min(self.minion.last_heard + heartbeat);
-        self.minion.lost_at = (silent_since + lost_after).max(self.book.earliest_loss);
         for jid in self.jids() {
             self.run(jid).spooled = false;
             self.book.touched_runs.insert((self.id.clone(), jid));
-            self.schedule(jid);
         }
-        self.book.announce(Notice::Down(self.id.clone(), reason.into()));
     }
 
     pub fn receive(&mut self, message: Body, archive: &dyn Archive) -> Result<()> {
@@ -100,6 +112,8 @@ impl Desk<'_> {
             // A copy, so that the link doesn't keep a read buffer alive.
             link.epoch = Some(hello.epoch.to_vec().into());
         }
+        self.minion.grace = 0;
+        self.change_seat();
         self.book.announce(Notice::Up(self.id.clone()));
 
         for jid in &listed {

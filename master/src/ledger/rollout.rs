@@ -80,7 +80,7 @@ impl Desk<'_> {
     fn begin_delivery_wait(&mut self, jid: Jid, has_turn: bool) {
         let job = self.book.job(jid);
         let earliest = job.rollout.as_ref().map_or(0, |rollout| rollout.earliest_due);
-        let due = earliest.max(self.book.clock + job.delivery_wait_ms);
+        let due = earliest.max(self.minion.grace).max(self.book.clock + job.delivery_wait_ms);
         let record = self.change(jid);
         (record.due_ms, record.awaits_turn) = (Some(due), !has_turn);
         self.offer(jid);

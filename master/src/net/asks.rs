@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use super::Backend;
 use crate::engine::{Input, MinionAsk};
 use crate::ledger::LinkId;
-use crate::parcels::User;
+use crate::parcels::{self, User};
 use crate::pillars;
 
 /// Asks that are worked on at once, beside one that must queue.
@@ -104,7 +104,11 @@ async fn answer(
             let (_thread, minion) = (backend.file_threads.acquire().await, minion.clone());
             let served =
                 backend.aside(move |it| it.parcels.serve(&request, User::Minion(&minion))).await?;
-            served.map_or_else(told::Body::Error, told::Body::Data)
+            match served {
+                Ok(data) => told::Body::Data(data),
+                Err(error) if error.kind() == std::io::ErrorKind::NotConnected => return None,
+                Err(error) => told::Body::Error(parcels::explain(&error)),
+            }
         }
         Some(Body::GetPillar(request)) => {
             let told::Body::Data(grains) =

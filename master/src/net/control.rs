@@ -20,7 +20,7 @@ use tokio::time::timeout;
 use super::{Backend, LocalSocket, WRITE_BACKLOG};
 use crate::access::Caller;
 use crate::engine::{Input, LookedUp, Request, error_reply};
-use crate::parcels::User;
+use crate::parcels::{self, User};
 
 /// Requests of one connection that are served at once. The next is not read until one ends.
 const IN_FLIGHT: usize = 64;
@@ -124,7 +124,9 @@ async fn ask(mut frames: Vec<Bytes>, caller: &Caller, backend: &Arc<Backend>) ->
         Ok((caller, Body::UseParcel(request))) => {
             match backend.aside(move |it| it.parcels.serve(&request, User::Client(&caller))).await {
                 Some(Ok(data)) => drop(reply.send(reply::Body::Parcel(v1::ParcelPiece { data }))),
-                Some(Err(message)) => drop(reply.send(error_reply(Kind::Unavailable, message))),
+                Some(Err(error)) => {
+                    drop(reply.send(error_reply(Kind::Unavailable, parcels::explain(&error))))
+                }
                 None => {}
             }
         }

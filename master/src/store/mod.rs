@@ -1,10 +1,12 @@
-//! The narrow interface behind which the master keeps everything, and its sled back end.
+//! The narrow interface behind which the master keeps everything, and its two back ends.
 
+mod copy;
 mod disk;
 mod format1;
 mod job_log;
 mod log_cache;
 mod output_log;
+mod postgres;
 mod records;
 mod shelves;
 mod sled_dir;
@@ -23,10 +25,13 @@ use brine_proto::{Jid, MinionId, RequestId};
 use bytes::Bytes;
 use prost::Message;
 
+pub use copy::{Copied, copy};
 pub use output_log::stored_size;
+pub use postgres::{Database, PostgresStore};
+pub(crate) use postgres::ParcelTables;
 pub use records::{
-    ApiTokenRecord, Cut, EventPage, JobSpec, JobState, KeyRecord, Meta, Note, NoteKind, Pacing,
-    RunRecord, TokenRecord,
+    ApiTokenRecord, Cut, EventPage, JobSpec, JobState, KeyRecord, Lease, MasterId, Memo, Meta,
+    Note, NoteKind, Pacing, Place, Printed, RunRecord, Seat, TokenRecord,
 };
 pub(crate) use sled_dir::free_space;
 pub use sled_store::SledStore;
@@ -43,10 +48,20 @@ pub enum StoreError {
     #[error("the run of {0} on {1} was changed by another writer")]
     Conflict(Jid, MinionId),
     #[error(
-        "the store in {} has format {found:?}, and this Brine reads format {reads}: use the Brine that wrote it, or a newer one",
-        dir.display()
+        "the store in {place} has format {found:?}, and this Brine reads format {reads}: use the Brine that wrote it, or a newer one"
     )]
-    Format { dir: PathBuf, found: String, reads: u32 },
+    Format { place: String, found: String, reads: u32 },
+    /// It may well come back by itself.
+    #[error("the database at {place} is not available: {cause}; the master goes on when it is back")]
+    Away { place: String, cause: String },
+    #[error("the database at {place} has refused: {cause}")]
+    Refused { place: String, cause: String },
+    /// Nothing was written.
+    #[error("this master is too far behind the others, and loads the store again")]
+    Behind,
+    /// The operator must choose.
+    #[error("{0}")]
+    Unfit(String),
     #[error("the store is damaged: {0}")]
     Damaged(String),
     #[error(transparent)]
@@ -67,7 +82,7 @@ impl StoreError {
 
     /// Whether a commit that failed this way may have taken effect.
     pub fn leaves_doubt(&self) -> bool {
-        !matches!(self, Self::Full(_) | Self::Conflict(..))
+        !matches!(self, Self::Full(_) | Self::Conflict(..) | Self::Behind)
     }
 }
 
@@ -97,6 +112,20 @@ pub struct Snapshot {
     /// Each is an encoded `Mine`.
     pub mine: Vec<(MinionId, Bytes)>,
     pub open_jobs: Vec<OpenJob>,
+    /// Only a shared store has these two.
+    pub seats: Vec<(MinionId, Seat)>,
+    pub leases: Vec<(MasterId, Lease)>,
+}
+
+/// What other masters have done since this one's last turn.
+#[derive(Default)]
+pub struct News {
+    /// Oldest first, and with no output and no outcome but `lost`.
+    pub commits: Vec<Changes>,
+    /// The time since anyone's last commit.
+    pub age_ms: u64,
+    /// Masters that have lost their session, and so can never commit again.
+    pub gone: Vec<MasterId>,
 }
 
 pub struct OpenJob {
@@ -122,6 +151,10 @@ pub struct Changes {
     pub grains: Vec<(MinionId, Option<Bytes>)>,
     pub mine: Vec<(MinionId, Option<Bytes>)>,
     pub events: Vec<EventPage>,
+    /// Only a shared store gets the last three.
+    pub seats: Vec<(MinionId, Option<Seat>)>,
+    pub leases: Vec<(MasterId, Option<Lease>)>,
+    pub memo: Memo,
 }
 
 impl Changes {
@@ -142,8 +175,12 @@ impl Changes {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.meta.is_none()
-            && self.job_states.is_empty()
+        self.meta.is_none() && self.leases.is_empty() && self.is_routine()
+    }
+
+    /// Whether it tells of nothing but that time has passed.
+    pub fn is_routine(&self) -> bool {
+        self.job_states.is_empty()
             && self.runs.is_empty()
             && self.keys.is_empty()
             && self.tokens.is_empty()
@@ -151,6 +188,8 @@ impl Changes {
             && self.grains.is_empty()
             && self.mine.is_empty()
             && self.events.is_empty()
+            && self.seats.is_empty()
+            && self.memo == Memo::default()
     }
 }
 
@@ -182,6 +221,19 @@ pub trait Archive {
 
 pub trait Store: Archive + Send {
     fn load(&self) -> Result<Snapshot>;
+    /// This master's id, if others may share the store.
+    fn master(&self) -> Option<MasterId> {
+        None
+    }
+    /// Begins a turn, in which no other master can commit (rule 15). The first news follow the
+    /// first `load`. `others` are the masters that may be gone.
+    fn begin(&mut self, _others: &[MasterId]) -> Result<News> {
+        Ok(News::default())
+    }
+    /// Ends a turn that has no commit. Outside a turn, reads show one moment until this is called.
+    fn end(&mut self) -> Result<()> {
+        Ok(())
+    }
     /// Returns once the changes would survive a power cut. After an error, open the store anew.
     fn commit(&mut self, changes: &Changes) -> Result<()>;
     /// Does a little housekeeping, which changes nothing that can be read. Call it between commits.
@@ -216,4 +268,19 @@ pub trait Store: Archive + Send {
     fn events_after(&self, sequence: u64) -> Rows<'_, EventPage>;
     fn event_bytes(&self) -> u64;
     fn delete_events(&mut self, pages: &[EventPage]) -> Result<()>;
+}
+
+fn missing(what: &str, jid: Jid) -> StoreError {
+    StoreError::Damaged(format!("{what} of job {jid} is missing"))
+}
+
+fn open_job(store: &dyn Store, jid: Jid) -> Result<OpenJob> {
+    let (spec, state) = store.job(jid)?.ok_or_else(|| missing("the record", jid))?;
+    let runs = store.runs(jid, None);
+    let runs = runs.filter(|row| row.as_ref().map_or(true, |(_, run)| run.status().is_open()));
+    Ok(OpenJob { jid, spec, state, runs: runs.collect::<Result<_>>()? })
+}
+
+fn event_size(pages: &[EventPage]) -> u64 {
+    pages.iter().map(|page| page.encoded_len() as u64).sum()
 }

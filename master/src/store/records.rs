@@ -2,7 +2,7 @@
 //!
 //! "Ledger time" counts only the milliseconds in which a master was working (rule 10).
 
-use brine_proto::v1::{ApiToken, Call, Count, Event, KeyState, Module, Outcome, Status, Target};
+use brine_proto::v1::{ApiToken, Call, Count, Event, KeyState, Module, Outcome, RunOutput, Status, Target};
 use bytes::Bytes;
 use prost::Message;
 
@@ -19,6 +19,78 @@ pub struct Meta {
     /// The newest event's sequence number.
     #[prost(uint64, tag = "4")]
     pub last_event: u64,
+    /// In ledger time: no minion is lost for its silence before this (rule 10).
+    #[prost(uint64, tag = "5")]
+    pub earliest_loss_ms: u64,
+}
+
+/// Names one session of a master with a shared store. Never zero.
+pub type MasterId = u32;
+
+/// A master's right to the links that it holds (rule 16).
+#[derive(Clone, PartialEq, Message)]
+pub struct Lease {
+    /// For people.
+    #[prost(string, tag = "1")]
+    pub name: String,
+    /// In ledger time.
+    #[prost(uint64, tag = "2")]
+    pub renewed_ms: u64,
+    #[prost(uint64, tag = "3")]
+    pub renewed_at_ms: u64,
+    /// That master's own, from which the lease's length follows.
+    #[prost(uint64, tag = "4")]
+    pub lost_after_ms: u64,
+    /// A backup is being read from it, so no master may delete a job.
+    #[prost(bool, tag = "5")]
+    pub keeps_jobs: bool,
+}
+
+/// What all masters know of a minion's link.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Seat {
+    /// The master that holds it. Zero if there is no link.
+    #[prost(uint32, tag = "1")]
+    pub master: MasterId,
+    /// Its Hello has come.
+    #[prost(bool, tag = "2")]
+    pub is_up: bool,
+    /// Which minion process has it.
+    #[prost(fixed64, tag = "3")]
+    pub instance: u64,
+    #[prost(uint64, optional, tag = "4")]
+    pub last_seen_at_ms: Option<u64>,
+    /// In ledger time, like the next: when its started runs are lost, unless it is up.
+    #[prost(uint64, tag = "5")]
+    pub lost_ms: u64,
+    /// It has until then to find another master, as its own has gone.
+    #[prost(uint64, tag = "6")]
+    pub grace_ms: u64,
+}
+
+/// The part of a commit that is only for the other masters.
+#[derive(Clone, PartialEq, Message)]
+pub struct Memo {
+    #[prost(message, repeated, tag = "1")]
+    pub printed: Vec<Printed>,
+    /// Minions whose master is to find out if they still answer.
+    #[prost(string, repeated, tag = "2")]
+    pub probes: Vec<String>,
+    #[prost(string, repeated, tag = "3")]
+    pub answers: Vec<String>,
+    #[prost(string, repeated, tag = "4")]
+    pub deleted_jobs: Vec<String>,
+}
+
+/// A piece of output, so that every master can publish it.
+#[derive(Clone, PartialEq, Message)]
+pub struct Printed {
+    /// The sequence number of the event that it follows.
+    #[prost(uint64, tag = "1")]
+    pub after: u64,
+    /// A long one has no chunks: they are to be read from the store.
+    #[prost(message, required, tag = "2")]
+    pub output: RunOutput,
 }
 
 /// The part of a job that never changes.
@@ -151,6 +223,18 @@ pub struct RunRecord {
     /// The state that began last, until the minion reports the run's end.
     #[prost(string, tag = "16")]
     pub current_state: String,
+    #[prost(enumeration = "Place", tag = "17")]
+    pub place: i32,
+}
+
+/// Where a queued run stands among those of its minion (rule 12).
+#[derive(Clone, Copy, Debug, PartialEq, prost::Enumeration)]
+pub enum Place {
+    Open = 0,
+    /// The minion was ready for it when no slot was free.
+    InLine = 1,
+    /// A slot is kept for it.
+    Slot = 2,
 }
 
 /// The bytes of output that are missing after what is stored, by who dropped them.
@@ -194,6 +278,16 @@ pub struct KeyRecord {
     /// The user who gave the key its state, if one did.
     #[prost(string, tag = "10")]
     pub changed_by: String,
+}
+
+impl KeyRecord {
+    /// For when no link is left of a store whose last write was then. Returns whether it had one.
+    pub fn unlink(&mut self, written_at_ms: u64) -> bool {
+        if self.linked {
+            self.last_seen_at_ms = self.last_seen_at_ms.max(Some(written_at_ms));
+        }
+        std::mem::take(&mut self.linked)
+    }
 }
 
 /// Stored under the hash of its secret.

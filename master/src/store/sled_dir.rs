@@ -177,7 +177,7 @@ fn check_format(dir: &Path) -> Result<()> {
         }
         Some(_) => {
             let found = text.unwrap_or_default().trim().into();
-            Err(StoreError::Format { dir: dir.into(), found, reads: FORMAT })
+            Err(StoreError::Format { place: dir.display().to_string(), found, reads: FORMAT })
         }
     }
 }

@@ -18,8 +18,8 @@ use super::log_cache::LogCache;
 use super::shelves::{Row, Shelved};
 use super::tables::{Table, parse, put};
 use super::{
-    Archive, COMMIT_OUTPUT, Changes, EventPage, JobSpec, JobState, OpenJob, Result, Rows,
-    RunRecord, RunWrite, Snapshot, Store, StoreError, format1, output_log, unless_damaged,
+    Archive, COMMIT_OUTPUT, Changes, EventPage, JobSpec, JobState, Result, Rows,
+    RunRecord, RunWrite, Snapshot, Store, StoreError, event_size, format1, missing, open_job, output_log, unless_damaged,
 };
 
 /// A job that is open for longer than this no longer keeps later ones off their shelf.
@@ -50,16 +50,8 @@ fn tag(request_id: &str) -> u32 {
     crc32fast::hash(request_id.as_bytes())
 }
 
-fn event_size(pages: &[EventPage]) -> u64 {
-    pages.iter().map(|page| page.encoded_len() as u64).sum()
-}
-
 fn with_id<K: std::str::FromStr, M>(row: Result<Row<M>>) -> Result<(K, M)> {
     row.and_then(|(suffix, record)| Ok((parse(&suffix)?, record)))
-}
-
-fn missing(what: &str, jid: Jid) -> StoreError {
-    StoreError::Damaged(format!("{what} of job {jid} is missing"))
 }
 
 impl SledStore {
@@ -251,13 +243,7 @@ impl Archive for SledStore {
 
 impl Store for SledStore {
     fn load(&self) -> Result<Snapshot> {
-        let open_job = |(jid, ())| {
-            let (spec, state) = self.job(jid)?.ok_or_else(|| missing("the record", jid))?;
-            let runs = self
-                .runs(jid, None)
-                .filter(|row| row.as_ref().map_or(true, |(_, run)| run.status().is_open()));
-            Ok(OpenJob { jid, spec, state, runs: runs.collect::<Result<_>>()? })
-        };
+        let open_job = |(jid, ())| open_job(self, jid);
         Ok(Snapshot {
             meta: self.disk.root.meta,
             keys: self.all(Table::Keys)?,
@@ -266,6 +252,7 @@ impl Store for SledStore {
             grains: self.all(Table::Grains)?,
             mine: self.all(Table::Mine)?,
             open_jobs: self.all(Table::Open)?.into_iter().map(open_job).collect::<Result<_>>()?,
+            ..Snapshot::default()
         })
     }
 

@@ -28,7 +28,10 @@ pub(super) struct Welcomed {
 
 #[derive(Clone)]
 pub struct Dialer {
+    /// The first is the next to try.
     masters: Vec<MasterAddress>,
+    /// Rounds over them so far. Each begins with another of a name's addresses.
+    rounds: usize,
     connector: Connector,
     enroll: Enroll,
     /// `None` until the first master answers, with `trust_first_master`.
@@ -54,6 +57,10 @@ impl Dialer {
             (Trust::Pinned, None) => None,
         };
         let mut dialer = Self::with_key(config.masters.clone(), id, &identity)?;
+        if config.shuffles_masters {
+            fastrand::shuffle(&mut dialer.masters);
+            dialer.rounds = fastrand::u16(..).into();
+        }
         dialer.enroll.token = config.join_token.iter().flat_map(|token| token.secret).collect();
         Ok(Self {
             trusted,
@@ -78,6 +85,7 @@ impl Dialer {
         };
         Ok(Self {
             masters,
+            rounds: 0,
             connector: Connector::new(identity)?,
             enroll,
             trusted: None,
@@ -90,9 +98,12 @@ impl Dialer {
     }
 
     /// The dialer to use once a link has ended. One that ended at once counts as a failure.
+    /// Its master comes last, as a frozen one would cost a whole handshake's time.
     pub(super) fn after_link(&self, lasted: Duration) -> Self {
         let pause = if lasted > Duration::from_secs(1) { FIRST_PAUSE } else { self.longer_pause() };
-        Self { pause, ..self.clone() }
+        let mut dialer = Self { pause, rounds: self.rounds.wrapping_add(1), ..self.clone() };
+        dialer.masters.rotate_left(1);
+        dialer
     }
 
     fn longer_pause(&self) -> Duration {
@@ -109,12 +120,13 @@ impl Dialer {
                         tracing::info!(master = %self.masters[index], "linked");
                         self.longest_pause =
                             LONGEST_PAUSE.min(limits::heartbeat(welcomed.lost_after));
+                        self.masters.rotate_left(index);
                         return (self, welcomed);
                     }
                     Err(error) => self.complain(index, error.to_string()),
                 }
             }
-            self.pause = self.longer_pause();
+            (self.pause, self.rounds) = (self.longer_pause(), self.rounds.wrapping_add(1));
         }
     }
 
@@ -126,7 +138,7 @@ impl Dialer {
     }
 
     async fn attempt(&mut self, index: usize) -> Result<Welcomed, Box<dyn Error>> {
-        let tcp = connect(&self.masters[index]).await?;
+        let tcp = connect(&self.masters[index], self.rounds).await?;
         let (stream, key) = timeout(HANDSHAKE, self.connector.connect(tcp))
             .await
             .map_err(|_| "the TLS handshake timed out")??;
@@ -171,10 +183,13 @@ impl Dialer {
 }
 
 /// Resolves the name afresh, and tries each of its addresses.
-async fn connect(master: &MasterAddress) -> Result<TcpStream, Box<dyn Error>> {
+async fn connect(master: &MasterAddress, round: usize) -> Result<TcpStream, Box<dyn Error>> {
     let lookup = timeout(HANDSHAKE, lookup_host((master.host.as_str(), master.port)));
     let mut failure: Box<dyn Error> = "the name has no address".into();
-    for address in lookup.await.map_err(|_| "the name look-up timed out")?? {
+    let mut addresses = Vec::from_iter(lookup.await.map_err(|_| "the name look-up timed out")??);
+    let first = round.checked_rem(addresses.len()).unwrap_or(0);
+    addresses.rotate_left(first);
+    for address in addresses {
         failure = match timeout(CONNECT_LIMIT, TcpStream::connect(address)).await {
             Ok(Ok(stream)) => return Ok(stream),
             Ok(Err(error)) => error.into(),

@@ -1,0 +1,53 @@
+//! Which store a master works with: the one in its folder, or a database.
+//!
+//! A fleet must never have two, as each would start its queued runs.
+
+use std::path::PathBuf;
+
+use brine_config::MasterConfig;
+use brine_proto::files;
+use brine_proto::tls::Fingerprint;
+
+use crate::store::{Database, PostgresStore, Result, SledStore, Store, StoreError};
+
+pub fn store_dir(config: &MasterConfig) -> PathBuf {
+    config.base.data_dir.join("store")
+}
+
+/// It names the database to which the folder's store has moved.
+pub fn forwarding_file(config: &MasterConfig) -> PathBuf {
+    store_dir(config).join("moved")
+}
+
+pub fn has_own_store(config: &MasterConfig) -> bool {
+    store_dir(config).join("format").exists()
+}
+
+pub fn open(
+    config: &MasterConfig,
+    database: Option<&Database>,
+    key: Fingerprint,
+) -> Result<Box<dyn Store>> {
+    let dir = store_dir(config);
+    let Some(database) = database else {
+        return match files::read_optional(&forwarding_file(config))? {
+            Some(place) => Err(StoreError::Unfit(format!(
+                "the store in {} has moved to {}: set `store` to that database's URL, or if the \
+                 move was cut short, run `brine master --migrate-to` again",
+                dir.display(),
+                place.trim()
+            ))),
+            None => Ok(Box::new(SledStore::open(&dir)?)),
+        };
+    };
+    let store = PostgresStore::open(database, key)?;
+    if has_own_store(config) && store.is_empty()? {
+        return Err(StoreError::Unfit(format!(
+            "{} is empty, and this master has a store in {}: take that along with `brine master \
+             --migrate-to URL`, or move the folder away to begin anew",
+            database.place,
+            dir.display()
+        )));
+    }
+    Ok(Box::new(store))
+}
