@@ -5,6 +5,7 @@
 //! `sleep N`, after N seconds. Its spool is in memory.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use brine_config::MasterAddress;
@@ -28,11 +29,11 @@ pub fn id(number: usize) -> String {
 }
 
 /// Runs until the process is killed.
-pub async fn run(master: MasterAddress, count: usize, mut grains: Json) {
+pub async fn run(masters: Vec<MasterAddress>, numbers: RangeInclusive<usize>, mut grains: Json) {
     let minions = LocalSet::new();
-    for number in 1..=count {
+    for number in numbers {
         let id: MinionId = id(number).parse().unwrap();
-        let dialer = Dialer::with_key(vec![master.clone()], &id, &Identity::generate().unwrap());
+        let dialer = Dialer::with_key(masters.clone(), &id, &Identity::generate().unwrap());
         let mut host = Host::default();
         let mut journal = Journal::new(BOOT_ID.into(), &mut host);
         individualise(&mut grains, number);

@@ -42,7 +42,7 @@ impl Master {
         let minion = &self.minions[0];
         if matches!(message, from_minion::Body::Hello(_)) {
             self.link += 1;
-            self.ledger.admit(minion, LinkId(self.link));
+            self.ledger.admit(minion, LinkId(self.link), 0);
         }
         self.ledger.advance(1000, 1);
         self.ledger.receive(minion, LinkId(self.link), message, &self.store).unwrap();

@@ -1,7 +1,8 @@
 //! Everything that can go wrong, and what operators do meanwhile.
 
+use crate::database::Mishap;
 use crate::host::{Host, Runner};
-use crate::master::{Input, Mishap};
+use crate::master::Input;
 use crate::network::Connection;
 use crate::scene::Scene;
 use crate::world::World;
@@ -22,19 +23,22 @@ pub const FAULTS: &[Fault] = &[
             connection.down.stall(if which & 2 > 0 { until } else { 0 });
         });
     }),
-    ("master: crashed", |World { master, scene, .. }| master.crash(scene.later(), scene)),
+    ("master: crashed", |World { masters, scene, .. }| {
+        let (master, database) = masters.any(scene);
+        master.crash(scene.later(), database, scene)
+    }),
     ("master: crashed between actions", |world| {
-        world.master.mishap = Some(Mishap::CrashAmongEffects)
+        world.masters.database.mishap = Some(Mishap::CrashAmongEffects)
     }),
-    ("master: frozen", |World { master, scene, .. }| master.freeze(scene.later())),
-    ("master: write failed", |world| world.master.mishap = Some(Mishap::WriteFails)),
-    ("master: sync failed", |world| world.master.mishap = Some(Mishap::SyncFails)),
-    ("master: clock stepped", |World { master, scene, .. }| {
-        master.clock_offset = scene.pick(&[0, 1_700_000_000_000, 1_700_003_600_000]);
+    ("master: frozen", |World { masters, scene, .. }| masters.any(scene).0.freeze(scene.later(), scene)),
+    ("master: write failed", |world| world.masters.database.mishap = Some(Mishap::WriteFails)),
+    ("master: sync failed", |world| world.masters.database.mishap = Some(Mishap::SyncFails)),
+    ("master: clock stepped", |World { masters, scene, .. }| {
+        masters.any(scene).0.clock_offset = scene.pick(&[0, 1_700_000_000_000, 1_700_003_600_000]);
     }),
-    ("master: backed up, or restored", |World { master, scene, .. }| match master.backup {
-        Some(_) if !scene.one_in(3) => master.restore(scene),
-        _ => master.backup = Some(master.store.clone()),
+    ("master: backed up, or restored", |World { masters, scene, .. }| match masters.backup {
+        Some(_) if !scene.one_in(3) => masters.restore(scene),
+        _ => masters.backup = Some(masters.database.store.clone()),
     }),
     ("minion: crashed", |world| {
         on_host(world, |host, scene| host.crash(scene.later(), true, scene))
@@ -61,22 +65,41 @@ pub const FAULTS: &[Fault] = &[
     ("runner: killed", |world| on_runner(world, |runner, _| runner.kill())),
     ("runner: stopped", |world| on_runner(world, |runner, _| runner.stopped = true)),
     ("runner: hung", |world| on_runner(world, |runner, scene| runner.hung_until = scene.later())),
-    ("operator: cancelled a job", |World { master, scene, .. }| {
-        let newest = master.store.jobs.keys().rev().take(3).copied().collect::<Vec<_>>();
+    ("operator: cancelled a job", |World { masters, scene, .. }| {
+        let newest = masters.database.store.jobs.keys().rev().take(3).copied().collect::<Vec<_>>();
         if let Some(jid) = scene.random.choice(newest) {
-            master.take(Input::Cancel(jid));
+            masters.take(Input::Cancel(jid), scene);
         }
     }),
-    ("operator: cancelled a run", |World { master, scene, .. }| {
-        let newest = master.store.runs.keys().rev().take(6).cloned().collect::<Vec<_>>();
+    ("operator: cancelled a run", |World { masters, scene, .. }| {
+        let newest = masters.database.store.runs.keys().rev().take(6).cloned().collect::<Vec<_>>();
         if let Some((jid, minion)) = scene.random.choice(newest) {
-            master.take(Input::CancelRun(jid, minion));
+            masters.take(Input::CancelRun(jid, minion), scene);
         }
     }),
-    ("operator: deleted or accepted a key", |World { master, scene, hosts, .. }| {
+    ("operator: deleted or accepted a key", |World { masters, scene, hosts, .. }| {
         let id = &hosts[scene.random.usize(..hosts.len())].machine.id;
-        if !master.banned.remove(id) {
-            master.take(Input::RemoveKey(id.clone()));
+        if !masters.database.banned.remove(id) {
+            masters.take(Input::RemoveKey(id.clone()), scene);
+        }
+    }),
+];
+
+/// More, for masters that share a database.
+pub const SHARED_FAULTS: &[Fault] = &[
+    ("database: killed", |World { masters, scene, .. }| masters.kill_database(scene.later(), scene)),
+    ("database: frozen", |World { masters, scene, .. }| masters.stall_database(scene.later(), scene)),
+    ("database: notifications lost, or no more", |world| world.masters.database.loses_hints ^= true),
+    ("master: frozen between actions", |world| {
+        world.masters.database.mishap = Some(Mishap::FreezeAmongEffects)
+    }),
+    // The others wait for a while, and then end its session.
+    ("master: frozen in its turn", |World { masters, scene, .. }| {
+        let (master, database) = masters.any(scene);
+        if let Some(id) = master.id().filter(|_| master.is_working()) {
+            master.freeze(scene.later(), scene);
+            database.sessions.remove(&id);
+            masters.stall_database(scene.now + 5000, scene);
         }
     }),
 ];

@@ -1,4 +1,4 @@
-//! A deterministic simulation of a master and its minions.
+//! A deterministic simulation of masters and their minions.
 //!
 //! The ledger and the journal are the real ones. The network, the store, the spools, the runners
 //! and the clock are stand-ins that misbehave as a seed tells them to. The oracle knows what
@@ -12,9 +12,11 @@ macro_rules! trace {
     };
 }
 
+mod database;
 mod faults;
 mod host;
 mod master;
+mod masters;
 mod network;
 mod oracle;
 mod scene;
@@ -30,6 +32,14 @@ pub use store::MemoryStore;
 const LOST_AFTER: u64 = 60_000;
 const HEARTBEAT: u64 = LOST_AFTER / 6;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Store {
+    /// One master has it to itself.
+    Own,
+    /// One to three masters share a database.
+    Shared,
+}
+
 /// How often each fault was played and each outcome seen.
 #[derive(Debug, Default, PartialEq)]
 pub struct Tally(pub BTreeMap<&'static str, u64>);
@@ -41,17 +51,18 @@ impl Tally {
 }
 
 /// Panics if the contract is broken. With `verbose` it prints every step.
-pub fn play(seed: u64, verbose: bool) -> Tally {
-    world::World::new(seed, verbose).play()
+pub fn play(store: Store, seed: u64, verbose: bool) -> Tally {
+    world::World::new(store, seed, verbose).play()
 }
 
 /// Stops at the first seed that fails, and says how to replay it.
-pub fn play_all(seeds: Range<u64>) -> Result<Tally, String> {
+pub fn play_all(store: Store, seeds: Range<u64>) -> Result<Tally, String> {
     let mut total = Tally::default();
     for seed in seeds {
-        let tally = catch_unwind(|| play(seed, false)).map_err(|_| {
+        let tally = catch_unwind(|| play(store, seed, false)).map_err(|_| {
+            let flag = if store == Store::Shared { "--shared " } else { "" };
             format!(
-                "seed {seed} fails: `cargo run -p brine-simulation -- --seed {seed}` replays it"
+                "seed {seed} fails: `cargo run -p brine-simulation -- {flag}--seed {seed}` replays it"
             )
         })?;
         tally.0.into_iter().for_each(|(what, count)| total.add(what, count));
@@ -63,9 +74,7 @@ pub fn play_all(seeds: Range<u64>) -> Result<Tally, String> {
 mod tests {
     use super::*;
 
-    #[test]
-    fn the_contract_holds_and_every_fault_and_outcome_comes_up() {
-        let tally = play_all(0..5000).unwrap();
+    fn check_variety(tally: &Tally, more_faults: &[faults::Fault], least: u64) {
         let outcomes = [
             "succeeded",
             "failed",
@@ -83,19 +92,32 @@ mod tests {
             "batch: a turn after a rest",
             "batch: an absent minion waited for",
         ];
-        for what in faults::FAULTS.iter().map(|(name, _)| *name).chain(outcomes) {
-            assert!(tally.0.get(what).is_some_and(|count| *count >= 50), "{what}: {tally:#?}");
+        let faults = faults::FAULTS.iter().chain(more_faults);
+        for what in faults.map(|(name, _)| *name).chain(outcomes) {
+            assert!(tally.0.get(what).is_some_and(|count| *count >= least), "{what}: {tally:#?}");
         }
     }
 
     #[test]
+    fn the_contract_holds_and_every_fault_and_outcome_comes_up() {
+        check_variety(&play_all(Store::Own, 0..5000).unwrap(), &[], 50);
+    }
+
+    #[test]
+    fn so_it_does_with_several_masters() {
+        check_variety(&play_all(Store::Shared, 0..1000).unwrap(), faults::SHARED_FAULTS, 10);
+    }
+
+    #[test]
     fn a_run_whose_turn_comes_as_the_master_thaws_gets_time_for_its_minion_to_return() {
-        play(18_708, false);
+        play(Store::Own, 18_708, false);
     }
 
     #[test]
     fn a_seed_replays() {
-        assert_eq!(play_all(7..57), play_all(7..57));
-        assert_ne!(play(7, false), play(8, false));
+        for store in [Store::Own, Store::Shared] {
+            assert_eq!(play_all(store, 7..57), play_all(store, 7..57));
+            assert_ne!(play(store, 7, false), play(store, 8, false));
+        }
     }
 }

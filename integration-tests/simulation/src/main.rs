@@ -1,16 +1,18 @@
 use std::process::ExitCode;
 
-use brine_simulation::{play, play_all};
+use brine_simulation::{Store, play, play_all};
 
 fn main() -> ExitCode {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let mut words = std::env::args().skip(1).peekable();
+    let store = words.next_if_eq("--shared").map_or(Store::Own, |_| Store::Shared);
+    let arguments: Vec<String> = words.collect();
     let number = |index: usize| arguments.get(index).map(|text| text.parse::<u64>().ok());
     let result = match (arguments.first().map(String::as_str), number(1), number(2)) {
-        (Some("--seed"), Some(Some(seed)), None) => Ok(play(seed, true)),
-        (Some("--seeds"), Some(Some(count)), None) => play_all(0..count),
-        (Some("--seeds"), Some(Some(from)), Some(Some(to))) => play_all(from..to),
+        (Some("--seed"), Some(Some(seed)), None) => Ok(play(store, seed, true)),
+        (Some("--seeds"), Some(Some(count)), None) => play_all(store, 0..count),
+        (Some("--seeds"), Some(Some(from)), Some(Some(to))) => play_all(store, from..to),
         _ => {
-            eprintln!("usage: simulate --seeds [FROM] TO | --seed SEED");
+            eprintln!("usage: simulate [--shared] (--seeds [FROM] TO | --seed SEED)");
             return ExitCode::from(64);
         }
     };

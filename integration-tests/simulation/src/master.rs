@@ -1,12 +1,13 @@
 //! A master: the real ledger, driven in turns as the engine drives it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use brine_master::ledger::{Effect, Ledger, LinkId, Settings};
-use brine_master::store::JobSpec;
+use brine_master::store::{JobSpec, MasterId};
 use brine_proto::v1::{Heartbeat, from_master, from_minion};
 use brine_proto::{Jid, MinionId};
 
+use crate::database::{Database, Mishap};
 use crate::network::Packet;
 use crate::scene::Scene;
 use crate::store::MemoryStore;
@@ -20,15 +21,6 @@ pub enum Input {
     Cancel(Jid),
     CancelRun(Jid, MinionId),
     RemoveKey(MinionId),
-}
-
-/// How the next turn that writes goes wrong.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mishap {
-    WriteFails,
-    /// The commit reports a failure, and is on the disk all the same.
-    SyncFails,
-    CrashAmongEffects,
 }
 
 struct Session {
@@ -46,20 +38,20 @@ struct Process {
     /// The time that it has worked, which stands still while it is frozen.
     clock: u64,
     frozen: bool,
+    /// What it was about to do as it froze.
+    withheld: Vec<Effect>,
+    /// If it shares the store, its id, and how much of the log it has read.
+    id: Option<MasterId>,
+    seen: usize,
 }
 
 pub struct Master {
     settings: Settings,
     process: Option<Process>,
     /// It is down or frozen until then.
-    pub away_until: u64,
-    pub store: MemoryStore,
-    pub backup: Option<MemoryStore>,
-    pub mishap: Option<Mishap>,
+    away_until: u64,
     /// Its wall clock, less the true time, in milliseconds.
     pub clock_offset: u64,
-    /// The minions whose keys are deleted.
-    pub banned: BTreeSet<MinionId>,
 }
 
 impl Master {
@@ -68,15 +60,11 @@ impl Master {
             settings: Settings { lost_after_ms: LOST_AFTER, max_runs, max_held_bytes: u64::MAX },
             process: None,
             away_until: 0,
-            store: MemoryStore::default(),
-            backup: None,
-            mishap: None,
             clock_offset: 1_700_000_000_000,
-            banned: BTreeSet::new(),
         }
     }
 
-    fn wall_micros(&self, scene: &Scene) -> u64 {
+    pub fn wall_micros(&self, scene: &Scene) -> u64 {
         (self.clock_offset + scene.now) * 1000
     }
 
@@ -84,8 +72,13 @@ impl Master {
         self.process.as_ref().is_some_and(|process| !process.frozen)
     }
 
-    pub fn has_input(&self) -> bool {
-        self.is_working() && self.process.as_ref().is_some_and(|process| !process.inbox.is_empty())
+    pub fn id(&self) -> Option<MasterId> {
+        self.process.as_ref()?.id
+    }
+
+    pub fn has_input(&self, database: &Database) -> bool {
+        let has_input = |it: &Process| !it.inbox.is_empty() || it.seen < database.hinted;
+        self.is_working() && self.process.as_ref().is_some_and(has_input)
     }
 
     pub fn next_due_in(&self) -> Option<u64> {
@@ -117,8 +110,15 @@ impl Master {
         process.inbox.push(Input::Packet(minion, link, packet));
     }
 
-    pub fn crash(&mut self, until: u64, scene: &mut Scene) {
-        trace!(scene, "the master is down");
+    pub fn crash(&mut self, until: u64, database: &mut Database, scene: &mut Scene) {
+        trace!(scene, "the master {:?} is down", self.id());
+        if let Some(id) = self.id() {
+            scene.oracle.master_left(id);
+            // The database may not notice either.
+            if !scene.one_in(3) {
+                database.sessions.remove(&id);
+            }
+        }
         for link in self.process.take().into_iter().flat_map(|process| process.sessions.into_keys())
         {
             // After a power cut nobody tells the minion.
@@ -130,94 +130,99 @@ impl Master {
         self.away_until = until;
     }
 
-    pub fn freeze(&mut self, until: u64) {
+    pub fn freeze(&mut self, until: u64, scene: &mut Scene) {
         if let Some(process) = &mut self.process {
+            trace!(scene, "the master {:?} freezes", process.id);
             (process.frozen, self.away_until) = (true, until);
+            process.id.inspect(|id| scene.oracle.master_left(*id));
         }
     }
 
-    pub fn restore(&mut self, scene: &mut Scene) {
-        let Some(mut backup) = self.backup.clone() else { return };
-        self.crash(scene.later(), scene);
-        let stood = backup.clone();
-        backup.restore(self.wall_micros(scene));
-        // The real restore leaps ahead by a random amount, for the same reason.
-        backup.meta.last_jid_micros = self.store.meta.last_jid_micros;
-        scene.oracle.restored(&self.store, &stood, &backup);
-        self.store = backup;
-    }
-
     /// Time has passed.
-    pub fn tick(&mut self, scene: &mut Scene) {
-        if scene.now < self.away_until {
+    pub fn tick(&mut self, database: &mut Database, scene: &mut Scene) {
+        if scene.now < self.away_until.max(database.away_until) {
             return;
         }
         let wall = self.wall_micros(scene);
         match &mut self.process {
             None => {
-                trace!(scene, "the master starts");
+                let (id, store) = (database.connect(), &database.store);
+                trace!(scene, "the master {id:?} starts");
                 self.process = Some(Process {
-                    ledger: self.store.load(self.settings, wall),
+                    ledger: match id {
+                        Some(id) => store.join(self.settings, id, wall),
+                        None => store.load(self.settings, wall),
+                    },
                     inbox: Vec::new(),
                     sessions: BTreeMap::new(),
                     turned_at: scene.now,
                     clock: 0,
                     frozen: false,
+                    withheld: Vec::new(),
+                    id,
+                    seen: database.log.len(),
                 });
-                scene.oracle.waits.resumed(&self.store);
-                scene.oracle.batches.restarted();
+                scene.oracle.master_started(id, store);
             }
             Some(process) if process.frozen => {
-                trace!(scene, "the master thaws");
-                if scene.now - process.turned_at >= LOST_AFTER / 4 {
+                trace!(scene, "the master {:?} thaws", process.id);
+                if process.id.is_none() && scene.now - process.turned_at >= LOST_AFTER / 4 {
                     process.ledger.resume();
-                    scene.oracle.waits.resumed(&self.store);
+                    scene.oracle.waits.resumed(&database.store);
                 }
                 (process.frozen, process.turned_at) = (false, scene.now);
+                for effect in std::mem::take(&mut process.withheld) {
+                    process.carry_out(effect, &database.store, scene);
+                }
             }
             Some(_) => {}
         }
-        self.turn(scene);
+        self.turn(database, scene);
     }
 
-    pub fn turn(&mut self, scene: &mut Scene) {
+    pub fn turn(&mut self, database: &mut Database, scene: &mut Scene) {
         let wall = self.wall_micros(scene);
         let Some(process) = &mut self.process else { return };
+        if process.id.is_some_and(|id| !database.sessions.contains(&id)) {
+            return self.crash(scene.now, database, scene);
+        }
         let worked = scene.now - std::mem::replace(&mut process.turned_at, scene.now);
         process.clock += worked;
         process.ledger.advance(worked, wall);
+        let news = database.news(process.seen, scene.now);
+        process.ledger.catch_up(&news);
         process.keep_links_alive(scene);
 
         let (mut heard, mut welcomed, mut banned) = (Vec::new(), Vec::new(), Vec::new());
         for input in std::mem::take(&mut process.inbox) {
-            trace!(scene, "the master takes {input:?}");
+            trace!(scene, "the master {:?} takes {input:?}", process.id);
             let ledger = &mut process.ledger;
             match input {
                 Input::Packet(minion, link, Packet::Greeting) => {
-                    if self.banned.contains(&minion) || banned.contains(&minion) {
+                    if database.banned.contains(&minion) || banned.contains(&minion) {
                         process.sessions.remove(&link);
                         scene.network.send_down(link, Packet::Close);
                     } else {
-                        ledger.admit(&minion, link);
+                        ledger.admit(&minion, link, 0);
                         welcomed.push(link);
                     }
                 }
                 Input::Packet(minion, link, Packet::Message(body)) => {
                     heard.extend((ledger.link_of(&minion) == Some(link)).then(|| minion.clone()));
-                    ledger.receive(&minion, link, body, &self.store).unwrap();
+                    ledger.receive(&minion, link, body, &database.store).unwrap();
                 }
                 Input::Packet(minion, link, Packet::Close) => {
                     process.sessions.remove(&link);
                     ledger.closed(&minion, link, "it was closed");
                 }
                 Input::Submit(spec, mut minions) => {
-                    minions.retain(|id| !self.banned.contains(id) && !banned.contains(id));
-                    let earlier = ledger.jid_of(&spec.request_id.parse().unwrap(), &self.store);
+                    minions.retain(|id| !database.banned.contains(id) && !banned.contains(id));
+                    let earlier = ledger.jid_of(&spec.request_id.parse().unwrap(), &database.store);
                     if earlier.unwrap().is_none() && !minions.is_empty() {
                         ledger.submit(spec, &minions, &[]);
                     }
                 }
-                Input::Cancel(jid) => drop(ledger.cancel(jid, "root", &self.store).unwrap()),
+                Input::Cancel(jid) => drop(ledger.cancel(jid, "root", &database.store).unwrap()),
                 Input::CancelRun(jid, minion) => drop(ledger.cancel_run(jid, &minion, "root")),
                 Input::RemoveKey(minion) => {
                     ledger.key_removed(&minion);
@@ -228,16 +233,20 @@ impl Master {
         process.ledger.expire();
         let mut batch = process.ledger.take_batch();
 
-        let mishap = self.mishap.take_if(|_| !batch.changes.is_empty());
+        let mishap = database.mishap.take_if(|_| !batch.changes.is_empty());
         if mishap != Some(Mishap::WriteFails) {
-            scene.oracle.waits.worked(worked, &heard, &self.store);
-            scene.oracle.batches.worked(worked);
-            scene.oracle.before_commit(&batch.changes, &banned, &self.store, &mut scene.tally);
-            self.store.commit(&batch.changes);
-            scene.oracle.after_commit(&batch.changes, &banned, &self.store, scene.now);
+            match process.id {
+                Some(id) => scene.oracle.shared_turn(id, news.age_ms, &batch.changes, &database.store),
+                None => scene.oracle.worked(worked, &database.store),
+            }
+            scene.oracle.waits.heard(&heard);
+            scene.oracle.before_commit(&batch.changes, &banned, &database.store, &mut scene.tally);
+            database.commit(&batch.changes, scene.now);
+            process.seen = database.log.len();
+            scene.oracle.after_commit(&batch.changes, &banned, &database.store, scene.now);
             let is_up = |minion: &MinionId| process.ledger.is_up(minion);
-            scene.oracle.batches.check(&self.store, is_up, &mut scene.tally);
-            self.banned.extend(banned);
+            scene.oracle.batches.check(&database.store, is_up, &mut scene.tally);
+            database.banned.extend(banned);
             for write in &batch.changes.runs {
                 let (jid, minion, record) = (write.jid, &write.minion, &write.record);
                 trace!(scene, "stored {jid} on {minion}: {record:?}");
@@ -245,19 +254,24 @@ impl Master {
         }
         match mishap {
             Some(Mishap::WriteFails | Mishap::SyncFails) => {
-                return self.crash(scene.later(), scene);
+                return self.crash(scene.later(), database, scene);
             }
             Some(Mishap::CrashAmongEffects) => {
                 batch.effects.truncate(scene.random.usize(..=batch.effects.len()))
+            }
+            Some(Mishap::FreezeAmongEffects) => {
+                process.withheld = batch.effects.split_off(scene.random.usize(..=batch.effects.len()))
             }
             None => {}
         }
         welcomed.into_iter().for_each(|link| scene.network.send_down(link, Packet::Greeting));
         for effect in batch.effects {
-            process.carry_out(effect, &self.store, scene);
+            process.carry_out(effect, &database.store, scene);
         }
-        if mishap.is_some() {
-            self.crash(scene.later(), scene);
+        match mishap {
+            Some(Mishap::FreezeAmongEffects) => self.freeze(scene.later(), scene),
+            Some(_) => self.crash(scene.later(), database, scene),
+            None => {}
         }
     }
 }

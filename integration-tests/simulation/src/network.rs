@@ -59,6 +59,7 @@ impl<M> Pipe<M> {
 
 pub struct Connection {
     pub minion: MinionId,
+    pub master: usize,
     pub up: Pipe<from_minion::Body>,
     pub down: Pipe<from_master::Body>,
 }
@@ -70,11 +71,11 @@ pub struct Network {
 }
 
 impl Network {
-    pub fn dial(&mut self, minion: &MinionId) -> LinkId {
+    pub fn dial(&mut self, minion: &MinionId, master: usize) -> LinkId {
         // The minion has left its other connections. Those with nothing under way are over.
         self.connections.retain(|_, old| old.minion != *minion || !old.up.packets.is_empty());
         let mut connection =
-            Connection { minion: minion.clone(), up: Pipe::new(), down: Pipe::new() };
+            Connection { minion: minion.clone(), master, up: Pipe::new(), down: Pipe::new() };
         connection.up.send(Packet::Greeting);
         self.dialled += 1;
         self.connections.insert(LinkId(self.dialled), connection);

@@ -16,6 +16,7 @@ pub struct Scene {
     pub network: Network,
     pub oracle: Oracle,
     pub tally: Tally,
+    pub masters: usize,
     pub verbose: bool,
 }
 
@@ -26,6 +27,10 @@ impl Scene {
 
     pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         choices[self.random.usize(..choices.len())].clone()
+    }
+
+    pub fn any_master(&mut self) -> usize {
+        if self.masters == 1 { 0 } else { self.random.usize(..self.masters) }
     }
 
     /// The end of an outage, which is as likely to outlast `lost_after` as not.

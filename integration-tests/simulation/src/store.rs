@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use brine_master::ledger::{self, Ledger, Settings};
-use brine_master::store::{Archive, Changes, JobSpec, JobState, Meta, OpenJob, Result, RunRecord};
+use brine_master::store::{Archive, Changes, JobSpec, JobState, Lease, MasterId, Meta, OpenJob, Result, RunRecord, Seat, Snapshot};
 use brine_proto::v1::Chunk;
 use brine_proto::{Jid, MinionId, RequestId};
 
@@ -16,10 +16,27 @@ pub struct MemoryStore {
     pub jobs: BTreeMap<Jid, (Arc<JobSpec>, JobState)>,
     pub runs: BTreeMap<RunId, RunRecord>,
     pub output: BTreeMap<RunId, Vec<Chunk>>,
+    pub seats: BTreeMap<MinionId, Seat>,
+    pub leases: BTreeMap<MasterId, Lease>,
 }
 
 impl MemoryStore {
     pub fn load(&self, settings: Settings, wall_micros: u64) -> Ledger {
+        Ledger::new(settings, self.meta, self.open_jobs(), wall_micros)
+    }
+
+    pub fn join(&self, settings: Settings, id: MasterId, wall_micros: u64) -> Ledger {
+        let mut snapshot = Snapshot {
+            meta: self.meta,
+            open_jobs: self.open_jobs(),
+            seats: self.seats.clone().into_iter().collect(),
+            leases: self.leases.clone().into_iter().collect(),
+            ..Snapshot::default()
+        };
+        Ledger::join(settings, &mut snapshot, (id, id.to_string()), wall_micros)
+    }
+
+    fn open_jobs(&self) -> Vec<OpenJob> {
         let open_jobs = self.jobs.iter().filter(|(_, (_, state))| state.is_open());
         let open_jobs = open_jobs.map(|(jid, (spec, state))| {
             let runs =
@@ -27,12 +44,14 @@ impl MemoryStore {
             let runs = runs.map(|((_, minion), run)| (minion.clone(), run.clone())).collect();
             OpenJob { jid: *jid, spec: (**spec).clone(), state: state.clone(), runs }
         });
-        Ledger::new(settings, self.meta, open_jobs.collect(), wall_micros)
+        open_jobs.collect()
     }
 
     /// Panics where the real store would refuse the commit or be left inconsistent.
     pub fn commit(&mut self, changes: &Changes) {
         self.meta = changes.meta.unwrap_or(self.meta);
+        write(&mut self.seats, &changes.seats);
+        write(&mut self.leases, &changes.leases);
         for (jid, spec) in &changes.new_jobs {
             let twin = self.jobs.values().any(|(other, _)| other.request_id == spec.request_id);
             assert!(!twin, "the request {} has made a second job", spec.request_id);
@@ -61,6 +80,7 @@ impl MemoryStore {
 
     /// Turns a copy into what `brine master --restore` makes of it.
     pub fn restore(&mut self, wall_micros: u64) {
+        (self.seats, self.leases) = Default::default();
         for ((jid, _), record) in &mut self.runs {
             ledger::restore_run(record, &mut self.jobs.get_mut(jid).unwrap().1, wall_micros);
         }
@@ -69,6 +89,13 @@ impl MemoryStore {
     pub fn is_cancelled(&self, run: &RunId) -> bool {
         self.jobs.get(&run.0).is_some_and(|(_, state)| state.cancelled_by.is_some())
             || self.runs.get(run).is_some_and(|record| record.cancelled_by.is_some())
+    }
+}
+
+fn write<K: Ord + Clone, V: Clone>(table: &mut BTreeMap<K, V>, writes: &[(K, Option<V>)]) {
+    for (key, value) in writes {
+        table.remove(key);
+        table.extend(value.clone().map(|value| (key.clone(), value)));
     }
 }
 

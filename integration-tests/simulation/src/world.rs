@@ -6,13 +6,14 @@ use brine_proto::MinionId;
 use brine_proto::v1::Call;
 use fastrand::Rng;
 
-use crate::faults::{FAULTS, Fault};
+use crate::faults::{FAULTS, Fault, SHARED_FAULTS};
 use crate::host::Host;
-use crate::master::{Input, Master};
+use crate::master::Input;
+use crate::masters::Masters;
 use crate::network::Network;
 use crate::oracle::Oracle;
 use crate::scene::Scene;
-use crate::{HEARTBEAT, LOST_AFTER, Tally};
+use crate::{HEARTBEAT, LOST_AFTER, Store, Tally};
 
 const STORM_STEPS: u32 = 400;
 /// Every job, outage and wait of the storm fits in this many times over.
@@ -21,7 +22,7 @@ const CALM_STEPS: u32 = 100_000;
 
 #[derive(Clone, Copy)]
 enum Step {
-    MasterTurns,
+    MasterTurns(usize),
     MasterReads(LinkId),
     Minion(usize),
     Runner(usize, usize),
@@ -29,7 +30,7 @@ enum Step {
 
 pub struct World {
     pub scene: Scene,
-    pub master: Master,
+    pub masters: Masters,
     pub hosts: Vec<Host>,
     requests: Vec<(JobSpec, Vec<MinionId>)>,
     /// Kept only to save allocations.
@@ -37,7 +38,7 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(seed: u64, verbose: bool) -> Self {
+    pub fn new(store: Store, seed: u64, verbose: bool) -> Self {
         let mut random = Rng::with_seed(seed);
         let max_runs = random.choice([1, 2, 64]).unwrap();
         let hosts = (1..=random.u32(1..=4)).map(|number| {
@@ -47,10 +48,12 @@ impl World {
         let hosts = hosts.collect();
         let (network, oracle, tally) =
             (Network::default(), Oracle::new(max_runs), Tally::default());
-        let scene = Scene { random, now: 0, network, oracle, tally, verbose };
+        let is_shared = store == Store::Shared;
+        let masters = if is_shared { random.choice([1, 2, 3, 3]).unwrap() } else { 1 };
+        let scene = Scene { random, now: 0, network, oracle, tally, masters, verbose };
         Self {
             scene,
-            master: Master::new(max_runs),
+            masters: Masters::new(masters, is_shared, max_runs),
             hosts,
             requests: Vec::new(),
             steps: Vec::new(),
@@ -58,19 +61,21 @@ impl World {
     }
 
     pub fn play(mut self) -> Tally {
-        self.master.tick(&mut self.scene);
+        self.masters.tick(0, &mut self.scene);
         self.storm();
         self.calm();
-        self.scene.oracle.check_at_rest(&self.master.store);
+        self.scene.oracle.check_at_rest(&self.masters.database.store);
         self.scene.tally
     }
 
     /// Each seed has its own few kinds of fault, since many kinds at once hide one another.
     fn storm(&mut self) {
         let share = self.scene.pick(&[2, 4, 8]);
-        let faults: Vec<&Fault> = FAULTS.iter().filter(|_| self.scene.one_in(share)).collect();
+        let more = SHARED_FAULTS.iter().filter(|_| self.masters.database.is_shared);
+        let faults: Vec<&Fault> = FAULTS.iter().chain(more).filter(|_| self.scene.one_in(share)).collect();
         let (rarity, lag) = (self.scene.pick(&[8, 20, 50]), self.scene.pick(&[10, 40, 400]));
-        for _ in 0..STORM_STEPS {
+        // The other masters read each commit.
+        for _ in 0..STORM_STEPS * self.scene.masters.min(2) as u32 {
             if self.scene.one_in(rarity) && !faults.is_empty() {
                 let (name, fault) = self.scene.pick(&faults);
                 trace!(self.scene, "FAULT {name}");
@@ -110,19 +115,18 @@ impl World {
             self.requests.push((spec, targets.map(|host| host.machine.id.clone()).collect()));
         }
         let (spec, minions) = self.requests.last().unwrap().clone();
-        self.master.take(Input::Submit(spec, minions));
+        self.masters.take(Input::Submit(spec, minions), scene);
     }
 
     /// Takes one of the steps that are possible now, if there is any.
     fn step(&mut self) -> bool {
-        let Self { scene, master, hosts, steps, .. } = self;
+        let Self { scene, masters: Masters { all, database, .. }, hosts, steps, .. } = self;
         steps.clear();
-        steps.extend(master.has_input().then_some(Step::MasterTurns));
-        if master.is_working() {
-            let readable =
-                scene.network.connections.iter().filter(|(_, it)| it.up.is_readable(scene.now));
-            steps.extend(readable.map(|(link, _)| Step::MasterReads(*link)));
-        }
+        let has_input = (0..all.len()).filter(|number| all[*number].has_input(database));
+        steps.extend(has_input.map(Step::MasterTurns));
+        let readable = scene.network.connections.iter();
+        let readable = readable.filter(|(_, it)| all[it.master].is_working() && it.up.is_readable(scene.now));
+        steps.extend(readable.map(|(link, _)| Step::MasterReads(*link)));
         for (number, host) in hosts.iter().enumerate() {
             steps.extend(host.has_work(scene).then_some(Step::Minion(number)));
             let (uptime, runners) = (host.machine.uptime(scene), host.machine.runners.iter());
@@ -131,8 +135,8 @@ impl World {
             steps.extend(ready.map(|(index, _)| Step::Runner(number, index)));
         }
         match scene.random.choice(steps.iter().copied()) {
-            Some(Step::MasterTurns) => master.turn(scene),
-            Some(Step::MasterReads(link)) => master.read(link, scene),
+            Some(Step::MasterTurns(number)) => all[number].turn(database, scene),
+            Some(Step::MasterReads(link)) => all[scene.network.connections[&link].master].read(link, scene),
             Some(Step::Minion(number)) => hosts[number].step(scene),
             Some(Step::Runner(number, index)) => {
                 hosts[number].machine.step_runner(index, scene);
@@ -150,25 +154,29 @@ impl World {
     }
 
     fn pass_time(&mut self, most: u64) {
-        self.scene.now += self.master.next_due_in().map_or(most, |due| due.clamp(1, most));
-        self.master.tick(&mut self.scene);
+        let mut left = most;
+        while left > 0 {
+            let length = self.masters.next_due_in().map_or(left, |due| due.clamp(1, left));
+            self.scene.now += length;
+            left = if self.masters.tick(length, &mut self.scene) { left - length } else { 0 };
+        }
         self.hosts.iter_mut().for_each(Host::stir);
     }
 
     fn calm(&mut self) {
         trace!(self.scene, "CALM");
-        self.master.mishap = None;
+        self.masters.database.mishap = None;
         self.hosts.iter_mut().for_each(|host| host.doomed = false);
         let end = self.scene.now + CALM;
         for _ in 0..CALM_STEPS {
             if self.step() {
                 continue;
             }
-            self.master.banned.clear();
+            self.masters.database.banned.clear();
             self.end_free_commands();
             let is_clean =
                 |host: &Host| host.machine.spools.is_empty() && host.machine.runners.is_empty();
-            let is_open = self.master.store.runs.values().any(|run| run.status().is_open());
+            let is_open = self.masters.database.store.runs.values().any(|run| run.status().is_open());
             if !is_open && self.hosts.iter().all(is_clean) {
                 return;
             }
@@ -183,7 +191,7 @@ impl World {
 
     /// Lets the commands end that Brine has no reason or no way to stop. It must stop the others.
     fn end_free_commands(&mut self) {
-        let Self { scene, master, hosts, .. } = self;
+        let Self { scene, masters, hosts, .. } = self;
         for machine in hosts.iter_mut().map(|host| &mut host.machine) {
             let mut orphans = Vec::new();
             for runner in &mut machine.runners {
@@ -192,7 +200,7 @@ impl World {
                     orphans.push(jid);
                 } else if !machine.spools.contains_key(&jid)
                     || !runner.is_watching()
-                    || !master.store.is_cancelled(&runner.run)
+                    || !masters.database.store.is_cancelled(&runner.run)
                 {
                     (runner.exits_at, runner.stopped) = (0, false);
                 }

@@ -1,6 +1,7 @@
 //! `fixture FILE.tar.gz` packs what this version stores, for later versions to open.
 //!
-//! Run it once for each new format, and never change a fixture that is committed.
+//! Run it once for each new format, and never change a fixture that is committed. With
+//! `BRINE_TEST_STORE=postgres` it holds a dump of the database.
 
 use std::fs;
 use std::process::Command;
@@ -39,6 +40,10 @@ fn main() {
     fleet.brine(&["master", "--backup", fleet.path("backup").to_str().unwrap()]).exits(0);
     fleet.kill_runs();
     fleet.kill(MASTER);
+    let dump = (!fleet.data_dir(MASTER).join("store/format").exists()).then_some("database.sql");
+    if let Some(file) = dump.map(|name| fleet.path(name)) {
+        fleet.database().dump(&file);
+    }
 
     let mut tar = Command::new("tar");
     tar.current_dir(fleet.dir()).args([
@@ -48,6 +53,6 @@ fn main() {
         "--numeric-owner",
         "-czf",
     ]);
-    tar.arg(target).args(["master/var", "m1/var", "backup", "ended", "open", "token"]);
+    tar.arg(target).args(["master/var", "m1/var", "backup", "ended", "open", "token"]).args(dump);
     Background::start(&mut tar).finish().exits(0);
 }

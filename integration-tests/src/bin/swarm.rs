@@ -1,12 +1,14 @@
-//! `swarm MASTER COUNT GRAINS_FILE`: simulated minions, for a master that accepts their keys.
+//! `swarm FIRST LAST GRAINS_FILE MASTER…`: the simulated minions with these numbers, for masters
+//! that accept their keys.
 
 fn main() {
-    let [_, master, count, grains] = &std::env::args().collect::<Vec<_>>()[..] else {
-        panic!("usage: swarm HOST:PORT COUNT GRAINS.json");
+    let [_, first, last, grains, masters @ ..] = &std::env::args().collect::<Vec<_>>()[..] else {
+        panic!("usage: swarm FIRST LAST GRAINS.json HOST:PORT…");
     };
     brine_process::host::raise_descriptor_limit().unwrap();
     let grains = serde_json::from_slice(&std::fs::read(grains).unwrap()).unwrap();
-    let master = brine_config::MasterAddress::parse(master, 4507).unwrap();
-    let swarm = brine_integration_tests::swarm::run(master, count.parse().unwrap(), grains);
+    let masters = masters.iter().map(|it| brine_config::MasterAddress::parse(it, 4507).unwrap());
+    let numbers = first.parse().unwrap()..=last.parse().unwrap();
+    let swarm = brine_integration_tests::swarm::run(masters.collect(), numbers, grains);
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(swarm)
 }

@@ -1,10 +1,10 @@
 //! The jobs, and a client that sends and follows each.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use brine_proto::client::{Client, ClientError};
-use brine_proto::v1::{Run, Submit, submit::Limit};
+use brine_proto::v1::{Run, Submit, error::Kind, submit::Limit};
 
 use crate::harness::block_on;
 
@@ -43,7 +43,8 @@ pub struct Sent {
     pub runs: Vec<Run>,
 }
 
-pub fn send(sockets: &Path, seed: u64, number: u64) -> Sent {
+/// It is submitted to one master, and cancelled and followed on the next.
+pub fn send(sockets: &[PathBuf], seed: u64, number: u64) -> Sent {
     let mut random = fastrand::Rng::with_seed(seed << 32 | number);
     let lines = if random.u32(..25) == 0 { 40_000 } else { random.choice([0, 3, 1000]).unwrap() };
     let script = Script {
@@ -61,20 +62,27 @@ pub fn send(sockets: &Path, seed: u64, number: u64) -> Sent {
     };
     let cancel_after = script.cancelled.then(|| Duration::from_millis(random.u64(..400)));
 
-    let mut client = Client::new(sockets).with_patience(Duration::from_secs(600));
+    let [mut first, mut next] = [number, number + 1].map(|turn| {
+        Client::new(&sockets[turn as usize % sockets.len()]).with_patience(Duration::from_secs(600))
+    });
     block_on(async {
-        let jid = loop {
-            match client.submit(submit.clone()).await {
-                Err(ClientError::NoMaster { .. }) => {
-                    tokio::time::sleep(Duration::from_millis(50)).await
-                }
-                job => break job.unwrap().jid,
-            }
-        };
+        let jid = insist(async || first.submit(submit.clone()).await).await.jid;
         if let Some(delay) = cancel_after {
             tokio::time::sleep(delay).await;
-            client.cancel(&jid).await.unwrap();
+            insist(async || next.cancel(&jid).await).await;
         }
-        Sent { runs: client.wait(&jid).await.unwrap(), jid, script }
+        Sent { runs: insist(async || next.wait(&jid).await).await, jid, script }
     })
+}
+
+/// Asks again as long as the answer is that nothing was done, for want of a master or a store.
+async fn insist<T>(mut ask: impl AsyncFnMut() -> Result<T, ClientError>) -> T {
+    loop {
+        match ask().await {
+            Err(ClientError::NoMaster { .. }) => {}
+            Err(error) if error.is(Kind::Unavailable) => {}
+            answer => return answer.unwrap(),
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await
+    }
 }

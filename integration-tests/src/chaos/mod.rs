@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use crate::harness::{Fleet, Proxy, block_on, until};
+use crate::harness::{Fleet, MASTERS, Proxy, block_on, until};
 use audit::Witnesses;
-use storm::Storm;
+use storm::{Storm, Wires};
 
 pub const MINIONS: usize = 10;
 const CLIENTS: u64 = 20;
@@ -27,14 +27,20 @@ pub struct Report {
 }
 
 /// The seed chooses the jobs and the faults. The kernel's scheduler still differs each time.
-pub fn run(jobs: u64, seed: u64) -> Report {
+/// One master has its own store, and more share a database.
+pub fn run(jobs: u64, seed: u64, masters: usize) -> Report {
     let started = Instant::now();
-    let mut fleet = Fleet::start_with(0, &format!("lost_after: {}", LOST_AFTER.as_secs()));
-    let proxies: Vec<Proxy> = (0..MINIONS).map(|index| fleet.add_proxied(&minion(index))).collect();
+    let (config, masters) = (format!("lost_after: {}", LOST_AFTER.as_secs()), &MASTERS[..masters]);
+    let (mut fleet, to_database) = match masters.len() {
+        1 => (Fleet::start_with(0, &config), Vec::new()),
+        count => Fleet::with_masters(count, &config),
+    };
+    let to_masters = (0..MINIONS).map(|index| add_minion(&mut fleet, index, masters)).collect();
+    let wires = Wires { to_masters, to_database };
     fleet.wait_until_up(MINIONS);
 
-    let sockets = fleet.socket_dir();
-    let mut storm = Storm::new(&mut fleet, &proxies, seed);
+    let sockets = Vec::from_iter(masters.iter().map(|master| fleet.socket_dir_of(master)));
+    let mut storm = Storm::new(&mut fleet, &wires, seed);
     let sent: Vec<load::Sent> = std::thread::scope(|scope| {
         let client = |first| {
             let (numbers, sockets) = ((first..jobs).step_by(CLIENTS as usize), &sockets);
@@ -64,6 +70,16 @@ pub fn run(jobs: u64, seed: u64) -> Report {
     };
     block_on(audit::compare(&mut fleet.client(), &sent, witnesses, &mut report));
     report
+}
+
+/// Returns its proxies, one for each master.
+fn add_minion(fleet: &mut Fleet, index: usize, masters: &[&str]) -> Vec<Proxy> {
+    let mut proxies = Vec::from_iter(masters.iter().map(|name| Proxy::to(fleet.address_of(name))));
+    proxies.rotate_left(index % masters.len());
+    let addresses = Vec::from_iter(proxies.iter().map(|proxy| proxy.address.to_string()));
+    fleet.configure_minion(&minion(index), &format!("master: {addresses:?}"));
+    fleet.start_service(&minion(index));
+    proxies
 }
 
 fn minion(index: usize) -> String {

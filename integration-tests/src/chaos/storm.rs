@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 
 use super::{LOST_AFTER, MINIONS, minion};
-use crate::harness::{Fleet, MASTER, Process, Proxy, Signal, let_pass};
+use crate::harness::{Fleet, MASTERS, Process, Proxy, Signal, let_pass};
 
 #[derive(Clone, Copy)]
 enum Fault {
@@ -18,12 +18,16 @@ enum Fault {
     StopRunner,
     CutLink,
     StallLink,
+    KillDatabase,
+    StopDatabase,
+    CutDatabase,
+    StallDatabase,
 }
 
 /// Each with its share. They are dealt like cards, so that even a short run meets them all.
 const DECK: [(Fault, &str, usize); 8] = [
-    (Fault::KillMaster, "SIGKILL to the master", 1),
-    (Fault::StopMaster, "SIGSTOP to the master", 1),
+    (Fault::KillMaster, "SIGKILL to a master", 1),
+    (Fault::StopMaster, "SIGSTOP to a master", 1),
     (Fault::KillMinion, "SIGKILL to a minion", 6),
     (Fault::StopMinion, "SIGSTOP to a minion", 3),
     (Fault::KillRunner, "SIGKILL to a runner", 6),
@@ -32,33 +36,52 @@ const DECK: [(Fault, &str, usize); 8] = [
     (Fault::StallLink, "link stalled", 3),
 ];
 
-enum Repair {
+/// More cards, for several masters.
+const DATABASE_DECK: [(Fault, &str, usize); 6] = [
+    DECK[0],
+    DECK[1],
+    (Fault::KillDatabase, "SIGKILL to the database", 1),
+    (Fault::StopDatabase, "SIGSTOP to the database", 1),
+    (Fault::CutDatabase, "a master's way to the database cut", 1),
+    (Fault::StallDatabase, "a master's way to the database stalled", 1),
+];
+
+pub struct Wires {
+    /// For each minion, one to each master.
+    pub to_masters: Vec<Vec<Proxy>>,
+    /// For each master, if there are several.
+    pub to_database: Vec<Proxy>,
+}
+
+enum Repair<'a> {
     Start(String),
-    Continue(Process),
-    Forward(usize),
+    StartDatabase,
+    Continue(Vec<Process>),
+    Forward(&'a [Proxy]),
 }
 
 pub struct Storm<'a> {
     fleet: &'a mut Fleet,
-    proxies: &'a [Proxy],
+    wires: &'a Wires,
     random: Rng,
     hand: Vec<(Fault, &'static str)>,
-    repairs: Vec<(Instant, Repair)>,
+    repairs: Vec<(Instant, Repair<'a>)>,
     played: BTreeMap<&'static str, u32>,
 }
 
 impl<'a> Storm<'a> {
-    pub fn new(fleet: &'a mut Fleet, proxies: &'a [Proxy], seed: u64) -> Self {
+    pub fn new(fleet: &'a mut Fleet, wires: &'a Wires, seed: u64) -> Self {
         let (hand, repairs, played) = Default::default();
-        Self { fleet, proxies, random: Rng::with_seed(seed), hand, repairs, played }
+        Self { fleet, wires, random: Rng::with_seed(seed), hand, repairs, played }
     }
 
     pub fn strike(&mut self) {
         let_pass(Duration::from_millis(self.random.u64(..200)));
         self.repair(|due| due <= Instant::now());
         if self.hand.is_empty() {
-            self.hand
-                .extend(DECK.iter().flat_map(|(fault, name, share)| vec![(*fault, *name); *share]));
+            let more = DATABASE_DECK.iter().filter(|_| !self.wires.to_database.is_empty());
+            let cards = DECK.iter().chain(more);
+            self.hand.extend(cards.flat_map(|(fault, name, share)| vec![(*fault, *name); *share]));
             self.random.shuffle(&mut self.hand);
         }
         let (fault, name) = self.hand.pop().unwrap();
@@ -71,8 +94,10 @@ impl<'a> Storm<'a> {
     /// `None` if the victim is not there, and the card goes back into the hand.
     fn play(&mut self, fault: Fault) -> Option<()> {
         let index = self.random.usize(..MINIONS);
+        let Wires { to_masters, to_database } = self.wires;
+        let master = self.random.usize(..to_masters[index].len());
         let service = match fault {
-            Fault::KillMaster | Fault::StopMaster => MASTER.into(),
+            Fault::KillMaster | Fault::StopMaster => MASTERS[master].into(),
             _ => minion(index),
         };
         let repair = match fault {
@@ -88,13 +113,23 @@ impl<'a> Storm<'a> {
                 return Some(());
             }
             Fault::CutLink => {
-                self.proxies[index].cut();
+                to_masters[index].iter().for_each(Proxy::cut);
                 return Some(());
             }
-            Fault::StallLink => {
-                self.proxies[index].stall();
-                Repair::Forward(index)
+            Fault::StallLink => stall(&to_masters[index]),
+            Fault::KillDatabase | Fault::StopDatabase if !self.fleet.database().is_running() => {
+                return None;
             }
+            Fault::KillDatabase => {
+                self.fleet.database().kill();
+                Repair::StartDatabase
+            }
+            Fault::StopDatabase => Repair::Continue(self.fleet.database().freeze()),
+            Fault::CutDatabase => {
+                to_database[master].cut();
+                return Some(());
+            }
+            Fault::StallDatabase => stall(&to_database[master..=master]),
         };
         // Most outages are short, and some outlast lost_after.
         let length = LOST_AFTER.mul_f64(2.0 * self.random.f64().powi(3));
@@ -114,8 +149,9 @@ impl<'a> Storm<'a> {
         for (_, repair) in self.repairs.extract_if(.., |(due, _)| is_due(*due)) {
             match repair {
                 Repair::Start(name) => self.fleet.spawn_service(&name),
-                Repair::Continue(process) => process.signal(Signal::SIGCONT),
-                Repair::Forward(index) => self.proxies[index].resume(),
+                Repair::StartDatabase => self.fleet.database().spawn(&[]),
+                Repair::Continue(all) => all.iter().for_each(|it| it.signal(Signal::SIGCONT)),
+                Repair::Forward(proxies) => proxies.iter().for_each(Proxy::resume),
             }
         }
     }
@@ -127,7 +163,12 @@ impl<'a> Storm<'a> {
     }
 }
 
-fn stop(process: Process) -> Repair {
+fn stop(process: Process) -> Repair<'static> {
     process.signal(Signal::SIGSTOP);
-    Repair::Continue(process)
+    Repair::Continue(vec![process])
+}
+
+fn stall(proxies: &[Proxy]) -> Repair<'_> {
+    proxies.iter().for_each(Proxy::stall);
+    Repair::Forward(proxies)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -11,7 +12,7 @@ use brine_process::{Process, Signal};
 use brine_proto::client::Client;
 use tempfile::TempDir;
 
-use super::{Background, Proxy, binary, block_on, program, until};
+use super::{Background, MASTERS, Postgres, Proxy, binary, block_on, program, until};
 
 pub const MASTER: &str = "master";
 /// In the environment of every command that a fleet runs. Its value is the fleet's folder.
@@ -24,6 +25,9 @@ pub struct Fleet {
     /// A loopback address that is this fleet's alone, as is the one 512 above it.
     pub address: SocketAddr,
     services: BTreeMap<String, Background>,
+    /// The master to which the CLI goes.
+    pub(super) front: &'static str,
+    pub(super) database: Option<Postgres>,
     folder: TempDir,
 }
 
@@ -49,17 +53,28 @@ impl Fleet {
         self.wait_until_up(count);
     }
 
-    /// Writes the master's config, and starts nothing.
+    /// Writes the master's config, and starts no service.
     pub fn new(master_config: &str) -> Self {
         static FLEETS: AtomicU32 = AtomicU32::new(0);
         let own = ((std::process::id() % 0x3f00 + 0x100) << 10)
             + FLEETS.fetch_add(1, Ordering::Relaxed) % 500;
         let address = SocketAddr::from((Ipv4Addr::from(0x7f00_0001 + own), PORT));
         let folder = tempfile::Builder::new().prefix("brine-test-").tempdir().unwrap();
-        let fleet = Self { address, services: BTreeMap::new(), folder };
-        let defaults = format!("interface: {}\nport: {PORT}\nauto_accept: true", address.ip());
-        fleet.configure(MASTER, MASTER, &defaults, master_config);
+        let services = BTreeMap::new();
+        let mut fleet = Self { address, services, front: MASTER, database: None, folder };
+        let store = match std::env::var("BRINE_TEST_STORE").as_deref() {
+            Ok("postgres") if !master_config.contains("store:") => fleet.database().url(),
+            Ok("sled" | "postgres") | Err(_) => "sled".into(),
+            Ok(other) => panic!("BRINE_TEST_STORE is sled or postgres, not {other}"),
+        };
+        fleet.configure_master(MASTER, &format!("store: {store}"), master_config);
         fleet
+    }
+
+    pub(super) fn configure_master(&self, name: &str, store: &str, config: &str) {
+        let (ip, port) = (self.address.ip(), self.address_of(name).port());
+        let defaults = format!("interface: {ip}\nport: {port}\nauto_accept: true\n{store}");
+        self.configure(name, MASTER, &defaults, config);
     }
 
     pub fn configure_minion(&self, name: &str, config: &str) {
@@ -92,7 +107,11 @@ impl Fleet {
     }
 
     pub fn socket_dir(&self) -> PathBuf {
-        self.path("master/run/brine")
+        self.socket_dir_of(self.front)
+    }
+
+    pub fn socket_dir_of(&self, master: &str) -> PathBuf {
+        self.path(master).join("run/brine")
     }
 
     pub fn client(&self) -> Client {
@@ -121,7 +140,7 @@ impl Fleet {
     /// Waits for a master to listen, but not for a minion to link.
     pub fn start_service(&mut self, name: &str) {
         self.spawn_service(name);
-        self.service(name).wait_for(if name == MASTER { "listening" } else { "started" });
+        self.service(name).wait_for(if role(name) == MASTER { "listening" } else { "started" });
     }
 
     /// Starts a minion whose link goes through a proxy of its own, and waits for that link.
@@ -138,8 +157,12 @@ impl Fleet {
         self.adopt("swarm", Background::start(&mut self.swarm_command(count)));
     }
 
-    /// Each minion has this host's grains, with names and addresses of its own.
     pub fn swarm_command(&self, count: usize) -> Command {
+        self.swarm_on(&[MASTER], 1..=count)
+    }
+
+    /// Each minion has this host's grains, with names and addresses of its own.
+    pub fn swarm_on(&self, masters: &[&str], numbers: RangeInclusive<usize>) -> Command {
         self.configure_minion("swarm", "");
         let mut call = self.cli(&["call", "--local", "--out=json", "grains.items", "-c"]);
         let printed = Background::start(call.arg(self.path("swarm"))).finish().exits(0).stdout;
@@ -148,7 +171,8 @@ impl Fleet {
         // Real hosts would not take processors from the master, or from a real minion.
         let mut command = Command::new("nice");
         command.arg("-19").arg(program("swarm"));
-        command.args([self.address.to_string(), count.to_string(), file]);
+        command.args([numbers.start().to_string(), numbers.end().to_string(), file]);
+        command.args(masters.iter().map(|master| self.address_of(master).to_string()));
         command
     }
 
@@ -240,7 +264,7 @@ impl Fleet {
 }
 
 fn role(name: &str) -> &'static str {
-    if name == MASTER { MASTER } else { "minion" }
+    if MASTERS.contains(&name) { MASTER } else { "minion" }
 }
 
 impl Drop for Fleet {

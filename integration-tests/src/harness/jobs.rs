@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Background, Fleet, MASTER, Output, Record, binary, until, until_some};
+use super::{Background, Fleet, Output, Record, binary, until, until_some};
 
 impl Fleet {
     /// Shell that waits until the test calls [`open_gate`](Self::open_gate).
@@ -19,7 +19,7 @@ impl Fleet {
     pub fn cli(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(binary());
         command
-            .env("BRINE_CONFIG_DIR", self.path(MASTER))
+            .env("BRINE_CONFIG_DIR", self.path(self.front))
             .env_remove("SUDO_USER")
             .env_remove("NO_COLOR")
             .args(arguments);

@@ -5,27 +5,25 @@ mod cli;
 mod fleet;
 mod impostor;
 mod jobs;
+mod masters;
 mod mounts;
-pub mod needs;
-mod processes;
 mod proxy;
 mod states;
 mod terminal;
-mod wait;
 mod web;
 
 use std::path::PathBuf;
 
 pub use api::{Answer, Api, Messages};
 pub use brine_process::{Process, Signal};
+pub use brine_test_kit::*;
 pub use cli::{Background, Output, Record};
 pub use fleet::{Fleet, MASTER};
 pub use impostor::Impostor;
+pub use masters::{MASTERS, SLED};
 pub use mounts::Mounts;
-pub use processes::{Usage, children, cpu_time, family, heap_kib, process, usage};
 pub use proxy::Proxy;
 pub use terminal::Terminal;
-pub use wait::{block_on, let_pass, until, until_some};
 pub use web::{WebServer, self_signed};
 
 /// `BRINE_BINARY`, or else the binary that Cargo built beside the running test.

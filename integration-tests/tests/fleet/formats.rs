@@ -8,9 +8,10 @@ use brine_minion::spool;
 
 /// `src/bin/fixture.rs` made them. Their keys protect nothing.
 const FIXTURES: [&str; 2] = ["format-1.tar.gz", "format-2.tar.gz"];
+const DATABASE_FIXTURES: [&str; 1] = ["postgres-1.tar.gz"];
 
 fn unpack(fixture: &str) -> Fleet {
-    let fleet = Fleet::new("auto_accept: false\nkeep_jobs_seconds: 0");
+    let fleet = Fleet::new(&format!("auto_accept: false\nkeep_jobs_seconds: 0\n{SLED}"));
     fleet.configure_minion("m1", "trust_first_master: false");
     let mut tar = Command::new("tar");
     tar.arg("-xzf").arg(repository("integration-tests/fixtures").join(fixture));
@@ -34,18 +35,45 @@ fn check_history(fleet: &mut Fleet) -> String {
     fleet.read("open")
 }
 
+fn check_whole(mut fleet: Fleet) {
+    let open = check_history(&mut fleet);
+    let open: Vec<&str> = open.lines().collect();
+    fleet.attach(open[0]).is("succeeded", true).returns("a\nb");
+    fleet.attach(open[1]).is("interrupted", true).returns("a");
+    fleet.attach(open[2]).is("succeeded", true).returns("queued");
+    fleet.configure_minion("m3", &format!("join_token: {}", fleet.read("token")));
+    fleet.start_service("m3");
+    fleet.wait_until_up(2);
+}
+
+/// Returns its URL.
+fn use_database(fleet: &mut Fleet) -> String {
+    let url = fleet.database().url();
+    fleet.write("master/master.d/upgrade.conf", &format!("store: {url}"));
+    url
+}
+
 #[test]
 fn a_store_keys_and_spools_of_each_format_open_whole() {
-    for fixture in FIXTURES {
-        let mut fleet = unpack(fixture);
-        let open = check_history(&mut fleet);
-        let open: Vec<&str> = open.lines().collect();
-        fleet.attach(open[0]).is("succeeded", true).returns("a\nb");
-        fleet.attach(open[1]).is("interrupted", true).returns("a");
-        fleet.attach(open[2]).is("succeeded", true).returns("queued");
-        fleet.configure_minion("m3", &format!("join_token: {}", fleet.read("token")));
-        fleet.start_service("m3");
-        fleet.wait_until_up(2);
+    FIXTURES.map(unpack).map(check_whole);
+}
+
+#[test]
+fn a_store_of_each_format_moves_to_a_database_whole() {
+    for mut fleet in FIXTURES.into_iter().filter(|_| needs::postgres()).map(unpack) {
+        let url = use_database(&mut fleet);
+        fleet.brine(&["master", "--migrate-to", &url]).exits(0);
+        check_whole(fleet);
+    }
+}
+
+#[test]
+fn a_database_of_each_format_opens_whole() {
+    for mut fleet in DATABASE_FIXTURES.into_iter().filter(|_| needs::postgres()).map(unpack) {
+        let dump = fleet.path("database.sql");
+        fleet.database().load(&dump);
+        use_database(&mut fleet);
+        check_whole(fleet);
     }
 }
 

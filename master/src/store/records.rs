@@ -247,6 +247,16 @@ pub struct Cut {
 }
 
 impl RunRecord {
+    /// What other masters are told. No ledger has a use for a run that can no longer change.
+    pub fn for_others(&self) -> Self {
+        let bare = Self { status: self.status, ..Self::default() };
+        match self.status() {
+            _ if self.awaits_report() => self.clone(),
+            Status::Lost => Self { late: Some(Default::default()), ..bare },
+            _ => bare,
+        }
+    }
+
     /// Whether the minion's output and outcome are still wanted.
     pub fn awaits_report(&self) -> bool {
         self.status().is_open() || (self.status() == Status::Lost && self.late.is_none())

@@ -1,10 +1,12 @@
-//! Plays random commits against the store and against plain maps, and compares all that can be read.
+//! Plays random commits against each store and against plain maps, and compares all that can be read.
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use brine_proto::v1::{Chunk, Event, Outcome, Status, Stream, event};
 use brine_proto::{Jid, MinionId};
+use brine_test_kit::{Postgres, needs, until};
 use fastrand::Rng;
 
 use super::*;
@@ -71,7 +73,7 @@ impl Model {
         changes.job_states.push((jid, job.state.clone()));
     }
 
-    fn commit(&mut self, store: &mut SledStore) {
+    fn commit(&mut self, store: &mut dyn Store) {
         let mut changes = Changes::default();
         (0..self.random.usize(..4)).for_each(|_| self.add_job(&mut changes));
         for _ in 0..self.random.usize(..3) {
@@ -87,14 +89,14 @@ impl Model {
         store.commit(&Changes { meta: Some(self.meta), ..changes }).unwrap();
     }
 
-    fn delete(&mut self, store: &mut SledStore, jids: Vec<Jid>, pages: usize) {
+    fn delete(&mut self, store: &mut dyn Store, jids: Vec<Jid>, pages: usize) {
         store.delete_jobs(&jids).unwrap();
         let gone = jids.into_iter().filter_map(|jid| Some((jid, self.jobs.remove(&jid)?)));
         self.deleted.extend(gone.map(|(jid, job)| (jid, job.spec.request_id)));
         store.delete_events(&Vec::from_iter(self.events.drain(..pages))).unwrap();
     }
 
-    fn compare(&mut self, store: &SledStore) {
+    fn compare(&mut self, store: &dyn Store) {
         let all: Vec<_> = self.jobs.iter().map(|(jid, job)| (*jid, job.state.clone())).collect();
         let some_jid = Jid::from_unix_micros(self.random.u64(..=self.meta.last_jid_micros));
         for past in [None, self.any_job(), Some(some_jid)] {
@@ -120,7 +122,7 @@ impl Model {
 }
 
 impl Job {
-    fn compare(&self, jid: Jid, store: &SledStore) {
+    fn compare(&self, jid: Jid, store: &dyn Store) {
         assert!(store.job(jid).unwrap() == Some((self.spec.clone(), self.state.clone())));
         assert_eq!(store.jid_of(&self.spec.request_id.parse().unwrap()).unwrap(), Some(jid));
         let mut runs: Vec<_> =
@@ -142,32 +144,129 @@ fn files_in(dir: &Path, name: &str) -> usize {
     std::fs::read_dir(dir.join(name)).unwrap().count()
 }
 
+/// Returns the store, which has been opened anew several times, and is empty again.
+fn play<S: Store>(seed: u64, open: impl Fn() -> S, when_full: impl Fn(&S)) -> S {
+    let (jobs, deleted, events, meta) = Default::default();
+    let mut model = Model { random: Rng::with_seed(seed), jobs, deleted, events, meta };
+    for _ in 0..6 {
+        let mut store = open();
+        model.compare(&store);
+        for _ in 0..60 {
+            model.commit(&mut store);
+            store.tidy().unwrap();
+        }
+        let chosen = (0..10).filter_map(|_| model.any_job()).collect::<Vec<_>>();
+        let oldest = model.jobs.keys().take(10).copied();
+        let doomed = std::collections::BTreeSet::from_iter(oldest.chain(chosen));
+        model.delete(&mut store, doomed.into_iter().collect(), 20);
+        model.compare(&store);
+    }
+    let mut store = open();
+    when_full(&store);
+    model.delete(&mut store, model.jobs.keys().copied().collect(), model.events.len());
+    model.compare(&store);
+    assert_eq!(store.event_bytes(), 0);
+    store
+}
+
 #[test]
-fn the_store_reads_as_what_was_committed_and_leaves_no_file_behind() {
+fn sled_reads_as_what_was_committed_and_leaves_no_file_behind() {
     for seed in 0..3 {
         let dir = tempfile::tempdir().unwrap();
-        let (jobs, deleted, events, meta) = Default::default();
-        let mut model = Model { random: Rng::with_seed(seed), jobs, deleted, events, meta };
-        for _ in 0..6 {
-            let mut store = SledStore::open(dir.path()).unwrap();
-            model.compare(&store);
-            for _ in 0..60 {
-                model.commit(&mut store);
-                store.tidy().unwrap();
-            }
-            let chosen = (0..10).filter_map(|_| model.any_job()).collect::<Vec<_>>();
-            let oldest = model.jobs.keys().take(10).copied();
-            let doomed = std::collections::BTreeSet::from_iter(oldest.chain(chosen));
-            model.delete(&mut store, doomed.into_iter().collect(), 20);
-            model.compare(&store);
-        }
-        let mut store = SledStore::open(dir.path()).unwrap();
-        assert!(store.shelves().iter().all(|count| *count >= 3), "{:?}", store.shelves());
-        model.delete(&mut store, model.jobs.keys().copied().collect(), model.events.len());
-        model.compare(&store);
+        let has_shelves = |store: &SledStore| {
+            assert!(store.shelves().iter().all(|count| *count >= 3), "{:?}", store.shelves())
+        };
+        let store = play(seed, || SledStore::open(dir.path()).unwrap(), has_shelves);
         let left = ["records", "output", "sled/blobs"].map(|name| files_in(dir.path(), name));
-        assert_eq!((left, store.shelves(), store.event_bytes()), ([0; 3], [0; 2], 0));
+        assert_eq!((left, store.shelves()), ([0; 3], [0; 2]));
     }
+}
+
+fn join(server: &Postgres) -> PostgresStore {
+    let database = Database::new(&server.url().parse().unwrap(), Duration::from_secs(12));
+    let store = PostgresStore::open(&database.unwrap(), "ab".repeat(32).parse().unwrap()).unwrap();
+    store.load().unwrap();
+    store
+}
+
+#[test]
+fn postgres_reads_as_what_was_committed_and_leaves_no_row_behind() {
+    for seed in (0..2).filter(|_| needs::postgres()) {
+        let server = Postgres::start(None);
+        let mut store = play(seed, || join(&server), |_| ());
+        while store.tidy().unwrap() {}
+        for table in ["jobs", "runs", "output", "rubbish", "events"] {
+            assert_eq!(server.sql(&format!("SELECT count(*) FROM brine.{table}")), "0", "{table}");
+        }
+    }
+}
+
+fn at(clock_ms: u64) -> Changes {
+    Changes { meta: Some(Meta { clock_ms, ..Meta::default() }), ..Changes::default() }
+}
+
+fn clocks(news: &News) -> Vec<u64> {
+    news.commits.iter().map(|changes| changes.meta.unwrap().clock_ms).collect()
+}
+
+#[test]
+fn a_master_reads_every_commit_of_the_others_and_can_write_nothing_before_it_has() {
+    if !needs::postgres() {
+        return;
+    }
+    let server = Postgres::start(None);
+    let [mut one, mut other] = [(); 2].map(|()| join(&server));
+    (1..=600).for_each(|clock| one.commit(&at(clock)).unwrap());
+    let news = other.begin(&[one.master().unwrap()]).unwrap();
+    assert_eq!((clocks(&news), news.gone), (Vec::from_iter(1..=600), vec![]));
+    other.commit(&at(601)).unwrap();
+    assert!(matches!(one.commit(&at(0)), Err(StoreError::Behind)));
+    drop(one);
+
+    let mut late = join(&server);
+    (602..604).for_each(|clock| other.commit(&at(clock)).unwrap());
+    server.sql("DELETE FROM brine.commits WHERE number < 603");
+    assert!(matches!(late.begin(&[]), Err(StoreError::Behind)));
+    assert_eq!(join(&server).load().unwrap().meta.clock_ms, 603);
+}
+
+#[test]
+fn a_master_that_goes_silent_in_its_turn_loses_it_and_can_never_commit() {
+    if !needs::postgres() {
+        return;
+    }
+    let server = Postgres::start(None);
+    let [mut silent, mut other] = [(); 2].map(|()| join(&server));
+    let ids = [silent.master().unwrap()];
+    silent.begin(&[]).unwrap();
+    other.commit(&at(1)).unwrap();
+    assert!(matches!(silent.commit(&at(2)), Err(StoreError::Away { .. })));
+    until("it is known to be gone", || other.begin(&ids).unwrap().gone == ids);
+    assert_eq!(other.load().unwrap().meta.clock_ms, 1);
+}
+
+#[test]
+fn neither_store_takes_a_commit_that_mistakes_a_runs_status() {
+    let (dir, server) = (tempfile::tempdir().unwrap(), needs::postgres().then(|| Postgres::start(None)));
+    let check = |open: &dyn Fn() -> Box<dyn Store>| {
+        let (jid, minion): (_, MinionId) = (Jid::from_unix_micros(1), "m1".parse().unwrap());
+        let write = |from, to: Status, clock| {
+            let record = RunRecord { status: to.into(), ..RunRecord::default() };
+            let mut state = JobState::default();
+            state.recount(None, to);
+            let runs = vec![RunWrite { jid, minion: minion.clone(), from, record }];
+            Changes { runs, job_states: vec![(jid, state)], ..at(clock) }
+        };
+        let new_jobs = vec![(jid, Default::default())];
+        open().commit(&Changes { new_jobs, ..write(None, Status::Running, 1) }).unwrap();
+        for from in [None, Some(Status::Queued)] {
+            assert!(open().commit(&write(from, Status::Lost, 2)).is_err());
+        }
+        let Snapshot { meta, open_jobs, .. } = open().load().unwrap();
+        assert_eq!((meta.clock_ms, open_jobs[0].runs[0].1.status()), (1, Status::Running));
+    };
+    check(&|| Box::new(SledStore::open(dir.path()).unwrap()));
+    server.inspect(|server| check(&|| Box::new(join(server))));
 }
 
 #[test]

@@ -134,7 +134,8 @@ impl Host {
             None if scene.now < minion.alarm => {}
             None if minion.link.is_some() => minion.hang_up(scene),
             None => {
-                minion.link = Some(scene.network.dial(&self.machine.id));
+                let master = scene.any_master();
+                minion.link = Some(scene.network.dial(&self.machine.id, master));
                 minion.alarm = scene.now + HANDSHAKE;
             }
         }

@@ -35,6 +35,10 @@ impl Batches {
         });
     }
 
+    pub fn blur(&mut self, by: u64) {
+        self.rests().for_each(|rest| *rest = (rest.0.saturating_sub(by), rest.1 + by));
+    }
+
     pub fn restarted(&mut self) {
         self.rests().for_each(|rest| rest.1 += FORGOTTEN);
     }

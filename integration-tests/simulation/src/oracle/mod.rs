@@ -3,19 +3,21 @@
 //! The numbers in its messages are those of the promises in `docs/guarantees.md`.
 
 mod batches;
+mod leases;
 mod waits;
 
 use std::collections::BTreeMap;
 
 use brine_master::ledger::Notice;
-use brine_master::store::{Changes, RunRecord};
+use brine_master::store::{Changes, MasterId, RunRecord};
 use brine_proto::MinionId;
 use brine_proto::v1::{Chunk, Outcome, Status, from_master};
 
-use crate::Tally;
 use crate::scene::RunId;
 use crate::store::MemoryStore;
+use crate::{LOST_AFTER, Tally};
 use batches::Batches;
+use leases::{BLUR, Leases};
 use waits::Waits;
 
 #[derive(Default)]
@@ -45,6 +47,7 @@ pub struct Oracle {
     pub new_epochs: BTreeMap<MinionId, Vec<u8>>,
     pub waits: Waits,
     pub batches: Batches,
+    leases: Leases,
 }
 
 fn is_report(outcome: &Outcome) -> bool {
@@ -62,6 +65,7 @@ impl Oracle {
             new_epochs: BTreeMap::new(),
             waits: Waits::new(max_runs),
             batches: Batches::default(),
+            leases: Leases::default(),
         }
     }
 
@@ -79,6 +83,44 @@ impl Oracle {
         assert!(!truth.started, "promise 2: {run:?} starts twice");
         assert!(!truth.said_not_to_run, "promise 3: {run:?} starts after `ran: false`");
         (truth.started, truth.alive) = (true, true);
+    }
+
+    /// At least one master has worked for so long.
+    pub fn worked(&mut self, worked: u64, store: &MemoryStore) {
+        self.waits.worked(worked, store, &self.leases);
+        self.batches.worked(worked);
+        self.leases.worked(worked);
+    }
+
+    /// It has an id if it shares the store.
+    pub fn master_started(&mut self, id: Option<MasterId>, store: &MemoryStore) {
+        if id.is_none() {
+            self.waits.resumed(store);
+            self.batches.restarted();
+        }
+    }
+
+    pub fn master_left(&mut self, id: MasterId) {
+        self.leases.left(id);
+        self.waits.blur(BLUR);
+        self.batches.blur(BLUR);
+    }
+
+    /// A master that shares the store is about to commit, and nobody has for `age`.
+    pub fn shared_turn(&mut self, id: MasterId, age: u64, changes: &Changes, store: &MemoryStore) {
+        let is_joining = self.leases.begin_turn(id);
+        for minion in self.leases.before_commit(changes, store) {
+            self.waits.master_deposed(&minion, store);
+        }
+        let stays = |other: &MasterId| !changes.leases.contains(&(*other, None));
+        if age >= LOST_AFTER / 4 || (is_joining && !store.leases.keys().any(stays)) {
+            self.waits.resumed(store);
+        }
+        for (minion, _) in &changes.seats {
+            if leases::holder(minion, store).is_some_and(|holder| holder != id) {
+                self.waits.moved(minion);
+            }
+        }
     }
 
     /// `banned` holds the minions whose keys this commit removes.
@@ -134,7 +176,8 @@ impl Oracle {
         for (run, _) in store.runs.iter().filter(|(_, record)| record.status().is_open()) {
             assert!(!banned.contains(&run.1), "promise 1: {run:?} outlasts its key");
         }
-        self.waits.check(store);
+        self.waits.check(store, &self.leases);
+        self.leases.after_commit(store);
     }
 
     fn check_run(&mut self, run: &RunId, store: &MemoryStore, now: u64) {

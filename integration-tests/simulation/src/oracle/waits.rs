@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use brine_proto::MinionId;
 use brine_proto::v1::Status;
 
+use super::leases::{LEASE, Leases};
 use crate::scene::RunId;
 use crate::store::MemoryStore;
 use crate::{HEARTBEAT, LOST_AFTER};
@@ -28,6 +29,10 @@ impl Left {
         *self = Self(self.0.saturating_sub(worked), self.1.saturating_sub(worked));
     }
 
+    fn blur(&mut self, by: u64) {
+        *self = Self(self.0.saturating_sub(by), self.1.saturating_add(by));
+    }
+
     fn renew(&mut self) {
         *self = Self(self.0.max(LOST_AFTER), self.1.saturating_add(FORGOTTEN).max(LOST_AFTER));
     }
@@ -41,6 +46,15 @@ struct Wait {
     in_line: bool,
     /// While it awaits its turn in a batch, the end of its wait as it was last stored.
     before_turn: Option<Option<u64>>,
+    /// Its minion's master was away at the last commit.
+    is_excused: bool,
+}
+
+impl Wait {
+    /// The one that is running.
+    fn left(&mut self, status: Status) -> Option<&mut Left> {
+        if status == Status::Queued { Some(&mut self.delivery) } else { self.stop.as_mut() }
+    }
 }
 
 pub struct Waits {
@@ -65,33 +79,53 @@ impl Waits {
             cancelled: true,
             in_line: false,
             before_turn: None,
+            is_excused: false,
         };
         self.runs = store.runs.keys().map(|run| (run.clone(), wait())).collect();
     }
 
     /// The master is back from an outage.
     pub fn resumed(&mut self, store: &MemoryStore) {
-        self.outage = Left::exactly(LOST_AFTER);
-        for (run, wait) in &mut self.runs {
-            match store.runs[run].status() {
-                Status::Queued => wait.delivery.renew(),
-                _ => wait.stop.iter_mut().for_each(Left::renew),
-            }
-        }
-        self.silences
-            .values_mut()
-            .for_each(|left| *left = Left(LOST_AFTER, LOST_AFTER + HEARTBEAT));
+        self.renew(|_| true, store);
     }
 
-    pub fn worked(&mut self, worked: u64, heard: &[MinionId], store: &MemoryStore) {
-        for (run, wait) in &mut self.runs {
-            match store.runs[run].status() {
-                Status::Queued => wait.delivery.spend(worked),
-                _ => wait.stop.iter_mut().for_each(|left| left.spend(worked)),
-            }
+    pub fn master_deposed(&mut self, minion: &MinionId, store: &MemoryStore) {
+        self.renew(|other| other == minion, store);
+    }
+
+    fn renew(&mut self, is_meant: impl Fn(&MinionId) -> bool, store: &MemoryStore) {
+        self.outage = Left::exactly(LOST_AFTER);
+        for (run, wait) in self.runs.iter_mut().filter(|((_, minion), _)| is_meant(minion)) {
+            wait.left(store.runs[run].status()).into_iter().for_each(Left::renew);
         }
-        self.silences.values_mut().chain([&mut self.outage]).for_each(|left| left.spend(worked));
-        for minion in heard {
+        for (_, left) in self.silences.iter_mut().filter(|(minion, _)| is_meant(minion)) {
+            *left = Left(LOST_AFTER, LOST_AFTER + HEARTBEAT);
+        }
+    }
+
+    pub fn blur(&mut self, by: u64) {
+        let waits = self.runs.values_mut().flat_map(|it| it.stop.iter_mut().chain([&mut it.delivery]));
+        waits.chain(self.silences.values_mut()).chain([&mut self.outage]).for_each(|it| it.blur(by));
+    }
+
+    /// Another master has taken the minion over, and cannot know when it was last heard.
+    pub fn moved(&mut self, minion: &MinionId) {
+        if let Some(left) = self.silences.get_mut(minion) {
+            left.1 = left.1.max(LOST_AFTER + HEARTBEAT) + LEASE;
+        }
+    }
+
+    pub fn worked(&mut self, worked: u64, store: &MemoryStore, leases: &Leases) {
+        let counts = |minion| !leases.excuses(minion, store);
+        for (run, wait) in self.runs.iter_mut().filter(|((_, minion), _)| counts(minion)) {
+            wait.left(store.runs[run].status()).into_iter().for_each(|left| left.spend(worked));
+        }
+        let silences = self.silences.iter_mut().filter(|(minion, _)| counts(minion));
+        silences.map(|(_, left)| left).chain([&mut self.outage]).for_each(|left| left.spend(worked));
+    }
+
+    pub fn heard(&mut self, minions: &[MinionId]) {
+        for minion in minions {
             self.silences.insert(minion.clone(), Left(LOST_AFTER, LOST_AFTER + HEARTBEAT));
         }
     }
@@ -107,7 +141,7 @@ impl Waits {
     }
 
     /// The master has committed a turn.
-    pub fn check(&mut self, store: &MemoryStore) {
+    pub fn check(&mut self, store: &MemoryStore, leases: &Leases) {
         self.runs.retain(|run, _| store.runs[run].status().is_open());
         let open = || store.runs.iter().filter(|(_, record)| record.status().is_open());
         for (run, record) in open() {
@@ -119,17 +153,29 @@ impl Waits {
                 cancelled: false,
                 in_line: false,
                 before_turn: None,
+            is_excused: false,
             });
             let beside = || open().filter(|((_, minion), _)| *minion == run.1);
+            // A wait that began in its master's absence gets the whole of that too.
+            let is_excused = leases.excuses(&run.1, store);
+            let was_excused = std::mem::replace(&mut wait.is_excused, is_excused);
+            let extra = if was_excused && !is_excused { LEASE } else { 0 };
+            let is_in_time = |left: &Left| left.1 > 0 || !leases.is_in_charge(&run.1, store);
 
             if record.status() == Status::Queued {
                 (wait.stop, wait.cancelled) = (None, false);
                 // In a batch the wait begins at its turn, or when only absent minions are left.
                 let before_turn = record.awaits_turn.then_some(record.due_ms);
-                if std::mem::replace(&mut wait.before_turn, before_turn) != before_turn
-                    || before_turn == Some(None)
-                {
-                    wait.delivery = Left(delivery.0, delivery.1.max(self.outage.1));
+                let old = std::mem::replace(&mut wait.before_turn, before_turn);
+                if old != before_turn || before_turn == Some(None) {
+                    let most = delivery.1.max(self.outage.1);
+                    wait.delivery = match (old, before_turn) {
+                        // An outage has moved its end, or the minion has come and gone.
+                        (Some(Some(_)), Some(Some(_))) => {
+                            Left(wait.delivery.0.min(delivery.0), wait.delivery.1.max(most))
+                        }
+                        _ => Left(delivery.0, most),
+                    };
                 }
                 // It may be waiting for a slot, and then gets a new wait at its turn.
                 if beside().count() > self.max_runs {
@@ -139,7 +185,8 @@ impl Waits {
                 } else if std::mem::take(&mut wait.in_line) {
                     wait.delivery.1 = wait.delivery.1.max(delivery.1);
                 }
-                assert!(wait.delivery.1 > 0, "promise 1: {run:?} is queued past its delivery wait");
+                wait.delivery.1 = wait.delivery.1.saturating_add(extra);
+                assert!(is_in_time(&wait.delivery), "promise 1: {run:?} is queued past its delivery wait");
                 assert!(!store.is_cancelled(run), "promise 1: {run:?} is cancelled, and queued");
                 continue;
             }
@@ -151,8 +198,9 @@ impl Waits {
             if store.is_cancelled(run) && !std::mem::replace(&mut wait.cancelled, true) {
                 *stop = Left(stop.0.min(STOPPING), stop.1.min(STOPPING));
             }
-            assert!(stop.1 > 0, "promise 1: {run:?} is open long after it was due to stop");
-            assert!(self.silences[&run.1].1 > 0, "promise 1: {run:?} is open on a silent minion");
+            stop.1 = stop.1.saturating_add(extra);
+            assert!(is_in_time(stop), "promise 1: {run:?} is open long after it was due to stop");
+            assert!(is_in_time(&self.silences[&run.1]), "promise 1: {run:?} is open on a silent minion");
         }
     }
 }

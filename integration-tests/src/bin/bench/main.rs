@@ -8,6 +8,7 @@ mod bulk;
 mod compiling;
 mod highstate;
 mod history;
+mod masters;
 mod peer;
 mod plot;
 mod report;
@@ -18,13 +19,14 @@ use report::Report;
 
 type Part = fn(&mut Report);
 
-const PARTS: [(&str, Part); 6] = [
+const PARTS: [(&str, Part); 7] = [
     ("peer", peer::measure),
     ("compiling", compiling::measure),
     ("bulk", bulk::measure),
     ("scale", scale::measure),
     ("history", history::measure),
     ("highstate", highstate::measure),
+    ("masters", masters::measure),
 ];
 
 fn main() {

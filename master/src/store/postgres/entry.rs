@@ -3,7 +3,6 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
-use brine_proto::v1::Status;
 use bytes::Bytes;
 use prost::Message;
 
@@ -122,15 +121,10 @@ impl Entry {
     pub fn of(changes: &Changes) -> Self {
         let new_jobs = changes.new_jobs.iter().map(|(jid, spec)| (jid, Some((**spec).clone()), None));
         let states = changes.job_states.iter().map(|(jid, state)| (jid, None, Some(state.clone())));
-        // No ledger has a use for a run that can no longer change.
         let run = |RunWrite { jid, minion, record, .. }: &RunWrite| Run {
             jid: jid.to_string(),
             minion: minion.to_string(),
-            record: match record.status() {
-                _ if record.awaits_report() => record.clone(),
-                Status::Lost => RunRecord { late: Some(Default::default()), ..record.bare() },
-                _ => record.bare(),
-            },
+            record: record.for_others(),
         };
         Self {
             meta: changes.meta,
@@ -165,11 +159,5 @@ impl Entry {
         }
         records.into_iter().try_for_each(|record| record.add_to(&mut changes))?;
         Ok(changes)
-    }
-}
-
-impl RunRecord {
-    fn bare(&self) -> Self {
-        Self { status: self.status, ..Self::default() }
     }
 }

@@ -141,7 +141,8 @@ impl PostgresStore {
         if !is_import {
             let add = "INSERT INTO brine.commits VALUES ($1, $2)";
             steps.push(step!(add, number + 1, entry.encode_to_vec()));
-            steps.push(step!("SELECT pg_notify('brine', $1)", &self.session.database.sign));
+            let hint = step!("SELECT pg_notify('brine', $1)", &self.session.database.sign);
+            steps.extend((!changes.is_routine()).then_some(hint));
             steps.push(step!("COMMIT"));
             self.session.transaction.set(Transaction::None);
         }

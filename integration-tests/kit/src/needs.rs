@@ -27,3 +27,7 @@ pub fn python() -> Option<PathBuf> {
     let python = std::env::var_os("BRINE_TEST_PYTHON").map(PathBuf::from);
     have("the Python packages that scripts/test sets up", python.is_some()).then_some(python)?
 }
+
+pub fn postgres() -> bool {
+    have("the PostgreSQL that scripts/test sets up", crate::postgres::programs().is_some())
+}

@@ -1,0 +1,10 @@
+//! The part of the harness that knows nothing of Brine, so that any crate's tests can use it.
+
+pub mod needs;
+mod postgres;
+mod processes;
+mod wait;
+
+pub use postgres::Postgres;
+pub use processes::{Usage, children, cpu_time, family, heap_kib, process, usage};
+pub use wait::{PATIENCE, block_on, let_pass, until, until_some};

@@ -1,0 +1,70 @@
+//! The fleet's masters: one with a store of its own, or several with a database.
+
+use crate::database::Database;
+use crate::master::{Input, Master};
+use crate::scene::Scene;
+use crate::store::MemoryStore;
+
+pub struct Masters {
+    pub all: Vec<Master>,
+    pub database: Database,
+    pub backup: Option<MemoryStore>,
+}
+
+impl Masters {
+    pub fn new(count: usize, is_shared: bool, max_runs: usize) -> Self {
+        let all = (0..count).map(|_| Master::new(max_runs)).collect();
+        Self { all, database: Database::new(is_shared), backup: None }
+    }
+
+    pub fn any(&mut self, scene: &mut Scene) -> (&mut Master, &mut Database) {
+        (&mut self.all[scene.any_master()], &mut self.database)
+    }
+
+    pub fn take(&mut self, input: Input, scene: &mut Scene) {
+        self.any(scene).0.take(input);
+    }
+
+    pub fn next_due_in(&self) -> Option<u64> {
+        self.all.iter().filter_map(Master::next_due_in).min()
+    }
+
+    /// So much time has passed. Returns whether all that came of it was that leases were renewed.
+    pub fn tick(&mut self, length: u64, scene: &mut Scene) -> bool {
+        let Self { all, database, .. } = self;
+        let logged = database.log.len();
+        if database.is_shared && all.iter().any(Master::is_working) {
+            scene.oracle.worked(length, &database.store);
+        }
+        all.iter_mut().for_each(|master| master.tick(database, scene));
+        database.is_shared && database.log[logged..].iter().all(|changes| changes.is_routine())
+    }
+
+    /// Each master drops its links and its ledger, and loads the store anew once it can.
+    pub fn kill_database(&mut self, until: u64, scene: &mut Scene) {
+        let Self { all, database, .. } = self;
+        all.iter_mut().filter(|master| master.is_working()).for_each(|master| {
+            master.crash(scene.now, database, scene);
+        });
+        database.sessions.clear();
+        database.away_until = until;
+    }
+
+    /// No master gets an answer, or its turn.
+    pub fn stall_database(&mut self, until: u64, scene: &mut Scene) {
+        let working = self.all.iter_mut().filter(|master| master.is_working());
+        working.for_each(|master| master.freeze(scene.now, scene));
+        self.database.away_until = until;
+    }
+
+    pub fn restore(&mut self, scene: &mut Scene) {
+        let Self { all, database, backup: Some(backup) } = self else { return };
+        let (stood, mut backup) = (&*backup, backup.clone());
+        all.iter_mut().for_each(|master| master.crash(scene.later(), database, scene));
+        backup.restore(all[0].wall_micros(scene));
+        // The real restore leaps ahead by a random amount, for the same reason.
+        backup.meta.last_jid_micros = database.store.meta.last_jid_micros;
+        scene.oracle.restored(&database.store, stood, &backup);
+        database.store = backup;
+    }
+}

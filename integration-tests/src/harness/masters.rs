@@ -1,0 +1,75 @@
+//! Several masters on one database.
+
+use std::net::SocketAddr;
+use std::os::unix::fs::symlink;
+
+use brine_proto::client::Client;
+
+use super::{Fleet, MASTER, Postgres, Proxy, block_on, until};
+
+pub const MASTERS: [&str; 3] = [MASTER, "master2", "master3"];
+/// For a test of the files of that store, as `BRINE_TEST_STORE=postgres` gives a fleet the other.
+pub const SLED: &str = "store: sled";
+const DATABASE_PORT: u16 = 15_432;
+
+impl Fleet {
+    /// Starts so many of [`MASTERS`], with one key and one tree. Each reaches the database through
+    /// a proxy of its own.
+    pub fn with_masters(count: usize, config: &str) -> (Self, Vec<Proxy>) {
+        let mut fleet = Self::new(config);
+        let database = fleet.database().address.unwrap();
+        let proxies = Vec::from_iter((0..count).map(|_| Proxy::to(database)));
+        for (name, proxy) in MASTERS.iter().zip(&proxies) {
+            fleet.add_master(name, &Postgres::url_at(proxy.address), config);
+        }
+        (fleet, proxies)
+    }
+
+    pub fn add_master(&mut self, name: &str, url: &str, config: &str) {
+        let pki = self.data_dir(MASTER).join("pki");
+        self.configure_master(name, &format!("store: {url}\npki_dir: {}", pki.display()), config);
+        if name != MASTER {
+            std::fs::create_dir_all(self.path("master/srv")).unwrap();
+            symlink("../master/srv", self.path(name).join("srv")).unwrap();
+        }
+        self.start_service(name);
+    }
+
+    /// It is started at the first call.
+    pub fn database(&mut self) -> &mut Postgres {
+        let address = (self.address.ip(), DATABASE_PORT).into();
+        self.database.get_or_insert_with(|| Postgres::start(Some(address)))
+    }
+
+    pub fn address_of(&self, master: &str) -> SocketAddr {
+        let number = MASTERS.iter().position(|name| *name == master).unwrap();
+        (self.address.ip(), self.address.port() + number as u16).into()
+    }
+
+    /// The CLI and the client go to this master from now on.
+    pub fn talk_to(&mut self, master: &'static str) -> &mut Self {
+        self.front = master;
+        self
+    }
+
+    pub fn client_of(&self, master: &str) -> Client {
+        Client::new(self.socket_dir_of(master))
+    }
+
+    /// Starts a minion that tries these masters in turn, and waits for its link.
+    pub fn add_minion_on(&mut self, name: &str, masters: &[&str]) {
+        let addresses = masters.iter().map(|master| self.address_of(master).to_string());
+        self.configure_minion(name, &format!("master: {:?}", Vec::from_iter(addresses)));
+        self.start_service(name);
+        self.wait_until_on(name, masters[0]);
+    }
+
+    #[track_caller]
+    pub fn wait_until_on(&self, minion: &str, master: &str) {
+        let name = self.address_of(master).to_string();
+        until(&format!("{minion} is up on {master}"), || {
+            let minions = block_on(self.client().minions()).unwrap_or_default();
+            minions.iter().any(|it| it.id == minion && it.up && it.master == name)
+        });
+    }
+}
