@@ -23,7 +23,9 @@ pub struct DatabaseConfig {
 
 fn is_local(host: &Host) -> bool {
     match host {
-        Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()),
+        Host::Tcp(name) => {
+            name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        }
         Host::Unix(_) => true,
     }
 }
@@ -44,10 +46,13 @@ impl FromStr for DatabaseConfig {
                 Some(("sslmode", "require" | "verify-ca" | "verify-full")) => {
                     mode = Some(SslMode::Require)
                 }
-                Some(("sslmode", _)) => return Err("its sslmode must be verify-full or disable".into()),
+                Some(("sslmode", _)) => {
+                    return Err("its sslmode must be verify-full or disable".into());
+                }
                 Some(("sslrootcert", "system")) => mode = mode.or(Some(SslMode::Require)),
                 Some(("sslrootcert", file)) => {
-                    root_certificates = Some(percent_decode_str(file).decode_utf8_lossy().into_owned().into())
+                    root_certificates =
+                        Some(percent_decode_str(file).decode_utf8_lossy().into_owned().into())
                 }
                 Some(("sslcert" | "sslkey", _)) => {
                     return Err("Brine has no client certificates: sign in with a password".into());
@@ -73,7 +78,11 @@ impl FromStr for DatabaseConfig {
             return Err(format!("name a host and a database, as in {FORM}"));
         }
         let is_plain = root_certificates.is_none() && hosts.iter().all(is_local);
-        settings.ssl_mode(mode.unwrap_or(if is_plain { SslMode::Disable } else { SslMode::Require }));
+        settings.ssl_mode(mode.unwrap_or(if is_plain {
+            SslMode::Disable
+        } else {
+            SslMode::Require
+        }));
         Ok(Self { settings, root_certificates })
     }
 }
@@ -87,7 +96,12 @@ impl fmt::Display for DatabaseConfig {
             Host::Unix(dir) => dir.display().to_string(),
         };
         let hosts: Vec<String> = self.settings.get_hosts().iter().zip(ports).map(host).collect();
-        write!(f, "postgres://{}/{}", hosts.join(","), self.settings.get_dbname().unwrap_or_default())
+        write!(
+            f,
+            "postgres://{}/{}",
+            hosts.join(","),
+            self.settings.get_dbname().unwrap_or_default()
+        )
     }
 }
 
@@ -106,7 +120,11 @@ mod tests {
             ("postgres://db/b?sslmode=verify-full&connect_timeout=2", SslMode::Require),
             ("postgres://db/b?sslmode=disable", SslMode::Disable),
         ] {
-            assert_eq!(url.parse::<DatabaseConfig>().unwrap().settings.get_ssl_mode(), mode, "{url}");
+            assert_eq!(
+                url.parse::<DatabaseConfig>().unwrap().settings.get_ssl_mode(),
+                mode,
+                "{url}"
+            );
         }
     }
 

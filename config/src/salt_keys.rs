@@ -76,7 +76,10 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
         ],
         "trees are compiled as with Salt's default for it; remove the key",
     ),
-    (&["order_masters", "syndic_master"], "give the masters one `store`, and link every minion to any of them; remove the key"),
+    (
+        &["order_masters", "syndic_master"],
+        "give the masters one `store`, and link every minion to any of them; remove the key",
+    ),
     (
         &["rest_cherrypy", "rest_tornado", "rest_wsgi"],
         "the master serves salt-api's routes itself; write `http: {listen: HOST:PORT}` instead",

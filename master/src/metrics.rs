@@ -129,7 +129,11 @@ impl Metrics {
             }
             Notice::Late(..) => self.late_outcomes.inc(),
             Notice::Down(..) => self.dropped_links.inc(),
-            Notice::Up(_) | Notice::Output(_) | Notice::Stray(..) | Notice::OutputCut(..) | Notice::Deposed(_) => {}
+            Notice::Up(_)
+            | Notice::Output(_)
+            | Notice::Stray(..)
+            | Notice::OutputCut(..)
+            | Notice::Deposed(_) => {}
         }
     }
 }

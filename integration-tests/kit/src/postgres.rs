@@ -23,7 +23,10 @@ fn root() -> PathBuf {
 
 pub(crate) fn programs() -> Option<PathBuf> {
     let versions = fs::read_dir(root().join("usr/lib/postgresql")).ok()?.flatten();
-    versions.map(|version| version.path().join("bin")).filter(|bin| bin.join("initdb").exists()).max()
+    versions
+        .map(|version| version.path().join("bin"))
+        .filter(|bin| bin.join("initdb").exists())
+        .max()
 }
 
 fn owner() -> Option<u32> {
@@ -43,7 +46,8 @@ impl Postgres {
         let folder = tempfile::Builder::new().prefix("brine-test-db-").tempdir().unwrap();
         chown(&folder, owner(), owner()).unwrap();
         let mut it = Self { address, server: None, folder };
-        let options = "--no-sync --no-locale -U postgres --auth-local=trust --auth-host=scram-sha-256";
+        let options =
+            "--no-sync --no-locale -U postgres --auth-local=trust --auth-host=scram-sha-256";
         output(it.command("initdb").args(options.split(' ')).arg("data"));
         it.restart(&[]);
         it.psql("postgres", &format!("CREATE USER brine PASSWORD '{PASSWORD}'"));
@@ -84,7 +88,12 @@ impl Postgres {
         let server = self.process();
         until("PostgreSQL is ready", || {
             assert!(server.is_alive(), "PostgreSQL has ended:\n{}", self.log());
-            self.command("pg_isready").arg("-q").args(["-U", "postgres"]).status().unwrap().success()
+            self.command("pg_isready")
+                .arg("-q")
+                .args(["-U", "postgres"])
+                .status()
+                .unwrap()
+                .success()
         });
     }
 
@@ -157,7 +166,9 @@ impl Postgres {
 
     pub fn load(&self, file: &Path) {
         let mut psql = self.command("psql");
-        output(psql.args(["-Xq", "-vON_ERROR_STOP=1", "-U", "brine"]).stdin(File::open(file).unwrap()));
+        output(
+            psql.args(["-Xq", "-vON_ERROR_STOP=1", "-U", "brine"]).stdin(File::open(file).unwrap()),
+        );
     }
 
     pub fn log(&self) -> String {

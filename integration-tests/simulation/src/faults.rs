@@ -30,7 +30,9 @@ pub const FAULTS: &[Fault] = &[
     ("master: crashed between actions", |world| {
         world.masters.database.mishap = Some(Mishap::CrashAmongEffects)
     }),
-    ("master: frozen", |World { masters, scene, .. }| masters.any(scene).0.freeze(scene.later(), scene)),
+    ("master: frozen", |World { masters, scene, .. }| {
+        masters.any(scene).0.freeze(scene.later(), scene)
+    }),
     ("master: write failed", |world| world.masters.database.mishap = Some(Mishap::WriteFails)),
     ("master: sync failed", |world| world.masters.database.mishap = Some(Mishap::SyncFails)),
     ("master: clock stepped", |World { masters, scene, .. }| {
@@ -87,9 +89,15 @@ pub const FAULTS: &[Fault] = &[
 
 /// More, for masters that share a database.
 pub const SHARED_FAULTS: &[Fault] = &[
-    ("database: killed", |World { masters, scene, .. }| masters.kill_database(scene.later(), scene)),
-    ("database: frozen", |World { masters, scene, .. }| masters.stall_database(scene.later(), scene)),
-    ("database: notifications lost, or no more", |world| world.masters.database.loses_hints ^= true),
+    ("database: killed", |World { masters, scene, .. }| {
+        masters.kill_database(scene.later(), scene)
+    }),
+    ("database: frozen", |World { masters, scene, .. }| {
+        masters.stall_database(scene.later(), scene)
+    }),
+    ("database: notifications lost, or no more", |world| {
+        world.masters.database.loses_hints ^= true
+    }),
     ("master: frozen between actions", |world| {
         world.masters.database.mishap = Some(Mishap::FreezeAmongEffects)
     }),

@@ -236,7 +236,9 @@ impl Master {
         let mishap = database.mishap.take_if(|_| !batch.changes.is_empty());
         if mishap != Some(Mishap::WriteFails) {
             match process.id {
-                Some(id) => scene.oracle.shared_turn(id, news.age_ms, &batch.changes, &database.store),
+                Some(id) => {
+                    scene.oracle.shared_turn(id, news.age_ms, &batch.changes, &database.store)
+                }
                 None => scene.oracle.worked(worked, &database.store),
             }
             scene.oracle.waits.heard(&heard);
@@ -260,7 +262,8 @@ impl Master {
                 batch.effects.truncate(scene.random.usize(..=batch.effects.len()))
             }
             Some(Mishap::FreezeAmongEffects) => {
-                process.withheld = batch.effects.split_off(scene.random.usize(..=batch.effects.len()))
+                process.withheld =
+                    batch.effects.split_off(scene.random.usize(..=batch.effects.len()))
             }
             None => {}
         }

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use brine_master::ledger::{self, Ledger, Settings};
-use brine_master::store::{Archive, Changes, JobSpec, JobState, Lease, MasterId, Meta, OpenJob, Result, RunRecord, Seat, Snapshot};
+use brine_master::store::{
+    Archive, Changes, JobSpec, JobState, Lease, MasterId, Meta, OpenJob, Result, RunRecord, Seat,
+    Snapshot,
+};
 use brine_proto::v1::Chunk;
 use brine_proto::{Jid, MinionId, RequestId};
 

@@ -72,7 +72,8 @@ impl World {
     fn storm(&mut self) {
         let share = self.scene.pick(&[2, 4, 8]);
         let more = SHARED_FAULTS.iter().filter(|_| self.masters.database.is_shared);
-        let faults: Vec<&Fault> = FAULTS.iter().chain(more).filter(|_| self.scene.one_in(share)).collect();
+        let faults: Vec<&Fault> =
+            FAULTS.iter().chain(more).filter(|_| self.scene.one_in(share)).collect();
         let (rarity, lag) = (self.scene.pick(&[8, 20, 50]), self.scene.pick(&[10, 40, 400]));
         // The other masters read each commit.
         for _ in 0..STORM_STEPS * self.scene.masters.min(2) as u32 {
@@ -125,7 +126,8 @@ impl World {
         let has_input = (0..all.len()).filter(|number| all[*number].has_input(database));
         steps.extend(has_input.map(Step::MasterTurns));
         let readable = scene.network.connections.iter();
-        let readable = readable.filter(|(_, it)| all[it.master].is_working() && it.up.is_readable(scene.now));
+        let readable =
+            readable.filter(|(_, it)| all[it.master].is_working() && it.up.is_readable(scene.now));
         steps.extend(readable.map(|(link, _)| Step::MasterReads(*link)));
         for (number, host) in hosts.iter().enumerate() {
             steps.extend(host.has_work(scene).then_some(Step::Minion(number)));
@@ -136,7 +138,9 @@ impl World {
         }
         match scene.random.choice(steps.iter().copied()) {
             Some(Step::MasterTurns(number)) => all[number].turn(database, scene),
-            Some(Step::MasterReads(link)) => all[scene.network.connections[&link].master].read(link, scene),
+            Some(Step::MasterReads(link)) => {
+                all[scene.network.connections[&link].master].read(link, scene)
+            }
             Some(Step::Minion(number)) => hosts[number].step(scene),
             Some(Step::Runner(number, index)) => {
                 hosts[number].machine.step_runner(index, scene);
@@ -176,7 +180,8 @@ impl World {
             self.end_free_commands();
             let is_clean =
                 |host: &Host| host.machine.spools.is_empty() && host.machine.runners.is_empty();
-            let is_open = self.masters.database.store.runs.values().any(|run| run.status().is_open());
+            let is_open =
+                self.masters.database.store.runs.values().any(|run| run.status().is_open());
             if !is_open && self.hosts.iter().all(is_clean) {
                 return;
             }

@@ -52,7 +52,8 @@ fn a_store_moves_to_a_database_whole_and_no_minion_enrols_again() {
     assert_eq!(api.send("minions", &[], None).status, 200);
     fleet.call(&["m1", "mine.get", "id:m2", "word", "grain"]).returns(json!({"m2": "hello"}));
     fleet.configure_minion("m3", &format!("join_token: {join_token}"));
-    ["m2", "m3"].map(|minion| fleet.start_service(minion));
+    fleet.start_service("m2");
+    fleet.start_service("m3");
     fleet.wait_until_up(3);
     fleet.open_gate();
     fleet.attach(&running).is("succeeded", true).returns("a\nb");
@@ -142,7 +143,8 @@ fn the_databases_certificate_is_checked() {
     }
     let mut fleet = Fleet::new("");
     let host = fleet.address.ip().to_string();
-    let [right, wrong] = [(); 2].map(|()| rcgen::generate_simple_self_signed([host.clone()]).unwrap());
+    let [right, wrong] =
+        [(); 2].map(|()| rcgen::generate_simple_self_signed([host.clone()]).unwrap());
     let database = fleet.database();
     database.add_file("server.crt", &right.cert.pem());
     database.add_file("server.key", &right.signing_key.serialize_pem());
@@ -150,7 +152,10 @@ fn the_databases_certificate_is_checked() {
     database.restart(&["ssl=on"]);
     let url = database.url();
 
-    use_store(&fleet, &format!("{url}?sslrootcert={}", fleet.write("wrong.pem", &wrong.cert.pem())));
+    use_store(
+        &fleet,
+        &format!("{url}?sslrootcert={}", fleet.write("wrong.pem", &wrong.cert.pem())),
+    );
     refusal(&fleet, MASTER).says("invalid peer certificate").says("sslrootcert");
     use_store(&fleet, &url);
     refusal(&fleet, MASTER).says("no encryption");

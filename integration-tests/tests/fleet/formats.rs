@@ -55,7 +55,7 @@ fn use_database(fleet: &mut Fleet) -> String {
 
 #[test]
 fn a_store_keys_and_spools_of_each_format_open_whole() {
-    FIXTURES.map(unpack).map(check_whole);
+    FIXTURES.into_iter().map(unpack).for_each(check_whole);
 }
 
 #[test]

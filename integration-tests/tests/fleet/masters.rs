@@ -28,12 +28,16 @@ fn gated() -> String {
 fn a_job_from_any_master_reaches_all_and_any_other_follows_and_cancels_it() {
     let Some((mut fleet, _wires)) = three("") else { return };
     for master in MASTERS {
-        let runs = fleet.talk_to(master).brine(&["-t", "100", "--out=jsonl", "*", "cmd.run", "echo hi"]);
+        let runs =
+            fleet.talk_to(master).brine(&["-t", "100", "--out=jsonl", "*", "cmd.run", "echo hi"]);
         assert_eq!(runs.exits(0).statuses(), "m1 succeeded, m2 succeeded, m3 succeeded");
     }
     let listed = fleet.brine(&["minions"]).exits(0).stdout;
     let row = listed.lines().find(|line| line.starts_with("m2")).unwrap();
-    assert!(listed.contains("MASTER") && row.ends_with(&fleet.address_of(B).to_string()), "{listed}");
+    assert!(
+        listed.contains("MASTER") && row.ends_with(&fleet.address_of(B).to_string()),
+        "{listed}"
+    );
 
     let jid = fleet.talk_to(A).submit(&["m2", "cmd.run", "seq 300000; sleep 999"]);
     let follower = fleet.talk_to(C).background(&["jobs", "attach", "--stream", &jid]);
@@ -59,8 +63,11 @@ fn each_master_streams_the_same_events_with_no_gap() {
         subscriber.signal(Signal::SIGINT);
         let stdout = subscriber.finish().exits(130).stdout;
         let events = stdout.lines().map(|line| serde_json::from_str(line).unwrap());
-        let events = events.take_while(|it: &serde_json::Value| !it.to_string().contains("the/end"));
-        let gist = |it: serde_json::Value| (it["sequence"].as_u64(), it["topic"].clone(), it["data"].clone());
+        let events =
+            events.take_while(|it: &serde_json::Value| !it.to_string().contains("the/end"));
+        let gist = |it: serde_json::Value| {
+            (it["sequence"].as_u64(), it["topic"].clone(), it["data"].clone())
+        };
         Vec::from_iter(events.map(gist))
     });
     assert!(first == second && second == third);
@@ -113,14 +120,22 @@ fn a_master_that_was_frozen_or_cut_off_does_no_harm_when_it_wakes() {
     for is_frozen in [true, false] {
         let Some((mut fleet, wires)) = three("lost_after: 12") else { return };
         let running = fleet.begin("m1", &gated());
-        if is_frozen { fleet.freeze(A) } else { wires[0].stall() }
+        if is_frozen {
+            fleet.freeze(A)
+        } else {
+            wires[0].stall()
+        }
         let sent = fleet.talk_to(B).submit(&["m1", "cmd.run", "echo $BRINE_RUN >> $FLEET/f"]);
         fleet.open_gate();
         let outcomes = [
             fleet.attach(&running).is("failed", true).returns("a\nb"),
             fleet.attach(&sent).is("succeeded", true),
         ];
-        if is_frozen { fleet.thaw(A) } else { wires[0].resume() }
+        if is_frozen {
+            fleet.thaw(A)
+        } else {
+            wires[0].resume()
+        }
 
         let ping = ["-t", "100", "*", "test.ping"];
         until("it works again", || fleet.talk_to(A).brine(&ping).code == Some(0));
@@ -132,7 +147,8 @@ fn a_master_that_was_frozen_or_cut_off_does_no_harm_when_it_wakes() {
 #[test]
 fn nothing_is_lost_when_notifications_are() {
     let Some((mut fleet, _wires)) = three("") else { return };
-    let listeners = "SELECT pid FROM pg_stat_activity WHERE query = 'LISTEN brine' AND state = 'idle'";
+    let listeners =
+        "SELECT pid FROM pg_stat_activity WHERE query = 'LISTEN brine' AND state = 'idle'";
     let pids = until_some("all listen", || {
         Some(fleet.database().sql(listeners)).filter(|pids| pids.lines().count() == 3)
     });
@@ -181,7 +197,8 @@ fn keys_tokens_grains_the_mine_and_files_are_those_of_all_masters() {
     let token = fleet.talk_to(B).brine(&["key", "token"]).exits(0).stdout;
     fleet.configure_minion("m1", &format!("join_token: {token}\ngrains: {{role: web}}"));
     fleet.configure_minion("m2", &format!("master: {}", fleet.address_of(B)));
-    ["m1", "m2"].map(|minion| fleet.start_service(minion));
+    fleet.start_service("m1");
+    fleet.start_service("m2");
     fleet.talk_to(A);
     until("m2 asks", || fleet.brine(&["key", "-l", "pre"]).stdout.contains("m2"));
     fleet.brine(&["key", "-a", "m2", "-y"]).exits(0);
@@ -192,9 +209,12 @@ fn keys_tokens_grains_the_mine_and_files_are_those_of_all_masters() {
     fleet.call(&["m2", "mine.get", "*", "word"]).returns(json!({"m1": "hello"}));
 
     let text = "line\n".repeat(300_000);
-    let [source, copy, back] = [fleet.write("source", &text), fleet.write("copy", ""), fleet.write("back/.keep", "")];
+    let [source, copy, back] =
+        [fleet.write("source", &text), fleet.write("copy", ""), fleet.write("back/.keep", "")];
     fleet.brine(&["cp", "-t", "100", "m1", &source, &copy]).exits(0);
-    fleet.brine(&["cp", "-t", "100", "--from", "m1", &copy, back.trim_end_matches(".keep")]).exits(0);
+    fleet
+        .brine(&["cp", "-t", "100", "--from", "m1", &copy, back.trim_end_matches(".keep")])
+        .exits(0);
     assert!(fleet.read("copy") == text && fleet.read("back/m1/copy") == text);
 
     fleet.configure_http();
@@ -228,13 +248,18 @@ fn a_clone_gets_no_link_on_another_master_and_a_restarted_minion_does() {
 fn a_fleet_spreads_over_its_masters_with_random_master() {
     let Some((mut fleet, _wires)) = three("") else { return };
     let addresses = MASTERS.map(|master| fleet.address_of(master).to_string());
-    fleet.configure_minion("m1", &format!("master: {addresses:?}\nrandom_master: true\nmaster_type: failover"));
+    fleet.configure_minion(
+        "m1",
+        &format!("master: {addresses:?}\nrandom_master: true\nmaster_type: failover"),
+    );
     let mut seen = std::collections::BTreeSet::new();
     until("each has had it", || {
         fleet.restart("m1");
         fleet.service("m1").wait_for(" linked ");
         let log = fleet.service("m1").text();
-        seen.extend(addresses.iter().filter(|address| log.contains(&format!("linked master={address}"))));
+        seen.extend(
+            addresses.iter().filter(|address| log.contains(&format!("linked master={address}"))),
+        );
         seen.len() == 3
     });
 }

@@ -17,7 +17,8 @@ use crate::engine::wall_micros;
 use crate::home::store_dir;
 use crate::ledger;
 use crate::store::{
-    Changes, Database, JobState, Meta, OutputWrite, PostgresStore, RunRecord, RunWrite, SledStore, Store, stored_size,
+    Changes, Database, JobState, Meta, OutputWrite, PostgresStore, RunRecord, RunWrite, SledStore,
+    Store, stored_size,
 };
 
 #[derive(Default)]
@@ -81,7 +82,15 @@ struct Builder<'a> {
 impl<'a> Builder<'a> {
     fn new(store: &'a mut dyn Store) -> Self {
         let (written_at_ms, changes, restored) = Default::default();
-        Self { store, written_at_ms, changes, now_micros: wall_micros(), job: None, run: None, restored }
+        Self {
+            store,
+            written_at_ms,
+            changes,
+            now_micros: wall_micros(),
+            job: None,
+            run: None,
+            restored,
+        }
     }
 
     fn read_all(mut self, reader: &mut Reader) -> Result<Restored, BackupError> {

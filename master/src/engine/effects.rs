@@ -71,7 +71,9 @@ impl Core {
                     }
                 }
                 Effect::Close(link) => drop(self.links.remove(&link)),
-                Effect::Announce(Notice::Output(output)) => outputs.push_back(Printed { after, output }),
+                Effect::Announce(Notice::Output(output)) => {
+                    outputs.push_back(Printed { after, output })
+                }
                 Effect::Announce(notice) => {
                     self.context.metrics.count(&notice, now);
                     log(&notice)

@@ -31,7 +31,11 @@ impl Retention {
     pub fn new(config: &MasterConfig) -> Self {
         let every =
             config.keep_jobs_for.map_or(config.lost_after, |keep| keep.min(config.lost_after)) / 6;
-        Self { due: Instant::now(), every: every.max(Duration::from_millis(100)), has_parcels_to_do: false }
+        Self {
+            due: Instant::now(),
+            every: every.max(Duration::from_millis(100)),
+            has_parcels_to_do: false,
+        }
     }
 }
 

@@ -160,7 +160,8 @@ impl Ledger {
         let Some(Lease { name, lost_after_ms, .. }) = self.book.lease(master).cloned() else {
             return;
         };
-        let (reason, least) = (format!("its master, {name}, is gone"), self.book.clock + lost_after_ms);
+        let (reason, least) =
+            (format!("its master, {name}, is gone"), self.book.clock + lost_after_ms);
         self.at_each_desk(|desk| {
             if desk.minion.abroad.is_some_and(|link| link.master == master) {
                 desk.unlink(&reason);

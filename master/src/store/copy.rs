@@ -59,7 +59,11 @@ pub fn copy(from: &dyn Store, to: &mut dyn Store) -> Result<Copied> {
 }
 
 impl Copier<'_> {
-    fn add<M: prost::Message>(&mut self, row: &M, put: impl FnOnce(&mut Changes, &M)) -> Result<()> {
+    fn add<M: prost::Message>(
+        &mut self,
+        row: &M,
+        put: impl FnOnce(&mut Changes, &M),
+    ) -> Result<()> {
         if self.rows >= ROWS || self.bytes >= MIB {
             self.to.commit(&std::mem::take(&mut self.changes))?;
             (self.rows, self.bytes) = (0, 0);

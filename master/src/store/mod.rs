@@ -27,8 +27,8 @@ use prost::Message;
 
 pub use copy::{Copied, copy};
 pub use output_log::stored_size;
-pub use postgres::{Database, PostgresStore};
 pub(crate) use postgres::ParcelTables;
+pub use postgres::{Database, PostgresStore};
 pub use records::{
     ApiTokenRecord, Cut, EventPage, JobSpec, JobState, KeyRecord, Lease, MasterId, Memo, Meta,
     Note, NoteKind, Pacing, Place, Printed, RunRecord, Seat, TokenRecord,
@@ -52,7 +52,9 @@ pub enum StoreError {
     )]
     Format { place: String, found: String, reads: u32 },
     /// It may well come back by itself.
-    #[error("the database at {place} is not available: {cause}; the master goes on when it is back")]
+    #[error(
+        "the database at {place} is not available: {cause}; the master goes on when it is back"
+    )]
     Away { place: String, cause: String },
     #[error("the database at {place} has refused: {cause}")]
     Refused { place: String, cause: String },

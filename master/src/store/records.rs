@@ -2,7 +2,9 @@
 //!
 //! "Ledger time" counts only the milliseconds in which a master was working (rule 10).
 
-use brine_proto::v1::{ApiToken, Call, Count, Event, KeyState, Module, Outcome, RunOutput, Status, Target};
+use brine_proto::v1::{
+    ApiToken, Call, Count, Event, KeyState, Module, Outcome, RunOutput, Status, Target,
+};
 use bytes::Bytes;
 use prost::Message;
 

@@ -18,8 +18,9 @@ use super::log_cache::LogCache;
 use super::shelves::{Row, Shelved};
 use super::tables::{Table, parse, put};
 use super::{
-    Archive, COMMIT_OUTPUT, Changes, EventPage, JobSpec, JobState, Result, Rows,
-    RunRecord, RunWrite, Snapshot, Store, StoreError, event_size, format1, missing, open_job, output_log, unless_damaged,
+    Archive, COMMIT_OUTPUT, Changes, EventPage, JobSpec, JobState, Result, Rows, RunRecord,
+    RunWrite, Snapshot, Store, StoreError, event_size, format1, missing, open_job, output_log,
+    unless_damaged,
 };
 
 /// A job that is open for longer than this no longer keeps later ones off their shelf.

@@ -247,7 +247,8 @@ fn a_master_that_goes_silent_in_its_turn_loses_it_and_can_never_commit() {
 
 #[test]
 fn neither_store_takes_a_commit_that_mistakes_a_runs_status() {
-    let (dir, server) = (tempfile::tempdir().unwrap(), needs::postgres().then(|| Postgres::start(None)));
+    let (dir, server) =
+        (tempfile::tempdir().unwrap(), needs::postgres().then(|| Postgres::start(None)));
     let check = |open: &dyn Fn() -> Box<dyn Store>| {
         let (jid, minion): (_, MinionId) = (Jid::from_unix_micros(1), "m1".parse().unwrap());
         let write = |from, to: Status, clock| {

@@ -104,8 +104,12 @@ impl Waits {
     }
 
     pub fn blur(&mut self, by: u64) {
-        let waits = self.runs.values_mut().flat_map(|it| it.stop.iter_mut().chain([&mut it.delivery]));
-        waits.chain(self.silences.values_mut()).chain([&mut self.outage]).for_each(|it| it.blur(by));
+        let waits =
+            self.runs.values_mut().flat_map(|it| it.stop.iter_mut().chain([&mut it.delivery]));
+        waits
+            .chain(self.silences.values_mut())
+            .chain([&mut self.outage])
+            .for_each(|it| it.blur(by));
     }
 
     /// Another master has taken the minion over, and cannot know when it was last heard.
@@ -121,7 +125,10 @@ impl Waits {
             wait.left(store.runs[run].status()).into_iter().for_each(|left| left.spend(worked));
         }
         let silences = self.silences.iter_mut().filter(|(minion, _)| counts(minion));
-        silences.map(|(_, left)| left).chain([&mut self.outage]).for_each(|left| left.spend(worked));
+        silences
+            .map(|(_, left)| left)
+            .chain([&mut self.outage])
+            .for_each(|left| left.spend(worked));
     }
 
     pub fn heard(&mut self, minions: &[MinionId]) {
@@ -153,7 +160,7 @@ impl Waits {
                 cancelled: false,
                 in_line: false,
                 before_turn: None,
-            is_excused: false,
+                is_excused: false,
             });
             let beside = || open().filter(|((_, minion), _)| *minion == run.1);
             // A wait that began in its master's absence gets the whole of that too.
@@ -186,7 +193,10 @@ impl Waits {
                     wait.delivery.1 = wait.delivery.1.max(delivery.1);
                 }
                 wait.delivery.1 = wait.delivery.1.saturating_add(extra);
-                assert!(is_in_time(&wait.delivery), "promise 1: {run:?} is queued past its delivery wait");
+                assert!(
+                    is_in_time(&wait.delivery),
+                    "promise 1: {run:?} is queued past its delivery wait"
+                );
                 assert!(!store.is_cancelled(run), "promise 1: {run:?} is cancelled, and queued");
                 continue;
             }
@@ -200,7 +210,10 @@ impl Waits {
             }
             stop.1 = stop.1.saturating_add(extra);
             assert!(is_in_time(stop), "promise 1: {run:?} is open long after it was due to stop");
-            assert!(is_in_time(&self.silences[&run.1]), "promise 1: {run:?} is open on a silent minion");
+            assert!(
+                is_in_time(&self.silences[&run.1]),
+                "promise 1: {run:?} is open on a silent minion"
+            );
         }
     }
 }

@@ -35,7 +35,8 @@ struct Figures {
 fn cost(fleet: &mut Fleet, rounds: usize, work: impl Fn(&Fleet) -> Duration) -> Cost {
     let server = fleet.database().process();
     let masters = MASTERS.map(|name| fleet.service(name).process);
-    let cpu = || [&masters[..], &family(server)].map(|all| all.iter().map(|it| cpu_time(*it)).sum());
+    let cpu =
+        || [&masters[..], &family(server)].map(|all| all.iter().map(|it| cpu_time(*it)).sum());
     let round = |_| {
         let (before, time, after): ([Duration; 2], _, [Duration; 2]) = (cpu(), work(fleet), cpu());
         [time, after[0] - before[0], after[1].saturating_sub(before[1])]
@@ -121,8 +122,16 @@ pub fn measure(report: &mut Report) {
     row("The three masters idle, of one core", |it| percent(it.idle.masters_cpu, it.idle.time), "");
     row("PostgreSQL idle, of one core", |it| percent(it.idle.database_cpu, it.idle.time), "");
     let target = verdict("under 10 s", all[1].first_job < Duration::from_secs(10));
-    row("`kill -9` of a master: a job has run on its real minion", |it| time(it.first_job), &target);
+    row(
+        "`kill -9` of a master: a job has run on its real minion",
+        |it| time(it.first_job),
+        &target,
+    );
     let target = verdict("under 10 s", all[1].relinking < Duration::from_secs(10));
     row("All its minions are up on the other two", |it| time(it.relinking), &target);
-    row("Runs that missed their real outcome by that", |it| it.lost.to_string(), &verdict("none", all[1].lost == 0));
+    row(
+        "Runs that missed their real outcome by that",
+        |it| it.lost.to_string(),
+        &verdict("none", all[1].lost == 0),
+    );
 }

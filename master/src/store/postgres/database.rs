@@ -96,7 +96,8 @@ impl Database {
         };
         // Broken connections, too many of them, a shutdown, a fail-over, or a turn that never came.
         let (code, cause) = (said.code(), said.message().to_owned());
-        let passes = ["08", "25", "533", "55P03", "57"].iter().any(|it| code.code().starts_with(it));
+        let passes =
+            ["08", "25", "533", "55P03", "57"].iter().any(|it| code.code().starts_with(it));
         match code {
             _ if passes => StoreError::Away { place, cause },
             &SqlState::T_R_SERIALIZATION_FAILURE => StoreError::Behind,

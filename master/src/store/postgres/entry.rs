@@ -119,7 +119,8 @@ pub fn snapshot(changes: Changes) -> Snapshot {
 
 impl Entry {
     pub fn of(changes: &Changes) -> Self {
-        let new_jobs = changes.new_jobs.iter().map(|(jid, spec)| (jid, Some((**spec).clone()), None));
+        let new_jobs =
+            changes.new_jobs.iter().map(|(jid, spec)| (jid, Some((**spec).clone()), None));
         let states = changes.job_states.iter().map(|(jid, state)| (jid, None, Some(state.clone())));
         let run = |RunWrite { jid, minion, record, .. }: &RunWrite| Run {
             jid: jid.to_string(),

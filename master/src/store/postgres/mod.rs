@@ -127,7 +127,8 @@ impl PostgresStore {
 impl Store for PostgresStore {
     fn load(&self) -> Result<Snapshot> {
         let meta = self.read_head()?;
-        let open_jobs = self.open_jobs().map(|row| open_job(self, row?.0)).collect::<Result<_>>()?;
+        let open_jobs =
+            self.open_jobs().map(|row| open_job(self, row?.0)).collect::<Result<_>>()?;
         Ok(Snapshot { meta, open_jobs, ..entry::snapshot(self.all_records()?) })
     }
 

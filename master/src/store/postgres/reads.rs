@@ -26,9 +26,20 @@ const PAGE_BYTES: i64 = 4 << 20;
 macro_rules! page {
     ($columns:expr, $rows:expr, order: $order:literal, size: $size:literal) => {
         concat!(
-            "SELECT ", $columns, ", upto FROM (SELECT *, sum(", $size, ") OVER (ORDER BY ", $order,
-            " ROWS UNBOUNDED PRECEDING) AS upto FROM (SELECT * FROM ", $rows, " ORDER BY ", $order,
-            " LIMIT $1) AS first) AS it WHERE upto - (", $size, ") < 4194304 ORDER BY ", $order,
+            "SELECT ",
+            $columns,
+            ", upto FROM (SELECT *, sum(",
+            $size,
+            ") OVER (ORDER BY ",
+            $order,
+            " ROWS UNBOUNDED PRECEDING) AS upto FROM (SELECT * FROM ",
+            $rows,
+            " ORDER BY ",
+            $order,
+            " LIMIT $1) AS first) AS it WHERE upto - (",
+            $size,
+            ") < 4194304 ORDER BY ",
+            $order,
         )
     };
 }
@@ -115,7 +126,8 @@ impl PostgresStore {
     fn keep_jobs(&self, rows: &[Row]) -> Result<Vec<(Jid, JobState)>> {
         let (mut jobs, mut states) = (HashMap::new(), Vec::new());
         for row in rows {
-            let (jid, state): (Jid, JobState) = (parse(row.get(0))?, decode(row.get::<_, &[u8]>(2))?);
+            let (jid, state): (Jid, JobState) =
+                (parse(row.get(0))?, decode(row.get::<_, &[u8]>(2))?);
             jobs.insert(jid, (decode(row.get::<_, &[u8]>(1))?, state.clone()));
             states.push((jid, state));
         }
@@ -174,7 +186,8 @@ impl PostgresStore {
 
     pub(super) fn event_pages(&self, after: u64) -> Rows<'_, EventPage> {
         let ask = move |count: i64, last: Option<EventPage>| {
-            let sql = page!("page", "brine.events WHERE last > $2", order: "last", size: "length(page)");
+            let sql =
+                page!("page", "brine.events WHERE last > $2", order: "last", size: "length(page)");
             let after = last.map_or(after, |page| page.last);
             step!(sql, count, i64::try_from(after).unwrap_or(i64::MAX))
         };

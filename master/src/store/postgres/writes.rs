@@ -206,7 +206,8 @@ impl PostgresStore {
                 SELECT jid FROM (SELECT jid FROM brine.rubbish ORDER BY jid LIMIT $1 \
                     FOR UPDATE SKIP LOCKED) AS job \
                 WHERE (SELECT 1 FROM brine.output WHERE jid = job.jid LIMIT 1) IS NULL)) RETURNING 1";
-            let deleted = self.session.run(&[step!(output, RUBBISH_ROWS), step!(jobs, RUBBISH_ROWS)])?;
+            let deleted =
+                self.session.run(&[step!(output, RUBBISH_ROWS), step!(jobs, RUBBISH_ROWS)])?;
             self.has_rubbish = deleted.iter().any(|rows| !rows.is_empty());
         }
         Ok(self.has_rubbish)
