@@ -138,7 +138,7 @@ mod tests {
             "postgres://u:hunter2@db",
             "postgres://u:hunter2@db:x/b",
             "postgres://u:hunter2@db/b?sslmode=prefer",
-            "postgres://u:1?hunter2=a&x@db/b",
+            "postgres://u:1?hunter2=a&x@db/b?y=z",
             "postgres://u:a@hunter2@db/b",
         ] {
             assert!(!bad.parse::<DatabaseConfig>().unwrap_err().contains("hunter2"), "{bad}");

@@ -2,7 +2,7 @@
 
 /**
  * @typedef {{ minion: string, state: string, last_seen: ?string, version: ?string,
- *   address: ?string, os: ?string, conflict: ?string }} Minion
+ *   address: ?string, os: ?string, master: ?string, conflict: ?string }} Minion
  * @typedef {{ minion: string, state: string, fingerprint: string, changed_by: ?string,
  *   address: ?string, conflict: ?string }} Key
  * @typedef {{ jid: string, function: string, arguments: unknown[], kwargs: object, target: string,

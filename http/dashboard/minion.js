@@ -49,6 +49,7 @@ export async function minionPage({ root, signal, holder, path: [, id] }) {
       const known = facts({
         System: it.os,
         Address: it.address,
+        Master: it.master,
         Version: it.version,
         "Last seen": it.state === "up" ? "now" : age(it.last_seen),
         Key: it.key.changed_by ? `${it.key.state} by ${it.key.changed_by}` : it.key.state,

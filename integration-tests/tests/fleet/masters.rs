@@ -65,12 +65,17 @@ fn each_master_streams_the_same_events_with_no_gap() {
         let events = stdout.lines().map(|line| serde_json::from_str(line).unwrap());
         let events =
             events.take_while(|it: &serde_json::Value| !it.to_string().contains("the/end"));
-        let gist = |it: serde_json::Value| {
+        // A new job has its counts as they were when it was read.
+        let gist = |mut it: serde_json::Value| {
+            it["data"].as_object_mut().unwrap().remove("runs");
             (it["sequence"].as_u64(), it["topic"].clone(), it["data"].clone())
         };
         Vec::from_iter(events.map(gist))
     });
-    assert!(first == second && second == third);
+    for other in [second, third] {
+        first.iter().zip(&other).for_each(|(ours, theirs)| assert_eq!(ours, theirs));
+        assert_eq!(first.len(), other.len());
+    }
     let numbers = Vec::from_iter(first.iter().filter_map(|(sequence, ..)| *sequence));
     assert!(numbers.len() >= 21 && numbers.windows(2).all(|it| it[0] + 1 == it[1]), "{numbers:?}");
     let pieces = first.iter().filter_map(|(_, _, data)| data["chunks"].as_array()).flatten();
@@ -164,7 +169,8 @@ fn while_the_database_is_away_jobs_are_refused_runs_go_on_and_nobody_is_lost() {
     for is_killed in [true, false] {
         let Some((mut fleet, _wires)) = three("lost_after: 6") else { return };
         let jids = ["m1", "m2", "m3"].map(|minion| fleet.begin(minion, &gated()));
-        let follower = fleet.background(&["jobs", "attach", "--out=jsonl", &jids[1]]);
+        let follower = fleet.background(&["jobs", "attach", "--stream", "--out=jsonl", &jids[1]]);
+        follower.wait_for("m2: a");
         let frozen = fleet.database().freeze();
         if is_killed {
             fleet.database().kill();

@@ -101,7 +101,10 @@ impl Input {
                 admit.reply.send(Decision::Refused("the master's store is not working".into())),
             ),
             Self::Request(request) => {
-                drop(request.reply.send(error_reply(Kind::Unavailable, fault)))
+                // Whoever reads output is in the middle of following a job, and asks again.
+                let is_output = matches!(request.body, request::Body::ReadOutput(_));
+                let kind = if is_output { Kind::InDoubt } else { Kind::Unavailable };
+                drop(request.reply.send(error_reply(kind, fault)))
             }
             Self::Check { reply, .. } => drop(reply.send(Some(fault.into()))),
             Self::Message { .. }

@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 use super::turn::Core;
 use super::{Failure, error_reply, invalid, no_job, not_allowed};
 use crate::access::Caller;
-use crate::store::{self, JobSpec, JobState, Pacing, RunRecord};
+use crate::store::{self, JobSpec, JobState, Pacing, RunRecord, StoreError};
 
 const PAGE_ITEMS: usize = 1000;
 const STRAGGLERS: usize = 8;
@@ -61,6 +61,9 @@ pub(super) fn optional<T: FromStr<Err = IdError>>(text: &str) -> Result<Option<T
 fn send(reply: oneshot::Sender<reply::Body>, answer: Result<reply::Body, Failure>) {
     let _ = reply.send(answer.unwrap_or_else(|failure| match failure {
         Failure::Refused(kind, message) => error_reply(kind, message),
+        Failure::Store(error @ StoreError::Away { .. }) => {
+            error_reply(Kind::InDoubt, error.to_string())
+        }
         Failure::Store(error) => error_reply(Kind::Unavailable, error.to_string()),
     }));
 }

@@ -125,7 +125,9 @@ async fn ask(mut frames: Vec<Bytes>, caller: &Caller, backend: &Arc<Backend>) ->
             match backend.aside(move |it| it.parcels.serve(&request, User::Client(&caller))).await {
                 Some(Ok(data)) => drop(reply.send(reply::Body::Parcel(v1::ParcelPiece { data }))),
                 Some(Err(error)) => {
-                    drop(reply.send(error_reply(Kind::Unavailable, parcels::explain(&error))))
+                    let is_away = error.kind() == std::io::ErrorKind::NotConnected;
+                    let kind = if is_away { Kind::InDoubt } else { Kind::Unavailable };
+                    drop(reply.send(error_reply(kind, parcels::explain(&error))))
                 }
                 None => {}
             }
