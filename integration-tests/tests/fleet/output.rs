@@ -59,15 +59,16 @@ fn endless_output_leaves_memory_flat_on_both_ends() {
     let peaks = || [MASTER, "m1"].map(|name| usage(fleet.service(name).process).peak_kib);
     let before = peaks();
 
-    let jid = fleet.submit(&["m1", "cmd.run", "yes", "timeout=10"]);
+    let jid = fleet.submit(&["m1", "cmd.run", "yes | head -c 400M; echo far > $FLEET/f; yes"]);
     let mut runner_heap_kib = 0;
     let runner = until_some("there is a runner", || fleet.runners().pop());
-    until("the runner is done", || {
+    until("it is far past max_output", || {
         runner_heap_kib = runner_heap_kib.max(heap_kib(runner).unwrap_or(0));
-        !runner.is_alive()
+        !fleet.read("f").is_empty()
     });
+    fleet.brine(&["jobs", "cancel", &jid]).exits(0);
     let outcome = block_on(fleet.client().wait(&jid)).unwrap().remove(0).outcome.unwrap();
-    assert_eq!(outcome.status().name(), "timed_out");
+    assert_eq!(outcome.status().name(), "cancelled");
     assert!(outcome.truncated_bytes > 0);
 
     let growth_kib = [peaks()[0] - before[0], peaks()[1] - before[1], runner_heap_kib];
