@@ -169,8 +169,11 @@ fn while_the_database_is_away_jobs_are_refused_runs_go_on_and_nobody_is_lost() {
     for is_killed in [true, false] {
         let Some((mut fleet, _wires)) = three("lost_after: 6") else { return };
         let jids = ["m1", "m2", "m3"].map(|minion| fleet.begin(minion, &gated()));
+        // The CLI waits for `lost_after`, so this one is to read a longer one than the masters.
+        let patience = fleet.write("master/master.d/wait.conf", "lost_after: 100");
         let follower = fleet.background(&["jobs", "attach", "--stream", "--out=jsonl", &jids[1]]);
         follower.wait_for("m2: a");
+        std::fs::remove_file(patience).unwrap();
         let frozen = fleet.database().freeze();
         if is_killed {
             fleet.database().kill();

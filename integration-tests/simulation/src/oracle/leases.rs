@@ -31,6 +31,10 @@ impl Leases {
         self.away.entry(master).or_default();
     }
 
+    pub fn is_away(&self, master: MasterId) -> bool {
+        self.away.contains_key(&master)
+    }
+
     /// Returns whether it is that master's first.
     pub fn begin_turn(&mut self, master: MasterId) -> bool {
         self.away.remove(&master);
@@ -44,7 +48,7 @@ impl Leases {
 
     /// Whether the minion's time stands still, as its master is away.
     pub fn excuses(&self, minion: &MinionId, store: &MemoryStore) -> bool {
-        holder(minion, store).is_some_and(|master| self.away.contains_key(&master))
+        holder(minion, store).is_some_and(|master| self.is_away(master))
     }
 
     /// Whether the master whose turn it is keeps the minion's time.
@@ -58,7 +62,7 @@ impl Leases {
         let ended = Vec::from_iter(ended.map(|(master, _)| *master));
         for master in &ended {
             assert!(
-                self.away.contains_key(master),
+                self.is_away(*master),
                 "rule 16: master {master} works, and is deposed"
             );
         }

@@ -108,6 +108,10 @@ impl Oracle {
 
     /// A master that shares the store is about to commit, and nobody has for `age`.
     pub fn shared_turn(&mut self, id: MasterId, age: u64, changes: &Changes, store: &MemoryStore) {
+        // The waits that began in its absence are as unsure as those that it left.
+        if self.leases.is_away(id) {
+            self.waits.blur(BLUR);
+        }
         let is_joining = self.leases.begin_turn(id);
         for minion in self.leases.before_commit(changes, store) {
             self.waits.master_deposed(&minion, store);
