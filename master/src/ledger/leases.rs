@@ -65,10 +65,10 @@ impl Book {
         Some(self.lease(self.leases.as_ref()?.me).map_or(self.clock, next_renewal))
     }
 
-    /// The ledger time that has passed while a master was away.
+    /// The most ledger time that can have passed while a master was away.
     fn absence(&self, master: MasterId) -> u64 {
-        let late = self.lease(master).map(|lease| self.clock.saturating_sub(next_renewal(lease)));
-        late.filter(|late| *late > LATE_MS).unwrap_or(0)
+        let overdue = self.lease(master).filter(|lease| self.clock > next_renewal(lease) + LATE_MS);
+        overdue.map_or(0, |lease| self.clock - lease.renewed_ms)
     }
 
     /// When the master of such a link last stood by it.

@@ -61,10 +61,7 @@ impl Leases {
         let ended = changes.leases.iter().filter(|(_, lease)| lease.is_none());
         let ended = Vec::from_iter(ended.map(|(master, _)| *master));
         for master in &ended {
-            assert!(
-                self.is_away(*master),
-                "rule 16: master {master} works, and is deposed"
-            );
+            assert!(self.is_away(*master), "rule 16: master {master} works, and is deposed");
         }
         let seats = store.seats.iter().filter(|(_, seat)| ended.contains(&seat.master));
         seats.map(|(minion, _)| minion.clone()).collect()

@@ -123,6 +123,9 @@ impl Oracle {
         for (minion, _) in &changes.seats {
             if leases::holder(minion, store).is_some_and(|holder| holder != id) {
                 self.waits.moved(minion);
+                if self.leases.excuses(minion, store) {
+                    self.waits.blur(BLUR);
+                }
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Promise 1's times, counted apart from the ledger. No run stays open for longer than they
 //! allow, and none is given up sooner.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use brine_proto::MinionId;
 use brine_proto::v1::Status;
@@ -63,11 +63,14 @@ pub struct Waits {
     silences: BTreeMap<MinionId, Left>,
     /// What is left of the time that minions get after the master's last outage.
     outage: Left,
+    /// The minions that have changed their master in this turn.
+    moved: BTreeSet<MinionId>,
 }
 
 impl Waits {
     pub fn new(max_runs: usize) -> Self {
-        Self { max_runs, runs: BTreeMap::new(), silences: BTreeMap::new(), outage: Left(0, 0) }
+        let (runs, silences, moved) = Default::default();
+        Self { max_runs, runs, silences, outage: Left(0, 0), moved }
     }
 
     /// Nothing is known of the waits of any run that a restore has left open.
@@ -114,6 +117,7 @@ impl Waits {
 
     /// Another master has taken the minion over, and cannot know when it was last heard.
     pub fn moved(&mut self, minion: &MinionId) {
+        self.moved.insert(minion.clone());
         if let Some(left) = self.silences.get_mut(minion) {
             left.1 = left.1.max(LOST_AFTER + HEARTBEAT) + LEASE;
         }
@@ -150,6 +154,7 @@ impl Waits {
     /// The master has committed a turn.
     pub fn check(&mut self, store: &MemoryStore, leases: &Leases) {
         self.runs.retain(|run, _| store.runs[run].status().is_open());
+        let moved = std::mem::take(&mut self.moved);
         let open = || store.runs.iter().filter(|(_, record)| record.status().is_open());
         for (run, record) in open() {
             let spec = &store.jobs[&run.0].0;
@@ -160,7 +165,7 @@ impl Waits {
                 cancelled: false,
                 in_line: false,
                 before_turn: None,
-                is_excused: false,
+                is_excused: moved.contains(&run.1),
             });
             let beside = || open().filter(|((_, minion), _)| *minion == run.1);
             // A wait that began in its master's absence gets the whole of that too.
