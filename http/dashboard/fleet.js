@@ -53,11 +53,12 @@ export async function fleetPage({ root, signal }) {
       ids.length > rows && button(`Show more of ${number(ids.length)}`, more, { name: "more" }),
     );
     const systems = Object.entries(tally([...minions.values()].map((it) => it.os ?? "unknown")));
-    const commonest = systems.sort((a, b) => b[1] - a[1]).slice(0, 2);
+    const [commonest] = systems.sort((a, b) => b[1] - a[1]);
+    const mix = systems.length > 1 ? `${systems.length} systems, most often ` : "all ";
     const share = Math.floor((1000 * (counts.up ?? 0)) / (minions.size || 1)) / 10;
     fill(
       ofFleet,
-      tile("Minions", number(minions.size), commonest.map(([os, n]) => `${n} ${os}`).join(", ")),
+      tile("Minions", number(minions.size), commonest ? mix + commonest[0] : "none"),
       tile("Up", number(counts.up ?? 0), `${share}% of the fleet`),
       tile("Down", number(counts.down ?? 0), counts.down ? "listed first below" : "none"),
     );

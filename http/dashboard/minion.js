@@ -5,15 +5,23 @@ import { card, facts, fill, h, searchBox, table } from "./dom.js";
 import { age, badge } from "./format.js";
 import { jobList } from "./history.js";
 
+/**
+ * With spaces, at which a long value can break.
+ * @param {unknown} value
+ */
+const inLine = (value) =>
+  typeof value === "string" ? value : JSON.stringify(value, null, 1).replace(/\n */g, " ");
+
 /** @param {import("./api.js").Visit} visit */
 export async function minionPage({ root, signal, holder, path: [, id] }) {
-  const [state, about, grainTable, jobs] = [0, 1, 2, 3].map(() => h("div"));
+  const [state, about, jobs] = [0, 1, 2].map(() => h("div"));
+  const grainTable = h("div", { class: "grains" });
   const search = searchBox("Search grains");
   /** @type {?object} */
   let grains = null;
   const drawGrains = () => {
     const rows = Object.entries(grains ?? {})
-      .map(([name, value]) => [name, typeof value === "string" ? value : JSON.stringify(value)])
+      .map(([name, value]) => [name, inLine(value)])
       .filter((row) => row.join(" ").toLowerCase().includes(search.value.toLowerCase()))
       .sort(([a], [b]) => a.localeCompare(b))
       .map(([name, value]) => [h("b", {}, name), h("code", { class: "long" }, value)]);

@@ -65,8 +65,12 @@ export class RunPanel {
         const whole = await read(path, { signal });
         fill(head, describe(whole));
         if (output.isWhole && (whole.late ?? whole).status !== "lost") states.end();
-        const returned = (whole.late ?? whole).return;
-        const isShown = returned === null || states.hasAny || (isCommand && output.hasAny);
+        const { return: returned, reason } = whole.late ?? whole;
+        const isShown =
+          returned === null ||
+          states.hasAny ||
+          (isCommand && output.hasAny) ||
+          repeats(returned, reason);
         const text = asText(returned);
         const cut = text.length > LONGEST_VALUE ? "\n[The rest is in the API's answer.]" : "";
         const block = h("pre", { tabindex: 0 }, text.slice(0, LONGEST_VALUE) + cut || "(nothing)");
@@ -78,13 +82,24 @@ export class RunPanel {
   }
 }
 
+/**
+ * A tree that does not compile returns the errors that its reason holds.
+ * @param {unknown} value
+ * @param {?string} reason
+ */
+const repeats = (value, reason) =>
+  Array.isArray(value) &&
+  value.length > 0 &&
+  value.every((it) => typeof it === "string" && reason?.includes(it));
+
 /** @param {Run} first */
 function describe(first) {
   const run = first.late ?? first;
+  const quotesSource = run.reason?.includes("\n");
   return [
     h("div", { class: "card-head" }, h("h2", {}, minionLink(run.minion)), badge(run.status)),
     first.late && h("p", { class: "reason" }, "It was given up as lost, and this came later."),
-    run.reason && h("p", { class: "reason" }, run.reason),
+    run.reason && h(quotesSource ? "pre" : "p", { class: "reason" }, run.reason),
     facts({
       Started: run.started_at && moment(run.started_at),
       Took: run.duration_ms !== null && duration(run.duration_ms),

@@ -87,6 +87,13 @@ def markup(page):
     expect(page.locator(".diff .removed")).to_have_text("-old")
 
 
+def broken_tree(page):
+    follow(page, "state.apply")
+    expect(page.locator(".group pre")).to_contain_text('1 | a: b: "c"')
+    expect(page.locator(".run pre:visible")).to_contain_text(['1 | a: b: "c"'])
+    expect(page.locator(".run pre:visible")).to_have_count(1)
+
+
 def keys(page):
     follow(page, "1 pending")
     page.get_by_role("button", name="Accept m1").click()

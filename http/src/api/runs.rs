@@ -1,6 +1,7 @@
 //! A job's runs.
 
 use axum::Json;
+use brine_proto::states;
 use brine_proto::tls::Fingerprint;
 use brine_proto::v1::{self, Follow, ListRuns, Outcome, Value};
 use brine_views::gist;
@@ -33,6 +34,10 @@ fn shorten(function: &str, outcome: &mut Outcome) {
     let (reason, value) = gist::of(function, Outcome { value, ..outcome.clone() });
     let text = value.map(|value| match value {
         serde_json::Value::String(text) => text,
+        // The errors of a tree that did not compile.
+        serde_json::Value::Array(errors) if states::are_applied_by(function) => {
+            Vec::from_iter(errors.iter().map(|it| it.as_str().unwrap_or_default())).join("\n")
+        }
         other => format!("{other:#}"),
     });
     let short = text.map(|text| match text.char_indices().nth(BRIEF) {

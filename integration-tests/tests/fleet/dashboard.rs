@@ -36,6 +36,7 @@ fn what_a_minion_says_stays_text_and_states_show_their_diffs() {
         let mut fleet = Fleet::start_with_http(0, "");
         fleet.configure_minion("m1", &format!("grains: {{os: '{markup}', '{markup}': 1}}"));
         fleet.start_service("m1");
+        fleet.wait_until_up(1);
         let file = fleet.write("managed", "old\n");
         fleet.serve(
             "site.sls",
@@ -43,6 +44,16 @@ fn what_a_minion_says_stays_text_and_states_show_their_diffs() {
         );
         fleet.call(&["m1", "state.apply", "site"]).is("succeeded", true);
         fleet.run("m1", &format!("echo '{markup}'; false"));
+        fleet
+    });
+}
+
+#[test]
+fn an_error_in_a_tree_is_shown_once_and_in_its_lines() {
+    browse("broken_tree", || {
+        let fleet = Fleet::start_with_http(1, "");
+        fleet.serve("site.sls", "a: b: \"c\"");
+        fleet.call(&["m1", "state.apply", "site"]).is("failed", true);
         fleet
     });
 }
