@@ -41,6 +41,19 @@ impl Fleet {
         self.database.get_or_insert_with(|| Postgres::start(Some(address)))
     }
 
+    pub fn has_database(&self) -> bool {
+        self.database.is_some()
+    }
+
+    /// Kills it, and deletes its key and its store.
+    pub fn lose_the_master(&mut self) {
+        self.kill(MASTER);
+        std::fs::remove_dir_all(self.data_dir(MASTER)).unwrap();
+        if let Some(database) = &self.database {
+            database.sql("DROP SCHEMA brine CASCADE");
+        }
+    }
+
     pub fn address_of(&self, master: &str) -> SocketAddr {
         let number = MASTERS.iter().position(|name| *name == master).unwrap();
         (self.address.ip(), self.address.port() + number as u16).into()

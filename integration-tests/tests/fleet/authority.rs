@@ -96,8 +96,7 @@ fn a_minion_refuses_a_master_with_the_wrong_key_and_tells_it_nothing() {
     let finger = block_on(fleet.client().info()).unwrap().fingerprint;
     fleet.configure_minion("m2", &format!("trust_first_master: false\nmaster_finger: {finger}"));
     fleet.configure_minion("m3", &token_config(&fleet, &[]));
-    fleet.kill(MASTER);
-    fs::remove_dir_all(fleet.data_dir(MASTER)).unwrap();
+    fleet.lose_the_master();
     fleet.start_service(MASTER);
 
     fleet.service("m1").wait_for("this master has the wrong key");

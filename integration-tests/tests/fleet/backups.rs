@@ -9,11 +9,6 @@ fn master_flag(fleet: &Fleet, flag: &str, file: &str) -> Output {
     fleet.brine(&["master", flag, fleet.path(file).to_str().unwrap()])
 }
 
-fn lose_the_master(fleet: &mut Fleet) {
-    fleet.kill(MASTER);
-    fs::remove_dir_all(fleet.data_dir(MASTER)).unwrap();
-}
-
 #[test]
 fn a_restore_brings_back_jobs_and_keys_and_runs_nothing_again() {
     let mut fleet = Fleet::start(2);
@@ -30,7 +25,7 @@ fn a_restore_brings_back_jobs_and_keys_and_runs_nothing_again() {
     let forgotten = fleet.begin("m2", &format!("{mark}; echo a; {}", Fleet::GATE));
     let follower = fleet.background(&["jobs", "attach", "--stream", &running]);
     follower.wait_for("m1: a");
-    lose_the_master(&mut fleet);
+    fleet.lose_the_master();
     master_flag(&fleet, "--restore", "backup").exits(0).says("Jobs: 4.").says("now lost: 2.");
     fs::write(fleet.path("master/master.d/test.conf"), "auto_accept: false").unwrap();
     fleet.start_service(MASTER);
@@ -87,7 +82,7 @@ fn a_backup_shows_one_moment_however_long_it_takes() {
     fs::write(fleet.path("backup"), file).unwrap();
 
     fleet.kill("m1");
-    lose_the_master(&mut fleet);
+    fleet.lose_the_master();
     master_flag(&fleet, "--restore", "backup")
         .exits(0)
         .says("keys: 1. Jobs: 2.")
@@ -100,7 +95,7 @@ fn a_backup_shows_one_moment_however_long_it_takes() {
 
 #[test]
 fn neither_a_backup_nor_a_restore_destroys_anything() {
-    let mut fleet = Fleet::start(1);
+    let mut fleet = Fleet::start_with(1, SLED);
     let run = fleet.run("m1", "seq 20000");
     fs::write(fleet.path("notes"), "mine").unwrap();
     master_flag(&fleet, "--backup", "notes").exits(1).says("is not a backup");
@@ -139,7 +134,7 @@ fn neither_a_backup_nor_a_restore_destroys_anything() {
 
 #[test]
 fn damaged_output_costs_a_backup_only_that_output() {
-    let mut fleet = Fleet::start(1);
+    let mut fleet = Fleet::start_with(1, SLED);
     let [bad, good] = [(); 2].map(|()| fleet.run("m1", "seq 20000"));
     let (jid, store) = (bad.field("jid"), fleet.data_dir(MASTER).join("store"));
     let path = store.join("output").join(jid).join("m1");
@@ -149,7 +144,7 @@ fn damaged_output_costs_a_backup_only_that_output() {
     fleet.brine(&["jobs", "output", jid, "m1"]).says("is damaged");
 
     master_flag(&fleet, "--backup", "backup").exits(0);
-    lose_the_master(&mut fleet);
+    fleet.lose_the_master();
     master_flag(&fleet, "--restore", "backup").exits(0);
     fleet.start_service(MASTER);
     assert_eq!(fleet.show(good.field("jid")), good);

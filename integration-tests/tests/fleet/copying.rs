@@ -222,7 +222,7 @@ fn a_copy_that_is_cancelled_leaves_the_old_file_and_nothing_else() {
 
 #[test]
 fn a_parcel_that_nobody_comes_back_for_is_deleted_and_one_of_an_open_job_is_not() {
-    let mut fleet = Fleet::start_with(1, "lost_after: 2");
+    let mut fleet = Fleet::start_with(1, &format!("lost_after: 2\n{SLED}"));
     fleet.kill("m1");
     let source = fleet.write("source", "x");
     fleet.brine(&["cp", "--async", "-t", "2h", "m1", &source, text(&fleet.path("copy"))]).exits(0);
@@ -243,7 +243,7 @@ fn a_parcel_that_nobody_comes_back_for_is_deleted_and_one_of_an_open_job_is_not(
 
 #[test]
 fn a_minion_can_use_only_its_own_stream_of_the_parcel_of_its_own_job() {
-    let fleet = Fleet::start(0);
+    let fleet = Fleet::start_with(0, SLED);
     let request = |parcel: &str, action: Action| UseParcel {
         parcel: parcel.into(),
         action: action.into(),

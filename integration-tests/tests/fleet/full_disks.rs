@@ -54,7 +54,7 @@ fn a_run_that_fills_its_minions_disk_keeps_its_head_its_end_and_its_outcome() {
 }
 
 fn master_on_a_small_disk(config: &str) -> (Fleet, Mounts) {
-    let mut fleet = Fleet::new(config);
+    let mut fleet = Fleet::new(&format!("{config}\n{SLED}"));
     let disk = Mounts::small_disk(&fleet, MASTER, 40);
     disk.start_service(&mut fleet, MASTER);
     fleet.configure_minion("m1", "");
@@ -121,7 +121,7 @@ fn output_that_fills_the_masters_disk_waits_on_its_minion_and_arrives_whole() {
 
 #[test]
 fn a_master_that_cannot_write_for_another_reason_waits_without_making_its_links_flap() {
-    let fleet = Fleet::start(1);
+    let fleet = Fleet::start_with(1, SLED);
     let output = fleet.data_dir(MASTER).join("store/output");
     let jid = fleet.begin("m1", &format!("echo a; {}; seq 20000", Fleet::GATE));
     fs::remove_dir(&output).unwrap();

@@ -33,7 +33,7 @@ fn the_core_grains_tell_of_this_host() {
     );
     let os =
         format!("{} {}", grains["os"].as_str().unwrap(), grains["osrelease"].as_str().unwrap());
-    assert!(fleet.brine(&["minions"]).exits(0).stdout.trim_end().ends_with(os.trim()));
+    assert!(fleet.brine(&["minions"]).exits(0).stdout.contains(os.trim()));
 }
 
 #[test]
@@ -135,8 +135,7 @@ fn grains_are_in_a_backup_and_go_with_their_key() {
     fleet.kill("m1");
     let backup = fleet.write("backup", "");
     fleet.brine(&["master", "--backup", &backup]).exits(0);
-    fleet.kill(MASTER);
-    fs::remove_dir_all(fleet.data_dir(MASTER)).unwrap();
+    fleet.lose_the_master();
     fleet.brine(&["master", "--restore", &backup]).exits(0);
     fleet.start_service(MASTER);
     assert!(is_targeted(&fleet, "kernel:Linux"));

@@ -154,7 +154,7 @@ fn pick(list: &Json, field: &str) -> Vec<Json> {
 
 #[test]
 fn a_token_is_in_no_log_file_or_metric_and_in_no_cookie() {
-    let fleet = Fleet::start_with_http(1, "log_level: trace");
+    let fleet = Fleet::start_with_http(1, &format!("log_level: trace\n{SLED}"));
     let (api, stranger) = (fleet.api(&["alice"]), fleet.stranger());
     let secret = api.token.trim_start_matches("brine-api-");
     api.wait(&api.submit("m1", "test.ping", &[]));

@@ -41,7 +41,8 @@ fn metrics_follow_the_fleet_and_name_no_minion() {
     // An alert on a misspelt metric would never fire.
     let alerts = fs::read_to_string(repository("examples/alerts.yml")).unwrap();
     let words = alerts.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
-    for name in words.filter(|word| word.starts_with("brine_")) {
+    let is_moot = |name: &str| fleet.has_database() && name == "brine_store_free_bytes";
+    for name in words.filter(|word| word.starts_with("brine_") && !is_moot(word)) {
         assert!(all.keys().any(|series| series.split('{').next() == Some(name)), "{name}");
     }
 }
@@ -70,7 +71,7 @@ fn a_master_with_a_full_disk_is_alive_and_not_ready_until_there_is_room() {
     if !needs::root() {
         return;
     }
-    let mut fleet = Fleet::new("");
+    let mut fleet = Fleet::new(SLED);
     fleet.configure_http();
     let disk = Mounts::small_disk(&fleet, MASTER, 40);
     disk.start_service(&mut fleet, MASTER);

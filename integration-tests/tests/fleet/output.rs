@@ -90,7 +90,7 @@ fn output_that_dies_with_its_runner_is_owned_up_to() {
 
 #[test]
 fn removing_a_runs_output_from_the_master_costs_only_that_output() {
-    let fleet = Fleet::start(1);
+    let fleet = Fleet::start_with(1, SLED);
     let jid = fleet.begin("m1", &format!("seq 20000; {}; seq 5000", Fleet::GATE));
     until("the first part is stored", || fleet.output(&jid, "m1") == numbers(20000));
     std::fs::remove_dir_all(fleet.data_dir(MASTER).join("store/output")).unwrap();

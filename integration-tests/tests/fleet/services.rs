@@ -92,7 +92,7 @@ fn a_master_gives_up_root_and_keeps_its_data_through_that_and_a_restore() {
         return;
     }
     for key_place in ["", "pki_dir: keys"] {
-        let mut fleet = Fleet::start_with(1, key_place);
+        let mut fleet = Fleet::start_with(1, &format!("{key_place}\n{SLED}"));
         fs::set_permissions(fleet.dir(), fs::Permissions::from_mode(0o755)).unwrap();
         let run = fleet.run("m1", "seq 20000");
         let configure = |fleet: &Fleet, user: &str| {

@@ -40,7 +40,7 @@ fn a_master_that_is_killed_again_and_again_even_while_it_starts_loses_nothing() 
 
 #[test]
 fn a_half_written_snapshot_does_not_keep_the_store_shut() {
-    let mut fleet = Fleet::start(1);
+    let mut fleet = Fleet::start_with(1, SLED);
     let run = fleet.run("m1", "echo a");
     fleet.kill(MASTER);
     let snapshot = fleet.data_dir(MASTER).join("store/sled/snap.7FFFFFFFFFFFFFFF.generating");
@@ -51,7 +51,7 @@ fn a_half_written_snapshot_does_not_keep_the_store_shut() {
 
 #[test]
 fn the_largest_records_put_nothing_in_the_files_that_sled_never_syncs() {
-    let mut fleet = Fleet::start(1);
+    let mut fleet = Fleet::start_with(1, SLED);
     let mut random = fastrand::Rng::with_seed(4);
     let mut jobs = Vec::new();
     for size in [2_999, 3_000, 17_000, 200_000, 1_000_000].into_iter().chain([2_800; 60]) {
@@ -73,7 +73,7 @@ fn the_largest_records_put_nothing_in_the_files_that_sled_never_syncs() {
 
 #[test]
 fn a_damaged_file_of_records_is_named_and_costs_only_its_own_job() {
-    let mut fleet = Fleet::start_with(1, "lost_after: 2");
+    let mut fleet = Fleet::start_with(1, &format!("lost_after: 2\n{SLED}"));
     let large = fleet.call(&["m1", "test.echo", &"x".repeat(50_000)]);
     let small = fleet.run("m1", "echo a");
     fleet.stop(MASTER);
@@ -90,7 +90,7 @@ fn a_damaged_file_of_records_is_named_and_costs_only_its_own_job() {
 
 #[test]
 fn with_its_shelves_gone_the_master_goes_on_with_the_jobs_that_are_left() {
-    let mut fleet = Fleet::start(1);
+    let mut fleet = Fleet::start_with(1, SLED);
     let data = format!("data={{text: {}}}", "x".repeat(25_000));
     let runs: Vec<Record> =
         (0..50).map(|_| fleet.call(&["m1", "event.send", "a", &data])).collect();
@@ -109,7 +109,7 @@ fn no_reply_leaves_the_master_before_the_store_is_synced() {
     if !needs::program("strace") {
         return;
     }
-    let mut fleet = Fleet::new("");
+    let mut fleet = Fleet::new(SLED);
     let (master, log) = (fleet.service_command(MASTER), fleet.path("calls"));
     let mut strace = std::process::Command::new("strace");
     // With -D the master keeps this process's pid.
@@ -194,7 +194,7 @@ fn a_spool_that_cannot_be_opened_costs_only_its_own_run() {
 
 #[test]
 fn old_jobs_are_deleted_with_their_output_and_an_open_one_never_is() {
-    let fleet = Fleet::start_with(1, "keep_jobs_seconds: 3");
+    let fleet = Fleet::start_with(1, &format!("keep_jobs_seconds: 3\n{SLED}"));
     let open = fleet.begin("m1", &format!("seq 20000; {}", Fleet::GATE));
     let ended = fleet.submit(&["m1", "cmd.run", "seq 20000"]);
     until("only the open job is left", || job_count(&fleet) == 1);
