@@ -41,8 +41,8 @@ impl Fleet {
         self.database.get_or_insert_with(|| Postgres::start(Some(address)))
     }
 
-    pub fn has_database(&self) -> bool {
-        self.database.is_some()
+    pub fn its_database(&self) -> Option<&Postgres> {
+        self.database.as_ref()
     }
 
     /// Kills it, and deletes its key and its store.

@@ -41,7 +41,7 @@ fn metrics_follow_the_fleet_and_name_no_minion() {
     // An alert on a misspelt metric would never fire.
     let alerts = fs::read_to_string(repository("examples/alerts.yml")).unwrap();
     let words = alerts.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
-    let is_moot = |name: &str| fleet.has_database() && name == "brine_store_free_bytes";
+    let is_moot = |name: &str| fleet.its_database().is_some() && name == "brine_store_free_bytes";
     for name in words.filter(|word| word.starts_with("brine_") && !is_moot(word)) {
         assert!(all.keys().any(|series| series.split('{').next() == Some(name)), "{name}");
     }

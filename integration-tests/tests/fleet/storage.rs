@@ -194,17 +194,20 @@ fn a_spool_that_cannot_be_opened_costs_only_its_own_run() {
 
 #[test]
 fn old_jobs_are_deleted_with_their_output_and_an_open_one_never_is() {
-    let fleet = Fleet::start_with(1, &format!("keep_jobs_seconds: 3\n{SLED}"));
+    let fleet = Fleet::start_with(1, "keep_jobs_seconds: 3");
     let open = fleet.begin("m1", &format!("seq 20000; {}", Fleet::GATE));
     let ended = fleet.submit(&["m1", "cmd.run", "seq 20000"]);
     until("only the open job is left", || job_count(&fleet) == 1);
     fleet.brine(&["jobs", "show", &ended]).exits(1).says("there is no job");
     fleet.show(&open).is("running", true);
 
-    let files = || fs::read_dir(fleet.data_dir(MASTER).join("store/output")).unwrap().count();
-    until("only its output is left", || files() == 1);
+    let outputs = || match fleet.its_database() {
+        Some(database) => database.sql("SELECT DISTINCT jid FROM brine.output").lines().count(),
+        None => fs::read_dir(fleet.data_dir(MASTER).join("store/output")).unwrap().count(),
+    };
+    until("only its output is left", || outputs() == 1);
     fleet.open_gate();
-    until("nothing is left", || job_count(&fleet) == 0 && files() == 0);
+    until("nothing is left", || job_count(&fleet) == 0 && outputs() == 0);
 }
 
 #[test]
