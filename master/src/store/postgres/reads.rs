@@ -64,16 +64,19 @@ macro_rules! runs {
 
 const RUNS_BY_CHANGE: &str = runs!("change > 0 AND change > $3", "change");
 
+/// With its output, if that is short.
+type CachedRun = (RunRecord, Option<Bytes>);
+
 /// It holds until the transaction ends or writes.
 #[derive(Default)]
 pub struct Cache {
     jobs: HashMap<Jid, (JobSpec, JobState)>,
-    /// Those of one job, each with its output if that is short.
-    runs: (Option<Jid>, HashMap<MinionId, (RunRecord, Option<Bytes>)>),
+    /// Those of one job.
+    runs: (Option<Jid>, HashMap<MinionId, CachedRun>),
 }
 
 impl Cache {
-    fn run(&self, jid: Jid, minion: &MinionId) -> Option<&(RunRecord, Option<Bytes>)> {
+    fn run(&self, jid: Jid, minion: &MinionId) -> Option<&CachedRun> {
         self.runs.1.get(minion).filter(|_| self.runs.0 == Some(jid))
     }
 }
