@@ -106,12 +106,21 @@ export class Cells {
   draw() {
     if (!this.#isSorted) this.#sort();
     const wanted = this.search.value.toLowerCase().split(/\s+/);
+    const inPage = [...this.grid.children];
+    const elements = [];
     this.#shown = [];
     for (const [id, { element, status, text }] of this.#cells) {
       const fits = [status, ""].includes(this.#status) && (this.#only?.has(id) ?? true);
-      const isShown = fits && wanted.every((word) => text.includes(word));
-      if (element.hidden === isShown) element.hidden = !isShown;
-      if (isShown) this.#shown.push(id);
+      if (!fits || !wanted.every((word) => text.includes(word))) continue;
+      this.#shown.push(id);
+      elements.push(element);
+    }
+    // The others leave the page: hiding thousands of siblings takes a browser seconds.
+    if (elements.length !== inPage.length || elements.some((it, at) => it !== inPage[at])) {
+      const all = document.createDocumentFragment();
+      this.grid.replaceChildren();
+      for (const element of elements) all.append(element);
+      this.grid.append(all);
     }
     const count = this.#shown.length;
     const size = count <= NAMED ? "named" : count <= MANY ? "small" : "tiny";
@@ -125,9 +134,6 @@ export class Cells {
   #sort() {
     const order = new Intl.Collator("en", { numeric: true });
     this.#cells = new Map([...this.#cells].sort(([a], [b]) => order.compare(a, b)));
-    const all = document.createDocumentFragment();
-    for (const { element } of this.#cells.values()) all.append(element);
-    this.grid.replaceChildren(all);
     this.#isSorted = true;
   }
 
@@ -171,6 +177,6 @@ export class Cells {
     const [cell, count, all] = [this.#cells.get(id), this.#shown.length, this.#cells.size];
     const share = count < all ? `${number(count)} of ${number(all)} shown. ` : "";
     const hint = count > 0 ? "Click a cell, or use the arrow keys and Enter." : "";
-    fill(this.#caption, share, cell && !cell.element.hidden ? cell.element.title : hint);
+    fill(this.#caption, share, cell?.element.isConnected ? cell.element.title : hint);
   }
 }
