@@ -33,7 +33,10 @@ fn the_core_grains_tell_of_this_host() {
     );
     let os =
         format!("{} {}", grains["os"].as_str().unwrap(), grains["osrelease"].as_str().unwrap());
-    assert!(fleet.brine(&["minions"]).exits(0).stdout.contains(os.trim()));
+    let listed = fleet.brine(&["minions"]).exits(0).stdout;
+    // With a database, the last column is the minion's master.
+    let row = listed.trim_end().trim_end_matches(&fleet.address.to_string());
+    assert!(row.trim_end().ends_with(os.trim()), "{listed}");
 }
 
 #[test]

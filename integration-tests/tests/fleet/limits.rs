@@ -133,7 +133,8 @@ fn idle_handshakes_are_capped_and_timed_and_keep_no_other_address_out() {
         (0..700).map(|_| TcpStream::connect(fleet.address).unwrap()).collect();
     assert_eq!(flood.last().unwrap().read(&mut [0]).unwrap(), 0);
     // It may have opened a second connection to its database since.
-    assert!(usage(master).descriptors <= before + 512 + 4);
+    let slack = if fleet.its_database().is_some() { 4 } else { 0 };
+    assert!(usage(master).descriptors <= before + 512 + slack);
 
     block_on(async {
         let socket = tokio::net::TcpSocket::new_v4().unwrap();
