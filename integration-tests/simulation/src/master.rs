@@ -274,12 +274,18 @@ impl Master {
         match mishap {
             Some(Mishap::FreezeAmongEffects) => self.freeze(scene.later(), scene),
             Some(_) => self.crash(scene.later(), database, scene),
-            None => {}
+            None => scene.oracle.offers.check(&database.store, |minion| process.open_link(minion)),
         }
     }
 }
 
 impl Process {
+    /// Its link to the minion, if that is up and can still be written to.
+    fn open_link(&self, minion: &MinionId) -> Option<LinkId> {
+        let link = self.ledger.link_of(minion).filter(|_| self.ledger.is_up(minion));
+        link.filter(|link| self.sessions.contains_key(link))
+    }
+
     fn keep_links_alive(&mut self, scene: &mut Scene) {
         for (link, session) in &mut self.sessions {
             if self.clock >= session.heard_at + 3 * HEARTBEAT {
@@ -299,6 +305,7 @@ impl Process {
                     return;
                 };
                 scene.oracle.sent(&session.minion, body, store);
+                scene.oracle.offers.sent(link, body);
                 scene.network.send_down(link, Packet::Message(body.clone()));
             }
             Effect::Close(link) => {

@@ -31,7 +31,7 @@ impl Leases {
         self.away.entry(master).or_default();
     }
 
-    pub fn is_away(&self, master: MasterId) -> bool {
+    fn is_away(&self, master: MasterId) -> bool {
         self.away.contains_key(&master)
     }
 
@@ -49,6 +49,18 @@ impl Leases {
     /// Whether the minion's time stands still, as its master is away.
     pub fn excuses(&self, minion: &MinionId, store: &MemoryStore) -> bool {
         holder(minion, store).is_some_and(|master| self.is_away(master))
+    }
+
+    /// The minions whose time stood still, and runs again from this turn of `master`.
+    pub fn regained(
+        &self,
+        master: MasterId,
+        changes: &Changes,
+        store: &MemoryStore,
+    ) -> BTreeSet<MinionId> {
+        let own = store.seats.keys().filter(|minion| holder(minion, store) == Some(master));
+        let minions = own.chain(changes.seats.iter().map(|(minion, _)| minion));
+        minions.filter(|minion| self.excuses(minion, store)).cloned().collect()
     }
 
     /// Whether the master whose turn it is keeps the minion's time.

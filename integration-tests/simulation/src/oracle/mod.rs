@@ -4,6 +4,7 @@
 
 mod batches;
 mod leases;
+mod offers;
 mod waits;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ use crate::store::MemoryStore;
 use crate::{LOST_AFTER, Tally};
 use batches::Batches;
 use leases::{BLUR, Leases};
+use offers::Offers;
 use waits::Waits;
 
 #[derive(Default)]
@@ -47,6 +49,7 @@ pub struct Oracle {
     pub new_epochs: BTreeMap<MinionId, Vec<u8>>,
     pub waits: Waits,
     pub batches: Batches,
+    pub offers: Offers,
     leases: Leases,
 }
 
@@ -65,6 +68,7 @@ impl Oracle {
             new_epochs: BTreeMap::new(),
             waits: Waits::new(max_runs),
             batches: Batches::default(),
+            offers: Offers::default(),
             leases: Leases::default(),
         }
     }
@@ -108,10 +112,7 @@ impl Oracle {
 
     /// A master that shares the store is about to commit, and nobody has for `age`.
     pub fn shared_turn(&mut self, id: MasterId, age: u64, changes: &Changes, store: &MemoryStore) {
-        // The waits that began in its absence are as unsure as those that it left.
-        if self.leases.is_away(id) {
-            self.waits.blur(BLUR);
-        }
+        self.waits.absence_ends(self.leases.regained(id, changes, store));
         let is_joining = self.leases.begin_turn(id);
         for minion in self.leases.before_commit(changes, store) {
             self.waits.master_deposed(&minion, store);
@@ -123,9 +124,6 @@ impl Oracle {
         for (minion, _) in &changes.seats {
             if leases::holder(minion, store).is_some_and(|holder| holder != id) {
                 self.waits.moved(minion);
-                if self.leases.excuses(minion, store) {
-                    self.waits.blur(BLUR);
-                }
             }
         }
     }

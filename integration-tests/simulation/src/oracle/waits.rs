@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use brine_proto::MinionId;
 use brine_proto::v1::Status;
 
-use super::leases::{LEASE, Leases};
+use super::leases::{BLUR, LEASE, Leases};
 use crate::scene::RunId;
 use crate::store::MemoryStore;
 use crate::{HEARTBEAT, LOST_AFTER};
@@ -46,8 +46,6 @@ struct Wait {
     in_line: bool,
     /// While it awaits its turn in a batch, the end of its wait as it was last stored.
     before_turn: Option<Option<u64>>,
-    /// Its minion's master was away at the last commit.
-    is_excused: bool,
 }
 
 impl Wait {
@@ -63,14 +61,14 @@ pub struct Waits {
     silences: BTreeMap<MinionId, Left>,
     /// What is left of the time that minions get after the master's last outage.
     outage: Left,
-    /// The minions that have changed their master in this turn.
-    moved: BTreeSet<MinionId>,
+    /// The minions whose master's absence ends with this turn.
+    regained: BTreeSet<MinionId>,
 }
 
 impl Waits {
     pub fn new(max_runs: usize) -> Self {
-        let (runs, silences, moved) = Default::default();
-        Self { max_runs, runs, silences, outage: Left(0, 0), moved }
+        let (runs, silences, regained) = Default::default();
+        Self { max_runs, runs, silences, outage: Left(0, 0), regained }
     }
 
     /// Nothing is known of the waits of any run that a restore has left open.
@@ -82,7 +80,6 @@ impl Waits {
             cancelled: true,
             in_line: false,
             before_turn: None,
-            is_excused: false,
         };
         self.runs = store.runs.keys().map(|run| (run.clone(), wait())).collect();
     }
@@ -115,9 +112,16 @@ impl Waits {
             .for_each(|it| it.blur(by));
     }
 
+    /// The ledger's count of an absence may be short, also for a wait that began in it.
+    pub fn absence_ends(&mut self, minions: BTreeSet<MinionId>) {
+        for (_, wait) in self.runs.iter_mut().filter(|((_, minion), _)| minions.contains(minion)) {
+            wait.stop.iter_mut().chain([&mut wait.delivery]).for_each(|left| left.blur(BLUR));
+        }
+        self.regained = minions;
+    }
+
     /// Another master has taken the minion over, and cannot know when it was last heard.
     pub fn moved(&mut self, minion: &MinionId) {
-        self.moved.insert(minion.clone());
         if let Some(left) = self.silences.get_mut(minion) {
             left.1 = left.1.max(LOST_AFTER + HEARTBEAT) + LEASE;
         }
@@ -154,7 +158,6 @@ impl Waits {
     /// The master has committed a turn.
     pub fn check(&mut self, store: &MemoryStore, leases: &Leases) {
         self.runs.retain(|run, _| store.runs[run].status().is_open());
-        let moved = std::mem::take(&mut self.moved);
         let open = || store.runs.iter().filter(|(_, record)| record.status().is_open());
         for (run, record) in open() {
             let spec = &store.jobs[&run.0].0;
@@ -165,13 +168,10 @@ impl Waits {
                 cancelled: false,
                 in_line: false,
                 before_turn: None,
-                is_excused: moved.contains(&run.1),
             });
             let beside = || open().filter(|((_, minion), _)| *minion == run.1);
             // A wait that began in its master's absence gets the whole of that too.
-            let is_excused = leases.excuses(&run.1, store);
-            let was_excused = std::mem::replace(&mut wait.is_excused, is_excused);
-            let extra = if was_excused && !is_excused { LEASE } else { 0 };
+            let extra = if self.regained.contains(&run.1) { LEASE } else { 0 };
             let is_in_time = |left: &Left| left.1 > 0 || !leases.is_in_charge(&run.1, store);
 
             if record.status() == Status::Queued {
