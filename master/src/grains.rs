@@ -43,6 +43,13 @@ struct Entry {
     value: Bytes,
 }
 
+impl Outline {
+    fn grain(&self, name: &str) -> Option<Json> {
+        let entry = self.map.entries.iter().rfind(|entry| entry.key == name)?;
+        Some(Value::decode(entry.value.clone()).ok()?.into_json())
+    }
+}
+
 impl Subject for Candidate<'_> {
     fn id(&self) -> &MinionId {
         self.id
@@ -53,9 +60,7 @@ impl Subject for Candidate<'_> {
     }
 
     fn grain(&self, name: &str) -> Option<Cow<'_, Json>> {
-        let Entries { entries } = self.all.0.get::<Outline>(self.id).map;
-        let entry = entries.into_iter().rfind(|entry| entry.key == name)?;
-        Some(Cow::Owned(Value::decode(entry.value).ok()?.into_json()))
+        self.all.0.get::<Outline>(self.id).grain(name).map(Cow::Owned)
     }
 }
 
@@ -77,8 +82,8 @@ impl Grains {
 
     /// For example `Debian 12`.
     pub fn os(&self, id: &MinionId) -> String {
-        let minion = self.of(id);
-        let [os, release] = ["os", "osrelease"].map(|name| minion.grain(name).unwrap_or_default());
+        let outline = self.0.get::<Outline>(id);
+        let [os, release] = ["os", "osrelease"].map(|name| outline.grain(name).unwrap_or_default());
         let [os, release] = [&os, &release].map(|grain| grain.as_str().unwrap_or_default());
         format!("{os:.40} {release:.20}").trim().into()
     }
