@@ -11,6 +11,7 @@ mod history;
 mod masters;
 mod peer;
 mod plot;
+mod relinking;
 mod report;
 mod samples;
 mod scale;

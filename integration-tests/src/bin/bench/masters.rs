@@ -5,6 +5,7 @@ use std::time::Duration;
 use brine_integration_tests::harness::*;
 use brine_proto::v1::Status;
 
+use crate::relinking::time_return;
 use crate::report::{Report, verdict};
 use crate::samples::{SETTLE, Samples, count, mib, number, time, time_call, timed};
 
@@ -82,17 +83,14 @@ fn figures(minions: usize) -> Figures {
     let mut client = fleet.client();
     let mut running = || block_on(client.job(&jid)).unwrap().count(|it| it == Status::Running);
     until("all runs have started", || running() as usize == minions);
-    let (relinking, first_job) = timed(|| {
-        let (first_job, _) = timed(|| {
+    let (relinking, (first_job, _)) = time_return(&mut fleet, minions / 3 + 1, |fleet| {
+        timed(|| {
             fleet.kill(MASTERS[2]);
             time_call(&mut call, "hi\n", 1)
-        });
-        let dead = fleet.address_of(MASTERS[2]).to_string();
-        until("all have moved", || {
-            block_on(client.minions()).unwrap().iter().all(|it| it.up && it.master != dead)
-        });
-        first_job
+        })
     });
+    let dead = fleet.address_of(MASTERS[2]).to_string();
+    assert!(block_on(client.minions()).unwrap().iter().all(|it| it.up && it.master != dead));
     let ended = block_on(fleet.client().wait(&jid)).unwrap();
     let lost = ended.iter().filter(|run| run.status() != Status::Succeeded).count();
     Figures { ping, run, one, idle, memory_mib, first_job, relinking, lost }

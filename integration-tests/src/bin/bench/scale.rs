@@ -7,8 +7,9 @@ use brine_integration_tests::harness::*;
 use brine_proto::v1::Status;
 
 use crate::bare;
+use crate::relinking::time_return;
 use crate::report::{Report, verdict};
-use crate::samples::{SETTLE, Samples, count, mib, ms, number, time, time_call, timed};
+use crate::samples::{SETTLE, Samples, count, mib, ms, number, time, time_call};
 
 const SIZES: [usize; 3] = [100, 1000, 10_000];
 const ROUNDS: usize = 9;
@@ -66,10 +67,8 @@ fn relinking(fleet: &mut Fleet, minions: usize) -> (Duration, u32) {
     let mut client = fleet.client();
     let mut runs = |wanted| block_on(client.job(&jid)).unwrap().count(|it| it == wanted);
     until("all runs have started", || runs(Status::Running) as usize == minions);
-    let (elapsed, ()) = timed(|| {
-        fleet.restart(MASTER);
-        fleet.wait_until_up(minions + 1);
-    });
+    let (elapsed, ()) = time_return(fleet, minions + 1, |fleet| fleet.restart(MASTER));
+    fleet.wait_until_up(minions + 1);
     let ended = block_on(fleet.client().wait(&jid)).unwrap();
     let with = |status| ended.iter().filter(|run| run.status() == status).count();
     assert_eq!(with(Status::Succeeded) + with(Status::Lost), minions);
