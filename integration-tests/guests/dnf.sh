@@ -24,7 +24,7 @@ make_rpm() {
 make_rpm base 1 'Provides: /bin/sh'
 for version in 1.0 1.5 2.0; do make_rpm tool $version; done
 make_rpm tool-extra 3.0 $'Epoch: 1\nRequires: tool'
-for version in 1 2; do make_rpm kernel $version; done
+for version in 1 2 10; do make_rpm kernel $version; done
 make_rpm daemon 1.0 '' '(/usr/bin/chatty daemon &)'
 make_rpm slow 1.0 '' 'touch /run/working; until [ -e /run/gate ]; do sleep 0.1; done'
 quietly createrepo_c /repo
@@ -59,6 +59,9 @@ job pkg.remove nothing && returns '{}'
 job pkg.purge 'tool*' && returns '{"tool": {"old": "2.0-1", "new": ""}, "tool-extra": {"old": "1:3.0-1", "new": ""}}'
 job pkg.install 'pkgs=[{kernel: 1-1}, {kernel: 2-1}]' && returns '{"kernel": {"old": "", "new": "1-1,2-1"}}'
 job pkg.remove kernel.noarch version=1-1 && returns '{"kernel": {"old": "1-1,2-1", "new": "2-1"}}'
+job pkg.install kernel version=10-1 && returns '{"kernel": {"old": "2-1", "new": "2-1,10-1"}}'
+job pkg.install kernel version=1-1 && returns '{"kernel": {"old": "2-1,10-1", "new": "1-1,2-1,10-1"}}'
+job pkg.latest_version kernel show_installed=True && returns '"10-1"'
 job pkg.install tool,nothing && ended failed nothing
 job pkg.install tool fromrepo=nowhere && ended failed nowhere
 

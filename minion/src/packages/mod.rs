@@ -14,7 +14,8 @@ use crate::grains::os::Release;
 use crate::worker::{Result, Shell, find_program};
 pub use lock::Locks;
 
-/// By name, with the architecture added if it is foreign. rpm can have several versions at once.
+/// By name, with the architecture added if it is foreign. rpm can have several versions at once,
+/// and the lowest is first.
 pub type Versions = BTreeMap<String, Vec<String>>;
 
 /// A package to install or upgrade.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rpm_version::rpm_evr_compare;
 use serde_json::Value as Json;
 
 use super::{Family, Inventory, Locks, Manager, Options, Versions, Wanted, comparison};
@@ -149,17 +150,18 @@ const ARCHITECTURES: [&str; 7] =
 
 impl Manager for Rpm<'_> {
     fn inventory(&self) -> Result<Inventory> {
-        let format = "%{INSTALLTIME} %{NAME} %{ARCH} %|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\\n";
+        let format = "%{NAME} %{ARCH} %|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\\n";
         let (list, native) =
             (self.shell.check(rpm(&["-qa", "--queryformat", format]))?, self.native()?);
-        let mut lines: Vec<&str> = list.lines().collect();
-        lines.sort();
         let mut installed = Versions::new();
-        for line in lines {
-            if let [_, name, architecture, version] = line.split(' ').collect::<Vec<_>>()[..] {
+        for line in list.lines() {
+            if let [name, architecture, version] = line.split(' ').collect::<Vec<_>>()[..] {
                 let (name, version) = entry(name, architecture, version, &native);
                 installed.entry(name).or_default().push(version);
             }
+        }
+        for versions in installed.values_mut() {
+            versions.sort_by(|left, right| rpm_evr_compare(left, right));
         }
         Ok(Inventory { installed, ..Inventory::default() })
     }
