@@ -114,6 +114,11 @@ mod tests {
     }
 
     #[test]
+    fn a_silence_may_count_an_absence_too_short_for_the_lease_to_show() {
+        play(Store::Shared, 8356, false);
+    }
+
+    #[test]
     fn a_seed_replays() {
         for store in [Store::Own, Store::Shared] {
             assert_eq!(play_all(store, 7..57), play_all(store, 7..57));

@@ -17,7 +17,7 @@ const STOPPING: u64 = 12_000 + LOST_AFTER;
 const FORGOTTEN: u64 = 5000;
 
 /// The least and the most working time that is left.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 struct Left(u64, u64);
 
 impl Left {
@@ -38,6 +38,7 @@ impl Left {
     }
 }
 
+#[derive(Debug)]
 struct Wait {
     delivery: Left,
     /// From its Start.
@@ -112,11 +113,13 @@ impl Waits {
             .for_each(|it| it.blur(by));
     }
 
-    /// The ledger's count of an absence may be short, also for a wait that began in it.
+    /// The ledger's count of an absence may be short, also for a wait or a silence that began in it.
     pub fn absence_ends(&mut self, minions: BTreeSet<MinionId>) {
         for (_, wait) in self.runs.iter_mut().filter(|((_, minion), _)| minions.contains(minion)) {
             wait.stop.iter_mut().chain([&mut wait.delivery]).for_each(|left| left.blur(BLUR));
         }
+        let silences = self.silences.iter_mut().filter(|(minion, _)| minions.contains(*minion));
+        silences.for_each(|(_, left)| left.blur(BLUR));
         self.regained = minions;
     }
 
@@ -152,7 +155,8 @@ impl Waits {
             Status::Undelivered => is_spent(&wait.delivery),
             _ => wait.stop.iter().chain(self.silences.get(&run.1)).any(is_spent),
         });
-        assert!(is_due, "promise 3: {run:?} is {status:?} before its time");
+        let left = (self.runs.get(run), self.silences.get(&run.1));
+        assert!(is_due, "promise 3: {run:?} is {status:?} before its time: {left:?}");
     }
 
     /// The master has committed a turn.
