@@ -7,4 +7,4 @@ mod wait;
 
 pub use postgres::Postgres;
 pub use processes::{Usage, children, cpu_time, family, heap_kib, process, usage};
-pub use wait::{PATIENCE, block_on, let_pass, until, until_some};
+pub use wait::{PATIENCE, block_on, let_pass, until, until_at_any_pace, until_some};

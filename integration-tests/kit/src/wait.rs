@@ -22,6 +22,17 @@ pub fn until(what: &str, mut check: impl FnMut() -> bool) {
     until_some(what, || check().then_some(()));
 }
 
+/// For bulk work, whose length depends on the disk. It gives up only when `progress` stands still.
+#[track_caller]
+pub fn until_at_any_pace(what: &str, progress: impl Fn() -> u64, mut check: impl FnMut() -> bool) {
+    loop {
+        let so_far = progress();
+        if until_some(what, || check().then_some(true).or((progress() > so_far).then_some(false))) {
+            return;
+        }
+    }
+}
+
 /// For a fault that consists of time passing, such as an outage. Never a way to wait for Brine.
 pub fn let_pass(length: Duration) {
     std::thread::sleep(length);

@@ -127,7 +127,9 @@ fn through_cut_links(minions: usize, mebibytes: u64) {
         let cli = fleet.background(&[&["cp", "-t", "100"], arguments].concat());
         let services = [fleet.service(MASTER).process, fleet.service("m1").process];
         let mut peaks_kib = [0; 4];
-        until("the copy ends", || {
+        // In whole mebibytes, so that heartbeats are no progress.
+        let carried = || proxies.iter().map(Proxy::carried).sum::<u64>() / MIB;
+        until_at_any_pace("the copy ends", carried, || {
             let workers = fleet.commands().into_iter().filter_map(heap_kib).max();
             let heaps =
                 [heap_kib(cli.process), heap_kib(services[0]), heap_kib(services[1]), workers];

@@ -39,7 +39,10 @@ fn stays_flat(fleet: &Fleet, warm_up: usize, count: usize, slack_kib: u64, work:
     work(warm_up);
     let [master, minion] = at_rest(fleet);
     work(count);
-    at_rest(fleet);
+    // At once, as the first time: waiting for descriptors can give the master's caches time to empty.
+    let [after, _] = at_rest(fleet);
+    println!("{MASTER}, at once: {after:?}");
+    assert!(after.heap_kib <= master.heap_kib + slack_kib, "{master:?}, then {after:?}");
     assert_flat(fleet, MASTER, master, slack_kib);
     assert_flat(fleet, "m1", minion, MINION_SLACK_KIB);
 }
@@ -65,21 +68,22 @@ fn run_jobs(fleet: &Fleet, count: usize) {
     block_on(futures_util::future::join_all((0..4).map(lane)));
 }
 
-fn jobs_leave_nothing(warm_up: usize, count: usize, slack_kib: u64) {
-    // The store's filters grow with the jobs that are kept, so their number is held level.
-    let fleet = Fleet::start_with(1, "keep_jobs_seconds: 10");
+/// The store's filters grow with the jobs that are kept, so `retention` holds their number level.
+fn jobs_leave_nothing(retention: &str, warm_up: usize, count: usize, slack_kib: u64) {
+    let fleet = Fleet::start_with(1, retention);
     stays_flat(&fleet, warm_up, count, slack_kib, |count| run_jobs(&fleet, count));
 }
 
 #[test]
 fn three_hundred_jobs_leave_nothing() {
-    jobs_leave_nothing(200, 300, MASTER_SLACK_KIB + COLD_SLACK_KIB);
+    jobs_leave_nothing("keep_jobs_seconds: 10", 200, 300, MASTER_SLACK_KIB + COLD_SLACK_KIB);
 }
 
 #[test]
 #[ignore = "takes two minutes; .ci/full runs it"]
 fn ten_thousand_jobs_leave_nothing() {
-    jobs_leave_nothing(10_000, 10_000, MASTER_SLACK_KIB);
+    // By age, a slow warm-up would keep too few jobs to write a shelf, and leave its memory for later.
+    jobs_leave_nothing("keep_jobs_bytes: 8MiB\nlost_after: 20", 10_000, 10_000, MASTER_SLACK_KIB);
 }
 
 fn reconnects_leave_nothing(warm_up: usize, count: usize) {

@@ -262,10 +262,11 @@ fn pings_get_through_a_flood(minions: usize, bytes: u32) {
     let script = format!("head -c {bytes} /dev/zero; {}", Fleet::GATE);
     let jid = fleet.submit(&["*", "cmd.run_stderr", &script]);
     let mut client = fleet.client();
-    until("all output is in", || {
+    let runs = || block_on(fleet.client().runs(&jid, "")).unwrap().runs;
+    let stored = || runs().iter().map(|run| run.output_end).sum();
+    until_at_any_pace("all output is in", stored, || {
         fleet.brine(&["-t", "100", "*", "test.ping"]).exits(0);
-        let runs = block_on(fleet.client().runs(&jid, "")).unwrap().runs;
-        runs.iter().all(|run| run.output_end > bytes.into())
+        runs().iter().all(|run| run.output_end > bytes.into())
     });
     fleet.open_gate();
     for run in block_on(client.wait(&jid)).unwrap() {
