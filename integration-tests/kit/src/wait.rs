@@ -25,11 +25,13 @@ pub fn until(what: &str, mut check: impl FnMut() -> bool) {
 /// For bulk work, whose length depends on the disk. It gives up only when `progress` stands still.
 #[track_caller]
 pub fn until_at_any_pace(what: &str, progress: impl Fn() -> u64, mut check: impl FnMut() -> bool) {
-    loop {
+    let mut is_done = false;
+    while !is_done {
         let so_far = progress();
-        if until_some(what, || check().then_some(true).or((progress() > so_far).then_some(false))) {
-            return;
-        }
+        until(what, || {
+            is_done = check();
+            is_done || progress() > so_far
+        });
     }
 }
 

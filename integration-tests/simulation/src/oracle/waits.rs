@@ -105,21 +105,22 @@ impl Waits {
     }
 
     pub fn blur(&mut self, by: u64) {
-        let waits =
-            self.runs.values_mut().flat_map(|it| it.stop.iter_mut().chain([&mut it.delivery]));
-        waits
-            .chain(self.silences.values_mut())
-            .chain([&mut self.outage])
-            .for_each(|it| it.blur(by));
+        self.blur_minions(|_| true, by);
+        self.outage.blur(by);
+    }
+
+    fn blur_minions(&mut self, is_meant: impl Fn(&MinionId) -> bool, by: u64) {
+        for (_, wait) in self.runs.iter_mut().filter(|((_, minion), _)| is_meant(minion)) {
+            wait.stop.iter_mut().chain([&mut wait.delivery]).for_each(|left| left.blur(by));
+        }
+        for (_, left) in self.silences.iter_mut().filter(|(minion, _)| is_meant(minion)) {
+            left.blur(by);
+        }
     }
 
     /// The ledger's count of an absence may be short, also for a wait or a silence that began in it.
     pub fn absence_ends(&mut self, minions: BTreeSet<MinionId>) {
-        for (_, wait) in self.runs.iter_mut().filter(|((_, minion), _)| minions.contains(minion)) {
-            wait.stop.iter_mut().chain([&mut wait.delivery]).for_each(|left| left.blur(BLUR));
-        }
-        let silences = self.silences.iter_mut().filter(|(minion, _)| minions.contains(*minion));
-        silences.for_each(|(_, left)| left.blur(BLUR));
+        self.blur_minions(|minion| minions.contains(minion), BLUR);
         self.regained = minions;
     }
 
