@@ -29,6 +29,13 @@ groups:
         annotations:
           summary: A minion went silent in mid-run. `brine jobs list --status lost` has the job.
 
+      # Not by its increase: the master finds it out as it starts, before the first scrape.
+      - alert: BrineStoreWentBack
+        expr: brine_store_rollbacks_total > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The store has lost commits. The master's log says whether revocations went with them.
+
       - alert: BrineLinksNearLimit
         expr: brine_links / brine_max_links > 0.9
         for: 10m

@@ -12,9 +12,10 @@ tests:
       - {series: 'brine_commit_duration_seconds_bucket{le="1"}', values: 0+9x20 180x30}
       - {series: 'brine_commit_duration_seconds_bucket{le="5"}', values: 0+9x50}
       - {series: 'brine_commit_duration_seconds_bucket{le="+Inf"}', values: 0+9x50}
+      - {series: brine_store_rollbacks_total, values: 0x20 1x30}
       - {series: brine_store_free_bytes, values: 5000000000x20 900000000x30}
     promql_expr_test:
       - {eval_time: 20m, expr: count(ALERTS) or vector(0), exp_samples: [{labels: '{}', value: 0}]}
       - eval_time: 45m
         expr: count(ALERTS{alertstate="firing"})
-        exp_samples: [{labels: '{}', value: 7}]
+        exp_samples: [{labels: '{}', value: 8}]

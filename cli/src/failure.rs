@@ -74,7 +74,7 @@ impl From<ClientError> for Failure {
             ClientError::Refused(refusal) => match refusal.kind() {
                 Kind::Invalid | Kind::Conflict => Exit::Usage,
                 Kind::NotFound => Exit::Failed,
-                Kind::NoMatch => Exit::NoMatch,
+                Kind::NoMatch | Kind::Stale => Exit::NoMatch,
                 Kind::NotAllowed => Exit::NotAllowed,
                 Kind::Unavailable => Exit::NoMaster,
                 Kind::InDoubt => Exit::MasterAway,

@@ -1,8 +1,10 @@
 //! `publisher_acl`: who may call which functions on which minions.
 
-use brine_proto::v1::target::Kind as TargetKind;
+use std::sync::Arc;
+
+use brine_proto::v1::{self, target::Kind as TargetKind};
 use brine_sls::pattern::Pattern;
-use brine_sls::target::{Nodegroups, Target};
+use brine_sls::target::{BoundedPattern, Budget, Nodegroups, Target};
 use brine_sls::yaml::{self, Kind, Node};
 
 use crate::values;
@@ -10,18 +12,23 @@ use crate::values;
 #[derive(Clone, Debug)]
 pub enum Grant {
     /// The functions that match, on the minions that do.
-    Call { functions: Pattern, minions: Box<Target> },
+    Call { functions: BoundedPattern, minions: Arc<Target> },
     /// To read the jobs of others.
     AllJobs,
 }
 
 impl Grant {
     /// Reads one item of a user's list: `pkg.*`, `@jobs`, or `{web*: [pkg.*, test.ping]}`.
-    pub fn parse(rule: &str, nodegroups: &Nodegroups) -> Result<Vec<Self>, String> {
+    /// The rules of one token share a budget, as if they were one target.
+    pub fn parse(
+        rule: &str,
+        nodegroups: &Nodegroups,
+        budget: &mut Budget,
+    ) -> Result<Vec<Self>, String> {
         let is_map = rule.starts_with('{') || rule.contains(": ");
         let text = if is_map { rule.into() } else { serde_json::Value::from(rule).to_string() };
         let node = yaml::parse(&text).map_err(|error| error.to_string());
-        node.and_then(|node| grants(&node, nodegroups))
+        node.and_then(|node| grants(&node, nodegroups, budget))
             .map_err(|error| format!("the rule {rule:.80} is wrong: {error}"))
     }
 }
@@ -44,7 +51,9 @@ impl Acl {
                 Some(group) => Ok(Who::Group(group.into())),
                 None => users(name).map(Who::Users),
             };
-            let rule = who.and_then(|who| Ok((who, grants(entries, nodegroups)?)));
+            let of_entry = |entry| grants(entry, nodegroups, &mut Budget::default());
+            let granted: Result<Vec<_>, _> = values::items(entries).iter().map(of_entry).collect();
+            let rule = who.and_then(|who| Ok((who, granted?.concat())));
             rules.push(rule.map_err(|error| format!("for {name}, {error}"))?);
         }
         Ok(Self(rules))
@@ -75,46 +84,64 @@ fn users(text: &str) -> Result<Pattern, String> {
         .map_err(|error| error.to_string())
 }
 
-fn grants(entries: &Node, nodegroups: &Nodegroups) -> Result<Vec<Grant>, String> {
+fn grants(
+    entries: &Node,
+    nodegroups: &Nodegroups,
+    budget: &mut Budget,
+) -> Result<Vec<Grant>, String> {
     let mut grants = Vec::new();
     for entry in values::items(entries) {
         match &entry.kind {
             Kind::Map(targets) => {
                 for (target, functions) in targets {
+                    let minions = minions(&target.name, nodegroups, budget)?;
                     for function in values::items(functions) {
-                        grants.push(grant(&target.name, function, nodegroups)?);
+                        grants.push(grant(minions.clone(), function, budget)?);
                     }
                 }
             }
             _ if matches!(entry.text(), Some("@jobs" | "@runner")) => grants.push(Grant::AllJobs),
-            _ => grants.push(grant("*", entry, nodegroups)?),
+            _ => grants.push(grant(minions("*", nodegroups, budget)?, entry, budget)?),
         }
     }
     Ok(grants)
 }
 
-fn grant(target: &str, function: &Node, nodegroups: &Nodegroups) -> Result<Grant, String> {
+const MISPLACED_AT: &str =
+    "the only rule with an @ is a bare '@jobs' or '@runner': remove this one";
+
+fn minions(
+    expression: &str,
+    nodegroups: &Nodegroups,
+    budget: &mut Budget,
+) -> Result<Arc<Target>, String> {
+    if expression.starts_with('@') {
+        return Err(MISPLACED_AT.into());
+    }
+    let target = v1::Target {
+        kind: TargetKind::Compound.into(),
+        expression: expression.into(),
+        ..Default::default()
+    };
+    let minions =
+        Target::parse_within(&target, nodegroups, budget).map_err(|error| error.to_string())?;
+    if minions.uses_pillar() {
+        return Err("a rule cannot target by pillar: use ids".into());
+    }
+    Ok(Arc::new(minions))
+}
+
+fn grant(minions: Arc<Target>, function: &Node, budget: &mut Budget) -> Result<Grant, String> {
     let functions = match function.text() {
         None => return Err(
             "Brine cannot limit a function's arguments: name only functions, or remove the rule"
                 .into(),
         ),
-        Some(text) if text.starts_with('@') || target.starts_with('@') => {
-            return Err(
-                "the only rule with an @ is a bare '@jobs' or '@runner': remove this one".into()
-            );
-        }
-        Some("*") => Pattern::glob("*"),
-        Some(text) => Pattern::whole_regex(text),
+        Some(text) if text.starts_with('@') => return Err(MISPLACED_AT.into()),
+        Some("*") => budget.glob("*"),
+        Some(text) => budget.ascii_regex(text, Pattern::whole_regex),
     };
-    let minions =
-        Target::of(TargetKind::Compound, target, nodegroups).map_err(|error| error.to_string())?;
-    if minions.uses_pillar() {
-        return Err("a rule cannot target by pillar: use ids".into());
-    }
-    Ok(Grant::Call {
-        functions: functions
-            .map_err(|error| format!("{:?}: {error}", function.text().unwrap_or_default()))?,
-        minions: Box::new(minions),
-    })
+    let functions =
+        functions.map_err(|error| format!("{:?}: {error}", function.text().unwrap_or_default()))?;
+    Ok(Grant::Call { functions, minions })
 }

@@ -3,6 +3,7 @@
 mod acl;
 mod address;
 mod database;
+mod file_ignore;
 pub mod grains;
 mod http;
 mod master;
@@ -19,11 +20,11 @@ use std::path::{Path, PathBuf};
 pub use acl::{Acl, Grant};
 pub use address::MasterAddress;
 pub use database::DatabaseConfig;
+pub use file_ignore::FileIgnore;
 pub use http::HttpConfig;
 pub use master::MasterConfig;
 pub use minion::{MinionConfig, Trust};
 pub use pillar::{ExternalPillar, PillarConfig};
-pub use settings::unsupported_keys;
 pub use values::log_level;
 
 pub const DEFAULT_DIR: &str = "/etc/brine";
@@ -45,6 +46,17 @@ impl ConfigError {
     }
 }
 
+/// For a folder of Salt's config: what would stop a master or a minion that reads it. That is each
+/// key that Brine lacks, or else the first value that it cannot use.
+pub fn obstacles(dir: &Path) -> Result<Vec<String>, ConfigError> {
+    let mut found = settings::unsupported_keys(dir)?;
+    if found.is_empty() {
+        let errors = [MasterConfig::load(dir).err(), MinionConfig::load_for_call(dir).err()];
+        found.extend(errors.iter().flatten().map(ToString::to_string));
+    }
+    Ok(found)
+}
+
 /// What a master and a minion both have.
 #[derive(Clone, Debug)]
 pub struct Base {
@@ -58,13 +70,14 @@ pub struct Base {
     pub config_dir: PathBuf,
     /// The folders of each environment.
     pub file_roots: BTreeMap<String, Vec<PathBuf>>,
+    pub file_ignore: FileIgnore,
     pub pillar: PillarConfig,
     /// Every key as it is written, known or not, for `config.get`. Those with secrets are left out.
     pub opts: serde_json::Map<String, serde_json::Value>,
     /// `None` stands for stderr.
     pub log_file: Option<PathBuf>,
     pub log_level: tracing::level_filters::LevelFilter,
-    /// One line for each key that has no effect.
+    /// One line for each key that is none of Brine's settings.
     pub warnings: Vec<String>,
     /// The one among them, if any, that says that a folder named with `-c` has no config.
     pub missing_file: Option<String>,

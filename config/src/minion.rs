@@ -30,7 +30,7 @@ pub struct MinionConfig {
     pub trust: Trust,
     pub join_token: Option<JoinToken>,
     pub job_env: BTreeMap<String, String>,
-    /// `file_client: local`: `brine call` needs no `--local`.
+    /// `file_client: local` or `master_type: disable`: `brine call` needs no `--local`.
     pub is_masterless: bool,
     /// In the config. Its pillar may have some too.
     pub has_mine_functions: bool,
@@ -58,16 +58,19 @@ impl MinionConfig {
         let port = port.map_or(DEFAULT_PORT, |port| port as u16);
         let masters = settings.take("master", |node| masters(node, port))?;
         let shuffles_masters = settings.take("random_master", values::boolean)?.unwrap_or(false);
-        // With either of Salt's values, a minion has one link and fails over.
-        settings.take("master_type", |node| match values::text(node)? {
-            "str" | "failover" => Ok(()),
-            _ => Err("write failover, or remove the key: `master` names the masters".into()),
+        let has_no_master = settings.take("master_type", |node| match values::text(node)? {
+            // With either of these, a minion has one link and fails over.
+            "str" | "failover" => Ok(false),
+            "disable" if !needs_master => Ok(true),
+            "disable" => Err("with disable, the minion's service has nothing to do: use `brine call`, or remove the key".into()),
+            _ => Err("write failover or disable, or remove the key: `master` names the masters".into()),
         })?;
         let join_token: Option<JoinToken> = settings.take("join_token", values::parsed)?;
         let finger: Option<Fingerprint> = settings.take("master_finger", values::parsed)?;
         let trust_first = settings.take("trust_first_master", values::boolean)?.unwrap_or(false);
         let job_env = settings.take("job_env", environment)?.unwrap_or_default();
-        let is_masterless = settings.take("file_client", file_client)?.unwrap_or(false);
+        let is_masterless =
+            settings.take("file_client", file_client)? == Some(true) || has_no_master == Some(true);
         let has_mine = settings.take("mine_functions", |node| {
             values::entries(node, "{network.ip_addrs: []}").map(|all| !all.is_empty())
         })?;

@@ -30,6 +30,8 @@ pub struct ExternalPillar {
     pub prints_json: bool,
     /// `%s` stands for the minion's id.
     pub words: Vec<String>,
+    /// All that it prints is secret, whatever the keys are.
+    pub is_secret: bool,
 }
 
 impl PillarConfig {
@@ -65,7 +67,14 @@ impl PillarConfig {
 pub(crate) fn external(node: &Node) -> Result<Vec<ExternalPillar>, String> {
     let mut sources = Vec::new();
     for item in values::items(node).iter().filter(|item| !item.is_null()) {
-        for (kind, command) in values::entries(item, "{cmd_json: /usr/local/bin/secrets %s}")? {
+        let entries = values::entries(item, "{cmd_json: /usr/local/bin/secrets %s}")?;
+        let (flags, commands): (Vec<_>, Vec<_>) =
+            entries.iter().partition(|(key, _)| key.name == "secret");
+        let is_secret = flags.first().map_or(Ok(true), |(_, flag)| values::boolean(flag))?;
+        if commands.is_empty() && !flags.is_empty() {
+            return Err("put `secret` under its source, with no `-` of its own".into());
+        }
+        for (kind, command) in commands {
             if !["cmd_json", "cmd_yaml"].contains(&kind.name.as_str()) {
                 return Err(format!(
                     "there is no source `{}`: check a tree out under pillar_roots, or use cmd_json or cmd_yaml with a program that prints the data",
@@ -74,7 +83,7 @@ pub(crate) fn external(node: &Node) -> Result<Vec<ExternalPillar>, String> {
             }
             let words = shlex::split(values::text(command)?).filter(|words| !words.is_empty());
             let words = words.ok_or("the command is empty, or has a quote that is never closed")?;
-            sources.push(ExternalPillar { prints_json: kind.name == "cmd_json", words });
+            sources.push(ExternalPillar { prints_json: kind.name == "cmd_json", words, is_secret });
         }
     }
     Ok(sources)

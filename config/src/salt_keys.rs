@@ -31,10 +31,6 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
         &["disable_modules", "whitelist_modules", "cmd_blacklist_glob", "cmd_whitelist_glob"],
         "a minion runs every function that its master asks for; remove the key",
     ),
-    (
-        &["file_ignore_glob", "file_ignore_regex"],
-        "every file under file_roots is served; move the others away, and remove the key",
-    ),
     (&["sudo_user"], "pass runas= to the command; remove the key"),
     (
         &["providers"],
@@ -127,6 +123,7 @@ pub fn unsupported(role: &str, key: &str, value: &Node) -> Option<&'static str> 
 pub fn renamed(key: &str) -> Option<&'static str> {
     match key {
         "ret_port" | "publish_port" => Some("port"),
+        "environment" => Some("saltenv"),
         "keep_jobs" => Some("keep_jobs_seconds"),
         _ => None,
     }

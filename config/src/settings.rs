@@ -9,7 +9,7 @@ use brine_sls::suggest;
 use brine_sls::yaml::{self, Key, Kind, Node};
 use tracing::level_filters::LevelFilter;
 
-use crate::{Base, ConfigError, DEFAULT_DIR, PillarConfig, salt_keys, values};
+use crate::{Base, ConfigError, DEFAULT_DIR, FileIgnore, PillarConfig, salt_keys, values};
 
 const MAX_FILE: u64 = 1 << 20;
 
@@ -51,13 +51,17 @@ pub fn read_map(file: &Path) -> Result<Vec<(Key, Node)>, ConfigError> {
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     let text =
         text.ok_or_else(|| error(file.display(), "this is not UTF-8 text: save it as UTF-8"))?;
-    let place = |line: usize| format!("{}:{line}", file.display());
-    let document = yaml::parse(&text).map_err(|cause| error(place(cause.line), cause))?;
+    let error_at = |line: usize, message: &str| {
+        let message = yaml::false_space_near(&text, line)
+            .map_or_else(|| message.to_owned(), |space| format!("{message}; {space}"));
+        error(format!("{}:{line}", file.display()), message)
+    };
+    let document = yaml::parse(&text).map_err(|cause| error_at(cause.line, &cause.message))?;
     match document.kind {
         Kind::Map(entries) => Ok(entries),
         _ if document.is_null() => Ok(Vec::new()),
-        _ => Err(error(
-            place(document.line),
+        _ => Err(error_at(
+            document.line,
             "write lines of `key: value`, with a space after the colon",
         )),
     }
@@ -160,6 +164,7 @@ impl Settings {
         })?;
 
         let file_roots = self.take("file_roots", values::roots)?;
+        let file_ignore = FileIgnore::take(self)?;
 
         let (dir, mut warnings) = (self.main_file.with_file_name(""), Vec::new());
         let pillar = PillarConfig::take(self, &root, &dir)?;
@@ -184,7 +189,14 @@ impl Settings {
                 Some(known) => format!(": did you mean `{known}`?"),
                 None => String::new(),
             };
-            warnings.push(format!("{place}: the key {key:?} has no effect in Brine{advice}"));
+            // A minion's templates see all of its config.
+            let effect = match self.role {
+                "minion" => {
+                    "is not a setting of Brine's, so only `config.get` and templates see it"
+                }
+                _ => "has no effect in Brine",
+            };
+            warnings.push(format!("{place}: the key {key:?} {effect}{advice}"));
         }
         Ok(Base {
             pki_dir: pki_dir.map_or_else(|| data_dir.join("pki"), |dir| root.join(dir)),
@@ -193,6 +205,7 @@ impl Settings {
             log_level: log_level.unwrap_or(LevelFilter::INFO),
             file_roots: file_roots
                 .unwrap_or_else(|| [("base".into(), vec![root.join("srv/salt")])].into()),
+            file_ignore,
             pillar,
             opts: std::mem::take(&mut self.opts),
             config_dir: dir,

@@ -1,68 +1,36 @@
 //! Puts a file in its place, whole or not at all.
 
-use std::ffi::OsString;
 use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use cap_std::ambient_authority;
-use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
+use cap_std::fs::Dir;
 use cap_tempfile::TempFile;
-use xattr::FileExt;
 
-/// A file's name, in a folder that is open.
+use crate::spot::path_of;
+use crate::{Access, Attributes, Spot, in_place};
+
+/// Where a file is to be written, and how. For a user's path, get one from [`Spot::landing`].
 pub struct Landing {
-    folder: Dir,
-    name: OsString,
+    spot: Spot,
     is_synced: bool,
-}
-
-/// Who owns a file, and its mode. What is not set stays as it is.
-#[derive(Clone, Copy, Default)]
-pub struct Access {
-    pub uid: Option<u32>,
-    pub gid: Option<u32>,
-    pub mode: Option<u32>,
-}
-
-fn copy_attributes(old: &File, new: &File) -> io::Result<()> {
-    let names = match old.list_xattr() {
-        Err(error) if error.kind() == ErrorKind::Unsupported => return Ok(()),
-        names => names?,
-    };
-    // These two vouch for the old contents.
-    for name in names.filter(|name| name != "security.ima" && name != "security.evm") {
-        if let Some(value) = old.get_xattr(&name)?
-            && new.get_xattr(&name)?.as_ref() != Some(&value)
-        {
-            new.set_xattr(&name, &value)?;
-        }
-    }
-    Ok(())
-}
-
-fn split(path: &Path) -> io::Result<(&Path, OsString)> {
-    let name = path.file_name().ok_or_else(|| io::Error::other("it does not name a file"))?;
-    let folder = path.parent().filter(|folder| *folder != Path::new(""));
-    Ok((folder.unwrap_or(Path::new(".")), name.into()))
+    keeps_hard_links: bool,
+    attributes: Option<Attributes>,
 }
 
 impl Landing {
-    /// For a path of the operator's own.
-    pub fn at(path: &Path) -> io::Result<Self> {
-        let (folder, name) = split(path)?;
-        Ok(Self {
-            folder: Dir::open_ambient_dir(folder, ambient_authority())?,
-            name,
-            is_synced: true,
-        })
+    pub(crate) fn new(spot: Spot) -> Self {
+        Self { spot, is_synced: true, keeps_hard_links: false, attributes: None }
     }
 
-    /// No path can lead it out of `root`.
-    pub fn beneath(root: &Dir, path: &Path) -> io::Result<Self> {
-        let (folder, name) = split(path)?;
-        Ok(Self { folder: root.open_dir(folder)?, name, is_synced: true })
+    /// For a file in Brine's own folders. The path policy does not apply.
+    pub fn at(path: &Path) -> io::Result<Self> {
+        let name = path.file_name().ok_or_else(|| io::Error::other("it does not name a file"))?;
+        let folder = path.parent().filter(|folder| *folder != Path::new(""));
+        let folder = Dir::open_ambient_dir(folder.unwrap_or(Path::new(".")), ambient_authority())?;
+        Ok(Self::new(Spot::unchecked(folder.into_std_file(), name)))
     }
 
     /// For a file that is checked before each use, so that a power cut may damage it.
@@ -70,9 +38,43 @@ impl Landing {
         Self { is_synced: false, ..self }
     }
 
-    /// A file that is there keeps its owner, mode and extended attributes, and a new one gets `mode`. A symbolic
-    /// link is replaced, and not followed. Until `fill` succeeds the new file has no name, so even
-    /// SIGKILL leaves nothing behind, if the file system has `O_TMPFILE`.
+    /// For an edit: a file with several hard links is written in place, so all its names see it.
+    pub fn keeping_hard_links(self) -> Self {
+        Self { keeps_hard_links: true, ..self }
+    }
+
+    /// For a backup or a move: it gets these attributes, so just those who could read the original can read it.
+    pub fn like(self, original: Attributes) -> Self {
+        Self { attributes: Some(original), ..self }
+    }
+
+    fn folder(&self) -> io::Result<Dir> {
+        self.spot.parts().0.try_clone().map(Dir::from_std_file)
+    }
+
+    pub(crate) fn sync_folder(&self) -> io::Result<()> {
+        File::open(path_of(self.spot.parts().0))?.sync_all()
+    }
+
+    /// The regular file that is there.
+    fn old_file(&self) -> io::Result<Option<File>> {
+        let handle = match self.spot.handle() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            handle => handle?,
+        };
+        match handle.metadata()? {
+            it if it.is_symlink() => Ok(None),
+            it if it.is_file() => Ok(Some(handle)),
+            _ => Err(io::Error::new(
+                ErrorKind::AlreadyExists,
+                "a folder or a special file is in the way",
+            )),
+        }
+    }
+
+    /// A file that is there keeps its [`Attributes`], and a new one gets `mode`. A symbolic link is
+    /// replaced, and not followed. Until `fill` succeeds the new file has no name, so even SIGKILL
+    /// leaves nothing behind, if the file system has `O_TMPFILE`.
     pub fn write<T>(&self, mode: u32, fill: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
         self.write_with(Access::default(), mode, fill)
     }
@@ -84,52 +86,56 @@ impl Landing {
         mode: u32,
         fill: impl FnOnce(&File) -> io::Result<T>,
     ) -> io::Result<T> {
-        let old = self.folder.symlink_metadata(&self.name).ok().filter(|old| !old.is_symlink());
-        if old.as_ref().is_some_and(|old| !old.is_file()) {
-            return Err(io::Error::new(
-                ErrorKind::AlreadyExists,
-                "a folder or a special file is in the way",
-            ));
-        }
-        let draft = TempFile::new(&self.folder)?;
+        let old = self.old_file()?;
+        let of_old = old.as_ref().map(Attributes::of).transpose()?;
+        let attributes = self.attributes.as_ref().or(of_old.as_ref());
+        let defaults = Access { mode: Some(mode), ..Access::default() };
+        let access = access.or(attributes.map_or(defaults, |it| it.access));
+        let access = Access { uid: self.spot.owner_for(access.uid)?, ..access };
+
+        let folder = self.folder()?;
+        let draft = TempFile::new(&folder)?;
         let file = draft.as_file().try_clone()?.into_std();
         file.set_permissions(Permissions::from_mode(0o600))?;
+        let contents = File::open(path_of(&file))?;
+        attributes.map_or(Ok(()), |it| it.give_flags(&file))?;
         let result = fill(&file)?;
-        fchown(
-            &file,
-            access.uid.or(old.as_ref().map(|old| old.uid())),
-            access.gid.or(old.as_ref().map(|old| old.gid())),
-        )?;
-        if old.is_some() {
-            let mut options = OpenOptions::new();
-            match self
-                .folder
-                .open_with(&self.name, options.read(true).custom_flags(libc::O_NONBLOCK))
-            {
-                Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
-                old => copy_attributes(&old?.into_std(), &file)?,
-            }
+
+        if let Some(old) = &old
+            && self.keeps_hard_links
+            && old.metadata()?.nlink() > 1
+        {
+            return in_place::overwrite(&self.spot, old, &contents, access).map(|()| result);
         }
-        let mode = access.mode.or(old.map(|old| old.mode() & 0o7777)).unwrap_or(mode);
-        file.set_permissions(Permissions::from_mode(mode))?;
+        match attributes {
+            Some(attributes) => attributes.give(&file, access)?,
+            None => access.apply(&file)?,
+        }
         if self.is_synced {
             file.sync_all()?;
         }
         // A program cannot be run while it is open for writing.
         drop(file);
-        draft.replace(&self.name)?;
+        match (draft.replace(self.spot.parts().1), &old) {
+            // A file that is mounted, as /etc/hosts is in a container, cannot be replaced.
+            (Err(error), Some(old)) if error.kind() == ErrorKind::ResourceBusy => {
+                in_place::overwrite(&self.spot, old, &contents, access)?
+            }
+            (replaced, _) => replaced?,
+        }
         if self.is_synced {
-            self.folder.open(".")?.sync_all()?;
+            self.sync_folder()?;
         }
         Ok(result)
     }
 
     /// Whatever has its name, other than a folder, is replaced in one step.
     pub fn link(&self, target: &Path) -> io::Result<()> {
+        let folder = self.folder()?;
         let draft = format!(".{}", brine_proto::RequestId::random());
-        self.folder.symlink_contents(target, &draft)?;
-        self.folder
-            .rename(&draft, &self.folder, &self.name)
-            .inspect_err(|_| drop(self.folder.remove_file(&draft)))
+        folder.symlink_contents(target, &draft)?;
+        folder
+            .rename(&draft, &folder, self.spot.parts().1)
+            .inspect_err(|_| drop(folder.remove_file(&draft)))
     }
 }

@@ -8,14 +8,12 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use cap_std::ambient_authority;
-use cap_std::fs::{Dir, DirBuilder, DirBuilderExt};
 use prost::Message;
 
-use crate::{Checksum, Landing, copy_summed};
+use crate::{Access, Checksum, Links, Spot, copy_summed};
 
 const LONGEST_HEADER: usize = 16 * 1024;
 const MAX_DEPTH: usize = 256;
@@ -93,10 +91,10 @@ pub fn measure(source: &Path) -> u64 {
         + fs::metadata(source).map_or(0, |it| if it.is_file() { it.len() } else { 0 })
 }
 
-/// A source that is a symbolic link is followed. One inside a folder is packed as a link.
+/// A source that is a symbolic link is followed, under the path policy. One inside a folder is packed as a link.
 pub fn pack(sources: &[PathBuf], to: &mut impl Write) -> io::Result<()> {
     for (source, name) in sources.iter().zip(names(sources)?) {
-        pack_tree(&fs::canonicalize(source).map_err(about(source))?, &name, to)?;
+        pack_tree(&Spot::find(source, Links::Follow).map_err(about(source))?, source, &name, to)?;
     }
     put(to, &Header { kind: Kind::End.into(), ..Header::default() })?;
     to.flush()
@@ -107,25 +105,26 @@ fn put(to: &mut impl Write, header: &Header) -> io::Result<()> {
     to.write_all(&header.encode_to_vec())
 }
 
-fn pack_tree(source: &Path, name: &Path, to: &mut impl Write) -> io::Result<()> {
-    let it = fs::symlink_metadata(source).map_err(about(source))?;
+fn pack_tree(spot: &Spot, source: &Path, name: &Path, to: &mut impl Write) -> io::Result<()> {
+    let it = spot.handle().and_then(|it| it.metadata()).map_err(about(source))?;
     let header =
         Header { path: name.as_os_str().as_bytes().into(), mode: it.mode(), ..Header::default() };
     if it.is_symlink() {
-        let target = fs::read_link(source).map_err(about(source))?.as_os_str().as_bytes().into();
+        let target =
+            fs::read_link(spot.path()).map_err(about(source))?.as_os_str().as_bytes().into();
         put(to, &Header { kind: Kind::Link.into(), target, ..header })
-    } else if it.is_dir() && name.components().count() < MAX_DEPTH {
+    } else if it.is_dir() && name.components().count() >= MAX_DEPTH {
+        Err(about(source)(io::Error::other(format!("it is over {MAX_DEPTH} folders deep"))))
+    } else if it.is_dir() {
         if !header.path.is_empty() {
             put(to, &Header { kind: Kind::Folder.into(), ..header })?;
         }
-        let list = |entries: fs::ReadDir| entries.map(|entry| Ok(entry?.file_name())).collect();
-        let mut children: Vec<_> = fs::read_dir(source).and_then(list).map_err(about(source))?;
-        children.sort();
-        children.iter().try_for_each(|child| pack_tree(&source.join(child), &name.join(child), to))
+        spot.list().map_err(about(source))?.iter().try_for_each(|(child, _)| {
+            let inside = spot.child(child).map_err(about(source))?;
+            pack_tree(&inside, &source.join(child), &name.join(child), to)
+        })
     } else if it.is_file() {
-        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-        let file =
-            File::options().read(true).custom_flags(flags).open(source).map_err(about(source))?;
+        let file = spot.open_file().map_err(about(source))?;
         pack_file(file, header, to).map_err(about(source))
     } else {
         Err(about(source)(io::Error::other("only files, folders and symbolic links can be copied")))
@@ -158,8 +157,7 @@ pub fn unpack(
     if folder.exists() && !folder.is_dir() {
         return Err(about(folder)(io::Error::other("it is not a folder")));
     }
-    fs::create_dir_all(folder).map_err(about(folder))?;
-    let root = Dir::open_ambient_dir(folder, ambient_authority()).map_err(about(folder))?;
+    let root = Spot::make_folders(folder, Access::default()).map_err(about(folder))?;
     let (mut tops, mut files) = (Vec::new(), Vec::new());
     loop {
         let header = take_header(from)?;
@@ -193,18 +191,17 @@ fn take_header(from: &mut impl Read) -> io::Result<Header> {
     header.ok_or_else(|| io::Error::other("the parcel is damaged, or from a newer Brine"))
 }
 
-fn place(from: &mut impl Read, root: &Dir, path: &Path, header: &Header) -> io::Result<()> {
+fn place(from: &mut impl Read, root: &Spot, path: &Path, header: &Header) -> io::Result<()> {
     let mode = header.mode & 0o777;
-    if let Some(parent) =
-        path.parent().filter(|parent| *parent != Path::new("") && !root.is_dir(parent))
-    {
-        root.create_dir_all(parent)?;
-    }
+    root.make_folders_beneath(path.parent().unwrap_or(path), Access::default())?;
+    let spot = root.beneath(path, Links::Keep)?;
+    let is_folder =
+        || root.beneath(path, Links::Follow)?.handle()?.metadata().map(|it| it.is_dir());
     match header.kind() {
-        Kind::Folder if root.is_dir(path) => Ok(()),
-        Kind::Folder => root.create_dir_with(path, DirBuilder::new().mode(mode | 0o700)),
-        Kind::Link => Landing::beneath(root, path)?.link(path_of(&header.target)),
-        _ => Landing::beneath(root, path)?.write(mode, |file| {
+        Kind::Folder if spot.metadata()?.is_some() && is_folder()? => Ok(()),
+        Kind::Folder => spot.make_folder(Access::default(), mode | 0o700),
+        Kind::Link => spot.landing()?.link(path_of(&header.target)),
+        _ => spot.landing()?.write(mode, |file| {
             let (_, found) = copy_summed(from.by_ref().take(header.size), file)?;
             let mut expected = Checksum::default();
             from.read_exact(&mut expected)?;

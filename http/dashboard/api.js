@@ -7,10 +7,12 @@
  *   address: ?string, conflict: ?string }} Key
  * @typedef {{ jid: string, function: string, arguments: unknown[], kwargs: object, target: string,
  *   target_type: string, user: string, submitted_at: string, cancelled_by: ?string,
- *   batch: ?{ size: number }, runs: Record<string, number> }} Job
- * @typedef {{ minion: string, status: string, retcode: ?number, signal: ?string, reason: ?string,
- *   return: unknown, started_at: ?string, duration_ms: ?number, truncated_bytes: number,
- *   current_state: ?string, late: ?Run }} Run
+ *   batch: ?{ size: number }, runs: Counts, late: Counts, minion_runs?: Counts,
+ *   retry_of: ?string, retries: string[] }} Job
+ * @typedef {Record<string, number>} Counts Runs by status.
+ * @typedef {{ minion: string, function: string, status: string, retcode: ?number,
+ *   signal: ?string, reason: ?string, return: unknown, started_at: ?string, duration_ms: ?number,
+ *   truncated_bytes: number, current_state: ?string, late: ?Run }} Run
  * @typedef {{ name: string, access: string, expires_at: string, version: string }} Holder
  * @typedef {{ root: HTMLElement, signal: AbortSignal, holder: Holder, path: string[],
  *   query: URLSearchParams }} Visit
@@ -20,9 +22,21 @@
 
 const KEY = "brine-token";
 const RETRY_MS = 1000;
+/** The page says that it may be out of date once an answer is this late. */
+const LATE_MS = 3000;
+/** A request is given up once its answer is this late. */
+const TIMEOUT_MS = 30000;
 
-/** It gets `refused` when the token stops working, and `away` and `back` for the master. */
+/**
+ * It gets `refused` when the token stops working, `away` when a read fails or is late, and `back`
+ * when no read is in trouble any more.
+ */
 export const news = new EventTarget();
+/**
+ * The reads that have failed or are late. Another's success does not make up for them.
+ * @type {Set<symbol>}
+ */
+const troubledReads = new Set();
 
 export const token = {
   get: () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY),
@@ -46,6 +60,29 @@ export class Refusal extends Error {
 }
 
 /**
+ * @param {unknown} cause
+ * @param {AbortSignal} [signal]
+ * @returns {never}
+ */
+function unanswered(cause, signal) {
+  if (signal?.aborted && signal.reason?.name !== "TimeoutError") throw cause;
+  throw new Refusal({ code: "in_doubt", message: "The master does not answer. Try again." });
+}
+
+/**
+ * A frozen master accepts a connection and never answers, which a browser does not give up on.
+ * @param {AbortSignal | undefined} signal
+ * @param {number} waitMs How long the request asks the master to wait.
+ */
+export function withTimeout(signal, waitMs) {
+  const timeout = AbortSignal.timeout(waitMs + TIMEOUT_MS);
+  return signal ? AbortSignal.any([signal, timeout]) : timeout;
+}
+
+/** @param {Options} options */
+const waitOf = (options) => Number(options.query?.wait_ms ?? 0);
+
+/**
  * @param {string} path
  * @param {Options} options
  */
@@ -61,10 +98,7 @@ export async function send(path, { signal, query = {}, body, method, headers } =
       "Content-Type": "application/json",
       ...headers,
     },
-  }).catch(() => {
-    signal?.throwIfAborted();
-    throw new Refusal({ code: "in_doubt", message: "The master does not answer. Try again." });
-  });
+  }).catch((error) => unanswered(error, signal));
   if (response.ok) return response;
   const ofProxy = { error: { code: "in_doubt", message: `The answer is ${response.status}.` } };
   const refusal = new Refusal((await response.json().catch(() => ofProxy)).error);
@@ -77,8 +111,10 @@ export async function send(path, { signal, query = {}, body, method, headers } =
  * @param {string} path
  * @param {Options} [options]
  */
-export async function ask(path, options) {
-  return (await send(path, options)).json();
+export async function ask(path, options = {}) {
+  const signal = withTimeout(options.signal, waitOf(options));
+  const response = await send(path, { ...options, signal });
+  return response.json().catch((error) => unanswered(error, signal));
 }
 
 /**
@@ -101,21 +137,34 @@ export async function pause(ms, signal) {
  * @template T
  * @param {AbortSignal | undefined} signal
  * @param {() => Promise<T>} work
+ * @param {number} waitMs How long the work asks the master to wait.
  */
-async function persist(signal, work) {
-  for (;;) {
-    try {
-      const result = await work();
-      signal?.throwIfAborted();
-      news.dispatchEvent(new Event("back"));
-      return result;
-    } catch (error) {
-      signal?.throwIfAborted();
-      const passing = ["in_doubt", "unavailable", "too_many"];
-      if (error instanceof Refusal && !passing.includes(error.code)) throw error;
-      news.dispatchEvent(new CustomEvent("away", { detail: error }));
-      await pause(RETRY_MS, signal);
+export async function persist(signal, work, waitMs = 0) {
+  const own = Symbol();
+  /** @param {unknown} detail */
+  const complain = (detail) => {
+    troubledReads.add(own);
+    news.dispatchEvent(new CustomEvent("away", { detail }));
+  };
+  const late = setTimeout(complain, waitMs + LATE_MS);
+  try {
+    for (;;) {
+      try {
+        const result = await work();
+        signal?.throwIfAborted();
+        return result;
+      } catch (error) {
+        signal?.throwIfAborted();
+        const passing = ["in_doubt", "unavailable", "too_many"];
+        if (error instanceof Refusal && !passing.includes(error.code)) throw error;
+        complain(error);
+        await pause(RETRY_MS, signal);
+      }
     }
+  } finally {
+    clearTimeout(late);
+    troubledReads.delete(own);
+    if (troubledReads.size === 0) news.dispatchEvent(new Event("back"));
   }
 }
 
@@ -124,7 +173,7 @@ async function persist(signal, work) {
  * @param {Options} options
  */
 export function read(path, options) {
-  return persist(options.signal, () => ask(path, options));
+  return persist(options.signal, () => ask(path, options), waitOf(options));
 }
 
 /**
@@ -132,65 +181,18 @@ export function read(path, options) {
  * @template T
  * @param {string} path
  * @param {Options} options
- * @returns {Promise<T[]>}
+ * @returns {Promise<{ items: T[], partial: boolean }>} `partial` if the token's rules may hide some.
  */
 export async function readAll(path, { signal, query }) {
-  const items = [];
+  const all = { items: /** @type {T[]} */ ([]), partial: false };
   let after = "";
   do {
     const page = await read(path, { signal, query: { ...query, after, limit: 1000 } });
-    items.push(...page[path.slice(path.lastIndexOf("/") + 1)]);
+    all.items.push(...page[path.slice(path.lastIndexOf("/") + 1)]);
+    all.partial = page.partial === true;
     after = page.next;
   } while (after);
-  return items;
-}
-
-/**
- * Loads again and again, and shows what differs from the time before.
- * @template T
- * @param {number} ms
- * @param {AbortSignal} signal
- * @param {() => Promise<T>} load
- * @param {(loaded: T) => void} show
- */
-export async function poll(ms, signal, load, show) {
-  for (let last = ""; ; await pause(ms, signal)) {
-    const loaded = await load();
-    // Times are shown as ages, which change by the minute.
-    const text = JSON.stringify([loaded, new Date().getMinutes()]);
-    if (text !== last) show(loaded);
-    last = text;
-  }
-}
-
-/**
- * Hands over each event, and `null` at the start and after each gap.
- * @param {string} topic
- * @param {AbortSignal} signal
- * @param {(event: ?{ topic: string, at: string, data: { minion: string } }) => void} hear
- */
-export async function listen(topic, signal, hear) {
-  let last = "";
-  /** @param {string} message */
-  const take = (message) => {
-    const [id, data] = [/^id: (.*)/m.exec(message)?.[1], /^data: (.*)/m.exec(message)?.[1]];
-    if ((id && !last) || message.startsWith("event: ")) hear(null);
-    else if (data) hear(JSON.parse(data));
-    last = id ?? last;
-  };
-  for (; ; await pause(0, signal)) {
-    await persist(signal, async () => {
-      const headers = last ? { "Last-Event-ID": last } : undefined;
-      const response = await send("events", { signal, headers, query: { topic, wait_ms: 10000 } });
-      const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
-      let rest = "";
-      for (let part = await reader?.read(); part?.value; part = await reader?.read()) {
-        const messages = (rest + part.value).split("\n\n");
-        rest = messages.pop() ?? "";
-        messages.forEach(take);
-      }
-    });
-  }
+  return all;
 }
 
 /** A header with which a request can be sent again, and still make only one job. */

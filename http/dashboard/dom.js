@@ -75,6 +75,25 @@ export function button(text, onclick, attributes = {}) {
 }
 
 /**
+ * For a button that may answer with a new question. The second click of a double click, or a key
+ * that is held down, must not confirm what nobody has read.
+ * @param {HTMLButtonElement} element
+ */
+export function ignoreRepeats(element) {
+  /** @param {UIEvent} event */
+  const ignore = (event) => {
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  };
+  element.addEventListener("click", (event) => event.detail > 1 && ignore(event), true);
+  element.addEventListener(
+    "keydown",
+    (event) => event.repeat && event.key === "Enter" && ignore(event),
+  );
+  return element;
+}
+
+/**
  * @param {string} label
  * @param {HTMLElement} control
  * @param {string} [hint]
@@ -160,7 +179,7 @@ export function problem(error) {
  */
 export function confirm(question, details, verb, act) {
   const trouble = h("div");
-  const yes = button(verb, proceed, { class: "primary" });
+  const yes = ignoreRepeats(button(verb, proceed, { class: "primary" }));
   const no = button("Go back", () => dialog.close(), { autofocus: true });
   /** @type {HTMLDialogElement} */
   const dialog = h(
@@ -173,6 +192,7 @@ export function confirm(question, details, verb, act) {
   );
   async function proceed() {
     yes.disabled = true;
+    fill(trouble);
     try {
       await act();
       dialog.close();

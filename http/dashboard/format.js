@@ -32,9 +32,13 @@ const LOOKS = {
   not_begun: ["·", "idle"],
 };
 
+const LISTED_IDS = 120;
+
 export const STATUSES = Object.keys(LOOKS).slice(0, Object.keys(LOOKS).indexOf("up"));
 export const OPEN = ["queued", "starting", "running"];
 
+/** @param {string} status */
+export const mayBeRunning = (status) => status === "lost" || OPEN.includes(status);
 /** @param {string} status */
 export const words = (status) => status.replaceAll("_", " ");
 /** @param {string} status */
@@ -72,6 +76,23 @@ export function tally(statuses) {
   for (const status of statuses) counts[status] = (counts[status] ?? 0) + 1;
   return counts;
 }
+
+/**
+ * A job's runs, with each lost one that has a late outcome under that outcome's status.
+ * @param {import("./api.js").Job} job
+ */
+export function latestCounts({ runs, late }) {
+  const counts = { ...runs };
+  for (const [status, count] of Object.entries(late)) {
+    counts.lost -= count;
+    counts[status] = (counts[status] ?? 0) + count;
+  }
+  if (counts.lost === 0) delete counts.lost;
+  return counts;
+}
+
+/** @param {Record<string, number>} counts */
+export const total = (counts) => Object.values(counts).reduce((all, count) => all + count, 0);
 
 /** @param {Record<string, number>} counts */
 export function badges(counts) {
@@ -116,12 +137,22 @@ export function age(time) {
 export const asText = (value) =>
   typeof value === "string" ? value : JSON.stringify(value, null, 2);
 
-/** @param {import("./api.js").Job} job */
+/** @param {string} name */
+export const takesCommand = (name) => name.startsWith("cmd.") && name !== "cmd.script";
+
+/**
+ * An argument with a space in it is in quotes, so that it cannot be read as two.
+ * @param {import("./api.js").Job} job
+ */
 export function argumentsOf(job) {
   /** @param {unknown} value */
   const word = (value) => (typeof value === "string" ? value : JSON.stringify(value));
   const named = Object.entries(job.kwargs).map(([key, value]) => `${key}=${word(value)}`);
-  return [...job.arguments.map(word), ...named].join(" ");
+  const all = [...job.arguments.map(word), ...named];
+  if (all.length === 1 && takesCommand(job.function)) return all[0];
+  /** @param {string} text */
+  const quoted = (text) => (text.includes("'") ? JSON.stringify(text) : `'${text}'`);
+  return all.map((text) => (/\s|^$/.test(text) ? quoted(text) : text)).join(" ");
 }
 
 /** @param {import("./api.js").Job} job */
@@ -133,3 +164,17 @@ export function targetOf({ target, target_type }) {
 
 /** @param {string} id */
 export const minionLink = (id) => h("a", { href: `#/minions/${encodeURIComponent(id)}` }, id);
+
+/** @param {string} jid */
+export const jidLink = (jid) => h("a", { href: `#/jobs/${jid}` }, h("code", {}, jid));
+
+/** @param {string[]} ids */
+export function idList(ids) {
+  const names = ids.slice(0, LISTED_IDS).map((id) => h("li", {}, id));
+  const rest = ids.length - LISTED_IDS;
+  return h("ul", { class: "ids" }, names, rest > 0 && h("li", {}, `and ${number(rest)} more`));
+}
+
+/** @param {string} what Says what a token with rules sees, as in "its own jobs". */
+export const onlyShown = (what) =>
+  h("p", { class: "caption" }, `This token sees only ${what}. There may be others.`);

@@ -9,6 +9,18 @@ const GROUPS = 25;
 const NAMES = 6;
 const TONES = ["bad", "odd", "good"];
 
+/**
+ * A dry run succeeds also where it finds something to change.
+ * @param {import("./api.js").Run} brief
+ */
+const wouldChange = (brief) =>
+  brief.status === "succeeded" &&
+  brief.function.startsWith("state.") &&
+  /^Differs: /m.test(String(brief.return));
+
+/** @param {import("./api.js").Run} brief */
+const toneOf = (brief) => tone(wouldChange(brief) ? "would_change" : brief.status);
+
 export class Groups {
   /** @type {Map<string, Group>} */
   #groups = new Map();
@@ -47,7 +59,7 @@ export class Groups {
   }
 
   draw() {
-    const rank = (/** @type {Group} */ group) => TONES.indexOf(tone(group.run.status));
+    const rank = (/** @type {Group} */ group) => TONES.indexOf(toneOf(group.run));
     const all = [...this.#groups.values()].filter((group) => group.ids.size > 0);
     all.sort((a, b) => rank(a) - rank(b) || b.ids.size - a.ids.size);
     const shown = all.slice(0, this.#most);
@@ -68,12 +80,13 @@ export class Groups {
   #describe({ run, ids }) {
     const first = [...ids].sort().slice(0, NAMES);
     const names = first.map((id) => button(id, () => this.#onPick(id), { class: "link" }));
+    const status = wouldChange(run) ? "would_change" : run.status;
     const rest = `and ${number(ids.size - NAMES)} more`;
     const attributes = { class: "link", name: `others of ${first[0]}` };
     return h(
       "article",
-      { class: "group", "data-tone": tone(run.status) },
-      h("h3", {}, badge(run.status, ids.size), run.reason && h("span", {}, run.reason)),
+      { class: "group", "data-tone": toneOf(run) },
+      h("h3", {}, badge(status, ids.size), run.reason && h("span", {}, run.reason)),
       Boolean(run.return) && h("pre", { tabindex: 0 }, String(run.return)),
       h("p", { class: "names" }, names, [
         ids.size > NAMES && button(rest, () => this.#onFilter(ids), attributes),

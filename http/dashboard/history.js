@@ -1,54 +1,104 @@
 // Jobs, newest first.
 
-import { pause, poll, read } from "./api.js";
+import { pause } from "./api.js";
 import { card, field, fill, h, problem, select, table } from "./dom.js";
-import { age, argumentsOf, badges, bar, OPEN, STATUSES, targetOf, words } from "./format.js";
+import {
+  age,
+  argumentsOf,
+  badges,
+  bar,
+  latestCounts,
+  OPEN,
+  onlyShown,
+  STATUSES,
+  several,
+  targetOf,
+  total,
+  words,
+} from "./format.js";
+import { followJobs } from "./job-search.js";
 
 /** @typedef {import("./api.js").Job} Job */
+/** @typedef {import("./job-search.js").Found} Found */
 
 const PAGE = 30;
-/** A search looks at so many pages of the master's before it leaves the rest to "Older". */
-const LOOKS = 20;
 
-/** @param {Job} job */
-function jobLink(job) {
-  const given = h("code", {}, argumentsOf(job).slice(0, 200));
-  return h("a", { href: `#/jobs/${job.jid}`, class: "call" }, h("b", {}, job.function), " ", given);
-}
-
-/** @param {Job[]} jobs */
-export function jobList(jobs) {
-  if (jobs.length === 0) return h("p", { class: "empty" }, "There are no jobs yet.");
-  const item = (/** @type {Job} */ job) => {
-    const about = h("small", {}, `${targetOf(job)} · ${job.user} · `, age(job.submitted_at));
-    return h("li", {}, jobLink(job), about, bar(job.runs), badges(job.runs));
-  };
-  return h("ul", { class: "jobs" }, jobs.map(item));
+/**
+ * @param {Job} job
+ * @param {string} minion The one whose run the link opens. Empty for any.
+ */
+function jobLink(job, minion) {
+  const given = argumentsOf(job);
+  const shown = h("code", {}, given.length > 200 ? `${given.slice(0, 200)}…` : given);
+  const href = `#/jobs/${job.jid}${minion && `/${encodeURIComponent(minion)}`}`;
+  return h("a", { href, class: "call" }, h("b", {}, job.function), " ", shown);
 }
 
 /**
- * @param {Record<string, string>} filter
- * @param {AbortSignal} signal
+ * In a list that is filtered by minion, only that minion's runs.
+ * @param {Job} job
  */
-async function find(filter, signal) {
-  const found = { jobs: /** @type {Job[]} */ ([]), next: filter.before };
-  for (let look = 0; look < LOOKS && found.jobs.length < PAGE; look++) {
-    const query = { ...filter, before: found.next, limit: PAGE - found.jobs.length };
-    const page = await read("jobs", { signal, query });
-    found.jobs.push(...page.jobs);
-    found.next = page.next;
-    if (!page.next) break;
-  }
-  return found;
+function outcomes(job) {
+  const counts = job.minion_runs ?? latestCounts(job);
+  const others = total(job.runs) - total(counts);
+  const late = job.minion_runs ? 0 : total(job.late);
+  const notes = [
+    others > 0 && `${several(others, "other run")} not shown`,
+    late > 0 && `${several(late, "outcome")} came late`,
+    job.retry_of && "a retry",
+    job.retries.length > 0 && "retried",
+  ].filter(Boolean);
+  return [bar(counts), badges(counts), notes.length > 0 && h("small", {}, notes.join(" · "))];
 }
+
+/**
+ * Stands in for an empty list, and claims no more than the search has shown.
+ * @param {Found} found
+ * @param {string} none
+ */
+function noJobs({ isSearching, partial }, none) {
+  if (isSearching) return "Searching older jobs…";
+  return partial ? "None of this token's own jobs is here." : none;
+}
+
+/** @param {Found} found */
+const caveats = ({ jobs, isSearching, partial }) => [
+  isSearching && jobs.length > 0 && h("p", { class: "caption" }, "Searching older jobs…"),
+  partial && onlyShown("its own jobs"),
+];
+
+/**
+ * @param {Found} found
+ * @param {string} minion The one that they are filtered by, if any.
+ */
+export function jobList(found, minion = "") {
+  const item = (/** @type {Job} */ job) => {
+    const about = h("small", {}, `${targetOf(job)} · ${job.user} · `, age(job.submitted_at));
+    return h("li", {}, jobLink(job, minion), about, outcomes(job));
+  };
+  const list =
+    found.jobs.length > 0
+      ? h("ul", { class: "jobs" }, found.jobs.map(item))
+      : h("p", { class: "empty" }, noJobs(found, "There are no jobs yet."));
+  return [list, caveats(found)];
+}
+
+/** @param {string} text */
+const isGlob = (text) => /[*?[]/.test(text);
+
+/**
+ * A word is looked for anywhere in a function's name. A whole name means only that function.
+ * @param {string} text
+ */
+const functionGlob = (text) => (!text || isGlob(text) || /\w\.\w/.test(text) ? text : `*${text}*`);
 
 /** @param {import("./api.js").Visit} visit */
 export async function historyPage({ root, signal, query }) {
   const ended = STATUSES.filter((status) => !OPEN.includes(status));
   const controls = {
     function: h("input", { type: "search", placeholder: "state.*" }),
-    minion: h("input", { type: "search", placeholder: "web*" }),
-    user: h("input", { type: "search" }),
+    minion: h("input", { type: "search", placeholder: "web1, or web*" }),
+    user: h("input", { type: "search", placeholder: "alice, or a*" }),
     status: select([
       ["", "Any"],
       [OPEN.join(), "Open"],
@@ -68,27 +118,32 @@ export async function historyPage({ root, signal, query }) {
     const address = (/** @type {string} */ from) =>
       `#/jobs?${new URLSearchParams([...given, ["before", from]].filter(([, value]) => value))}`;
     history.replaceState(null, "", address(before));
-    // Part of a name is enough.
-    const globs = given.map(([name, text]) =>
-      name === "status" || !text || /[*?[]/.test(text) ? [name, text] : [name, `*${text}*`],
-    );
-    const load = () => find({ ...Object.fromEntries(globs), before }, own);
+    const filter = { ...Object.fromEntries(given), before };
+    filter.function = functionGlob(filter.function);
+    const minion = isGlob(filter.minion) ? "" : filter.minion;
+    // The last filter's jobs must not pass for this one's.
+    fill(results, h("p", { class: "empty" }, "Searching…"));
     try {
       await pause(100, own);
-      await poll(globs.some(([, text]) => text) ? 10000 : 2000, own, load, ({ jobs, next }) => {
-        const rows = jobs.map((job) => [
-          jobLink(job),
+      await followJobs(filter, PAGE, own, (found) => {
+        const rows = found.jobs.map((job) => [
+          jobLink(job, minion),
           h("code", { class: "short" }, targetOf(job)),
-          [bar(job.runs), badges(job.runs)],
+          outcomes(job),
           job.user,
           age(job.submitted_at),
         ]);
-        const none = next ? "None of the latest jobs matches." : "No job matches.";
+        const next = !found.isSearching && found.next;
         const newest = before && h("a", { href: address("") }, "Newest");
         const older = next && h("a", { href: address(next) }, "Older");
         fill(
           results,
-          table(["Job", "Target", "Runs", "User", "Submitted"], rows, none),
+          table(
+            ["Job", "Target", "Runs", "User", "Submitted"],
+            rows,
+            noJobs(found, "No job matches."),
+          ),
+          caveats(found),
           h("div", { class: "actions" }, newest, older),
         );
       });

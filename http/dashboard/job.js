@@ -1,10 +1,22 @@
 // One job: a cell for each run, the results that are alike, and the run that is picked.
 
-import { ask, idempotency, pause, read, readAll } from "./api.js";
+import { ask, pause, read, readAll } from "./api.js";
 import { Cells } from "./cells.js";
-import { button, card, confirm, facts, fill, h } from "./dom.js";
-import { argumentsOf, bar, moment, OPEN, several, targetOf, tone } from "./format.js";
+import { button, card, confirm, facts, fill, h, problem } from "./dom.js";
+import {
+  argumentsOf,
+  bar,
+  jidLink,
+  latestCounts,
+  mayBeRunning,
+  moment,
+  several,
+  targetOf,
+  tone,
+} from "./format.js";
 import { Groups } from "./groups.js";
+import { poll } from "./live.js";
+import { offerRetry } from "./retry.js";
 import { RunPanel } from "./run.js";
 
 /** @typedef {import("./api.js").Run} Run */
@@ -20,25 +32,6 @@ const statusOf = (run) => (run.late ?? run).status;
 const sum = (counts, wanted) =>
   Object.entries(counts).reduce((all, [status, count]) => all + (wanted(status) ? count : 0), 0);
 
-/**
- * @param {Job} job
- * @param {Record<string, number>} counts
- */
-function retry(job, counts) {
-  const unsure = sum(counts, (status) => status === "lost" || OPEN.includes(status));
-  const sure = sum(counts, (status) => status !== "succeeded") - unsure;
-  const [force, headers] = [h("input", { type: "checkbox" }), idempotency()];
-  const others = `Also on ${several(unsure, "minion")} where it may still be running`;
-  const details = [
-    h("p", {}, `${job.function} has ended without success on ${several(sure, "minion")}.`),
-    unsure > 0 && h("label", { class: "check" }, force, others),
-  ];
-  confirm("Run it again there?", details, "Run again", async () => {
-    const options = { method: "POST", headers, query: { force: force.checked } };
-    location.hash = `#/jobs/${(await ask(`jobs/${job.jid}/retry`, options)).jid}`;
-  });
-}
-
 /** @param {import("./api.js").Visit} visit */
 export async function jobPage({ root, signal, holder, path: [, name, wanted] }) {
   /** @type {Job} */
@@ -47,7 +40,8 @@ export async function jobPage({ root, signal, holder, path: [, name, wanted] }) 
   const runs = new Map();
   const [about, progress] = [h("div"), h("div")];
   const panel = new RunPanel(job, signal);
-  let counts = job.runs;
+  let counts = latestCounts(job);
+  const trouble = h("div");
 
   /** @param {string} id */
   const pick = (id) => {
@@ -58,19 +52,22 @@ export async function jobPage({ root, signal, holder, path: [, name, wanted] }) 
     panel.show(run);
   };
   const cancel = () => {
-    const open = several(
-      sum(counts, (status) => status === "lost" || OPEN.includes(status)),
-      "run",
-    );
+    const open = several(sum(counts, mayBeRunning), "run");
     const details = h("p", {}, `This stops ${open}, and kills what they have started.`);
     confirm("Cancel this job?", details, "Cancel the job", async () => {
       job = await ask(`jobs/${job.jid}/cancel`, { method: "POST" });
       drawAbout();
     });
   };
+  const retry = async () => {
+    actions.retry.disabled = true;
+    await offerRetry(job, signal).catch((error) => fill(trouble, problem(error)));
+    actions.retry.disabled = false;
+  };
+  /** @type {Record<string, HTMLButtonElement>} */
   const actions = {
     cancel: button("Cancel", cancel, { class: "danger", hidden: true }),
-    retry: button("Retry", () => retry(job, counts), { hidden: true }),
+    retry: button("Retry", retry, { hidden: true }),
   };
   const drawAbout = () => {
     const given = argumentsOf(job);
@@ -84,6 +81,8 @@ export async function jobPage({ root, signal, holder, path: [, name, wanted] }) 
         "At once": job.batch?.size,
         "Cancelled by": job.cancelled_by,
         Jid: h("code", {}, job.jid),
+        "Retry of": job.retry_of && jidLink(job.retry_of),
+        "Retried as": job.retries.length > 0 && job.retries.map((jid) => [jidLink(jid), " "]),
       }),
     );
   };
@@ -91,7 +90,7 @@ export async function jobPage({ root, signal, holder, path: [, name, wanted] }) 
     counts = now;
     fill(progress, bar(counts));
     const isReader = holder.access === "read_only";
-    const isOpen = sum(counts, (status) => status === "lost" || OPEN.includes(status)) > 0;
+    const isOpen = sum(counts, mayBeRunning) > 0;
     const hasFailed = sum(counts, (status) => ["bad", "odd"].includes(tone(status))) > 0;
     actions.cancel.hidden = isReader || !isOpen || job.cancelled_by !== null;
     actions.retry.hidden = isReader || !hasFailed;
@@ -109,11 +108,13 @@ export async function jobPage({ root, signal, holder, path: [, name, wanted] }) 
       if (run.minion === panel.minion) panel.show(run);
     }
     if (panel.minion) return;
+    // The address names a run, so no other may pass for it.
+    if (wanted) return runs.has(wanted) ? pick(wanted) : panel.showMissing(wanted);
     const all = [...runs.values()];
     const first = ["bad", "busy", "good", "odd"].map((it) =>
       all.find((run) => tone(statusOf(run)) === it),
     );
-    pick(runs.has(wanted) ? wanted : (first.find(Boolean)?.minion ?? ""));
+    pick(first.find(Boolean)?.minion ?? "");
   };
 
   drawAbout();
@@ -121,7 +122,7 @@ export async function jobPage({ root, signal, holder, path: [, name, wanted] }) 
   fill(
     root,
     h("div", { class: "title" }, h("h1", {}, job.function), buttons),
-    about,
+    h("div", {}, trouble, about),
     h(
       "div",
       { class: "columns" },
@@ -133,23 +134,23 @@ export async function jobPage({ root, signal, holder, path: [, name, wanted] }) 
     ),
   );
 
-  take(await readAll(`jobs/${job.jid}/runs`, { signal, query: { brief: true } }));
-  // A lost run may yet get its real outcome.
-  const isSettled = () =>
-    ![...runs.values()].some((run) => [...OPEN, "lost"].includes(statusOf(run)));
-  const query = { brief: true, open: true, wait_ms: 10000, cursor: 0 };
-  while (!isSettled()) {
-    const changes = await read(`jobs/${job.jid}/changes`, { signal, query });
-    query.cursor = changes.cursor;
-    take(changes.runs);
-    if (
-      !job.cancelled_by &&
-      changes.runs.some((/** @type {Run} */ it) => it.status === "cancelled")
-    ) {
-      job = await read(`jobs/${job.jid}`, { signal });
-      drawAbout();
+  async function followRuns() {
+    take((await readAll(`jobs/${job.jid}/runs`, { signal, query: { brief: true } })).items);
+    const query = { brief: true, open: true, wait_ms: 10000, cursor: 0 };
+    // A lost run may yet get its real outcome.
+    while ([...runs.values()].some((run) => mayBeRunning(statusOf(run)))) {
+      const changes = await read(`jobs/${job.jid}/changes`, { signal, query });
+      query.cursor = changes.cursor;
+      take(changes.runs);
+      const isBehind = changes.runs.length === 1000;
+      await pause(changes.done ? 3000 : isBehind ? 0 : 100, signal);
     }
-    const isBehind = changes.runs.length === 1000;
-    await pause(changes.done ? 3000 : isBehind ? 0 : 100, signal);
   }
+
+  // Someone else may cancel or retry it.
+  const loadJob = async () => {
+    job = await read(`jobs/${job.jid}`, { signal });
+    return [job.cancelled_by, job.retries];
+  };
+  await Promise.all([followRuns(), poll(2000, signal, loadJob, drawAbout)]);
 }

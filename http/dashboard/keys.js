@@ -1,8 +1,9 @@
-// The minions' keys. Each change names the very key that was shown.
+// The minions' keys. Each change names the very key that was shown, and the state that it had.
 
-import { ask, poll, readAll } from "./api.js";
+import { ask, readAll } from "./api.js";
 import { button, card, confirm, fill, h, searchBox, table } from "./dom.js";
-import { badge, minionLink, number, several } from "./format.js";
+import { badge, minionLink, number, onlyShown, several } from "./format.js";
+import { listen, Reloader, whenChanged } from "./live.js";
 
 /** @typedef {import("./api.js").Key} Key */
 
@@ -16,7 +17,10 @@ const CHANGES = {
   deleted: ["Delete", "Its link ends, and so do its open runs. It can ask again."],
 };
 
-/** @type {Record<string, string[]>} */
+/**
+ * In the order of the page.
+ * @type {Record<string, string[]>}
+ */
 const OFFERED = {
   pending: ["accepted", "rejected"],
   denied: ["deleted"],
@@ -29,15 +33,10 @@ export async function keysPage({ root, signal, holder }) {
   const search = searchBox("Search ids and fingerprints");
   const lists = h("div", { class: "stack" });
   const mayChange = holder.access === "full";
-  /** @type {Record<string, Key[]>} */
-  const keys = { pending: [], denied: [], rejected: [], accepted: [] };
+  /** @type {{ items: Key[], partial: boolean }} */
+  let keys = { items: [], partial: false };
   let rows = ROWS;
-
-  /** @param {string[]} states */
-  const load = async (states) => {
-    for (const state of states) keys[state] = await readAll("keys", { signal, query: { state } });
-    return states.map((state) => keys[state]);
-  };
+  const reloader = new Reloader();
 
   /**
    * @param {Key[]} chosen
@@ -52,12 +51,19 @@ export async function keysPage({ root, signal, holder }) {
     const isOwn = first.state !== "denied";
     const details = [h("pre", { tabindex: 0 }, shown), isOwn && h("p", {}, effect)];
     confirm(`${verb} ${what}?`, details, verb, async () => {
-      const changes = chosen.map(({ minion, fingerprint }) => ({ minion, fingerprint, state }));
-      for (let start = 0; start < changes.length; start += AT_ONCE) {
-        await ask("keys", { body: { changes: changes.slice(start, start + AT_ONCE) } });
+      const changes = chosen.map((key) => ({
+        minion: key.minion,
+        fingerprint: key.fingerprint,
+        state,
+        expected_state: key.state,
+      }));
+      try {
+        for (let start = 0; start < changes.length; start += AT_ONCE) {
+          await ask("keys", { body: { changes: changes.slice(start, start + AT_ONCE) } });
+        }
+      } finally {
+        reloader.markStale();
       }
-      await load(Object.keys(keys));
-      draw();
     });
   }
 
@@ -76,8 +82,9 @@ export async function keysPage({ root, signal, holder }) {
     ];
   }
 
-  /** @param {[string, Key[]]} entry */
-  function section([state, all]) {
+  /** @param {string} state */
+  function section(state) {
+    const all = keys.items.filter((key) => key.state === state);
     if (all.length === 0 && ["denied", "rejected"].includes(state)) return null;
     const wanted = search.value.trim().toLowerCase();
     const found = all.filter((it) =>
@@ -98,7 +105,8 @@ export async function keysPage({ root, signal, holder }) {
       draw();
     };
     const headings = ["Minion", "Fingerprint", "Address", "Changed by", mayChange ? "Actions" : ""];
-    const none = all.length > 0 ? "No key matches." : `No key is ${state}.`;
+    const subject = keys.partial ? "No key that this token may see" : "No key";
+    const none = `${subject} ${all.length > 0 ? "matches" : `is ${state}`}.`;
     return card(
       state.charAt(0).toUpperCase() + state.slice(1),
       tools,
@@ -108,13 +116,19 @@ export async function keysPage({ root, signal, holder }) {
   }
 
   function draw() {
-    fill(lists, Object.entries(keys).map(section));
+    const caveat = keys.partial && onlyShown("the keys of the minions that its rules name");
+    fill(lists, caveat, Object.keys(OFFERED).map(section));
   }
 
   search.addEventListener("input", draw);
   fill(root, h("div", { class: "title" }, h("h1", {}, "Keys"), search), lists);
+  const drawIfChanged = whenChanged(draw);
   await Promise.all([
-    poll(2000, signal, () => load(["pending", "denied", "rejected"]), draw),
-    poll(30000, signal, () => load(["accepted"]), draw),
+    reloader.run(signal, async () => {
+      keys = await readAll("keys", { signal });
+      drawIfChanged(keys);
+      return keys.items.length;
+    }),
+    listen("brine/key/", signal, () => reloader.markStale()),
   ]);
 }

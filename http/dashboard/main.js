@@ -1,12 +1,13 @@
 // The frame of every page: who is signed in, and which page the address names.
 
-import { news, poll, read, token } from "./api.js";
+import { news, read, token } from "./api.js";
 import { button, fill, h, problem } from "./dom.js";
 import { fleetPage } from "./fleet.js";
 import { words } from "./format.js";
 import { historyPage } from "./history.js";
 import { jobPage } from "./job.js";
 import { keysPage } from "./keys.js";
+import { poll } from "./live.js";
 import { minionPage } from "./minion.js";
 import { newJobPage } from "./new-job.js";
 import { signInPage } from "./sign-in.js";
@@ -105,10 +106,11 @@ async function visit() {
     fill(main, root);
     main.focus({ preventScroll: true });
     scrollTo(0, 0);
+    // On every page, this is also what notices a master that has stopped answering.
     const loadPending = () => read("keys", { signal, query: { state: "pending", limit: 99 } });
     await Promise.all([
       page({ root, signal, holder, path, query: new URLSearchParams(search) }),
-      poll(3000, signal, loadPending, ({ keys, next }) => {
+      poll(2000, signal, loadPending, ({ keys, next }) => {
         const text = `${keys.length}${next ? "+" : ""} pending`;
         fill(pending, keys.length > 0 && h("span", { class: "count" }, text));
       }),

@@ -1,9 +1,11 @@
 // One minion: its link, its key, its grains and its latest jobs.
 
-import { poll, read } from "./api.js";
-import { card, facts, fill, h, searchBox, table } from "./dom.js";
+import { Refusal, read } from "./api.js";
+import { card, facts, fill, h, problem, searchBox, table } from "./dom.js";
 import { age, badge } from "./format.js";
 import { jobList } from "./history.js";
+import { followJobs } from "./job-search.js";
+import { poll } from "./live.js";
 
 /**
  * With spaces, at which a long value can break.
@@ -30,11 +32,14 @@ export async function minionPage({ root, signal, holder, path: [, id] }) {
   };
   search.addEventListener("input", drawGrains);
 
-  const [load, loadJobs] = [
-    () => read(`minions/${encodeURIComponent(id)}`, { signal }),
-    () => read("jobs", { signal, query: { minion: id, limit: 8 } }),
-  ];
-  await load();
+  const path = `minions/${encodeURIComponent(id)}`;
+  await read(path, { signal });
+  // Its key may be deleted while the page is open, and may then come back.
+  const load = () =>
+    read(path, { signal }).catch((error) => {
+      if (error instanceof Refusal && error.code === "not_found") return null;
+      throw error;
+    });
   const target = new URLSearchParams({ target: id });
   const run = h("a", { class: "button", href: `#/run?${target}` }, "Run a job here");
   const actions = h("div", { class: "actions" }, holder.access !== "read_only" && run);
@@ -51,8 +56,14 @@ export async function minionPage({ root, signal, holder, path: [, id] }) {
     ),
   );
   await Promise.all([
-    poll(5000, signal, loadJobs, (page) => fill(jobs, jobList(page.jobs))),
+    followJobs({ minion: id }, 8, signal, (found) => fill(jobs, jobList(found, id))),
     poll(3000, signal, load, (it) => {
+      actions.hidden = it?.key.state !== "accepted";
+      if (it === null) {
+        fill(state, badge("deleted"));
+        fill(about, problem("The key of this minion has been deleted."));
+        return;
+      }
       fill(state, badge(it.key.state === "accepted" ? it.state : it.key.state));
       const known = facts({
         System: it.os,

@@ -1,10 +1,10 @@
 // The form for a job, beside the minions that it would go to.
 
 import { ask, idempotency, pause, Refusal } from "./api.js";
-import { card, field, fill, h, problem, select } from "./dom.js";
-import { number, several } from "./format.js";
+import { splitArguments } from "./arguments.js";
+import { button, card, field, fill, h, ignoreRepeats, problem, select } from "./dom.js";
+import { idList, several, takesCommand } from "./format.js";
 
-const NAMES = 120;
 const COMMON = [
   "cmd.run",
   "state.apply",
@@ -41,18 +41,23 @@ const ms = (seconds) => (seconds.value ? Math.round(1000 * seconds.valueAsNumber
  * @param {AbortSignal} signal
  */
 async function matching(target, signal) {
-  const all = { minions: /** @type {string[]} */ ([]), unknown: /** @type {string[]} */ ([]) };
+  /** @type {{ minions: string[], unknown: string[], undecided: object, digest: string }} */
+  const all = { minions: [], unknown: [], undecided: {}, digest: "" };
   let after = "";
   do {
     const page = await ask("preview", { signal, body: { ...target, after } });
     all.minions.push(...page.minions);
-    [all.unknown, after] = [page.unknown, page.next];
+    all.unknown = page.unknown;
+    all.undecided = page.undecided;
+    // That of the first page, so that a change between pages counts too.
+    all.digest ||= page.digest;
+    after = page.next;
   } while (after);
   return all;
 }
 
 /** @param {import("./api.js").Visit} visit */
-export async function newJobPage({ root, signal, query }) {
+export async function newJobPage({ root, signal, holder, query }) {
   const target = input({ required: true, placeholder: "web*", value: query.get("target") ?? "" });
   const type = select(TARGET_TYPES);
   const call = input({ required: true, list: "functions", value: "cmd.run" });
@@ -64,12 +69,25 @@ export async function newJobPage({ root, signal, query }) {
     input({ type: "number", min: "0.001", step: "any", placeholder }),
   );
   const commandField = field("Command", command);
-  const go = h("button", { type: "submit", class: "primary", disabled: true }, "Run");
+  // Not a submit button, or Enter in any field would run the job.
+  const go = ignoreRepeats(button("Run", run, { class: "primary", disabled: true }));
   const [preview, trouble] = [h("div", { "aria-live": "polite" }), h("div")];
   let [looking, headers] = [new AbortController(), idempotency()];
 
   const chosen = () => ({ target: target.value.trim(), target_type: type.value });
-  const takesCommand = () => call.value.startsWith("cmd.") && call.value !== "cmd.script";
+  const hasCommand = () => takesCommand(call.value.trim());
+  /** Of the minions that the preview shows. The master refuses the job if they are others by now. */
+  let previewDigest = "";
+  /**
+   * Lines that look like several arguments, and that the user has said are one.
+   * @type {Set<string>}
+   */
+  const wholeLines = new Set();
+  const argumentLines = () =>
+    others.value
+      .split("\n")
+      .map((line) => line.trim())
+      .filter(Boolean);
 
   async function look() {
     looking.abort();
@@ -80,52 +98,92 @@ export async function newJobPage({ root, signal, query }) {
     if (!chosen().target) return hint("Write a target to see its minions.");
     try {
       await pause(200, own);
-      const { minions, unknown } = await matching(chosen(), own);
-      const names = minions.slice(0, NAMES).map((id) => h("li", {}, id));
-      const rest = minions.length - NAMES;
+      const { minions, unknown, undecided, digest } = await matching(chosen(), own);
+      const unrendered = Object.keys(undecided).sort().join(", ");
+      previewDigest = digest;
       fill(
         preview,
         h("p", {}, h("b", {}, several(minions.length, "minion")), ", as things stand now."),
         unknown.length > 0 && problem(`No accepted key has the id ${unknown.join(" or ")}.`),
-        h("ul", { class: "ids" }, names, rest > 0 && h("li", {}, `and ${number(rest)} more`)),
+        unrendered !== "" && problem(`Left out, as the pillar does not render: ${unrendered}.`),
+        idList(minions),
       );
       [go.disabled, go.textContent] = [false, `Run on ${several(minions.length, "minion")}`];
     } catch (error) {
-      if (error instanceof Refusal && error.code === "no_match") hint("No minion matches.");
+      const seesAll = ["full", "read_only"].includes(holder.access);
+      const none = seesAll ? "No minion matches." : "No minion that this token may see matches.";
+      if (error instanceof Refusal && error.code === "no_match") hint(none);
       else if (!own.aborted) fill(preview, problem(error));
     }
   }
 
-  /** @param {Event} event */
-  async function onsubmit(event) {
-    event.preventDefault();
-    const lines = others.value.split("\n").filter((line) => line.trim());
+  /** @param {string} line */
+  function askAbout(line) {
+    const split = () => {
+      const lines = argumentLines().flatMap((it) => (it === line ? splitArguments(it) : it));
+      others.value = lines.join("\n");
+      oninput();
+      others.focus();
+    };
+    const keep = () => {
+      wholeLines.add(line);
+      fill(trouble);
+      others.focus();
+    };
+    fill(
+      trouble,
+      problem(`Nothing was sent. This line would be one argument, but looks like several: ${line}`),
+      h(
+        "div",
+        { class: "actions spread" },
+        button("Put each on its own line", split),
+        button("It is one argument", keep),
+      ),
+    );
+  }
+
+  async function run() {
+    if (!form.reportValidity()) return;
+    const lines = argumentLines();
+    const doubtful = lines.find((it) => splitArguments(it).length > 1 && !wholeLines.has(it));
+    if (doubtful) return askAbout(doubtful);
     const size = { [batch.value.endsWith("%") ? "percent" : "size"]: parseInt(batch.value, 10) };
     const body = {
       ...chosen(),
       function: call.value.trim(),
-      arguments: takesCommand() ? [command.value, ...lines] : lines,
+      // Typed, as a word such as `cmd=ls; $cmd` would be read as a keyword.
+      args: hasCommand() ? [command.value] : [],
+      arguments: lines,
+      preview_digest: previewDigest,
       batch: batch.value ? { ...size, max_failures: failures.valueAsNumber || null } : null,
       delivery_wait_ms: ms(wait),
       deadline_ms: ms(deadline),
     };
+    go.disabled = true;
     try {
       location.hash = `#/jobs/${(await ask("jobs", { body, headers })).jid}`;
     } catch (error) {
-      fill(trouble, problem(error));
+      const isStale = error instanceof Refusal && ["conflict", "no_match"].includes(error.code);
+      const stale =
+        "The target matches other minions than it did, so nothing was sent. Check the preview.";
+      fill(trouble, problem(isStale ? stale : error));
+      if (isStale) await look();
+      else go.disabled = false;
     }
   }
 
   function oninput() {
     headers = idempotency();
-    [commandField.hidden, command.required] = [!takesCommand(), takesCommand()];
+    fill(trouble);
+    commandField.hidden = !hasCommand();
+    command.required = hasCommand();
     failures.disabled = !batch.value;
   }
 
   const suggestions = COMMON.map((value) => h("option", { value }));
   const form = h(
     "form",
-    { class: "card", onsubmit, oninput },
+    { class: "card", oninput },
     h("div", { class: "row", oninput: look }, field("Target", target), field("Match by", type)),
     field("Function", call),
     h("datalist", { id: "functions" }, suggestions),

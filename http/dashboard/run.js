@@ -42,6 +42,11 @@ export class RunPanel {
   }
 
   /** @param {string} minion */
+  showMissing(minion) {
+    fill(this.element, h("p", { class: "empty" }, `This job has no run on ${minion}.`));
+  }
+
+  /** @param {string} minion */
   #open(minion) {
     this.minion = minion;
     this.#leaving.abort();

@@ -20,8 +20,9 @@ pub fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
         "image/svg+xml": "icon.svg";
         "text/css; charset=utf-8": "style.css";
         "text/javascript; charset=utf-8":
-            "api.js" "cells.js" "dom.js" "fleet.js" "format.js" "groups.js" "history.js" "job.js"
-            "keys.js" "main.js" "minion.js" "new-job.js" "output.js" "run.js" "sign-in.js" "states.js";
+            "api.js" "arguments.js" "cells.js" "dom.js" "fleet.js" "format.js" "groups.js"
+            "history.js" "job.js" "job-search.js" "keys.js" "live.js" "main.js" "minion.js"
+            "new-job.js" "output.js" "retry.js" "run.js" "sign-in.js" "states.js";
     };
     files.into_iter().fold(Router::new(), |router, (path, media_type, text)| {
         router.route(path, get(async move || ([(CONTENT_TYPE, media_type)], text)))

@@ -79,7 +79,7 @@ impl From<ClientError> for Error {
                 Kind::NotFound => Code::NotFound,
                 Kind::NoMatch => Code::NoMatch,
                 Kind::NotAllowed => Code::NotAllowed,
-                Kind::Conflict => Code::Conflict,
+                Kind::Conflict | Kind::Stale => Code::Conflict,
                 Kind::Unavailable => Code::Unavailable,
                 Kind::InDoubt => Code::InDoubt,
             },

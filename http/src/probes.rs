@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use prometheus::{TEXT_FORMAT, TextEncoder};
@@ -55,9 +56,14 @@ async fn readiness(State(app): State<Arc<App>>) -> Result<Json<Health>> {
     responses((status = OK, description = "In Prometheus's text format.", body = String, content_type = "text/plain")))]
 async fn metrics(
     State(app): State<Arc<App>>,
+    headers: HeaderMap,
     session: Result<Session>,
 ) -> Result<impl IntoResponse> {
-    if !app.is_on_loopback {
+    // Anyone may be behind a proxy on this host.
+    let is_forwarded = ["forwarded", "x-forwarded-for", "x-real-ip", "via"]
+        .iter()
+        .any(|it| headers.contains_key(*it));
+    if !app.is_on_loopback || is_forwarded {
         session?;
     }
     let _ = app.master.check(true).await;

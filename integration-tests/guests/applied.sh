@@ -16,6 +16,9 @@ if [ "$(<tool)" = moving ]; then
     target=web-7
     echo "{id: $target, grains: {role: web}}" >/etc/salt/minion
     echo 'grains: {role: web, tier: [1]}' >/etc/salt/minion.d/own.conf
+    echo '{pillarenv: base, app: {port: 81}, include: more.yml}' >/etc/salt/minion.d/app.conf
+    echo '{mysql.host: db1, beacons: {load: []}}' >/etc/salt/minion.d/more.yml
+    echo 'environment: base' >/etc/salt/minion.d/tied.conf
     echo 'rack: b' >/etc/salt/grains
     rm -r /etc/brine
     install -D brine /opt/brine && cp brine /srv/salt/brine/
@@ -26,6 +29,10 @@ if [ "$(<tool)" = moving ]; then
     quietly salt_call state.apply brine
     eventually is_up
     job grains.item role tier rack && returns '{"role": "web", "tier": [1], "rack": "b"}'
+    job config.get app:port && returns 81
+    job config.get mysql.host && returns '"db1"'
+    job config.get saltenv && returns '"base"'
+    job config.get pillarenv && returns '"base"'
     equal "$(salt_call state.apply brine --out=json 2>/dev/null | jq '[.local[].changes] | add')" '{}'
     exit
 fi

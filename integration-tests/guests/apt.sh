@@ -49,7 +49,9 @@ job pkg.hold tool
 returns '{"tool": {"name": "tool", "changes": {"old": "install", "new": "hold"}, "result": true, "comment": "Package tool is now being held."}}'
 job pkg.hold tool && holds '.return.tool.changes == {}'
 job pkg.upgrade && returns '{}'
-job pkg.install tool version='1.5*' && returns '{"tool": {"old": "1.0", "new": "1.5"}}'
+job pkg.install tool && ended failed update_holds
+job pkg.install tool version=1.0 && returns '{}'
+job pkg.install tool version='1.5*' update_holds=True && returns '{"tool": {"old": "1.0", "new": "1.5"}}'
 equal "$(apt-mark showhold)" tool
 job pkg.unhold tool && holds '.return.tool.changes == {"old": "hold", "new": "install"}'
 job pkg.hold nothing && ended failed 'not installed'

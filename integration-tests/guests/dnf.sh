@@ -25,6 +25,8 @@ make_rpm base 1 'Provides: /bin/sh'
 for version in 1.0 1.5 2.0; do make_rpm tool $version; done
 make_rpm tool-extra 3.0 $'Epoch: 1\nRequires: tool'
 for version in 1 2 10; do make_rpm kernel $version; done
+make_rpm stuck 1.0
+make_rpm stuck 2.0 'Requires: nothing'
 make_rpm daemon 1.0 '' '(/usr/bin/chatty daemon &)'
 make_rpm slow 1.0 '' 'touch /run/working; until [ -e /run/gate ]; do sleep 0.1; done'
 quietly createrepo_c /repo
@@ -101,6 +103,69 @@ apply 'tool: {pkg.installed: [version: ">=1.2"]}' && states clean
 converges 'pkg.latest: [name: tool]'
 converges 'pkg.removed: [name: tool]'
 converges 'pkg.installed: [sources: [tool: /repo/noarch/tool-1.5-1.noarch.rpm]]'
+
+step "a hold stands, unless update_holds is set"
+job pkg.hold tool
+refuses 'pkg.latest: [name: tool]' update_holds
+refuses 'pkg.installed: [name: tool, version: 1.0]' update_holds
+converges 'pkg.installed: [name: tool, version: 1.0, update_holds: true]'
+converges 'pkg.latest: [name: tool, update_holds: true]'
+equal "$(dnf -q versionlock list)" 'tool-0:2.0-1.*'
+cat >/usr/local/bin/dnf <<'STAND_IN'
+#!/bin/sh
+case $* in *install*) touch /run/downloading && until [ -e /run/downloaded ]; do sleep 0.1; done && exit 1 ;; esac
+exec /usr/bin/dnf "$@"
+STAND_IN
+chmod +x /usr/local/bin/dnf
+submit pkg.install tool version=1.0 update_holds=True
+eventually test -e /run/downloading
+quietly brine jobs cancel "$jid"
+eventually has_printed 'gets up to 10 minutes' --stderr
+touch /run/downloaded
+attach && holds '.status == "cancelled"'
+rm /usr/local/bin/dnf
+equal "$(dnf -q versionlock list)" 'tool-0:2.0-1.*'
+job pkg.unhold tool
+
+step "an upgrade that dnf skips is a failure"
+printf '[main]\nbest=False\n' >/etc/dnf/dnf.conf
+converges 'pkg.installed: [name: stuck, version: 1.0]'
+refuses 'pkg.latest: [name: stuck]' 'not at their latest versions: stuck'
+refuses 'pkg.uptodate: []' 'not at their latest versions: stuck'
+
+step "a stop lets dnf 5 finish, which tells of its transaction on stderr"
+cat >/usr/local/bin/dnf <<'STAND_IN'
+#!/bin/sh
+case $* in *install*) exec >&2 ;; esac
+exec /usr/bin/dnf "$@"
+STAND_IN
+chmod +x /usr/local/bin/dnf
+rm /run/gate /run/working
+submit pkg.install slow reinstall=True
+eventually test -e /run/working
+eventually has_printed 'Running transaction' --stderr
+brine jobs cancel "$jid" >/dev/null
+eventually has_printed 'gets up to 10 minutes' --stderr
+touch /run/gate
+attach && ended cancelled 'left to finish, and succeeded'
+rm /usr/local/bin/dnf
+
+step "yum, which knows an epoch only beside an architecture"
+converges 'pkg.installed: [name: tool-extra]'
+cp /usr/bin/dnf /usr/bin/real-dnf && rm /usr/bin/dnf
+cat >/usr/local/bin/yum <<'STAND_IN'
+#!/bin/sh
+for word; do
+    case $word in *:*.noarch) ;; *:*) exec echo "No Match for argument: $word" ;; esac
+done
+exec /usr/bin/real-dnf "$@"
+STAND_IN
+chmod +x /usr/local/bin/yum
+converges 'pkg.removed: [name: tool-extra]'
+not rpm -q tool-extra
+converges "pkg.installed: [name: tool-extra, version: '1:3.0-1']"
+ln -sf /bin/true /usr/local/bin/yum
+refuses 'pkg.removed: [name: tool-extra]' 'still there: tool-extra'
 
 step "Brine's rpms keep their config through an upgrade"
 rm -r /etc/brine /usr/bin/brine

@@ -22,7 +22,7 @@ without_packages() {
     install -d /srv/pillar
     echo "base: {'*': [own]}" >/srv/pillar/top.sls
     echo 'kernel: {{ grains.kernel }}' >/srv/pillar/own.sls
-    job pillar.get kernel && returns '"Linux"'
+    job pillar.get kernel unmask=True && returns '"Linux"'
 
     step "a second install changes nothing, and an uninstall keeps the data unless told otherwise"
     local minion

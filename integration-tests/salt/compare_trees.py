@@ -104,7 +104,7 @@ def of_salt(folder: Path, tree: Path) -> dict[str, Any]:
 
 
 def of_brine(brine: str, folder: Path, call: list[str]) -> Any:
-    command = [brine, "call", "-c", str(folder), "--out=json", *call]
+    command = [brine, "call", "-c", str(folder), "--out=json", *call, "unmask=True"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     return json.loads(done.stdout)["local"] if done.returncode == 0 else {FAILED: done.stdout}
 

@@ -113,6 +113,7 @@ impl Host {
                 }
                 Action::Sweep { jid, .. } => journal.swept(jid, Vec::new()),
                 Action::Delete(jid) => drop(self.0.remove(&jid)),
+                Action::SaveReceipt(_) => {}
             }
         }
     }

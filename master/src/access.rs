@@ -97,6 +97,7 @@ impl Caller {
     pub fn may_ask(&self, request: &Body) -> bool {
         match request {
             Body::PreviewTarget(_)
+            | Body::PlanRetry(_)
             | Body::Follow(_)
             | Body::GetJob(_)
             | Body::ListJobs(_)
@@ -106,7 +107,7 @@ impl Caller {
             | Body::GetMinion(_)
             | Body::GetInfo(_) => true,
             Body::Submit(_) | Body::CancelJob(_) => !matches!(self.rights, Rights::Reading),
-            Body::ChangeKeys(_) => self.is_operator(),
+            Body::ChangeKeys(_) | Body::DeleteJob(_) => self.is_operator(),
             Body::ReadEvents(_) => self.is_operator() || self.is_remote,
             Body::UseParcel(_) => {
                 let copies = |grant: &Grant| {
@@ -143,7 +144,17 @@ impl Caller {
     }
 
     pub fn may_read_jobs_of(&self, user: &str) -> bool {
-        *self.name == *user || self.sees_all() || self.has(|grant| matches!(grant, Grant::AllJobs))
+        *self.name == *user || self.sees_all_jobs()
+    }
+
+    pub fn sees_all_jobs(&self) -> bool {
+        self.sees_all() || self.has(|grant| matches!(grant, Grant::AllJobs))
+    }
+
+    /// Whether it may see the unmasked pillar of this user's jobs, and run them again with their
+    /// secret arguments. A read-only token submits nothing, whatever its name is.
+    pub fn may_use_secrets_of(&self, user: &str) -> bool {
+        self.is_operator() || (*self.name == *user && !matches!(self.rights, Rights::Reading))
     }
 
     pub fn may_cancel_jobs_of(&self, user: &str) -> bool {

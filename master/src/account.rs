@@ -9,6 +9,7 @@ use brine_process::user::{self, Account, Credentials, UserError};
 use brine_proto::files::{self, At, FileError};
 use brine_proto::sockets;
 
+use crate::commit_record::{RECEIPT_FILE, REVOKED_FILE};
 use crate::service::MasterError;
 
 /// The ids of the config's `user`, or else of the data folder's owner, so that root never leaves
@@ -107,6 +108,13 @@ fn prepare_folders(config: &MasterConfig, ids: &Credentials) -> Result<(), Maste
     for stale in [sockets::CONTROL, sockets::EVENTS].map(|name| run_dir.join(name)) {
         if fs::symlink_metadata(&stale).is_ok_and(|file| file.file_type().is_socket()) {
             lchown(&stale, Some(uid), Some(gid)).at("hand over", &stale)?;
+        }
+    }
+    // Only root's own: the folder is sticky, so nobody can swap one of those for a link meanwhile.
+    for record in [RECEIPT_FILE, REVOKED_FILE].map(|name| run_dir.join(name)) {
+        let is_roots = |file: fs::Metadata| file.is_file() && file.uid() == 0 && file.nlink() == 1;
+        if fs::symlink_metadata(&record).is_ok_and(is_roots) {
+            lchown(&record, Some(uid), Some(gid)).at("hand over", &record)?;
         }
     }
     Ok(())

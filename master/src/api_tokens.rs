@@ -1,5 +1,6 @@
 //! The tokens of the HTTP API. A pure state machine, like the keys.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use brine_config::{Grant, MasterConfig};
@@ -9,6 +10,7 @@ use brine_proto::tls::Fingerprint;
 use brine_proto::v1::api_token::Scope;
 use brine_proto::v1::error::Kind;
 use brine_proto::v1::{ApiToken, CreateApiToken};
+use brine_sls::target::Budget;
 
 use crate::access::{Caller, Rights};
 use crate::store::ApiTokenRecord;
@@ -28,11 +30,17 @@ pub fn hash(secret: &str) -> String {
 pub struct ApiTokens {
     records: BTreeMap<String, ApiTokenRecord>,
     changed: BTreeSet<String>,
+    /// By hash. A change to one token must not compile the rules of all the others again.
+    compiled: RefCell<HashMap<String, Caller>>,
 }
 
 impl ApiTokens {
     pub fn new(records: Vec<(String, ApiTokenRecord)>) -> Self {
-        Self { records: records.into_iter().collect(), changed: BTreeSet::new() }
+        Self {
+            records: records.into_iter().collect(),
+            changed: BTreeSet::new(),
+            compiled: RefCell::default(),
+        }
     }
 
     /// Takes in another master's writes.
@@ -80,10 +88,17 @@ impl ApiTokens {
         Ok(ApiToken { secret, ..token })
     }
 
-    pub fn revoke(&mut self, name: &str) -> Option<ApiToken> {
+    pub fn revoke(&mut self, name: &str) -> Option<ApiTokenRecord> {
         let (name, record) = self.records.remove_entry(name)?;
         self.changed.insert(name);
-        Some(record.token)
+        Some(record)
+    }
+
+    /// For a store that may have gone back to before their revocation.
+    pub fn revoke_again(&mut self, is_revoked: impl Fn(&Fingerprint) -> bool) {
+        let is_back = |record: &ApiTokenRecord| record.hash.parse().is_ok_and(|it| is_revoked(&it));
+        let back = self.records.extract_if(.., |_, record| is_back(record));
+        self.changed.extend(back.map(|(name, _)| name));
     }
 
     /// `None` deletes.
@@ -93,8 +108,12 @@ impl ApiTokens {
     }
 
     pub fn holders(&self, config: &MasterConfig) -> Holders {
+        let mut earlier = self.compiled.take();
         let holder = |ApiTokenRecord { token, hash }: &ApiTokenRecord| {
-            (hash.clone(), (token.clone(), Caller::remote(&token.name, rights(token, config))))
+            let compile = || Caller::remote(&token.name, rights(token, config));
+            let caller = earlier.remove(hash).unwrap_or_else(compile);
+            self.compiled.borrow_mut().insert(hash.clone(), caller.clone());
+            (hash.clone(), (token.clone(), caller))
         };
         self.records.values().map(holder).collect()
     }
@@ -121,20 +140,27 @@ fn check(create: &CreateApiToken, config: &MasterConfig) -> Result<Scope, String
             "a token's rules may hold {MAX_RULES} bytes: put them in publisher_acl"
         ));
     }
-    rules.iter().try_for_each(|rule| Grant::parse(rule, &config.nodegroups).map(drop))?;
+    let mut budget = Budget::default();
+    for rule in rules {
+        Grant::parse(rule, &config.nodegroups, &mut budget)?;
+    }
     match Scope::try_from(create.scope).map_err(|_| "this master knows no such scope")? {
         scope if rules.is_empty() == (scope == Scope::Rules) => {
             Err("the scope RULES needs rules, and no other takes any".into())
         }
-        Scope::Default if config.publisher_acl.grants(name, &[]).is_empty() => Ok(Scope::Full),
+        Scope::Default if config.publisher_acl.grants(name, &[]).is_empty() => Err(format!(
+            "publisher_acl has no rule for {name}, so say what the token may do: --read-only, \
+             --allow RULE or --full"
+        )),
         Scope::Default => Ok(Scope::PublisherAcl),
         scope => Ok(scope),
     }
 }
 
 fn rights(token: &ApiToken, config: &MasterConfig) -> Rights {
+    let mut budget = Budget::default();
     let grants = |rule: &String| {
-        Grant::parse(rule, &config.nodegroups).unwrap_or_else(|error| {
+        Grant::parse(rule, &config.nodegroups, &mut budget).unwrap_or_else(|error| {
             tracing::warn!(token = token.name, "{error}; it grants nothing");
             Vec::new()
         })

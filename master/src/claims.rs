@@ -3,6 +3,7 @@
 //! Minions say much the same, so in memory each record is compressed against the first.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use brine_proto::MinionId;
 use bytes::Bytes;
@@ -11,9 +12,10 @@ use prost::Message;
 
 #[derive(Default)]
 pub struct Claims {
-    packed: HashMap<MinionId, Box<[u8]>>,
+    /// Shared with snapshots, and copied if it changes while one is in use.
+    packed: Arc<HashMap<MinionId, Arc<[u8]>>>,
     /// Empty only while all records are.
-    first: Vec<u8>,
+    first: Arc<[u8]>,
     changed: BTreeSet<MinionId>,
 }
 
@@ -24,12 +26,17 @@ impl Claims {
         claims
     }
 
+    /// The records as they are now, for another thread to read. It copies none of them.
+    pub fn snapshot(&self) -> Self {
+        Self { packed: self.packed.clone(), first: self.first.clone(), changed: BTreeSet::new() }
+    }
+
     /// Takes in another master's writes.
     pub fn adopt(&mut self, writes: &[(MinionId, Option<Bytes>)]) {
         for (id, encoded) in writes {
             match encoded {
                 Some(encoded) => self.insert(id.clone(), encoded),
-                None => drop(self.packed.remove(id)),
+                None => drop(Arc::make_mut(&mut self.packed).remove(id)),
             }
         }
     }
@@ -38,7 +45,8 @@ impl Claims {
         if self.first.is_empty() {
             self.first = encoded.into();
         }
-        self.packed.insert(id, compress_prepend_size_with_dict(encoded, &self.first)[..].into());
+        let packed = compress_prepend_size_with_dict(encoded, &self.first);
+        Arc::make_mut(&mut self.packed).insert(id, packed.into());
     }
 
     fn unpacked(&self, id: &MinionId) -> Option<Bytes> {
@@ -65,7 +73,7 @@ impl Claims {
     }
 
     pub fn forget(&mut self, id: &MinionId) {
-        self.changed.extend(self.packed.remove(id).map(|_| id.clone()));
+        self.changed.extend(Arc::make_mut(&mut self.packed).remove(id).map(|_| id.clone()));
     }
 
     /// `None` deletes.

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use brine_config::MasterConfig;
 use brine_proto::files;
+use brine_proto::sealing::Key;
 use brine_proto::tls::Fingerprint;
 
 use crate::store::{Database, PostgresStore, Result, SledStore, Store, StoreError};
@@ -27,6 +28,7 @@ pub fn open(
     config: &MasterConfig,
     database: Option<&Database>,
     key: Fingerprint,
+    secrets_key: &Key,
 ) -> Result<Box<dyn Store>> {
     let dir = store_dir(config);
     let Some(database) = database else {
@@ -41,6 +43,7 @@ pub fn open(
         };
     };
     let store = PostgresStore::open(database, key)?;
+    store.require_same_secrets_key(secrets_key)?;
     if has_own_store(config) && store.is_empty()? {
         return Err(StoreError::Unfit(format!(
             "{} is empty, and this master has a store in {}: take that along with `brine master \

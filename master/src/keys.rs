@@ -7,11 +7,14 @@ use brine_proto::tls::Fingerprint;
 use brine_proto::v1::{KeyChange, KeyState};
 use brine_proto::{MinionId, duration};
 
-use crate::store::{Changes, KeyRecord, TokenRecord};
+use crate::revocations::Revocations;
+use crate::store::{Changes, KeyRecord, Revocation, TokenRecord};
 
 pub const MAX_PENDING: usize = 10_000;
 const MAX_KEYS: usize = 200_000;
 const MAX_TOKENS: usize = 100_000;
+/// Events of one minion whose ids are remembered.
+const RECENT_EVENTS: usize = 256;
 /// A conflict is shown until the other host has stayed away this long.
 const CONFLICT_SHOWN_MS: u64 = 10 * 60_000;
 
@@ -43,6 +46,8 @@ pub struct Keys {
     changed_keys: BTreeSet<MinionId>,
     changed_tokens: BTreeSet<Fingerprint>,
     events: Vec<KeyChange>,
+    /// Those of the HTTP API's tokens too.
+    pub revocations: Revocations,
 }
 
 impl Keys {
@@ -77,6 +82,7 @@ impl Keys {
             self.tokens.remove(hash);
             self.tokens.extend(token.map(|token| (*hash, token)));
         }
+        self.revocations.adopt(&changes.revocations);
         has_changed_pending
     }
 
@@ -95,6 +101,15 @@ impl Keys {
 
     pub fn is_accepted(&self, id: &MinionId) -> bool {
         self.get(id).is_some_and(|record| record.state() == KeyState::Accepted)
+    }
+
+    fn is_rejected(&self, id: &MinionId) -> bool {
+        self.get(id).is_some_and(|record| record.state() == KeyState::Rejected)
+    }
+
+    /// The id that has this key, in any state.
+    pub fn owner(&self, key: Fingerprint) -> Option<&MinionId> {
+        self.owners.get(&key.to_string())
     }
 
     pub fn conflict(record: &KeyRecord, now_ms: u64) -> &str {
@@ -116,10 +131,12 @@ impl Keys {
             self.remove(&owner);
         }
 
-        let has_token = applicant
-            .token
-            .and_then(|hash| self.tokens.get(&hash))
-            .is_some_and(|token| now_ms < token.expires_at_ms);
+        // A token does not undo a deletion that came after it was made.
+        let deleted_at_ms = self.revocations.all().get(&applicant.key).map(|record| record.at_ms);
+        let token = applicant.token.and_then(|hash| self.tokens.get(&hash));
+        let has_token = token.is_some_and(|token| {
+            now_ms < token.expires_at_ms && Some(token.created_at_ms) > deleted_at_ms
+        });
         match self.get(id).map(|record| (record.state(), record.fingerprint == key)) {
             Some((KeyState::Accepted, true)) => return Verdict::Accepted,
             Some((KeyState::Pending, true)) => {}
@@ -145,7 +162,7 @@ impl Keys {
         }
 
         if let Some(hash) = applicant.token.filter(|_| has_token) {
-            self.spend_token(hash);
+            self.spend_token(hash, now_ms);
         }
         let state =
             if has_token || self.auto_accept { KeyState::Accepted } else { KeyState::Pending };
@@ -158,14 +175,15 @@ impl Keys {
                     state: state.into(),
                     version,
                     address,
+                    accepted_at_ms: now_ms,
                     ..Default::default()
                 },
             );
         }
-        let token_note = if applicant.token.is_some() {
-            "its join token is used up, expired or unknown, so "
-        } else {
-            ""
+        let token_note = match (applicant.token, deleted_at_ms) {
+            (None, _) => "",
+            (_, None) => "its join token is used up, expired or unknown, so ",
+            (_, Some(_)) => "it was deleted, and only a newer join token would undo that, so ",
         };
         match state {
             KeyState::Accepted => Verdict::Accepted,
@@ -213,14 +231,21 @@ impl Keys {
         fingerprint: &str,
         state: KeyState,
         user: &str,
+        now_ms: u64,
     ) -> bool {
         let Some(record) = self.records.get_mut(id) else { return false };
+        let (old_key, old_state) = (record.fingerprint.clone(), record.state());
         let (noted, changed_by) = (self.events.len(), user.into());
         let is_denied = !fingerprint.is_empty() && record.denied_fingerprint == fingerprint;
         match state {
             KeyState::Absent if record.fingerprint == fingerprint => self.remove(id),
             KeyState::Accepted | KeyState::Rejected if record.fingerprint == fingerprint => {
-                let record = KeyRecord { state: state.into(), changed_by, ..record.clone() };
+                let record = KeyRecord {
+                    state: state.into(),
+                    changed_by,
+                    accepted_at_ms: now_ms,
+                    ..record.clone()
+                };
                 self.put(id, record);
             }
             KeyState::Absent if is_denied => {
@@ -234,6 +259,7 @@ impl Keys {
                         fingerprint: fingerprint.into(),
                         state: state.into(),
                         changed_by,
+                        accepted_at_ms: now_ms,
                         ..Default::default()
                     },
                 );
@@ -241,6 +267,46 @@ impl Keys {
             _ => return false,
         }
         self.events[noted..].iter_mut().for_each(|event| event.user = user.into());
+
+        let is_gone = !self.owners.contains_key(&old_key);
+        let rejected_id = match old_state {
+            KeyState::Accepted | KeyState::Rejected if is_gone => String::new(),
+            KeyState::Accepted | KeyState::Pending if self.is_rejected(id) => id.to_string(),
+            _ => return true,
+        };
+        if let Ok(key) = old_key.parse() {
+            let revocation = Revocation { at_ms: now_ms, expires_at_ms: None, rejected_id };
+            self.revocations.add(key, revocation);
+        }
+        true
+    }
+
+    /// For a rejection that the store has lost together with the key.
+    pub fn add_rejected(&mut self, id: &MinionId, key: Fingerprint, user: &str) {
+        if self.get(id).is_none() {
+            let record = KeyRecord {
+                fingerprint: key.to_string(),
+                state: KeyState::Rejected.into(),
+                changed_by: user.into(),
+                ..Default::default()
+            };
+            self.put(id, record);
+        }
+    }
+
+    /// Whether the minion has not sent an event with this id lately. The answer is stored in the
+    /// event's own commit, so it holds through restarts and on every master.
+    pub fn is_new_event(&mut self, id: &MinionId, event_id: &str) -> bool {
+        let hash = Fingerprint::of(event_id.as_bytes()).short();
+        if self.get(id).is_some_and(|record| record.recent_events.contains(&hash)) {
+            return false;
+        }
+        self.update(id, |record| {
+            if record.recent_events.len() >= RECENT_EVENTS {
+                record.recent_events.remove(0);
+            }
+            record.recent_events.push(hash);
+        });
         true
     }
 
@@ -273,13 +339,17 @@ impl Keys {
         Ok(())
     }
 
-    pub fn revoke_token(&mut self, hash: Fingerprint) {
-        self.changed_tokens.extend(self.tokens.remove(&hash).map(|_| hash));
+    pub fn revoke_token(&mut self, hash: Fingerprint, now_ms: u64) {
+        if let Some(token) = self.tokens.remove(&hash) {
+            self.changed_tokens.insert(hash);
+            self.revocations.add_token(hash, now_ms, token.expires_at_ms);
+        }
     }
 
-    fn spend_token(&mut self, hash: Fingerprint) {
-        if let Some(token) = self.tokens.remove(&hash).filter(|token| token.uses_left > 1) {
-            self.tokens.insert(hash, TokenRecord { uses_left: token.uses_left - 1, ..token });
+    fn spend_token(&mut self, hash: Fingerprint, now_ms: u64) {
+        match self.tokens.get_mut(&hash) {
+            Some(token) if token.uses_left > 1 => token.uses_left -= 1,
+            _ => self.revoke_token(hash, now_ms),
         }
         self.changed_tokens.insert(hash);
     }
@@ -290,11 +360,15 @@ impl Keys {
         changes.keys = keys.map(|id| (id.clone(), self.records.get(&id).cloned())).collect();
         let tokens = std::mem::take(&mut self.changed_tokens).into_iter();
         changes.tokens = tokens.map(|hash| (hash, self.tokens.get(&hash).copied())).collect();
+        changes.revocations = self.revocations.take_unstored();
         std::mem::take(&mut self.events)
     }
 
     fn put(&mut self, id: &MinionId, record: KeyRecord) {
         self.take(id);
+        if let (KeyState::Accepted, Ok(key)) = (record.state(), record.fingerprint.parse()) {
+            self.revocations.remove(key);
+        }
         self.note(id, record.fingerprint.clone(), record.state());
         self.insert(id.clone(), record);
     }
@@ -342,9 +416,28 @@ mod tests {
 
     fn with_token(uses_left: u32) -> Keys {
         let mut keys = Keys::default();
-        keys.add_token(Fingerprint::of(b"t"), TokenRecord { expires_at_ms: 100, uses_left }, 0)
-            .unwrap();
+        let token = TokenRecord { expires_at_ms: 100, uses_left, created_at_ms: 0 };
+        keys.add_token(Fingerprint::of(b"t"), token, 0).unwrap();
         keys
+    }
+
+    #[test]
+    fn a_deleted_key_comes_back_only_with_a_token_that_was_made_afterwards() {
+        for states in [&[KeyState::Absent][..], &[KeyState::Rejected, KeyState::Absent]] {
+            let (mut keys, web) = (with_token(9), host("web", "key", Some("t")));
+            assert_eq!(keys.judge(&web, 1), Verdict::Accepted);
+            for state in states {
+                assert!(keys.change(&web.id, &web.key.to_string(), *state, "root", 2));
+            }
+            for id in ["web", "renamed"] {
+                let verdict = keys.judge(&host(id, "key", Some("t")), 3);
+                assert!(matches!(verdict, Verdict::Pending(why) if why.contains("was deleted")));
+            }
+            let newer = TokenRecord { expires_at_ms: 100, uses_left: 2, created_at_ms: 4 };
+            keys.add_token(Fingerprint::of(b"newer"), newer, 4).unwrap();
+            assert_eq!(keys.judge(&host("web", "key", Some("newer")), 5), Verdict::Accepted);
+            assert!(keys.revocations.all().is_empty());
+        }
     }
 
     #[test]

@@ -9,6 +9,7 @@ mod api_tokens;
 pub mod backup;
 mod capacity;
 mod claims;
+mod commit_record;
 mod engine;
 mod grains;
 mod home;
@@ -18,6 +19,8 @@ mod metrics;
 mod net;
 mod parcels;
 mod pillars;
+pub mod revocations;
+mod secrets_key;
 mod service;
 pub mod store;
 

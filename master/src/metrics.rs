@@ -33,6 +33,7 @@ pub struct Metrics {
     jobs: IntCounter,
     ended_runs: IntCounterVec,
     late_outcomes: IntCounter,
+    rollbacks: IntCounter,
     dropped_links: IntCounter,
     until_start: Histogram,
     until_outcome: Histogram,
@@ -98,6 +99,10 @@ impl Metrics {
                 "late_outcomes_total",
                 "Lost runs whose real outcome has come.",
             )?,
+            rollbacks: counter(
+                "store_rollbacks_total",
+                "Times that this master has found its store to have gone back to an earlier commit.",
+            )?,
             dropped_links: counter("links_ended_total", "Links that have ended.")?,
             until_start: times(
                 "run_start_latency_seconds",
@@ -129,6 +134,7 @@ impl Metrics {
             }
             Notice::Late(..) => self.late_outcomes.inc(),
             Notice::Down(..) => self.dropped_links.inc(),
+            Notice::WentBack { .. } => self.rollbacks.inc(),
             Notice::Up(_)
             | Notice::Output(_)
             | Notice::Stray(..)

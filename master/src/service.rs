@@ -11,6 +11,7 @@ use brine_files::Roots;
 use brine_http::Server;
 use brine_process::notify;
 use brine_proto::files::FileError;
+use brine_proto::sealing::Key;
 use brine_proto::tls::{Acceptor, Identity, IdentityError};
 use brine_proto::{VERSION, sockets, v1};
 use tokio::net::{TcpListener, TcpSocket};
@@ -26,10 +27,13 @@ use crate::engine::{self, Context, Engine, Input, Request};
 use crate::metrics::Metrics;
 use crate::net::{self, Backend, Gate, Gateway, Hub, LocalSocket};
 use crate::parcels::{Depot, Folder, Parcels};
+use crate::secrets_key;
 use crate::store::{Database, ParcelTables, StoreError};
 
 /// Files that are read, written or listed at once.
 const FILE_THREADS: usize = 64;
+/// The engine answers all waiting searches before it takes new work.
+const SEARCHES_PER_CALLER: usize = 2;
 
 #[derive(Debug, thiserror::Error)]
 pub enum MasterError {
@@ -45,6 +49,12 @@ pub enum MasterError {
     File(#[from] FileError),
     #[error(transparent)]
     Identity(#[from] IdentityError),
+    #[error(
+        "{0}; the master must add a key for secrets to its key file: let it write there once, or \
+         add the line `{label}` with 64 random hex digits yourself",
+        label = secrets_key::LABEL
+    )]
+    NoSecretsKey(FileError),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("the master cannot start: {0}")]
@@ -63,6 +73,7 @@ pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
     let (tenancy, http) = (Tenancy::begin(&config)?, http?);
     let identity = tenancy
         .key_work(|| Identity::load_or_create(&config.key_file()).map_err(MasterError::from))?;
+    let secrets_key = tenancy.key_work(|| secrets_key::load_or_create(&config.key_file()))?;
     let _lock = tenancy.settle()?;
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(8);
     let runtime = Builder::new_multi_thread()
@@ -71,7 +82,7 @@ pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
         .thread_name("brine-net")
         .enable_all()
         .build()?;
-    let result = runtime.block_on(run(config, identity, capacity, http));
+    let result = runtime.block_on(run(config, identity, secrets_key, capacity, http));
     // A file system that hangs must not keep the master from stopping.
     runtime.shutdown_timeout(Duration::from_secs(1));
     result
@@ -80,6 +91,7 @@ pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
 async fn run(
     config: MasterConfig,
     identity: Identity,
+    secrets_key: Key,
     capacity: Capacity,
     http: Option<Server>,
 ) -> Result<(), MasterError> {
@@ -107,9 +119,16 @@ async fn run(
     let backend = Arc::new(Backend {
         engine: inputs.clone(),
         access: Access::new(config.publisher_acl.clone()),
-        roots: Roots::new(config.base.file_roots.clone()),
+        roots: Roots::new(config.base.file_roots.clone()).ignoring({
+            let ignore = config.base.file_ignore.clone();
+            move |path| ignore.matches(path)
+        }),
         parcels: parcels.clone(),
         pillars: crate::pillars::Pillars::new(&config),
+        nodegroups: config.nodegroups.clone(),
+        matchers: Default::default(),
+        mine: Default::default(),
+        searches: net::Slots::new(engine::BATCH, SEARCHES_PER_CALLER),
         file_threads: Semaphore::new(FILE_THREADS / 2),
     });
     let gate = Gate::new(
@@ -143,6 +162,8 @@ async fn run(
         name: name(address)?,
         info,
         key,
+        secrets_key,
+        receipt_key: identity.derive_secret("receipts"),
         hub: hub.clone(),
         parcels,
         keys_changed,

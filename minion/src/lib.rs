@@ -10,10 +10,12 @@ mod network;
 mod packages;
 pub mod plan;
 pub mod runner;
+mod secrets;
 mod service;
 pub mod spool;
 pub mod states;
 pub mod trees;
+mod web;
 pub mod worker;
 
 pub use home::choose_id;

@@ -23,8 +23,8 @@ pub struct Plan {
     pub env: BTreeMap<String, String>,
     #[prost(string, optional, tag = "6")]
     pub prepend_path: Option<String>,
-    #[prost(string, optional, tag = "7")]
-    pub stdin: Option<String>,
+    #[prost(bytes = "vec", optional, tag = "7")]
+    pub stdin: Option<Vec<u8>>,
     #[prost(uint32, optional, tag = "8")]
     pub umask: Option<u32>,
     #[prost(enumeration = "Returns", tag = "9")]

@@ -56,6 +56,12 @@ pub fn write_private(path: &Path, contents: &[u8]) -> Result<(), FileError> {
     sync_parent(path)
 }
 
+/// Writes over a small file in place, which needs no new room on a full disk. It is not synced.
+pub fn overwrite(path: &Path, contents: &[u8]) -> Result<(), FileError> {
+    let mut file = private().open(path).at("create", path)?;
+    file.write_all(contents).and_then(|()| file.set_len(contents.len() as u64)).at("write", path)
+}
+
 /// Makes a new or renamed file's name durable.
 pub fn sync_parent(path: &Path) -> Result<(), FileError> {
     let parent = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
@@ -64,7 +70,16 @@ pub fn sync_parent(path: &Path) -> Result<(), FileError> {
 
 /// Reads a text file that need not exist.
 pub fn read_optional(path: &Path) -> Result<Option<String>, FileError> {
-    match fs::read_to_string(path) {
+    unless_absent(fs::read_to_string(path), path)
+}
+
+/// Reads a file that need not exist.
+pub fn read_optional_bytes(path: &Path) -> Result<Option<Vec<u8>>, FileError> {
+    unless_absent(fs::read(path), path)
+}
+
+fn unless_absent<T>(read: io::Result<T>, path: &Path) -> Result<Option<T>, FileError> {
+    match read {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         result => result.map(Some).at("read", path),
     }

@@ -10,6 +10,7 @@ pub mod limits;
 mod outcome;
 pub mod output;
 pub mod random;
+pub mod sealing;
 pub mod sockets;
 pub mod states;
 pub mod tls;

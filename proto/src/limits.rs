@@ -29,6 +29,8 @@ pub const INLINE_OUTPUT: usize = 64 * KIB;
 pub const PIECE: usize = 128 * KIB;
 /// Unanswered asks on one link.
 pub const ASKS: usize = 16;
+/// One ask, encoded. The largest has a call's `pillar=`.
+pub const ASK: usize = CALL + 64 * KIB;
 /// Files that one ask is about.
 pub const FILES_AT_ONCE: usize = 64;
 /// A minion's grains, encoded.

@@ -1,7 +1,7 @@
 //! The meaning of each status.
 
 use crate::v1::batch::Size;
-use crate::v1::{Job, KeyState, Outcome, Run, Status, target};
+use crate::v1::{Count, Job, KeyState, Outcome, Run, Status, target};
 
 impl Status {
     /// The name that users see.
@@ -41,6 +41,10 @@ impl Status {
         matches!(self, Self::Queued | Self::Starting | Self::Running)
     }
 
+    pub fn may_be_running(self) -> bool {
+        self.is_open() || self == Self::Lost
+    }
+
     /// Whether an outcome with this status may have this `ran`.
     pub fn allows(self, ran: Option<bool>) -> bool {
         match self {
@@ -70,7 +74,7 @@ impl Run {
     }
 
     pub fn may_be_running(&self) -> bool {
-        self.latest_status().is_open() || self.latest_status() == Status::Lost
+        self.latest_status().may_be_running()
     }
 }
 
@@ -104,6 +108,30 @@ impl Size {
             None => text.parse().ok().filter(|runs| *runs > 0).map(Self::Runs),
         };
         size.ok_or("write a whole number from 1 up, or a percentage above 0% and up to 100%")
+    }
+}
+
+impl Count {
+    /// Counts one more run in a list that is ordered by status.
+    pub fn add(counts: &mut Vec<Self>, status: Status) {
+        match counts.binary_search_by_key(&status.into(), |count| count.status) {
+            Ok(index) => counts[index].runs += 1,
+            Err(index) => counts.insert(index, Self { status: status.into(), runs: 1 }),
+        }
+    }
+
+    /// A job's counts, with each lost run that has a late outcome under that outcome's status.
+    pub fn latest(counts: &[Self], late_counts: &[Self]) -> Vec<Self> {
+        let runs = |counts: &[Self], status| -> u32 {
+            counts.iter().filter(|count| count.status() == status).map(|count| count.runs).sum()
+        };
+        let late_runs = late_counts.iter().map(|count| count.runs).sum();
+        let count = |status| {
+            let moved = if status == Status::Lost { late_runs } else { 0 };
+            let runs = (runs(counts, status) + runs(late_counts, status)).saturating_sub(moved);
+            (runs > 0).then_some(Self { status: status.into(), runs })
+        };
+        Status::all().filter_map(count).collect()
     }
 }
 

@@ -6,7 +6,9 @@ use brine_proto::duration;
 use brine_proto::v1::{Call, Value};
 use serde_json::{Map, Value as Json};
 
-use crate::yaml::{self, Kind};
+use crate::data;
+use crate::versions;
+use crate::yaml::{self, Kind, Node};
 
 /// Splits each word into its keyword, if it has one, and its text.
 ///
@@ -66,46 +68,38 @@ pub fn all_untyped(call: &Call) -> (Vec<Json>, Map<String, Json>) {
     (args, kwargs)
 }
 
-/// The list in Salt's `arg`, with the keywords in a map at its end. Values that may be
-/// secrets are left out.
+/// The list in Salt's `arg`, with the keywords in a map at its end.
 pub fn as_salt_shows(call: &Call) -> Vec<Json> {
     let (mut args, kwargs) = all_untyped(call);
     if !kwargs.is_empty() {
-        let shown = kwargs.into_iter().map(|(key, value)| (is_secret(&key), key, value));
-        let shown =
-            shown.map(|(is_secret, key, value)| (key, if is_secret { "…".into() } else { value }));
-        args.push([("__kwarg__".into(), true.into())].into_iter().chain(shown).collect());
+        args.push([("__kwarg__".into(), true.into())].into_iter().chain(kwargs).collect());
     }
     args
 }
 
-/// Whether an argument's value is kept out of listings.
-pub fn is_secret(keyword: &str) -> bool {
-    matches!(keyword, "env" | "stdin" | "password" | "header_dict" | "pillar")
-}
-
-/// The call, with `…` for each value that [`is_secret`].
-pub fn without_secrets(call: &Call) -> Call {
-    let word = |((key, _), word): ((Option<&str>, &str), &String)| match key {
-        Some(key) if is_secret(key) => format!("{key}=…"),
-        _ => word.clone(),
-    };
-    let mut shown =
-        Call { words: split(call).zip(&call.words).map(word).collect(), ..call.clone() };
-    for entry in shown.kwargs.iter_mut().filter(|entry| is_secret(&entry.key)) {
-        entry.value = Some("…".into());
-    }
-    shown
-}
-
 /// Reads an untyped word as Salt does: as YAML, except where that would surprise.
 pub fn untyped(word: &str) -> Json {
-    let Ok(node) = yaml::parse(word) else { return word.into() };
+    yaml::parse(word).map_or_else(|_| word.into(), |node| data::untyped(value_of(word, &node)))
+}
+
+/// Like [`untyped`], for a keyword that `state.single` hands to a state: a version stays as written,
+/// and maps have [typed keys](data::key_of).
+pub fn state_keyword(call: &Call, keyword: &str, word: &str) -> Json {
+    let function = split(call).find(|(key, _)| key.is_none_or(|key| key == "fun"));
+    let module = function.and_then(|(_, function)| function.split('.').next()).unwrap_or_default();
+    let Ok(mut node) = yaml::parse(word) else { return word.into() };
+    if versions::arguments_of(module).contains(&keyword) {
+        versions::keep_as_written(&mut node);
+    }
+    value_of(word, &node)
+}
+
+fn value_of(word: &str, node: &Node) -> Json {
     let trimmed = word.trim();
     match &node.kind {
         _ if trimmed == "None" => Json::Null,
-        Kind::Map(_) if trimmed.starts_with('{') => node.to_json(),
-        Kind::List(_) if trimmed.starts_with('[') => node.to_json(),
+        Kind::Map(_) if trimmed.starts_with('{') => node.to_data(),
+        Kind::List(_) if trimmed.starts_with('[') => node.to_data(),
         Kind::Quoted(text) if trimmed.starts_with(['"', '\'']) => text.as_str().into(),
         Kind::Plain(text) if text == trimmed && !text.is_empty() && !text.contains('_') => {
             Some(node.to_json()).filter(|value| !value.is_string()).unwrap_or_else(|| word.into())

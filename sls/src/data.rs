@@ -1,6 +1,8 @@
 //! Nested data, such as grains and pillar.
 
-use serde_json::Value as Json;
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value as Json, json};
 
 /// Follows a path such as `ip4_interfaces:eth0:0`. In a list, a part is an index, or else a key of
 /// the first map there that has it.
@@ -13,6 +15,21 @@ pub fn traverse<'a>(data: &'a Json, path: &str, delimiter: &str) -> Option<&'a J
         },
         _ => data.get(part),
     })
+}
+
+/// JSON has no bytes. Those that are not UTF-8 are a map of this one key to their base64.
+pub(crate) const BINARY: &str = "!!binary";
+
+/// Text, if the bytes are UTF-8. Otherwise a value that [`binary`] reads.
+pub fn of_bytes(bytes: Vec<u8>) -> Json {
+    String::from_utf8(bytes)
+        .map_or_else(|error| json!({BINARY: BASE64_STANDARD.encode(error.as_bytes())}), Json::from)
+}
+
+/// The bytes of a `!!binary` value that is not text.
+pub fn binary(value: &Json) -> Option<Vec<u8>> {
+    let entries = value.as_object().filter(|entries| entries.len() == 1)?;
+    BASE64_STANDARD.decode(entries.get(BINARY)?.as_str()?).ok()
 }
 
 /// JSON has only text keys, and YAML has `80:` too. Between YAML and templates, such a key is its

@@ -2,6 +2,10 @@
 
 use std::fmt;
 
+use crate::yaml;
+
+use crate::secrets::lines::{Below, below_secret_name, omit_secret};
+
 /// Characters of a line that an error shows.
 const EXCERPT: usize = 160;
 /// Errors that are shown at once.
@@ -18,6 +22,8 @@ struct Parts {
     source: Option<String>,
     /// What a template has made of the line.
     rendered: Option<String>,
+    /// Whether an earlier line makes this one a secret.
+    below: Option<Below>,
     hint: Option<String>,
     /// The message may hold a value.
     quotes: bool,
@@ -37,6 +43,8 @@ impl Error {
     pub(crate) fn at(mut self, file: &str, line: usize, text: &str) -> Self {
         if self.0.place.is_none() {
             self.0.place = Some((file.into(), line));
+            self.0.hint = yaml::false_space_near(text, line).or(self.0.hint.take());
+            self.0.below = below_secret_name(text, line);
             self.0.source = text.lines().nth(line.saturating_sub(1)).map(excerpt);
         }
         self
@@ -63,7 +71,9 @@ impl Error {
 
     /// For one who may not read the file, as a minion may not read pillar.
     pub fn without_text(mut self) -> Self {
-        (self.0.source, self.0.rendered) = (None, None);
+        for line in [self.0.source.take(), self.0.rendered.take()].into_iter().flatten() {
+            omit_secret(&line, self.0.below, &mut self.0.message);
+        }
         if self.0.quotes {
             self.0.message = "there is an error here, whose text could give away a secret".into();
             self.0.hint =
@@ -75,15 +85,18 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Parts { message, place, source, rendered, hint, .. } = &*self.0;
+        let Parts { message, place, source, rendered, below, hint, .. } = &*self.0;
         if let Some((file, line)) = place {
             write!(out, "{file}:{line}: ")?;
         }
-        write!(out, "{message:.2000}")?;
-        if let (Some((_, line)), Some(source)) = (place, source) {
+        let mut message = format!("{message:.2000}");
+        let [source, rendered] =
+            [source, rendered].map(|line| Some(omit_secret(line.as_ref()?, *below, &mut message)));
+        write!(out, "{message}")?;
+        if let (Some((_, line)), Some(source)) = (place, &source) {
             write!(out, "\n{line:>6} | {source}")?;
         }
-        if let Some(rendered) = rendered {
+        if let Some(rendered) = rendered.filter(|it| Some(it) != source.as_ref()) {
             write!(out, "\nbecame | {rendered}")?;
         }
         hint.iter().try_for_each(|hint| write!(out, "\n  hint: {hint}"))

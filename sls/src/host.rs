@@ -1,5 +1,6 @@
 //! All that rendering knows of the world outside.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use brine_proto::MinionId;
@@ -17,6 +18,12 @@ pub trait Host: Send + Sync {
     /// The path of every file.
     fn list(&self, saltenv: &str) -> Result<Vec<String>, String>;
 
+    /// At least those that start with `prefix`. A host whose listing can fail looks no further, so
+    /// that a folder which it cannot read fails only the globs that cover it.
+    fn list_from(&self, saltenv: &str, _prefix: &str) -> Result<Vec<String>, String> {
+        self.list(saltenv)
+    }
+
     fn read(&self, saltenv: &str, path: &str) -> Result<Option<Vec<u8>>, String>;
 
     /// The error says what to use instead.
@@ -29,6 +36,12 @@ pub trait Host: Send + Sync {
 
     /// For `salt.log.*`, and for warnings about the tree.
     fn log(&self, level: &str, message: &str);
+
+    /// Called before a file is rendered. The result is dropped afterwards, so that the host can
+    /// bound the memory that is used in between.
+    fn guard_render(&self, _path: &str) -> Box<dyn Any> {
+        Box::new(())
+    }
 }
 
 /// The minion for which a tree is rendered.

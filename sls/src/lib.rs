@@ -11,15 +11,17 @@ pub mod pillar;
 pub mod python;
 pub mod regex;
 mod render;
+pub mod secrets;
 pub mod states;
 pub mod suggest;
 pub mod target;
 mod top;
 mod tree;
+pub mod versions;
 pub mod yaml;
 
 pub use error::{Error, Errors};
 pub use host::{Facts, Host, InMemory, Keywords};
-pub use jinja::template_functions;
+pub use jinja::{filter_names, template_functions, test_names};
 pub use top::Matches;
 pub use tree::Tree;

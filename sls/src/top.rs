@@ -1,19 +1,23 @@
 //! Top files: which SLS files a minion gets.
 
+use std::collections::HashSet;
+
 use brine_proto::v1::target::Kind as TargetKind;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::render::{Document, Place};
 use crate::target::{Target, kind_named};
 use crate::yaml::{Key, Kind, Node};
-use crate::{Error, Keywords, Tree};
+use crate::{Error, Facts, Keywords, Tree};
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Wanted {
     /// It may be a glob.
     pub name: String,
     pub may_be_missing: bool,
     pub place: Option<Place>,
+    /// The target that it stands under in a top file.
+    pub target: String,
 }
 
 /// SLS names by environment.
@@ -22,8 +26,7 @@ pub struct Matches(pub(crate) IndexMap<String, Vec<Wanted>>);
 
 impl Matches {
     pub fn named(saltenv: &str, names: impl IntoIterator<Item = String>) -> Self {
-        let wanted =
-            names.into_iter().map(|name| Wanted { name, may_be_missing: false, place: None });
+        let wanted = names.into_iter().map(|name| Wanted { name, ..Wanted::default() });
         Self([(saltenv.into(), wanted.collect())].into())
     }
 
@@ -61,31 +64,48 @@ impl Tree {
         self.read_top(saltenv, Purpose::States)
     }
 
-    /// Checks that each SLS of a top file exists, whomever it is for.
-    pub fn check_top(&mut self, saltenv: &str) -> Result<Vec<Error>, Error> {
-        let mut errors = Vec::new();
-        for wanted in self
-            .read_top(Some(saltenv), Purpose::AllStates)?
-            .0
-            .shift_remove(saltenv)
-            .unwrap_or_default()
-        {
+    /// For each target of a top file, the SLS files that its minions are sure to get together: its
+    /// own, and those of `*`.
+    pub fn top_by_target(&mut self, saltenv: &str) -> Result<Vec<Matches>, Error> {
+        let all = self.for_any_minion(saltenv)?;
+        let targets: IndexSet<&str> = all.iter().map(|wanted| wanted.target.as_str()).collect();
+        let of_target = |target: &str| {
+            let own = all.iter().filter(|wanted| [target, "*"].contains(&wanted.target.as_str()));
+            Matches([(saltenv.to_owned(), own.cloned().collect())].into())
+        };
+        Ok(targets.into_iter().map(of_target).collect())
+    }
+
+    /// Each SLS of a top file, whomever it is for: its name, or the error that it does not exist.
+    /// Only the top file of a pillar heeds `ignore_missing`.
+    pub fn check_top(
+        &mut self,
+        saltenv: &str,
+        is_pillar: bool,
+    ) -> Result<Vec<Result<String, Error>>, Error> {
+        let mut checked = Vec::new();
+        for wanted in self.for_any_minion(saltenv)? {
             for name in self.expand(saltenv, &wanted.name)? {
-                if self.find(saltenv, &name)?.is_none() {
-                    errors.push(
-                        wanted
-                            .place
-                            .iter()
-                            .fold(self.missing(saltenv, &name), |error, place| place.mark(error)),
-                    );
+                if self.find(saltenv, &name)?.is_some() {
+                    checked.push(Ok(name));
+                } else if !(is_pillar && wanted.may_be_missing) {
+                    let missing = self.missing(saltenv, &name);
+                    checked
+                        .push(Err(wanted.place.iter().fold(missing, |it, place| place.mark(it))));
                 }
             }
         }
-        Ok(errors)
+        Ok(checked)
+    }
+
+    fn for_any_minion(&mut self, saltenv: &str) -> Result<Vec<Wanted>, Error> {
+        let mut matches = self.read_top(Some(saltenv), Purpose::AllStates)?;
+        Ok(matches.0.shift_remove(saltenv).unwrap_or_default())
     }
 
     /// As in Salt, the state top file of `base` speaks for every environment that it names, and
-    /// another one only for its own. Those of pillar are merged target by target.
+    /// another one only for its own. Those of pillar all speak for every environment. Where two
+    /// files have the same target, it gets the entries of both: Salt drops the first file's.
     pub(crate) fn read_top(
         &mut self,
         only: Option<&str>,
@@ -96,7 +116,7 @@ impl Tree {
             None => self.world.host.environments().map_err(Error::new)?,
         };
         saltenvs.sort_by_key(|saltenv| saltenv != "base");
-        let mut rules = IndexMap::<String, IndexMap<String, Rule>>::new();
+        let mut rules = IndexMap::<String, IndexMap<String, Vec<Rule>>>::new();
         for source in &saltenvs {
             let is_taken = purpose != Purpose::Pillar && rules.contains_key(source);
             for document in self.top_files(source)? {
@@ -114,32 +134,43 @@ impl Tree {
                         document.entries(targets, "an environment in a top file")?
                     {
                         let rule = self.rule(&document, &section.name, target, body)?;
-                        rules
-                            .entry(section.name.clone())
-                            .or_default()
-                            .insert(target.name.clone(), rule);
+                        let by_target = rules.entry(section.name.clone()).or_default();
+                        by_target.entry(target.name.clone()).or_default().push(rule);
                     }
                 }
             }
         }
         let mut matches = Matches::default();
-        for mut rules in rules.into_values() {
+        // A minion can claim any `pillar=`, so as in Salt that matches no target of pillar's own.
+        let without_pillar;
+        let minion = if purpose == Purpose::Pillar {
+            without_pillar = Facts { pillar: Keywords::new().into(), ..self.world.facts.clone() };
+            &without_pillar
+        } else {
+            &self.world.facts
+        };
+        for by_target in rules.into_values() {
+            let mut rules: Vec<(usize, Rule)> = (by_target.into_values().enumerate())
+                .flat_map(|(number, rules)| rules.into_iter().map(move |rule| (number, rule)))
+                .collect();
             if purpose == Purpose::Pillar {
-                rules.sort_by(|_, a, _, b| a.order.cmp(&b.order));
+                rules.sort_by_key(|(_, rule)| rule.order);
             }
-            for Rule { target, wanted, place, .. } in rules.into_values() {
+            // Two files may list one SLS under the same target.
+            let mut listed = HashSet::new();
+            for (number, Rule { target, wanted, place, .. }) in rules {
                 if purpose == Purpose::Pillar && target.uses_grains() {
                     let warning = "this pillar is chosen by grains, and a minion can claim any grain: target secrets by id";
                     self.world.host.log("top", &format!("{}: {warning}", place.describe()));
                 }
                 if purpose == Purpose::AllStates
-                    || target
-                        .matches(&self.world.facts)
-                        .map_err(|error| place.error(error.to_string()))?
+                    || target.matches(minion).map_err(|error| place.error(error.to_string()))?
                 {
-                    wanted.into_iter().for_each(|(saltenv, wanted)| {
-                        matches.0.entry(saltenv).or_default().push(wanted)
-                    });
+                    for (saltenv, wanted) in wanted {
+                        if listed.insert((number, saltenv.clone(), wanted.name.clone())) {
+                            matches.0.entry(saltenv).or_default().push(wanted);
+                        }
+                    }
                 }
             }
         }
@@ -189,7 +220,12 @@ impl Tree {
                     node.text().ok_or_else(|| place.error("this must be the name of an SLS"))?;
                 wanted.push((
                     saltenv.to_owned(),
-                    Wanted { name: name.into(), may_be_missing: false, place: Some(place.clone()) },
+                    Wanted {
+                        name: name.into(),
+                        may_be_missing: false,
+                        place: Some(place.clone()),
+                        target: target.name.clone(),
+                    },
                 ));
                 Ok::<_, Error>(())
             };
@@ -216,6 +252,9 @@ impl Tree {
         }
         wanted.iter_mut().for_each(|(_, wanted)| wanted.may_be_missing = may_be_missing);
         let place = document.place(target.line);
+        if target.name.starts_with(['‘', '’', '“', '”', '„']) {
+            return Err(place.error("this target is in curly quotes: use ' or \""));
+        }
         let target = Target::of(kind, &target.name, &self.world.facts.nodegroups);
         Ok(Rule {
             target: target.map_err(|error| place.error(error.to_string()))?,

@@ -17,7 +17,8 @@ pub(crate) const MAX_INCLUDE_DEPTH: usize = 100;
 pub struct Tree {
     pub(crate) world: Arc<World>,
     templates: HashMap<String, Templates>,
-    names: HashMap<String, Vec<String>>,
+    /// By environment, and by the prefix of the paths that were listed.
+    names: HashMap<(String, String), Vec<String>>,
 }
 
 /// An SLS that exists.
@@ -74,6 +75,7 @@ impl Tree {
         args: &[Json],
         keywords: &Keywords,
     ) -> Result<Json, Error> {
+        let _guard = self.world.host.guard_render(function);
         self.templates("base").call(function, args, keywords)
     }
 
@@ -97,33 +99,32 @@ impl Tree {
         text: &str,
         variables: &Keywords,
     ) -> Result<String, Error> {
-        let text = text.trim_start_matches('\u{feff}');
-        let newline =
-            ["\r\n", "\n"].into_iter().find(|end| text.ends_with(end)).unwrap_or_default();
-        // As in Salt, the last line break stays even after a `-%}`.
-        let body = text[..text.len() - newline.len()].replace("\r\n", "\n");
-        let subject = Subject { name: "", path, text: &body, extra: variables };
-        let rendered = self.templates(saltenv).render(&subject)?.text + "\n";
-        Ok(match newline {
-            "" => rendered[..rendered.len() - 1].into(),
-            _ => rendered.replace('\n', newline),
-        })
+        let _guard = self.world.host.guard_render(path);
+        let subject = Subject { name: "", path, text, extra: variables };
+        Ok(self.templates(saltenv).render(&subject)?.text)
     }
 
     /// Of every SLS, in order.
     pub fn names(&mut self, saltenv: &str) -> Result<&[String], Error> {
-        if !self.names.contains_key(saltenv) {
-            let paths = self.world.host.list(saltenv).map_err(Error::new)?;
-            self.names.insert(saltenv.into(), names_of(&paths));
+        self.names_from(saltenv, String::new())
+    }
+
+    /// At least those whose paths start with `prefix`.
+    fn names_from(&mut self, saltenv: &str, prefix: String) -> Result<&[String], Error> {
+        let key = (saltenv.to_owned(), prefix);
+        if !self.names.contains_key(&key) {
+            let paths = self.world.host.list_from(saltenv, &key.1).map_err(Error::new)?;
+            self.names.insert(key.clone(), names_of(&paths));
         }
-        Ok(&self.names[saltenv])
+        Ok(&self.names[&key])
     }
 
     /// The names that a glob matches, or else the name itself.
     pub(crate) fn expand(&mut self, saltenv: &str, name: &str) -> Result<Vec<String>, Error> {
         let mut found = Vec::new();
         if let Some(Ok(glob)) = is_glob(name).then(|| Pattern::glob(name)) {
-            let all = self.names(saltenv)?.iter();
+            let literal_start = name.split(['*', '?', '[']).next().unwrap_or_default();
+            let all = self.names_from(saltenv, literal_start.replace('.', "/"))?.iter();
             found.extend(all.filter(|name| glob.matches(name).unwrap_or(false)).cloned());
         }
         Ok(if found.is_empty() { vec![name.into()] } else { found })
@@ -151,6 +152,7 @@ impl Tree {
 
     /// `extra` holds further variables for its template.
     pub(crate) fn render(&mut self, sls: &Sls, extra: &Keywords) -> Result<Document, Error> {
+        let _guard = self.world.host.guard_render(&sls.path);
         let subject = Subject { name: &sls.name, path: &sls.path, text: &sls.text, extra };
         Pipeline::of(&subject, "jinja|yaml")?.document(self.templates(&sls.saltenv), &subject)
     }

@@ -116,6 +116,21 @@ pub struct Job {
     /// How many runs have each status.
     #[schema(value_type = BTreeMap<String, u32>)]
     pub runs: Json,
+    /// Of the runs that are `lost`, how many have a late outcome with each status.
+    #[schema(value_type = BTreeMap<String, u32>)]
+    pub late: Json,
+    /// Only in a list that is filtered by minion: the runs on those minions, by their latest status.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<BTreeMap<String, u32>>)]
+    pub minion_runs: Option<Json>,
+    /// The jid of the job that this one repeats.
+    pub retry_of: Option<String>,
+    /// The jids of the jobs that repeat this one, oldest first.
+    pub retries: Vec<String>,
+}
+
+fn by_status(counts: &[v1::Count]) -> Json {
+    counts.iter().map(|count| (count.status().name(), count.runs)).collect()
 }
 
 #[derive(Serialize, ToSchema)]
@@ -156,7 +171,11 @@ impl From<v1::Job> for Job {
                 max_failures: (batch.max_failures > 0).then_some(batch.max_failures),
             }),
             cancelled_by: unless_empty(job.cancelled_by),
-            runs: job.counts.iter().map(|count| (count.status().name(), count.runs)).collect(),
+            runs: by_status(&job.counts),
+            late: by_status(&job.late_counts),
+            minion_runs: (!job.minion_counts.is_empty()).then(|| by_status(&job.minion_counts)),
+            retry_of: unless_empty(job.retry_of),
+            retries: job.retries,
         }
     }
 }

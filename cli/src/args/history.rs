@@ -27,6 +27,8 @@ pub enum JobsAction {
     },
     /// Stop a job's open runs
     Cancel(JobName),
+    /// Delete an ended job, with its output and its events
+    Delete(JobName),
     /// Print the exact bytes that a run has written
     Output {
         #[command(flatten)]

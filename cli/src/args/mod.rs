@@ -117,14 +117,14 @@ fn folder(text: &str) -> Result<String, &'static str> {
 
 #[derive(Args)]
 pub struct LintArgs {
-    /// A state tree, or Salt's config folder
+    /// A state tree, Salt's config folder, or a folder with both
     #[arg(value_parser = folder)]
     pub tree: String,
     /// Compile only these, and not every SLS of the tree
     pub sls: Vec<String>,
-    /// The minion's id
-    #[arg(long, default_value = "minion")]
-    pub id: brine_proto::MinionId,
+    /// The minion's id [default: minion]
+    #[arg(long)]
+    pub id: Option<brine_proto::MinionId>,
     /// A YAML file of grains, which go over this host's
     #[arg(long = "grains-file", value_name = "FILE")]
     pub grains: Option<PathBuf>,

@@ -22,11 +22,11 @@ pub enum TokenAction {
 
 #[derive(Args)]
 #[command(after_help = "\
-With no flag for its access, a token may do what publisher_acl grants its name, or anything if that
-has no rule for it.
+Give --read-only, --allow or --full. With none of them, a token may do what publisher_acl grants
+its name, and is refused if that has no rule for it.
 
 Examples:
-  brine token create alice
+  brine token create alice --full
   brine token create grafana --read-only --expires 1y
   brine token create deploy --allow test.ping --allow 'web*: [state.apply, service.*]'")]
 pub struct CreateArgs {

@@ -34,7 +34,8 @@ pub fn restore(dir: &Path, file: &Path) -> Result<(), Failure> {
         backup::restore(&MasterConfig::load(dir)?, file).map_err(failure)?;
     display::note(&format!(
         "Restored. Minions' keys: {keys}. Jobs: {jobs}. Runs that were open, and are now lost: {lost}.\n\
-         Start the master, and delete again any key that was deleted after the backup."
+         Start the master. If its data folder has no master.revoked from before, delete again any \
+         key that was deleted after the backup."
     ));
     Ok(())
 }

@@ -98,9 +98,9 @@ fn check_paths(args: &CpArgs) -> Result<(&[PathBuf], &Path), Failure> {
         )));
     }
     match args.from {
-        true => {
-            std::fs::create_dir_all(dest).map_err(|error| format!("{}: {error}", dest.display()))
-        }
+        true => brine_files::Spot::make_folders(dest, Default::default())
+            .map(drop)
+            .map_err(|error| format!("{}: {error}", dest.display())),
         false => parcel::names(sources).map(drop).map_err(|error| error.to_string()),
     }
     .map_err(Failure::usage)?;

@@ -85,6 +85,7 @@ impl Following<'_> {
                         wait_ms,
                         open_runs: self.stream,
                         overview: true,
+                        limit: 0,
                     })
                     .await?
             } else {

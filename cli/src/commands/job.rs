@@ -2,7 +2,7 @@
 
 use brine_proto::client::Client;
 use brine_proto::v1::{self, Submit};
-use brine_views::retry::{self, Retry};
+use brine_views::retry;
 
 use super::ctrl_c::CtrlC;
 use super::follow::{Following, Transfer};
@@ -93,23 +93,36 @@ pub async fn preview(client: &mut Client, target: &v1::Target, out: Out) -> Resu
             preview.unknown.join(" or ")
         ));
     }
+    for (minion, cause) in std::collections::BTreeMap::from_iter(preview.undecided) {
+        display::note(&format!(
+            "warning: {minion} may match, and its run would be rejected. {cause}"
+        ));
+    }
     Ok(display::print_value(&preview.minions.into(), out)?)
 }
 
-/// The same job, for the minions on which it has not succeeded. `None` if there are none.
+/// The same job, for the minions on which no attempt has succeeded. `None` if there are none.
 async fn again(client: &mut Client, name: &str, force: bool) -> Result<Option<Submit>, Failure> {
-    let Retry { jid, submit, left_out } = retry::plan(client, name, force).await?;
-    for run in &left_out {
+    let plan = client.plan_retry(name).await?;
+    for run in plan.unfinished.iter().filter(|_| !force) {
         display::note(&format!(
-            "{} is left out: its run is {}, and may still be going. --force includes it.",
+            "{} is left out: its run of job {} is {}, and may still be going. --force includes it.",
             run.minion,
+            run.jid,
             run.status().name()
         ));
     }
-    if submit.is_none() && !left_out.is_empty() {
+    let submit = retry::submission(&plan, force);
+    if submit.is_none() && !plan.unfinished.is_empty() {
         return Err(Failure::new(Exit::NoMatch, "No other minion is left, so nothing was sent."));
     } else if submit.is_none() {
-        display::note(&format!("Job {jid} has succeeded on every minion, so nothing was sent."));
+        let job = plan.job.unwrap_or_default();
+        let is_alone = job.retry_of.is_empty() && job.retries.is_empty();
+        let attempts = if is_alone { "" } else { ", or another attempt at it," };
+        display::note(&format!(
+            "Job {}{attempts} has succeeded on every minion, so nothing was sent.",
+            job.jid
+        ));
     }
     Ok(submit)
 }

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use brine_proto::client::Client;
 use brine_proto::duration::show_time;
-use brine_proto::v1::{Job, JobFilter, Status, Stream};
+use brine_proto::v1::{Count, Job, JobFilter, ListJobs, Status, Stream};
 use brine_proto::{MinionId, output};
 use brine_views::records;
 
@@ -31,6 +31,13 @@ pub async fn run(
                 .await
         }
         JobsAction::Cancel(job) => cancel(client, &job.name, format.out).await,
+        JobsAction::Delete(job) => {
+            let jid = client.delete_job(&job.name).await?;
+            Ok(match format.out.is_for_people() {
+                true => display::print(&format!("Job {jid} is deleted.\n")),
+                false => display::print_value(&serde_json::json!({"jid": jid}), format.out),
+            }?)
+        }
         JobsAction::Output { .. } if format.out_file.is_some() => {
             Err(Failure::usage("`jobs output` has no --out-file: redirect it with >"))
         }
@@ -46,32 +53,39 @@ pub async fn run(
     }
 }
 
+/// In a list that is filtered by minion, those of that minion's runs.
 fn counts(job: &Job) -> String {
-    display::counts(&job.counts)
+    if !job.minion_counts.is_empty() {
+        return display::counts(&job.minion_counts);
+    }
+    let latest = display::counts(&Count::latest(&job.counts, &job.late_counts));
+    match job.late_counts.iter().map(|count| count.runs).sum() {
+        0_u32 => latest,
+        late => format!("{latest} ({late} late)"),
+    }
 }
 
 fn target(job: &Job) -> &str {
     job.target.as_ref().map_or("", |target| &target.expression)
 }
 
-/// The function and its arguments on one line, without the values that may be secrets.
+/// The function and its arguments on one line.
 fn call_line(job: &Job) -> String {
     let Some(call) = &job.call else { return String::new() };
     let typed = call.args.iter().map(|value| value.clone().into_json().to_string());
     let words = brine_sls::arguments::split(call).map(|(key, text)| {
-        let text = shlex::try_quote(text).unwrap_or(text.into());
+        let quoted = shlex::try_quote(text).ok().filter(|_| text != brine_sls::secrets::OMITTED);
+        let text = quoted.unwrap_or(text.into());
         match key {
-            Some(key) if brine_sls::arguments::is_secret(key) => format!("{key}=…"),
             Some(key) => format!("{key}={text}"),
             None => text.into(),
         }
     });
     let named = call.kwargs.iter().filter(|entry| entry.key != "parcel").map(|entry| {
-        match brine_sls::arguments::is_secret(&entry.key) {
+        let value = entry.value.clone().unwrap_or_default().into_json();
+        match value == brine_sls::secrets::OMITTED {
             true => format!("{}=…", entry.key),
-            false => {
-                format!("{}={}", entry.key, entry.value.clone().unwrap_or_default().into_json())
-            }
+            false => format!("{}={value}", entry.key),
         }
     });
     [call.function.clone()]
@@ -120,6 +134,9 @@ async fn list(client: &mut Client, args: ListArgs, out: Out) -> Result<(), Failu
         row,
         records::job,
     )?;
+    if client.list_jobs(ListJobs { limit: 1, ..Default::default() }).await?.partial {
+        display::note("Only your own jobs are shown, as publisher_acl does not give you '@jobs'.");
+    }
     if has_older {
         display::note(&format!(
             "There are older jobs: add --before {} for the next page.",
@@ -137,16 +154,21 @@ async fn show(client: &mut Client, name: &str, format: &Format) -> Result<(), Fa
         } else {
             format!("; cancelled by {}", job.cancelled_by)
         };
-        let lines = [
+        let mut lines = vec![
             format!("Job:       {}", job.jid),
             format!("Function:  {}", call_line(&job)),
             format!("Target:    {}", target(&job)),
             format!("Submitted: {} by {}{cancelled}", show_time(job.submitted_at_ms), job.user),
             format!("Runs:      {}", counts(&job)),
         ];
-        display::print(
-            &(lines.map(|line| display::escape_line(&line).into_owned()).join("\n") + "\n\n"),
-        )?;
+        if !job.retry_of.is_empty() {
+            lines.push(format!("Retry of:  {}", job.retry_of));
+        }
+        if !job.retries.is_empty() {
+            lines.push(format!("Retries:   {}", job.retries.join(", ")));
+        }
+        let lines: Vec<_> = lines.iter().map(|line| display::escape_line(line)).collect();
+        display::print(&(lines.join("\n") + "\n\n"))?;
     }
     let (mut results, mut after) = (Results::new(format), String::new());
     loop {

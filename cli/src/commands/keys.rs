@@ -31,6 +31,7 @@ pub async fn run(client: &mut Client, args: &KeyArgs) -> Result<(), Failure> {
     }
 
     let minions = client.minions().await?;
+    super::minions::note_if_partial(client).await?;
     let mut keys = keys_of(&minions);
     let glob = |one: &Option<String>, all: bool| one.clone().or(all.then(|| "*".into()));
     let changes = [
@@ -150,7 +151,9 @@ async fn change(
         state: to.into(),
         ..KeyChange::default()
     };
-    let mut made = client.change_keys(&keys.iter().map(change).collect::<Vec<_>>()).await?;
+    // The question may have waited long for its answer.
+    let changes: Vec<_> = keys.iter().map(|key| (change(key), key.state)).collect();
+    let mut made = client.change_keys_from(&changes).await?;
     let missed = keys.len() - made.len();
     made.dedup_by(|a, b| a.minion == b.minion);
     for id in made.iter().map(|change| &change.minion) {
@@ -170,7 +173,9 @@ async fn change(
         0 => Ok(()),
         _ => Err(Failure::new(
             Exit::Failed,
-            format!("{missed} of the keys were replaced or deleted meanwhile: see `brine key -L`"),
+            format!(
+                "{missed} of the keys were changed by someone else meanwhile, and were left as they are: see `brine key -L`"
+            ),
         )),
     }
 }

@@ -11,14 +11,33 @@ use crate::display::{escape_line, print};
 use crate::failure::{Exit, Failure};
 
 pub fn run(dir: &Path, args: &LintArgs) -> Result<(), Failure> {
-    let tree = Path::new(&args.tree);
-    let is_config = ["master", "minion"]
+    let folder = Path::new(&args.tree);
+    let has_config = ["master", "minion"]
         .iter()
-        .any(|role| tree.join(role).is_file() || tree.join(format!("{role}.d")).is_dir());
-    let (problems, notes, subject) = match is_config && !tree.join("top.sls").exists() {
-        true => (brine_config::unsupported_keys(tree)?, Vec::new(), "this config".into()),
-        false => describe(compile(dir, args)?),
-    };
+        .any(|role| folder.join(role).is_file() || folder.join(format!("{role}.d")).is_dir());
+    let (mut problems, mut notes, mut subjects) = (Vec::new(), Vec::new(), Vec::new());
+    let tree = if has_config { states_beside_config(folder) } else { Some(folder.into()) };
+    if has_config {
+        match brine_config::obstacles(folder) {
+            Ok(found) => {
+                problems.extend(found);
+                subjects.push("this config".into());
+            }
+            // In a state tree, a file named `minion` may be a template.
+            Err(error) if folder.join("top.sls").exists() => {
+                notes.push(format!("warning: this is not checked as a config: {error}"))
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    if let Some(tree) = tree {
+        let config_dir = if has_config { folder } else { dir };
+        let (found, remarks, subject) = describe(compile(tree, dir, config_dir, args)?);
+        problems.extend(found);
+        notes.extend(remarks);
+        subjects.push(subject);
+    }
+    let subject = subjects.join(" and ");
     let count = match problems.len() {
         0 => "No problems".into(),
         1 => "1 problem".into(),
@@ -29,6 +48,22 @@ pub fn run(dir: &Path, args: &LintArgs) -> Result<(), Failure> {
         text.lines().try_for_each(|line| print(&format!("{}\n", escape_line(line))))?;
     }
     if problems.count() == 0 { Ok(()) } else { Err(Failure::new(Exit::Failed, "")) }
+}
+
+/// The root of the states in a folder that holds a config, as a masterless host's does.
+fn states_beside_config(folder: &Path) -> Option<PathBuf> {
+    let usual = ["", "salt", "srv/salt", "states"].map(|name| folder.join(name));
+    let with_top = usual.iter().find(|root| root.join("top.sls").exists());
+    with_top.or_else(|| usual[1..].iter().chain(&usual[..1]).find(|root| has_sls(root))).cloned()
+}
+
+/// It passes over what it may not read, such as the keys in Salt's `pki`.
+fn has_sls(folder: &Path) -> bool {
+    std::fs::read_dir(folder).into_iter().flatten().flatten().any(|entry| {
+        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+        let path = entry.path();
+        if is_folder { has_sls(&path) } else { path.extension().is_some_and(|it| it == "sls") }
+    })
 }
 
 fn read(file: &Path) -> Result<(String, Vec<u8>), Failure> {
@@ -52,12 +87,20 @@ fn read_map(file: &Option<PathBuf>) -> Result<Keywords, Failure> {
     }
 }
 
-fn compile(dir: &Path, args: &LintArgs) -> Result<Report, Failure> {
+/// The master's config is in `dir`, and the minion's in `minion_dir`.
+fn compile(
+    tree: PathBuf,
+    dir: &Path,
+    minion_dir: &Path,
+    args: &LintArgs,
+) -> Result<Report, Failure> {
     let request = Request {
-        tree: args.tree.clone().into(),
+        tree,
         pillar_tree: args.pillar_root.clone().map(Into::into),
         names: args.sls.clone(),
-        id: args.id.clone(),
+        id: args.id.clone().map_or_else(|| "minion".parse(), Ok).map_err(Failure::usage)?,
+        is_real_id: args.id.is_some(),
+        opts: brine_config::Base::load(minion_dir, "minion").map(|it| it.opts).unwrap_or_default(),
         nodegroups: brine_config::MasterConfig::load(dir)
             .map(|config| config.nodegroups)
             .unwrap_or_default(),
@@ -80,6 +123,7 @@ fn describe(report: Report) -> (Vec<String>, Vec<String>, String) {
     let problems = report.errors.iter().map(ToString::to_string).chain(python).collect();
     let mut notes: Vec<String> =
         report.warnings.iter().map(|warning| format!("warning: {warning}")).collect();
+    notes.extend(report.doubts.iter().map(|doubt| format!("warning: this may fail: {doubt}")));
     notes.extend(
         report.lacking.iter().map(|(name, advice)| format!("Brine lacks {name}: {advice}")),
     );

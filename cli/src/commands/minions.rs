@@ -2,12 +2,20 @@
 
 use brine_proto::client::Client;
 use brine_proto::duration::show_time;
-use brine_proto::v1::{KeyState, Minion};
+use brine_proto::v1::{KeyState, ListMinions, Minion};
 use brine_views::records;
 
 use crate::args::Out;
 use crate::display;
 use crate::failure::Failure;
+
+/// Warns a user who sees only some minions that a missing one may exist all the same.
+pub async fn note_if_partial(client: &mut Client) -> Result<(), Failure> {
+    if client.list_minions(ListMinions { limit: 1, ..Default::default() }).await?.partial {
+        display::note("Only the minions that publisher_acl grants you are shown.");
+    }
+    Ok(())
+}
 
 pub async fn run(client: &mut Client, out: Out) -> Result<(), Failure> {
     let mut minions = client.minions().await?;
@@ -39,6 +47,7 @@ pub async fn run(client: &mut Client, out: Out) -> Result<(), Failure> {
         };
         display::listing(out, &minions, headings, short_row, record)?;
     }
+    note_if_partial(client).await?;
     let (info, up) = (client.info().await?, minions.iter().filter(|minion| minion.up).count());
     if (1..minions.len() as u64).contains(&info.max_links) && up < minions.len() {
         display::note(&format!("warning: {}", info.at_max_links));

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use brine_proto::duration;
 use brine_proto::v1::CreateApiToken;
+use brine_proto::v1::api_token::Scope;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::failure::{Exit, Failure};
@@ -36,7 +37,8 @@ pub async fn run(keep: bool) -> Result<(), Failure> {
         let (program, config) =
             (quote(&fleet.program.to_string_lossy()), quote(&fleet.dir().to_string_lossy()));
         let lifetime_ms = duration::millis(Duration::from_secs(7 * 86_400));
-        let token = CreateApiToken { name: "demo".into(), lifetime_ms, ..Default::default() };
+        let scope = Scope::Full.into();
+        let token = CreateApiToken { name: "demo".into(), scope, rules: Vec::new(), lifetime_ms };
         let secret = fleet.client.create_api_token(token).await?.secret;
         let url = fleet.client.info().await?.http_url;
         writeln!(

@@ -7,7 +7,6 @@ use axum::response::Response;
 use brine_proto::client::{Events, Heard, Since};
 use brine_proto::duration::moment;
 use brine_proto::v1::Event;
-use brine_proto::v1::event::Body;
 use brine_views::records;
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
@@ -15,7 +14,7 @@ use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 use utoipa::IntoParams;
 
-use super::{Within, jobs};
+use super::Within;
 use crate::error::{Code, Error, Failure, Result};
 use crate::input::Query;
 use crate::session::Session;
@@ -51,10 +50,7 @@ fn start(headers: &HeaderMap, since: Option<&str>) -> Result<Since> {
         .ok_or_else(|| Error::malformed("Last-Event-ID must be the `id` of an event"))
 }
 
-fn message(topic: &str, mut event: Event) -> String {
-    if let Some(Body::NewJob(new)) = &mut event.body {
-        new.job = new.job.take().map(jobs::without_secrets);
-    }
+fn message(topic: &str, event: Event) -> String {
     let id = if event.sequence > 0 { format!("id: {}\n", event.sequence) } else { String::new() };
     format!("{id}data: {}\n\n", records::event(topic, event))
 }

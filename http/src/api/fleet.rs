@@ -18,15 +18,15 @@ async fn page(
     after: Option<String>,
     limit: Limit,
     state: Option<KeyState>,
-) -> Result<(Vec<v1::Minion>, Option<String>)> {
+) -> Result<(v1::Minions, Option<String>)> {
     let list = ListMinions {
         after: after.unwrap_or_default(),
         limit: page_size(limit),
         key_state: state.map(i32::from),
     };
-    let v1::Minions { minions, more } = session.client().list_minions(list).await?;
-    let next = minions.last().filter(|_| more).map(|minion| minion.id.clone());
-    Ok((minions, next))
+    let page = session.client().list_minions(list).await?;
+    let next = page.minions.last().filter(|_| page.more).map(|minion| minion.id.clone());
+    Ok((page, next))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -44,15 +44,17 @@ pub struct Minions {
     minions: Vec<Minion>,
     /// Null on the last page.
     next: Option<String>,
+    /// The token sees only the minions that its rules name, so there may be others.
+    partial: bool,
 }
 
 /// List the minions whose keys are accepted, by id.
 #[utoipa::path(get, path = "/minions", tag = "fleet", params(Page),
     responses((status = OK, description = "One page.", body = Minions)))]
 pub async fn list_minions(session: Session, Query(query): Query<Page>) -> Result<Json<Minions>> {
-    let (minions, next) =
+    let (v1::Minions { minions, partial, .. }, next) =
         page(&session, query.after, query.limit, Some(KeyState::Accepted)).await?;
-    Ok(Json(Minions { minions: minions.into_iter().map(Minion::from).collect(), next }))
+    Ok(Json(Minions { minions: minions.into_iter().map(Minion::from).collect(), next, partial }))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -82,6 +84,17 @@ enum State {
     Accepted,
     Rejected,
     Denied,
+}
+
+impl From<State> for KeyState {
+    fn from(state: State) -> Self {
+        match state {
+            State::Pending => Self::Pending,
+            State::Accepted => Self::Accepted,
+            State::Rejected => Self::Rejected,
+            State::Denied => Self::Denied,
+        }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -143,23 +156,21 @@ pub struct Keys {
     keys: Vec<Key>,
     /// Null on the last page.
     next: Option<String>,
+    /// The token sees only the minions that its rules name, so there may be others.
+    partial: bool,
 }
 
 /// List keys, by minion.
 #[utoipa::path(get, path = "/keys", tag = "fleet", params(KeyPage),
     responses((status = OK, description = "One page.", body = Keys)))]
 pub async fn list_keys(session: Session, Query(query): Query<KeyPage>) -> Result<Json<Keys>> {
-    let state = query.state.map(|state| match state {
-        State::Pending => KeyState::Pending,
-        State::Accepted => KeyState::Accepted,
-        State::Rejected => KeyState::Rejected,
-        State::Denied => KeyState::Denied,
-    });
-    let (minions, next) = page(&session, query.after, query.limit, state).await?;
+    let state = query.state.map(KeyState::from);
+    let (v1::Minions { minions, partial, .. }, next) =
+        page(&session, query.after, query.limit, state).await?;
     let keys =
         minions.iter().flat_map(|minion| [Some(Key::of(minion)), Key::denied(minion)]).flatten();
     let keys = keys.filter(|key| query.state.is_none_or(|state| key.state == state)).collect();
-    Ok(Json(Keys { keys, next }))
+    Ok(Json(Keys { keys, next, partial }))
 }
 
 #[derive(Clone, Copy, Deserialize, Serialize, ToSchema)]
@@ -177,6 +188,9 @@ struct Change {
     /// Only this very key is changed, so that nobody accepts one that they have not seen.
     fingerprint: String,
     state: NewState,
+    /// The state in which the key was listed. If someone else has changed it since, their decision stands.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expected_state: Option<State>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -193,7 +207,7 @@ pub struct Changed {
 
 /// Accept, reject or delete keys.
 ///
-/// A change that names a key which the master does not have makes the status 404. The others are made all the same.
+/// A change that names a key which the master does not have makes the status 404, or 409 if it has an `expected_state`. The others are made all the same.
 #[utoipa::path(post, path = "/keys", tag = "fleet", request_body = KeyChanges,
     responses((status = OK, description = "Every change was made.", body = Changed)))]
 pub async fn change_keys(
@@ -216,15 +230,16 @@ pub async fn change_keys(
         .into(),
         ..KeyChange::default()
     };
-    let asked: Vec<KeyChange> = changes.iter().map(ask).collect();
-    let made = session.client().change_keys(&asked).await?;
-    let Some(missed) = asked.iter().find(|change| !made.contains(change)) else {
+    let expected = |change: &Change| change.expected_state.map(KeyState::from);
+    let asked: Vec<_> = changes.iter().map(|change| (ask(change), expected(change))).collect();
+    let made = session.client().change_keys_from(&asked).await?;
+    let Some((missed, expected)) = asked.iter().find(|(change, _)| !made.contains(change)) else {
         return Ok(Json(Changed { changed: changes }));
     };
     let count = format!("{} of the {} changes were made", made.len(), asked.len());
-    let message = format!(
-        "{:.253} has no such key that can be changed so: list the keys again; {count}",
-        missed.minion
-    );
-    Err(Error::new(Code::NotFound, message))
+    let (code, cause) = match expected {
+        Some(_) => (Code::Conflict, "has a key that someone else has changed meanwhile"),
+        None => (Code::NotFound, "has no such key that can be changed so"),
+    };
+    Err(Error::new(code, format!("{:.253} {cause}: list the keys again; {count}", missed.minion)))
 }

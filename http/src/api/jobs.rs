@@ -3,7 +3,6 @@
 use axum::Json;
 use brine_proto::duration::moment;
 use brine_proto::v1::{self, JobFilter, ListJobs, Status};
-use brine_sls::arguments;
 use brine_views::records::Job;
 use serde::{Deserialize, Serialize};
 use utoipa::openapi::{ObjectBuilder, Type};
@@ -21,12 +20,8 @@ pub struct JobPath {
     pub jid: String,
 }
 
-pub fn without_secrets(job: v1::Job) -> v1::Job {
-    v1::Job { call: job.call.as_ref().map(arguments::without_secrets), ..job }
-}
-
 pub fn record(job: v1::Job) -> Job {
-    without_secrets(job).into()
+    job.into()
 }
 
 fn statuses() -> ObjectBuilder {
@@ -46,7 +41,7 @@ pub struct Filter {
     function: Option<String>,
     /// A glob.
     user: Option<String>,
-    /// Only jobs with a run that has one of these statuses, with commas between them; with `minion`, that minion's run.
+    /// Only jobs with a run that has one of these statuses, with commas between them; with `minion`, that minion's run. A `lost` run with a late outcome has that outcome's status.
     #[param(schema_with = statuses, required = false)]
     status: Option<String>,
     /// A time in UTC (`2026-01-31T12:00:00Z`), or how long ago (`2h`).
@@ -65,6 +60,8 @@ pub struct Jobs {
     jobs: Vec<Job>,
     /// Null on the last page. With a filter, a page before that may be short, or empty.
     next: Option<String>,
+    /// The token may read only its own jobs, so there may be others.
+    partial: bool,
 }
 
 /// List jobs, newest first.
@@ -99,7 +96,7 @@ pub async fn list_jobs(session: Session, Query(query): Query<Filter>) -> Result<
     let list = ListJobs { before, limit: page_size(query.limit), filter: Some(filter) };
     let page = session.client().list_jobs(list).await?;
     let jobs = page.jobs.into_iter().map(record).collect();
-    Ok(Json(Jobs { jobs, next: page.more.then_some(page.next) }))
+    Ok(Json(Jobs { jobs, next: page.more.then_some(page.next), partial: page.partial }))
 }
 
 /// Show a job, with a count of its runs by status.

@@ -4,6 +4,7 @@ mod events;
 mod fleet;
 mod jobs;
 mod output;
+mod retries;
 mod runs;
 mod submission;
 
@@ -40,7 +41,10 @@ const FAILURES: [(&str, &str); 10] = [
     ("403", "`not_allowed`: the token's access does not cover this."),
     ("404", "`not_found`, or `no_match` for a target."),
     ("408", "`too_slow`: the body did not come in time."),
-    ("409", "`conflict`: the key was used for another job, or no run is left to retry."),
+    (
+        "409",
+        "`conflict`: the key was used for another job, no run is left to retry, or what the request expects has changed.",
+    ),
     ("413", "`too_large`"),
     ("415", "`wrong_media_type`"),
     (
@@ -62,7 +66,7 @@ pub fn router(others: OpenApiRouter<Arc<App>>) -> Router<Arc<App>> {
         .routes(routes!(submission::submit_job, jobs::list_jobs))
         .routes(routes!(jobs::show_job))
         .routes(routes!(jobs::cancel_job))
-        .routes(routes!(submission::retry_job))
+        .routes(routes!(retries::plan_retry, retries::retry_job))
         .routes(routes!(runs::follow_job))
         .routes(routes!(runs::list_runs))
         .routes(routes!(runs::show_run))

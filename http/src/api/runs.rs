@@ -13,7 +13,7 @@ use super::jobs::JobPath;
 use super::{Limit, Within, page_size};
 use crate::error::Result;
 use crate::input::{Path, Query};
-use crate::limits::FILLED_OUTPUT;
+use crate::limits::{ANSWER, FILLED_OUTPUT};
 use crate::session::Session;
 
 /// Characters.
@@ -28,7 +28,7 @@ pub struct RunPath {
 }
 
 /// Two outcomes are alike if they are alike after this.
-fn shorten(function: &str, outcome: &mut Outcome) {
+fn shorten(function: &str, minion: &str, outcome: &mut Outcome) {
     let is_large = outcome.value.as_ref().is_some_and(|value| value.output_references() > 0);
     let value = outcome.value.take().filter(|_| !is_large);
     let (reason, value) = gist::of(function, Outcome { value, ..outcome.clone() });
@@ -46,18 +46,39 @@ fn shorten(function: &str, outcome: &mut Outcome) {
         }
         None => text,
     });
-    let note = is_large.then(|| "[Too much output to compare.]".into());
+    // With the minion's id, so that results which were not compared never pass for alike.
+    let note = is_large.then(|| format!("[The output of {minion} is too large to compare.]"));
     (outcome.reason, outcome.value) = (reason, short.or(note).as_deref().map(Value::from));
 }
 
-fn records(mut runs: Vec<v1::Run>, brief: bool) -> Vec<Run> {
+/// The bytes of output that must be read to compare this run's result with others.
+fn output_to_read(run: &v1::Run) -> u64 {
+    let value = run.late.as_ref().or(run.outcome.as_ref()).and_then(|it| it.value.as_ref());
+    let is_missing = value.is_some_and(|value| value.output_references() > 0);
+    if is_missing && run.output_end <= FILLED_OUTPUT { run.output_end } else { 0 }
+}
+
+/// How many of these runs one answer can make brief. One always fits.
+fn brief_page_size(runs: &[v1::Run]) -> usize {
+    let mut bytes = 0;
+    let fits = |run: &&v1::Run| {
+        bytes += output_to_read(run);
+        bytes <= ANSWER as u64
+    };
+    runs.iter().take_while(fits).count()
+}
+
+async fn records(session: &Session, mut runs: Vec<v1::Run>, brief: bool) -> Result<Vec<Run>> {
+    let mut client = session.streaming_client();
     for run in runs.iter_mut().filter(|_| brief) {
-        run.outcome
-            .iter_mut()
-            .chain(&mut run.late)
-            .for_each(|outcome| shorten(&run.function, outcome));
+        if output_to_read(run) > 0 {
+            client.fill_output(run).await?;
+        }
+        for outcome in run.outcome.iter_mut().chain(&mut run.late) {
+            shorten(&run.function, &run.minion, outcome);
+        }
     }
-    runs.into_iter().map(Run::from).collect()
+    Ok(runs.into_iter().map(Run::from).collect())
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -94,9 +115,14 @@ pub async fn list_runs(
         limit: page_size(limit),
         ..Default::default()
     };
-    let page = session.client().list_runs(list).await?;
+    let mut page = session.client().list_runs(list).await?;
+    if brief {
+        let size = brief_page_size(&page.runs);
+        page.more |= size < page.runs.len();
+        page.runs.truncate(size);
+    }
     let next = page.runs.last().filter(|_| page.more).map(|run| run.minion.clone());
-    Ok(Json(Runs { runs: records(page.runs, brief), next }))
+    Ok(Json(Runs { runs: records(&session, page.runs, brief).await?, next }))
 }
 
 /// Show one run, with up to 8 MiB of output in its return value.
@@ -147,7 +173,14 @@ pub async fn follow_job(
     Query(Since { cursor, wait_ms, open, brief }): Query<Since>,
 ) -> Result<Json<Changes>> {
     let (_place, wait_ms) = (session.place()?, wait_ms.map_or(0, |Within(wait)| wait));
-    let follow = Follow { jid, cursor, wait_ms, open_runs: open, overview: false };
-    let v1::Progress { runs, cursor, done, .. } = session.client().progress(follow).await?;
-    Ok(Json(Changes { runs: records(runs, brief), cursor, done }))
+    let mut follow = Follow { jid, cursor, wait_ms, open_runs: open, ..Default::default() };
+    let mut progress = session.client().progress(follow.clone()).await?;
+    let size = brief_page_size(&progress.runs);
+    if brief && size < progress.runs.len() {
+        // Only the master can give the cursor for a shorter page.
+        follow.limit = size as u32;
+        progress = session.client().progress(follow).await?;
+    }
+    let v1::Progress { runs, cursor, done, .. } = progress;
+    Ok(Json(Changes { runs: records(&session, runs, brief).await?, cursor, done }))
 }

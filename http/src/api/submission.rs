@@ -11,14 +11,13 @@ use brine_proto::v1::error::Kind;
 use brine_proto::v1::submit::Limit;
 use brine_proto::v1::{self, Call, Entry, PreviewTarget, Submit, Target, target};
 use brine_views::records::{Job, target_types};
-use brine_views::retry;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
 
-use super::jobs::{JobPath, record};
+use super::jobs::record;
 use crate::error::{Code, Error, Result};
-use crate::input::{Object, Path, Query};
+use crate::input::Object;
 use crate::session::Session;
 
 #[derive(Default, Deserialize)]
@@ -73,6 +72,9 @@ pub struct NewJob {
     /// Only this many of the minions that match, at random, and linked ones first. Zero means all.
     #[serde(default)]
     subset: u32,
+    /// The `digest` of a preview. If the target matches other minions by now, nothing is sent and the status is 409.
+    #[serde(default)]
+    preview_digest: String,
 }
 
 /// Makes the job a rolling one. Give `size` or `percent`.
@@ -112,14 +114,14 @@ impl NewBatch {
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Header)]
-struct Idempotency {
+pub struct Idempotency {
     /// The same key with the same token gives the same job, for as long as that is kept. So a request whose answer was lost is safe to repeat.
     #[param(rename = "Idempotency-Key", value_type = String, required = false, pattern = "^[!-~]{1,255}$")]
     key: Option<String>,
 }
 
 impl Idempotency {
-    fn of(headers: &HeaderMap) -> Result<Self> {
+    pub fn of(headers: &HeaderMap) -> Result<Self> {
         let is_good = |key: &&str| {
             (1..=255).contains(&key.len()) && key.bytes().all(|byte| byte.is_ascii_graphic())
         };
@@ -132,14 +134,14 @@ impl Idempotency {
     }
 
     /// No token can name the job of another.
-    fn request_id(&self, session: &Session, purpose: &str) -> String {
+    pub fn request_id(&self, session: &Session, purpose: &str) -> String {
         let Some(key) = &self.key else { return RequestId::random().to_string() };
         let hash = Fingerprint::of(format!("{} {purpose} {key}", session.token.name).as_bytes());
         format!("key-{:.32}", hash.hex())
     }
 }
 
-fn created(job: v1::Job) -> impl IntoResponse {
+pub fn created(job: v1::Job) -> impl IntoResponse {
     (StatusCode::CREATED, [(LOCATION, format!("/api/v1/jobs/{}", job.jid))], Json(record(job)))
 }
 
@@ -166,6 +168,7 @@ pub async fn submit_job(
             words: new.arguments,
             args: new.args.into_iter().map(Into::into).collect(),
             kwargs: new.kwargs.into_iter().map(entry).collect(),
+            ..Call::default()
         }),
         delivery_wait_ms: new.delivery_wait_ms,
         limit: new
@@ -173,52 +176,14 @@ pub async fn submit_job(
             .map(|limit| limit.map_or(Limit::NoDeadline(true), Limit::DeadlineMs)),
         batch: new.batch.map(NewBatch::read).transpose()?,
         subset: new.subset,
+        preview_digest: new.preview_digest,
+        ..Default::default()
     };
     let taken = "this Idempotency-Key belongs to a job with another call or target: use a new key";
     match session.client().submit(submit).await {
         Err(error) if error.is(Kind::Conflict) => Err(Error::new(Code::Conflict, taken)),
         job => Ok(created(job?)),
     }
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub struct Force {
-    /// Include runs that are open or `lost`, and so may still be going.
-    #[serde(default)]
-    force: bool,
-}
-
-/// Submit the same job for the minions on which it has not succeeded.
-#[utoipa::path(post, path = "/jobs/{jid}/retry", tag = "jobs", params(JobPath, Force, Idempotency),
-    responses((status = CREATED, description = "The new job.", body = Job)))]
-pub async fn retry_job(
-    session: Session,
-    headers: HeaderMap,
-    Path(JobPath { jid }): Path<JobPath>,
-    Query(Force { force }): Query<Force>,
-) -> Result<impl IntoResponse> {
-    let request_id = Idempotency::of(&headers)?.request_id(&session, &jid);
-    let mut client = session.streaming_client();
-    // By now the same retry could be for other minions.
-    match client.job(&request_id).await {
-        Err(error) if error.is(Kind::NotFound) => {}
-        earlier => return Ok(created(earlier?)),
-    }
-    let plan = retry::plan(&mut client, &jid, force).await?;
-    let Some(submit) = plan.submit else {
-        return Err(Error::new(
-            Code::Conflict,
-            match plan.left_out.len() {
-                0 => "the job has succeeded on every minion, so nothing was sent".into(),
-                left => format!(
-                    "only runs that may still be going are left ({left}), so nothing was sent: force=true includes them"
-                ),
-            },
-        ));
-    };
-    Ok(created(client.submit(Submit { request_id, ..submit }).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -241,8 +206,13 @@ pub struct Preview {
     minions: Vec<String>,
     /// Ids that a list names, and that have no accepted key. They come with the last page.
     unknown: Vec<String>,
+    /// Minions whose match depends on a pillar that does not render, each with the cause. A job
+    /// gives each a `rejected` run. The first 1,000 come with the last page.
+    undecided: std::collections::BTreeMap<String, String>,
     /// Null on the last page.
     next: Option<String>,
+    /// Identifies the minions of all pages together, for a job's `preview_digest`.
+    digest: String,
 }
 
 /// List the minions that a target matches now. Nothing is sent.
@@ -258,6 +228,14 @@ pub async fn preview_target(
         delimiter: asked.delimiter,
     };
     let question = PreviewTarget { target: Some(target), after: asked.after.unwrap_or_default() };
-    let v1::Preview { minions, unknown, more } = session.client().preview_page(question).await?;
-    Ok(Json(Preview { next: minions.last().filter(|_| more).cloned(), minions, unknown }))
+    let v1::Preview { minions, unknown, undecided, more, digest } =
+        session.client().preview_page(question).await?;
+    let undecided = undecided.into_iter().collect();
+    Ok(Json(Preview {
+        next: minions.last().filter(|_| more).cloned(),
+        minions,
+        unknown,
+        undecided,
+        digest,
+    }))
 }

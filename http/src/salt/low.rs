@@ -104,8 +104,8 @@ impl Low {
         let mut call = Call {
             function,
             words,
-            args: Vec::new(),
             kwargs: keywords.into_iter().map(entry).collect(),
+            ..Call::default()
         };
         if !self.is_form {
             let are_keywords: Vec<bool> =

@@ -25,8 +25,14 @@ struct Master {
 impl Master {
     fn new() -> Self {
         let (store, minions) = (MemoryStore::default(), ["m1", "m2"].map(|id| id.parse().unwrap()));
-        let mut ledger =
-            store.load(Settings { lost_after_ms: 1000, max_runs: 1, max_held_bytes: 0 }, 1);
+        let settings = Settings {
+            lost_after_ms: 1000,
+            max_runs: 1,
+            max_held_bytes: 0,
+            receipt_key: [0; 32],
+            term_id: 1,
+        };
+        let mut ledger = store.load(settings, 1);
         let spec = JobSpec {
             delivery_wait_ms: u32::MAX.into(),
             deadline_ms: Some(500),
@@ -105,10 +111,10 @@ pub fn sample() -> Vec<u8> {
     let words = ["echo 'a b'", "env={A: [1, 2]}", "timeout=1.5", "umask=022", "python_shell=False"];
     let submit = v1::Submit { request_id: "r".into(), ..v1::Submit::new("m*", "cmd.run", words) };
     let up = [
-        Up::Hello(v1::Hello { epoch: "e".into(), spools: Vec::new(), grains: None }),
+        Up::Hello(v1::Hello { epoch: "e".into(), spools: Vec::new(), ..Default::default() }),
         Up::Ready(v1::Ready { jid: jid(), extra_grace_ms: 1 }),
         Up::Started(v1::Started { jid: jid() }),
-        Up::Hello(v1::Hello { epoch: "e".into(), spools: vec![jid()], grains: None }),
+        Up::Hello(v1::Hello { epoch: "e".into(), spools: vec![jid()], ..Default::default() }),
         Up::Output(v1::Output {
             jid: jid(),
             cursor: 0,

@@ -31,3 +31,8 @@ pub fn python() -> Option<PathBuf> {
 pub fn postgres() -> bool {
     have("the PostgreSQL that scripts/test sets up", crate::postgres::programs().is_some())
 }
+
+pub fn pgbouncer() -> bool {
+    let is_there = crate::pgbouncer::program().is_some();
+    postgres() && have("the PgBouncer that scripts/test sets up", is_there)
+}

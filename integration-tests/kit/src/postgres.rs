@@ -14,7 +14,7 @@ use crate::{children, until};
 
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65_534;
-const PASSWORD: &str = "pickled-1n-secret";
+pub(crate) const PASSWORD: &str = "pickled-1n-secret";
 
 /// Where Debian's packages are unpacked.
 fn root() -> PathBuf {
@@ -29,7 +29,7 @@ pub(crate) fn programs() -> Option<PathBuf> {
         .max()
 }
 
-fn owner() -> Option<u32> {
+pub(crate) fn owner() -> Option<u32> {
     (brine_process::user::current_uid() == 0).then_some(NOBODY)
 }
 
@@ -110,9 +110,13 @@ impl Postgres {
         self.server = Some(server.stdin(Stdio::null()).stderr(log.unwrap()).spawn().unwrap());
     }
 
+    pub fn data_dir(&self) -> PathBuf {
+        self.folder.path().join("data")
+    }
+
     /// Puts a file where settings can name it.
     pub fn add_file(&self, name: &str, text: &str) {
-        let path = self.folder.path().join("data").join(name);
+        let path = self.data_dir().join(name);
         fs::write(&path, text).unwrap();
         fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
         chown(&path, owner(), owner()).unwrap();

@@ -53,7 +53,7 @@ impl Database {
     pub fn news(&self, seen: usize, now: u64) -> News {
         let gone = self.store.leases.keys().filter(|master| !self.sessions.contains(master));
         let (commits, age_ms) = (self.log[seen..].to_vec(), now - self.committed_at);
-        News { commits, age_ms, gone: gone.copied().collect() }
+        News { commits, age_ms, gone: gone.copied().collect(), has_reconnected: false }
     }
 
     pub fn commit(&mut self, changes: &Changes, now: u64) {

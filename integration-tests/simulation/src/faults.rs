@@ -42,6 +42,10 @@ pub const FAULTS: &[Fault] = &[
         Some(_) if !scene.one_in(3) => masters.restore(scene),
         _ => masters.backup = Some(masters.database.store.clone()),
     }),
+    ("store: copied, or gone back", |World { masters, scene, .. }| masters.go_back(false, scene)),
+    ("store: copied, or gone back with its whole disk", |World { masters, scene, .. }| {
+        masters.go_back(true, scene)
+    }),
     ("minion: crashed", |world| {
         on_host(world, |host, scene| host.crash(scene.later(), true, scene))
     }),

@@ -88,6 +88,7 @@ mod tests {
             "late",
             "queued again",
             "skipped",
+            "lost, as the store has gone back",
             "batch: a later turn",
             "batch: a turn after a rest",
             "batch: an absent minion waited for",
@@ -109,13 +110,18 @@ mod tests {
     }
 
     #[test]
-    fn a_run_whose_turn_comes_as_the_master_thaws_gets_time_for_its_minion_to_return() {
-        play(Store::Own, 18_708, false);
+    fn a_master_that_thaws_offers_no_run_that_a_newer_term_holds_back() {
+        play(Store::Shared, 1589, false);
     }
 
     #[test]
-    fn a_silence_may_count_an_absence_too_short_for_the_lease_to_show() {
-        play(Store::Shared, 8356, false);
+    fn a_cancel_reaches_a_run_that_a_store_which_went_back_took_for_unstarted() {
+        play(Store::Own, 24744, false);
+    }
+
+    #[test]
+    fn a_masters_absence_does_not_use_up_the_time_that_minions_get_after_an_outage() {
+        play(Store::Shared, 6990, false);
     }
 
     #[test]

@@ -6,6 +6,7 @@ use brine_master::ledger::{Effect, Ledger, LinkId, Settings};
 use brine_master::store::{JobSpec, MasterId};
 use brine_proto::v1::{Heartbeat, from_master, from_minion};
 use brine_proto::{Jid, MinionId};
+use bytes::Bytes;
 
 use crate::database::{Database, Mishap};
 use crate::network::Packet;
@@ -43,6 +44,8 @@ struct Process {
     /// If it shares the store, its id, and how much of the log it has read.
     id: Option<MasterId>,
     seen: usize,
+    /// The master's own receipt as it was at the start, until the first turn checks it.
+    unchecked: Option<Bytes>,
 }
 
 pub struct Master {
@@ -52,12 +55,21 @@ pub struct Master {
     away_until: u64,
     /// Its wall clock, less the true time, in milliseconds.
     pub clock_offset: u64,
+    /// Of its latest commit. It is kept outside the store.
+    pub receipt: Option<Bytes>,
 }
 
 impl Master {
     pub fn new(max_runs: usize) -> Self {
         Self {
-            settings: Settings { lost_after_ms: LOST_AFTER, max_runs, max_held_bytes: u64::MAX },
+            settings: Settings {
+                lost_after_ms: LOST_AFTER,
+                max_runs,
+                max_held_bytes: u64::MAX,
+                receipt_key: [7; 32],
+                term_id: 0,
+            },
+            receipt: None,
             process: None,
             away_until: 0,
             clock_offset: 1_700_000_000_000,
@@ -148,6 +160,7 @@ impl Master {
             None => {
                 let (id, store) = (database.connect(), &database.store);
                 trace!(scene, "the master {id:?} starts");
+                self.settings.term_id = scene.random.u64(..);
                 self.process = Some(Process {
                     ledger: match id {
                         Some(id) => store.join(self.settings, id, wall),
@@ -161,6 +174,7 @@ impl Master {
                     withheld: Vec::new(),
                     id,
                     seen: database.log.len(),
+                    unchecked: self.receipt.clone(),
                 });
                 scene.oracle.master_started(id, store);
             }
@@ -192,6 +206,10 @@ impl Master {
         let news = database.news(process.seen, scene.now);
         process.ledger.catch_up(&news);
         process.keep_links_alive(scene);
+        let mut shown = Vec::from_iter(process.unchecked.take());
+        for receipt in &shown {
+            process.ledger.check_receipt(receipt, None);
+        }
 
         let (mut heard, mut welcomed, mut banned) = (Vec::new(), Vec::new(), Vec::new());
         for input in std::mem::take(&mut process.inbox) {
@@ -208,7 +226,12 @@ impl Master {
                     }
                 }
                 Input::Packet(minion, link, Packet::Message(body)) => {
-                    heard.extend((ledger.link_of(&minion) == Some(link)).then(|| minion.clone()));
+                    if ledger.link_of(&minion) == Some(link) {
+                        heard.push(minion.clone());
+                        if let from_minion::Body::Hello(hello) = &body {
+                            shown.push(hello.receipt.clone());
+                        }
+                    }
                     ledger.receive(&minion, link, body, &database.store).unwrap();
                 }
                 Input::Packet(minion, link, Packet::Close) => {
@@ -232,6 +255,8 @@ impl Master {
         }
         process.ledger.expire();
         let mut batch = process.ledger.take_batch();
+        let receipts = process.ledger.number_commit(&mut batch.changes);
+        batch.effects.splice(..0, receipts);
 
         let mishap = database.mishap.take_if(|_| !batch.changes.is_empty());
         if mishap != Some(Mishap::WriteFails) {
@@ -242,10 +267,16 @@ impl Master {
                 None => scene.oracle.worked(worked, &database.store),
             }
             scene.oracle.waits.heard(&heard);
+            scene.oracle.rollbacks.shown(&shown);
             scene.oracle.before_commit(&batch.changes, &banned, &database.store, &mut scene.tally);
             database.commit(&batch.changes, scene.now);
             process.seen = database.log.len();
             scene.oracle.after_commit(&batch.changes, &banned, &database.store, scene.now);
+            if !batch.changes.is_empty() {
+                let receipt = process.ledger.receipt();
+                scene.oracle.rollbacks.committed(&batch.changes, &receipt);
+                self.receipt = Some(receipt).filter(|_| mishap.is_none()).or(self.receipt.take());
+            }
             let is_up = |minion: &MinionId| process.ledger.is_up(minion);
             scene.oracle.batches.check(&database.store, is_up, &mut scene.tally);
             database.banned.extend(banned);
@@ -269,12 +300,14 @@ impl Master {
         }
         welcomed.into_iter().for_each(|link| scene.network.send_down(link, Packet::Greeting));
         for effect in batch.effects {
+            // Not for what a frozen master sends late, which was right when it was decided.
+            scene.oracle.rollbacks.carried_out(&effect);
             process.carry_out(effect, &database.store, scene);
         }
         match mishap {
             Some(Mishap::FreezeAmongEffects) => self.freeze(scene.later(), scene),
             Some(_) => self.crash(scene.later(), database, scene),
-            None => scene.oracle.offers.check(&database.store, |minion| process.open_link(minion)),
+            None => scene.oracle.after_effects(&database.store, |minion| process.open_link(minion)),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::database::Database;
 use crate::master::{Input, Master};
+use crate::oracle::Moment;
 use crate::scene::Scene;
 use crate::store::MemoryStore;
 
@@ -9,12 +10,14 @@ pub struct Masters {
     pub all: Vec<Master>,
     pub database: Database,
     pub backup: Option<MemoryStore>,
+    /// A copy of the store itself.
+    pub copy: Option<(MemoryStore, Moment)>,
 }
 
 impl Masters {
     pub fn new(count: usize, is_shared: bool, max_runs: usize) -> Self {
         let all = (0..count).map(|_| Master::new(max_runs)).collect();
-        Self { all, database: Database::new(is_shared), backup: None }
+        Self { all, database: Database::new(is_shared), backup: None, copy: None }
     }
 
     pub fn any(&mut self, scene: &mut Scene) -> (&mut Master, &mut Database) {
@@ -58,7 +61,7 @@ impl Masters {
     }
 
     pub fn restore(&mut self, scene: &mut Scene) {
-        let Self { all, database, backup: Some(backup) } = self else { return };
+        let Self { all, database, backup: Some(backup), .. } = self else { return };
         let (stood, mut backup) = (&*backup, backup.clone());
         all.iter_mut().for_each(|master| master.crash(scene.later(), database, scene));
         backup.restore(all[0].wall_micros(scene));
@@ -66,5 +69,25 @@ impl Masters {
         backup.meta.last_jid_micros = database.store.meta.last_jid_micros;
         scene.oracle.restored(&database.store, stood, &backup);
         database.store = backup;
+    }
+
+    /// Copies the store, or puts the copy back and tells nobody. With the whole disk, the masters'
+    /// own receipts go back too.
+    pub fn go_back(&mut self, with_whole_disk: bool, scene: &mut Scene) {
+        let Self { all, database, copy, .. } = self;
+        let Some((mut store, moment)) = copy.clone().filter(|_| !scene.one_in(3)) else {
+            *copy = Some((database.store.clone(), scene.oracle.moment()));
+            return;
+        };
+        trace!(scene, "the store goes back");
+        for master in all {
+            master.crash(scene.later(), database, scene);
+            master.receipt.take_if(|_| with_whole_disk);
+        }
+        database.sessions.clear();
+        // A real master leaps ahead by a random amount, so that no jid is given out twice.
+        store.meta.last_jid_micros = database.store.meta.last_jid_micros;
+        scene.oracle.gone_back(&database.store, &store, moment);
+        database.store = store;
     }
 }

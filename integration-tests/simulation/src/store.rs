@@ -6,7 +6,7 @@ use std::sync::Arc;
 use brine_master::ledger::{self, Ledger, Settings};
 use brine_master::store::{
     Archive, Changes, JobSpec, JobState, Lease, MasterId, Meta, OpenJob, Result, RunRecord, Seat,
-    Snapshot,
+    Snapshot, Timeline,
 };
 use brine_proto::v1::Chunk;
 use brine_proto::{Jid, MinionId, RequestId};
@@ -16,6 +16,7 @@ use crate::scene::RunId;
 #[derive(Clone, Default)]
 pub struct MemoryStore {
     pub meta: Meta,
+    pub timeline: Timeline,
     pub jobs: BTreeMap<Jid, (Arc<JobSpec>, JobState)>,
     pub runs: BTreeMap<RunId, RunRecord>,
     pub output: BTreeMap<RunId, Vec<Chunk>>,
@@ -25,18 +26,22 @@ pub struct MemoryStore {
 
 impl MemoryStore {
     pub fn load(&self, settings: Settings, wall_micros: u64) -> Ledger {
-        Ledger::new(settings, self.meta, self.open_jobs(), wall_micros)
+        Ledger::new(settings, &mut self.snapshot(), wall_micros)
     }
 
     pub fn join(&self, settings: Settings, id: MasterId, wall_micros: u64) -> Ledger {
-        let mut snapshot = Snapshot {
+        Ledger::join(settings, &mut self.snapshot(), (id, id.to_string()), wall_micros)
+    }
+
+    fn snapshot(&self) -> Snapshot {
+        Snapshot {
             meta: self.meta,
+            timeline: self.timeline.clone(),
             open_jobs: self.open_jobs(),
             seats: self.seats.clone().into_iter().collect(),
             leases: self.leases.clone().into_iter().collect(),
             ..Snapshot::default()
-        };
-        Ledger::join(settings, &mut snapshot, (id, id.to_string()), wall_micros)
+        }
     }
 
     fn open_jobs(&self) -> Vec<OpenJob> {
@@ -53,6 +58,7 @@ impl MemoryStore {
     /// Panics where the real store would refuse the commit or be left inconsistent.
     pub fn commit(&mut self, changes: &Changes) {
         self.meta = changes.meta.unwrap_or(self.meta);
+        changes.timeline.iter().for_each(|timeline| self.timeline = timeline.clone());
         write(&mut self.seats, &changes.seats);
         write(&mut self.leases, &changes.leases);
         for (jid, spec) in &changes.new_jobs {
@@ -83,7 +89,7 @@ impl MemoryStore {
 
     /// Turns a copy into what `brine master --restore` makes of it.
     pub fn restore(&mut self, wall_micros: u64) {
-        (self.seats, self.leases) = Default::default();
+        (self.seats, self.leases, self.timeline) = Default::default();
         for ((jid, _), record) in &mut self.runs {
             ledger::restore_run(record, &mut self.jobs.get_mut(jid).unwrap().1, wall_micros);
         }

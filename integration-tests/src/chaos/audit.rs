@@ -6,6 +6,7 @@ use brine_proto::client::Client;
 use brine_proto::v1::{Outcome, Run, Status};
 
 use super::load::{Script, Sent};
+use super::rollback::Rollback;
 use super::{MINIONS, Report};
 
 /// How many lines a run has put in each witness file.
@@ -13,6 +14,17 @@ use super::{MINIONS, Report};
 struct Marks {
     started: u32,
     finished: u32,
+}
+
+/// What a store that has gone back can have cost a run. Running twice is never among it.
+#[derive(Clone, Copy, Default)]
+struct Excuses {
+    /// It was open in the copy, so `lost` takes the place of any outcome that it had since.
+    reopened: bool,
+    /// The same, and the master could end it otherwise before a minion showed it the loss.
+    reopened_unnoticed: bool,
+    /// Its minion can have handed in its outcome to the store that is gone.
+    report_lost: bool,
 }
 
 pub struct Witnesses(HashMap<String, Marks>);
@@ -30,8 +42,20 @@ pub async fn compare(
     client: &mut Client,
     sent: &[Sent],
     mut witnesses: Witnesses,
+    rollbacks: &[Rollback],
     report: &mut Report,
 ) {
+    let is_forgotten = |jid: &str| rollbacks.iter().any(|it| it.has_forgotten(jid));
+    for (name, marks) in witnesses.0.extract_if(|name, _| is_forgotten(name)) {
+        report.violations.extend((marks.started > 1).then(|| format!("{name} ran twice")));
+    }
+    let forgotten = MINIONS * sent.iter().filter(|job| is_forgotten(&job.jid)).count();
+    report
+        .outcomes
+        .insert("forgotten with their job, as the store went back".into(), forgotten as u32);
+    report.runs += forgotten;
+
+    let sent = Vec::from_iter(sent.iter().filter(|job| !is_forgotten(&job.jid)));
     let stored = client.jobs(usize::MAX).await.unwrap().len();
     if stored != sent.len() {
         report.violations.push(format!("{} submissions have made {stored} jobs", sent.len()));
@@ -45,7 +69,14 @@ pub async fn compare(
             let name = format!("{}:{}", run.jid, run.minion);
             let marks = witnesses.0.remove(&name).unwrap_or_default();
             let output = read_output(client, run).await;
-            if let Err(fault) = judge(run, first_seen, marks, &job.script, &output) {
+            let reopening =
+                || rollbacks.iter().filter(|it| it.may_have_reopened(&job.jid, job.ended_at));
+            let excuses = Excuses {
+                reopened: reopening().next().is_some(),
+                reopened_unnoticed: reopening().any(|rollback| rollback.with_whole_disk),
+                report_lost: rollbacks.iter().any(|rollback| rollback.had_spool(&name)),
+            };
+            if let Err(fault) = judge(run, first_seen, marks, &job.script, &output, excuses) {
                 report.violations.push(format!("{name} {fault}: {:.600}", format!("{run:?}")));
             }
             let late = run.late.as_ref().map(|late| format!(", then {}", late.status().name()));
@@ -73,14 +104,15 @@ fn judge(
     marks: Marks,
     script: &Script,
     output: &[u8],
+    excuses: Excuses,
 ) -> Result<(), &'static str> {
     let require = |holds: bool, fault| if holds { Ok(()) } else { Err(fault) };
     let outcome = run.outcome.as_ref().ok_or("has no outcome")?;
     let gist = |outcome: &Outcome| Outcome { value: None, ..outcome.clone() };
-    require(
-        Some(gist(outcome)) == first_seen.outcome.as_ref().map(gist),
-        "has changed its outcome",
-    )?;
+    let is_rolled_back = excuses.reopened && outcome.reason.contains("store has gone back");
+    let is_unnoticed = excuses.reopened_unnoticed && !is_rolled_back;
+    let is_unchanged = Some(gist(outcome)) == first_seen.outcome.as_ref().map(gist);
+    require(is_unchanged || is_rolled_back || is_unnoticed, "has changed its outcome")?;
     require(marks.started <= 1 && marks.finished <= 1, "ran twice")?;
     let expected = script.output(&format!("{}:{}", run.jid, run.minion));
     require(
@@ -89,7 +121,8 @@ fn judge(
     )?;
 
     let last = run.late.as_ref().unwrap_or(outcome);
-    require(last.ran != Some(false) || marks.started == 0, "ran, and says that it did not")?;
+    let denies_its_start = last.ran == Some(false) && marks.started > 0;
+    require(!denies_its_start || is_unnoticed, "ran, and says that it did not")?;
     // The last line of output is written before the last mark.
     let is_whole = output.len() == expected.len();
     let has_its_runner = last.status() != Status::Interrupted && last.duration_ms.is_some();
@@ -108,7 +141,10 @@ fn judge(
             require(is_whole, "has the end of its output missing")
         }
         // No spool is ever wiped here, so a run that started is reported in the end.
-        Status::Lost => require(marks.started == 0, "ran, and has no late outcome"),
+        Status::Lost => {
+            let is_excused = is_rolled_back || is_unnoticed || excuses.report_lost;
+            require(marks.started == 0 || is_excused, "ran, and has no late outcome")
+        }
         Status::Cancelled => require(script.cancelled, "is cancelled, and nobody asked"),
         Status::Killed | Status::Rejected => Err("has an outcome that no fault explains"),
         _ => Ok(()),
@@ -129,9 +165,16 @@ mod tests {
             ..Run::default()
         };
         let verdict = |run: &Run, seen: &Run, (started, finished), output: &str| {
-            judge(run, seen, Marks { started, finished }, &script, output.as_bytes())
-                .err()
-                .unwrap_or("")
+            judge(
+                run,
+                seen,
+                Marks { started, finished },
+                &script,
+                output.as_bytes(),
+                Excuses::default(),
+            )
+            .err()
+            .unwrap_or("")
         };
         let (good, whole) = (&run(Status::Succeeded, true), "j:m\n1\n2\nend\n");
         let (absent, lost) = (&run(Status::Undelivered, false), &run(Status::Lost, true));
@@ -150,5 +193,8 @@ mod tests {
         ] {
             assert!(fault.contains(words), "{fault:?} lacks {words:?}");
         }
+        let all = Excuses { reopened: true, reopened_unnoticed: true, report_lost: true };
+        let twice = Marks { started: 2, finished: 2 };
+        assert_eq!(judge(good, good, twice, &script, whole.as_bytes(), all), Err("ran twice"));
     }
 }

@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use brine_proto::Jid;
 use brine_proto::client::{Client, ClientError};
 use brine_proto::v1::{Run, Submit, error::Kind, submit::Limit};
 
+use super::rollback;
 use crate::harness::block_on;
 
 pub struct Script {
@@ -39,8 +41,9 @@ impl Script {
 pub struct Sent {
     pub jid: String,
     pub script: Script,
-    /// As the client saw them end.
+    /// As the client saw them end. None, if it was told that there is no such job.
     pub runs: Vec<Run>,
+    pub ended_at: Jid,
 }
 
 /// It is submitted to one master, and cancelled and followed on the next.
@@ -66,22 +69,25 @@ pub fn send(sockets: &[PathBuf], seed: u64, number: u64) -> Sent {
         Client::new(&sockets[turn as usize % sockets.len()]).with_patience(Duration::from_secs(600))
     });
     block_on(async {
-        let jid = insist(async || first.submit(submit.clone()).await).await.jid;
+        let jid = insist(async || first.submit(submit.clone()).await).await.unwrap().jid;
         if let Some(delay) = cancel_after {
             tokio::time::sleep(delay).await;
             insist(async || next.cancel(&jid).await).await;
         }
-        Sent { runs: insist(async || next.wait(&jid).await).await, jid, script }
+        let runs = insist(async || next.wait(&jid).await).await.unwrap_or_default();
+        Sent { runs, jid, script, ended_at: rollback::now() }
     })
 }
 
 /// Asks again as long as the answer is that nothing was done, for want of a master or a store.
-async fn insist<T>(mut ask: impl AsyncFnMut() -> Result<T, ClientError>) -> T {
+/// `None` if there is no such job.
+async fn insist<T>(mut ask: impl AsyncFnMut() -> Result<T, ClientError>) -> Option<T> {
     loop {
         match ask().await {
             Err(ClientError::NoMaster { .. }) => {}
             Err(error) if error.is(Kind::Unavailable) => {}
-            answer => return answer.unwrap(),
+            Err(error) if error.is(Kind::NotFound) => return None,
+            answer => return Some(answer.unwrap()),
         }
         tokio::time::sleep(Duration::from_millis(50)).await
     }

@@ -3,6 +3,7 @@
 
 mod audit;
 mod load;
+mod rollback;
 mod storm;
 
 use std::collections::BTreeMap;
@@ -52,7 +53,7 @@ pub fn run(jobs: u64, seed: u64, masters: usize) -> Report {
         }
         clients.into_iter().flat_map(|client| -> Vec<_> { client.join().unwrap() }).collect()
     });
-    let faults = storm.end();
+    let (faults, rollbacks) = storm.end();
 
     fleet.wait_until_up(MINIONS);
     until("no spool, runner or command is left", || {
@@ -68,7 +69,7 @@ pub fn run(jobs: u64, seed: u64, masters: usize) -> Report {
         length: started.elapsed(),
         violations: Vec::new(),
     };
-    block_on(audit::compare(&mut fleet.client(), &sent, witnesses, &mut report));
+    block_on(audit::compare(&mut fleet.client(), &sent, witnesses, &rollbacks, &mut report));
     report
 }
 

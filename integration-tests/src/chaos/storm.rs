@@ -5,8 +5,12 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
+use super::rollback::Rollback;
 use super::{LOST_AFTER, MINIONS, minion};
 use crate::harness::{Fleet, MASTERS, Process, Proxy, Signal, let_pass};
+
+/// Between two rollbacks. Each excuses the jobs that are open then, so they must not be many.
+const ROLLBACK_EVERY: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy)]
 enum Fault {
@@ -18,6 +22,7 @@ enum Fault {
     StopRunner,
     CutLink,
     StallLink,
+    RollBack,
     KillDatabase,
     StopDatabase,
     CutDatabase,
@@ -25,7 +30,7 @@ enum Fault {
 }
 
 /// Each with its share. They are dealt like cards, so that even a short run meets them all.
-const DECK: [(Fault, &str, usize); 8] = [
+const DECK: [(Fault, &str, usize); 9] = [
     (Fault::KillMaster, "SIGKILL to a master", 1),
     (Fault::StopMaster, "SIGSTOP to a master", 1),
     (Fault::KillMinion, "SIGKILL to a minion", 6),
@@ -34,6 +39,7 @@ const DECK: [(Fault, &str, usize); 8] = [
     (Fault::StopRunner, "SIGSTOP to a runner", 3),
     (Fault::CutLink, "link cut", 7),
     (Fault::StallLink, "link stalled", 3),
+    (Fault::RollBack, "the store goes back to an earlier commit", 1),
 ];
 
 /// More cards, for several masters.
@@ -56,6 +62,8 @@ pub struct Wires {
 enum Repair<'a> {
     Start(String),
     StartDatabase,
+    /// No repair, but the second half of a rollback.
+    PutStoreBack,
     Continue(Vec<Process>),
     Forward(&'a [Proxy]),
 }
@@ -67,12 +75,15 @@ pub struct Storm<'a> {
     hand: Vec<(Fault, &'static str)>,
     repairs: Vec<(Instant, Repair<'a>)>,
     played: BTreeMap<&'static str, u32>,
+    rollbacks: Vec<Rollback>,
+    next_rollback: Instant,
 }
 
 impl<'a> Storm<'a> {
     pub fn new(fleet: &'a mut Fleet, wires: &'a Wires, seed: u64) -> Self {
-        let (hand, repairs, played) = Default::default();
-        Self { fleet, wires, random: Rng::with_seed(seed), hand, repairs, played }
+        let (hand, repairs, played, rollbacks) = Default::default();
+        let (random, next_rollback) = (Rng::with_seed(seed), Instant::now());
+        Self { fleet, wires, random, hand, repairs, played, rollbacks, next_rollback }
     }
 
     pub fn strike(&mut self) {
@@ -80,7 +91,10 @@ impl<'a> Storm<'a> {
         self.repair(|due| due <= Instant::now());
         if self.hand.is_empty() {
             let more = DATABASE_DECK.iter().filter(|_| !self.wires.to_database.is_empty());
+            let may_roll_back = Instant::now() >= self.next_rollback;
             let cards = DECK.iter().chain(more);
+            let cards =
+                cards.filter(|(fault, ..)| may_roll_back || !matches!(fault, Fault::RollBack));
             self.hand.extend(cards.flat_map(|(fault, name, share)| vec![(*fault, *name); *share]));
             self.random.shuffle(&mut self.hand);
         }
@@ -117,6 +131,15 @@ impl<'a> Storm<'a> {
                 return Some(());
             }
             Fault::StallLink => stall(&to_masters[index]),
+            Fault::RollBack => {
+                self.next_rollback = Instant::now() + ROLLBACK_EVERY;
+                let with_whole_disk = self.rollbacks.len().is_multiple_of(2);
+                let rollback =
+                    self.without_masters(|fleet| Rollback::begin(fleet, with_whole_disk));
+                self.rollbacks.push(rollback);
+                self.repairs.push((Instant::now() + LOST_AFTER, Repair::PutStoreBack));
+                return Some(());
+            }
             Fault::KillDatabase | Fault::StopDatabase if !self.fleet.database().is_running() => {
                 return None;
             }
@@ -137,6 +160,16 @@ impl<'a> Storm<'a> {
         Some(())
     }
 
+    /// Kills the masters that are running, and starts them again afterwards.
+    fn without_masters<T>(&mut self, work: impl FnOnce(&mut Fleet) -> T) -> T {
+        let masters = MASTERS[..self.wires.to_masters[0].len()].iter();
+        let running = Vec::from_iter(masters.filter(|name| self.running(name).is_some()));
+        running.iter().for_each(|name| self.fleet.kill(name));
+        let result = work(self.fleet);
+        running.iter().for_each(|name| self.fleet.spawn_service(name));
+        result
+    }
+
     fn running(&self, name: &str) -> Option<Process> {
         let is_down =
             |(_, repair): &(_, Repair)| matches!(repair, Repair::Start(down) if down == name);
@@ -146,8 +179,13 @@ impl<'a> Storm<'a> {
     }
 
     fn repair(&mut self, is_due: impl Fn(Instant) -> bool) {
-        for (_, repair) in self.repairs.extract_if(.., |(due, _)| is_due(*due)) {
-            match repair {
+        while let Some(index) = self.repairs.iter().position(|(due, _)| is_due(*due)) {
+            match self.repairs.remove(index).1 {
+                Repair::PutStoreBack => {
+                    let mut rollback = self.rollbacks.pop().unwrap();
+                    self.without_masters(|fleet| rollback.finish(fleet));
+                    self.rollbacks.push(rollback);
+                }
                 Repair::Start(name) => self.fleet.spawn_service(&name),
                 Repair::StartDatabase => self.fleet.database().spawn(&[]),
                 Repair::Continue(all) => all.iter().for_each(|it| it.signal(Signal::SIGCONT)),
@@ -157,9 +195,9 @@ impl<'a> Storm<'a> {
     }
 
     /// Ends every outage, and returns how often each fault was played.
-    pub fn end(mut self) -> BTreeMap<&'static str, u32> {
+    pub fn end(mut self) -> (BTreeMap<&'static str, u32>, Vec<Rollback>) {
         self.repair(|_| true);
-        self.played
+        (self.played, self.rollbacks)
     }
 }
 

@@ -27,9 +27,17 @@ impl Fleet {
         (self.address.ip(), 18_000).into()
     }
 
-    /// `arguments` follow `brine token create`.
+    /// `arguments` follow `brine token create`. Unless they limit the token, it has full access.
     #[track_caller]
     pub fn api(&self, arguments: &[&str]) -> Api {
+        let has_access =
+            arguments.iter().any(|word| ["--full", "--read-only", "--allow"].contains(word));
+        self.api_as_typed(&[arguments, if has_access { &[] } else { &["--full"] }].concat())
+    }
+
+    /// Like [`api`](Self::api), with no flag added.
+    #[track_caller]
+    pub fn api_as_typed(&self, arguments: &[&str]) -> Api {
         let made = self.brine(&[&["token", "create"], arguments].concat()).exits(0);
         Api { token: made.stdout.trim().into(), ..self.stranger() }
     }

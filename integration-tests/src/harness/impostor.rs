@@ -46,13 +46,14 @@ impl Impostor {
         let _ = self.0.flush().await;
     }
 
-    /// Answers heartbeats on the way.
+    /// Answers heartbeats on the way, and drops receipts.
     pub async fn receive(&mut self) -> Result<from_master::Body, ZmtpError> {
         loop {
             match self.0.receive::<FromMaster>().await?.body.unwrap() {
                 from_master::Body::Heartbeat(beat) => {
                     self.send(from_minion::Body::Heartbeat(beat)).await
                 }
+                from_master::Body::Receipt(_) => {}
                 body => return Ok(body),
             }
         }

@@ -8,6 +8,7 @@ mod jobs;
 mod masters;
 mod mounts;
 mod proxy;
+mod rollbacks;
 mod states;
 mod terminal;
 mod web;
@@ -23,6 +24,7 @@ pub use impostor::Impostor;
 pub use masters::{MASTERS, SLED};
 pub use mounts::Mounts;
 pub use proxy::Proxy;
+pub use rollbacks::copy_folder;
 pub use terminal::Terminal;
 pub use web::{WebServer, self_signed};
 

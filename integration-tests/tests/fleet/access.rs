@@ -88,6 +88,8 @@ fn a_guest_sees_and_cancels_only_its_own_jobs_and_minions() {
     guests.brine(NOBODY, &["--retry", &secret, "--force"]).exits(77);
     assert_eq!(guests.brine(NOBODY, &["jobs", "--out=jsonl"]).record()["jid"], own);
     assert_eq!(guests.brine(NOBODY, &["minions", "--out=jsonl"]).record()["minion"], "m1");
+    guests.brine(NOBODY, &["jobs"]).says("Only your own jobs are shown");
+    guests.brine(NOBODY, &["minions"]).says("Only the minions that publisher_acl grants you");
     guests.brine(NOBODY, &["--preview-target", "*"]).exits(77);
 
     assert_eq!(

@@ -139,14 +139,17 @@ fn damaged_output_costs_a_backup_only_that_output() {
     let (jid, store) = (bad.field("jid"), fleet.data_dir(MASTER).join("store"));
     let path = store.join("output").join(jid).join("m1");
     let mut log = fs::read(&path).unwrap();
-    log[0] ^= 0xff;
+    log[20] ^= 1;
     fs::write(path, log).unwrap();
-    fleet.brine(&["jobs", "output", jid, "m1"]).says("is damaged");
+    let read = fleet.brine(&["jobs", "output", jid, "m1"]).exits(0).says("were dropped");
+    let whole = fleet.output(good.field("jid"), "m1");
+    assert!(whole.ends_with(&read.stdout) && (1..whole.len()).contains(&read.stdout.len()));
 
     master_flag(&fleet, "--backup", "backup").exits(0);
     fleet.lose_the_master();
     master_flag(&fleet, "--restore", "backup").exits(0);
     fleet.start_service(MASTER);
     assert_eq!(fleet.show(good.field("jid")), good);
-    fleet.brine(&["jobs", "output", jid, "m1"]).exits(0).says("were dropped");
+    let restored = fleet.brine(&["jobs", "output", jid, "m1"]).exits(0);
+    assert!((restored.stdout, restored.stderr) == (read.stdout, read.stderr));
 }

@@ -38,6 +38,20 @@ fn a_local_call_needs_no_master_and_no_minion() {
 }
 
 #[test]
+fn with_master_type_disable_a_call_is_local() {
+    let fleet = Fleet::new("");
+    let root = fleet.path("m1");
+    fleet.write("m1/minion", &format!("root_dir: {}\nmaster_type: disable", root.display()));
+    fleet.write("m1/srv/salt/a", "");
+    for flags in [&["--local", "--out=txt"][..], &["--out=txt"]] {
+        let listed = call(&fleet, &[flags, &["cp.list_master"]].concat()).finish().exits(0);
+        assert_eq!(listed.stdout, "local: ['a']\n");
+    }
+    let service = Background::start(&mut fleet.service_command("m1")).finish().exits(78);
+    assert!(service.stderr.contains("use `brine call`"), "{}", service.stderr);
+}
+
+#[test]
 fn a_call_reaches_the_master_through_its_minion() {
     let fleet = Fleet::start(1);
     fleet.serve("a", "");

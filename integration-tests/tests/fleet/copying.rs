@@ -227,6 +227,8 @@ fn a_parcel_that_nobody_comes_back_for_is_deleted_and_one_of_an_open_job_is_not(
     let mut fleet = Fleet::start_with(1, &format!("lost_after: 2\n{SLED}"));
     fleet.kill("m1");
     let source = fleet.write("source", "x");
+    let collect = ["cp", "--from", "--async", "m1", &source, text(fleet.dir())];
+    fleet.brine(&collect).exits(64).says("cannot be used with '--async'");
     fleet.brine(&["cp", "--async", "-t", "2h", "m1", &source, text(&fleet.path("copy"))]).exits(0);
     block_on(fleet.client().use_parcel(UseParcel {
         parcel: "stray".into(),
@@ -287,4 +289,18 @@ fn a_minion_can_use_only_its_own_stream_of_the_parcel_of_its_own_job() {
         fs::read_to_string(fleet.data_dir(MASTER).join("parcels/p").join(name)).unwrap()
     };
     assert_eq!([stream("m1"), stream("m2")], ["x", "of m2"]);
+}
+
+#[test]
+fn a_glob_passes_over_no_name_and_fails_where_it_cannot_look() {
+    let fleet = Fleet::start(1);
+    fleet.shell(r"mkdir -p logs/a/b; touch logs/1.log logs/a/b/2.log logs/a/other $(printf 'logs/caf\351.log')");
+    let collect = |glob: &str| {
+        fleet.brine(&["cp", "--from", "m1", text(&fleet.path(glob)), text(&fleet.path("w/back"))])
+    };
+    collect("w/logs/**/*.log").exits(0);
+    assert_eq!(fleet.shell("LC_ALL=C ls -b back/m1"), "1.log\n2.log\ncaf\\351.log");
+    fleet.shell("ln -s loop logs/loop");
+    let output = collect("w/logs/*/o*").exits(1);
+    assert!((output.stdout + &output.stderr).contains("logs/loop"));
 }

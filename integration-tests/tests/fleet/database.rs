@@ -1,6 +1,8 @@
 //! A master's way to its database: moving there, TLS, and what it refuses.
 
 use std::fs;
+use std::net::TcpListener;
+use std::process::Command;
 
 use brine_integration_tests::harness::*;
 use serde_json::json;
@@ -163,4 +165,167 @@ fn the_databases_certificate_is_checked() {
     fleet.add_master(MASTER, &format!("{url}?sslrootcert={ca}"), "");
     fleet.add_minions(1);
     fleet.run("m1", "echo hi").returns("hi");
+}
+
+/// Runs a command line in the fleet's folder, and gives the database the certificate that it makes.
+fn make_certificate(fleet: &mut Fleet, script: &str) {
+    let made =
+        Command::new("sh").args(["-ec", script]).current_dir(fleet.path("")).output().unwrap();
+    assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
+    for name in ["server.crt", "server.key"] {
+        let text = fleet.read(name);
+        fleet.database().add_file(name, &text);
+    }
+    fleet.database().restart(&["ssl=on"]);
+}
+
+#[test]
+fn the_advice_for_a_certificate_from_postgresqls_manual_works_and_tls_1_2_is_refused() {
+    if !needs::postgres() || !needs::program("openssl") {
+        return;
+    }
+    let mut fleet = Fleet::new("");
+    let host = fleet.address.ip();
+    let url =
+        format!("{}?sslrootcert={}", fleet.database().url(), fleet.path("root.crt").display());
+    use_store(&fleet, &url);
+    let self_signed = format!(
+        "openssl req -new -x509 -nodes -text -out server.crt -keyout server.key -subj /CN={host}
+         cp server.crt root.crt"
+    );
+    let signed_by_a_root = format!(
+        "openssl req -new -x509 -nodes -out root.crt -keyout root.key -subj /CN=root
+         openssl req -new -nodes -out server.csr -keyout server.key -subj /CN={host}
+         openssl x509 -req -in server.csr -CA root.crt -CAkey root.key -CAcreateserial -out server.crt"
+    );
+    let advice = [self_signed, signed_by_a_root].map(|script| {
+        make_certificate(&mut fleet, &script);
+        let said = refusal(&fleet, MASTER).says("host in its subjectAltName").stderr;
+        said.split('`').nth(1).unwrap().to_owned()
+    });
+
+    let command = advice[0].replace("DNS:", "IP:").replace("HOST", &host.to_string());
+    make_certificate(&mut fleet, &format!("{command}; cp server.crt root.crt"));
+    fleet.database().restart(&["ssl=on", "ssl_max_protocol_version=TLSv1.2"]);
+    refusal(&fleet, MASTER).says("Brine needs TLS 1.3");
+    fleet.database().restart(&["ssl=on"]);
+    fleet.add_master(MASTER, &url, "");
+    fleet.brine(&["jobs"]).exits(0);
+    let versions = "SELECT DISTINCT version FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) \
+        WHERE application_name = 'brine'";
+    assert_eq!(fleet.database().sql(versions), "TLSv1.3");
+}
+
+/// Copies a file to `m1`, which takes the pool of connections beside the engine's.
+fn copy_works(fleet: &Fleet) {
+    let (source, copy) = (fleet.write("source", "text"), fleet.write("copy", ""));
+    fleet.brine(&["cp", "-t", "100", "m1", &source, &copy]).exits(0);
+    assert_eq!(fleet.read("copy"), "text");
+}
+
+fn listeners(fleet: &mut Fleet) -> String {
+    fleet.database().sql("SELECT count(*) FROM pg_stat_activity WHERE query = 'LISTEN brine'")
+}
+
+#[test]
+fn a_host_that_accepts_and_stays_silent_does_not_hide_the_next() {
+    if !needs::postgres() {
+        return;
+    }
+    let mut fleet = Fleet::new("");
+    // The kernel completes the TCP handshake, and nobody ever reads.
+    let silent = TcpListener::bind((fleet.address.ip(), 0)).unwrap();
+    let silent_address = silent.local_addr().unwrap();
+    let url = fleet.database().url().replace('@', &format!("@{silent_address},"));
+
+    use_store(&fleet, &url.replace("secret", "secrets"));
+    refusal(&fleet, MASTER)
+        .says(&format!("at {silent_address}, it has not answered for 3s"))
+        .says("password authentication failed");
+    fleet.add_master(MASTER, &url, "");
+    fleet.add_minions(1);
+    copy_works(&fleet);
+    until("the master listens", || listeners(&mut fleet) == "1");
+}
+
+#[test]
+fn masters_work_through_pgbouncer_in_session_mode() {
+    if !needs::pgbouncer() {
+        return;
+    }
+    let mut fleet = Fleet::new("");
+    let pooler = PgBouncer::before(fleet.database());
+    let url = Postgres::url_at(pooler.address);
+    use_store(&fleet, &url.replace("secret", "secrets"));
+    refusal(&fleet, MASTER).says("authentication failed");
+
+    let [first, second, _] = MASTERS;
+    fleet.add_master(first, &url, "");
+    fleet.add_master(second, &url, "");
+    fleet.add_minion_on("m1", &[second, first]);
+    fleet.run("m1", "echo hi").is("succeeded", true).returns("hi");
+    copy_works(&fleet);
+    until("both masters listen", || listeners(&mut fleet) == "2");
+
+    // The pooler keeps the server's session, which must hold no lock or statement of this master.
+    fleet.kill(second);
+    fleet.wait_until_on("m1", first);
+    fleet.start_service(second);
+    fleet.talk_to(second).run("m1", "echo again").is("succeeded", true).returns("again");
+}
+
+#[test]
+fn links_stay_and_a_submission_waits_while_the_database_restarts() {
+    if !needs::postgres() {
+        return;
+    }
+    let mut fleet = Fleet::new("");
+    let url = fleet.database().url();
+    let [first, second, _] = MASTERS;
+    for (master, minion) in [(first, "m1"), (second, "m2")] {
+        fleet.add_master(master, &url, "");
+        fleet.add_minion_on(minion, &[master]);
+    }
+    copy_works(&fleet);
+    let mark = "echo $BRINE_RUN >> $FLEET/f";
+    let running = fleet.begin("m1", &format!("{mark}; echo a; {}; echo b", Fleet::GATE));
+
+    fleet.database().kill();
+    let waiting = fleet.background(&["--out=jsonl", "m2", "cmd.run", mark]);
+    fleet.open_gate();
+    let_pass(std::time::Duration::from_secs(2));
+    fleet.database().restart(&[]);
+
+    waiting.finish().exits(0).record().is("succeeded", true);
+    fleet.talk_to(second).attach(&running).is("succeeded", true).returns("a\nb");
+    assert_eq!(fleet.read("f").lines().count(), 2);
+    copy_works(&fleet);
+    for name in [first, second, "m1", "m2"] {
+        let log = fleet.service(name).text();
+        assert!(!log.contains("the link is down") && !log.contains("refusing jobs"), "{log}");
+    }
+}
+
+#[test]
+fn a_connection_that_breaks_in_the_middle_of_turns_costs_no_link_and_repeats_no_run() {
+    if !needs::postgres() {
+        return;
+    }
+    let (mut fleet, wires) = Fleet::with_masters(1, "");
+    fleet.add_minions(1);
+    let mut jids = Vec::new();
+    // A cut by the count of bytes falls inside a statement or its answer, and never in a pause.
+    for bytes in [30_000, 23_000, 17_000] {
+        wires[0].cut_every(bytes);
+        for _ in 0..8 {
+            let run = fleet.run("m1", "echo $BRINE_RUN >> $FLEET/f; echo hi");
+            jids.push(run.is("succeeded", true).returns("hi").field("jid").to_owned());
+        }
+    }
+    let marks: String = jids.iter().map(|jid| format!("{jid}:m1\n")).collect();
+    assert_eq!(fleet.read("f"), marks);
+    let log = fleet.service(MASTER).text();
+    assert!(log.matches("the database was away, and is back").count() > 5, "{log}");
+    assert!(!log.contains("refusing jobs"), "{log}");
+    assert!(!fleet.service("m1").text().contains("the link is down"));
 }

@@ -185,3 +185,51 @@ fn the_docs_show_the_example_as_it_is() {
     assert!(read("docs/clients.md").contains(&read("examples/run_job.py")));
     assert!(read("docs/clients.md").contains(&read("proto/examples/outcomes.rs")));
 }
+
+#[test]
+fn an_event_that_a_minion_sends_again_is_published_once_even_after_a_restart() {
+    use brine_proto::v1::{Ask, Custom, Hello, ask, from_master, from_minion};
+    let mut fleet = Fleet::start(0);
+    let key = brine_proto::tls::Identity::generate().unwrap();
+    let send = |fleet: &Fleet, ids: &[&str]| {
+        block_on(async {
+            let (mut peer, _) = Impostor::enrol(fleet.address, &key, "m1").await;
+            peer.send(from_minion::Body::Hello(Hello::default())).await;
+            for id in ids {
+                let custom =
+                    Custom { tag: id.to_string(), id: id.to_string(), ..Custom::default() };
+                let body = Some(ask::Body::Publish(custom));
+                peer.send(from_minion::Body::Ask(Ask { id: 1, body })).await;
+                assert!(matches!(peer.receive().await, Ok(from_master::Body::Told(_))));
+            }
+        })
+    };
+    send(&fleet, &["a", "a", "b"]);
+    fleet.restart(MASTER);
+    send(&fleet, &["b", "a", "c"]);
+    let events = block_on(fleet.client().read_events(Default::default())).unwrap().events;
+    let tags = events.iter().filter_map(|it| it.topic.strip_prefix("brine/minion/m1/event/"));
+    assert_eq!(Vec::from_iter(tags), ["a", "b", "c"]);
+}
+
+#[test]
+fn an_event_is_published_once_although_its_link_breaks_before_the_answer() {
+    const SIZE: usize = 20_000;
+    let mut fleet = Fleet::start(0);
+    let proxy = fleet.add_proxied("m1");
+    let send =
+        format!("{{module.run: [name: event.send, tag: once, data: {{a: {}}}]}}", "x".repeat(SIZE));
+    let gate = format!("{{cmd.run: [name: 'touch $FLEET/waits; {}']}}", Fleet::GATE);
+    fleet.serve("t.sls", &format!("wait: {gate}\nsend: {send}"));
+    let jid = fleet.submit(&["m1", "state.apply", "t"]);
+    until("the run waits", || fleet.path("waits").exists());
+    fleet.freeze(MASTER);
+    let before = proxy.carried();
+    fleet.open_gate();
+    until("the event has passed the proxy", || proxy.carried() > before + SIZE as u64);
+    proxy.cut();
+    fleet.thaw(MASTER);
+    fleet.attach(&jid).is("succeeded", true);
+    let events = block_on(fleet.client().read_events(Default::default())).unwrap().events;
+    assert_eq!(events.iter().filter(|it| it.topic.ends_with("/event/once")).count(), 1);
+}

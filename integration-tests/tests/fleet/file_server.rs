@@ -24,9 +24,9 @@ fn files_are_listed_and_fetched_by_environment_and_an_earlier_root_wins() {
     fleet.start_service("m1");
     fleet.wait_until_up(1);
     let call = |arguments: &[&str]| fleet.call(&[&["m1"], arguments].concat());
-    call(&["cp.list_master"]).returns(json!(["a", "app/conf/b", "link"]));
-    call(&["cp.list_master", "prefix=app/co"]).returns(json!(["app/conf/b"]));
-    call(&["cp.list_master_dirs", "dev"]).returns(json!(["app", "app/conf", "app/conf/loop"]));
+    call(&["cp.list_master"]).returns(json!(["a", "app/conf/b", "app/conf/loop", "link"]));
+    call(&["cp.list_master", "prefix=app/co"]).returns(json!(["app/conf/b", "app/conf/loop"]));
+    call(&["cp.list_master_dirs", "dev"]).returns(json!(["app", "app/conf"]));
     call(&["cp.list_master", "prod"]).is("failed", true).because("no environment prod");
 
     let got = fleet.write("got", "old");
@@ -69,8 +69,178 @@ fn no_path_leaves_its_root() {
         fleet.call(&["m1", "cp.cache_file", &format!("salt://{path}")]).is("failed", true);
     }
     fleet.call(&["m1", "cp.cache_file", "salt://absolute"]).because("leads out of its root");
-    fleet.call(&["m1", "cp.list_master"]).returns(json!(["a/b"]));
+    fleet.call(&["m1", "cp.list_master"]).because("relative: it leads out of its root");
+    fs::remove_file(root.join("relative")).unwrap();
+    fleet.call(&["m1", "cp.list_master"]).returns(json!(["a/b", "absolute", "fifo"]));
     fleet.call(&["m1", "cp.list_master", "prefix=../"]).returns(json!([]));
+}
+
+#[test]
+fn version_control_folders_are_never_served() {
+    let fleet = Fleet::start(1);
+    for name in [".git/config", "app/.git", "app/.svn/entries", "app/.hg/hgrc", "app/CVS/Root"] {
+        fleet.serve(name, "password");
+    }
+    fleet.serve("app/.gitignore", "");
+    let root = fleet.file_root();
+    symlink(".git", root.join("folder")).unwrap();
+    symlink(root.join(".git/config"), root.join("file")).unwrap();
+    symlink(".", root.join("self")).unwrap();
+    for path in [
+        ".git/config",
+        "./.git//config",
+        "app/../.git/config",
+        "|.git/config",
+        "/.git/config",
+        "app/.git",
+        "app/.svn/entries",
+        "folder/config",
+        "file",
+        "self/.git/config",
+    ] {
+        fleet.call(&["m1", "cp.cache_file", &format!("salt://{path}")]).because("no file");
+    }
+    fleet.call(&["m1", "cp.list_master"]).returns(json!([
+        "app/.gitignore",
+        "file",
+        "folder",
+        "self"
+    ]));
+    fleet.call(&["m1", "cp.list_master_dirs"]).returns(json!(["app"]));
+    for prefix in [".git/c", "folder/c", "self/.git/c"] {
+        fleet.call(&["m1", "cp.list_master", &format!("prefix={prefix}")]).returns(json!([]));
+    }
+    fleet.apply("{% import_text '.git/config' as text %}", &[]).because("Nothing was applied");
+    fleet.refuses("file.recurse: [name: $W/to, source: salt://.git]", "no folder");
+    fleet.converges("file.recurse: [name: $W/to, source: salt://app]");
+    assert_eq!(fleet.shell("ls -A to"), ".gitignore");
+}
+
+#[test]
+fn ignored_files_are_neither_listed_nor_served() {
+    let config =
+        "file_ignore_glob: ['*.swp', '*/private/*', 'top-*']\nfile_ignore_regex: '/notes($|/)'";
+    let fleet = Fleet::start_with(1, config);
+    let hidden = ["app/.a.swp", "app/private/key", "top-secret", "notes/a", "app/notes"];
+    for name in hidden.iter().chain(&["app/a", "app/notes.txt", "app/top-x"]) {
+        fleet.serve(name, "");
+    }
+    let served = json!(["app/a", "app/notes.txt", "app/top-x"]);
+    fleet.call(&["m1", "cp.list_master"]).returns(served.clone());
+    for path in hidden.iter().chain(&["app/../top-secret", "app/.a.swp/."]) {
+        fleet.call(&["m1", "cp.cache_file", &format!("salt://{path}")]).because("no file");
+    }
+
+    let roots = format!("file_roots: {{base: [{}]}}", fleet.file_root().display());
+    fleet.configure_minion("m2", &format!("{config}\n{roots}"));
+    let mut local = fleet.cli(&["call", "--local", "--out=json", "cp.list_master", "-c"]);
+    let printed = Background::start(local.arg(fleet.path("m2"))).finish().exits(0).stdout;
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&printed).unwrap()["local"], served);
+    fleet.converges("file.recurse: [name: $W/to, source: salt://app]");
+    assert_eq!(fleet.shell("ls -A to | xargs"), "a notes.txt top-x");
+}
+
+#[test]
+fn a_folder_that_the_master_cannot_read_fails_those_who_need_it_and_no_others() {
+    if !needs::root() {
+        return;
+    }
+    let mut fleet = Fleet::new("");
+    // Without these capabilities, root is bound by a folder's mode as any user is.
+    let mut master = std::process::Command::new("setpriv");
+    master.arg("--bounding-set=-dac_override,-dac_read_search").arg(binary());
+    master.args(["master", "-c"]).arg(fleet.path(MASTER));
+    fleet.adopt(MASTER, Background::start(&mut master));
+    fleet.service(MASTER).wait_for("listening");
+    fleet.add_minions(1);
+    for name in ["site/sub/a", "site/b", "sit/c"] {
+        fleet.serve(name, "");
+    }
+    fleet.write("master/srv/pillar/top.sls", "base: {'*': ['users.*']}");
+    fleet.write("master/srv/pillar/users/a.sls", "a: 1");
+    fleet.write("master/srv/pillar/users/more/b.sls", "b: 2");
+    fleet.shell("mkdir -m 0 ../master/srv/pillar/lost+found");
+    let state = "file.recurse: [name: $W/site, source: salt://site, clean: true]";
+    fleet.converges(state);
+
+    for mode in ["000", "444", "111"] {
+        fleet.shell(&format!("chmod {mode} ../master/srv/salt/site/sub"));
+        fleet.refuses(state, "site/sub");
+        fleet.call(&["m1", "cp.list_master"]).because("Permission denied");
+    }
+    fleet.converges("file.recurse: [name: $W/other, source: salt://sit]");
+    fleet.call(&["m1", "pillar.item", "a", "b", "unmask=True"]).returns(json!({"a": 1, "b": 2}));
+    fleet.shell("chmod 0 ../master/srv/pillar/users/more");
+    fleet.call(&["m1", "pillar.items"]).because("users/more: Permission denied");
+}
+
+#[test]
+fn every_entry_of_a_source_is_copied_or_named_in_a_failure() {
+    let fleet = Fleet::start(1);
+    let root = fleet.file_root().display().to_string();
+    for name in ["shared/lib/a", "site/|b", "site/c?saltenv=dev", "site/d?env=e #%20"] {
+        fleet.serve(name, "x");
+    }
+    fleet.shell(&format!(
+        "cd {root}/site; ln -s {root}/shared/lib lib; ln -s {root}/shared/lib/a a"
+    ));
+    let state = "file.recurse: [name: $W/site, source: salt://site, clean: true]";
+    fleet.converges(state);
+    let copied = "./a\n./c?saltenv=dev\n./d?env=e #%20\n./lib/a\n./|b";
+    assert_eq!(fleet.shell("cd site; find . -type f | LC_ALL=C sort; touch stale"), copied);
+
+    for (make, cause) in [
+        ("mkfifo odd", "site/odd cannot be copied"),
+        ("ln -s nothing odd", "site/odd cannot be copied"),
+        ("ln -s odd odd", "site/odd cannot be copied"),
+        ("ln -s .. odd", "site/odd cannot be copied"),
+        ("ln -s ../../../master odd", "site/odd: it leads out of its root"),
+        ("ln -s ../../../master.d odd", "site/odd: it leads out of its root"),
+        (r"touch $(printf 'odd\351')", "site/odd\u{fffd} cannot be copied"),
+        (r"mkdir $(printf 'odd\351')", "site/odd\u{fffd}: its name is not UTF-8"),
+        ("mkdir -p odd/$(printf 'a/%.0s' $(seq 256))", "over 256 folders deep"),
+    ] {
+        fleet.shell(&format!("cd {root}/site; rm -rf odd*; {make}"));
+        fleet.refuses(state, cause);
+    }
+    fleet.shell(&format!(
+        "cd {root}/site; rm -r odd; mkfifo odd; mkdir -p $(printf 'e/%.0s' $(seq 70)) ../empty"
+    ));
+    fleet.serve(&format!("site/{}deep", "e/".repeat(70)), "");
+    fleet.converges(
+        "file.recurse: [name: $W/site, source: salt://site, clean: true, exclude_pat: odd]",
+    );
+    assert_eq!(fleet.shell("find site -name deep -o -name stale | xargs basename -a"), "deep");
+    fleet.converges("file.recurse: [name: $W/empty, source: salt://empty]");
+}
+
+#[test]
+fn a_bar_marks_a_source_whose_name_has_special_characters() {
+    let fleet = Fleet::start(1);
+    fleet.serve("c/?flag", "q");
+    fleet.converges("file.managed: [name: $W/f, source: 'salt://|c/?flag']");
+    fleet.converges("file.recurse: [name: $W/d, source: 'salt://|c?saltenv=base']");
+    assert_eq!(fleet.shell("cat f 'd/?flag'"), "qq");
+    fleet.refuses("file.managed: [name: $W/f, source: 'salt://|c/?other']", "c/?other not found");
+}
+
+#[test]
+fn a_run_looks_through_the_cache_once_however_many_files_it_fetches() {
+    let fleet = Fleet::start(1);
+    for name in ["one/a", "two/b"] {
+        fleet.serve(name, "");
+    }
+    let cache = fleet.data_dir("m1").join("cache/files").display().to_string();
+    let unused = |name| format!("mkdir -p {cache}/{name}; touch -d '31 days ago' {cache}/{name}");
+    fleet.shell(&unused("unused-before"));
+    let sls = format!(
+        "one: {{file.recurse: [name: $W/one, source: salt://one]}}
+age: {{cmd.run: [name: \"{}\"]}}
+two: {{file.recurse: [name: $W/two, source: salt://two]}}",
+        unused("unused-after")
+    );
+    fleet.apply(&sls, &[]).has_states("one changed, age changed, two changed");
+    assert_eq!(fleet.shell(&format!("ls {cache} | grep unused")), "unused-after");
 }
 
 #[test]

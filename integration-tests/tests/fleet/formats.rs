@@ -7,8 +7,8 @@ use brine_integration_tests::harness::*;
 use brine_minion::spool;
 
 /// `src/bin/fixture.rs` made them. Their keys protect nothing.
-const FIXTURES: [&str; 2] = ["format-1.tar.gz", "format-2.tar.gz"];
-const DATABASE_FIXTURES: [&str; 1] = ["postgres-1.tar.gz"];
+const FIXTURES: [&str; 2] = ["format-2.tar.gz", "format-3.tar.gz"];
+const DATABASE_FIXTURES: [&str; 2] = ["postgres-1.tar.gz", "postgres-2.tar.gz"];
 
 fn unpack(fixture: &str) -> Fleet {
     let fleet = Fleet::new(&format!("auto_accept: false\nkeep_jobs_seconds: 0\n{SLED}"));

@@ -41,7 +41,10 @@ fn the_core_grains_tell_of_this_host() {
 
 #[test]
 fn collecting_them_calls_no_network_and_starts_no_program() {
-    if !needs::program("strace") {
+    let [hosts, name] = ["/etc/hosts", "/proc/sys/kernel/hostname"]
+        .map(|path| std::fs::read_to_string(path).unwrap_or_default());
+    let is_listed = hosts.split_whitespace().any(|word| word == name.trim());
+    if !needs::program("strace") || !needs::have("this host's name in /etc/hosts", is_listed) {
         return;
     }
     let fleet = Fleet::new("");

@@ -22,7 +22,7 @@ fn raw(fleet: &Fleet, request: &str) -> String {
 #[test]
 fn http_is_off_by_default_and_plain_only_on_loopback() {
     let fleet = Fleet::start(0);
-    fleet.brine(&["token", "create", "alice"]).exits(0).says("the master serves no HTTP");
+    fleet.brine(&["token", "create", "alice", "--full"]).exits(0).says("the master serves no HTTP");
     for (http, cause) in [
         ("{listen: '0.0.0.0:18000'}", "plain HTTP is only for loopback"),
         ("{listen: '[::]:18000'}", "plain HTTP is only for loopback"),
@@ -83,7 +83,7 @@ fn a_token_ends_when_it_is_revoked_or_expires_and_so_do_its_streams() {
     let (alice, brief) = (fleet.api(&["alice"]), fleet.api(&["brief", "--expires", "8s"]));
     let (revoked, expiring) = (alice.stream("events", &[]), brief.stream("events", &[]));
     let salts = alice.stream("/events", &[]);
-    fleet.brine(&["token", "create", "alice"]).exits(64).says("brine token revoke alice");
+    fleet.brine(&["token", "create", "alice", "--full"]).exits(64).says("brine token revoke alice");
     fleet.brine(&["token", "revoke", "alice"]).exits(0);
     assert_eq!((revoked.last().unwrap()["event"].take(), salts.count()), (json!("closed"), 0));
     assert_eq!(expiring.last().unwrap()["event"], "closed");
@@ -94,6 +94,15 @@ fn a_token_ends_when_it_is_revoked_or_expires_and_so_do_its_streams() {
     assert_eq!(fleet.brine(&["token", "list", "--out=jsonl"]).exits(0).record()["name"], "brief");
     fleet.brine(&["token", "create", "root"]).exits(64).says("choose another name");
     fleet.brine(&["token", "create", "x", "--allow", "[a"]).exits(64);
+}
+
+#[test]
+fn a_token_with_no_flag_and_no_rule_is_refused() {
+    let fleet = Fleet::start_with(0, "publisher_acl: {ci: [test.ping]}");
+    let refusal = fleet.brine(&["token", "create", "alice"]).exits(64);
+    assert_eq!(refusal.says("--read-only").says("--allow").says("--full").stdout, "");
+    fleet.brine(&["token", "create", "ci"]).exits(0).says("as publisher_acl grants");
+    assert_eq!(fleet.brine(&["token", "list", "--out=jsonl"]).record()["name"], "ci");
 }
 
 #[test]
@@ -123,7 +132,7 @@ fn a_limited_token_has_its_rules_and_sees_only_its_own() {
     let others = fleet.run("m1", "echo private")["jid"].as_str().unwrap().to_owned();
     let key = fleet.api(&["alice"]).get("keys").is(200)["keys"][0]["fingerprint"].take();
     let delete = json!({"changes": [{"minion": "m1", "fingerprint": key, "state": "deleted"}]});
-    for api in [fleet.api(&["ci"]), fleet.api(&["deploy", "--allow", "m1: [test.*]"])] {
+    for api in [fleet.api_as_typed(&["ci"]), fleet.api(&["deploy", "--allow", "m1: [test.*]"])] {
         api.post("jobs", job("m1", "cmd.run")).fails(403, "not_allowed", "cmd.run");
         api.post("jobs", job("*", "test.ping")).fails(403, "not_allowed", "test.ping");
         api.post("keys", delete.clone()).fails(403, "not_allowed", "full access");
@@ -166,6 +175,7 @@ fn a_token_is_in_no_log_file_or_metric_and_in_no_cookie() {
     let log = fleet.service(MASTER).text();
     assert!(log.contains("/login") && !log.contains(secret));
     assert!(!stranger.get("/metrics").text().contains(secret));
+    assert_eq!(stranger.send("/metrics", &[("X-Forwarded-For", "192.0.2.1")], None).status, 401);
     let grep = |text| {
         Background::start(Command::new("grep").args(["-rq", text]).arg(fleet.data_dir(MASTER)))
             .finish()

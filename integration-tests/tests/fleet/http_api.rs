@@ -111,7 +111,12 @@ fn lists_come_in_pages() {
 
     assert_eq!(api.get("minions/m2").is(200)["grains"]["id"], "m2");
     let preview = api.post("preview", json!({"target": "m3,gone", "target_type": "list"})).is(200);
-    assert_eq!(preview, json!({"minions": ["m3"], "unknown": ["gone"], "next": null}));
+    let digest = preview["digest"].as_str().unwrap();
+    let whole = json!({"minions": ["m3"], "unknown": ["gone"], "undecided": {}, "next": null, "digest": digest});
+    assert_eq!(preview, whole);
+    let job = |target| json!({"target": target, "function": "test.ping", "preview_digest": digest});
+    api.post("jobs", job("m[23]")).fails(409, "conflict", "other minions");
+    api.post("jobs", job("m3")).is(201);
 }
 
 #[test]
@@ -214,5 +219,5 @@ fn schemathesis_finds_nothing_against_the_document() {
     let report = command.output().unwrap();
     let text = String::from_utf8_lossy(&report.stdout);
     assert!(report.status.success(), "{text}{}", String::from_utf8_lossy(&report.stderr));
-    assert!(text.contains("Tested: 20"), "{text}");
+    assert!(text.contains("Tested: 21"), "{text}");
 }

@@ -132,6 +132,13 @@ fn idle_handshakes_are_capped_and_timed_and_keep_no_other_address_out() {
     let flood: Vec<TcpStream> =
         (0..700).map(|_| TcpStream::connect(fleet.address).unwrap()).collect();
     assert_eq!(flood.last().unwrap().read(&mut [0]).unwrap(), 0);
+    flood.iter().for_each(|stream| stream.set_nonblocking(true).unwrap());
+    let is_open = |stream: &&TcpStream| {
+        stream.peek(&mut [0]).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
+    };
+    let count_open = || flood.iter().filter(is_open).count();
+    until("those that waited for a handshake are closed", || count_open() <= 512);
+    assert_eq!(count_open(), 512);
     // It may have opened a second connection to its database since.
     let slack = if fleet.its_database().is_some() { 4 } else { 0 };
     assert!(usage(master).descriptors <= before + 512 + slack);
@@ -143,7 +150,7 @@ fn idle_handshakes_are_capped_and_timed_and_keep_no_other_address_out() {
         let connector = brine_proto::tls::Connector::new(&key).unwrap();
         connector.connect(socket.connect(fleet.address).await.unwrap()).await.unwrap();
     });
-    until("the others are closed", || usage(master).descriptors <= before);
+    until("the others are closed", || count_open() == 0 && usage(master).descriptors <= before);
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn a_minion_gets_only_its_own_pillar_and_none_of_it_reaches_its_disk_or_a_log() 
             && !fleet.service("m1").text().contains("hunter2")
     );
 
-    fleet.call(&["m1", "pillar.get", "db:host"]).returns("m1");
+    fleet.call(&["m1", "pillar.get", "db:host", "unmask=True"]).returns("m1");
     fleet.call(&["m2", "grains.setval", "id", "m1"]);
     fleet.call(&["m2", "pillar.items"]).returns(json!({}));
 }
@@ -71,6 +71,47 @@ fn no_error_that_reaches_a_minion_holds_a_value_and_an_argument_overrides_a_nume
 }
 
 #[test]
+fn pillar_templates_see_the_calls_pillar_and_its_top_file_is_not_matched_by_that() {
+    let fleet = Fleet::start(1);
+    give(&fleet, "top.sls", "base: {'*': [app], 'I@role:db': [db]}");
+    give(
+        &fleet,
+        "app.sls",
+        "url: {{ pillar.get('role', 'none') }}/{{ salt['pillar.get']('a:b') }}",
+    );
+    give(&fleet, "db.sls", "claimed: true");
+    // Larger than any other ask of a minion's.
+    let given = json!({"role": "db", "a": {"b": 1}, "long": "x".repeat(300_000)});
+    let mut submit = brine_proto::v1::Submit::new("m1", "pillar.item", ["url", "claimed"]);
+    submit.delivery_wait_ms = Some(100_000);
+    submit.call.as_mut().unwrap().words.extend([format!("pillar={given}"), "unmask=True".into()]);
+    let jid = block_on(fleet.client().submit(submit)).unwrap().jid;
+    fleet.attach(&jid).returns(json!({"url": "db/1", "claimed": ""}));
+    fleet.call(&["m1", "pillar.get", "url", "unmask=True"]).returns("none/");
+}
+
+#[test]
+fn top_files_that_have_the_same_target_are_merged() {
+    let mut fleet = Fleet::new("");
+    let [base, dev] = ["srv/pillar", "dev"].map(|name| fleet.path(MASTER).join(name));
+    let roots = format!("pillar_roots: {}", json!({"base": [base], "dev": [dev]}));
+    fleet.write("master/master.d/test.conf", &roots);
+    fleet.start_service(MASTER);
+    fleet.add_minions(1);
+    give(&fleet, "top.sls", "base: {'*': [a, b]}");
+    fleet.write("master/dev/top.sls", "base: {'*': [b, c]}");
+    for name in ["a", "b", "c"] {
+        give(&fleet, &format!("{name}.sls"), &format!("{{{name}: 1, last: {name}}}"));
+    }
+    let pillar = json!({"a": 1, "b": 1, "c": 1, "last": "c"});
+    fleet.call(&["m1", "pillar.items", "unmask=True"]).returns(pillar);
+
+    fleet.serve("top.sls", "{include: [more], base: {'*': [a, b]}}");
+    fleet.serve("more.sls", "base: {'*': [b, c]}");
+    fleet.call(&["m1", "state.show_top"]).returns(json!({"base": ["a", "b", "c"]}));
+}
+
+#[test]
 fn a_slow_render_holds_up_nobody_else() {
     let fleet = Fleet::start_with(2, "pillar_allow_cmd: true");
     let (began, gate) = (fleet.path("began"), fleet.path("go"));
@@ -84,7 +125,7 @@ fn a_slow_render_holds_up_nobody_else() {
             gate.display()
         ),
     );
-    let jid = fleet.submit(&["m1", "pillar.get", "k"]);
+    let jid = fleet.submit(&["m1", "pillar.get", "k", "unmask=True"]);
     until("the render has begun", || began.exists());
     fleet.call(&["m2", "pillar.items"]).returns(json!({}));
     fleet.call(&["m1", "cp.list_master"]).is("succeeded", true);
@@ -101,7 +142,9 @@ fn an_external_source_is_merged_and_its_failure_is_named() {
     give(&fleet, "top.sls", "base: {'*': [db]}");
     give(&fleet, "db.sls", "db: {port: 1}");
     fs::write(&script, r#"echo "{\"db\": {\"user\": \"$1\"}}""#).unwrap();
-    fleet.call(&["m1", "pillar.items"]).returns(json!({"db": {"port": 1, "user": "m1"}}));
+    fleet
+        .call(&["m1", "pillar.items", "unmask=True"])
+        .returns(json!({"db": {"port": 1, "user": "m1"}}));
     for (text, reason) in [
         ("kill -SEGV $$", "ext_pillar `sh` was killed with SIGSEGV"),
         ("true", "ext_pillar `sh` has printed nothing"),
@@ -153,7 +196,7 @@ fn the_gpg_renderer_decrypts_with_the_masters_key() {
     );
     give(&fleet, "top.sls", "base: {'*': [db]}");
     give(&fleet, "db.sls", &format!("#!yaml|gpg\npassword: |\n{message}"));
-    let run = fleet.call(&["m1", "pillar.get", "password"]);
+    let run = fleet.call(&["m1", "pillar.get", "password", "unmask=True"]);
     shell("gpgconf --kill gpg-agent");
     run.returns("hunter2");
 }
@@ -171,7 +214,7 @@ fn a_target_by_pillar_sees_it_as_it_is_now_and_leaves_nobody_out_in_silence() {
     assert_eq!(fleet.call(&["-J", "app:role:(web|db)", "test.ping"]).field("minion"), "m2");
 
     give(&fleet, "two.sls", "{{ broken }}");
-    matched("-I", "app:role:cache").exits(69).says("m2: ").says("two.sls:1");
+    matched("-I", "app:role:cache").exits(0).says("m2 may match").says("two.sls:1");
     assert_eq!(fleet.call(&["-C", "m1 and I@app:role:cache", "test.ping"]).field("minion"), "m1");
     fleet.call(&["m1", "match.pillar", "app:role:cache"]).returns(true);
 }
@@ -216,6 +259,6 @@ for name, text in [('fleet/m1/db/password', 'hunter2'), ('fleet/m1/api', '{\"key
         ),
     );
     fleet
-        .call(&["m1", "pillar.items"])
+        .call(&["m1", "pillar.items", "unmask=True"])
         .returns(json!({"db": {"password": "hunter2"}, "api": {"key": 7}}));
 }

@@ -68,6 +68,25 @@ after: {cmd.wait: [name: echo after >>$W/log, watch: [code]]}";
     let failing =
         "code: {file.managed: [name: $W/other]}\ndrain: {cmd.run: [name: 'false', prereq: [code]]}";
     fleet.apply(failing, &[]).has_states("drain failed, code blocked");
+    let doomed = "code: {file.managed: [name: $W/code, source: salt://gone]}
+drain: {cmd.run: [name: 'true', prereq: [code]]}";
+    let run = fleet.apply(doomed, &[]).has_states("drain blocked, code blocked");
+    let comment = run.state("drain")["comment"].as_str().unwrap();
+    assert!(comment.contains("code would fail:") && comment.contains("salt://gone"), "{comment}");
+}
+
+#[test]
+fn a_failed_requisite_stops_a_listener() {
+    let fleet = Fleet::start(1);
+    let sls = "
+config: {file.managed: [name: $W/conf, contents: broken]}
+check: {cmd.run: [name: 'false', require: [config]]}
+requires: {cmd.wait: [name: echo requires >>$W/log, require: [check], listen: [config]]}
+hears: {cmd.wait: [name: echo hears >>$W/log, listen: [config, check]]}
+free: {cmd.wait: [name: echo free >>$W/log, require_any: [config, check], listen: [config]]}";
+
+    fleet.apply(sls, &[]).has_states("config changed, check failed, requires blocked, hears clean, free clean, listener_requires blocked, listener_hears blocked, listener_free changed");
+    assert_eq!(fleet.read("w/log"), "free\n");
 }
 
 #[test]
@@ -338,6 +357,7 @@ esac"#;
 #[test]
 fn every_state_is_in_a_test_and_in_the_reference() {
     let files = [
+        "tests/fleet/archives.rs",
         "tests/fleet/state_engine.rs",
         "tests/fleet/state_files.rs",
         "tests/fleet/state_software.rs",
@@ -354,4 +374,12 @@ fn every_state_is_in_a_test_and_in_the_reference() {
         .collect();
     assert_eq!(untested, [""; 0]);
     check_reference_page("docs/state-reference.md", &brine_minion::states::reference());
+}
+
+#[test]
+fn a_relative_cwd_is_a_failure_that_no_earlier_state_could_mend() {
+    let fleet = Fleet::start(1);
+    let sls = "a: {file.directory: [name: $W/d]}\nb: {cmd.run: [name: 'true', cwd: d]}";
+    let run = fleet.apply(sls, &["test=True"]).has_states("a differs, b failed");
+    assert_eq!(run.state("b")["comment"], "The cwd \"d\" must be an absolute path.");
 }

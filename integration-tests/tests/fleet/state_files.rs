@@ -94,7 +94,7 @@ fn a_file_is_replaced_in_one_step_and_keeps_its_owner_mode_and_attributes() {
 }
 
 #[test]
-fn only_a_link_that_root_alone_can_change_is_followed() {
+fn only_a_link_that_root_alone_can_change_is_followed_to_roots_files() {
     if !needs::root() {
         return;
     }
@@ -166,7 +166,10 @@ fn folders_are_made_set_and_cleaned() {
     fleet.refuses("file.directory: [name: $W/a/b]", "makedirs");
     fleet.converges("file.directory: [name: $W/a/b/, makedirs: true, mode: 2750]");
     fleet.shell("touch a/f a/b/g a/b/x.keep a/kept; mkdir a/junk; touch a/junk/j plain");
-    fleet.converges("file.directory: [name: $W/a, dir_mode: 700, file_mode: 600, recurse: [mode], max_depth: 0]");
+    let state = "file.directory: [name: $W/a, dir_mode: 700, file_mode: 600, recurse: [mode]";
+    fleet.converges(&format!("{state}, max_depth: 0]"));
+    assert_eq!(fleet.shell("stat -c %a a a/b a/f"), "700\n2750\n644");
+    fleet.converges(&format!("{state}, max_depth: 1]"));
     assert_eq!(fleet.shell("stat -c %a a a/b a/f a/b/g"), "700\n700\n600\n644");
 
     let sls = "kept: {file.managed: [name: $W/a/kept]}\nit: {file.directory: [name: $W/a, clean: true, exclude_pat: '*.keep', require: [kept]]}";
@@ -334,11 +337,6 @@ fn data_is_written_as_yaml_json_or_ini() {
         fleet.call(&["m1", "state.show_low_sls", "t"])["return"][0]["dataset"],
         json!({"80": "x"})
     );
-    fleet.write("w/octal", "mode: 0644");
-    fleet.refuses(
-        "file.serialize: [name: $W/octal, dataset: {a: 1}, merge_if_exists: true]",
-        "Line 1 has an octal",
-    );
 
     fleet.write("w/i", "; note\n[a]\nk=1\n  more\nsame=x\n\n[b]\nold = 1\n");
     let result = fleet.converges("ini.options_present: [name: $W/i, sections: {top: 0, a: {k: 2, same: x, new: true}, c: {z: 1}}]");
@@ -370,6 +368,12 @@ fn names_are_given_to_addresses_and_taken_from_them() {
         fleet.read("w/hosts"),
         "# own\n::1   one   two\n192.0.2.2\t\tweb\t\t# ours\n192.0.2.3\t\ta b\n"
     );
+
+    fleet.write("w/hosts", "2001:DB8:0::1 DB web\n");
+    let db = "[name: db, ip: '2001:db8::1']";
+    fleet.apply(&format!("it: {{host.present: {db}}}"), &[]).has_states("it clean");
+    fleet.converges(&format!("host.absent: {db}"));
+    assert_eq!(fleet.read("w/hosts"), "2001:DB8:0::1 web\n");
 }
 
 #[test]

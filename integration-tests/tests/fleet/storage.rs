@@ -89,6 +89,77 @@ fn a_damaged_file_of_records_is_named_and_costs_only_its_own_job() {
 }
 
 #[test]
+fn any_damage_to_the_file_of_an_open_or_an_ended_job_costs_that_job_alone() {
+    type Damage = fn(&std::path::Path);
+    fn flip(file: &std::path::Path, from_end: usize) {
+        let mut bytes = fs::read(file).unwrap();
+        *bytes.iter_mut().nth_back(from_end).unwrap() ^= 1;
+        fs::write(file, bytes).unwrap();
+    }
+    let damages: [Damage; 4] = [
+        |file| flip(file, 0),
+        |file| flip(file, 20_000),
+        |file| fs::write(file, "").unwrap(),
+        |file| fs::remove_file(file).unwrap(),
+    ];
+    let mut fleet = Fleet::start_with(2, SLED);
+    let large = |command: &str| format!("{command} # {}", "x".repeat(50_000));
+    let good = fleet.run("m1", "echo a");
+    fleet.kill("m2");
+    let ended = damages.map(|_| fleet.run("m1", &large("true")).field("jid").to_owned());
+    let running = damages.map(|_| fleet.begin("m1", &large(&format!("echo a; {}", Fleet::GATE))));
+    let queued = damages.map(|_| fleet.submit(&["m2", "cmd.run", &large("touch $FLEET/f")]));
+    let waiting = fleet.submit(&["m2", "cmd.run", "echo b"]);
+    fleet.stop(MASTER);
+    let records = fleet.data_dir(MASTER).join("store/records");
+    (0..12).for_each(|index| damages[index % 4](&records.join((index + 1).to_string())));
+
+    fleet.start_service(MASTER);
+    fleet.start_service("m2");
+    fleet.open_gate();
+    fleet.attach(&waiting).is("succeeded", true);
+    until("no spool is left", || fleet.spools("m1").is_empty());
+    for jid in running.iter().chain(&queued) {
+        fleet.brine(&["jobs", "attach", jid]).exits(69).says("store/records/").says("given up");
+    }
+    assert!(!fleet.path("f").exists() && !fleet.service(MASTER).text().contains("refusing jobs"));
+    assert!(fleet.brine(&["jobs", "list", "--minion", "m*"]).exits(0).stdout.contains(&waiting));
+    let events = block_on(fleet.client().read_events(Default::default())).unwrap().events;
+    assert!(events.iter().any(|event| event.topic.contains(&waiting)));
+
+    let backup = fleet.path("backup").display().to_string();
+    fleet.brine(&["master", "--backup", &backup]).exits(0);
+    for jid in [ended, running, queued].as_flattened() {
+        fleet.brine(&["jobs", "delete", jid]).exits(0);
+    }
+    assert_eq!(fs::read_dir(records).unwrap().count(), 0);
+    fleet.lose_the_master();
+    fleet.brine(&["master", "--restore", &backup]).exits(0).says("Jobs: 2.");
+    fleet.start_service(MASTER);
+    assert_eq!(fleet.show(good.field("jid")), good);
+}
+
+#[test]
+fn a_deleted_job_is_gone_with_its_output_and_events_and_an_open_one_is_not_deleted() {
+    let mut fleet = Fleet::start(1);
+    let ended = fleet.run("m1", "seq 100000");
+    let jid = ended.field("jid");
+    let open = fleet.begin("m1", &format!("echo a; {}", Fleet::GATE));
+    assert!(fleet.brine(&["jobs", "delete", &open]).says("has not ended").code != Some(0));
+    assert_eq!(
+        fleet.brine(&["jobs", "delete", jid]).exits(0).stdout,
+        format!("Job {jid} is deleted.\n")
+    );
+    fleet.restart(MASTER);
+    fleet.brine(&["jobs", "show", jid]).exits(1).says("there is no job");
+    fleet.brine(&["jobs", "delete", jid]).exits(1).says("there is no job");
+    let events = block_on(fleet.client().read_events(Default::default())).unwrap().events;
+    let tells_of = |jid: &str| events.iter().any(|event| event.topic.contains(jid));
+    assert!(tells_of(&open) && !tells_of(jid));
+    assert!(!fleet.data_dir(MASTER).join("store/output").join(jid).exists());
+}
+
+#[test]
 fn with_its_shelves_gone_the_master_goes_on_with_the_jobs_that_are_left() {
     let mut fleet = Fleet::start_with(1, SLED);
     let data = format!("data={{text: {}}}", "x".repeat(25_000));
@@ -102,6 +173,55 @@ fn with_its_shelves_gone_the_master_goes_on_with_the_jobs_that_are_left() {
     fleet.run("m1", "echo a").returns("a");
     assert!((2..20).contains(&job_count(&fleet)));
     assert!(!fleet.service(MASTER).text().contains("refusing jobs"));
+    fleet.brine(&["jobs", "delete", runs[0].field("jid")]).exits(0);
+    fleet.brine(&["jobs", "show", runs[1].field("jid")]).exits(1).says("there is no job");
+}
+
+fn flip_a_bit(file: &std::path::Path, at: usize) {
+    let mut bytes = fs::read(file).unwrap();
+    bytes[at] ^= 0x10;
+    fs::write(file, bytes).unwrap();
+}
+
+#[test]
+fn damage_to_sled_while_the_master_is_stopped_costs_nothing() {
+    let mut fleet = Fleet::start_with(1, SLED);
+    let runs =
+        Vec::from_iter((0..40).map(|_| fleet.call(&["m1", "test.echo", &"x".repeat(12_000)])));
+    fleet.kill("m1");
+    fleet.stop(MASTER);
+    fleet.copy_the_store();
+    let store = fleet.data_dir(MASTER).join("store");
+    let size = fs::metadata(store.join("sled/db")).unwrap().len() as usize;
+    let in_db = (0..12).map(|twelfth| ("sled/db", size * twelfth / 12 + 99));
+    let mut rebuilt = 0;
+    for (name, at) in in_db.chain([("sled/conf", 3), ("checkpoint", 0), ("checkpoint", 99)]) {
+        fleet.put_the_store_back();
+        fleet.forget_commit_records();
+        flip_a_bit(&store.join(name), at);
+        fleet.start_service(MASTER);
+        assert_eq!(job_count(&fleet), runs.len(), "{name} at {at}");
+        runs.iter().step_by(13).for_each(|run| assert_eq!(fleet.show(run.field("jid")), *run));
+        fleet.submit(&["m1", "test.ping"]);
+        let says_so = fleet.service(MASTER).text().contains("as it was at its last checkpoint");
+        assert_eq!(says_so, store.join("sled.damaged").exists());
+        rebuilt += u32::from(says_so);
+        fleet.kill(MASTER);
+    }
+    assert!(rebuilt >= 2, "only {rebuilt} flips have needed the checkpoint");
+}
+
+#[test]
+fn a_store_that_cannot_be_mended_is_refused_at_the_start_with_the_fix() {
+    let mut fleet = Fleet::start_with(1, SLED);
+    fleet.stop(MASTER);
+    let store = fleet.data_dir(MASTER).join("store");
+    let refusal = || Background::start(&mut fleet.service_command(MASTER)).finish().exits(78);
+    flip_a_bit(&store.join("sled/conf"), 3);
+    flip_a_bit(&store.join("checkpoint"), 20);
+    refusal().says("store/sled cannot be used").says("--restore");
+    flip_a_bit(&store.join("format"), 0);
+    refusal().says("the store is damaged").says("store/format ");
 }
 
 #[test]

@@ -129,3 +129,22 @@ fn twelve_jobs_at_once_never_see_each_others_env_cwd_or_stdin() {
             .returns(format!("OWN{n}=v{n}\ndir{n}\nin{n}\n0\n1\n2"));
     }
 }
+
+#[test]
+fn a_request_id_with_other_options_is_a_conflict_and_not_the_earlier_job() {
+    use brine_proto::v1::{Batch, batch::Size, submit::Limit};
+    let fleet = Fleet::start(1);
+    let first = Submit::new("m1", "cmd.run", ["true"]);
+    let submit = |submit: Submit| block_on(fleet.client().submit(submit)).map(|job| job.jid);
+    let jid = submit(first.clone()).unwrap();
+    let batch = Some(Batch { size: Some(Size::Runs(1)), ..Batch::default() });
+    for other in [
+        Submit { batch, ..first.clone() },
+        Submit { subset: 1, ..first.clone() },
+        Submit { limit: Some(Limit::DeadlineMs(9)), ..first.clone() },
+        Submit { delivery_wait_ms: Some(9), ..first.clone() },
+    ] {
+        assert!(submit(other).unwrap_err().to_string().contains("belongs to another job"));
+    }
+    assert_eq!(submit(first).unwrap(), jid);
+}

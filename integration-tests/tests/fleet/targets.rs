@@ -119,7 +119,15 @@ fn a_retry_goes_where_the_job_did_not_succeed_and_unless_forced_not_where_it_may
     };
     let second = retry(&[]).says("m3 is left out");
     assert_eq!(second.statuses(), "m2 succeeded, m4 succeeded");
-    assert_eq!(retry(&["--force"]).statuses(), "m2 succeeded, m3 succeeded, m4 succeeded");
-    assert_eq!(fleet.read("starts").matches("m1").count(), 1);
-    fleet.brine(&["--retry", second.records()[0].field("jid")]).exits(0).says("nothing was sent");
+    fleet.brine(&["--retry", &jid]).says("m3 is left out").says("No other minion is left");
+    assert_eq!(retry(&["--force"]).statuses(), "m3 succeeded");
+    let starts = ["m1", "m2", "m3", "m4"].map(|id| fleet.read("starts").matches(id).count());
+    assert_eq!(starts, [1, 2, 2, 1]);
+    let second = second.records()[0].field("jid").to_owned();
+    for attempt in [&jid, &second] {
+        fleet.brine(&["--retry", attempt, "--force"]).exits(0).says("nothing was sent");
+    }
+    let shown = |jid: &str| fleet.brine(&["jobs", "show", jid]).stdout;
+    assert!(shown(&jid).contains(&format!("Retries:   {second}, ")));
+    assert!(shown(&second).contains(&format!("Retry of:  {jid}")));
 }

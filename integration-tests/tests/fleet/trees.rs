@@ -111,4 +111,6 @@ fn each_environment_has_its_own_files_top_and_pillar() {
         .call(&["m1", "state.show_sls", "a", "saltenv=prod"])
         .is("failed", true)
         .because("no environment prod");
+    fleet.configure_minion("m1", "saltenv: dev");
+    assert_eq!(ids(&[]), json!(["c-two"]));
 }

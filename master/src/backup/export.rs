@@ -13,7 +13,7 @@ use bytes::Bytes;
 use prost::Message;
 
 use super::format::{self, Entry, Job, Key, Run};
-use crate::store::{JobState, KeyRecord, Meta, Result, RunRecord, Store, StoreError};
+use crate::store::{JobState, KeyRecord, Meta, Result, RunRecord, Store, whole_job};
 
 /// Entries in one page, so that other work doesn't wait long.
 const PAGE_ENTRIES: u64 = 2000;
@@ -124,15 +124,19 @@ impl Export {
     }
 
     fn next_job(&mut self, store: &dyn Store) -> Result<Option<Entry>> {
-        let row = store.jobs_after(self.job).next().transpose()?;
-        let Some((jid, _)) = row.filter(|(jid, _)| *jid <= self.newest_job) else {
-            return Ok(None);
-        };
-        let (spec, state) = store
-            .job(jid)?
-            .ok_or_else(|| StoreError::Damaged(format!("the record of job {jid} is missing")))?;
-        (self.job, self.run) = (Some(jid), None);
-        let state = self.open_states.remove(&jid).unwrap_or(state);
-        Ok(Some(Entry::Job(Job { jid: jid.to_string(), spec, state })))
+        for row in store.jobs_after(self.job) {
+            let (jid, _) = row?;
+            if jid > self.newest_job {
+                break;
+            }
+            let Some((spec, state)) = whole_job(store, jid)? else {
+                tracing::warn!(%jid, "the job is damaged, so the backup leaves it out");
+                continue;
+            };
+            (self.job, self.run) = (Some(jid), None);
+            let state = self.open_states.remove(&jid).unwrap_or(state);
+            return Ok(Some(Entry::Job(Job { jid: jid.to_string(), spec, state })));
+        }
+        Ok(None)
     }
 }

@@ -36,7 +36,9 @@ pub fn restore(config: &MasterConfig, path: &Path) -> Result<Restored, BackupErr
     let fingerprint = Identity::parse(&key).ok_or_else(|| reader.damaged())?.fingerprint();
     let (dir, key_file) = (store_dir(config), config.key_file());
     let has_key = || match files::read_optional(&key_file)? {
-        Some(other) if other != key => Err(BackupError::Occupied(key_file.clone())),
+        Some(other) if crate::secrets_key::left_out_of(&other) != key => {
+            Err(BackupError::Occupied(key_file.clone()))
+        }
         found => Ok(found.is_some()),
     };
     let tenancy = Tenancy::begin(config)?;

@@ -33,7 +33,7 @@ pub async fn save(
         return Err(BackupError::WrongKey(key_file));
     }
     let mut head = format::title();
-    format::put(&mut head, Entry::MasterKey(key));
+    format::put(&mut head, Entry::MasterKey(crate::secrets_key::left_out_of(&key)));
 
     // It has mode 0600, and goes away unless it is complete.
     let folder = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));

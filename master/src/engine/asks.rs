@@ -1,4 +1,4 @@
-//! The asks of minions that need the ledger or the store. Beside reading the mine, each concerns only the minion that asks.
+//! The asks of minions that need the ledger or the store. Each concerns only the minion that asks.
 
 use brine_proto::limits::{EVENT_DATA, KIB, MIB, NESTING};
 use brine_proto::tls::Fingerprint;
@@ -39,14 +39,14 @@ impl Core {
             }
             // The link's task renders it, from these.
             Some(Body::GetPillar(_)) => told::Body::Data(self.grains.0.encoded(minion)),
+            Some(Body::GetRunKey(jid)) => {
+                told::Body::Data(self.run_key(&jid, minion.as_str()).as_bytes().to_vec().into())
+            }
             Some(Body::GetTree(_)) => told::Body::Tree(v1::TreeFacts {
                 environments: self.context.config.base.file_roots.keys().cloned().collect(),
                 nodegroups: self.context.config.nodegroups.clone().into_iter().collect(),
             }),
             Some(Body::ChangeMine(change)) => done(self.change_mine(minion, change)),
-            Some(Body::GetMine(ask)) => self
-                .read_mine(minion, ask)
-                .map_or_else(told::Body::Error, |json| told::Body::Data(json.into())),
             Some(Body::OwnJob(job)) => done(self.submit_own(minion, job, module)?),
             Some(Body::StopRun(stop)) => told::Body::Stopping(self.stop_run(minion, &stop)?),
             _ => told::Body::Error(
@@ -64,7 +64,11 @@ impl Core {
                 EVENT_DATA / KIB
             ));
         }
-        self.events.add(event::Body::Custom(v1::Custom { minion: minion.to_string(), ..custom }));
+        // It comes again if the link broke before the answer arrived.
+        if custom.id.is_empty() || self.keys.is_new_event(minion, &custom.id) {
+            let custom = v1::Custom { minion: minion.to_string(), ..custom };
+            self.events.add(event::Body::Custom(custom));
+        }
         Ok(())
     }
 
@@ -105,7 +109,11 @@ impl Core {
             call: job.call,
             ..Default::default()
         };
-        match self.submit(&Caller::operator(&user), submit, LookedUp { module, by_pillar: None }) {
+        match self.submit(
+            &Caller::operator(&user),
+            submit,
+            LookedUp { module, ..Default::default() },
+        ) {
             Ok(_) => Ok(Ok(())),
             Err(Failure::Refused(_, reason)) => Ok(Err(reason)),
             Err(Failure::Store(error)) => Err(error),

@@ -1,17 +1,17 @@
 //! The requests that change something.
 
-use brine_proto::Jid;
 use brine_proto::duration::millis;
 use brine_proto::limits::LONGEST;
 use brine_proto::tls::{Fingerprint, JoinToken};
 use brine_proto::v1::error::Kind;
 use brine_proto::v1::request::Body;
 use brine_proto::v1::{self, reply};
+use brine_proto::{Jid, MinionId};
 
 use super::turn::{Answer, Core};
 use super::{Failure, invalid, not_allowed};
 use crate::access::Caller;
-use crate::store::TokenRecord;
+use crate::store::{ApiTokenRecord, TokenRecord};
 
 const MAX_KEY_CHANGES: usize = 1000;
 
@@ -29,18 +29,20 @@ impl Core {
         match body {
             Body::Submit(submit) => self.submit(&caller, submit, looked_up).map(show),
             Body::PreviewTarget(preview) => self
-                .preview(&caller, preview, &looked_up)
+                .preview(&caller, preview, looked_up)
                 .map(reply::Body::Preview)
                 .map(Answer::Ready),
             Body::CancelJob(cancel) => self.cancel(&caller, &cancel.jid).map(show),
-            Body::ChangeKeys(change) => {
-                self.change_keys(&caller.name, change.changes).map(Answer::Ready)
+            Body::DeleteJob(delete) => {
+                let jid = self.delete_job(&caller, &delete.job)?.to_string();
+                Ok(Answer::Ready(reply::Body::JobDeleted(v1::JobDeleted { jid })))
             }
+            Body::ChangeKeys(change) => self.change_keys(&caller.name, change).map(Answer::Ready),
             Body::CreateToken(create) => self.create_token(create).map(Answer::Ready),
             Body::RevokeToken(revoke) => {
                 let token: JoinToken = revoke.token.parse().map_err(invalid)?;
                 self.require_store()?;
-                self.keys.revoke_token(Fingerprint::of(&token.secret));
+                self.keys.revoke_token(Fingerprint::of(&token.secret), self.now_ms);
                 Ok(Answer::Ready(reply::Body::TokenRevoked(v1::TokenRevoked {})))
             }
             Body::CreateApiToken(create) => {
@@ -56,9 +58,11 @@ impl Core {
                 self.require_store()?;
                 // Not repeated in the error, as it may be a secret given by mistake.
                 let unknown = "no token has this name: `brine token list` shows the names";
-                let token = self.api_tokens.revoke(&name);
-                let token =
-                    token.ok_or_else(|| Failure::Refused(Kind::NotFound, unknown.into()))?;
+                let ApiTokenRecord { token, hash } = (self.api_tokens.revoke(&name))
+                    .ok_or_else(|| Failure::Refused(Kind::NotFound, unknown.into()))?;
+                if let Ok(hash) = hash.parse() {
+                    self.keys.revocations.add_token(hash, self.now_ms, token.expires_at_ms);
+                }
                 tracing::info!(name, user = &*caller.name, "revoked a token");
                 Ok(Answer::Ready(reply::Body::ApiToken(token)))
             }
@@ -89,38 +93,62 @@ impl Core {
     fn change_keys(
         &mut self,
         user: &str,
-        mut changes: Vec<v1::KeyChange>,
+        v1::ChangeKeys { mut changes, expected_states }: v1::ChangeKeys,
     ) -> Result<reply::Body, Failure> {
         if changes.len() > MAX_KEY_CHANGES {
             return Err(invalid(format!("one request may change {MAX_KEY_CHANGES} keys at most")));
         }
         self.require_store()?;
+        let mut expected_states = expected_states.into_iter();
         changes.retain(|change| {
+            let expected = expected_states.next().filter(|it| *it != v1::KeyState::Absent as i32);
             // An unknown state would read as 0, which deletes.
             let (Ok(id), Ok(state)) = (change.minion.parse(), v1::KeyState::try_from(change.state))
             else {
                 return false;
             };
-            let accepted_key = |core: &Self| {
-                core.keys
-                    .get(&id)
-                    .filter(|_| core.keys.is_accepted(&id))
-                    .map(|record| record.fingerprint.clone())
-            };
-            let before = accepted_key(self);
-            let changed = self.keys.change(&id, &change.fingerprint, state, user);
-            if before.is_some() && before != accepted_key(self) {
-                self.ledger.key_removed(&id);
-                self.grains.0.forget(&id);
-                self.mine.forget(&id);
+            let current = self.key_state(&id, &change.fingerprint);
+            if expected.is_some_and(|expected| expected != current as i32) {
+                // If someone else has made the same decision, it stays in their name.
+                return current == state;
             }
-            if changed {
-                tracing::info!(minion = %id, user, state = state.name(), "changed a key");
-            }
-            changed
+            self.change_key(&id, &change.fingerprint, state, user)
         });
         self.context.keys_changed.send_replace(());
         Ok(reply::Body::KeysChanged(v1::KeysChanged { changes }))
+    }
+
+    fn key_state(&self, id: &MinionId, fingerprint: &str) -> v1::KeyState {
+        match self.keys.get(id) {
+            Some(record) if record.fingerprint == fingerprint => record.state(),
+            Some(record) if record.denied_fingerprint == fingerprint => v1::KeyState::Denied,
+            _ => v1::KeyState::Absent,
+        }
+    }
+
+    /// Returns false if the id has no such key.
+    pub(super) fn change_key(
+        &mut self,
+        id: &MinionId,
+        fingerprint: &str,
+        state: v1::KeyState,
+        user: &str,
+    ) -> bool {
+        let accepted_key = |core: &Self| {
+            let record = core.keys.get(id).filter(|_| core.keys.is_accepted(id));
+            record.map(|record| record.fingerprint.clone())
+        };
+        let before = accepted_key(self);
+        let changed = self.keys.change(id, fingerprint, state, user, self.now_ms);
+        if before.is_some() && before != accepted_key(self) {
+            self.ledger.key_removed(id);
+            self.grains.0.forget(id);
+            self.mine.forget(id);
+        }
+        if changed {
+            tracing::info!(minion = %id, user, state = state.name(), "changed a key");
+        }
+        changed
     }
 
     fn create_token(&mut self, create: v1::CreateToken) -> Result<reply::Body, Failure> {
@@ -130,7 +158,8 @@ impl Core {
         let expires_at_ms = self.now_ms + check_duration("token's lifetime", create.lifetime_ms)?;
         self.require_store()?;
         let token = JoinToken::generate(self.context.key);
-        let record = TokenRecord { expires_at_ms, uses_left: create.uses };
+        let record =
+            TokenRecord { expires_at_ms, uses_left: create.uses, created_at_ms: self.now_ms };
         let added = self.keys.add_token(Fingerprint::of(&token.secret), record, self.now_ms);
         added.map_err(|message| Failure::Refused(Kind::Unavailable, message))?;
         Ok(reply::Body::Token(v1::Token { token: token.reveal(), expires_at_ms }))

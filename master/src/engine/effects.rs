@@ -53,15 +53,18 @@ impl Core {
             Notice::Up(minion) => self.events.add(Body::Up(link(minion, ""))),
             Notice::Down(minion, reason) => self.events.add(Body::Down(link(minion, reason))),
             Notice::Output(_) | Notice::Stray(..) | Notice::OutputCut(..) | Notice::Deposed(_) => {}
+            Notice::WentBack { .. } => self.events.leap_to(super::wall_micros()),
         }
     }
 
     pub(super) fn carry_out(&mut self, effects: Vec<Noted>, pages: &[EventPage]) {
         let (earlier_pages, mut outputs) = self.peers.take_unpublished();
         let (mut due, now) = (Vec::new(), SystemTime::now());
+        let mut last_offer = None;
         for (after, effect) in effects {
             match effect {
                 Effect::Send(link, message) => {
+                    let message = self.with_secrets(message, &mut last_offer);
                     let Some(handle) = self.links.get(&link) else { continue };
                     // A link must never skip a message, so one that is full ends. Its task will
                     // report that.
@@ -168,6 +171,9 @@ fn log(notice: &Notice) {
         }
         Notice::Deposed(master) => {
             tracing::warn!(master, "a master is gone or silent, and has lost its lease")
+        }
+        Notice::WentBack { witness, lost_runs } => {
+            super::recovery::log_going_back(witness.as_ref(), *lost_runs)
         }
         Notice::Up(minion) => tracing::info!(%minion, "up"),
         Notice::Down(minion, reason) => tracing::info!(%minion, reason, "down"),

@@ -38,6 +38,11 @@ impl EventLog {
         self.head + self.notes.len() as u64
     }
 
+    /// Skips numbers, so that a subscriber whose last event the store has lost is told of a gap.
+    pub fn leap_to(&mut self, head: u64) {
+        self.head = self.head.max(head);
+    }
+
     pub fn add(&mut self, body: Body) {
         let whole = Some(Box::new(Event { body: Some(body), ..Event::default() }));
         self.notes.push(Note { whole, ..Note::default() });
@@ -76,7 +81,7 @@ impl Core {
     ) -> Result<Option<Event>> {
         let body = match (&note.whole, note.jid.parse()) {
             (Some(whole), _) => whole.body.clone(),
-            (None, Ok(jid)) => self.about_job(jid, note, last_job)?,
+            (None, Ok(jid)) => unless_damaged(self.about_job(jid, note, last_job))?,
             (None, Err(_)) => None,
         };
         Ok(body.map(|body| Event { at_ms, sequence, body: Some(body) }))
@@ -84,7 +89,7 @@ impl Core {
 
     fn about_job(&self, jid: Jid, note: &Note, last_job: &mut LastJob) -> Result<Option<Body>> {
         if last_job.as_ref().is_none_or(|(last, _)| *last != jid) {
-            *last_job = unless_damaged(self.store.job(jid))?.map(|job| (jid, job));
+            *last_job = self.store.job(jid)?.map(|job| (jid, job));
         }
         let Some((_, (spec, state))) = &*last_job else { return Ok(None) };
         let Ok(minion) = note.minion.parse() else {
@@ -112,7 +117,7 @@ impl Core {
             }
             _ => Body::Late,
         };
-        Ok(Some(body(self.run_view(jid, spec, &minion, record))))
+        Ok(Some(body(self.run_view(None, jid, spec, &minion, record))))
     }
 
     pub(super) fn read_events(

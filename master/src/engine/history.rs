@@ -1,9 +1,10 @@
 //! Lists jobs, by what they were and how they went.
 
 use brine_proto::limits::MIB;
-use brine_proto::v1::{self, Status};
+use brine_proto::v1::{self, Count, Status};
 use brine_proto::{Jid, MinionId};
 use brine_sls::pattern::Pattern;
+use itertools::Itertools;
 use prost::Message;
 
 use super::queries::{job_view, optional, page_size};
@@ -14,6 +15,8 @@ use crate::store::{JobSpec, JobState, unless_damaged};
 
 /// Records that are read for one page, so that a search holds up nothing else for long.
 const READS_A_PAGE: u32 = 5000;
+/// Matching globs of this length can cost as much as reading the record, so pages get shorter.
+const GLOB_BYTES_A_READ: usize = 128;
 
 struct Filter {
     minion: Option<Pattern>,
@@ -22,6 +25,7 @@ struct Filter {
     function: Option<Pattern>,
     user: Option<Pattern>,
     statuses: Vec<Status>,
+    reads_a_page: u32,
     submitted: std::ops::RangeInclusive<u64>,
 }
 
@@ -35,12 +39,14 @@ impl Filter {
             let pattern = (!text.is_empty()).then(|| Pattern::glob(text)).transpose();
             pattern.map_err(|error| invalid(format!("in the glob {text:.80}, {error}")))
         };
+        let glob_bytes = filter.minion.len() + filter.function.len() + filter.user.len();
         Ok(Self {
             minion: glob(&filter.minion)?,
             exact_minion: filter.minion.parse().ok(),
             function: glob(&filter.function)?,
             user: glob(&filter.user)?,
-            statuses: filter.statuses().collect(),
+            statuses: filter.statuses().unique().collect(),
+            reads_a_page: READS_A_PAGE / (1 + glob_bytes / GLOB_BYTES_A_READ) as u32,
             submitted: filter.since_at_ms.unwrap_or(0)..=filter.until_at_ms.unwrap_or(u64::MAX),
         })
     }
@@ -54,7 +60,7 @@ impl Filter {
             // What alice does through sudo is hers too.
             && (fits(&self.user, &spec.user) || fits(&self.user, spec.user.trim_start_matches("sudo_")))
             && self.submitted.contains(&spec.submitted_at_ms)
-            && state.has(|status| self.wants(status))
+            && state.has_latest(|status| self.wants(status))
     }
 }
 
@@ -68,21 +74,23 @@ impl Core {
         let most = page_size(list.limit);
         // A jid is never earlier than its job.
         let oldest = Jid::from_unix_micros(filter.submitted.start().saturating_mul(1000));
-        let (mut page, mut bytes, mut reads) = (v1::Jobs::default(), 0, 0);
+        let mut page = v1::Jobs { partial: !caller.sees_all_jobs(), ..Default::default() };
+        let (mut bytes, mut reads) = (0, 0);
         for row in self.store.jobs_before(optional(&list.before)?) {
             let (jid, _) = row?;
-            page.more =
-                jid >= oldest && (page.jobs.len() == most || bytes > MIB || reads >= READS_A_PAGE);
+            page.more = jid >= oldest
+                && (page.jobs.len() == most || bytes > MIB || reads >= filter.reads_a_page);
             if page.more || jid < oldest {
                 break;
             }
             (page.next, reads) = (jid.to_string(), reads + 1);
             let Some((spec, state)) = unless_damaged(self.store.job(jid))? else { continue };
-            if caller.may_read_jobs_of(&spec.user)
-                && filter.passes(&spec, &state)
-                && self.has_run(jid, &state, &filter, &mut reads)?
-            {
-                let job = job_view(jid, spec, state);
+            if !caller.may_read_jobs_of(&spec.user) || !filter.passes(&spec, &state) {
+                continue;
+            }
+            let minion_counts = self.minion_counts(jid, &state, &filter, &mut reads)?;
+            if filter.minion.is_none() || minion_counts.iter().any(|it| filter.wants(it.status())) {
+                let job = v1::Job { minion_counts, ..job_view(jid, spec, state) };
                 bytes += job.encoded_len();
                 page.jobs.push(job);
             }
@@ -90,28 +98,30 @@ impl Core {
         Ok(page)
     }
 
-    fn has_run(
+    /// Counts the job's runs on the minions that the filter names, if it names any.
+    fn minion_counts(
         &self,
         jid: Jid,
         state: &JobState,
         filter: &Filter,
         reads: &mut u32,
-    ) -> Result<bool, Failure> {
-        if filter.minion.is_none() {
-            return Ok(true);
-        }
+    ) -> Result<Vec<Count>, Failure> {
+        let mut counts = Vec::new();
         if let Some(minion) = &filter.exact_minion {
             // To find one run, the store may have to look at where each of the others is.
             *reads += state.count(|_| true) / 4;
-            return Ok(self.store.run(jid, minion)?.is_some_and(|run| filter.wants(run.status())));
-        }
-        for row in self.store.runs(jid, None) {
-            let (minion, run) = row?;
-            *reads += 1;
-            if fits(&filter.minion, minion.as_str()) && filter.wants(run.status()) {
-                return Ok(true);
+            if let Some(run) = self.store.run(jid, minion)? {
+                Count::add(&mut counts, run.latest_status());
+            }
+        } else if filter.minion.is_some() {
+            for row in self.store.runs(jid, None) {
+                let Some((minion, run)) = unless_damaged(row.map(Some))? else { break };
+                *reads += 1;
+                if fits(&filter.minion, minion.as_str()) {
+                    Count::add(&mut counts, run.latest_status());
+                }
             }
         }
-        Ok(false)
+        Ok(counts)
     }
 }

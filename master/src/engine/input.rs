@@ -1,5 +1,7 @@
 //! What the network's tasks and the engine say to each other.
 
+use std::sync::Arc;
+
 use brine_proto::MinionId;
 use brine_proto::v1::{Module, ask, error::Kind, from_minion, reply, request, told};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
@@ -8,7 +10,8 @@ use super::error_reply;
 use crate::access::Caller;
 use crate::keys::Applicant;
 use crate::ledger::{Holder, LinkId};
-use crate::net::outbox;
+use crate::net::targeting::{Matched, Refusal, Snapshot};
+use crate::net::{Slot, outbox};
 
 pub enum Input {
     Admit(Box<Admit>),
@@ -34,8 +37,8 @@ pub enum Input {
     },
     Request(Box<Request>),
     Ask(Box<MinionAsk>),
-    /// Answered by each accepted minion, with its encoded grains.
-    ListGrains(oneshot::Sender<Vec<(MinionId, bytes::Bytes)>>),
+    /// Answered after the commit.
+    Snapshot(oneshot::Sender<Arc<Snapshot>>),
     /// Answered by why the store takes no job, if it takes none.
     Check {
         sets_gauges: bool,
@@ -90,7 +93,7 @@ impl Input {
             Self::Message { place, .. } => place.is_some(),
             Self::Request(request) => matches!(request.body, request::Body::Follow(_)),
             Self::Admit(_) | Self::Grains { .. } | Self::Closed { .. } | Self::Look => true,
-            Self::Ask(_) | Self::ListGrains(_) | Self::Check { .. } | Self::Stop => false,
+            Self::Ask(_) | Self::Snapshot(_) | Self::Check { .. } | Self::Stop => false,
         }
     }
 
@@ -111,18 +114,20 @@ impl Input {
             | Self::Grains { .. }
             | Self::Closed { .. }
             | Self::Ask(_)
-            | Self::ListGrains(_)
+            | Self::Snapshot(_)
             | Self::Look
             | Self::Stop => {}
         }
     }
 }
 
-/// What a request needs from the disk, for which the engine must not wait.
+/// What has been prepared for a request, because the engine must not wait for it.
 #[derive(Default)]
 pub struct LookedUp {
     /// For a Submit, what `_modules/` has under its function's name.
     pub module: Option<Module>,
-    /// For a target that uses pillar, the accepted minions that it matches.
-    pub by_pillar: Option<Result<std::collections::BTreeSet<MinionId>, String>>,
+    /// `None` for a target that is short enough for the engine to match.
+    pub matched: Option<Result<Matched, Refusal>>,
+    /// Held until the engine has taken the request.
+    pub _search_slot: Option<Slot>,
 }

@@ -6,7 +6,7 @@ use brine_proto::v1::{self, KeyState};
 
 use super::queries::{optional, page, page_size};
 use super::turn::Core;
-use super::{Failure, invalid};
+use super::{Failure, invalid, not_allowed};
 use crate::access::Caller;
 use crate::keys::Keys;
 use crate::store::KeyRecord;
@@ -26,7 +26,7 @@ impl Core {
             .filter(|(id, record)| is_wanted(record) && caller.may_see(&self.grains.of(id)))
             .map(|(id, record)| Ok(self.minion_view(id, record)));
         let (minions, more) = page(views, page_size(list.limit))?;
-        Ok(v1::Minions { minions, more })
+        Ok(v1::Minions { minions, more, partial: !caller.sees_all() })
     }
 
     pub(super) fn get_minion(
@@ -36,7 +36,15 @@ impl Core {
     ) -> Result<v1::MinionDetails, Failure> {
         let id: MinionId = id.parse().map_err(invalid)?;
         let subject = self.grains.of(&id);
-        let record = self.keys.get(&id).filter(|_| caller.may_see(&subject)).ok_or_else(|| {
+        // The same answer whether or not it exists, so that no id is given away.
+        if !caller.may_see(&subject) {
+            return Err(not_allowed(format!(
+                "{} does not let {} see a minion {id}, if there is one",
+                caller.limits(),
+                caller.name
+            )));
+        }
+        let record = self.keys.get(&id).ok_or_else(|| {
             Failure::Refused(
                 Kind::NotFound,
                 format!("there is no minion {id}: `brine minions` lists them"),

@@ -17,7 +17,10 @@ mod mine;
 mod minions;
 mod peers;
 mod queries;
+mod recovery;
 mod retention;
+mod retries;
+mod secrets;
 mod stopwatch;
 mod submissions;
 mod turn;
@@ -63,6 +66,9 @@ pub struct Context {
     pub name: String,
     pub info: v1::Info,
     pub key: brine_proto::tls::Fingerprint,
+    /// Signs the receipts of commits.
+    pub receipt_key: [u8; 32],
+    pub secrets_key: brine_proto::sealing::Key,
     pub hub: Arc<Hub>,
     pub parcels: Arc<Parcels>,
     /// Tells the connections of pending keys to ask again.
@@ -101,7 +107,12 @@ impl Engine {
     }
 
     fn load(context: &Arc<Context>) -> store::Result<Core> {
-        let store = home::open(&context.config, context.database.as_ref(), context.key)?;
+        let store = home::open(
+            &context.config,
+            context.database.as_ref(),
+            context.key,
+            &context.secrets_key,
+        )?;
         Core::load(context.clone(), store).inspect(|_| memory::release_heap())
     }
 

@@ -9,6 +9,7 @@ use brine_proto::v1::error::Kind;
 use brine_proto::v1::request::Body;
 use brine_proto::v1::{self, reply};
 use brine_proto::{IdError, Jid, MinionId, output};
+use brine_sls::secrets::calls::without_secrets;
 use prost::Message;
 use tokio::sync::oneshot;
 
@@ -28,6 +29,7 @@ pub struct Follower {
     cursor: u64,
     open_runs: bool,
     overview: bool,
+    most_runs: usize,
     pub until: Instant,
     reply: oneshot::Sender<reply::Body>,
 }
@@ -72,7 +74,7 @@ pub(super) fn job_view(jid: Jid, spec: JobSpec, state: JobState) -> v1::Job {
     v1::Job {
         jid: jid.to_string(),
         request_id: spec.request_id,
-        call: Some(spec.call),
+        call: Some(without_secrets(&spec.call)),
         target: Some(spec.target),
         user: spec.user,
         submitted_at_ms: spec.submitted_at_ms,
@@ -80,6 +82,10 @@ pub(super) fn job_view(jid: Jid, spec: JobSpec, state: JobState) -> v1::Job {
         deadline_ms: spec.deadline_ms,
         cancelled_by: state.cancelled_by.unwrap_or_default(),
         counts: state.counts,
+        late_counts: state.late_counts,
+        minion_counts: Vec::new(),
+        retry_of: spec.retry_of,
+        retries: state.retries,
         batch: spec.pacing.map(|Pacing { size, wait_ms, max_failures }| v1::Batch {
             size: Some(v1::batch::Size::Runs(size)),
             wait_ms,
@@ -120,6 +126,7 @@ impl Core {
                         cursor: follow.cursor,
                         open_runs: follow.open_runs,
                         overview: follow.overview,
+                        most_runs: page_size(follow.limit),
                         caller: caller.clone(),
                         until,
                         reply,
@@ -128,6 +135,7 @@ impl Core {
                 Err(error) => Err(invalid(error)),
             },
             Body::GetJob(get) => self.get_job(caller, &get.job).map(reply::Body::Job),
+            Body::PlanRetry(plan) => self.plan_retry(caller, &plan.job).map(reply::Body::RetryPlan),
             Body::ListJobs(list) => self.list_jobs(caller, &list).map(reply::Body::Jobs),
             Body::ListRuns(list) => self.list_runs(caller, &list).map(reply::Body::Runs),
             Body::ReadOutput(read) => self.read_output(caller, &read).map(reply::Body::Output),
@@ -145,6 +153,7 @@ impl Core {
             Body::GetInfo(_) => Ok(reply::Body::Info(self.context.info.clone())),
             Body::Submit(_)
             | Body::CancelJob(_)
+            | Body::DeleteJob(_)
             | Body::ChangeKeys(_)
             | Body::CreateToken(_)
             | Body::CreateApiToken(_)
@@ -184,7 +193,7 @@ impl Core {
 
     fn progress(
         &self,
-        &Follower { ref caller, jid, cursor, open_runs, overview, .. }: &Follower,
+        &Follower { ref caller, jid, cursor, open_runs, overview, most_runs, .. }: &Follower,
     ) -> Result<v1::Progress, Failure> {
         let (spec, state) = self.job_for(caller, jid)?;
         let mut changes = Vec::new();
@@ -195,9 +204,9 @@ impl Core {
         let views = wanted.map(|row| {
             let (minion, record) = row?;
             changes.push(record.change);
-            Ok(self.run_view(jid, &spec, &minion, record))
+            Ok(self.run_view(Some(caller), jid, &spec, &minion, record))
         });
-        let (runs, more) = page(views, PAGE_ITEMS)?;
+        let (runs, more) = page(views, most_runs)?;
         let cursor = if more { changes[runs.len() - 1] } else { state.last_change };
         let done = !more && !state.is_open();
         let overview = overview.then(|| {
@@ -212,6 +221,7 @@ impl Core {
 
     pub(super) fn run_view(
         &self,
+        reader: Option<&Caller>,
         jid: Jid,
         spec: &JobSpec,
         minion: &MinionId,
@@ -228,6 +238,9 @@ impl Core {
             output_end: record.output_end,
             current_state: record.current_state,
         };
+        for outcome in run.outcome.iter_mut().chain(&mut run.late) {
+            self.show_value(reader, spec, (jid, minion), outcome);
+        }
         let value =
             run.late.as_mut().or(run.outcome.as_mut()).and_then(|outcome| outcome.value.as_mut());
         if let Some(value) = value.filter(|value| record.output_bytes <= INLINE_OUTPUT as u64 && value.output_references() > 0)
@@ -239,14 +252,19 @@ impl Core {
         run
     }
 
-    fn get_job(&self, caller: &Caller, name: &str) -> Result<v1::Job, Failure> {
-        let jid = match name.parse() {
+    /// `name` is a jid or a request id.
+    pub(super) fn jid_named(&self, name: &str) -> Result<Jid, Failure> {
+        Ok(match name.parse() {
             Ok(jid) => jid,
             Err(error) => self
                 .store
                 .jid_of(&name.parse().map_err(|_| invalid(error))?)?
                 .ok_or_else(|| no_job(name))?,
-        };
+        })
+    }
+
+    pub(super) fn get_job(&self, caller: &Caller, name: &str) -> Result<v1::Job, Failure> {
+        let jid = self.jid_named(name)?;
         let (spec, state) = self.job_for(caller, jid)?;
         Ok(job_view(jid, spec, state))
     }
@@ -255,12 +273,14 @@ impl Core {
         let jid = list.jid.parse().map_err(invalid)?;
         let (spec, _) = self.job_for(caller, jid)?;
         if let Some(minion) = optional(&list.minion)? {
-            let run = self.run_view(jid, &spec, &minion, self.run_of(jid, &minion)?);
+            let run = self.run_view(Some(caller), jid, &spec, &minion, self.run_of(jid, &minion)?);
             return Ok(v1::Runs { runs: vec![run], more: false });
         }
         let rows = self.store.runs(jid, optional(&list.after)?.as_ref());
         let (runs, more) = page(
-            rows.map(|row| row.map(|(minion, record)| self.run_view(jid, &spec, &minion, record))),
+            rows.map(|row| {
+                row.map(|(minion, record)| self.run_view(Some(caller), jid, &spec, &minion, record))
+            }),
             page_size(list.limit),
         )?;
         Ok(v1::Runs { runs, more })

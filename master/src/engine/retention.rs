@@ -7,10 +7,13 @@ use brine_config::MasterConfig;
 use brine_proto::Jid;
 use brine_proto::duration::millis;
 use brine_proto::limits::MIB;
+use brine_proto::v1::error::Kind;
 use prost::Message;
 
 use super::turn::Core;
-use crate::store::{EventPage, JobSpec, Result, unless_damaged};
+use super::{Failure, no_job};
+use crate::access::Caller;
+use crate::store::{EventPage, JobSpec, Occasion, Result, unless_damaged};
 
 /// Runs deleted in one turn, so that other work doesn't wait.
 const RUNS_A_TURN: u32 = 500;
@@ -25,6 +28,8 @@ pub struct Retention {
     pub due: Instant,
     every: Duration,
     has_parcels_to_do: bool,
+    /// An operator has deleted a job, which must be synced before the answer.
+    pub needs_commit: bool,
 }
 
 impl Retention {
@@ -35,6 +40,7 @@ impl Retention {
             due: Instant::now(),
             every: every.max(Duration::from_millis(100)),
             has_parcels_to_do: false,
+            needs_commit: false,
         }
     }
 }
@@ -45,9 +51,8 @@ impl Core {
         if Instant::now() < self.retention.due {
             return Ok(());
         }
-        let is_backing_up =
-            self.backups.in_progress() || self.ledger.others().any(|(_, lease)| lease.keeps_jobs);
-        let (doomed, more) = if is_backing_up { Default::default() } else { self.expired_jobs()? };
+        let (doomed, more) =
+            if self.is_backing_up() { Default::default() } else { self.expired_jobs()? };
         self.store.delete_jobs(&doomed)?;
         let old_events = self.expired_events()?;
         self.store.delete_events(&old_events)?;
@@ -56,6 +61,37 @@ impl Core {
             Instant::now() + if more { Duration::from_millis(5) } else { self.retention.every };
         self.retention.has_parcels_to_do = true;
         Ok(())
+    }
+
+    fn is_backing_up(&mut self) -> bool {
+        self.backups.in_progress() || self.ledger.others().any(|(_, lease)| lease.keeps_jobs)
+    }
+
+    /// For `brine jobs delete`.
+    pub(super) fn delete_job(&mut self, caller: &Caller, name: &str) -> Result<Jid, Failure> {
+        let jid = self.jid_named(name)?;
+        self.require_store()?;
+        if self.ledger.holds(jid) {
+            let advice =
+                format!("first run `brine jobs cancel {jid}`, and wait for its runs to end");
+            return Err(Failure::Refused(
+                Kind::Conflict,
+                format!("job {jid} has not ended: {advice}"),
+            ));
+        }
+        if self.is_backing_up() {
+            let cause = "a backup is being made: delete the job when that is done";
+            return Err(Failure::Refused(Kind::Unavailable, cause.into()));
+        }
+        match self.store.job(jid) {
+            Ok(None) => return Err(no_job(name)),
+            Err(error) if !error.is_damage() => return Err(error.into()),
+            _ => self.store.delete_jobs(&[jid])?,
+        }
+        self.store.checkpoint(Occasion::Deletion)?;
+        self.retention.needs_commit = true;
+        tracing::info!(%jid, user = &*caller.name, "deleted a job");
+        Ok(jid)
     }
 
     fn expired_events(&self) -> Result<Vec<EventPage>> {

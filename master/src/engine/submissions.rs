@@ -2,6 +2,7 @@
 
 use brine_proto::duration::millis;
 use brine_proto::limits::{self, MIB};
+use brine_proto::tls::Fingerprint;
 use brine_proto::v1::error::Kind;
 use brine_proto::v1::submit::Limit;
 use brine_proto::v1::{self, batch::Size};
@@ -11,18 +12,45 @@ use brine_sls::target::Target;
 use prost::Message;
 
 use super::commands::check_duration;
+use super::retries::Retry;
 use super::turn::Core;
 use super::{Failure, LookedUp, invalid, not_allowed};
 use crate::access::Caller;
+use crate::grains::Grains;
+use crate::net::targeting::{self, Matched, Refusal, Snapshot, UNDECIDED};
 use crate::store::{JobSpec, Pacing};
 
 const PREVIEW_PAGE: usize = 5000;
+/// Undecided minions that a preview names.
+const PREVIEW_REJECTIONS: usize = 1000;
 
-/// Both by id.
-struct Matched {
-    minions: Vec<MinionId>,
-    /// Those that a list names in vain.
-    unknown: Vec<MinionId>,
+impl Matched {
+    fn digest(&self) -> String {
+        let ids: Vec<&str> = self.minions.iter().map(MinionId::as_str).collect();
+        Fingerprint::of(ids.join(",").as_bytes()).hex()
+    }
+}
+
+fn options_hash(submit: &v1::Submit) -> u64 {
+    let options = v1::Submit {
+        delivery_wait_ms: submit.delivery_wait_ms,
+        limit: submit.limit,
+        batch: submit.batch,
+        subset: submit.subset,
+        ..Default::default()
+    };
+    Fingerprint::of(&options.encode_to_vec()).short()
+}
+
+/// Whether a request with the id of a stored job asks for that job again.
+fn is_same_request(core: &Core, caller: &Caller, submit: &v1::Submit, spec: &JobSpec) -> bool {
+    // The master chooses a retry's arguments and minions.
+    let is_retry = !submit.retry_of.is_empty();
+    submit.retry_of == spec.retry_of
+        && (is_retry
+            || (submit.call.as_ref().is_some_and(|call| core.is_same_call(caller, spec, call))
+                && submit.target.as_ref() == Some(&spec.target)
+                && spec.options_hash.is_none_or(|hash| hash == options_hash(submit))))
 }
 
 impl Core {
@@ -33,10 +61,9 @@ impl Core {
         looked_up: LookedUp,
     ) -> Result<Jid, Failure> {
         let request_id: RequestId = submit.request_id.parse().map_err(invalid)?;
-        let (call, target) = (submit.call.unwrap_or_default(), submit.target.unwrap_or_default());
         if let Some(jid) = self.ledger.jid_of(&request_id, &*self.store)? {
             return match self.store.job(jid)? {
-                Some((spec, _)) if (&spec.call, &spec.target) != (&call, &target) => {
+                Some((spec, _)) if !is_same_request(self, caller, &submit, &spec) => {
                     Err(Failure::Refused(
                         Kind::Conflict,
                         format!(
@@ -47,7 +74,17 @@ impl Core {
                 _ => Ok(jid),
             };
         }
+        let options_hash = Some(options_hash(&submit));
+        let Retry { listed_by, call, target } = match submit.retry_of.is_empty() {
+            true => Retry {
+                listed_by: Default::default(),
+                call: submit.call.unwrap_or_default(),
+                target: submit.target.unwrap_or_default(),
+            },
+            false => self.check_retry(caller, &submit)?,
+        };
         check_call(&call)?;
+        super::secrets::require_real_values(&call)?;
         let config = &self.context.config;
         let timeout = arguments::timeout(&call).map(millis);
         let deadline_ms = match submit.limit {
@@ -62,7 +99,12 @@ impl Core {
             submit.delivery_wait_ms.unwrap_or(millis(limits::DELIVERY_WAIT)),
         )?;
 
-        let Matched { mut minions, unknown } = self.resolve(caller, &target, &looked_up)?;
+        let matched = self.resolve(caller, &target, looked_up.matched)?;
+        if !submit.preview_digest.is_empty() && submit.preview_digest != matched.digest() {
+            let message = "the target matches other minions than in its preview, so nothing was sent: preview it again";
+            return Err(Failure::Refused(Kind::Stale, message.into()));
+        }
+        let Matched { mut minions, unknown, undecided } = matched;
         let (function, user) = (call.function.clone(), &*caller.name);
         if let Some(minion) =
             minions.iter().find(|id| !caller.may_call(&function, &self.grains.of(id)))
@@ -83,7 +125,7 @@ impl Core {
         self.require_store()?;
         let spec = JobSpec {
             request_id: submit.request_id,
-            call,
+            call: self.seal_call(call),
             target,
             user: user.into(),
             submitted_at_ms: 0,
@@ -92,8 +134,16 @@ impl Core {
             max_output: config.max_output,
             pacing,
             module: looked_up.module,
+            options_hash,
+            retry_of: submit.retry_of,
         };
         let jid = self.ledger.submit(spec, &minions, &unknown);
+        for (minion, cause) in undecided {
+            self.ledger.reject(jid, &minion, format!("{UNDECIDED} {cause:.1500}"));
+        }
+        for earlier in listed_by {
+            self.ledger.note_retry(earlier, jid, &*self.store)?;
+        }
         tracing::info!(%jid, function, user, minions = minions.len(), "new job");
         Ok(jid)
     }
@@ -102,10 +152,12 @@ impl Core {
         &self,
         caller: &Caller,
         preview: v1::PreviewTarget,
-        looked_up: &LookedUp,
+        looked_up: LookedUp,
     ) -> Result<v1::Preview, Failure> {
-        let Matched { minions, unknown } =
-            self.resolve(caller, &preview.target.unwrap_or_default(), looked_up)?;
+        let matched =
+            self.resolve(caller, &preview.target.unwrap_or_default(), looked_up.matched)?;
+        let digest = matched.digest();
+        let Matched { minions, unknown, undecided } = matched;
         if let Some(minion) = minions.iter().find(|id| !caller.may_see(&self.grains.of(id))) {
             return Err(not_allowed(format!(
                 "{} does not let {} target {minion}",
@@ -119,55 +171,59 @@ impl Core {
             minions: rest.iter().take(PREVIEW_PAGE).map(MinionId::to_string).collect(),
             unknown: unknown.iter().filter(|_| !more).map(MinionId::to_string).collect(),
             more,
+            digest,
+            undecided: (undecided.iter().filter(|_| !more).take(PREVIEW_REJECTIONS))
+                .map(|(minion, cause)| (minion.to_string(), format!("{cause:.300}")))
+                .collect(),
         })
     }
 
+    fn accepted(&self) -> impl Iterator<Item = &MinionId> {
+        let keys = self.keys.after(None);
+        keys.filter(|(_, record)| record.state() == v1::KeyState::Accepted).map(|(id, _)| id)
+    }
+
+    pub(super) fn snapshot(&self) -> Snapshot {
+        Snapshot {
+            accepted: self.accepted().cloned().collect(),
+            grains: Grains(self.grains.0.snapshot()),
+            mine: self.mine.snapshot(),
+        }
+    }
+
+    /// `matched` is the result from a snapshot, unless the target is short or the engine's own.
     fn resolve(
         &self,
         caller: &Caller,
         expression: &v1::Target,
-        looked_up: &LookedUp,
+        matched: Option<Result<Matched, Refusal>>,
     ) -> Result<Matched, Failure> {
-        if expression.encoded_len() > limits::CALL {
-            return Err(invalid("a target may hold 1 MiB at most: use a glob"));
-        }
-        let target = Target::parse(expression, &self.context.config.nodegroups).map_err(invalid)?;
-        let by_pillar = match &looked_up.by_pillar {
-            _ if !target.uses_pillar() => None,
-            Some(Ok(matched)) => Some(matched),
-            Some(Err(reason)) => return Err(Failure::Refused(Kind::Unavailable, format!("{reason}\nSo nothing was sent."))),
-            None => return Err(not_allowed("only root, the master's user and tokens with full access may target by pillar, as a match gives away a value".into())),
-        };
-        // Otherwise a guest could find out the grains of others, letter by letter.
-        let matches = |id: &MinionId| match self.grains.of(id) {
-            _ if by_pillar.is_some() && self.keys.is_accepted(id) => {
-                Ok(by_pillar.is_some_and(|matched| matched.contains(id)))
+        let is_accepted = |id: &MinionId| self.keys.is_accepted(id);
+        let matched = match matched {
+            Some(matched) => matched,
+            None => {
+                let target =
+                    Target::parse(expression, &self.context.config.nodegroups).map_err(invalid)?;
+                targeting::select(&target, caller, self.accepted(), is_accepted, &self.grains)
             }
-            minion if caller.may_see(&minion) => target.matches(&minion),
-            _ => target.matches(id),
         };
-        let matching =
-            |ids: &mut dyn Iterator<Item = &MinionId>| -> Result<Vec<MinionId>, Failure> {
-                let matched =
-                    ids.filter_map(|id| matches(id).map(|it| it.then(|| id.clone())).transpose());
-                matched.collect::<Result<_, _>>().map_err(invalid)
-            };
-        let accepted =
-            self.keys.after(None).filter(|(_, record)| record.state() == v1::KeyState::Accepted);
-        let minions = match &target {
-            Target::List(ids) => {
-                ids.iter().filter(|id| self.keys.is_accepted(id)).cloned().collect()
-            }
-            _ => matching(&mut accepted.map(|(id, _)| id))?,
-        };
-        let unknown =
-            matching(&mut target.listed().into_iter().filter(|id| !self.keys.is_accepted(id)))?;
-        if !minions.is_empty() {
-            return Ok(Matched { minions, unknown });
+        let mut matched = matched.map_err(|(kind, message)| Failure::Refused(kind, message))?;
+        // A key may have been removed since the snapshot.
+        let removed: Vec<MinionId> =
+            matched.minions.extract_if(.., |id| !is_accepted(id)).collect();
+        if expression.kind() == v1::target::Kind::List {
+            matched.unknown.extend(removed);
         }
+        matched.undecided.retain(|id, _| is_accepted(id));
+        if !matched.minions.is_empty() || !matched.undecided.is_empty() {
+            return Ok(matched);
+        }
+        let unknown = matched.unknown;
         let hint = if !unknown.is_empty() {
             let ids: Vec<&str> = unknown.iter().take(20).map(MinionId::as_str).collect();
             format!(" No accepted key has the id {}.", ids.join(" or "))
+        } else if !caller.sees_all() && expression.kind() != v1::target::Kind::Glob {
+            format!(" Minions that {} hides from {} may match.", caller.limits(), caller.name)
         } else if expression.kind() != v1::target::Kind::Glob {
             String::new()
         } else if expression.expression.contains(' ')

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brine_proto::duration::millis;
+use brine_proto::random;
 use brine_proto::v1::{error::Kind, reply, request, told};
 use tokio::sync::oneshot;
 
@@ -13,6 +14,7 @@ use super::backups::Backups;
 use super::events::EventLog;
 use super::peers::Peers;
 use super::queries::Follower;
+use super::recovery::Recovery;
 use super::retention::Retention;
 use super::stopwatch::{Lap, Stopwatch, wall_micros};
 use super::{Context, Decision, Failure, Input, Request, error_reply};
@@ -22,7 +24,9 @@ use crate::claims::Claims;
 use crate::grains::Grains;
 use crate::keys::Keys;
 use crate::ledger::{Ledger, LinkId, Settings};
-use crate::store::{Meta, Result, Store, StoreError};
+use crate::net::targeting::Snapshot;
+use crate::revocations::Revocations;
+use crate::store::{Meta, Occasion, Result, Store, StoreError};
 
 /// While any wait runs, the engine wakes this often, so that it can notice its own stalls.
 const TICK: Duration = Duration::from_millis(500);
@@ -41,6 +45,7 @@ struct Owed {
     answers: Vec<(oneshot::Sender<reply::Body>, Answer)>,
     decisions: Vec<(oneshot::Sender<Decision>, Decision)>,
     tolds: Vec<(oneshot::Sender<told::Body>, told::Body)>,
+    snapshots: Vec<oneshot::Sender<Arc<Snapshot>>>,
     shares: Vec<tokio::sync::OwnedSemaphorePermit>,
 }
 
@@ -61,6 +66,7 @@ pub struct Core {
     pub(super) followers: Vec<Follower>,
     pub(super) backups: Backups,
     pub(super) retention: Retention,
+    pub(super) recovery: Recovery,
     pub(super) now_ms: u64,
     stopwatch: Stopwatch,
     /// Of the last commit, until the master has rested since.
@@ -80,23 +86,30 @@ impl Core {
             lost_after_ms: millis(config.lost_after),
             max_runs: config.max_runs,
             max_held_bytes: config.keep_jobs_bytes,
+            receipt_key: context.receipt_key,
+            term_id: u64::from_le_bytes(random::bytes()),
         };
         let (meta, now) = (snapshot.meta, wall_micros());
         let mut ledger = match store.master() {
             Some(me) => Ledger::join(settings, &mut snapshot, (me, context.name.clone()), now),
-            None => Ledger::new(settings, meta, snapshot.open_jobs, now),
+            None => Ledger::new(settings, &mut snapshot, now),
         };
         let unlinked_at_ms = store.master().is_none().then_some(meta.written_at_ms);
-        let keys = Keys::new(config.auto_accept, snapshot.keys, snapshot.tokens, unlinked_at_ms);
+        let mut keys =
+            Keys::new(config.auto_accept, snapshot.keys, snapshot.tokens, unlinked_at_ms);
+        keys.revocations = Revocations::new(snapshot.revocations);
         for (id, record) in keys.after(None).filter(|(_, record)| record.last_seen_at_ms.is_some())
         {
             ledger.remember(id, record.last_seen_at_ms);
         }
         context.hub.advance(snapshot.meta.last_event);
-        let api_tokens = ApiTokens::new(snapshot.api_tokens);
+        let recovery = Recovery::open(config, snapshot.may_have_gone_back);
+        let mut api_tokens = ApiTokens::new(snapshot.api_tokens);
+        api_tokens.revoke_again(|hash| recovery.has_revoked(hash));
         context.holders.send_replace(api_tokens.holders(config));
         Ok(Self {
             api_tokens,
+            recovery,
             grains: Grains(Claims::new(snapshot.grains)),
             mine: Claims::new(snapshot.mine),
             events: EventLog::after(snapshot.meta.last_event),
@@ -180,6 +193,10 @@ impl Core {
         for (reply, told) in owed.tolds {
             let _ = reply.send(told);
         }
+        if !owed.snapshots.is_empty() {
+            let snapshot = Arc::new(self.snapshot());
+            owed.snapshots.into_iter().for_each(|reply| drop(reply.send(snapshot.clone())));
+        }
         for (reply, answer) in owed.answers {
             match answer {
                 Answer::Ready(body) => drop(reply.send(body)),
@@ -193,6 +210,7 @@ impl Core {
         self.prune_parcels()?;
         if self.fault.is_none() {
             self.store.tidy()?;
+            self.store.checkpoint(if stopping { Occasion::Stop } else { Occasion::Routine })?;
         }
         self.rest();
         self.store.end()
@@ -205,6 +223,9 @@ impl Core {
     fn begin(&mut self) -> Result<()> {
         if !self.is_shared() || self.fault.is_some() {
             self.read_clocks();
+            if self.fault.is_none() {
+                self.check_commit_record();
+            }
             return Ok(());
         }
         let others: Vec<_> = self.ledger.others().map(|(master, _)| master).collect();
@@ -212,6 +233,7 @@ impl Core {
         // Only now, or time that is in the news would count twice.
         self.read_clocks();
         self.catch_up(news);
+        self.check_commit_record();
         self.prune()
     }
 
@@ -260,6 +282,7 @@ impl Core {
                     }
                 }
             }
+            Input::Snapshot(reply) => owed.snapshots.push(reply),
             Input::Check { sets_gauges, reply } => {
                 if sets_gauges {
                     self.set_gauges();
@@ -282,12 +305,6 @@ impl Core {
             Input::Ask(ask) if self.ledger.link_of(&ask.minion) == Some(ask.link) => {
                 owed.tolds.push((ask.reply, self.tell(&ask.minion, ask.body, ask.module)?));
             }
-            Input::ListGrains(reply) => {
-                let accepted =
-                    self.keys.after(None).map(|(id, _)| id).filter(|id| self.keys.is_accepted(id));
-                let _ = reply
-                    .send(accepted.map(|id| (id.clone(), self.grains.0.encoded(id))).collect());
-            }
             Input::Ask(_) | Input::Grains { .. } | Input::Look | Input::Stop => {}
         }
         Ok(())
@@ -307,12 +324,15 @@ impl Core {
         batch.changes.api_tokens = self.api_tokens.take_changes();
         batch.changes.grains = self.grains.0.take_changes();
         batch.changes.mine = self.mine.take_changes();
-        let effects = self.note_effects(batch.effects);
+        let mut effects = self.note_effects(batch.effects);
         batch.changes.events = self.events.take_pages(self.now_ms);
         if self.is_shared() {
             batch.changes.memo = self.peers.take_memo(&effects);
         }
-        if stopping || !batch.changes.is_empty() {
+        let receipts = self.ledger.number_commit(&mut batch.changes);
+        effects.splice(..0, receipts.into_iter().map(|receipt| (0, receipt)));
+        let has_deleted = std::mem::take(&mut self.retention.needs_commit);
+        if stopping || has_deleted || !batch.changes.is_empty() {
             batch.changes.meta =
                 Some(Meta { last_event: self.events.head(), ..self.ledger.meta() });
             self.context
@@ -323,6 +343,7 @@ impl Core {
         } else {
             self.store.end()?;
         }
+        self.update_commit_record();
         if !batch.changes.api_tokens.is_empty() {
             self.context.holders.send_replace(self.api_tokens.holders(&self.context.config));
         }

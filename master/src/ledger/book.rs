@@ -8,9 +8,12 @@ use brine_proto::{Jid, MinionId};
 use prost::Message;
 
 use super::leases::Leases;
+use super::rollback::Commits;
 use super::rollout::Rollout;
 use super::{Effect, Notice, Settings};
-use crate::store::{Archive, Changes, JobSpec, JobState, Meta, OutputWrite, Result};
+use crate::store::{
+    Archive, Changes, JobSpec, JobState, OutputWrite, Result, Snapshot, unless_damaged,
+};
 
 /// A job of which at least one run is in memory.
 pub struct Job {
@@ -45,6 +48,7 @@ pub struct Book {
     pub unpaced: BTreeSet<Jid>,
     /// `None` if the store is this master's alone.
     pub leases: Option<Leases>,
+    pub commits: Commits,
 
     pub new_jobs: Vec<(Jid, Arc<JobSpec>)>,
     pub output: Vec<OutputWrite>,
@@ -55,8 +59,11 @@ pub struct Book {
 }
 
 impl Book {
-    pub fn new(settings: Settings, meta: Meta, wall_micros: u64) -> Self {
+    pub fn new(settings: Settings, snapshot: &mut Snapshot, wall_micros: u64) -> Self {
+        let meta = snapshot.meta;
+        let timeline = std::mem::take(&mut snapshot.timeline);
         Self {
+            commits: Commits::new(&settings.receipt_key, settings.term_id, timeline, meta),
             settings,
             clock: meta.clock_ms,
             clock_stored: meta.clock_ms,
@@ -128,7 +135,7 @@ impl Book {
     /// Brings a job back into memory. Returns false if there is none.
     pub fn fetch_job(&mut self, jid: Jid, archive: &dyn Archive) -> Result<bool> {
         if !self.jobs.contains_key(&jid) {
-            let Some((spec, state)) = archive.job(jid)? else { return Ok(false) };
+            let Some((spec, state)) = unless_damaged(archive.job(jid))? else { return Ok(false) };
             self.hold_job(jid, &spec, state);
         }
         Ok(true)

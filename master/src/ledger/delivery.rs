@@ -30,7 +30,14 @@ impl Desk<'_> {
             return self.await_turn(jid);
         }
         self.schedule(jid);
-        self.send_shared(self.book.job(jid).offer.clone());
+        self.send_offer(jid);
+    }
+
+    /// One that is held back is sent at the end of the hold (rule 17).
+    pub fn send_offer(&mut self, jid: Jid) {
+        if self.book.commits.held_until(jid).is_none() {
+            self.send_shared(self.book.job(jid).offer.clone());
+        }
     }
 
     pub fn is_offered(&self, jid: Jid) -> bool {
@@ -63,6 +70,7 @@ impl Desk<'_> {
             deadline_ms: job.deadline_ms,
             max_output: job.max_output,
         };
+        self.send_receipt();
         self.send(Body::Start(start));
     }
 
@@ -96,9 +104,9 @@ impl Desk<'_> {
         if self.cancelled_by(jid).is_some() {
             return self.cancel_unstarted(jid);
         }
-        let now = self.book.clock;
+        let offered_at = self.book.clock.max(self.book.commits.held_until(jid).unwrap_or(0));
         let record = self.change(jid);
-        (record.due_ms, record.started_at_ms) = (Some(now + record.wait_left_ms), None);
+        (record.due_ms, record.started_at_ms) = (Some(offered_at + record.wait_left_ms), None);
         record.set_place(Place::Slot);
         self.set_status(jid, Status::Queued);
         self.offer(jid);

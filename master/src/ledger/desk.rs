@@ -106,6 +106,13 @@ impl Desk<'_> {
         }
     }
 
+    /// The minion gets the receipt of this turn's commit, ahead of the turn's other messages.
+    pub fn send_receipt(&mut self) {
+        if let Some(link) = &self.minion.link {
+            self.book.commits.send_receipt(link.id);
+        }
+    }
+
     /// Takes a run into memory, or a newer record of one that is there. Its job must be there.
     pub fn hold(&mut self, jid: Jid, record: RunRecord, is_stored: bool) {
         let (status, place) = (record.status(), record.place());

@@ -96,7 +96,10 @@ impl Desk<'_> {
     /// Its master was away for so long, while others kept the clock going (rule 10).
     fn excuse(&mut self, absence_ms: u64) {
         self.minion.last_heard = self.book.clock.min(self.minion.last_heard + absence_ms);
-        self.minion.lost_at += absence_ms;
+        if absence_ms > 0 {
+            // The time that all minions got after an outage did not pass for this one either.
+            self.minion.lost_at = self.minion.lost_at.max(self.book.earliest_loss) + absence_ms;
+        }
         self.extend_waits(absence_ms, 0);
     }
 
@@ -136,6 +139,13 @@ impl Ledger {
             });
         }
         let outage = (lost_after_ms / 4).max(Terms::of(lost_after_ms).renewal_ms + LATE_MS);
+        // A database can have gone back only if no master has kept its connection. After a new one
+        // nothing is held back, as the links have stayed and the database has all that we had read.
+        if is_joining && is_alone {
+            self.book.begin_term_with_hold();
+        } else if news.has_reconnected {
+            self.book.begin_term(self.book.commits.term().held_until_ms);
+        }
         let is_after_outage = (is_joining && is_alone) || news.age_ms >= outage;
         if is_after_outage {
             self.resume();

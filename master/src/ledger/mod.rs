@@ -10,7 +10,9 @@ mod desk;
 mod leases;
 mod news;
 mod output;
+mod receipt;
 mod reports;
+mod rollback;
 mod rollout;
 mod vetting;
 
@@ -20,10 +22,13 @@ use std::sync::Arc;
 use brine_proto::v1::{self, FromMaster, Outcome, Status, from_minion};
 use brine_proto::{Jid, MinionId, RequestId};
 
-use crate::store::{Archive, Changes, JobSpec, JobState, Meta, OpenJob, Result, RunRecord};
+use crate::store::{
+    Archive, Changes, JobSpec, JobState, Meta, OpenJob, Result, RunRecord, Snapshot,
+};
 use book::Book;
 use desk::{Desk, Minion};
 pub use leases::{Holder, Terms};
+pub(crate) use vetting::is_fit_value;
 
 /// While runs are open, ledger time is stored at least this often.
 const CLOCK_STORED_EVERY_MS: u64 = 5000;
@@ -35,6 +40,10 @@ pub struct Settings {
     pub max_runs: usize,
     /// Output is dropped while the jobs that may still change take more than this.
     pub max_held_bytes: u64,
+    /// Signs receipts. All masters of a fleet have the same.
+    pub receipt_key: [u8; 32],
+    /// Random for each ledger: the id of the term that it begins, if it begins one (rule 17).
+    pub term_id: u64,
 }
 
 /// Names one connection. Never reused by one master process.
@@ -67,6 +76,11 @@ pub enum Notice {
     Down(MinionId, String),
     /// This master has ended the lease of the one with this name.
     Deposed(String),
+    /// A receipt has shown that the store has gone back: that of a minion, or the master's own.
+    WentBack {
+        witness: Option<MinionId>,
+        lost_runs: usize,
+    },
 }
 
 pub struct Ledger {
@@ -76,8 +90,11 @@ pub struct Ledger {
 
 impl Ledger {
     /// For a store that is this master's alone.
-    pub fn new(settings: Settings, meta: Meta, open_jobs: Vec<OpenJob>, wall_micros: u64) -> Self {
-        let mut ledger = Self::with_jobs(Book::new(settings, meta, wall_micros), open_jobs);
+    /// It takes its part out of the snapshot.
+    pub fn new(settings: Settings, snapshot: &mut Snapshot, wall_micros: u64) -> Self {
+        let book = Book::new(settings, snapshot, wall_micros);
+        let mut ledger = Self::with_jobs(book, std::mem::take(&mut snapshot.open_jobs));
+        ledger.book.begin_term_with_hold();
         ledger.resume();
         ledger
     }
@@ -125,6 +142,7 @@ impl Ledger {
 
     /// Ends the runs whose time is up, and gives those their turn whose turn has come.
     pub fn expire(&mut self) {
+        self.end_hold();
         let clock = self.book.clock;
         self.book
             .unpaced
@@ -146,7 +164,11 @@ impl Ledger {
     pub fn next_due_in(&self) -> Option<u64> {
         let (timer, rest) = (self.book.timers.first(), self.book.rests.first());
         let due = [timer.map(|(due, ..)| *due), rest.map(|(due, _)| *due), self.book.renewal_due()];
-        due.into_iter().flatten().min().map(|due| due.saturating_sub(self.book.clock))
+        due.into_iter()
+            .chain([self.book.hold_due()])
+            .flatten()
+            .min()
+            .map(|due| due.saturating_sub(self.book.clock))
     }
 
     /// How many runs have a status, which must be an open one.
@@ -184,14 +206,33 @@ impl Ledger {
         jid
     }
 
+    /// Records in an earlier job that `retry` repeats it.
+    pub fn note_retry(&mut self, earlier: Jid, retry: Jid, archive: &dyn Archive) -> Result<()> {
+        if self.book.fetch_job(earlier, archive)? {
+            self.book.change_job(earlier).retries.push(retry.to_string());
+        }
+        Ok(())
+    }
+
+    /// Whether a retry of this job awaits the next commit, so that the store does not have it yet.
+    pub fn has_new_retry(&self, jid: Jid) -> bool {
+        self.book.new_jobs.iter().any(|(_, spec)| spec.retry_of == jid.as_str())
+    }
+
+    /// Adds a run that is `rejected` from the start, to a job that has just been submitted.
+    pub fn reject(&mut self, jid: Jid, minion: &MinionId, reason: String) {
+        let mut desk = self.desk(minion);
+        desk.hold(jid, RunRecord { status: Status::Queued.into(), ..Default::default() }, false);
+        desk.end(jid, Outcome::new(Status::Rejected, Some(false), reason));
+    }
+
     /// Returns false if there is no such job.
     pub fn cancel(&mut self, jid: Jid, user: &str, archive: &dyn Archive) -> Result<bool> {
         if !self.book.fetch_job(jid, archive)? {
             return Ok(false);
         }
-        let JobState { cancelled_by, .. } = &self.book.job(jid).state;
-        let may_be_running = |status: Status| status.is_open() || status == Status::Lost;
-        if cancelled_by.is_none() && self.book.job(jid).state.has(may_be_running) {
+        let state = &self.book.job(jid).state;
+        if state.cancelled_by.is_none() && state.has_latest(Status::may_be_running) {
             self.book.change_job(jid).cancelled_by = Some(user.into());
             for minion in self.book.job(jid).minions.clone() {
                 self.desk(&minion).cancel(jid);
@@ -255,6 +296,10 @@ impl Ledger {
         if self.link_of(minion) != Some(link) {
             return Ok(());
         }
+        // First, as the Hello can start runs.
+        if let from_minion::Body::Hello(hello) = &message {
+            self.check_receipt(&hello.receipt, Some(minion));
+        }
         self.desk(minion).receive(message, archive)
     }
 
@@ -299,6 +344,7 @@ impl Ledger {
             written_at_ms: self.book.wall_ms(),
             last_jid_micros: self.book.last_jid_micros,
             earliest_loss_ms: self.book.earliest_loss,
+            commit: self.book.commits.latest(),
             ..Meta::default()
         }
     }
@@ -311,6 +357,7 @@ impl Ledger {
             self.forget_if_blank(&minion);
         }
         self.book.settle_jobs(&mut changes);
+        self.book.settle_timeline(&mut changes);
         self.settle_leases(&mut changes);
         let clock_is_stale = self.book.clock >= self.book.clock_stored + CLOCK_STORED_EVERY_MS;
         if !changes.is_empty() || (clock_is_stale && self.next_due_in().is_some()) {

@@ -19,7 +19,7 @@ impl Ledger {
         (me, name): (MasterId, String),
         wall_micros: u64,
     ) -> Self {
-        let mut book = Book::new(settings, snapshot.meta, wall_micros);
+        let mut book = Book::new(settings, snapshot, wall_micros);
         book.leases = Some(Leases::new(me, name, std::mem::take(&mut snapshot.leases)));
         let mut ledger = Self::with_jobs(book, std::mem::take(&mut snapshot.open_jobs));
         ledger.book.allow_until(snapshot.meta.earliest_loss_ms);
@@ -32,6 +32,8 @@ impl Ledger {
 
     /// Call it first in each turn, after [`advance`](Self::advance).
     pub fn catch_up(&mut self, news: &News) {
+        // The timeline comes first, so that no run is offered which a later commit holds back.
+        news.commits.iter().for_each(|changes| self.book.commits.adopt(changes));
         news.commits.iter().for_each(|changes| self.adopt(changes));
         if self.book.leases.is_some() {
             // A master that works commits at least once for each renewal.
@@ -111,7 +113,7 @@ impl Desk<'_> {
         self.hold(jid, record.clone(), true);
         self.schedule(jid);
         if is_asked(self) && !was_asked {
-            self.send_shared(self.book.job(jid).offer.clone());
+            self.send_offer(jid);
         } else if is_cancelled {
             self.send_cancel(jid);
         }

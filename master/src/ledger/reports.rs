@@ -13,7 +13,7 @@ use prost::Message;
 
 use super::desk::{Desk, Link};
 use super::{Effect, LinkId, Notice, lost, vetting};
-use crate::store::{Archive, Result, StoreError};
+use crate::store::{Archive, Result, StoreError, unless_damaged};
 
 const MAX_SPOOLS: usize = 10_000;
 const MAX_EPOCH: usize = 256;
@@ -115,6 +115,7 @@ impl Desk<'_> {
         self.minion.grace = 0;
         self.change_seat();
         self.book.announce(Notice::Up(self.id.clone()));
+        self.send_receipt();
 
         for jid in &listed {
             self.pick_up(*jid, archive)?;
@@ -156,6 +157,9 @@ impl Desk<'_> {
                 cursor: 0,
                 skip_output: true,
             }));
+            if self.was_cancelled_as_unstarted(jid, archive)? {
+                self.send(Reply::Cancel(v1::Cancel { jid: jid.to_string() }));
+            }
             return Ok(());
         };
         run.spooled = true;
@@ -170,6 +174,24 @@ impl Desk<'_> {
             self.send(Reply::Cancel(v1::Cancel { jid: jid.to_string() }));
         }
         Ok(())
+    }
+
+    /// A store that has gone back can end a run as never started while it is really going on. A
+    /// cancel must still reach it (rule 6).
+    fn was_cancelled_as_unstarted(&self, jid: Jid, archive: &dyn Archive) -> Result<bool> {
+        let record = match self.minion.runs.get(&jid) {
+            Some(run) => Some(run.record.clone()),
+            None => archive.run(jid, self.id)?,
+        };
+        let is_unstarted = |outcome: &Outcome| outcome.ran == Some(false);
+        let Some(record) = record.filter(|it| it.outcome.as_ref().is_some_and(is_unstarted)) else {
+            return Ok(false);
+        };
+        let of_job = match self.book.jobs.get(&jid) {
+            Some(job) => job.state.cancelled_by.clone(),
+            None => unless_damaged(archive.job(jid))?.and_then(|(_, state)| state.cancelled_by),
+        };
+        Ok(record.cancelled_by.or(of_job).is_some())
     }
 
     /// Whether the minion was told to start this run, and has yet to report its end.
@@ -217,6 +239,7 @@ impl Desk<'_> {
             self.close_output(jid, &mut outcome);
             if status == Status::Lost {
                 self.book.announce(Notice::Late(jid, self.id.clone(), outcome.status()));
+                v1::Count::add(&mut self.book.change_job(jid).late_counts, outcome.status());
                 let size = outcome.encoded_len() as u64;
                 self.change_visibly(jid, size).late = Some(outcome);
             } else {
@@ -225,6 +248,8 @@ impl Desk<'_> {
         } else if self.status(jid).is_none() && archive.run(jid, self.id)?.is_none() {
             self.book.announce(Notice::Stray(jid, self.id.clone()));
         }
+        // Once the spool is gone, only the receipt shows that the run has been here (rule 17).
+        self.send_receipt();
         self.send(Reply::Ack(v1::Ack { jid: jid.to_string() }));
         Ok(())
     }

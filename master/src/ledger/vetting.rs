@@ -1,6 +1,6 @@
 //! Holds an outcome that a minion reports to the contract and the limits.
 
-use brine_proto::limits::{MIB, NESTING, RETURN_VALUE};
+use brine_proto::limits::{KIB, MIB, NESTING, RETURN_VALUE};
 use brine_proto::v1::{Outcome, Status, Value};
 use prost::Message;
 
@@ -26,12 +26,16 @@ pub fn vet(mut outcome: Outcome, known: Status, cancelled_by: Option<&str>) -> O
             "The minion reported an outcome that this master cannot accept: compare their versions.",
         );
     }
-    if outcome.value.take_if(|value| !fits(value)).is_some() && status == Status::Succeeded {
+    if outcome.value.take_if(|value| !is_fit_value(value)).is_some() && status == Status::Succeeded
+    {
         outcome.set_status(Status::Failed);
         outcome.reason = format!(
             "The return value is over {} MiB or nested more than {NESTING} deep.",
             RETURN_VALUE / MIB
         );
+    }
+    if outcome.sealed_value.len() > RETURN_VALUE + KIB {
+        outcome.sealed_value.clear();
     }
     outcome.signal = outcome.signal.chars().take(20).collect();
     let reason: String = outcome.reason.chars().take(MAX_REASON).collect();
@@ -46,7 +50,8 @@ pub fn vet(mut outcome: Outcome, known: Status, cancelled_by: Option<&str>) -> O
     outcome
 }
 
-fn fits(value: &Value) -> bool {
+/// Whether a client can be sent this return value.
+pub fn is_fit_value(value: &Value) -> bool {
     value.nesting() <= NESTING
         && value.encoded_len() <= RETURN_VALUE
         && value.output_references() <= MAX_OUTPUT_REFERENCES

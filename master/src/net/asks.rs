@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use brine_proto::MinionId;
-use brine_proto::limits::{ASKS, GRAINS, KIB};
+use brine_proto::limits::{ASK, ASKS, GRAINS, KIB};
 use brine_proto::v1::ask::Body;
 use brine_proto::v1::{Ask, Told, told};
 use prost::Message;
@@ -35,7 +35,8 @@ fn must_queue(ask: &Ask) -> bool {
 impl Asks {
     /// The error is what the minion has done wrong.
     pub fn add(&mut self, ask: Ask) -> Result<(), &'static str> {
-        if self.waiting.len() == ASKS || ask.encoded_len() > GRAINS + KIB {
+        let largest = if matches!(ask.body, Some(Body::GetPillar(_))) { ASK } else { GRAINS + KIB };
+        if self.waiting.len() == ASKS || ask.encoded_len() > largest {
             return Err("it has asked for too much at once");
         }
         self.waiting.push_back(ask);
@@ -117,9 +118,17 @@ async fn answer(
                 return None;
             };
             let rendered =
-                backend.pillars.render(&minion, &pillars::decode(grains), &request.pillarenv).await;
+                backend.pillars.render(&minion, &pillars::decode(grains), &request).await;
             rendered.map_or_else(told::Body::Error, |json| told::Body::Data(json.into()))
         }
+        Some(Body::GetMine(request)) => {
+            let found = backend.get_mine(minion.clone(), request).await?;
+            found.map_or_else(told::Body::Error, |json| told::Body::Data(json.into()))
+        }
+        Some(Body::ChangeMine(change)) => match backend.check_readers(&minion, &change).await? {
+            Ok(()) => of_engine(Some(Body::ChangeMine(change))).await?,
+            Err(reason) => told::Body::Error(reason),
+        },
         body => of_engine(body).await?,
     };
     Some(Told { id, body: Some(body) })

@@ -17,7 +17,7 @@ use tokio::net::UnixStream;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::{Backend, LocalSocket, WRITE_BACKLOG};
+use super::{Backend, LocalSocket, WRITE_BACKLOG, targeting};
 use crate::access::Caller;
 use crate::engine::{Input, LookedUp, Request, error_reply};
 use crate::parcels::{self, User};
@@ -138,7 +138,7 @@ async fn ask(mut frames: Vec<Bytes>, caller: &Caller, backend: &Arc<Backend>) ->
     Asked { envelope: frames, id, answer, is_page }
 }
 
-/// Looks up what the request needs from the disk, and queues it for the engine.
+/// Does the slow parts of a request, and queues it for the engine.
 pub(super) async fn pass_on(
     caller: Caller,
     body: Body,
@@ -150,13 +150,17 @@ pub(super) async fn pass_on(
         Body::Submit(submit) => {
             let function = submit.call.as_ref().map(|call| call.function.clone());
             looked_up.module = module_of(function.unwrap_or_default(), backend).await;
-            target = submit.target.as_ref();
+            // The engine chooses a retry's minions.
+            target = submit.target.as_ref().filter(|_| submit.retry_of.is_empty());
         }
         Body::PreviewTarget(preview) => target = preview.target.as_ref(),
         _ => {}
     }
-    if let Some(target) = target.filter(|_| caller.guest_name().is_none()) {
-        looked_up.by_pillar = backend.pillars.matching(target, &backend.engine).await;
+    if let Some(target) = target.filter(|target| !targeting::is_short(target)) {
+        looked_up.matched = Some(backend.match_target(&caller, target).await);
+    }
+    if is_search(&caller, &body) {
+        looked_up._search_slot = Some(backend.searches.take(&caller.name).await);
     }
     let request = Request { caller, body, looked_up, reply };
     let _ = backend.engine.send(Input::Request(Box::new(request))).await;
@@ -206,9 +210,24 @@ fn is_page(request: &Body) -> bool {
             | Body::GetMinion(_)
             | Body::ListApiTokens(_)
             | Body::PreviewTarget(_)
+            | Body::PlanRetry(_)
             | Body::ReadOutput(_)
             | Body::ReadEvents(_)
             | Body::ReadBackup(_)
             | Body::UseParcel(_)
     )
+}
+
+/// Whether the engine may go through thousands of jobs, events or minions for a short request.
+fn is_search(caller: &Caller, request: &Body) -> bool {
+    match request {
+        Body::ListJobs(_)
+        | Body::ListMinions(_)
+        | Body::PreviewTarget(_)
+        | Body::PlanRetry(_)
+        | Body::ReadEvents(_) => true,
+        // Its rules are matched against each minion.
+        Body::Submit(_) => !caller.sees_all(),
+        _ => false,
+    }
 }

@@ -8,12 +8,16 @@ mod gateway;
 mod handshakes;
 mod link;
 mod local;
+mod mine;
 pub mod outbox;
+mod slots;
+pub mod targeting;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use brine_files::Roots;
+use brine_sls::target::Nodegroups;
 use tokio::sync::{Semaphore, mpsc};
 
 use crate::access::Access;
@@ -26,6 +30,7 @@ pub use enrolment::{Gate, serve_minions};
 pub use events::{Hub, serve_events};
 pub use gateway::Gateway;
 pub use local::LocalSocket;
+pub use slots::{Slot, Slots};
 
 /// What a peer's task passes requests to. Files never go through the engine.
 pub struct Backend {
@@ -34,6 +39,11 @@ pub struct Backend {
     pub roots: Roots,
     pub parcels: Arc<Parcels>,
     pub pillars: Pillars,
+    pub nodegroups: Nodegroups,
+    pub matchers: targeting::Matchers,
+    pub mine: mine::MineReaders,
+    /// The searches that may wait for the engine at once.
+    pub searches: Slots,
     /// The threads that minions may keep busy. The others are for clients.
     pub file_threads: Semaphore,
 }

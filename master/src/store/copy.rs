@@ -5,7 +5,7 @@ use brine_proto::v1::Chunk;
 use brine_proto::{Jid, MinionId};
 
 use super::{
-    Changes, OutputWrite, Result, RunRecord, RunWrite, Snapshot, Store, missing, stored_size,
+    Changes, OutputWrite, Result, RunRecord, RunWrite, Snapshot, Store, stored_size, whole_job,
 };
 
 /// Rows in one commit.
@@ -28,12 +28,16 @@ struct Copier<'a> {
 
 /// Nothing else may write to either of them meanwhile.
 pub fn copy(from: &dyn Store, to: &mut dyn Store) -> Result<Copied> {
-    let Snapshot { meta, mut keys, tokens, api_tokens, grains, mine, .. } = from.load()?;
+    let Snapshot {
+        meta, timeline, revocations, mut keys, tokens, api_tokens, grains, mine, ..
+    } = from.load()?;
     for (_, record) in &mut keys {
         record.unlink(meta.written_at_ms);
     }
     let mut copied = Copied { keys: keys.len(), ..Copied::default() };
     let mut copier = Copier { from, to, changes: Changes::default(), rows: 0, bytes: 0 };
+    copier.changes.timeline = Some(timeline);
+    copier.records(revocations, |changes| &mut changes.revocations)?;
     copier.records(keys, |changes| &mut changes.keys)?;
     copier.records(tokens, |changes| &mut changes.tokens)?;
     copier.records(api_tokens, |changes| &mut changes.api_tokens)?;
@@ -41,7 +45,7 @@ pub fn copy(from: &dyn Store, to: &mut dyn Store) -> Result<Copied> {
     copier.records(mine, |changes| &mut changes.mine)?;
     for row in from.jobs_after(None) {
         let (jid, _) = row?;
-        let (spec, state) = from.job(jid)?.ok_or_else(|| missing("the record", jid))?;
+        let Some((spec, state)) = whole_job(from, jid)? else { continue };
         copier.add(&spec, |changes, spec| changes.new_jobs.push((jid, spec.clone().into())))?;
         copier.changes.job_states.push((jid, state));
         for row in from.runs(jid, None) {

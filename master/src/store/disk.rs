@@ -1,41 +1,36 @@
 //! sled and the numbered files, which change together: all of a [`Draft`], or none.
 //!
 //! A file counts only as far as a record in sled says. So files are synced before the batch that
-//! points at them, and deleted only after the batch that lets go of them. What a lost batch has
-//! left in a file is overwritten later, as the next number is in that batch too.
+//! points at them, and deleted only after the next checkpoint, as the last one may point at them.
+//! What a lost batch has left in a file is overwritten later, as the next number is in that batch
+//! too.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use brine_proto::Jid;
 use brine_proto::files::{self, At};
-use prost::Message;
 
 use super::sled_dir::SledDir;
-use super::tables::{Table, Tables, parse, put};
-use super::{Meta, Result, StoreError};
+use super::tables::{Batch, Root, Table, Tables, parse, put};
+use super::{Occasion, Result, StoreError};
 
-/// The one record that every commit changes.
-#[derive(Clone, Copy, PartialEq, Message)]
-pub struct Root {
-    #[prost(message, required, tag = "1")]
-    pub meta: Meta,
-    /// The sum of all jobs' bytes.
-    #[prost(uint64, tag = "2")]
-    pub job_bytes: u64,
-    #[prost(uint64, tag = "3")]
-    pub event_bytes: u64,
-    #[prost(uint64, tag = "4")]
-    last_file: u64,
-}
+/// The pause after a checkpoint is this many times as long as that took, which bounds their cost.
+const CHECKPOINT_PAUSE_FACTOR: u32 = 1000;
+const SHORTEST_CHECKPOINT_PAUSE: Duration = Duration::from_secs(10);
+const LONGEST_CHECKPOINT_PAUSE: Duration = Duration::from_secs(300);
 
 pub struct Disk {
     pub tables: Tables,
     pub dir: SledDir,
     pub root: Root,
+    /// As it was at the last checkpoint since the store was opened.
+    checkpointed: Option<Root>,
+    checkpoint_due: Instant,
 }
 
 #[derive(Clone)]
@@ -46,7 +41,7 @@ pub struct Numbered {
 }
 
 pub struct Draft {
-    pub batch: sled::Batch,
+    pub batch: Batch,
     pub root: Root,
     written: BTreeMap<u64, Numbered>,
     has_rubbish: bool,
@@ -54,11 +49,10 @@ pub struct Draft {
 
 impl Disk {
     pub fn open(dir: &Path) -> Result<Self> {
-        let (dir, db) = SledDir::open(dir)?;
-        let tables = Tables(db);
-        let root = tables.get(&Table::Root.key(&[]))?.unwrap_or_default();
-        let disk = Self { tables, dir, root };
-        disk.delete_rubbish()?;
+        let (dir, tables, root) = SledDir::open(dir)?;
+        let mut disk =
+            Self { tables, dir, root, checkpointed: None, checkpoint_due: Instant::now() };
+        disk.delete_rubbish(Table::OldOutput)?;
         Ok(disk)
     }
 
@@ -86,42 +80,60 @@ impl Disk {
     }
 
     /// For a draft that a crash may undo. Returns whether it has been synced all the same.
-    pub fn apply(
-        &mut self,
-        Draft { mut batch, root, written, has_rubbish }: Draft,
-    ) -> Result<bool> {
+    pub fn apply(&mut self, Draft { batch, root, written, has_rubbish }: Draft) -> Result<bool> {
         for Numbered { file, path, .. } in written.values() {
             file.sync_data().at("sync", path)?;
         }
         if root.last_file > self.root.last_file {
             files::sync_parent(&self.dir.numbered(root.last_file))?;
         }
-        if root != self.root {
-            put(&mut batch, Table::Root.key(&[]), &root);
-        }
-        self.tables.0.apply_batch(batch)?;
-        self.root = root;
+        self.root = self.tables.apply(batch, root)?;
         if has_rubbish {
             // A job must not come back after a crash without its files.
             self.dir.sync(&self.tables.0)?;
-            self.delete_rubbish()?;
+            self.delete_rubbish(Table::OldOutput)?;
         }
         Ok(has_rubbish)
     }
 
-    fn delete_rubbish(&self) -> Result<()> {
-        for table in [Table::OldOutput, Table::OldFiles] {
-            for row in self.tables.scan::<()>(table.key(&[]), None, None) {
-                let (name, ()) = row?;
-                let deleted = match table {
-                    Table::OldOutput => self.dir.delete_output(parse(&name)?),
-                    _ => self.dir.delete_numbered(parse(&name)?),
-                };
-                match deleted {
-                    Ok(()) => drop(self.tables.0.remove(table.key(&[&name]))?),
-                    Err(error) => tracing::warn!("{error}; the master will try again"),
-                }
+    pub fn checkpoint(&mut self, occasion: Occasion) -> Result<()> {
+        let began = Instant::now();
+        let is_due = self.checkpointed != Some(self.root) && began >= self.checkpoint_due;
+        if occasion == Occasion::Routine && !is_due {
+            return Ok(());
+        }
+        let written =
+            self.dir.write_checkpoint(&self.tables, &self.root, occasion == Occasion::Stop);
+        let pause = began.elapsed() * CHECKPOINT_PAUSE_FACTOR;
+        self.checkpoint_due =
+            began + pause.clamp(SHORTEST_CHECKPOINT_PAUSE, LONGEST_CHECKPOINT_PAUSE);
+        match written {
+            Err(error @ (StoreError::Damaged(_) | StoreError::Sled(_))) => return Err(error),
+            Err(ref error) => tracing::warn!("cannot write a checkpoint of the store: {error}"),
+            Ok(()) => {}
+        }
+        // Even without a checkpoint, which may have failed for want of the room that they take.
+        self.delete_rubbish(Table::OldFiles)?;
+        self.checkpointed = written.is_ok().then_some(self.root);
+        Ok(())
+    }
+
+    /// Deletes what `Table::OldOutput` or `Table::OldFiles` lists.
+    pub fn delete_rubbish(&mut self, table: Table) -> Result<()> {
+        let mut gone = Batch::default();
+        for row in self.tables.scan::<()>(table.key(&[]), None, None) {
+            let (name, ()) = row?;
+            let deleted = match table {
+                Table::OldOutput => self.dir.delete_output(parse(&name)?),
+                _ => self.dir.delete_numbered(parse(&name)?),
+            };
+            match deleted {
+                Ok(()) => gone.remove(table.key(&[&name])),
+                Err(error) => tracing::warn!("{error}; the master will try again"),
             }
+        }
+        if !gone.is_empty() {
+            self.root = self.tables.apply(gone, self.root)?;
         }
         Ok(())
     }

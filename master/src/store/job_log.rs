@@ -49,6 +49,9 @@ pub struct Head {
     /// How much of that file counts.
     #[prost(uint64, tag = "5")]
     length: u64,
+    /// Why the job was given up while it was open. Its log is then never read again.
+    #[prost(string, optional, tag = "6")]
+    damage: Option<String>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -109,6 +112,20 @@ impl Head {
     pub fn spec(self, disk: &Disk) -> Result<JobSpec> {
         JobLog::unindexed(self, disk)?.spec()
     }
+
+    /// With its open runs counted as lost.
+    pub fn given_up(mut self, cause: &StoreError) -> Self {
+        let open = self.state.counts.iter().filter(|count| count.status().is_open());
+        for count in Vec::from_iter(open.cloned()) {
+            (0..count.runs).for_each(|_| self.state.recount(Some(count.status()), Status::Lost));
+        }
+        let cause = match cause {
+            StoreError::Damaged(what) => what.clone(),
+            other => other.to_string(),
+        };
+        let damage = format!("{cause}, so this job was given up: its open runs are lost");
+        Self { damage: Some(damage), ..self }
+    }
 }
 
 impl JobLog {
@@ -119,6 +136,9 @@ impl JobLog {
     }
 
     fn unindexed(head: Head, disk: &Disk) -> Result<Self> {
+        if let Some(damage) = head.damage {
+            return Err(StoreError::Damaged(damage));
+        }
         Ok(Self {
             state: head.state,
             request_id: head.request_id,
@@ -137,6 +157,21 @@ impl JobLog {
         };
         indexed.ok_or_else(|| log.damaged())?;
         Ok(log)
+    }
+
+    /// Indexing reads no checksums, and a record whose id is damaged lets the run's earlier record
+    /// count again. That shows as statuses which do not add up to the job's.
+    pub fn check_counts(self) -> Result<Self> {
+        let mut counted = JobState::default();
+        let statuses = self.slots.keys().filter_map(|minion| self.status(minion));
+        statuses.for_each(|status| counted.recount(None, status));
+        if counted.counts == self.state.counts { Ok(self) } else { Err(self.damaged()) }
+    }
+
+    /// Checks every entry that still counts.
+    pub fn verify(&self) -> Result<()> {
+        let of_runs = self.slots.values().flat_map(|slot| slot.record.iter().chain(&slot.output));
+        of_runs.chain([&self.first()?]).try_for_each(|entry| self.data(*entry).map(drop))
     }
 
     fn index(&mut self, mut from: impl Read + Seek) -> Option<()> {
@@ -170,8 +205,12 @@ impl JobLog {
                 }
             }
             Header { data_length: 0, .. } => {
-                let gone = std::mem::take(&mut slot.output).into_iter().chain([entry]);
-                self.outdated += gone.map(|entry| entry.header.size()).sum::<u64>();
+                // The headers of all pieces but the first count as outdated already.
+                for (index, piece) in std::mem::take(&mut slot.output).into_iter().enumerate() {
+                    let data_length = u64::from(piece.header.data_length);
+                    self.outdated += if index == 0 { piece.header.size() } else { data_length };
+                }
+                self.outdated += entry.header.size();
             }
             header => {
                 if !slot.output.is_empty() {
@@ -227,7 +266,8 @@ impl JobLog {
                 self.outdated > live + slack && disk.dir.require_space(live as usize).is_ok()
             }
         };
-        if is_worn {
+        // A damaged log of an ended job stays as it is, so that a late outcome is still stored.
+        if is_worn && (self.file.is_none() || self.verify().is_ok()) {
             *self = self.rewritten(disk, draft)?;
         }
         if self.file.is_some() || self.tail.len() > IN_SLED {
@@ -239,6 +279,7 @@ impl JobLog {
             log: self.tail.clone().into(),
             file: self.file.as_ref().map(|file| file.number),
             length: self.in_file,
+            damage: None,
         })
     }
 
@@ -348,5 +389,20 @@ impl JobLog {
     pub fn weight(&self) -> usize {
         let file = self.file.as_ref().map_or(0, |_| 256 * KIB);
         KIB + self.tail.capacity() + file.max(256 * self.slots.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn output_that_moves_to_a_file_counts_as_outdated_just_once() {
+        let minion: MinionId = "m1".parse().unwrap();
+        let mut log = JobLog::new(&JobSpec::default());
+        let live = log.length();
+        (0..100).for_each(|_| log.add_output(&minion, b"piece"));
+        assert_eq!(log.take_output(&minion).unwrap().unwrap().len(), 500);
+        assert_eq!(log.length() - log.outdated, live);
     }
 }

@@ -1,8 +1,8 @@
 //! The narrow interface behind which the master keeps everything, and its two back ends.
 
+mod checkpoint;
 mod copy;
 mod disk;
-mod format1;
 mod job_log;
 mod log_cache;
 mod output_log;
@@ -10,6 +10,7 @@ mod postgres;
 mod records;
 mod shelves;
 mod sled_dir;
+mod sled_open;
 mod sled_store;
 mod tables;
 #[cfg(test)]
@@ -31,7 +32,8 @@ pub(crate) use postgres::ParcelTables;
 pub use postgres::{Database, PostgresStore};
 pub use records::{
     ApiTokenRecord, Cut, EventPage, JobSpec, JobState, KeyRecord, Lease, MasterId, Memo, Meta,
-    Note, NoteKind, Pacing, Place, Printed, RunRecord, Seat, TokenRecord,
+    Note, NoteKind, Pacing, Place, Printed, Revocation, RunRecord, Seat, Term, Timeline,
+    TokenRecord,
 };
 pub(crate) use sled_dir::free_space;
 pub use sled_store::SledStore;
@@ -106,6 +108,10 @@ pub fn unless_damaged<T>(result: Result<Option<T>>) -> Result<Option<T>> {
 #[derive(Default)]
 pub struct Snapshot {
     pub meta: Meta,
+    pub timeline: Timeline,
+    /// The store was rebuilt from a copy that may lack commits. It says so until its next timeline.
+    pub may_have_gone_back: bool,
+    pub revocations: Vec<(Fingerprint, Revocation)>,
     pub keys: Vec<(MinionId, KeyRecord)>,
     pub tokens: Vec<(Fingerprint, TokenRecord)>,
     pub api_tokens: Vec<(String, ApiTokenRecord)>,
@@ -128,6 +134,8 @@ pub struct News {
     pub age_ms: u64,
     /// Masters that have lost their session, and so can never commit again.
     pub gone: Vec<MasterId>,
+    /// This master has lost its connection since its last turn, and has made a new one.
+    pub has_reconnected: bool,
 }
 
 pub struct OpenJob {
@@ -142,11 +150,13 @@ pub struct OpenJob {
 #[derive(Clone, Default)]
 pub struct Changes {
     pub meta: Option<Meta>,
+    pub timeline: Option<Timeline>,
     pub new_jobs: Vec<(Jid, Arc<JobSpec>)>,
     pub job_states: Vec<(Jid, JobState)>,
     pub runs: Vec<RunWrite>,
     pub output: Vec<OutputWrite>,
-    /// `None` deletes, here and for the next four.
+    /// `None` deletes, here and for the next five.
+    pub revocations: Vec<(Fingerprint, Option<Revocation>)>,
     pub keys: Vec<(MinionId, Option<KeyRecord>)>,
     pub tokens: Vec<(Fingerprint, Option<TokenRecord>)>,
     pub api_tokens: Vec<(String, Option<ApiTokenRecord>)>,
@@ -183,6 +193,8 @@ impl Changes {
     /// Whether it tells of nothing but that time has passed.
     pub fn is_routine(&self) -> bool {
         self.job_states.is_empty()
+            && self.timeline.is_none()
+            && self.revocations.is_empty()
             && self.runs.is_empty()
             && self.keys.is_empty()
             && self.tokens.is_empty()
@@ -221,6 +233,17 @@ pub trait Archive {
     fn run(&self, jid: Jid, minion: &MinionId) -> Result<Option<RunRecord>>;
 }
 
+/// Why a checkpoint is asked for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    /// It is written only if one is due.
+    Routine,
+    /// What an operator has deleted must leave the disk now.
+    Deletion,
+    /// No commit will follow it.
+    Stop,
+}
+
 pub trait Store: Archive + Send {
     fn load(&self) -> Result<Snapshot>;
     /// This master's id, if others may share the store.
@@ -241,6 +264,11 @@ pub trait Store: Archive + Send {
     /// Does a little housekeeping, which changes nothing that can be read. Call it between commits.
     /// Returns whether there may be more to do.
     fn tidy(&mut self) -> Result<bool>;
+    /// Keeps a second copy of what is current, if this store needs one against damage. Call it
+    /// between commits.
+    fn checkpoint(&mut self, _: Occasion) -> Result<()> {
+        Ok(())
+    }
     /// Succeeds if the largest commit would fit.
     fn check_room(&mut self) -> Result<()>;
 
@@ -281,6 +309,12 @@ fn open_job(store: &dyn Store, jid: Jid) -> Result<OpenJob> {
     let runs = store.runs(jid, None);
     let runs = runs.filter(|row| row.as_ref().map_or(true, |(_, run)| run.status().is_open()));
     Ok(OpenJob { jid, spec, state, runs: runs.collect::<Result<_>>()? })
+}
+
+/// For whoever copies jobs: `None` if one of the job's records is damaged, which is logged.
+pub fn whole_job(store: &dyn Store, jid: Jid) -> Result<Option<(JobSpec, JobState)>> {
+    let runs = || store.runs(jid, None).try_for_each(|row| row.map(drop));
+    unless_damaged(runs().and_then(|()| store.job(jid)))
 }
 
 fn event_size(pages: &[EventPage]) -> u64 {

@@ -24,6 +24,57 @@ pub struct Meta {
     /// In ledger time: no minion is lost for its silence before this (rule 10).
     #[prost(uint64, tag = "5")]
     pub earliest_loss_ms: u64,
+    /// The number of the latest commit that changed more than the clock (rule 17).
+    #[prost(uint64, tag = "6")]
+    pub commit: u64,
+    // Tag 7 is taken: some stores have it.
+}
+
+/// Which commits the store has (rule 17).
+#[derive(Clone, PartialEq, Message)]
+pub struct Timeline {
+    /// Oldest first. Each has made the commits up to the first of the next.
+    #[prost(message, repeated, tag = "1")]
+    pub terms: Vec<Term>,
+    /// The ids of terms of which commits are known to be lost. Their runs have been dealt with.
+    #[prost(fixed64, repeated, tag = "2")]
+    pub lost_terms: Vec<u64>,
+    /// The `began_at_ms` of the last term in which a master has reported that the store went back.
+    /// A lost commit from before then is no news.
+    #[prost(uint64, tag = "3")]
+    pub reported_until_ms: u64,
+}
+
+/// A stretch of commits. One begins when a master opens the store and no other master is using it,
+/// and when a master has had to connect to its database again.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Term {
+    /// Random.
+    #[prost(fixed64, tag = "1")]
+    pub id: u64,
+    #[prost(uint64, tag = "2")]
+    pub first_commit: u64,
+    /// The newest jid when it began, as a Unix time.
+    #[prost(uint64, tag = "3")]
+    pub last_jid_micros: u64,
+    /// In ledger time: the runs of those older jobs are not offered before this.
+    #[prost(uint64, tag = "4")]
+    pub held_until_ms: u64,
+    #[prost(uint64, tag = "5")]
+    pub began_at_ms: u64,
+}
+
+/// Stored under the key's fingerprint, or the hash of the token's secret.
+#[derive(Clone, PartialEq, Message)]
+pub struct Revocation {
+    #[prost(uint64, tag = "1")]
+    pub at_ms: u64,
+    /// For a token, when it would have ended anyway.
+    #[prost(uint64, optional, tag = "2")]
+    pub expires_at_ms: Option<u64>,
+    /// For a key that is rejected, and not deleted: its minion.
+    #[prost(string, tag = "3")]
+    pub rejected_id: String,
 }
 
 /// Names one session of a master with a shared store. Never zero.
@@ -118,6 +169,13 @@ pub struct JobSpec {
     pub pacing: Option<Pacing>,
     #[prost(message, optional, tag = "10")]
     pub module: Option<Module>,
+    /// A hash of the deadline, the wait, the batch and the subset as they were asked for, by which
+    /// a repeated request is known. Jobs of sled store 2 and PostgreSQL store 1 have none.
+    #[prost(fixed64, optional, tag = "15")]
+    pub options_hash: Option<u64>,
+    /// The jid of the job that this one repeats. Otherwise empty.
+    #[prost(string, tag = "20")]
+    pub retry_of: String,
 }
 
 /// What makes a job a rolling one.
@@ -150,6 +208,12 @@ pub struct JobState {
     /// In ledger time and in order: when each place of a batch that is resting may be taken again.
     #[prost(uint64, repeated, tag = "6")]
     pub rests: Vec<u64>,
+    /// The jids of the jobs that repeat this one. The first attempt also lists their retries.
+    #[prost(string, repeated, tag = "20")]
+    pub retries: Vec<String>,
+    /// The late outcomes of the runs that `counts` has as lost.
+    #[prost(message, repeated, tag = "21")]
+    pub late_counts: Vec<Count>,
 }
 
 impl JobState {
@@ -165,12 +229,14 @@ impl JobState {
         self.has(Status::is_open)
     }
 
+    /// Like [`has`](Self::has), but a lost run with a late outcome has that outcome's status.
+    pub fn has_latest(&self, wanted: impl Fn(Status) -> bool) -> bool {
+        Count::latest(&self.counts, &self.late_counts).iter().any(|count| wanted(count.status()))
+    }
+
     /// Moves one run between counts. `from` is `None` for a new run.
     pub fn recount(&mut self, from: Option<Status>, to: Status) {
-        match self.counts.binary_search_by_key(&to.into(), |count| count.status) {
-            Ok(index) => self.counts[index].runs += 1,
-            Err(index) => self.counts.insert(index, Count { status: to.into(), runs: 1 }),
-        }
+        Count::add(&mut self.counts, to);
         self.counts.retain_mut(|count| {
             count.runs -= u32::from(Some(count.status()) == from);
             count.runs > 0
@@ -259,6 +325,11 @@ impl RunRecord {
         }
     }
 
+    /// That of the late outcome, if a lost run has one.
+    pub fn latest_status(&self) -> Status {
+        self.late.as_ref().map_or(self.status(), Outcome::status)
+    }
+
     /// Whether the minion's output and outcome are still wanted.
     pub fn awaits_report(&self) -> bool {
         self.status().is_open() || (self.status() == Status::Lost && self.late.is_none())
@@ -290,6 +361,12 @@ pub struct KeyRecord {
     /// The user who gave the key its state, if one did.
     #[prost(string, tag = "10")]
     pub changed_by: String,
+    /// Hashes of the ids of the minion's latest events, so that one that comes again is dropped.
+    #[prost(fixed64, repeated, tag = "11")]
+    pub recent_events: Vec<u64>,
+    /// It counts only while the key is accepted. A revocation from before then is undone.
+    #[prost(uint64, tag = "12")]
+    pub accepted_at_ms: u64,
 }
 
 impl KeyRecord {
@@ -309,6 +386,8 @@ pub struct TokenRecord {
     pub expires_at_ms: u64,
     #[prost(uint32, tag = "2")]
     pub uses_left: u32,
+    #[prost(uint64, tag = "3")]
+    pub created_at_ms: u64,
 }
 
 /// Stored under its name.

@@ -259,13 +259,24 @@ impl<M: Message + Default + 'static> Shelved<M> {
     ) -> Result<Vec<K>> {
         let (mut labels, mut shelved) = (BTreeMap::new(), Vec::new());
         for key in keys {
-            if !disk.tables.delete(&mut draft.batch, &self.table.key(&[&key]))?
-                && let Some(((name, label), place)) = self.locate(disk, key.as_ref())?
-            {
-                let label: &mut Label = labels.entry(name).or_insert(label);
-                label.gone.resize(label.gone.len().max(place / 8 + 1), 0);
-                label.gone[place / 8] |= 1 << (place % 8);
-                shelved.push(key);
+            if disk.tables.delete(&mut draft.batch, &self.table.key(&[&key]))? {
+                continue;
+            }
+            match self.locate(disk, key.as_ref()) {
+                Ok(Some(((name, label), place))) => {
+                    let label: &mut Label = labels.entry(name).or_insert(label);
+                    label.gone.resize(label.gone.len().max(place / 8 + 1), 0);
+                    label.gone[place / 8] |= 1 << (place % 8);
+                    shelved.push(key);
+                }
+                Ok(None) => {}
+                // Without its index no record of the shelf can be read, so all of it goes.
+                Err(error) if error.is_damage() => {
+                    let found = self.labels(disk, Some(key.as_ref()), None).next().transpose()?;
+                    let (name, label) = found.ok_or(error)?;
+                    self.discard_shelf(disk, draft, &name, &label)?;
+                }
+                Err(error) => return Err(error),
             }
         }
         for (name, label) in labels {
@@ -273,14 +284,25 @@ impl<M: Message + Default + 'static> Shelved<M> {
                 put(&mut draft.batch, self.key_in(Table::Shelves, &name), &label);
                 continue;
             }
-            for table in [Table::Shelves, Table::Filters] {
-                disk.tables.delete(&mut draft.batch, &self.key_in(table, &name))?;
-            }
-            self.filters.remove(&name);
-            self.indexes.get_mut().pop(&label.file);
-            draft.discard_file(label.file);
+            self.discard_shelf(disk, draft, &name, &label)?;
         }
         Ok(shelved)
+    }
+
+    fn discard_shelf(
+        &mut self,
+        disk: &Disk,
+        draft: &mut Draft,
+        name: &[u8],
+        label: &Label,
+    ) -> Result<()> {
+        for table in [Table::Shelves, Table::Filters] {
+            disk.tables.delete(&mut draft.batch, &self.key_in(table, name))?;
+        }
+        self.filters.remove(name);
+        self.indexes.get_mut().pop(&label.file);
+        draft.discard_file(label.file);
+        Ok(())
     }
 
     /// The oldest records in sled, if they fill a shelf and are all `at_rest`.

@@ -3,6 +3,7 @@
 //! ```text
 //! format             the format version
 //! sled/              what is current, and what makes the other files count
+//! checkpoint         a recent copy of all in sled, in case that is damaged
 //! records/NUMBER     the logs of large jobs, and shelves of older jobs and events
 //! output/JID/MINION  output logs that are too large for their job's log
 //! ballast            shrunk to let sled open on a full disk
@@ -18,9 +19,13 @@ use brine_proto::files::{self, At};
 use brine_proto::limits::MIB;
 use brine_proto::{Jid, MinionId};
 
-use super::{Result, StoreError};
+use super::checkpoint::Checkpoint;
+use super::tables::{Root, Tables};
+use super::{Result, StoreError, sled_open};
 
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
+/// It differs only by what it lacks: checksums of output, the timeline, revocations and the digest.
+const OLDEST_FORMAT: u32 = 2;
 const BALLAST: usize = 4 * MIB;
 /// Commits stop here, so that sled itself seldom meets a full disk.
 const LEAST_FREE: u64 = 4 * MIB as u64;
@@ -32,36 +37,35 @@ pub struct SledDir {
 
 impl SledDir {
     /// The caller must hold the lock of the data folder.
-    pub fn open(dir: &Path) -> Result<(Self, sled::Db)> {
-        let sled_dir = dir.join("sled");
-        files::create_private_dir(&sled_dir)?;
+    pub fn open(dir: &Path) -> Result<(Self, Tables, Root)> {
+        files::create_private_dir(dir)?;
         files::create_private_dir(&dir.join("output"))?;
         check_format(dir)?;
         files::create_private_dir(&dir.join("records"))?;
 
-        // A kill during an earlier open can leave one, and sled would then refuse for ever.
-        for entry in fs::read_dir(&sled_dir).at("list", &sled_dir)?.flatten() {
-            if entry.path().extension().is_some_and(|extension| extension == "generating") {
-                fs::remove_file(entry.path()).at("delete", &entry.path())?;
-            }
-        }
         if free_space(dir)? < LEAST_FREE / 4 {
             // Only half, since whatever has filled the disk will take the rest of that too.
             let halve = |file: File| file.set_len(file.metadata()?.len() / 2);
             let _ = File::options().write(true).open(dir.join("ballast")).and_then(halve);
         }
-        let db = sled::Config::new()
-            .path(&sled_dir)
-            .cache_capacity(2 * MIB as u64)
-            .flush_every_ms(Some(1000))
-            .open()?;
+        let (tables, root) = sled_open::open(dir)?;
 
-        let db_path = sled_dir.join("db");
+        let (sled_dir, db_path) = (dir.join("sled"), dir.join("sled/db"));
         let db_file = File::open(&db_path).at("open", &db_path)?;
         // What a killed master wrote and did not sync is about to be shown.
         db_file.sync_data().at("sync", &db_path)?;
         [&db_path, &sled_dir, dir].into_iter().try_for_each(files::sync_parent)?;
-        Ok((Self { dir: dir.into(), db_file }, db))
+        Ok((Self { dir: dir.into(), db_file }, tables, root))
+    }
+
+    /// It must not take the room that commits need.
+    pub fn write_checkpoint(&self, tables: &Tables, root: &Root, is_final: bool) -> Result<()> {
+        let checkpoint = Checkpoint::of(&self.dir);
+        let last_size = fs::metadata(&checkpoint.path).map_or(0, |file| file.len());
+        self.require_space(2 * last_size as usize)?;
+        // Or a power cut could leave sled behind its checkpoint, which would look like damage.
+        self.sync(&tables.0)?;
+        checkpoint.write(tables, root, is_final)
     }
 
     /// sled's own flush uses `sync_file_range`, which promises nothing at a power cut.
@@ -159,7 +163,7 @@ impl SledDir {
     }
 }
 
-fn deleted(result: std::io::Result<()>, path: &Path) -> Result<()> {
+pub fn deleted(result: std::io::Result<()>, path: &Path) -> Result<()> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         result => Ok(result.at("delete", path)?),
@@ -172,10 +176,14 @@ fn check_format(dir: &Path) -> Result<()> {
     let text = files::read_optional(&path)?;
     match text.as_ref().map(|text| text.trim().parse()) {
         Some(Ok(FORMAT)) => Ok(()),
-        None | Some(Ok(1..FORMAT)) => {
+        None | Some(Ok(OLDEST_FORMAT..FORMAT)) => {
             Ok(files::write_private(&path, format!("{FORMAT}\n").as_bytes())?)
         }
-        Some(_) => {
+        Some(Err(_)) => Err(StoreError::Damaged(format!(
+            "{} must hold the number of the store's format, which for this Brine is {FORMAT}",
+            path.display()
+        ))),
+        Some(Ok(_)) => {
             let found = text.unwrap_or_default().trim().into();
             Err(StoreError::Format { place: dir.display().to_string(), found, reads: FORMAT })
         }

@@ -18,8 +18,8 @@ use super::log_cache::LogCache;
 use super::shelves::{Row, Shelved};
 use super::tables::{Table, parse, put};
 use super::{
-    Archive, COMMIT_OUTPUT, Changes, EventPage, JobSpec, JobState, Result, Rows, RunRecord,
-    RunWrite, Snapshot, Store, StoreError, event_size, format1, missing, open_job, output_log,
+    Archive, COMMIT_OUTPUT, Changes, EventPage, JobSpec, JobState, Occasion, Result, Rows,
+    RunRecord, RunWrite, Snapshot, Store, StoreError, event_size, missing, open_job, output_log,
     unless_damaged,
 };
 
@@ -73,14 +73,39 @@ impl SledStore {
     }
 
     fn try_open(dir: &Path) -> Result<Self> {
-        let mut disk = Disk::open(dir)?;
-        format1::upgrade(&mut disk)?;
-        Ok(Self {
+        let disk = Disk::open(dir)?;
+        let mut store = Self {
             jobs: Shelved::open(Table::Jobs, SHELF, &disk)?,
             events: Shelved::open(Table::Events, SHELF / 4, &disk)?,
             logs: LogCache::new().into(),
             disk,
-        })
+        };
+        store.close_damaged_jobs()?;
+        Ok(store)
+    }
+
+    /// An open job that cannot be read whole could never be finished. Its open runs count as lost
+    /// from now on, and each question about it is answered with the cause.
+    fn close_damaged_jobs(&mut self) -> Result<()> {
+        for (jid, ()) in self.all::<Jid, ()>(Table::Open)? {
+            let log = self.log(jid).and_then(|log| log.ok_or_else(|| missing("the record", jid)));
+            let cause = match log.and_then(|log| log.verify()) {
+                Err(error) if error.is_damage() => error,
+                Err(error) => return Err(error),
+                Ok(()) => continue,
+            };
+            tracing::error!(%jid, "{cause}; the job is given up, and none of its runs will start");
+            self.logs.get_mut().take(jid);
+            let mut draft = self.disk.draft();
+            draft.batch.remove(open_key(jid));
+            if let Some(head) = unless_damaged(self.head(jid))? {
+                self.jobs.remove(&self.disk, &mut draft, [jid].into_iter())?;
+                put(&mut draft.batch, request_key(&head.request_id), &jid.to_string());
+                self.jobs.put(&mut draft, jid.as_ref(), &head.given_up(&cause));
+            }
+            self.disk.commit(draft)?;
+        }
+        Ok(())
     }
 
     fn all<K: std::str::FromStr, M: Message + Default>(&self, table: Table) -> Result<Vec<(K, M)>> {
@@ -107,7 +132,7 @@ impl SledStore {
         if let Some(log) = self.logs.borrow_mut().get(jid) {
             return Ok(Some(log));
         }
-        let log = self.read_log(jid)?.map(Arc::new);
+        let log = self.read_log(jid)?.map(JobLog::check_counts).transpose()?.map(Arc::new);
         Ok(log.inspect(|log| self.logs.borrow_mut().put(jid, log.clone())))
     }
 
@@ -164,7 +189,7 @@ impl SledStore {
         for write in &changes.output {
             let (_, bytes) =
                 outputs.entry((write.jid, &write.minion)).or_insert((write.position, Vec::new()));
-            output_log::encode(&write.chunks, bytes);
+            output_log::encode(&write.chunks, write.position, bytes);
         }
         let mut files = Vec::new();
         for ((jid, minion), (position, bytes)) in outputs {
@@ -172,7 +197,7 @@ impl SledStore {
             let is_small = position + bytes.len() as u64 <= INLINE_OUTPUT as u64;
             if is_small && (position == 0 || log.has_output(minion)) {
                 log.add_output(minion, &bytes);
-            } else if let Some(start) = log.take_output(minion)? {
+            } else if let Some(start) = unless_damaged(log.take_output(minion))? {
                 files.push((jid, minion, 0, [start, bytes].concat()));
             } else {
                 files.push((jid, minion, position, bytes));
@@ -247,6 +272,9 @@ impl Store for SledStore {
         let open_job = |(jid, ())| open_job(self, jid);
         Ok(Snapshot {
             meta: self.disk.root.meta,
+            may_have_gone_back: self.disk.root.may_have_gone_back,
+            timeline: self.disk.tables.get(&Table::Timeline.key(&[]))?.unwrap_or_default(),
+            revocations: self.all(Table::Revocations)?,
             keys: self.all(Table::Keys)?,
             tokens: self.all(Table::Tokens)?,
             api_tokens: self.all(Table::ApiTokens)?,
@@ -262,6 +290,13 @@ impl Store for SledStore {
 
         let mut draft = self.disk.draft();
         self.add_jobs(&mut draft, changes)?;
+        if changes.timeline.is_some() {
+            self.set(&mut draft, Table::Timeline.key(&[]), &changes.timeline)?;
+            draft.root.may_have_gone_back = false;
+        }
+        for (hash, record) in &changes.revocations {
+            self.set(&mut draft, Table::Revocations.key(&[&hash.hex()]), record)?;
+        }
         for (minion, record) in &changes.keys {
             self.set(&mut draft, Table::Keys.key(&[&minion.as_str()]), record)?;
         }
@@ -304,7 +339,14 @@ impl Store for SledStore {
         self.disk.apply(draft).map(|_| true)
     }
 
+    fn checkpoint(&mut self, occasion: Occasion) -> Result<()> {
+        self.disk.checkpoint(occasion)
+    }
+
     fn check_room(&mut self) -> Result<()> {
+        if self.disk.dir.require_space(COMMIT_OUTPUT + MIB).is_err() {
+            self.disk.delete_rubbish(Table::OldFiles)?;
+        }
         let dir = &self.disk.dir;
         dir.require_space(COMMIT_OUTPUT + MIB)?;
         dir.restore_ballast()?;
@@ -343,17 +385,17 @@ impl Store for SledStore {
         if position >= end {
             return Ok((position == end).then_some((Vec::new(), end)));
         }
-        let length = (end - position).min(MIB as u64) as usize;
-        let log = match self.log(jid)?.map_or(Ok(None), |log| log.output(minion))? {
+        let length = (end - position).min(output_log::WINDOW as u64) as usize;
+        // If a small output is damaged, its file is looked for in vain, which makes it a gap.
+        let small = self.log(jid)?.map_or(Ok(None), |log| unless_damaged(log.output(minion)))?;
+        let window = match small {
             Some(small) => small.into_iter().skip(position as usize).take(length).collect(),
             None => match self.disk.dir.read_output(jid, minion, position, length)? {
                 Some(log) => log,
                 None => return Ok(Some((vec![Chunk::missing(end - position)], end))),
             },
         };
-        let chunks = output_log::decode(log.into());
-        let next = position + chunks.iter().map(output_log::stored_size).sum::<u64>();
-        Ok((next > position).then_some((chunks, next)))
+        Ok(output_log::read(window.into(), position, end))
     }
 
     fn bytes(&self) -> u64 {
@@ -366,7 +408,7 @@ impl Store for SledStore {
         }
         let mut draft = self.disk.draft();
         for jid in jids {
-            let Some(head) = self.head(*jid)? else { continue };
+            let head = unless_damaged(self.head(*jid))?.unwrap_or_default();
             self.logs.get_mut().take(*jid);
             draft.batch.remove(request_key(&head.request_id));
             draft.batch.remove(open_key(*jid));

@@ -4,20 +4,25 @@
 //! entry reaches 4 KB: the first piece follows the number of further pieces (u16 BE), and those
 //! are in the table [`Table::Pieces`].
 
+use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use prost::Message;
 
-use super::{Result, StoreError};
+use super::{Meta, Result, StoreError};
 
 const PIECE: usize = 3000;
 
-/// The first byte of a key. What follows it is given for each. Format 1 has used `bcfjmors` too.
+/// The first byte of a key. What follows it is given for each.
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub enum Table {
     /// Nothing.
     Root = b'R',
+    /// Nothing.
+    Timeline = b'L',
+    /// The fingerprint or the hash.
+    Revocations = b'V',
     /// The minion id.
     Keys = b'k',
     /// The minion id.
@@ -68,9 +73,107 @@ fn further_pieces(key: &[u8], first: &[u8]) -> Result<u16> {
     first.first_chunk().map(|count| u16::from_be_bytes(*count)).ok_or_else(|| damaged(key))
 }
 
+/// The one record that every batch changes.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Root {
+    #[prost(message, required, tag = "1")]
+    pub meta: Meta,
+    /// The sum of all jobs' bytes.
+    #[prost(uint64, tag = "2")]
+    pub job_bytes: u64,
+    #[prost(uint64, tag = "3")]
+    pub event_bytes: u64,
+    #[prost(uint64, tag = "4")]
+    pub last_file: u64,
+    /// A [`Digest`]. A store of format 2 has none until its first commit.
+    #[prost(fixed64, optional, tag = "5")]
+    digest: Option<u64>,
+    /// How many batches have been applied, which tells the later of two copies.
+    #[prost(uint64, tag = "6")]
+    pub batches: u64,
+    /// See [`Snapshot::may_have_gone_back`](super::Snapshot::may_have_gone_back).
+    #[prost(bool, tag = "7")]
+    pub may_have_gone_back: bool,
+}
+
+impl Root {
+    pub fn with_digest(self, digest: Digest) -> Self {
+        Self { digest: Some(digest.0), ..self }
+    }
+}
+
+/// The sum of the checksums of all entries but the [`Root`], which holds it. It shows whether the
+/// entries are those of one commit.
+#[derive(Clone, Copy, Default)]
+pub struct Digest(u64);
+
+impl Digest {
+    fn checksum(key: &[u8], value: &[u8]) -> u64 {
+        let mut sum = crc32fast::Hasher::new();
+        sum.update(key);
+        sum.update(value);
+        if key == [Table::Root as u8] { 0 } else { sum.finalize().into() }
+    }
+
+    pub fn add(&mut self, key: &[u8], value: &[u8]) {
+        self.0 = self.0.wrapping_add(Self::checksum(key, value));
+    }
+
+    fn remove(&mut self, key: &[u8], value: &[u8]) {
+        self.0 = self.0.wrapping_sub(Self::checksum(key, value));
+    }
+
+    pub fn check(self, root: &Root) -> Result<()> {
+        match root.digest {
+            Some(stored) if stored != self.0 => {
+                Err(StoreError::Damaged("it has lost a part of its commits".into()))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Each key's new value, or `None` to delete it.
+#[derive(Default)]
+pub struct Batch(BTreeMap<Vec<u8>, Option<Vec<u8>>>);
+
+impl Batch {
+    fn insert(&mut self, key: Vec<u8>, value: impl Into<Vec<u8>>) {
+        self.0.insert(key, Some(value.into()));
+    }
+
+    pub fn remove(&mut self, key: impl Into<Vec<u8>>) {
+        self.0.insert(key.into(), None);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
 pub struct Tables(pub sled::Db);
 
 impl Tables {
+    /// Writes both or neither, and returns the root as it is then.
+    pub fn apply(&self, mut batch: Batch, root: Root) -> Result<Root> {
+        let mut digest = Digest(root.digest());
+        for (key, value) in &batch.0 {
+            self.0.get(key)?.inspect(|old| digest.remove(key, old));
+            value.iter().for_each(|value| digest.add(key, value));
+        }
+        let root = Root { batches: root.batches + 1, ..root.with_digest(digest) };
+        put(&mut batch, Table::Root.key(&[]), &root);
+        let mut changes = sled::Batch::default();
+        for (key, value) in batch.0 {
+            match value {
+                Some(value) => changes.insert(key, value),
+                None => changes.remove(key),
+            }
+        }
+        self.0.apply_batch(changes)?;
+        Ok(root)
+    }
+
     pub fn get<M: Message + Default>(&self, key: &[u8]) -> Result<Option<M>> {
         self.0.get(key)?.map(|first| self.assemble(key, &first)).transpose()
     }
@@ -102,20 +205,16 @@ impl Tables {
     }
 
     /// Returns whether there is such an entry.
-    pub fn delete(&self, batch: &mut sled::Batch, key: &[u8]) -> Result<bool> {
+    pub fn delete(&self, batch: &mut Batch, key: &[u8]) -> Result<bool> {
         let Some(first) = self.0.get(key)? else { return Ok(false) };
         (0..further_pieces(key, &first)?).for_each(|number| batch.remove(piece_key(key, number)));
         batch.remove(key);
         Ok(true)
     }
-
-    pub fn delete_all(&self, batch: &mut sled::Batch, prefix: &[u8]) -> Result<()> {
-        self.0.scan_prefix(prefix).keys().try_for_each(|key| self.delete(batch, &key?).map(drop))
-    }
 }
 
 /// If the record may have shrunk by a piece, delete it first.
-pub fn put(batch: &mut sled::Batch, key: Vec<u8>, value: &impl Message) {
+pub fn put(batch: &mut Batch, key: Vec<u8>, value: &impl Message) {
     let bytes = value.encode_to_vec();
     let (first, rest) = bytes.split_at(bytes.len().min(PIECE));
     let mut count = 0_u16;

@@ -176,10 +176,33 @@ fn sled_reads_as_what_was_committed_and_leaves_no_file_behind() {
         let has_shelves = |store: &SledStore| {
             assert!(store.shelves().iter().all(|count| *count >= 3), "{:?}", store.shelves())
         };
-        let store = play(seed, || SledStore::open(dir.path()).unwrap(), has_shelves);
+        let mut store = play(seed, || SledStore::open(dir.path()).unwrap(), has_shelves);
+        store.checkpoint(Occasion::Stop).unwrap();
         let left = ["records", "output", "sled/blobs"].map(|name| files_in(dir.path(), name));
         assert_eq!((left, store.shelves()), ([0; 3], [0; 2]));
     }
+}
+
+#[test]
+fn sled_is_rebuilt_with_all_that_it_had_at_the_checkpoint_whatever_was_deleted_since() {
+    let (dir, (jobs, deleted, events, meta)) = (tempfile::tempdir().unwrap(), Default::default());
+    let mut model = Model { random: Rng::with_seed(1), jobs, deleted, events, meta };
+    let mut store = SledStore::open(dir.path()).unwrap();
+    for _ in 0..150 {
+        model.commit(&mut store);
+        store.tidy().unwrap();
+    }
+    store.checkpoint(Occasion::Routine).unwrap();
+    let all: Vec<Jid> = model.jobs.keys().copied().collect();
+    store.delete_jobs(&all).unwrap();
+    store.delete_events(&model.events).unwrap();
+    drop(store);
+    std::fs::write(dir.path().join("sled/conf"), "not what sled wrote").unwrap();
+
+    let store = SledStore::open(dir.path()).unwrap();
+    assert!(store.load().unwrap().may_have_gone_back);
+    assert!(all.iter().all(|jid| whole_job(&store, *jid).unwrap().is_some()));
+    assert!(store.events_after(0).map(Result::unwrap).eq(model.events));
 }
 
 fn join(server: &Postgres) -> PostgresStore {
@@ -246,6 +269,84 @@ fn a_master_that_goes_silent_in_its_turn_loses_it_and_can_never_commit() {
 }
 
 #[test]
+fn sled_opens_while_its_file_is_still_locked_from_the_last_time() {
+    let dir = tempfile::tempdir().unwrap();
+    SledStore::open(dir.path()).unwrap().commit(&at(1)).unwrap();
+    let straggler = std::fs::File::open(dir.path().join("sled/db")).unwrap();
+    straggler.lock().unwrap();
+    std::thread::scope(|scope| {
+        let opening = scope.spawn(|| SledStore::open(dir.path()).unwrap().load().unwrap().meta);
+        brine_test_kit::let_pass(Duration::from_millis(200));
+        straggler.unlock().unwrap();
+        assert_eq!(opening.join().unwrap().clock_ms, 1);
+    });
+    for clock in 2..30 {
+        SledStore::open(dir.path()).unwrap().commit(&at(clock)).unwrap();
+    }
+}
+
+#[test]
+fn a_turn_outlasts_a_restart_of_the_database_unless_another_master_commits_first() {
+    if !needs::postgres() {
+        return;
+    }
+    let mut server = Postgres::start(None);
+    let [mut one, mut other] = [(); 2].map(|()| join(&server));
+    let ids = [one.master().unwrap()];
+    one.commit(&at(1)).unwrap();
+    other.begin(&ids).unwrap();
+    other.end().unwrap();
+
+    one.begin(&[]).unwrap();
+    server.restart(&[]);
+    one.commit(&at(2)).unwrap();
+    let news = other.begin(&ids).unwrap();
+    assert_eq!((news.commits.len(), news.gone.len()), (1, 0));
+    other.end().unwrap();
+
+    one.begin(&[]).unwrap();
+    server.restart(&[]);
+    assert!(other.begin(&ids).unwrap().gone.is_empty(), "it has no time to come back");
+    other.commit(&at(3)).unwrap();
+    assert!(matches!(one.commit(&at(4)), Err(StoreError::Away { .. })));
+    assert_eq!(join(&server).load().unwrap().meta.clock_ms, 3);
+}
+
+#[test]
+fn a_commit_whose_answer_was_lost_is_made_once() {
+    if !needs::postgres() {
+        return;
+    }
+    let mut server = Postgres::start(None);
+    let mut store = join(&server);
+    store.commit(&at(1)).unwrap();
+    // The commit takes effect, and its answer waits for a standby that does not exist.
+    server.restart(&["synchronous_standby_names=absent"]);
+    std::thread::scope(|scope| {
+        let committing = scope.spawn(|| store.commit(&at(2)));
+        let waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+        until("the commit waits", || server.sql(waiting) == "1");
+        server.restart(&[]);
+        committing.join().unwrap().unwrap();
+    });
+    assert_eq!(server.sql("SELECT last_commit FROM brine.head"), "2");
+    store.commit(&at(3)).unwrap();
+}
+
+#[test]
+fn a_session_does_not_resume_on_a_database_with_another_history() {
+    if !needs::postgres() {
+        return;
+    }
+    let mut server = Postgres::start(None);
+    let mut store = join(&server);
+    store.commit(&at(1)).unwrap();
+    server.sql("UPDATE brine.commits SET entry = ''");
+    server.restart(&[]);
+    assert!(matches!(store.begin(&[]), Err(StoreError::Away { .. })));
+}
+
+#[test]
 fn neither_store_takes_a_commit_that_mistakes_a_runs_status() {
     let (dir, server) =
         (tempfile::tempdir().unwrap(), needs::postgres().then(|| Postgres::start(None)));
@@ -286,6 +387,7 @@ fn a_log_that_is_written_again_and_again_stays_small() {
         changes.runs.push(RunWrite { jid, minion: minion.clone(), from, record: record.clone() });
         store.commit(&std::mem::take(&mut changes)).unwrap();
         assert!(store.run(jid, &minion).unwrap() == Some(record));
+        store.checkpoint(Occasion::Deletion).unwrap();
         let files = std::fs::read_dir(dir.path().join("records")).unwrap();
         assert!(files.map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>() < 10 << 20);
     }

@@ -2,7 +2,8 @@
 
 use std::sync::OnceLock;
 
-use brine_proto::v1::{Call, Value, value::Kind};
+use brine_proto::v1::{Call, Entry, Value, value::Kind};
+use brine_sls::secrets::calls::is_secret_argument;
 use brine_sls::{arguments, python, suggest, yaml};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -10,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json};
 
 use super::Prepared;
+use super::table::FUNCTIONS;
 
 /// Only the first few arguments keep Salt's positions.
 const MAX_POSITIONAL: usize = 6;
@@ -129,6 +131,25 @@ pub fn apply<A: JsonSchema + DeserializeOwned>(
     function(arguments)
 }
 
+/// Why one of the minion's own functions would reject these arguments. It has no effect.
+pub fn check_arguments(
+    name: &str,
+    args: &[Json],
+    keywords: &Map<String, Json>,
+) -> Result<(), String> {
+    let Some(function) = FUNCTIONS.iter().find(|function| function.name == name) else {
+        return Ok(());
+    };
+    let entry = |(key, value): (String, Json)| Entry { key, value: Some(value.into()) };
+    let call = Call {
+        function: name.into(),
+        args: args.iter().cloned().map(Into::into).collect(),
+        kwargs: keywords.clone().into_iter().map(entry).collect(),
+        ..Call::default()
+    };
+    (function.prepare)(&call).map(drop)
+}
+
 /// The error is the name of an argument, and what is wrong with it.
 pub fn fill<A: DeserializeOwned>(
     declared: &[Parameter],
@@ -149,8 +170,22 @@ pub fn fill<A: DeserializeOwned>(
             .into_iter()
             .flat_map(|required| declared.iter().filter(move |it| it.required == required));
         let at_fault = suspects.filter(|_| path == ".").find(is_at_fault);
-        (at_fault.map_or(path, |parameter| parameter.name.clone()), cause)
+        let name = at_fault.map_or(path, |parameter| parameter.name.clone());
+        let is_secret = name.split(['.', '[']).any(is_secret_argument);
+        // serde quotes the value first, and then says what it expected.
+        match cause.rsplit_once(", expected ").filter(|_| is_secret) {
+            Some((_, expected)) => (name, format!("expected {expected}")),
+            None => (name, cause),
+        }
     })
+}
+
+/// The arguments that can be given by position, up to one that takes all the rest.
+#[cfg(test)]
+pub fn positional_names(parameters: &[Parameter]) -> impl Iterator<Item = &str> {
+    let named = parameters.iter().filter(|it| it.wants != Wants::OtherKeywords);
+    let single = named.take(MAX_POSITIONAL).take_while(|it| it.wants != Wants::EveryPositional);
+    single.map(|parameter| parameter.name.as_str())
 }
 
 enum Given<'a> {
@@ -187,7 +222,15 @@ fn bind<'a>(
                     format!("{function} takes at most {most} positional arguments: put quotes around text with spaces.")
                 })?,
         };
-        let (name, value) = (parameter.name.clone(), parameter.read(given));
+        let name = parameter.name.clone();
+        let value = match (key, given) {
+            (Some(key), Given::Word(word))
+                if function == "state.single" && parameter.takes_others() =>
+            {
+                arguments::state_keyword(call, key, word)
+            }
+            (_, given) => parameter.read(given),
+        };
         let is_new = match (&parameter.wants, key) {
             (Wants::EveryPositional, None) => bound
                 .entry(name)

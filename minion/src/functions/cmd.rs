@@ -208,7 +208,8 @@ impl Options {
             prepend_path: self.prepend_path,
             stdin: self
                 .stdin
-                .map(|text| if self.stdin_raw_newlines { text } else { text.replace("\\n", "\n") }),
+                .map(|text| if self.stdin_raw_newlines { text } else { text.replace("\\n", "\n") })
+                .map(String::into_bytes),
             umask: self.umask.map(|mask| mask.0),
             returns: returns.into(),
             hide_output: self.hide_output,

@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
-use brine_files::{Landing, parcel};
-use brine_proto::files::{self, At};
+use brine_files::{Access, Links, Spot, parcel};
+use brine_proto::files::{self, At, FileError};
 use brine_proto::limits::PIECE;
 use brine_proto::v1::{UseParcel, ask};
 use schemars::JsonSchema;
@@ -62,7 +62,9 @@ pub fn get_file(args: GetFile) -> Result<Prepared, String> {
             dest.extend(cached.file_name());
         }
         match dest.parent().filter(|folder| !folder.exists()) {
-            Some(folder) if args.makedirs => fs::create_dir_all(folder).at("create", folder)?,
+            Some(folder) if args.makedirs => {
+                drop(Spot::make_folders(folder, Access::default()).at("create", folder)?)
+            }
             Some(folder) => {
                 return Err(
                     format!("There is no folder {}: add makedirs=True.", folder.display()).into()
@@ -71,8 +73,10 @@ pub fn get_file(args: GetFile) -> Result<Prepared, String> {
             None => {}
         }
         let mut source = File::open(&cached).at("read", &cached)?;
-        Landing::at(&dest)
-            .and_then(|place| place.write(0o644, |mut file| io::copy(&mut source, &mut file)))
+        Spot::find(&dest, Links::Keep)
+            .and_then(|spot| {
+                spot.landing()?.write(0o644, |mut file| io::copy(&mut source, &mut file))
+            })
             .at("write", &dest)?;
         Ok(text(&dest).into())
     })
@@ -164,7 +168,7 @@ pub fn collect(Collect { paths: Words(paths), parcel }: Collect) -> Result<Prepa
     in_worker(move |shell| {
         let mut sources = Vec::new();
         for path in paths {
-            sources.extend(expand(path.resolve()?));
+            sources.extend(expand(path.resolve()?)?);
         }
         let mut upload = BufWriter::with_capacity(
             PIECE,
@@ -176,8 +180,55 @@ pub fn collect(Collect { paths: Words(paths), parcel }: Collect) -> Result<Prepa
     })
 }
 
-/// As in a shell, a glob that matches nothing stands for itself.
-fn expand(path: PathBuf) -> Vec<PathBuf> {
-    let matches: Vec<PathBuf> = glob::glob(&text(&path)).into_iter().flatten().flatten().collect();
-    if matches.is_empty() || path.exists() { vec![path] } else { matches }
+/// As in a shell, a glob that matches nothing stands for itself. Unlike there, and in the `glob`
+/// crate's own walk, a folder that cannot be read is an error, and no name is passed over.
+fn expand(path: PathBuf) -> Result<Vec<PathBuf>, FileError> {
+    if path.exists() {
+        return Ok(vec![path]);
+    }
+    let mut matches = vec![PathBuf::new()];
+    // Not by components, which would lose the meaning of a `/` or a `/.` at the end.
+    for name in text(&path).split('/') {
+        let mut next = Vec::new();
+        for folder in &matches {
+            next.extend(matches_in(&Path::new("/").join(folder), name)?);
+        }
+        matches = next;
+    }
+    Ok(if matches.is_empty() { vec![path] } else { matches })
+}
+
+/// `**` stands for the folder and every folder under it.
+fn matches_in(folder: &Path, name: &str) -> Result<Vec<PathBuf>, FileError> {
+    let is_absent = |error: &io::Error| {
+        matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+    };
+    let pattern = glob::Pattern::new(name).ok().filter(|_| name.contains(['*', '?', '[']));
+    let Some(pattern) = pattern else {
+        let path = folder.join(name);
+        return match fs::symlink_metadata(&path) {
+            Err(error) if is_absent(&error) => Ok(Vec::new()),
+            found => found.at("look at", &path).map(|_| vec![path]),
+        };
+    };
+    let entries = match fs::read_dir(folder) {
+        Err(error) if is_absent(&error) => return Ok(Vec::new()),
+        entries => entries.at("list", folder)?,
+    };
+    let mut matches = Vec::from_iter((name == "**").then(|| folder.to_owned()));
+    for entry in entries {
+        let entry = entry.at("list", folder)?;
+        match name {
+            "**" if entry.file_type().at("list", folder)?.is_dir() => {
+                matches.extend(matches_in(&entry.path(), name)?);
+            }
+            "**" => {}
+            _ if pattern.matches(&entry.file_name().to_string_lossy()) => {
+                matches.push(entry.path())
+            }
+            _ => {}
+        }
+    }
+    matches.sort();
+    Ok(matches)
 }

@@ -10,6 +10,7 @@ use serde_json::{Map, Value as Json};
 
 use super::types::Keywords;
 use super::{Prepared, in_worker};
+use crate::secrets;
 use crate::worker::line::Line;
 
 #[derive(Deserialize, JsonSchema)]
@@ -36,6 +37,11 @@ pub fn send(Send { tag, data, kwargs }: Send) -> Result<Prepared, String> {
         return Err(format!("An event's data may hold {} KiB at most.", EVENT_DATA / KIB));
     }
     in_worker(move |shell| {
+        // A state or a template may have put pillar in it. A job's own event goes as it was typed.
+        let (tag, data) = match shell.is_nested() {
+            true => (secrets::blank(&tag), secrets::blank_data(data.into_json()).into()),
+            false => (tag, data),
+        };
         let custom = Custom {
             tag,
             data: Some(data),

@@ -5,11 +5,11 @@ use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Component;
 
-use brine_files::Landing;
+use brine_files::{Links, Spot, path_of};
 use brine_process::user;
 use brine_proto::files::At;
 use brine_proto::limits::RETURN_VALUE;
-use brine_sls::pattern::Pattern;
+use brine_sls::regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -64,8 +64,7 @@ pub struct Search {
 }
 
 pub fn contains_regex(Search { path, regex }: Search) -> Result<Prepared, String> {
-    let regex =
-        Pattern::regex_anywhere(&regex).map_err(|error| format!("The regex is wrong: {error}."))?;
+    let regex = Regex::new(&regex, "")?;
     in_worker(move |_| {
         let (path, mut line) = (path.resolve()?, Vec::new());
         let mut reader = match File::open(&path) {
@@ -78,10 +77,7 @@ pub fn contains_regex(Search { path, regex }: Search) -> Result<Prepared, String
             .at("read", &path)?
             > 0
         {
-            if regex
-                .matches(String::from_utf8_lossy(&line).trim_end_matches('\n'))
-                .map_err(|error| error.message)?
-            {
+            if regex.is_in(String::from_utf8_lossy(&line).trim_end_matches('\n'))? {
                 return Ok(true.into());
             }
             line.clear();
@@ -107,7 +103,7 @@ pub struct TextSearch {
 pub fn search(
     TextSearch { path, pattern, ignore_if_missing, .. }: TextSearch,
 ) -> Result<Prepared, String> {
-    let regex = brine_sls::regex::Regex::new(&pattern, "m")?;
+    let regex = Regex::new(&pattern, "m")?;
     in_worker(move |_| {
         let (path, mut bytes) = (path.resolve()?, Vec::new());
         match File::open(&path)
@@ -171,16 +167,14 @@ pub fn remove(Place { path }: Place) -> Result<Prepared, String> {
             )
             .into());
         }
-        let removed = match fs::symlink_metadata(&path) {
+        match Spot::find(&path, Links::Keep).and_then(|spot| spot.remove()) {
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
             {
-                return Ok(false.into());
+                Ok(false.into())
             }
-            Ok(it) if it.is_dir() => fs::remove_dir_all(&path),
-            _ => fs::remove_file(&path),
-        };
-        Ok(removed.map(|()| true.into()).at("delete", &path)?)
+            removed => Ok(removed.map(|()| true.into()).at("delete", &path)?),
+        }
     })
 }
 
@@ -226,40 +220,37 @@ pub fn stats(Stats { path, follow_symlinks }: Stats) -> Result<Prepared, String>
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Lines {
-    /// An absolute path, or one that starts with `~`. A symbolic link is followed only if it is root's, or the minion's user's.
+    /// An absolute path, or one that starts with `~`.
     path: HostPath,
     /// Every further positional argument is one line. A line such as `a=b` must be given as `args='[a=b]'`.
     #[serde(default)]
     args: Words,
 }
 
+/// The kernel's own files, and devices, take a write and cannot be replaced.
+fn write_at(spot: &Spot, text: &str) -> std::io::Result<()> {
+    let path = spot.real_path()?;
+    let is_kernels = |it: fs::Metadata| {
+        path.starts_with("/proc")
+            || path.starts_with("/sys")
+            || (path.starts_with("/dev") && !it.is_file())
+    };
+    match spot.metadata()?.is_some_and(is_kernels) {
+        true => fs::write(path_of(&spot.handle()?), text),
+        false => spot
+            .landing()?
+            .keeping_hard_links()
+            .write(0o644, |mut file| file.write_all(text.as_bytes())),
+    }
+}
+
 pub fn write(Lines { path, args: Words(lines) }: Lines) -> Result<Prepared, String> {
     in_worker(move |_| {
-        let (named, text) =
-            (path.resolve()?, lines.iter().map(|line| format!("{line}\n")).collect::<String>());
-        let path = match fs::symlink_metadata(&named).ok().filter(fs::Metadata::is_symlink) {
-            Some(link) if [0, user::current_uid()].contains(&link.uid()) => {
-                fs::canonicalize(&named).at("follow", &named)?
-            }
-            Some(_) => {
-                return Err(format!(
-                    "{} is another user's symbolic link: name the file itself.",
-                    named.display()
-                )
-                .into());
-            }
-            None => named.clone(),
-        };
-        let written = match ["/proc", "/sys", "/dev"]
-            .into_iter()
-            .any(|kernel| path.starts_with(kernel))
-            && path.exists()
-        {
-            true => fs::write(&path, text),
-            false => Landing::at(&path)
-                .and_then(|place| place.write(0o644, |mut file| file.write_all(text.as_bytes()))),
-        };
-        written.at("write", &path)?;
-        Ok(format!("Wrote {} lines to \"{}\"", lines.len(), named.display()).into())
+        let path = path.resolve()?;
+        let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
+        Spot::find(&path, Links::Follow)
+            .and_then(|spot| write_at(&spot, &text))
+            .at("write", &path)?;
+        Ok(format!("Wrote {} lines to \"{}\"", lines.len(), path.display()).into())
     })
 }

@@ -1,10 +1,9 @@
 //! `grains.*`
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::path::Path;
 
 use brine_config::grains::{self as given, Grains};
-use brine_files::Landing;
 use brine_proto::files::At;
 use brine_sls::{data, yaml};
 use schemars::JsonSchema;
@@ -14,6 +13,8 @@ use serde_json::{Value as Json, json};
 use super::types::{Nothing, Words};
 use super::{Prepared, in_worker};
 use crate::grains;
+use crate::states::Text;
+use crate::worker;
 use crate::worker::line::Line;
 
 fn reading(read: impl FnOnce(Json) -> Json + 'static) -> Result<Prepared, String> {
@@ -133,6 +134,41 @@ fn edit_list(
     })
 }
 
+/// The lines of a key at the top of the file, without the comments before the next one.
+fn lines_of(text: &Text, key: &str) -> Option<std::ops::Range<usize>> {
+    let yaml::Kind::Map(entries) = yaml::parse(&text.with_lf()).ok()?.kind else { return None };
+    let mut keys = entries.iter().map(|(own, _)| own).skip_while(|own| own.name != key);
+    let start = keys.next()?.line.saturating_sub(1);
+    let next = keys.next().map_or(usize::MAX, |next| next.line.saturating_sub(1));
+    let lines = text.lines().enumerate().take(next).skip(start);
+    let (last, _) = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).last()?;
+    Some(start..last + 1)
+}
+
+fn holds(text: &Text, all: &Json) -> bool {
+    let read = |node: yaml::Node| if node.is_null() { json!({}) } else { node.to_json() };
+    yaml::parse(&text.with_lf()).is_ok_and(|node| read(node) == *all)
+}
+
+/// Rewrites only the lines of `key`, so that comments and the other grains stay as they are written.
+fn save(path: &Path, key: &str, all: Grains) -> worker::Result<()> {
+    let entry = all.get(key).map(|value| yaml::emit(&json!({key: value}))).unwrap_or_default();
+    let all = Json::from(all);
+    let mut text = Text::read(path).map_err(|fault| fault.reason)?.unwrap_or_default();
+    if holds(&text, &all) {
+        return Ok(());
+    }
+    match lines_of(&text, key) {
+        Some(lines) => text.splice(lines, entry.lines()),
+        None => text.extend(entry.lines()),
+    }
+    // In a map between braces, or one with anchors, a key has no lines of its own.
+    if !holds(&text, &all) {
+        text.splice(0..usize::MAX, yaml::emit(&all).lines());
+    }
+    Ok(text.save(path).map_err(|fault| fault.reason)?)
+}
+
 /// Returns `{key: new}`.
 fn edit(
     key: String,
@@ -159,10 +195,7 @@ fn edit(
         )?;
         set.extend(new.clone().map(|new| (key.clone(), new)));
         grains::check(&grains::core(home).into_iter().chain(set.clone()).collect())?;
-        let text = yaml::emit(&set.into());
-        Landing::at(&path)
-            .and_then(|place| place.write(0o644, |mut file| file.write_all(text.as_bytes())))
-            .at("write", &path)?;
+        save(&path, &key, set)?;
         drop(turn);
         Line::reload_grains(home)?;
         Ok(json!({key: new}))

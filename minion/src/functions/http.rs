@@ -2,26 +2,23 @@
 
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use brine_proto::limits::RETURN_VALUE;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
-use ureq::config::ConfigBuilder;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
-use ureq::typestate::AgentScope;
-use ureq::{Agent, AsSendBody, Body, http};
+use ureq::{Body, http};
 
 use super::types::{Seconds, TextMap};
 use super::{Prepared, in_worker};
+use crate::web;
 use crate::worker::{self, Failure};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Query {
-    /// It starts with `http://` or `https://`. `http_proxy`, `https_proxy` and `no_proxy` in `job_env` are heeded.
+    /// It starts with `http://` or `https://`. Redirects, and `http_proxy`, `https_proxy` and `no_proxy` in `job_env`, work as in curl.
     url: String,
     /// Default `GET`.
     method: Option<String>,
@@ -58,18 +55,20 @@ pub struct Query {
 }
 
 pub fn query(query: Query) -> Result<Prepared, String> {
+    if !["http://", "https://"].iter().any(|start| query.url.to_lowercase().starts_with(start)) {
+        return Err("The URL must start with http:// or https://.".into());
+    }
     let request = query
         .request()
         .map_err(|error| format!("The URL, the method or a header is wrong: {error}."))?;
-    if !matches!(request.uri().scheme_str(), Some("http" | "https")) {
-        return Err("The URL must start with http:// or https://.".into());
-    }
     in_worker(move |_| {
-        let response = match &query.data {
-            Some(data) => query.send(request.map(|()| data.as_str())),
-            None => query.send(request),
+        let client = web::Client {
+            ca_bundle: query.ca_bundle.as_deref(),
+            verifies: query.verify_ssl != Some(false),
+            timeout: Some(query.timeout.as_ref().map_or(TIMEOUT, |timeout| timeout.0)),
         };
-        let failed = |error: ureq::Error| Failure {
+        let response = client.send(request, query.data.as_deref());
+        let failed = |error: String| Failure {
             value: Some(json!({"error": error.to_string()})),
             ..format!("The request has failed: {error}.").into()
         };
@@ -79,37 +78,14 @@ pub fn query(query: Query) -> Result<Prepared, String> {
             .with_config()
             .limit(RETURN_VALUE as u64)
             .read_to_vec()
-            .map_err(failed)?;
+            .map_err(|error| failed(error.to_string()))?;
         query.report(&response, String::from_utf8_lossy(&bytes).into())
     })
 }
 
-/// For an agent that trusts the host's certificates, or those of a PEM file.
-pub fn settings(
-    ca_bundle: Option<&str>,
-    verifies: bool,
-) -> Result<ConfigBuilder<AgentScope>, ureq::Error> {
-    let trusted = match ca_bundle {
-        Some(file) => rustls_native_certs::load_certs_from_paths(Some(file.as_ref()), None),
-        None => rustls_native_certs::load_native_certs(),
-    };
-    if let (Some(_), Some(error)) = (ca_bundle, trusted.errors.first()) {
-        return Err(std::io::Error::other(error.to_string()).into());
-    }
-    let trusted: Vec<Certificate> =
-        trusted.certs.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
-    let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(brine_proto::tls::provider())
-        .root_certs(RootCerts::new_with_certs(&trusted))
-        .disable_verification(!verifies);
-    Ok(Agent::config_builder()
-        .tls_config(tls.build())
-        .user_agent(format!("Brine/{}", brine_proto::VERSION)))
-}
-
 impl Query {
     fn request(&self) -> Result<http::Request<()>, http::Error> {
-        let mut url = self.url.clone();
+        let mut url = web::escape(self.url.as_bytes());
         for (name, value) in &self.params.0 {
             url += if url.contains('?') { "&" } else { "?" };
             url += &[name, value]
@@ -119,26 +95,14 @@ impl Query {
         let method = self.method.as_deref().unwrap_or("GET").to_uppercase();
         let mut request = http::Request::builder().method(method.as_str()).uri(url);
         if let Some(user) = &self.username {
-            let pair = format!("{user}:{}", self.password.as_deref().unwrap_or_default());
-            request =
-                request.header("Authorization", format!("Basic {}", BASE64_STANDARD.encode(pair)));
+            let password = self.password.as_deref().unwrap_or_default();
+            request = request.header("Authorization", web::basic(format!("{user}:{password}")));
         }
         self.header_dict
             .0
             .iter()
             .fold(request, |request, (name, value)| request.header(name, value))
             .body(())
-    }
-
-    fn send(
-        &self,
-        request: http::Request<impl AsSendBody>,
-    ) -> Result<http::Response<Body>, ureq::Error> {
-        let config = settings(self.ca_bundle.as_deref(), self.verify_ssl != Some(false))?
-            .http_status_as_error(false)
-            .allow_non_standard_methods(true)
-            .timeout_global(Some(self.timeout.as_ref().map_or(TIMEOUT, |timeout| timeout.0)));
-        Agent::new_with_config(config.build()).run(request)
     }
 
     fn report(&self, response: &http::Response<Body>, body: String) -> worker::Result<Json> {

@@ -4,6 +4,7 @@ use brine_proto::limits::{KIB, MINE};
 use brine_proto::v1::{self, ChangeMine, GetMine, Mine, MineEntry, ask, told};
 use brine_sls::Keywords as Map;
 use brine_sls::pillar::Merging;
+use brine_sls::secrets::{is_secret_name, mask_named};
 use brine_sls::target::kind_named;
 use prost::Message;
 use schemars::JsonSchema;
@@ -79,7 +80,12 @@ fn dig(shell: &Shell, name: &str, args: Vec<Json>, mut keywords: Map) -> Result<
     if function.starts_with("mine.") {
         return Err("the mine cannot hold its own functions".into());
     }
-    Ok(MineEntry { value: Some(trees::call(shell, function, args, keywords)?.into()), readers })
+    // As in `pillar.get db:password`, the key that is looked up may be a secret's name.
+    let key = args.first().or(keywords.get("key")).and_then(Json::as_str).unwrap_or_default();
+    let key = key.split(':').find(|part| is_secret_name(part)).unwrap_or_default().to_owned();
+    // The master stores the mine in clear, and other minions read it.
+    let value = crate::secrets::blank_data(trees::call(shell, function, args, keywords)?);
+    Ok(MineEntry { value: Some(mask_named(&key, value).into()), readers })
 }
 
 fn change(shell: &Shell, change: ChangeMine) -> worker::Result<Json> {

@@ -121,7 +121,9 @@ pub fn prepare(call: &Call, module: Option<Module>) -> Prepared {
             Prepared::Work(Plan { call: Some(call.clone()), module, ..plan }, work)
         }
         Ok(prepared) => prepared,
-        Err(reason) => Prepared::Answer(Outcome::rejected(reason)),
+        Err(reason) => {
+            Prepared::Answer(Outcome::rejected(crate::secrets::blank_rejection(call, &reason)))
+        }
     }
 }
 
@@ -134,5 +136,23 @@ pub fn advice(function: &str) -> String {
         Some(name) => format!("did you mean `{name}`?"),
         None if siblings.is_empty() => "`brine doc` lists the functions.".into(),
         None => format!("this version has {}.", siblings.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use brine_sls::secrets::calls::{is_secret_argument, secret_at};
+
+    use super::*;
+
+    #[test]
+    fn the_master_knows_the_position_of_every_secret_argument() {
+        for function in FUNCTIONS {
+            let parameters = (function.parameters)();
+            for (position, name) in binding::positional_names(&parameters).enumerate() {
+                let expected = Some(name).filter(|name| is_secret_argument(name));
+                assert_eq!(secret_at(function.name, position), expected, "{}", function.name);
+            }
+        }
     }
 }

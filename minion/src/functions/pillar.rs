@@ -1,6 +1,7 @@
 //! `pillar.*` and `config.get`. Each call has the pillar rendered afresh.
 
 use brine_proto::v1::Call;
+use brine_sls::secrets::{is_secret_name, mask, mask_named};
 use brine_sls::{Keywords, arguments};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -8,7 +9,9 @@ use serde_json::{Value as Json, json};
 
 use super::types::{Nothing, Words};
 use super::{Prepared, in_worker};
+use crate::secrets;
 use crate::trees::{self, Choice};
+use crate::worker::{self, Shell};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Get {
@@ -23,6 +26,9 @@ pub struct Get {
     delimiter: Option<String>,
     /// The environment of `pillar_roots`. Default: all of them.
     pillarenv: Option<String>,
+    /// Return the value, and not `**********`. Only the job's submitter and full access see it.
+    #[serde(default)]
+    unmask: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -34,9 +40,8 @@ pub struct Item {
     pillarenv: Option<String>,
     /// A map that goes over the pillar.
     pillar: Option<Keywords>,
-    /// It has no effect, as Brine masks no values.
-    #[serde(default, rename = "unmask")]
-    _unmask: bool,
+    /// Return the values, and not `**********`. Only the job's submitter and full access see them.
+    unmask: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -48,11 +53,27 @@ pub struct Setting {
 }
 
 /// Does what the template function of this name does.
-fn look_up(function: &'static str, args: Vec<Json>, choice: Choice) -> Result<Prepared, String> {
-    in_worker(move |shell| {
-        let result = trees::open(shell, choice)?.0.call(function, &args, &Keywords::new());
-        result.map_err(|error| error.to_string().into())
-    })
+fn look_up(
+    shell: &Shell,
+    function: &str,
+    args: &[Json],
+    keywords: &Keywords,
+    choice: Choice,
+) -> worker::Result<Json> {
+    let result = trees::open(shell, choice)?.0.call(function, args, keywords);
+    result.map_err(|error| error.to_string().into())
+}
+
+/// Only the run's own function masks. Templates, states and the mine get the values.
+fn masked_unless(unmask: bool, shell: &Shell, value: Json) -> Json {
+    match (shell.is_nested(), unmask) {
+        (true, _) => value,
+        (false, true) => {
+            secrets::unmask_return_value();
+            value
+        }
+        (false, false) => mask(value),
+    }
 }
 
 pub fn is_of_templates(function: &str) -> bool {
@@ -61,33 +82,59 @@ pub fn is_of_templates(function: &str) -> bool {
 
 /// For those that have no declaration, such as `match.*`.
 pub fn as_in_template(call: &Call) -> Result<Prepared, String> {
-    let (function, (args, keywords)) = (call.function.clone(), arguments::all_untyped(call));
+    let function = call.function.clone();
+    let (args, mut keywords) = arguments::all_untyped(call);
+    // Salt's defaults.
+    let unmasks_by_default = match function.as_str() {
+        "pillar.fetch" => Some(false),
+        "pillar.raw" => Some(true),
+        _ => None,
+    };
+    let unmask = unmasks_by_default
+        .map(|default| keywords.shift_remove("unmask").map_or(default, |given| given == true));
     in_worker(move |shell| {
-        let result = trees::open(shell, Choice::default())?.0.call(&function, &args, &keywords);
-        result.map_err(|error| error.to_string().into())
+        let value = look_up(shell, &function, &args, &keywords, Choice::default())?;
+        Ok(match unmask {
+            Some(unmask) => masked_unless(unmask, shell, value),
+            None => value,
+        })
     })
 }
 
-pub fn get(Get { key, default, merge, delimiter, pillarenv }: Get) -> Result<Prepared, String> {
+pub fn get(get: Get) -> Result<Prepared, String> {
+    let Get { key, default, merge, delimiter, pillarenv, unmask } = get;
     let args =
-        vec![json!(key), default.unwrap_or(json!("")), json!(merge), Json::Null, json!(delimiter)];
-    look_up("pillar.get", args, Choice { pillarenv, ..Choice::default() })
+        [json!(key), default.unwrap_or(json!("")), json!(merge), Json::Null, json!(delimiter)];
+    let choice = Choice { pillarenv, ..Choice::default() };
+    in_worker(move |shell| {
+        let value = look_up(shell, "pillar.get", &args, &Keywords::new(), choice)?;
+        Ok(masked_unless(unmask, shell, value))
+    })
 }
 
-pub fn item(Item { keys, pillarenv, pillar, .. }: Item) -> Result<Prepared, String> {
-    look_up(
-        "pillar.items",
-        keys.0.into_iter().map(Json::from).collect(),
-        Choice { pillarenv, pillar, is_test: false },
-    )
+pub fn item(Item { keys, pillarenv, pillar, unmask }: Item) -> Result<Prepared, String> {
+    let keys: Vec<Json> = keys.0.into_iter().map(Json::from).collect();
+    let choice = Choice { pillarenv, pillar, ..Choice::default() };
+    in_worker(move |shell| {
+        let value = look_up(shell, "pillar.items", &keys, &Keywords::new(), choice)?;
+        // As in Salt, this key of the minion's config is only about the whole pillar.
+        let config = shell.home().config()?.opts;
+        let by_default = keys.is_empty() && config.get("pillar_mask_output") == Some(&json!(false));
+        Ok(masked_unless(unmask.unwrap_or(by_default), shell, value))
+    })
 }
 
 pub fn ls(_: Nothing) -> Result<Prepared, String> {
-    look_up("pillar.ls", Vec::new(), Choice::default())
+    in_worker(|shell| look_up(shell, "pillar.ls", &[], &Keywords::new(), Choice::default()))
 }
 
 pub fn config(Setting { key, default }: Setting) -> Result<Prepared, String> {
-    look_up("config.get", vec![json!(key), default.unwrap_or(json!(""))], Choice::default())
+    let args = [json!(key), default.unwrap_or(json!(""))];
+    in_worker(move |shell| {
+        let value = look_up(shell, "config.get", &args, &Keywords::new(), Choice::default())?;
+        let name = key.split(':').find(|part| is_secret_name(part)).unwrap_or_default();
+        Ok(if shell.is_nested() { value } else { mask_named(name, value) })
+    })
 }
 
 pub fn refresh(_: Nothing) -> Result<Prepared, String> {

@@ -10,7 +10,7 @@ use serde_json::{Map, Value as Json, json};
 use super::Prepared;
 use super::pkg_arguments::{Name, Names, Packages, Sources, choose, with_version};
 use super::types::Seconds;
-use crate::packages::{self, Family, Locks, Manager, Options, Versions, Wanted};
+use crate::packages::{self, Family, Inventory, Locks, Manager, Options, Versions, Wanted};
 use crate::plan::Plan;
 use crate::worker::{self, Failure, Shell, TRANSACTION_GRACE, fetch};
 
@@ -154,6 +154,9 @@ pub struct Install {
     only_upgrade: bool,
     /// Whether recommended packages come too. Default: the package manager's setting.
     install_recommends: Option<bool>,
+    /// Change held packages too, which then stay held. Without it they are left out, and the run fails.
+    #[serde(default)]
+    update_holds: bool,
     #[serde(flatten)]
     locking: Locking,
 }
@@ -164,9 +167,10 @@ pub fn install(args: Install) -> Result<Prepared, String> {
         reinstall: args.reinstall,
         only_upgrade: args.only_upgrade,
         install_recommends: args.install_recommends,
+        update_holds: args.update_holds,
         ..args.unpacking.options(args.repositories)
     };
-    job_with_shell(Access::Write, args.locking, options, move |manager, shell| {
+    job_with_shell(Access::Write, args.locking, options.clone(), move |manager, shell| {
         refresh_if(args.refresh, manager)?;
         let (mut wanted, old) = (manager.all_plain(wanted)?, manager.installed()?);
         for wanted in &mut wanted {
@@ -176,7 +180,7 @@ pub fn install(args: Install) -> Result<Prepared, String> {
                 *path = fetch::cache(shell.home(), &name)?.path.to_string_lossy().into();
             }
         }
-        let result = manager.install(&wanted);
+        let result = packages::install(manager, &options, wanted.clone(), &old);
         let new = manager.installed()?;
         let mut changes = packages::changes(&old, &new);
         if args.reinstall && !args.unpacking.downloadonly && result.is_ok() {
@@ -237,6 +241,7 @@ fn uninstall(args: Removal, purge: bool) -> Result<Prepared, String> {
         }
         let result = manager.remove(&doomed, purge);
         let new = manager.inventory()?;
+        let result = result.and_then(|()| check_removal(&doomed, &new, purge));
         let changes = packages::changes(&old.present(), &new.present());
         if !purge || manager.family() == Family::Rpm {
             return report(result, changes);
@@ -250,6 +255,24 @@ fn uninstall(args: Removal, purge: bool) -> Result<Prepared, String> {
             ]),
         )
     })
+}
+
+/// yum and dnf exit with 0 when they find nothing to remove.
+fn check_removal(doomed: &[Wanted], now: &Inventory, purge: bool) -> worker::Result<()> {
+    let mut present = now.present();
+    if purge {
+        present.extend(now.removed.clone());
+    }
+    let is_left = |package: &&Wanted| match (package, present.get(package.name())) {
+        (Wanted::Version(_, version), Some(versions)) => versions.contains(version),
+        (_, versions) => versions.is_some(),
+    };
+    let left: Vec<&str> = doomed.iter().filter(is_left).map(Wanted::name).collect();
+    if left.is_empty() {
+        return Ok(());
+    }
+    let left = left.join(", ");
+    Err(format!("The package manager has succeeded, yet these are still there: {left}.").into())
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -344,6 +367,18 @@ fn set_held(args: Selection, hold: bool) -> Result<Prepared, String> {
                 name.into(),
                 json!({"name": name, "changes": changes, "result": result, "comment": comment}),
             );
+        }
+        if reason.is_none() && results.values().any(|result| result["changes"] != json!({})) {
+            let held = manager.held()?;
+            for (name, result) in
+                results.iter_mut().filter(|(name, _)| held.contains(*name) != hold)
+            {
+                let state = if hold { "not" } else { "still" };
+                let comment =
+                    format!("The package manager has succeeded, yet {name} is {state} held.");
+                *result = json!({"name": name, "changes": {}, "result": false, "comment": comment});
+                reason = Some(comment);
+            }
         }
         report(reason.map_or(Ok(()), |reason| Err(reason.into())), results)
     })

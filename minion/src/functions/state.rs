@@ -25,11 +25,20 @@ pub struct Options {
 }
 
 #[derive(Deserialize, JsonSchema)]
+pub struct Showing {
+    #[serde(flatten)]
+    options: Options,
+    /// Do not blank secrets. Only the job's submitter and full access then see any value.
+    #[serde(default)]
+    unmask: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
 pub struct Files {
     /// SLS names or globs, with commas between them.
     mods: Names,
     #[serde(flatten)]
-    options: Options,
+    options: Showing,
 }
 
 #[derive(Deserialize)]
@@ -51,15 +60,24 @@ impl Names {
 }
 
 fn show(
-    Options { saltenv, pillarenv, pillar }: Options,
+    Showing { options: Options { saltenv, pillarenv, pillar }, unmask }: Showing,
+    names_files: bool,
     compile: impl FnOnce(&mut Tree, Option<&str>) -> Result<Json, Errors> + 'static,
 ) -> Result<Prepared, String> {
     in_worker(move |shell| {
-        let (mut tree, own_saltenv) =
-            trees::open(shell, Choice { pillarenv, pillar, is_test: false })?;
-        compile(&mut tree, saltenv.or(own_saltenv).as_deref())
-            .map(data::untyped)
-            .map_err(|errors| errors.to_string().into())
+        let choice = Choice { pillarenv, pillar, saltenv, names_files, is_test: false };
+        let (mut tree, saltenv) = trees::open(shell, choice)?;
+        let compiled = compile(&mut tree, saltenv.as_deref());
+        let compiled = data::untyped(compiled.map_err(|errors| errors.to_string())?);
+        // The keys at the top are ids, and a state with the id `db_password` is no secret.
+        let by_id = compiled.as_object().into_iter().flat_map(Keywords::values);
+        for state in by_id.chain(compiled.as_array().into_iter().flatten()) {
+            crate::secrets::learn_named(state.as_object().into_iter().flatten());
+        }
+        if unmask {
+            crate::secrets::unmask_return_value();
+        }
+        Ok(compiled)
     })
 }
 
@@ -76,21 +94,21 @@ fn of_files(
     Files { mods, options }: Files,
     shape: fn(&High) -> Result<Json, Errors>,
 ) -> Result<Prepared, String> {
-    show(options, move |tree, saltenv| {
+    show(options, true, move |tree, saltenv| {
         shape(&tree.high(&Matches::named(saltenv.unwrap_or("base"), mods.list()))?)
     })
 }
 
-pub fn show_top(options: Options) -> Result<Prepared, String> {
-    show(options, |tree, saltenv| Ok(tree.top(saltenv)?.to_json()))
+pub fn show_top(options: Showing) -> Result<Prepared, String> {
+    show(options, false, |tree, saltenv| Ok(tree.top(saltenv)?.to_json()))
 }
 
-pub fn show_highstate(options: Options) -> Result<Prepared, String> {
-    show(options, |tree, saltenv| Ok(of_top(tree, saltenv)?.to_json()))
+pub fn show_highstate(options: Showing) -> Result<Prepared, String> {
+    show(options, false, |tree, saltenv| Ok(of_top(tree, saltenv)?.to_json()))
 }
 
-pub fn show_lowstate(options: Options) -> Result<Prepared, String> {
-    show(options, |tree, saltenv| low(&of_top(tree, saltenv)?.resolve()?))
+pub fn show_lowstate(options: Showing) -> Result<Prepared, String> {
+    show(options, false, |tree, saltenv| low(&of_top(tree, saltenv)?.resolve()?))
 }
 
 pub fn show_sls(files: Files) -> Result<Prepared, String> {
@@ -136,6 +154,8 @@ impl Applying {
             |item: &Json| item.is_string() || item.get("sls").or(item.get("id")).is_some();
         let exclude = match exclude {
             None => Vec::new(),
+            // `exclude="motd test=True"` would apply for real.
+            Some(Json::String(text)) if text.contains('=') => return Err("The value of exclude has a `=`, so it seems to hold another argument: give each on its own.".into()),
             Some(Json::String(text)) => text.split(',').map(|name| json!(name.trim())).collect(),
             Some(Json::Array(items)) if items.iter().all(is_exclusion) => items,
             Some(_) => return Err("For exclude, write SLS names with commas between them, or a list such as '[{id: motd}]'.".into()),

@@ -56,15 +56,20 @@ pub fn add_to(grains: &mut Grains) {
     let mebibytes = |name| {
         values(&memory, name).next()?.split(' ').next()?.parse::<u64>().ok().map(|kib| kib / 1024)
     };
-    let parameter = |word: &str| {
-        word.split_once('=')
-            .map_or(json!([word, null]), |(name, value)| json!([name, value.trim_matches('"')]))
+    // As in Salt, a parameter with a second `=`, such as `root=UUID=…`, has no value.
+    let parameter = |word: &String| match word.split('=').collect::<Vec<_>>()[..] {
+        [name, value] => json!([name, value]),
+        _ => json!([word.split('=').next(), null]),
     };
-    let is_real = |disk: &String| Path::new("/sys/block").join(disk).join("device").exists();
+    let is_real = |disk: &String| {
+        let device = fs::read_link(Path::new("/sys/block").join(disk));
+        device.is_ok_and(|device| !device.starts_with("../devices/virtual"))
+    };
     let spins = |disk: &String| {
         read(format!("/sys/block/{disk}/queue/rotational")).is_none_or(|flag| flag != "0")
     };
-    let disks: Vec<String> = names_in("/sys/block").into_iter().filter(is_real).collect();
+    let (disks, ssds): (Vec<_>, Vec<_>) =
+        names_in("/sys/block").into_iter().filter(is_real).partition(spins);
 
     for (name, file) in FIRMWARE {
         add(grains, json!({name: read(format!("/sys/class/dmi/id/{file}"))}));
@@ -78,10 +83,13 @@ pub fn add_to(grains: &mut Grains) {
             "cpu_flags": flags,
             "mem_total": mebibytes("MemTotal"),
             "swap_total": mebibytes("SwapTotal"),
-            "kernelparams": command_line.split_whitespace().map(parameter).collect::<Json>(),
-            "ssds": disks.iter().filter(|disk| !spins(disk)).collect::<Vec<_>>(),
+            "kernelparams": shlex::split(&command_line).unwrap_or_default().iter().map(parameter).collect::<Json>(),
+            "ssds": ssds,
             "disks": disks,
             "efi": Path::new("/sys/firmware/efi").exists(),
+            "efi-secure-boot": has_secure_boot(),
+            "fibre_channel_host": Path::new("/sys/class/fc_host").is_dir(),
+            "mdadm": read("/proc/mdstat").map(|status| raid_devices(&status)),
             "machine_id": read("/etc/machine-id").or_else(|| read("/var/lib/dbus/machine-id")),
             "virtual": kind,
             "virtual_subtype": subtype,
@@ -91,6 +99,20 @@ pub fn add_to(grains: &mut Grains) {
                 .map(|flag| json!({"enabled": true, "enforced": if flag == "1" { "Enforcing" } else { "Permissive" }})),
         }),
     );
+}
+
+fn has_secure_boot() -> bool {
+    const VARIABLE: &str =
+        "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c";
+    fs::read(VARIABLE).is_ok_and(|bytes| bytes.last() == Some(&1))
+}
+
+/// From lines of `/proc/mdstat` such as `md0 : active raid1 sda1[0]`.
+fn raid_devices(status: &str) -> Vec<String> {
+    let names = status.lines().filter_map(|line| Some(line.split_once(" : ")?.0.to_owned()));
+    let mut names: Vec<String> = names.filter(|name| name != "Personalities").collect();
+    names.sort();
+    names
 }
 
 fn virtualisation(grains: &Grains, cpu_flags: &[&str]) -> (&'static str, Option<&'static str>) {
@@ -119,7 +141,10 @@ fn init() -> &'static str {
         _ if systemd_is_running() => "systemd",
         Some("init") if Path::new("/sbin/initctl").exists() => "upstart",
         Some("init") => "sysvinit",
-        Some("runit") => "runit",
+        Some("runit" | "my_init") => "runit",
+        Some("supervisord") => "supervisord",
+        Some("dumb-init") => "dumb-init",
+        Some("tini") => "tini",
         _ => "unknown",
     }
 }

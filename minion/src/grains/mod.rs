@@ -1,6 +1,7 @@
-//! Facts about the host, under Salt's names. Collecting them reads only local files and asks only
-//! the kernel: it starts no program, and looks up no name.
+//! Facts about the host, under Salt's names. They come from local files and the kernel, except
+//! for the full name of a host that is not in `/etc/hosts`.
 
+pub mod lacking;
 mod machine;
 mod network;
 pub mod os;
@@ -30,6 +31,11 @@ fn read(path: impl AsRef<Path>) -> Option<String> {
         .filter(|text| !text.is_empty())
 }
 
+fn in_path(program: &str) -> Option<String> {
+    let mut paths = runner::PATH.split(':').map(|folder| format!("{folder}/{program}"));
+    paths.find(|path| Path::new(path).is_file())
+}
+
 /// Leaves out those that are null.
 fn add(grains: &mut Grains, more: Json) {
     if let Json::Object(more) = more {
@@ -47,12 +53,15 @@ pub fn core(home: &Home) -> Grains {
         &mut grains,
         json!({
             "id": home.id,
-            "master": home.master,
+            "master": if home.master.is_empty() { "salt" } else { &home.master },
             "server_id": server_id,
-            "saltversion": "3008.0",
-            "saltversioninfo": [3008, 0],
+            "saltversion": "3008.4",
+            "saltversioninfo": [3008, 4],
             // Formulas choose the names of packages by it.
             "pythonversion": [3, 11, 0, "final", 0],
+            "pythonexecutable": in_path("python3"),
+            "transactional": in_path("transactional-update").is_some(),
+            "cwd": "/",
             "brineversion": brine_proto::VERSION,
             "path": runner::PATH,
             "systempath": runner::PATH.split(':').collect::<Vec<_>>(),

@@ -126,6 +126,8 @@ pub(super) fn add_to(grains: &mut Grains) {
         }),
     );
     add(grains, Release::of_host().grains(&machine));
+    let lsb = Release::parse(&read("/etc/lsb-release").unwrap_or_default());
+    add(grains, json!({"lsb_distrib_description": lsb.get("DISTRIB_DESCRIPTION")}));
 }
 
 #[cfg(test)]

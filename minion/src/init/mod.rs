@@ -62,12 +62,26 @@ impl Action {
     }
 }
 
+/// Whether a service starts at boot.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum AtBoot {
+    Enabled,
+    Disabled,
+    /// systemd's `enabled-runtime`, which the next boot forgets.
+    UntilReboot,
+    /// Neither enabling nor disabling has an effect, as for a static unit of systemd's.
+    Fixed,
+}
+
 pub trait Services {
     /// Asking for the state that a service has already is no failure.
     fn act(&self, name: &ServiceName, action: Action) -> Result<()>;
     fn is_running(&self, name: &ServiceName) -> Result<bool>;
     /// Whether it starts at boot.
     fn is_enabled(&self, name: &ServiceName) -> Result<bool>;
+    fn at_boot(&self, name: &ServiceName) -> Result<AtBoot> {
+        Ok(if self.is_enabled(name)? { AtBoot::Enabled } else { AtBoot::Disabled })
+    }
     fn set_enabled(&self, name: &ServiceName, enabled: bool) -> Result<()>;
     fn is_available(&self, name: &ServiceName) -> Result<bool>;
     fn names(&self) -> Result<BTreeSet<String>>;

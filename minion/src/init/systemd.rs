@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::{Action, ServiceName, Services};
+use super::{Action, AtBoot, ServiceName, Services};
 use crate::worker::{Command, Result, Shell};
 
 pub struct Systemd<'a> {
@@ -33,6 +33,27 @@ impl Systemd<'_> {
         Ok(id.filter(|_| is_found || is_new_script).map(Into::into))
     }
 
+    /// The word that `systemctl is-enabled` prints. It exits with 0 for most of them.
+    fn file_state(&self, unit: &str) -> Result<String> {
+        let done = self.shell.run(systemctl(&["is-enabled", unit]))?;
+        let silent = if done.code == 0 { "enabled" } else { "disabled" };
+        Ok(done.stdout.lines().last().unwrap_or(silent).trim().into())
+    }
+
+    /// An `indirect` unit is enabled through those that its `Also=` lines name.
+    fn through_others(&self, unit: &str) -> Result<AtBoot> {
+        let text = self.shell.check(systemctl(&["cat", unit]))?;
+        let lists = text.lines().filter_map(|line| line.trim().strip_prefix("Also="));
+        let others = lists.flat_map(str::split_whitespace);
+        let states = others.map(|other| self.file_state(other)).collect::<Result<Vec<_>>>()?;
+        let has = |word: &str| states.iter().any(|state| state == word);
+        Ok(match () {
+            () if has("enabled") => AtBoot::Enabled,
+            () if has("disabled") => AtBoot::Disabled,
+            () => AtBoot::Fixed,
+        })
+    }
+
     pub fn unmask(&self, name: &ServiceName, runtime: bool) -> Result<()> {
         self.shell
             .check(systemctl(&["unmask", &name.0]).arg_if(runtime, "--runtime").streamed())
@@ -58,12 +79,26 @@ impl Services for Systemd<'_> {
         Ok(self.shell.run(systemctl(&["is-enabled", &unit]))?.code == 0)
     }
 
+    fn at_boot(&self, name: &ServiceName) -> Result<AtBoot> {
+        let Some(unit) = self.load(name)? else { return Ok(AtBoot::Disabled) };
+        Ok(match &*self.file_state(&unit)? {
+            "enabled" => AtBoot::Enabled,
+            "enabled-runtime" => AtBoot::UntilReboot,
+            "indirect" => self.through_others(&unit)?,
+            "static" | "generated" | "transient" | "alias" => AtBoot::Fixed,
+            _ => AtBoot::Disabled,
+        })
+    }
+
     fn set_enabled(&self, name: &ServiceName, enabled: bool) -> Result<()> {
         let unit =
             self.load(name)?.ok_or_else(|| format!("There is no service {name} on this host."))?;
-        self.shell
-            .check(systemctl(&[if enabled { "enable" } else { "disable" }, &unit]).streamed())
-            .map(drop)
+        let verb = if enabled { "enable" } else { "disable" };
+        self.shell.check(systemctl(&[verb, &unit]).streamed())?;
+        if !enabled && self.file_state(&unit)? == "enabled-runtime" {
+            self.shell.check(systemctl(&["disable", "--runtime", &unit]).streamed())?;
+        }
+        Ok(())
     }
 
     fn is_available(&self, name: &ServiceName) -> Result<bool> {

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use brine_proto::files;
+use brine_files::{Links, Spot};
+use brine_proto::files::At;
 
 use super::sysv::SysV;
 use super::{Action, ServiceName, Services, file_names};
+use crate::states::Text;
 use crate::worker::{Command, Result, Shell};
 
 const JOBS: &str = "/etc/init";
@@ -77,18 +79,20 @@ impl Services for Upstart<'_> {
         if !is_job(name) {
             return self.scripts.set_enabled(name, enabled);
         }
-        let path = format!("{JOBS}/{name}.override");
-        let old =
-            files::read_optional(path.as_ref()).map_err(|error| format!("The minion {error}."))?;
-        let kept = old.iter().flat_map(|text| text.lines()).filter(|line| line.trim() != "manual");
-        let text: String =
-            kept.chain((!enabled).then_some("manual")).map(|line| format!("{line}\n")).collect();
-        match old {
-            None if text.is_empty() => Ok(()),
-            _ if text.is_empty() => std::fs::remove_file(&path),
-            _ => std::fs::write(&path, text),
+        let path = Path::new(JOBS).join(format!("{name}.override"));
+        let old = Text::read(&path).map_err(|fault| fault.reason)?;
+        let mut text = old.clone().unwrap_or_default();
+        let is_manual = |line: &str| line.trim() == "manual";
+        // It counts only after the last `start on`.
+        if enabled || !text.lines().next_back().is_some_and(is_manual) {
+            text.retain(|line| !is_manual(line));
+            text.extend((!enabled).then_some("manual"));
         }
-        .map_err(|error| format!("The minion cannot write {path}: {error}."))?;
+        if text.lines().next().is_some() {
+            text.save(&path).map_err(|fault| fault.reason)?;
+        } else if old.is_some() {
+            Spot::find(&path, Links::Keep).and_then(|spot| spot.remove()).at("delete", &path)?;
+        }
         self.reread()?;
         match self.is_enabled(name)? == enabled {
             true => Ok(()),

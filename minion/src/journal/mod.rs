@@ -13,6 +13,7 @@ use brine_process::Process;
 use brine_process::tree::Traces;
 use brine_proto::Jid;
 use brine_proto::v1::{self, Outcome, Value, from_master, from_minion};
+use bytes::Bytes;
 use prost::Message;
 
 use crate::functions::{self, Next};
@@ -23,6 +24,7 @@ use shipping::Shipping;
 
 /// The most offers that wait for their Start at once.
 const MAX_OFFERS: usize = 16_384;
+const MAX_RECEIPT: usize = 256;
 
 /// A read-only view of the spools.
 pub trait Spools {
@@ -58,6 +60,8 @@ pub enum Action {
         traces: Traces,
     },
     Delete(Jid),
+    /// Keep it for [`Journal::set_receipt`] in the next minion.
+    SaveReceipt(Bytes),
 }
 
 /// All that is forgotten when a link ends.
@@ -72,6 +76,8 @@ struct Link {
 pub struct Journal {
     /// Kept encoded between uses, as that takes far less memory.
     grains: Vec<u8>,
+    /// The latest that a master has sent (rule 17).
+    receipt: Bytes,
     boot_id: String,
     runs: BTreeMap<Jid, Run>,
     link: Option<Link>,
@@ -82,7 +88,15 @@ impl Journal {
     /// Takes over the runs that an earlier minion left.
     pub fn new(boot_id: String, spools: &mut impl Spools) -> Self {
         let runs = spools.list().into_iter().map(|jid| (jid, Run::default())).collect();
-        Self { grains: Vec::new(), boot_id, runs, link: None, actions: Vec::new() }
+        let (grains, receipt, actions) = Default::default();
+        Self { grains, receipt, boot_id, runs, link: None, actions }
+    }
+
+    pub fn set_receipt(&mut self, receipt: &[u8]) {
+        if receipt.len() <= MAX_RECEIPT {
+            // A copy, so that it doesn't keep a read buffer alive.
+            self.receipt = Bytes::copy_from_slice(receipt);
+        }
     }
 
     pub fn set_grains(&mut self, grains: &Value) {
@@ -104,6 +118,7 @@ impl Journal {
             spools: listed,
             epoch: spools.epoch().into(),
             grains: Value::decode(self.grains.as_slice()).ok(),
+            receipt: self.receipt.clone(),
         }));
         let (offers, shipping) = Default::default();
         self.link = Some(Link { start_window_ms: lost_after_ms / 2, offers, shipping });
@@ -151,6 +166,11 @@ impl Journal {
                 self.send(reply);
             }
             Body::Told(_) => {}
+            Body::Receipt(receipt) if receipt.signed == self.receipt => {}
+            Body::Receipt(receipt) => {
+                self.set_receipt(&receipt.signed);
+                self.actions.push(Action::SaveReceipt(self.receipt.clone()));
+            }
             Body::Withdraw(withdraw) => drop(link.offers.remove(&parse(&withdraw.jid)?)),
             Body::Start(start) => {
                 let jid = parse(&start.jid)?;

@@ -215,12 +215,13 @@ impl Manager for Apt<'_> {
         Ok(plan.lines().filter_map(entry).collect())
     }
 
-    /// As in Salt, a held package that is asked for by name changes, and stays held.
-    fn install(&self, wanted: &[Wanted]) -> Result<()> {
+    fn available(&self, name: &str) -> Result<Vec<String>> {
+        Ok(self.policy(name)?.versions)
+    }
+
+    fn install(&self, wanted: &[Wanted], held: &BTreeSet<String>) -> Result<()> {
         let targets: Vec<String> =
             wanted.iter().map(|wanted| self.target(wanted)).collect::<Result<_>>()?;
-        let mut held = self.held()?;
-        held.retain(|name| wanted.iter().any(|wanted| wanted.name() == name));
         let is_exact = wanted.iter().any(|wanted| !matches!(wanted, Wanted::Latest(_)));
         let flags = [
             (is_exact, "-oAPT::Get::allow-downgrades=true"),
@@ -248,12 +249,38 @@ impl Manager for Apt<'_> {
         self.transact(&[if purge { "purge" } else { "remove" }], &names)
     }
 
+    fn foresee_removal(
+        &self,
+        packages: &[Wanted],
+        purge: bool,
+    ) -> Result<BTreeMap<String, String>> {
+        let question =
+            self.apt("apt-get").args(["--just-print", if purge { "purge" } else { "remove" }]);
+        let plan = self.shell.check(question.args(packages.iter().map(Wanted::name)))?;
+        let mut changes = BTreeMap::new();
+        for line in plan.lines() {
+            let mut words = line.split(' ');
+            let (name, version) = match (words.next(), words.next()) {
+                (Some("Remv" | "Purg"), Some(name)) => (name, None),
+                // apt may install another package that meets a dependency in its place.
+                (Some("Inst"), Some(name)) => (name, words.find_map(|word| word.strip_prefix('('))),
+                _ => continue,
+            };
+            changes.insert(self.plain(name)?, version.unwrap_or_default().into());
+        }
+        Ok(changes)
+    }
+
     fn held(&self) -> Result<BTreeSet<String>> {
         let selections = self.shell.check(command(&["dpkg", "--get-selections"]))?;
         let [native, _] = self.native_suffixes()?;
         let names =
             selections.lines().filter_map(|line| line.strip_suffix("\thold")).map(str::trim);
         Ok(names.map(|name| name.trim_end_matches(&native).into()).collect())
+    }
+
+    fn held_among(&self, names: &[String]) -> Result<BTreeSet<String>> {
+        Ok(self.held()?.into_iter().filter(|name| names.contains(name)).collect())
     }
 
     fn set_held(&self, name: &str, held: bool) -> Result<()> {

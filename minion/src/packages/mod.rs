@@ -1,6 +1,7 @@
 //! The host's packages, through apt, or dnf or yum.
 
 mod apt;
+mod install;
 mod lock;
 mod rpm;
 
@@ -12,6 +13,7 @@ use serde_json::{Map, Value as Json, json};
 
 use crate::grains::os::Release;
 use crate::worker::{Result, Shell, find_program};
+pub use install::{held_message, install};
 pub use lock::Locks;
 
 /// By name, with the architecture added if it is foreign. rpm can have several versions at once,
@@ -33,6 +35,14 @@ impl Wanted {
         match self {
             Self::Latest(name) | Self::Version(name, _) | Self::File(name, _) => name,
         }
+    }
+
+    /// Whether the package has the version that this names. `None` if it names none, or only
+    /// gives a comparison.
+    pub fn has_version_in(&self, installed: &Versions) -> Option<bool> {
+        let Self::Version(name, version) = self else { return None };
+        let ("", number) = comparison(version) else { return None };
+        Some(installed.get(name).into_iter().flatten().any(|had| is_version(had, number)))
     }
 }
 
@@ -60,8 +70,25 @@ pub fn comparison(version: &str) -> (&str, &str) {
     (version[..version.len() - number.len()].trim().trim_start_matches('='), number)
 }
 
+/// Whether an installed version is the wanted one, which may have wildcards. An epoch and a release
+/// count only if the wanted version has one.
+pub fn is_version(installed: &str, wanted: &str) -> bool {
+    let wanted = wanted.strip_prefix("0:").unwrap_or(wanted);
+    let full = if wanted.contains(':') { installed } else { without_epoch(installed) };
+    let upstream = if wanted.contains('-') { full } else { without_release(full) };
+    glob::Pattern::new(wanted).is_ok_and(|glob| glob.matches(full) || glob.matches(upstream))
+}
+
+pub fn without_epoch(version: &str) -> &str {
+    version.split_once(':').map_or(version, |(_, rest)| rest)
+}
+
+pub fn without_release(version: &str) -> &str {
+    version.rsplit_once('-').map_or(version, |(upstream, _)| upstream)
+}
+
 /// As in Salt, each package manager passes over those that only the other has.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     pub fromrepo: Option<String>,
     pub enablerepo: Option<String>,
@@ -75,6 +102,7 @@ pub struct Options {
     pub dist_upgrade: bool,
     pub install_recommends: Option<bool>,
     pub force_conf_new: bool,
+    pub update_holds: bool,
 }
 
 #[derive(Default)]
@@ -100,16 +128,27 @@ pub trait Manager {
     /// For each of these that has one, the version that an install would bring.
     fn candidates(&self, names: &[String]) -> Result<BTreeMap<String, String>>;
     fn upgrades(&self) -> Result<BTreeMap<String, String>>;
-    fn install(&self, wanted: &[Wanted]) -> Result<()>;
+    /// Every version of a package that the repositories have.
+    fn available(&self, name: &str) -> Result<Vec<String>>;
+    /// `held` names those among them that are held. They change all the same, and stay held.
+    fn install(&self, wanted: &[Wanted], held: &BTreeSet<String>) -> Result<()>;
     /// Every package, if there are no names.
     fn upgrade(&self, names: &[String]) -> Result<()>;
     /// Each version is exact, and installed.
     fn remove(&self, packages: &[Wanted], purge: bool) -> Result<()>;
     fn held(&self) -> Result<BTreeSet<String>>;
+    /// Those of these packages that a hold keeps from changing.
+    fn held_among(&self, names: &[String]) -> Result<BTreeSet<String>>;
     fn set_held(&self, name: &str, held: bool) -> Result<()>;
     fn family(&self) -> Family;
     /// The architectures that a name may have, and that [`Versions`] leaves out.
     fn native_suffixes(&self) -> Result<[String; 2]>;
+
+    /// The packages that [`remove`](Self::remove) would change, with those that depend on them, and
+    /// the new version of each, which is empty if it goes. Only apt is asked.
+    fn foresee_removal(&self, _: &[Wanted], _purge: bool) -> Result<BTreeMap<String, String>> {
+        Ok(BTreeMap::new())
+    }
 
     fn installed(&self) -> Result<Versions> {
         Ok(self.inventory()?.installed)
@@ -143,6 +182,14 @@ pub enum Family {
 }
 
 impl Family {
+    /// Without it, apt and yum take the path of a package's file for the name of a package.
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Apt => "deb",
+            Self::Rpm => "rpm",
+        }
+    }
+
     /// A host may have the tools of both, so its `os-release` decides.
     pub fn find() -> Result<Self> {
         let has = |program| find_program(program).is_some();
@@ -194,5 +241,16 @@ mod tests {
     fn a_version_may_start_with_a_comparison() {
         let split = ["1:2", "=1:2", "==1:2", ">= 1:2", "<1:2"].map(comparison);
         assert_eq!(split, ["", "", "", ">=", "<"].map(|operator| (operator, "1:2")));
+    }
+
+    #[test]
+    fn a_version_is_compared_whole_but_for_an_epoch_or_a_release_that_is_not_given() {
+        for wanted in ["3.10", "3.10-2", "1:3.10", "1:3.10-2", "3.1*"] {
+            assert!(is_version("1:3.10-2", wanted), "{wanted}");
+        }
+        for wanted in ["3.1", "10", "3.10-1", "2:3.10"] {
+            assert!(!is_version("1:3.10-2", wanted), "{wanted}");
+        }
+        assert!(is_version("3.10-2", "0:3.10-2"));
     }
 }

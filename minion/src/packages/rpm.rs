@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use rpm_version::rpm_evr_compare;
 use serde_json::Value as Json;
 
-use super::{Family, Inventory, Locks, Manager, Options, Versions, Wanted, comparison};
+use super::{
+    Family, Inventory, Locks, Manager, Options, Versions, Wanted, comparison, without_epoch,
+};
 use crate::worker::{Command, Done, Result, Shell};
 
 pub struct Rpm<'a> {
@@ -27,10 +29,10 @@ fn entry(name: &str, architecture: &str, version: &str, native: &str) -> (String
 }
 
 /// Rows are `name.arch version repository`, and yum breaks long ones over lines.
-fn parse_list(text: &str, native: &str) -> BTreeMap<String, String> {
+fn parse_list(text: &str, native: &str) -> Vec<(String, String)> {
     let rows = text.lines().take_while(|line| !line.starts_with("Obsoleting"));
     let words: Vec<&str> = rows.flat_map(str::split_whitespace).collect();
-    let (mut found, mut rest) = (BTreeMap::new(), &words[..]);
+    let (mut found, mut rest) = (Vec::new(), &words[..]);
     while let [package, version, _, after @ ..] = rest {
         match package.rsplit_once('.').filter(|(_, arch)| !arch.is_empty() && version.contains('-'))
         {
@@ -102,7 +104,7 @@ impl Rpm<'_> {
         Ok(self.shell.check(rpm(&["--eval", "%{_host_cpu}"]))?.trim().into())
     }
 
-    fn list(&self, words: &[&str], names: &[String]) -> Result<BTreeMap<String, String>> {
+    fn list(&self, words: &[&str], names: &[String]) -> Result<Vec<(String, String)>> {
         let done = self.query(words, names)?;
         // `check-update` exits with 100 if there are any.
         match done.code == 0
@@ -112,6 +114,53 @@ impl Rpm<'_> {
             true => Ok(parse_list(&done.stdout, &self.native()?)),
             false => Err(done.failure()),
         }
+    }
+
+    /// The word after `list` that selects the packages which can be installed.
+    fn available_word(&self) -> &'static str {
+        if self.has_dnf { "--available" } else { "available" }
+    }
+
+    /// `check-update` hides the upgrades of held packages.
+    fn held_upgrades(&self, names: &[String]) -> Result<Vec<(String, String)>> {
+        let held = Vec::from_iter(self.held_among(names)?);
+        match self.has_dnf {
+            _ if held.is_empty() => Ok(Vec::new()),
+            true => self.list(&["list", "--upgrades"], &held),
+            false => self.list(&["--disableplugin=versionlock", "list", "updates"], &held),
+        }
+    }
+
+    fn install_unheld(&self, wanted: &[Wanted]) -> Result<()> {
+        let installed = self.installed()?;
+        let mut steps: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for wanted in wanted {
+            let is_installed = installed.contains_key(wanted.name());
+            let is_same = match wanted {
+                Wanted::Version(..) => wanted.has_version_in(&installed) == Some(true),
+                _ => is_installed,
+            };
+            let verb = match wanted {
+                _ if is_same && self.options.reinstall => "reinstall",
+                _ if !is_installed && self.options.only_upgrade => continue,
+                // dnf leaves an installed package as it is, where Salt's users expect the latest.
+                Wanted::Latest(_) if is_installed => "upgrade",
+                _ => "install",
+            };
+            steps.entry(verb).or_default().push(self.target(wanted));
+        }
+        steps.iter().try_for_each(|(verb, targets)| self.transact(verb, targets))?;
+        if self.has_dnf || self.options.download_only {
+            return Ok(());
+        }
+        // yum succeeds, and does nothing, when asked to install an older version.
+        let now = self.installed()?;
+        let is_missed = |wanted: &&Wanted| {
+            now.contains_key(wanted.name()) && wanted.has_version_in(&now) == Some(false)
+        };
+        let older: Vec<String> =
+            wanted.iter().filter(is_missed).map(|wanted| self.target(wanted)).collect();
+        if older.is_empty() { Ok(()) } else { self.transact("downgrade", &older) }
     }
 
     fn versionlock(&self, verb: &str, names: &[String]) -> Result<String> {
@@ -129,19 +178,21 @@ impl Rpm<'_> {
         done.checked()
     }
 
-    fn target(&self, wanted: &Wanted) -> Result<String> {
-        Ok(match wanted {
-            Wanted::Latest(target) | Wanted::File(_, target) => target.clone(),
-            Wanted::Version(name, version) => match comparison(version) {
-                ("", number) => {
-                    match name.rsplit_once('.').filter(|(_, arch)| ARCHITECTURES.contains(arch)) {
-                        Some((name, architecture)) => format!("{name}-{number}.{architecture}"),
-                        None => format!("{name}-{number}"),
-                    }
-                }
-                (operator, number) => format!("{name} {operator} {number}"),
-            },
-        })
+    fn target(&self, wanted: &Wanted) -> String {
+        let (name, version) = match wanted {
+            Wanted::Latest(target) | Wanted::File(_, target) => return target.clone(),
+            Wanted::Version(name, version) => (name, version),
+        };
+        let (operator, number) = comparison(version);
+        if !operator.is_empty() {
+            return format!("{name} {operator} {number}");
+        }
+        // yum knows an epoch only in `name-E:V-R.arch`, and finds nothing for `name-E:V-R`.
+        let number = if self.has_dnf { number } else { without_epoch(number) };
+        match name.rsplit_once('.').filter(|(_, arch)| ARCHITECTURES.contains(arch)) {
+            Some((name, architecture)) => format!("{name}-{number}.{architecture}"),
+            None => format!("{name}-{number}"),
+        }
     }
 }
 
@@ -175,63 +226,38 @@ impl Manager for Rpm<'_> {
     fn candidates(&self, names: &[String]) -> Result<BTreeMap<String, String>> {
         let installed = self.installed()?;
         // What is "available" of an installed package may be older.
-        let absent: Vec<String> =
-            names.iter().filter(|name| !installed.contains_key(*name)).cloned().collect();
-        let mut found = if absent.len() < names.len() { self.upgrades()? } else { BTreeMap::new() };
+        let (present, absent): (Vec<String>, Vec<String>) =
+            names.iter().cloned().partition(|name| installed.contains_key(name));
+        let mut found = BTreeMap::new();
+        if !present.is_empty() {
+            found.extend(self.upgrades()?.into_iter().filter(|(name, _)| present.contains(name)));
+            found.extend(self.held_upgrades(&present)?);
+        }
         if !absent.is_empty() {
-            found.extend(self.list(
-                &["list", if self.has_dnf { "--available" } else { "available" }],
-                &absent,
-            )?);
+            found.extend(self.list(&["list", self.available_word()], &absent)?);
         }
         Ok(found)
     }
 
     fn upgrades(&self) -> Result<BTreeMap<String, String>> {
-        self.list(&["check-update"], &[])
+        Ok(self.list(&["check-update"], &[])?.into_iter().collect())
     }
 
-    fn install(&self, wanted: &[Wanted]) -> Result<()> {
-        let installed = self.installed()?;
-        let mut steps: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        for wanted in wanted {
-            let versions = installed.get(wanted.name());
-            let is_same = match (wanted, versions) {
-                (_, None) => false,
-                (Wanted::Version(_, version), Some(versions)) => versions.contains(version),
-                _ => true,
-            };
-            let verb = match wanted {
-                _ if is_same && self.options.reinstall => "reinstall",
-                _ if versions.is_none() && self.options.only_upgrade => continue,
-                // dnf leaves an installed package as it is, where Salt's users expect the latest.
-                Wanted::Latest(_) if versions.is_some() => "upgrade",
-                _ => "install",
-            };
-            steps.entry(verb).or_default().push(self.target(wanted)?);
+    fn available(&self, name: &str) -> Result<Vec<String>> {
+        let rows =
+            self.list(&["list", "--showduplicates", self.available_word()], &[name.into()])?;
+        Ok(rows.into_iter().map(|(_, version)| version).collect())
+    }
+
+    fn install(&self, wanted: &[Wanted], held: &BTreeSet<String>) -> Result<()> {
+        if held.is_empty() {
+            return self.install_unheld(wanted);
         }
-        steps.iter().try_for_each(|(verb, targets)| self.transact(verb, targets))?;
-        if self.has_dnf || self.options.download_only {
-            return Ok(());
-        }
-        // yum succeeds, and does nothing, when asked to install an older version.
-        let now = self.installed()?;
-        let is_missed = |wanted: &&Wanted| match wanted {
-            Wanted::Version(name, version) => now.get(name).is_some_and(|versions| {
-                let (operator, number) = comparison(version);
-                operator.is_empty()
-                    && !versions
-                        .iter()
-                        .any(|version| version.contains(number.trim_end_matches('*')))
-            }),
-            _ => false,
-        };
-        let older: Vec<String> = wanted
-            .iter()
-            .filter(is_missed)
-            .map(|wanted| self.target(wanted))
-            .collect::<Result<_>>()?;
-        if older.is_empty() { Ok(()) } else { self.transact("downgrade", &older) }
+        self.shell.with_holds_lifted(|| {
+            let released = held.iter().try_for_each(|name| self.set_held(name, false));
+            let result = released.and_then(|()| self.install_unheld(wanted));
+            result.and(held.iter().try_for_each(|name| self.set_held(name, true)))
+        })
     }
 
     fn upgrade(&self, names: &[String]) -> Result<()> {
@@ -239,14 +265,19 @@ impl Manager for Rpm<'_> {
     }
 
     fn remove(&self, packages: &[Wanted], _: bool) -> Result<()> {
-        self.transact(
-            "remove",
-            &packages.iter().map(|package| self.target(package)).collect::<Result<Vec<_>>>()?,
-        )
+        let targets: Vec<String> = packages.iter().map(|package| self.target(package)).collect();
+        self.transact("remove", &targets)
     }
 
     fn held(&self) -> Result<BTreeSet<String>> {
         Ok(self.versionlock("list", &[])?.lines().filter_map(locked_name).map(Into::into).collect())
+    }
+
+    fn held_among(&self, names: &[String]) -> Result<BTreeSet<String>> {
+        // Most hosts lack the plugin, and so have no holds. Where it fails in another way, dnf
+        // and yum still heed its list.
+        let held = self.held().unwrap_or_default();
+        Ok(held.into_iter().filter(|name| names.contains(name)).collect())
     }
 
     fn set_held(&self, name: &str, held: bool) -> Result<()> {
@@ -280,7 +311,7 @@ mod tests {
                     glibc.i686 0:2.17-3 updates-7.9\nglibc.src 2.17-3 source\nObsoleting Packages\nb.noarch 1-1 base\n";
         let found = parse_list(text, "x86_64");
         let expected = [("a-very-long.name", "2:1.0-1.el7"), ("glibc.i686", "2.17-3")];
-        assert_eq!(found, expected.map(|(name, version)| (name.into(), version.into())).into());
+        assert_eq!(found, expected.map(|(name, version)| (name.to_owned(), version.to_owned())));
     }
 
     #[test]

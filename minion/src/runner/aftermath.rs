@@ -43,6 +43,7 @@ pub fn follow_up(order: &Order, spool: &Writer) {
         let mut launch = Launch::new(program, Isolation::Session);
         launch.args = args.iter().map(Into::into).collect();
         launch.env.insert("PATH".into(), PATH.into());
+        launch.env.extend(order.plan.env.iter().map(|(name, value)| (name.into(), value.into())));
         let _ = launch.spawn();
     }
 }

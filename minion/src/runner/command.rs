@@ -95,8 +95,8 @@ fn environment(order: &Order, account: &Account) -> BTreeMap<OsString, OsString>
 
 /// Gives the launch its stdin, stdout and stderr.
 fn connect(plan: &Plan, launch: &mut Launch) -> io::Result<Pipes> {
-    if let Some(text) = &plan.stdin {
-        launch.stdin = Some(descriptors::memory_file("brine-stdin", text.as_bytes())?.into());
+    if let Some(bytes) = &plan.stdin {
+        launch.stdin = Some(descriptors::memory_file("brine-stdin", bytes)?.into());
     }
     let mut pipes = Pipes::default();
     if plan.background || plan.hide_output {

@@ -47,6 +47,7 @@ impl Minion {
                     tracing::warn!(%jid, "the runner is dead or stuck; killing what is left of its run");
                     self.sweeps.spawn_blocking(move || (jid, traces.sweep(KILL_WAIT).describe()));
                 }
+                Action::SaveReceipt(receipt) => self.receipt.write(&receipt),
                 Action::Delete(jid) => {
                     if let Err(error) = self.folders.delete(jid) {
                         tracing::warn!(%jid, "{error}");

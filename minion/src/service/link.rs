@@ -17,6 +17,7 @@ const MISSED_HEARTBEATS: u32 = 3;
 /// A master that sends and doesn't read is as good as gone.
 const MAX_BACKLOG: usize = 16 * MESSAGE;
 
+#[allow(clippy::large_enum_variant, reason = "each is used at once, and none is kept")]
 pub enum LinkEvent {
     Up {
         lost_after_ms: u64,

@@ -5,6 +5,7 @@ mod dialer;
 mod errands;
 mod link;
 mod logging;
+mod receipt;
 mod relay;
 mod schedule;
 mod watcher;
@@ -32,6 +33,7 @@ use crate::spool::{Folders, SpoolError};
 pub use dialer::Dialer;
 pub use link::{Link, LinkEvent};
 use logging::RunLog;
+use receipt::ReceiptFile;
 use relay::Relay;
 use schedule::Schedule;
 use watcher::Watcher;
@@ -85,6 +87,7 @@ struct Minion {
     cgroups: Option<String>,
     journal: Journal,
     folders: Folders,
+    receipt: ReceiptFile,
     link: Link,
     watcher: Watcher,
     sweeps: JoinSet<(Jid, Vec<String>)>,
@@ -110,8 +113,12 @@ impl Minion {
         }
         let watcher = Watcher::new();
         watcher.watch(folders.dirs());
+        let receipt = ReceiptFile::of(&config.base.data_dir);
+        let mut journal = Journal::new(boot_id.clone(), &mut folders);
+        journal.set_receipt(&receipt.read());
         Ok(Self {
-            journal: Journal::new(boot_id.clone(), &mut folders),
+            journal,
+            receipt,
             link: Link::new(Dialer::new(&config, &id)?),
             sweeps: JoinSet::new(),
             log: RunLog::default(),
@@ -155,9 +162,9 @@ impl Minion {
                 () = pause(job_due.unwrap_or_default()), if job_due.is_some() => self.ask_for_job(),
                 () = sleep_until(self.idle_at.unwrap_or_else(Instant::now)), if self.idle_at.is_some() => {
                     self.idle_at = None;
-                    memory::release_heap();
-                    memory::release_code()
+                    memory::release_heap()
                 }
+                () = sleep_until(self.receipt.sync_at.unwrap_or_else(Instant::now)), if self.receipt.sync_at.is_some() => self.receipt.sync(),
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
             }

@@ -10,7 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use brine_process::user;
-use brine_proto::limits::{ASKS, GRAINS};
+use brine_proto::limits::{ASK, ASKS};
 use brine_proto::sockets::SocketPath;
 use brine_proto::v1::{Ask, Told, told};
 use prost::Message;
@@ -108,8 +108,7 @@ async fn serve(mut stream: UnixStream, errands: mpsc::Sender<Errand>) -> Option<
     let ((mut reader, mut writer), (owe, mut owed)) = (stream.split(), mpsc::channel(ASKS));
     let take_asks = async {
         loop {
-            let length =
-                reader.read_u32().await.ok().filter(|length| *length as usize <= GRAINS)?;
+            let length = reader.read_u32().await.ok().filter(|length| *length as usize <= ASK)?;
             let mut bytes = vec![0; length as usize];
             reader.read_exact(&mut bytes).await.ok()?;
             let (ask, (reply, answer)) =

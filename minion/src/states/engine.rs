@@ -91,8 +91,8 @@ impl<'a> Engine<'a> {
         Err(Failure { retcode: RETCODE, ..reason.into() })
     }
 
-    /// Returns whether the run goes on.
-    fn take_turn(&mut self, at: usize, task: &'a Task) -> bool {
+    /// What the results so far mean for a state.
+    fn judge(&self, task: &Task) -> Verdict {
         let earlier = task.links.iter().filter_map(|(name, other)| {
             let report = if *name == "prereq" {
                 self.trials.get(&self.tasks[*other].key().text())
@@ -101,7 +101,12 @@ impl<'a> Engine<'a> {
             };
             Some((*name, *other, report?))
         });
-        let verdict = requisites::judge(&earlier.collect::<Vec<_>>());
+        requisites::judge(&earlier.collect::<Vec<_>>())
+    }
+
+    /// Returns whether the run goes on.
+    fn take_turn(&mut self, at: usize, task: &'a Task) -> bool {
+        let verdict = self.judge(task);
         if task.chunk.is_trial {
             let (report, _) = self.decide(task, &verdict, Turn::Trial);
             self.trials.insert(task.key().text(), report);
@@ -112,16 +117,26 @@ impl<'a> Engine<'a> {
         goes_on
     }
 
+    /// A failed requisite stops a listener, as does a failed state that it listens to: a service
+    /// must not restart with a config that is broken or half written.
     fn listen(&mut self, task: &'a Task) -> bool {
-        let heard = task.links.iter().filter(|(name, other)| {
-            *name == "listen" && self.reports.get(other).is_some_and(Report::has_changes)
-        });
-        let changed: Vec<usize> = heard.map(|(_, other)| *other).collect();
+        let heard = |test: fn(&Report) -> bool| -> Vec<usize> {
+            let states = task.links.iter().filter(|(name, _)| *name == "listen").map(|(_, at)| *at);
+            states.filter(|at| self.reports.get(at).is_some_and(test)).collect()
+        };
+        let changed = heard(Report::has_changes);
+        if task.chunk.is_trial || changed.is_empty() {
+            return true;
+        }
+        let mut failed = heard(|report| report.result == Some(false));
+        if let Verdict::Blocked(requisites) = self.judge(task) {
+            failed.extend(requisites);
+        }
+        let verdict =
+            if failed.is_empty() { Verdict::Run(changed) } else { Verdict::Blocked(failed) };
         let id = format!("listener_{}", task.chunk.id);
         let key = Key { id: &id, function: "mod_watch", ..task.key() };
-        task.chunk.is_trial
-            || changed.is_empty()
-            || self.report(task, key, &Verdict::Run(changed), Turn::Listener).1
+        self.report(task, key, &verdict, Turn::Listener).1
     }
 
     /// Also returns whether the run goes on.
@@ -205,14 +220,23 @@ impl<'a> Engine<'a> {
                 is_secret: common.no_log,
             }),
             chunk,
+            run: self.tasks,
             saltenv: task.saltenv(),
             runas: common.runas.as_deref(),
             umask: mask.unwrap_or(DEFAULT_UMASK),
             variables: &task.variables,
-            required: required.map(|(_, other)| &self.tasks[*other].chunk).collect(),
+            required: required.map(|(_, other)| &self.tasks[*other]).collect(),
             changed: changed.iter().map(|other| &self.tasks[*other].chunk).collect(),
             has_had_turn: turn != Turn::Listener,
         }
+    }
+
+    /// A trial has no result of its own, so the state that it blocks must tell why it failed.
+    fn failure_of_trial(&self, at: usize) -> Option<String> {
+        let task = &self.tasks[at];
+        let trial = self.trials.get(&task.key().text())?;
+        (trial.result == Some(false) && !self.reports.contains_key(&at) && !task.common.no_log)
+            .then(|| format!("\n{} would fail: {}", task.chunk.id, trial.comment))
     }
 
     /// Also gives the field by which Salt marks a state that was passed over.
@@ -235,10 +259,9 @@ impl<'a> Engine<'a> {
                     .map(|chunk| format!("{}.{}", chunk.sls, chunk.id))
                     .collect();
                 names.dedup();
-                return passed_over(
-                    false,
-                    format!("One or more requisite failed: {}", names.join(", ")),
-                );
+                let mut comment = format!("One or more requisite failed: {}", names.join(", "));
+                comment.extend(failed.iter().filter_map(|at| self.failure_of_trial(*at)));
+                return passed_over(false, comment);
             }
         };
         let (scope, only_shows) =

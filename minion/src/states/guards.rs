@@ -25,7 +25,7 @@ pub struct Common {
     /// The same. The state runs only if one fails.
     unless: Conditions,
     /// Paths. The state runs only if one is missing.
-    creates: Texts,
+    pub creates: Texts,
     /// Commands that run afterwards. Their success is the state's.
     pub check_cmd: Texts,
     /// Those of `cwd`, `env`, `prepend_path`, `timeout`, `success_retcodes` and `shell` that `onlyif` and `unless` are not to take from the state.
@@ -222,6 +222,7 @@ impl Common {
         } else {
             &scope.chunk.name
         });
+        let name = crate::secrets::blank(name);
         let tag =
             format!("salt/state_result/{}/{}/{name}", scope.shell.jid(), scope.shell.home().id);
         is_true(&self.fire_event).then(|| {

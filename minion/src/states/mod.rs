@@ -14,16 +14,20 @@ mod reference;
 mod requisites;
 mod scope;
 mod table;
+mod version;
 
 use brine_files::extensions;
 use brine_proto::v1::{Outcome, Stream, Value};
 use brine_sls::states::High;
+use brine_sls::yaml::{self, Flow};
 use brine_sls::{Error, Errors, InMemory, Keywords, Matches, Tree};
 use serde_json::{Value as Json, json};
 
+use crate::secrets;
 use crate::trees::{self, Choice};
 use crate::worker::{self, Failure, Shell, fetch};
 use check::Checker;
+pub(crate) use disk::Text;
 use engine::{Engine, Settings};
 pub use reference::{manual, reference};
 use scope::Host;
@@ -67,8 +71,8 @@ pub fn apply(shell: &Shell, request: Request) -> Outcome {
 
 /// As in Salt, the return value is then a list of texts.
 fn refusal(errors: impl IntoIterator<Item: ToString>) -> Failure {
-    let errors: Vec<String> =
-        errors.into_iter().take(MAX_ERRORS).map(|error| error.to_string()).collect();
+    let errors = errors.into_iter().take(MAX_ERRORS);
+    let errors: Vec<String> = errors.map(|it| secrets::blank_error(&it.to_string())).collect();
     let reason = format!("Nothing was applied. {}", errors.join("\n"));
     Failure { value: Some(errors.into()), ..reason.into() }
 }
@@ -87,14 +91,15 @@ fn run(shell: &Shell, request: Request) -> worker::Result<worker::Result<()>> {
         pillarenv: request.pillarenv.clone(),
         pillar: request.pillar.clone(),
         is_test: settings.is_test,
+        saltenv: request.saltenv.clone(),
+        names_files: matches!(request.wanted, Wanted::Files(..)),
     };
-    let (mut tree, own_saltenv) =
+    let (mut tree, saltenv) =
         trees::open(shell, choice.clone()).map_err(|failure| refusal([failure]))?;
 
     if tree.facts().pillar.get("schedule").is_some() {
         shell.say("warning: the pillar has a `schedule`, and Brine reads only that of the minion's config.");
     }
-    let saltenv = request.saltenv.clone().or(own_saltenv);
     let mut high = gather(&mut tree, &request.wanted, saltenv.as_deref())
         .map_err(|errors| refusal(errors.0))?;
     let in_vain = request.exclude.iter().filter(|item| !high.has_excluded(item));
@@ -108,6 +113,7 @@ fn run(shell: &Shell, request: Request) -> worker::Result<worker::Result<()>> {
     let only = if let Wanted::Files(_, id) = &request.wanted { id.as_deref() } else { None };
     let checker = Checker { tree: &tree, programs: &programs, is_strict: request.is_strict };
     let mut tasks = checker.tasks(high, only).map_err(|errors| refusal(errors.0))?;
+    tasks.iter().for_each(|task| secrets::learn_named(&task.chunk.data));
     // Only a state's result has a place for warnings.
     if let Some(first) = tasks.iter_mut().find(|task| task.is_wanted && !task.chunk.is_trial) {
         first.warnings.extend(warnings);
@@ -132,8 +138,8 @@ fn gather(tree: &mut Tree, wanted: &Wanted, saltenv: Option<&str>) -> Result<Hig
             let own = own.into_iter().filter_map(|(key, value)| Some(json!({key: value?})));
             let list: Json =
                 arguments.iter().map(|(key, value)| json!({key: value})).chain(own).collect();
-            let text =
-                format!("#!yaml\n{}", brine_sls::yaml::emit(&json!({name: {function: list}})));
+            let state = json!({name: {function: list}});
+            let text = format!("#!yaml\n{}", yaml::emit_in_order(&state, Flow::Never));
             let files = InMemory(vec![("single.sls".into(), text.into())]);
             files
                 .into_tree(tree.facts().id.clone())

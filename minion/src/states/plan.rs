@@ -1,9 +1,12 @@
 //! What a state returns, and what comes of it.
 
+use std::path::Path;
+
 use brine_proto::files::FileError;
 use brine_sls::pillar::Merging;
 use serde_json::{Value as Json, json};
 
+use super::disk::footprint::{self, Footprint};
 use super::scope::Scope;
 use crate::worker::Failure;
 
@@ -19,6 +22,12 @@ pub trait State {
     /// Looks for what is wrong among its arguments, before anything is applied.
     fn check(&self) -> std::result::Result<(), String> {
         Ok(())
+    }
+
+    /// The paths that it manages, for a state that requires it and cleans the folder `within`. It may
+    /// leave out those elsewhere. A state must override this unless its `name` is its only path.
+    fn footprint(&self, scope: &Scope, _within: &Path) -> Result<Vec<Footprint>> {
+        Ok(footprint::of_name(scope))
     }
 
     /// The minion's functions that it calls by name.
@@ -164,6 +173,33 @@ impl<'a> Plan<'a> {
     /// For a plan that can tell more by running something that changes nothing.
     pub fn rehearsed_by(self, work: impl FnOnce(&mut Report) -> Result<()> + 'a) -> Self {
         Self { rehearsal: Some(Box::new(work)), ..self }
+    }
+
+    /// After the work, plans `state` again, and fails if that still finds something to do. Programs
+    /// can exit with 0 although they have not done what they were asked.
+    pub fn confirmed_by(mut self, state: &'a dyn State, scope: &'a Scope) -> Self {
+        let confirm = move |report: &mut Report| {
+            let again = state.plan(scope)?;
+            if !again.has_work() {
+                return Ok(());
+            }
+            let left = again.show().changes;
+            if let Some(changes) = report.changes.as_object_mut() {
+                changes.retain(|key, _| left.get(key).is_none());
+            }
+            Err(format!("Its commands have succeeded, yet this is still to change: {left}").into())
+        };
+        if self.has_work() {
+            self.steps.push(Step::open(json!({}), confirm));
+        }
+        self
+    }
+
+    /// For a plan that can do only part of what is wanted. `test=True` foresees the failure.
+    pub fn then_fail(mut self, reason: String) -> Self {
+        let foreseen = reason.clone();
+        self.steps.push(Step::new(json!({}), || Err(reason.into())));
+        self.rehearsed_by(|_| Err(foreseen.into()))
     }
 
     pub fn warn(mut self, warnings: impl IntoIterator<Item = String>) -> Self {

@@ -10,6 +10,8 @@ use brine_proto::states::{self, Step};
 use nix::poll::{PollFd, PollFlags, poll};
 use serde_json::{Value as Json, json};
 
+use crate::secrets;
+
 /// Of a result in an event.
 const LARGEST: usize = 60 * KIB;
 const PAUSE: Duration = Duration::from_micros(200);
@@ -23,11 +25,21 @@ fn write(bytes: &[u8]) {
 }
 
 pub fn tell(steps: impl IntoIterator<Item = Step>) {
-    let line = |step| serde_json::to_string(&step).unwrap_or_default() + "\n";
+    let line = |mut step| {
+        if let Step::Planned { key, .. }
+        | Step::Began { key, .. }
+        | Step::Ended { key, .. }
+        | Step::Whole { key, .. } = &mut step
+        {
+            *key = secrets::shown_state_key(key);
+        }
+        serde_json::to_string(&step).unwrap_or_default() + "\n"
+    };
     write(steps.into_iter().map(line).collect::<String>().as_bytes());
 }
 
 pub fn tell_result(key: &str, number: u32, total: u32, mut result: Json) {
+    secrets::blank_state_result(&mut result);
     if states::nesting(&result) >= NESTING {
         result["changes"] = json!({"as JSON": result["changes"].to_string()});
     }

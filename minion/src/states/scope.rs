@@ -8,10 +8,11 @@ use brine_sls::states::Chunk;
 use brine_sls::{Keywords, Tree};
 use serde_json::Value as Json;
 
+use super::check::Task;
 use super::disk::source::Foresight;
 use super::plan::{Result, lack};
 use crate::init::Init;
-use crate::packages::{Stamp, Versions};
+use crate::packages::{Inventory, Stamp};
 use crate::trees::{self, Choice};
 use crate::worker::{self, Command, Shell, find_program};
 
@@ -21,7 +22,7 @@ pub struct Host {
     pub tree: RefCell<Tree>,
     choice: Choice,
     /// What is installed, for as long as the package manager's files keep that stamp.
-    pub packages: RefCell<Option<(Stamp, Rc<Versions>)>>,
+    pub packages: RefCell<Option<(Stamp, Rc<Inventory>)>>,
     /// The package lists have been fetched since the run began, or since a repository changed.
     pub is_refreshed: Cell<bool>,
     pub init: OnceCell<Init>,
@@ -53,13 +54,15 @@ pub struct Scope<'a> {
     /// It heeds the state's `runas`, `umask` and `no_log`.
     pub shell: Shell,
     pub chunk: &'a Chunk,
+    /// Every state of the run, this one too.
+    pub run: &'a [Task],
     pub saltenv: &'a str,
     pub runas: Option<&'a str>,
     pub umask: u32,
     /// Arguments that are variables for its template.
     pub variables: &'a Keywords,
     /// The states that it requires or watches.
-    pub required: Vec<&'a Chunk>,
+    pub required: Vec<&'a Task>,
     /// Those that it watches, and that have changed.
     pub changed: Vec<&'a Chunk>,
     /// Its own plan comes before any reaction, as it does not for `listen`.

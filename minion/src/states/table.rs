@@ -84,7 +84,7 @@ pub const STATES: &[Declaration] = &[
         .lacks("root"),
     state!("cron.present", cron::Present, Refused),
     state!("cron.absent", cron::Absent, Warned)
-        .idle("special minute hour daymonth month dayweek comment"),
+        .idle("minute hour daymonth month dayweek comment"),
     state!("cron.env_present", cron::EnvPresent, Refused),
     state!("cron.env_absent", cron::EnvAbsent, Refused),
     state!("file.absent", file::Absent, Warned),
@@ -134,7 +134,7 @@ pub const STATES: &[Declaration] = &[
         .idle("use_vt proxy timeout")
         .lacks("requirements log"),
     state!("pkg.installed", pkg::Installed, Warned)
-        .idle("normalize skip_suggestions resolve_capabilities update_holds ignore_epoch")
+        .idle("normalize skip_suggestions resolve_capabilities ignore_epoch")
         .lacks("debconf pkg_verify downloadonly only_upgrade setopt disableexcludes"),
     state!("pkg.latest", pkg::Latest, Warned)
         .idle("watch_flags resolve_capabilities")

@@ -85,5 +85,6 @@ pub fn decrypt(shell: &Shell, keydir: &Path, message: &str) -> Result<String, St
         "--decrypt",
     ];
     let command = Command::new(words).stdin(message.into()).timeout(GPG_TIMEOUT);
-    shell.check(command).map_err(|failure| format!("this cannot be decrypted: {failure}"))
+    let clear = shell.check(command).inspect(|clear| crate::secrets::learn([clear]));
+    clear.map_err(|failure| format!("this cannot be decrypted: {failure}"))
 }

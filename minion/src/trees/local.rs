@@ -22,9 +22,14 @@ impl Folders {
     }
 
     pub fn entries(&self, saltenv: &str) -> Result<Vec<FileEntry>, String> {
+        self.entries_from(saltenv, "")
+    }
+
+    /// Those whose paths start with `prefix`.
+    pub fn entries_from(&self, saltenv: &str, prefix: &str) -> Result<Vec<FileEntry>, String> {
         let entries = self
             .0
-            .list(saltenv, "")
+            .list(saltenv, prefix)
             .map_err(|error| format!("the tree cannot be listed: {error}"))?;
         Ok(entries.into_values().collect())
     }

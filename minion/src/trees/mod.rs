@@ -3,6 +3,7 @@
 mod calls;
 pub mod lint;
 mod local;
+mod memory;
 pub mod pillar;
 mod served;
 

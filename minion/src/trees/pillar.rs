@@ -15,8 +15,8 @@ use serde_json::{Value as Json, json};
 
 use super::calls;
 use super::local::{self, Folders};
-use crate::functions;
 use crate::worker::{self, Command, Shell};
+use crate::{functions, secrets};
 
 /// The first argument by which the binary knows that it is to render a pillar.
 pub const NAME: &str = "brine-pillar";
@@ -80,7 +80,11 @@ impl Host for Source {
     }
 
     fn list(&self, saltenv: &str) -> Result<Vec<String>, String> {
-        self.folders.entries(saltenv).map(local::files_of)
+        self.list_from(saltenv, "")
+    }
+
+    fn list_from(&self, saltenv: &str, prefix: &str) -> Result<Vec<String>, String> {
+        self.folders.entries_from(saltenv, prefix).map(local::files_of)
     }
 
     fn read(&self, saltenv: &str, path: &str) -> Result<Option<Vec<u8>>, String> {
@@ -94,6 +98,10 @@ impl Host for Source {
 
     fn call(&self, name: &str, args: Vec<Json>, keywords: Keywords) -> Result<Json, String> {
         calls::call(&self.shell, name, args, keywords, None)
+    }
+
+    fn guard_render(&self, path: &str) -> Box<dyn std::any::Any> {
+        Box::new(super::memory::watch(path))
     }
 
     fn decrypt(&self, message: &str) -> Result<String, String> {
@@ -127,7 +135,11 @@ pub(super) fn render(
         let name = format!("ext_pillar `{}`", source.words[0]);
         begin(name.clone());
         let data = external(shell, source, id.as_str(), config.timeout);
-        merging.merge(&mut pillar, data.map_err(|reason| Error::new(format!("{name} {reason}")))?);
+        let data = data.map_err(|reason| Error::new(format!("{name} {reason}")))?;
+        if source.is_secret {
+            secrets::learn_all(&data);
+        }
+        merging.merge(&mut pillar, data);
     }
     Ok(pillar)
 }
@@ -162,6 +174,9 @@ struct Request {
     id: String,
     grains: Json,
     pillarenv: String,
+    /// The call's `pillar=`, as JSON. Empty for none.
+    given: String,
+    lists_secrets: bool,
 }
 
 /// Reads a request on stdin. Prints the pillar as JSON, or else the reason, with status 1.
@@ -182,25 +197,31 @@ pub fn main() -> ExitCode {
         .map_or(ExitCode::FAILURE, |()| code)
 }
 
+/// Ends the renderer from another thread. It keeps stdout locked, so that no pillar follows.
+fn give_up(reason: &str) {
+    let mut stdout = io::stdout().lock();
+    let _ = write!(stdout, "The pillar does not render. {reason}");
+    let _ = stdout.flush();
+    worker::stop();
+    loop {
+        std::thread::park();
+    }
+}
+
 fn answer() -> Result<String, String> {
     brine_process::settle_as_dependent().map_err(|error| format!("It cannot begin: {error}."))?;
-    let Request { config, nodegroups, id, mut grains, pillarenv } =
+    let Request { config, nodegroups, id, mut grains, pillarenv, given, lists_secrets } =
         serde_json::from_reader(io::BufReader::new(io::stdin()))
             .map_err(|error| format!("The master's request is unreadable: {error}."))?;
+    super::memory::report_with(give_up);
+    let _watch = super::memory::watch("It");
     std::thread::spawn(move || {
         std::thread::sleep(config.timeout);
-        let (mut stdout, source) =
-            (io::stdout().lock(), SOURCE.lock().unwrap_or_else(PoisonError::into_inner).clone());
-        let _ = write!(
-            stdout,
-            "The pillar does not render. {source} was not done within the pillar_timeout of {:?}, and was stopped.",
+        let source = SOURCE.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        give_up(&format!(
+            "{source} was not done within the pillar_timeout of {:?}, and was stopped.",
             config.timeout
-        );
-        let _ = stdout.flush();
-        worker::stop();
-        loop {
-            std::thread::park();
-        }
+        ));
     });
     // A minion can claim any grain, but this one is what its key says.
     grains.as_object_mut().map(|grains| grains.insert("id".into(), id.as_str().into()));
@@ -208,11 +229,15 @@ fn answer() -> Result<String, String> {
     let facts = Facts {
         id: id.parse().map_err(|error| format!("{error}"))?,
         grains,
-        pillar: json!({}),
+        pillar: serde_json::from_str::<Keywords>(&given).unwrap_or_default().into(),
         opts,
         nodegroups,
     };
     let pillarenv = Some(pillarenv).filter(|name| !name.is_empty()).or(config.pillarenv.clone());
     let pillar = render(&Shell::standalone(), &config, facts, pillarenv.as_deref());
-    pillar.map(|pillar| pillar.to_string()).map_err(|error| error.without_text().to_string())
+    let pillar = pillar.map_err(|error| secrets::blank_error(&error.without_text().to_string()))?;
+    Ok(match lists_secrets {
+        true => format!("{pillar}\n{}", Json::from(secrets::list_in(&pillar))),
+        false => pillar.to_string(),
+    })
 }

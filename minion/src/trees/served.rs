@@ -6,26 +6,29 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use brine_files::extensions;
-use brine_proto::limits::PIECE;
+use brine_proto::limits::{CALL, MIB, PIECE};
 use brine_proto::v1::{
     FileEntry, FileName, GetPillar, Module, Nothing, Outcome, ReadFile, ask, told,
 };
 use brine_sls::pillar::Merging;
 use brine_sls::{Facts, Host, Keywords, Tree};
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use super::{calls, local, pillar};
 use crate::home::Reach;
 use crate::worker::line::{Line, unexpected};
 use crate::worker::streams::Download;
 use crate::worker::{Result, Shell, fetch};
-use crate::{functions, grains};
+use crate::{functions, grains, secrets};
 
-/// What a call says about its pillar.
+/// What a call says about its environment and its pillar.
 #[derive(Clone, Default)]
 pub struct Choice {
     /// What templates see as `opts.test`.
     pub is_test: bool,
+    pub saltenv: Option<String>,
+    /// The call names SLS files. As in Salt, `opts.saltenv` is then `base` by default, not `None`.
+    pub names_files: bool,
     pub pillarenv: Option<String>,
     /// It goes over what the master renders.
     pub pillar: Option<Keywords>,
@@ -39,10 +42,10 @@ struct Served {
     modules: Mutex<HashMap<String, Vec<FileEntry>>>,
 }
 
-/// Also gives the environment that the minion's config ties it to.
+/// Also gives the environment that the call, or else the minion's config, names.
 pub fn open(
     shell: &Shell,
-    Choice { pillarenv, pillar: given, is_test }: Choice,
+    Choice { pillarenv, pillar: given, is_test, saltenv, names_files }: Choice,
 ) -> Result<(Tree, Option<String>)> {
     let home = shell.home();
     let (config, mut line) = (home.config()?, Line::open(home)?);
@@ -51,12 +54,16 @@ pub fn open(
     line.send(ask::Body::GetTree(Nothing {}));
     if home.reach() != Reach::Local {
         let pillarenv = pillarenv.clone().unwrap_or_default();
-        line.send(ask::Body::GetPillar(GetPillar { pillarenv }));
+        let given = given.as_ref().map(|given| json!(given).to_string()).unwrap_or_default();
+        if given.len() > CALL {
+            return Err(format!("As JSON, `pillar=` may hold {} MiB at most.", CALL / MIB).into());
+        }
+        line.send(ask::Body::GetPillar(GetPillar { pillarenv, given, lists_secrets: true }));
     }
     line.flush();
     let grains = grains::collect(home)?;
     let told::Body::Tree(tree) = line.receive()? else { return Err(unexpected()) };
-    let saltenv = config.opts.get("saltenv").and_then(Json::as_str).map(String::from);
+    let saltenv = saltenv.or_else(|| Some(config.opts.get("saltenv")?.as_str()?.into()));
 
     let mut opts = config.opts;
     // Formulas look at `__cli` to learn whether they run under salt-ssh.
@@ -67,7 +74,7 @@ pub fn open(
         ("__cli", tool.into()),
         ("file_client", client.into()),
         ("test", is_test.into()),
-        ("saltenv", saltenv.clone().into()),
+        ("saltenv", saltenv.as_deref().or(names_files.then_some("base")).into()),
         ("pillarenv", pillarenv.clone().into()),
     ];
     opts.extend(own.map(|(key, value): (&str, Json)| (key.into(), value)));
@@ -81,7 +88,7 @@ pub fn open(
     let mut facts = Facts {
         id: home.id.parse().map_err(|error| format!("{error}"))?,
         grains,
-        pillar: Keywords::new().into(),
+        pillar: given.clone().unwrap_or_default().into(),
         opts: opts.into(),
         nodegroups: tree.nodegroups.into_iter().collect(),
     };
@@ -89,11 +96,15 @@ pub fn open(
         Reach::Local => pillar::render(shell, &config.pillar, facts.clone(), pillarenv.as_deref())
             .map_err(|error| format!("The pillar does not render. {error}"))?,
         _ => match line.receive()? {
-            told::Body::Data(json) => serde_json::from_slice(&json).map_err(|_| unexpected())?,
+            told::Body::Data(json) => read_pillar(&json)?,
             _ => return Err(unexpected()),
         },
     };
     Merging::default().merge(&mut facts.pillar, given.unwrap_or_default().into());
+    for data in [&facts.pillar, &facts.opts] {
+        secrets::learn_named(data.as_object().into_iter().flatten());
+    }
+    secrets::files::remember_in(home);
     let host = Served {
         shell: shell.clone(),
         environments: tree.environments,
@@ -101,6 +112,17 @@ pub fn open(
         modules: Mutex::default(),
     };
     Ok((Tree::new(Arc::new(host), facts), saltenv))
+}
+
+/// The master's answer is the pillar, and then the list of its secrets. An empty pillar may have none.
+fn read_pillar(json: &[u8]) -> Result<Json> {
+    let values = serde_json::Deserializer::from_slice(json).into_iter::<Json>();
+    let mut values = values.map(|value| value.map_err(|_| unexpected()));
+    let pillar = values.next().ok_or_else(unexpected)??;
+    if let Some(Json::Array(list)) = values.next().transpose()? {
+        secrets::learn_listed(&pillar, &list);
+    }
+    Ok(pillar)
 }
 
 /// Calls any function for its value.
@@ -186,7 +208,11 @@ impl Host for Served {
     }
 
     fn list(&self, saltenv: &str) -> std::result::Result<Vec<String>, String> {
-        fetch::list(self.shell.home(), saltenv, "")
+        self.list_from(saltenv, "")
+    }
+
+    fn list_from(&self, saltenv: &str, prefix: &str) -> std::result::Result<Vec<String>, String> {
+        fetch::list(self.shell.home(), saltenv, prefix)
             .map(local::files_of)
             .map_err(|failure| failure.reason)
     }
@@ -207,6 +233,10 @@ impl Host for Served {
         keywords: Keywords,
     ) -> std::result::Result<Json, String> {
         calls::call(&self.shell, name, args, keywords, self.module(name)?)
+    }
+
+    fn guard_render(&self, path: &str) -> Box<dyn std::any::Any> {
+        Box::new(super::memory::watch(path))
     }
 
     fn decrypt(&self, message: &str) -> std::result::Result<String, String> {

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::time::{Duration, SystemTime};
 
 use brine_files::{Landing, copy_summed};
@@ -23,13 +24,21 @@ const LARGEST_CACHED: u64 = 8 * MIB as u64;
 /// A cached file that has not been used for this long is deleted.
 const KEPT: Duration = Duration::from_secs(30 * 86_400);
 
-/// Reads `salt://PATH` or `salt://PATH?saltenv=NAME`.
+/// Reads `salt://PATH` or `salt://PATH?saltenv=NAME`. A `|` before the path is Salt's mark for a
+/// name with special characters, and is dropped.
 pub fn parse(url: &str, saltenv: Option<&str>) -> std::result::Result<FileName, String> {
     let rest = url.strip_prefix("salt://").filter(|rest| rest.len() < 4096);
     let rest = rest
         .ok_or_else(|| format!("{url:.200} is not a file of the master's: write salt://PATH."))?;
-    let (path, saltenv) = rest.split_once("?saltenv=").unwrap_or((rest, saltenv.unwrap_or("base")));
-    Ok(FileName { saltenv: saltenv.into(), path: path.trim_start_matches('/').into() })
+    let default = saltenv.unwrap_or("base");
+    let (path, saltenv) = match rest.split_once("?env=") {
+        // Salt no longer heeds this older spelling, but still takes it off the path.
+        Some((path, _)) => (path, default),
+        None => rest.split_once("?saltenv=").unwrap_or((rest, default)),
+    };
+    let path = path.trim_start_matches('/');
+    let path = path.strip_prefix('|').unwrap_or(path).trim_start_matches('/');
+    Ok(FileName { saltenv: saltenv.into(), path: path.into() })
 }
 
 pub fn list(home: &Home, saltenv: &str, prefix: &str) -> Result<Vec<FileEntry>> {
@@ -77,10 +86,18 @@ pub fn cache(home: &Home, name: &FileName) -> Result<Cached> {
     Ok(Cached { path, is_new })
 }
 
-/// Like [`cache`], and asks nothing if the cache has a file with these facts.
+/// Like [`cache`], for a file whose facts the master has just told, so that it is not asked again.
 pub fn cache_known(home: &Home, name: &FileName, facts: &FileFacts) -> Result<PathBuf> {
     let path = place_in_cache(home, &name.saltenv, &name.path);
-    if holds(&path, facts) { Ok(path) } else { Ok(cache(home, name)?.path) }
+    if holds(&path, facts) {
+        return Ok(path);
+    }
+    // The facts may be a moment old, so a failure only means that they must be asked for again.
+    if !save(Line::open(home)?, home, name, facts, &path, Landing::unsynced).unwrap_or(false) {
+        return Ok(cache(home, name)?.path);
+    }
+    prune(home);
+    Ok(path)
 }
 
 /// Makes `path`, in the cache, the same as the master's file. Returns whether that has changed it.
@@ -102,17 +119,31 @@ fn fetch(home: &Home, name: &FileName, path: &Path, how: fn(Landing) -> Landing)
         if holds(path, &facts) {
             return Ok(false);
         }
-        [home.cache("").as_path(), path.parent().unwrap_or(path)]
-            .into_iter()
-            .try_for_each(files::create_private_dir)?;
-        let landing = Landing::at(path).map(how).at("create", path)?;
-        let written = landing.write(0o700, |file| download(line, name, &facts, file));
-        match written {
-            Err(error) if error.kind() == io::ErrorKind::InvalidData => {}
-            result => return Ok(result.map(|()| true).at("fetch", url.as_ref())?),
+        if save(line, home, name, &facts, path, how)? {
+            return Ok(true);
         }
     }
     Err(format!("{url} has changed on the master each time that it was fetched.").into())
+}
+
+/// Returns false, and writes nothing, if the master's file no longer has these facts.
+fn save(
+    line: Line,
+    home: &Home,
+    name: &FileName,
+    facts: &FileFacts,
+    path: &Path,
+    how: fn(Landing) -> Landing,
+) -> Result<bool> {
+    files::create_private_dir(&home.cache(""))?;
+    files::create_private_dir(path.parent().unwrap_or(path))?;
+    let landing = Landing::at(path).map(how).at("create", path)?;
+    match landing.write(0o700, |file| download(line, name, facts, file)) {
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => Ok(false),
+        result => {
+            Ok(result.map(|()| true).at("fetch", format!("salt://{:.200}", name.path).as_ref())?)
+        }
+    }
 }
 
 fn pieces(line: Line<'_>, name: &FileName, size: u64) -> impl Read {
@@ -186,8 +217,14 @@ fn holds(path: &Path, facts: &FileFacts) -> bool {
     File::open(path).and_then(is_same).unwrap_or(false)
 }
 
-/// Deletes what has not been used for a while.
+/// Deletes what has not been used for a while. It looks at the whole cache, so a run does it once,
+/// however many files it fetches.
 pub fn prune(home: &Home) {
+    static PRUNED: Once = Once::new();
+    PRUNED.call_once(|| delete_unused(home));
+}
+
+fn delete_unused(home: &Home) {
     let is_stale = |entry: &fs::DirEntry| {
         entry
             .metadata()

@@ -46,7 +46,9 @@ pub fn unexpected() -> Failure {
 impl<'a> Line<'a> {
     pub fn open(home: &'a Home) -> Result<Self> {
         let config = (home.reach() == Reach::Local).then(|| home.config()).transpose()?;
-        let roots = config.map(|config| Roots::new(config.file_roots));
+        let roots = config.map(|config| {
+            Roots::new(config.file_roots).ignoring(move |path| config.file_ignore.matches(path))
+        });
         Ok(Self { home, roots, stream: None, unanswered: VecDeque::new(), sent: 0 })
     }
 

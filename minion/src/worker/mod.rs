@@ -22,9 +22,10 @@ use prost::Message;
 use serde_json::Value as Json;
 
 use crate::functions::{self, Prepared};
+use crate::home::Reach;
 use crate::plan::Order;
-use crate::runner;
 use crate::spool::{self, Record};
+use crate::{runner, secrets};
 pub use shell::{Command, Done, Manner, Shell, find_program};
 pub(crate) use shell::{TRANSACTION_GRACE, stop};
 
@@ -104,12 +105,16 @@ fn run() -> io::Result<()> {
     let mut bytes = Vec::new();
     mailbox.read_to_end(&mut bytes)?;
     let mut order = Order::decode(bytes.as_slice())?;
-    let Prepared::Work(_, work) =
-        functions::prepare(&order.plan.call.take().unwrap_or_default(), order.plan.module.take())
-    else {
+    let call = order.plan.call.take().unwrap_or_default();
+    let Prepared::Work(_, work) = functions::prepare(&call, order.plan.module.take()) else {
         return Err(io::Error::other("this call needs no worker"));
     };
-    let reply = spool::encode(&Record::Ended(work(&Shell::of_run(order))));
+    // As with `cmd.run`, the output of a job's own script is returned as it was printed.
+    if call.function != "cmd.script" {
+        secrets::learn_call(&call, order.home.reach() != Reach::Local);
+    }
+    let shell = Shell::of_run(order);
+    let reply = spool::encode(&Record::Ended(secrets::protect(&shell, work(&shell))));
     mailbox.write_all_at(&reply, bytes.len() as u64)
 }
 

@@ -19,6 +19,7 @@ use super::{Failure, Result};
 use crate::home::Home;
 use crate::plan::{Deadline, Order, Plan, Returns};
 use crate::runner;
+use crate::secrets::{self, OutputFilter};
 use crate::spool::{self, Record};
 
 /// What a function sees of each stream of a command: its end, if there is more.
@@ -33,6 +34,8 @@ struct State {
     runner: Option<Process>,
     /// The running command has begun to change packages.
     is_at_work: bool,
+    /// Holds on packages are lifted, and must be put back.
+    has_lifted_holds: bool,
     /// The run is to stop, and may first finish that work and report it.
     winding_up: bool,
     stopping: bool,
@@ -50,6 +53,7 @@ impl State {
 static STATE: Mutex<State> = Mutex::new(State {
     runner: None,
     is_at_work: false,
+    has_lifted_holds: false,
     winding_up: false,
     stopping: false,
     litter: Vec::new(),
@@ -65,7 +69,7 @@ fn state() -> MutexGuard<'static, State> {
 /// leaves dpkg's packages half installed, so a package manager that is at work gets none at first.
 pub(crate) fn stop() {
     let mut guard = state();
-    if guard.is_at_work {
+    if guard.is_at_work || guard.has_lifted_holds {
         guard.winding_up = true;
         drop(guard);
         let _ = writeln!(
@@ -121,8 +125,12 @@ impl Command {
         self
     }
 
-    pub fn stdin(mut self, text: String) -> Self {
-        self.plan.stdin = Some(text);
+    pub fn stdin(self, text: String) -> Self {
+        self.stdin_bytes(text.into())
+    }
+
+    pub fn stdin_bytes(mut self, bytes: Vec<u8>) -> Self {
+        self.plan.stdin = Some(bytes);
         self
     }
 
@@ -156,7 +164,7 @@ impl Command {
         Self { streams: BOTH, ..self }
     }
 
-    /// It changes packages, from when it prints any of these on stdout.
+    /// It changes packages, from when it prints any of these. dnf 5 prints them on stderr.
     pub fn transaction(self, signs_of_work: &'static [&'static str]) -> Self {
         Self { signs_of_work, ..self.streamed() }
     }
@@ -168,12 +176,26 @@ pub struct Done {
     name: String,
     pub code: i32,
     pub stdout: String,
+    /// The bytes of `stdout`, if they are not UTF-8.
+    raw_stdout: Option<Vec<u8>>,
     pub stderr: String,
     /// It was a transaction, and had begun.
     pub was_at_work: bool,
 }
 
 impl Done {
+    /// Like [`checked`](Self::checked), for output that is written back, and so must be exact and whole.
+    pub fn checked_bytes(mut self) -> Result<Vec<u8>> {
+        let name = self.name.clone();
+        let raw = self.raw_stdout.take();
+        let text = self.checked()?;
+        let bytes = raw.unwrap_or(text.into());
+        if bytes.len() >= CAPTURED {
+            return Err(format!("{name} has printed {} MiB or more.", CAPTURED / MIB).into());
+        }
+        Ok(bytes)
+    }
+
     /// Its stdout, if it has exited with 0.
     pub fn checked(self) -> Result<String> {
         if self.code == 0 { Ok(self.stdout) } else { Err(self.failure()) }
@@ -189,7 +211,7 @@ impl Done {
         let text = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
         let mut lines: Vec<String> = (text.lines().map(str::trim))
             .filter(|line| !line.is_empty())
-            .map(|line| line.chars().take(200).collect())
+            .map(|line| secrets::blank(line).chars().take(200).collect())
             .collect();
         if lines.len() > 9 {
             lines.splice(3..lines.len() - 5, ["…".into()]);
@@ -244,6 +266,14 @@ impl Shell {
         }
     }
 
+    /// A stop waits for `work` as it does for a transaction, so that it can put the holds back.
+    pub fn with_holds_lifted<T>(&self, work: impl FnOnce() -> T) -> T {
+        state().has_lifted_holds = true;
+        let result = work();
+        state().has_lifted_holds = false;
+        result
+    }
+
     pub fn is_nested(&self) -> bool {
         self.is_nested
     }
@@ -263,12 +293,12 @@ impl Shell {
 
     /// Tells whoever follows the run.
     pub fn say(&self, line: &str) {
-        self.stream(&Chunk::of(Stream::Stderr, format!("{line}\n")));
+        self.stream(&Chunk::of(Stream::Stderr, secrets::blank(line) + "\n"));
     }
 
     fn stream(&self, chunk: &Chunk) {
         let _ = match chunk.stream() {
-            _ if !self.order.is_step || self.manner.is_secret => Ok(()),
+            _ if chunk.data.is_empty() || !self.order.is_step || self.manner.is_secret => Ok(()),
             // Its stdout has the results, for which half of `max_output` is kept.
             _ if self.order.plan.returns() == Returns::States => {
                 let (size, room) = (chunk.data.len() as u64, self.order.max_output / 2);
@@ -372,8 +402,10 @@ impl Shell {
             eprintln!("the runner of {name} has died");
             state.exit();
         };
-        let [stdout, stderr] = captured.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Ok((outcome, Done { name, code: 0, stdout, stderr, was_at_work }))
+        let [stdout, stderr] =
+            captured.each_ref().map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        let raw_stdout = captured.into_iter().next().filter(|bytes| bytes != stdout.as_bytes());
+        Ok((outcome, Done { name, code: 0, stdout, raw_stdout, stderr, was_at_work }))
     }
 
     fn collect(
@@ -383,35 +415,43 @@ impl Shell {
         signs_of_work: &[&str],
     ) -> (Option<Outcome>, [Vec<u8>; 2]) {
         let mut captured: [Vec<u8>; 2] = Default::default();
-        loop {
+        let mut filters: [OutputFilter; 2] = Default::default();
+        let outcome = loop {
             match spool::read(|buffer, _| { records }.read_exact(buffer), 0) {
                 Some((Record::Output(chunk), _)) => {
-                    let kept = &mut captured[usize::from(chunk.stream() == Stream::Stderr)];
+                    let index = usize::from(chunk.stream() == Stream::Stderr);
+                    let kept = &mut captured[index];
                     kept.extend_from_slice(&chunk.data);
-                    // A sign may have begun in the chunk before.
-                    let fresh = || {
-                        String::from_utf8_lossy(
-                            &kept[kept.len().saturating_sub(chunk.data.len() + 64)..],
-                        )
-                    };
-                    if chunk.stream() == Stream::Stdout
-                        && signs_of_work.iter().any(|sign| fresh().contains(sign))
-                    {
+                    if has_sign(kept, chunk.data.len(), signs_of_work) {
                         state().is_at_work = true;
                     }
                     if streams.contains(&chunk.stream()) {
-                        self.stream(&chunk);
+                        self.stream(&Chunk::of(chunk.stream(), filters[index].push(&chunk.data)));
                     }
                     if kept.len() > CAPTURED + MIB {
                         kept.drain(..kept.len() - CAPTURED);
                     }
                 }
-                Some((Record::Ended(outcome), _)) => return (Some(outcome), captured),
+                Some((Record::Ended(outcome), _)) => break Some(outcome),
                 Some(_) => {}
-                None => return (None, captured),
+                None => break None,
             }
+        };
+        for (stream, filter) in BOTH.iter().zip(filters) {
+            self.stream(&Chunk::of(*stream, filter.finish()));
         }
+        (outcome, captured)
     }
+}
+
+/// Whether a sign ends in the last `fresh` bytes of a stream. It may have begun before them, and
+/// the stream's start counts as a line break.
+fn has_sign(stream: &[u8], fresh: usize, signs: &[&str]) -> bool {
+    signs.iter().any(|sign| {
+        let recent = &stream[stream.len().saturating_sub(fresh + sign.len())..];
+        String::from_utf8_lossy(recent).contains(sign)
+            || stream.starts_with(sign.trim_start().as_bytes())
+    })
 }
 
 /// Returns the pipe on which the runner's records come.

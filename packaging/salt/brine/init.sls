@@ -1,5 +1,5 @@
 # A state for Salt: installs Brine's minion beside Salt's, and enrols it under the same id and
-# with the same custom grains. docs/moving.md has the steps.
+# with the same config and custom grains. docs/moving.md has the steps.
 #
 # It needs the binary as salt://brine/brine, and this pillar:
 #
@@ -7,21 +7,64 @@
 #     master: brine.example.com
 #     token: the line that `brine key token --uses N` prints
 #     grains: [rack]      # optional: grains of Python modules, which are copied as they are now
+#     leave_out: [renderer]   # optional: keys of Salt's config that Brine is to do without
 
 {%- set folder = salt['file.dirname'](opts['conf_file']) %}
+
+{#- Salt's `opts` also hold its defaults, all grains and this run's own saltenv and test, so the
+    config is read again from its files, and merged as Salt merges it. #}
+{%- macro read_into(config, file, default_include=[]) %}
+{%-   set own = (salt['file.read'](file) | load_yaml or {}) if salt['file.file_exists'](file) else {} %}
+{%-   do config.update(own) %}
+{%-   for patterns in [default_include, own.get('include') or []] %}
+{%-     set included = {} %}
+{%-     for pattern in ([patterns] if patterns is string else patterns) %}
+{%-       set whole = pattern if pattern.startswith(('/', '~')) else salt['file.dirname'](file) ~ '/' ~ pattern %}
+{%-       for path in salt['file.find'](whole, maxdepth=0) | sort(case_sensitive=true) %}
+{%-         set part = {} %}
+{%-         do read_into(part, path) %}
+{%-         do salt['slsutil.update'](included, part, merge_lists=true) %}
+{%-       endfor %}
+{%-     endfor %}
+{%-     do config.update(included) %}
+{%-   endfor %}
+{%- endmacro %}
+{%- set config = {} %}
+{%- do read_into(config, opts['conf_file'], opts['default_include']) %}
+
 {%- set custom = {} %}
 {%- if salt['file.file_exists'](folder ~ '/grains') %}
 {%-   do custom.update(salt['file.read'](folder ~ '/grains') | load_yaml or {}) %}
 {%- endif %}
-{#- Salt has put all grains in place of those of its config, so the files are read again. #}
-{%- for file in [opts['conf_file']] + salt['file.find'](folder ~ '/minion.d', name='*.conf', maxdepth=1) %}
-{%-   if salt['file.file_exists'](file) %}
-{%-     do custom.update((salt['file.read'](file) | load_yaml or {}).get('grains') or {}) %}
-{%-   endif %}
-{%- endfor %}
+{%- do custom.update(config.get('grains') or {}) %}
 {%- for name in salt['pillar.get']('brine:grains', []) if name in grains %}
 {%-   do custom.update({name: grains[name]}) %}
 {%- endfor %}
+
+{#- These are about Salt's own link, files and process, or about work that Salt's minion goes on
+    doing. Every other key is carried over, since it can change what a state does. #}
+{%- set of_salt = [
+      'id', 'append_domain', 'id_function', 'grains', 'include', 'default_include',
+      'master', 'master_port', 'master_type', 'master_finger', 'random_master', 'publish_port',
+      'verify_master_pubkey_sign', 'master_sign_pubkey', 'ssl', 'open_mode', 'autosign_grains',
+      'user', 'root_dir', 'pki_dir', 'cachedir', 'log_file', 'log_level',
+      'schedule', 'startup_states', 'sls_list', 'top_file', 'beacons', 'engines', 'reactor',
+      'return', 'event_return',
+    ] %}
+{#- `environment` is Salt's older name for `saltenv`. #}
+{%- if config.get('environment') and not config.get('saltenv') %}
+{%-   do config.update(saltenv=config['environment']) %}
+{%- endif %}
+{%- if salt['file.directory_exists'](folder ~ '/gpgkeys') %}
+{%-   do config.setdefault('gpg_keydir', folder ~ '/gpgkeys') %}
+{%- endif %}
+{%- for key in of_salt + salt['pillar.get']('brine:leave_out', []) %}
+{%-   do config.pop(key, none) %}
+{%- endfor %}
+{%- do config.update(
+      id=grains['id'],
+      master=pillar.get('brine', {}).get('master'),
+      join_token=pillar.get('brine', {}).get('token')) %}
 
 brine-pillar:
   test.check_pillar:
@@ -37,10 +80,7 @@ brine-binary:
 brine-config:
   file.serialize:
     - name: /etc/brine/minion.d/from-salt.conf
-    - dataset:
-        id: {{ grains['id'] | json }}
-        master: {{ pillar.get('brine', {}).get('master') | json }}
-        join_token: {{ pillar.get('brine', {}).get('token') | json }}
+    - dataset: {{ config | yaml }}
     - mode: '0600'
     - makedirs: true
     - dir_mode: '0755'
@@ -54,11 +94,18 @@ brine-grains:
     - merge_if_exists: true
     - require: [brine-config]
 
+# It fails, and names the key, if Brine would not do what the config asks.
+brine-check-config:
+  cmd.run:
+    - name: /usr/local/bin/brine minion --check-config
+    - unless: /usr/local/bin/brine minion --check-config
+    - require: [brine-binary, brine-config, brine-grains]
+
 brine-minion:
   cmd.run:
     - name: /usr/local/bin/brine service install minion
     - unless: find /etc/init.d /etc/init /etc/systemd/system /lib/systemd/system -maxdepth 1 -name 'brine-minion*' | grep .
-    - require: [brine-binary, brine-config, brine-grains]
+    - require: [brine-check-config]
   service.running:
     - require: [cmd: brine-minion]
     - watch: [brine-binary, brine-config, brine-grains]

@@ -9,6 +9,8 @@ use tokio::time::{Instant, sleep};
 use super::{Client, ClientError, Subscriber};
 use crate::v1::{Event, ReadEvents, error::Kind};
 
+const LONGEST_PATTERN: usize = 1024;
+
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 /// Where a stream of events begins.
@@ -64,6 +66,11 @@ pub struct Events {
 impl Events {
     /// `pattern` is a glob for whole topics, or without a wildcard their start.
     pub async fn connect(client: Client, pattern: &str, since: Since) -> Result<Self, ClientError> {
+        // The master's HTTP server matches it against every event.
+        if pattern.len() > LONGEST_PATTERN {
+            let message = format!("a topic pattern may have {LONGEST_PATTERN} characters at most");
+            return Err(ClientError::refused(Kind::Invalid, message));
+        }
         let (prefix, glob) = match pattern.find(['*', '?', '[']) {
             Some(place) => (&pattern[..place], pattern.replace("**", "*")),
             None => (pattern, format!("{pattern}*")),

@@ -36,6 +36,11 @@ impl Client {
         Ok(ask!(self, Submit submit => Job))
     }
 
+    /// Where a retry would run. Takes a jid or a request id, and sends nothing.
+    pub async fn plan_retry(&mut self, job: &str) -> Result<v1::RetryPlan, ClientError> {
+        Ok(ask!(self, PlanRetry v1::PlanRetry { job: job.into() } => RetryPlan))
+    }
+
     /// Waits a while for runs that have changed since `cursor`.
     pub async fn follow(
         &mut self,
@@ -44,8 +49,14 @@ impl Client {
         open_runs: bool,
     ) -> Result<v1::Progress, ClientError> {
         let wait_ms = duration::millis(limits::heartbeat(self.patience));
-        self.progress(v1::Follow { jid: jid.into(), cursor, wait_ms, open_runs, overview: false })
-            .await
+        self.progress(v1::Follow {
+            jid: jid.into(),
+            cursor,
+            wait_ms,
+            open_runs,
+            ..Default::default()
+        })
+        .await
     }
 
     /// Like [`follow`](Self::follow), with every field of the request.
@@ -188,6 +199,11 @@ impl Client {
         Ok(ask!(self, CancelJob v1::CancelJob { jid: jid.into() } => Job))
     }
 
+    /// `job` is the jid or the request id of one that has ended. Returns its jid.
+    pub async fn delete_job(&mut self, job: &str) -> Result<String, ClientError> {
+        Ok(ask!(self, DeleteJob v1::DeleteJob { job: job.into() } => JobDeleted).jid)
+    }
+
     /// Every minion with a key in any state, by id.
     pub async fn minions(&mut self) -> Result<Vec<v1::Minion>, ClientError> {
         let mut minions: Vec<v1::Minion> = Vec::new();
@@ -218,12 +234,24 @@ impl Client {
         &mut self,
         changes: &[v1::KeyChange],
     ) -> Result<Vec<v1::KeyChange>, ClientError> {
+        let unconditional = changes.iter().map(|change| (change.clone(), None));
+        self.change_keys_from(&Vec::from_iter(unconditional)).await
+    }
+
+    /// Like [`change_keys`](Self::change_keys). A change that comes with a state is made only if
+    /// its key is still in that state.
+    pub async fn change_keys_from(
+        &mut self,
+        changes: &[(v1::KeyChange, Option<v1::KeyState>)],
+    ) -> Result<Vec<v1::KeyChange>, ClientError> {
         let mut made = Vec::new();
         for part in changes.chunks(1000) {
-            made.extend(
-                ask!(self, ChangeKeys v1::ChangeKeys { changes: part.into() } => KeysChanged)
-                    .changes,
-            );
+            let numbered = |(change, state): &(v1::KeyChange, Option<v1::KeyState>)| {
+                (change.clone(), i32::from(state.unwrap_or(v1::KeyState::Absent)))
+            };
+            let (changes, expected_states) = part.iter().map(numbered).unzip();
+            let request = v1::ChangeKeys { changes, expected_states };
+            made.extend(ask!(self, ChangeKeys request => KeysChanged).changes);
         }
         Ok(made)
     }

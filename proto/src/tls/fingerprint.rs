@@ -18,6 +18,11 @@ impl Fingerprint {
         Self(hash)
     }
 
+    /// The first eight bytes.
+    pub fn short(&self) -> u64 {
+        self.0[..8].iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
+    }
+
     /// With no colons.
     pub fn hex(&self) -> String {
         hex::encode(self.0)

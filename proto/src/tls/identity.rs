@@ -7,6 +7,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 
 use super::Fingerprint;
 use crate::files::{self, FileError};
+use crate::sealing::Key;
 
 /// The line before the PEM block. PEM readers skip it.
 const FORMAT: &str = "Brine key, format 1\n";
@@ -51,6 +52,11 @@ impl Identity {
 
     pub fn fingerprint(&self) -> Fingerprint {
         Fingerprint::of(&self.0.subject_public_key_info())
+    }
+
+    /// A secret for one purpose, which all holders of this key share. It tells nothing of the key.
+    pub fn derive_secret(&self, purpose: &str) -> [u8; 32] {
+        *Key::derive_from(&self.0.serialize_der(), purpose).as_bytes()
     }
 
     pub(super) fn chain(&self) -> Result<Vec<CertificateDer<'static>>, IdentityError> {

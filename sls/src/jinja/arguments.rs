@@ -2,6 +2,7 @@
 
 use minijinja::Value;
 
+use super::python::Py;
 use super::{Result, fault, values};
 
 pub type Named = Vec<(String, Value)>;
@@ -21,17 +22,48 @@ pub struct Arg {
     value: Option<Value>,
 }
 
+/// The cause of an error about an undefined value, and its hint.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "an argument must be defined even if it is not used: give it a default with `| default(…)`"
+)]
+pub struct UndefinedArgument;
+
 /// None of them may be undefined.
 pub fn bind<const N: usize>(args: &[Value], names: [&'static str; N]) -> Result<[Arg; N]> {
     let bound = bind_any(args, names)?;
-    bound.iter().filter_map(|arg| arg.value.as_ref()).try_for_each(values::defined)?;
+    for (index, value) in bound.iter().map(Arg::given).enumerate() {
+        let checked = value.map_or(Ok(()), values::defined);
+        checked.map_err(
+            |error| if index > 0 { error.with_source(UndefinedArgument) } else { error },
+        )?;
+    }
     Ok(bound)
+}
+
+/// For a method of Python's own, which takes no keywords.
+pub fn positional<const N: usize>(args: &[Value], names: [&'static str; N]) -> Result<[Arg; N]> {
+    let bound = positional_any(args, names)?;
+    let checked = args.iter().try_for_each(values::defined);
+    checked.map(|()| bound).map_err(|error| error.with_source(UndefinedArgument))
+}
+
+/// Like [`positional`], and they may be undefined.
+pub fn positional_any<const N: usize>(
+    args: &[Value],
+    names: [&'static str; N],
+) -> Result<[Arg; N]> {
+    match split(args)?.1.first() {
+        Some((name, _)) => Err(fault(format!("this takes no keywords: leave out `{name}=`"))),
+        None => bind_any(args, names),
+    }
 }
 
 pub fn bind_any<const N: usize>(args: &[Value], names: [&'static str; N]) -> Result<[Arg; N]> {
     let (positional, named) = split(args)?;
     if positional.len() > N {
-        return Err(fault(format!("there are too many arguments: it takes {}", names.join(", "))));
+        let wanted = if N == 0 { "none".into() } else { names.join(", ") };
+        return Err(fault(format!("there are too many arguments: it takes {wanted}")));
     }
     let mut bound = std::array::from_fn(|index| Arg {
         name: names[index],
@@ -75,19 +107,31 @@ impl Arg {
     }
 
     pub fn text(&self) -> Result<&str> {
-        let value = self.required()?;
-        value
-            .as_str()
-            .ok_or_else(|| fault(format!("`{}` must be text, not a {}", self.name, value.kind())))
+        match Py::of(self.required()?) {
+            Py::Text(text) => Ok(text),
+            other => Err(fault(format!("`{}` must be text, not {}", self.name, other.name()))),
+        }
     }
 
     pub fn text_or<'a>(&'a self, default: &'a str) -> Result<&'a str> {
         self.some().map_or(Ok(default), |_| self.text())
     }
 
+    pub fn integer(&self) -> Result<i64> {
+        match Py::of(self.required()?) {
+            Py::Int(number) => i64::try_from(number).ok(),
+            _ => None,
+        }
+        .ok_or_else(|| fault(format!("`{}` must be a whole number", self.name)))
+    }
+
+    pub fn integer_or(&self, default: i64) -> Result<i64> {
+        self.given().map_or(Ok(default), |_| self.integer())
+    }
+
+    /// Like [`integer_or`](Self::integer_or), and `None` is the default too.
     pub fn number_or(&self, default: i64) -> Result<i64> {
-        let number = self.some().map_or(Some(default), Value::as_i64);
-        number.ok_or_else(|| fault(format!("`{}` must be a whole number", self.name)))
+        self.some().map_or(Ok(default), |_| self.integer())
     }
 
     /// A number of columns.

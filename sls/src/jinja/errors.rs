@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use minijinja::ErrorKind;
 
-use super::rewrite::BAD_IMPORT;
-use super::{ALONE, FUEL};
+use super::FUEL;
+use super::arguments::UndefinedArgument;
+use super::syntax::MODULE;
 use crate::Error;
 
-const RAW: &str = "if this is not meant as Jinja, put it between `{% raw %}` and `{% endraw %}`";
+pub const RAW: &str =
+    "if this is not meant as Jinja, put it between `{% raw %}` and `{% endraw %}`";
 
 /// `refusal` is about the last function that a template has looked for in vain.
 pub fn explain(
@@ -26,15 +28,8 @@ pub fn explain(
         None => refusal.filter(|_| is_call_of_nothing(inner)).unwrap_or_else(|| describe(inner)),
     };
     let place = chain.iter().rev().find_map(|error| Some((error.name()?, error.line()?)));
-    let Some((name, mut line)) = place else { return error };
-    let file = name.trim_start_matches(ALONE);
-    let source = sources.get(file).map_or("", |text| text);
-    if inner.detail().is_some_and(|detail| detail.contains("end of comment")) {
-        let start = source.rfind("#}").unwrap_or(0);
-        let opened = source[start..].find("{#").map_or(0, |at| start + at);
-        line = 1 + source[..opened].matches('\n').count();
-    }
-    error.at(file, line, source)
+    let Some((file, line)) = place else { return error };
+    error.at(file, line, sources.get(file).map_or("", |text| text))
 }
 
 fn is_call_of_nothing(error: &minijinja::Error) -> bool {
@@ -42,18 +37,16 @@ fn is_call_of_nothing(error: &minijinja::Error) -> bool {
 }
 
 fn describe(error: &minijinja::Error) -> Error {
-    let detail = error.detail().map(|detail| detail.replace("\\x00", ""));
+    let detail = error.detail().map(|detail| detail.replace(&format!("{MODULE}."), ""));
     let plain = detail.clone().unwrap_or_else(|| error.kind().to_string());
     match error.kind() {
-        ErrorKind::SyntaxError if plain.contains("end of comment") => {
-            Error::new("`{#` begins a Jinja comment, and no `#}` ends it").hint(RAW)
-        }
-        ErrorKind::SyntaxError if plain.contains(BAD_IMPORT) => {
-            Error::new("an import must end with `as` and one name")
-                .hint("write `{% import 'FILE' as NAME %}`")
-        }
         ErrorKind::SyntaxError | ErrorKind::BadEscape => {
             Error::new(format!("this is not valid Jinja: {plain}")).hint(RAW)
+        }
+        ErrorKind::UndefinedError
+            if error.source().is_some_and(|cause| cause.is::<UndefinedArgument>()) =>
+        {
+            Error::new(plain).hint(UndefinedArgument.to_string())
         }
         ErrorKind::UndefinedError => {
             Error::new(detail.unwrap_or_else(|| "a value is undefined".into()))
@@ -71,7 +64,8 @@ fn describe(error: &minijinja::Error) -> Error {
                 .hint("look for one that includes, imports or calls itself")
         }
         ErrorKind::UnknownFilter | ErrorKind::UnknownTest | ErrorKind::UnknownFunction => {
-            Error::new(plain).hint("check its spelling: docs/states.md lists what templates have")
+            Error::new(plain)
+                .hint("check its spelling: docs/templates.md lists what templates have")
         }
         ErrorKind::UnknownMethod => {
             Error::new(plain).hint("check its spelling, and the type of the value before the dot")

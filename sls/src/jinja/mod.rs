@@ -1,17 +1,17 @@
-//! Jinja as Salt has it, on minijinja.
+//! Jinja as Salt has it. minijinja runs the templates, after [`syntax`] has translated them. Its own
+//! operators, filters and methods are not used: those of [`python`] and [`filters`] are.
 
 mod arguments;
-mod builtins;
 mod errors;
 mod filters;
-mod methods;
-mod operators;
 mod output;
-mod regex;
-mod rewrite;
+mod python;
+mod runtime;
 mod salt;
-mod serial;
+pub(crate) mod serial;
+mod syntax;
 mod values;
+mod work;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -24,6 +24,7 @@ use serde_json::Value as Json;
 
 use crate::render::Subject;
 use crate::{Error, Facts, Host, Keywords, data};
+pub use filters::{filter_names, test_names};
 pub use output::Output;
 pub use salt::template_functions;
 
@@ -31,8 +32,6 @@ pub use salt::template_functions;
 const FUEL: u64 = 10_000_000;
 const MAX_FILE: usize = 16 * MIB;
 const MAX_OUTPUT: usize = 64 * MIB;
-/// Before the name of a template that is imported without context.
-const ALONE: char = '\0';
 
 type Result<T, E = minijinja::Error> = std::result::Result<T, E>;
 
@@ -62,14 +61,21 @@ pub struct World {
 
 impl World {
     pub fn new(host: Arc<dyn Host>, mut facts: Facts) -> Arc<Self> {
-        let [grains, pillar, opts] =
-            [&facts.grains, &facts.pillar, &facts.opts].map(values::from_json);
+        let [grains, opts] = [&facts.grains, &facts.opts].map(values::from_json);
+        // Salt's maps lose their mark as ordered on the way from a master.
+        let is_local = facts.opts["file_client"] == "local";
+        let pillar = if is_local { values::from_sls } else { values::from_json }(&facts.pillar);
         facts.pillar = data::untyped(facts.pillar);
         Arc::new(Self { host, facts, grains, pillar, opts, nesting: Mutex::new(0) })
     }
 
     /// With no BOM, and with `\n` for each line break.
     pub fn read(&self, saltenv: &str, path: &str) -> Result<Option<String>, Error> {
+        let text = self.read_with_bom(saltenv, path)?;
+        Ok(text.map(|text| text.trim_start_matches('\u{feff}').into()))
+    }
+
+    fn read_with_bom(&self, saltenv: &str, path: &str) -> Result<Option<String>, Error> {
         let Some(bytes) = self.host.read(saltenv, path).map_err(Error::new)? else {
             return Ok(None);
         };
@@ -83,8 +89,13 @@ impl World {
                 .at(path, line, &String::from_utf8_lossy(&bytes))
                 .hint("save the file as UTF-8")
         })?;
-        Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")))
+        Ok(Some(with_plain_line_breaks(text)))
     }
+}
+
+/// Jinja reads `\r\n` and `\r` as `\n`.
+fn with_plain_line_breaks(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// The text of each template as its author wrote it, by path.
@@ -95,10 +106,6 @@ pub struct Templates {
     engine: Environment<'static>,
     salt: Arc<salt::Salt>,
     sources: Sources,
-}
-
-fn syntax() -> SyntaxConfig {
-    SyntaxConfig::builder().keep_trailing_newline(true).build().unwrap_or_default()
 }
 
 fn folder_of(path: &str) -> &str {
@@ -113,10 +120,8 @@ fn variables_of_file(path: &str) -> [(&'static str, String); 3] {
 
 /// A name that begins with `./` or `../` is relative to the template that has it.
 fn join<'a>(name: &'a str, parent: &'a str) -> Cow<'a, str> {
-    let path = name.trim_start_matches(ALONE);
-    let is_relative = path.starts_with("./") || path.starts_with("../");
-    let base = if is_relative { folder_of(parent.trim_start_matches(ALONE)) } else { "" };
-    format!("{}{}", &name[..name.len() - path.len()], tidy([base, path])).into()
+    let is_relative = name.starts_with("./") || name.starts_with("../");
+    tidy([if is_relative { folder_of(parent) } else { "" }, name]).into()
 }
 
 /// Joins paths, and resolves `.` and `..`. The result has no slash at its start.
@@ -134,22 +139,25 @@ fn tidy<'a>(paths: impl IntoIterator<Item = &'a str>) -> String {
 
 impl Templates {
     pub fn new(world: Arc<World>, saltenv: &str) -> Self {
-        let mut engine = Environment::new();
-        engine.set_syntax(syntax());
+        let mut engine = Environment::empty();
+        engine.set_syntax(
+            SyntaxConfig::builder().keep_trailing_newline(true).build().unwrap_or_default(),
+        );
         engine.set_debug(true);
         engine.set_fuel(Some(FUEL));
         engine.set_undefined_behavior(UndefinedBehavior::Strict);
         engine.set_auto_escape_callback(|_| AutoEscape::None);
         engine.set_path_join_callback(join);
-        engine.set_unknown_method_callback(methods::call);
-        engine.set_formatter(|out, state, value| match values::is_container(value) {
-            true => Ok(out.write_str(&values::repr(value)?)?),
-            false => minijinja::escape_formatter(out, state, value),
+        engine.set_unknown_method_callback(python::methods::call);
+        engine.set_formatter(|out, state, value| {
+            let text = match state.auto_escape() {
+                AutoEscape::None => python::repr::printed(value),
+                _ => python::escape(value).map(|text| text.to_string()),
+            };
+            Ok(out.write_str(&work::paid(state, text)?)?)
         });
-        minijinja_contrib::add_to_environment(&mut engine);
-        builtins::add_to(&mut engine);
         filters::add_to(&mut engine);
-        rewrite::add_to(&mut engine);
+        runtime::add_to(&mut engine);
 
         let salt = Arc::new(salt::Salt::new(world.clone(), saltenv));
         engine.add_global("salt", Value::from_dyn_object(salt.clone()));
@@ -160,13 +168,14 @@ impl Templates {
 
         let (sources, saltenv) = (Sources::default(), saltenv.to_owned());
         let seen = sources.clone();
-        engine.set_loader(move |name| {
-            let path = name.trim_start_matches(ALONE);
-            let Some(text) = world.read(&saltenv, path).map_err(wrap)? else { return Ok(None) };
+        engine.set_loader(move |path| {
+            let Some(text) = world.read_with_bom(&saltenv, path).map_err(wrap)? else {
+                return Ok(None);
+            };
             // As in Salt, only the outermost file keeps its last line break.
-            let source = rewrite::rewrite(text.strip_suffix('\n').unwrap_or(&text));
+            let source = syntax::translate(path, text.strip_suffix('\n').unwrap_or(&text));
             lock(&seen).insert(path.into(), text.into());
-            Ok(Some(if path == name { source } else { rewrite::isolate(&source) }))
+            source.map(Some).map_err(wrap)
         });
         Self { engine, salt, sources }
     }
@@ -177,9 +186,13 @@ impl Templates {
 
     pub fn render(&self, subject: &Subject) -> Result<Output, Error> {
         let Subject { name, path, text, extra } = *subject;
-        if text.starts_with("#jinja2:") {
+        let text = &with_plain_line_breaks(text);
+        let options_line = 1 + usize::from(text.starts_with("#!") && !text.starts_with("#!/"));
+        if text.lines().nth(options_line - 1).is_some_and(|line| line.starts_with("#jinja2:")) {
             let error = Error::new("Brine does not take Jinja options from this line");
-            return Err(error.at(path, 1, text).hint("remove it, and trim with `{%-` and `-%}`"));
+            return Err(error
+                .at(path, options_line, text)
+                .hint("remove it, and trim with `{%-` and `-%}`"));
         }
         if !["{{", "{%", "{#"].iter().any(|mark| text.contains(mark)) {
             return Ok(Output::unchanged(path, text));
@@ -193,15 +206,15 @@ impl Templates {
             ("sls_path", folder.replace('/', "_")),
             ("tplpath", path.into()),
         ];
-        let given: BTreeMap<String, Value> = (of_sls.into_iter().chain(variables_of_file(path)))
+        let context: BTreeMap<String, Value> = (of_sls.into_iter().chain(variables_of_file(path)))
             .map(|(name, text)| (name.into(), text.into()))
-            .chain(extra.iter().map(|(name, value)| (name.clone(), values::from_json(value))))
+            .chain(extra.iter().map(|(name, value)| (name.clone(), values::from_sls(value))))
             .collect();
-        let mut context = given.clone();
-        context.insert(rewrite::GIVEN.into(), given.into());
 
-        lock(&self.sources).insert(path.into(), text.into());
-        let source = rewrite::rewrite(text);
+        lock(&self.sources).insert(path.into(), text.as_str().into());
+        // As in Salt, the last line break stays even after a `-%}`.
+        let body = text.strip_suffix('\n').unwrap_or(text);
+        let source = syntax::translate(path, body)?;
         let rendered = (self.engine.template_from_named_str(path, &source))
             .and_then(|template| template.render_with_spans(context));
         let sources = lock(&self.sources);
@@ -209,7 +222,9 @@ impl Templates {
             Ok((output, _)) if output.len() > MAX_OUTPUT => {
                 Err(Error::new(format!("{path} renders to more than {} MiB", MAX_OUTPUT / MIB)))
             }
-            Ok((output, spans)) => Ok(Output::new(path, output, spans, &sources)),
+            Ok((output, spans)) => {
+                Ok(Output::new(path, output + &text[body.len()..], spans, &sources))
+            }
             Err(error) => {
                 Err(errors::explain(&error, &sources, self.salt.last_refusal()).at(path, 1, text))
             }
@@ -222,6 +237,7 @@ impl Templates {
             keywords.iter().map(|(name, value)| (name.as_str(), values::from_json(value)));
         args.push(minijinja::value::Kwargs::from_iter(keywords).into());
         let result = self.salt.invoke(function, &args).and_then(|value| values::to_json(&value));
+        work::forget();
         result.map(data::untyped).map_err(|error| errors::explain(&error, &BTreeMap::new(), None))
     }
 }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use minijinja::{OutputSpan, OutputSpanKind};
 
-use super::ALONE;
 use crate::Error;
 use crate::yaml::YamlError;
 
@@ -16,10 +15,6 @@ pub struct Output {
     /// In order. There are none if the text is its own source.
     spans: Vec<OutputSpan>,
     sources: BTreeMap<String, Arc<str>>,
-}
-
-fn file_of(span: &OutputSpan) -> &str {
-    span.name().trim_start_matches(ALONE)
 }
 
 impl Output {
@@ -34,7 +29,7 @@ impl Output {
         all: &BTreeMap<String, Arc<str>>,
     ) -> Self {
         let mut sources = BTreeMap::new();
-        for file in spans.iter().map(file_of) {
+        for file in spans.iter().map(OutputSpan::name) {
             if !sources.contains_key(file) {
                 sources.extend(all.get(file).map(|text| (file.to_owned(), text.clone())));
             }
@@ -66,7 +61,7 @@ impl Output {
             }
             _ => "",
         };
-        (file_of(span), span.line() + passed.matches('\n').count())
+        (span.name(), span.line() + passed.matches('\n').count())
     }
 
     pub fn mark(&self, error: Error, line: usize) -> Error {

@@ -1,92 +1,137 @@
 //! Values to and from YAML and JSON, for templates.
 
+use minijinja::value::ValueKind;
 use minijinja::{State, Value};
 use serde_json::Value as Json;
 
 use super::arguments::{Arg, bind};
-use super::{Result, values, wrap};
+use super::python::objects::Module;
+use super::python::{Py, check_length, needs, operators, repr};
+use super::{Result, fault, values, wrap};
 use crate::yaml::{self, Flow, Node, YamlError};
-use crate::{Error, data, render};
+use crate::{Error, python, render};
 
-pub fn to_yaml(value: &Value, flow_style: &Arg, default: Flow) -> Result<Value> {
+pub fn to_yaml(value: &Value, flow_style: &Arg, default: Flow) -> Result<String> {
     let flow = match flow_style.given() {
         None => default,
         Some(style) if style.is_none() => Flow::Innermost,
         Some(style) if style.is_true() => Flow::Always,
         Some(_) => Flow::Never,
     };
-    Ok(yaml::emit_with(&values::to_json(value)?, flow).trim_end_matches('\n').into())
+    Ok(yaml::emit_in_order(&values::to_yaml_data(value)?, flow)
+        .trim_matches(python::is_space)
+        .into())
 }
 
 /// As Python's `json.dumps` writes it.
 pub struct JsonStyle {
-    pub sorted: bool,
-    pub indent: Option<usize>,
-    pub ascii: bool,
+    is_sorted: bool,
+    is_ascii: bool,
+    /// With none, it is one line.
+    indent: Option<String>,
+    /// Between items, and after a key.
+    separators: [String; 2],
 }
 
 impl JsonStyle {
-    pub fn new(sorted: bool, indent: &Arg, ascii: bool) -> Result<Self> {
-        Ok(Self { sorted, indent: indent.some().map(|_| indent.width_or(0)).transpose()?, ascii })
+    pub fn new(is_sorted: bool, indent: &Arg, is_ascii: bool) -> Result<Self> {
+        let margin = |_| {
+            indent
+                .text()
+                .map(String::from)
+                .or_else(|_| indent.width_or(0).map(|width| " ".repeat(width)))
+        };
+        let indent = indent.some().map(margin).transpose()?;
+        let separators = [if indent.is_some() { "," } else { ", " }, ": "].map(String::from);
+        Ok(Self { is_sorted, is_ascii, indent, separators })
     }
 
     pub fn text(&self, value: &Value) -> Result<String> {
-        let (mut value, mut text) = (data::untyped(values::to_json(value)?), String::new());
-        if self.sorted {
-            value.sort_all_objects();
-        }
-        self.write(&value, 0, &mut text);
-        if !self.ascii || text.is_ascii() {
-            return Ok(text);
-        }
-        let escaped = |unit: u16| match u8::try_from(unit) {
-            Ok(byte @ ..0x80) => char::from(byte).to_string(),
-            _ => format!("\\u{unit:04x}"),
-        };
-        Ok(text.encode_utf16().map(escaped).collect())
+        let mut text = String::new();
+        self.write(&values::own_new(value.clone())?, 0, &mut text).map(|()| text)
     }
 
-    fn write(&self, value: &Json, depth: usize, out: &mut String) {
-        let (children, open, close): (Vec<_>, _, _) = match value {
-            Json::Array(items) if !items.is_empty() => {
-                (items.iter().map(|item| (None, item)).collect(), '[', ']')
-            }
-            Json::Object(entries) if !entries.is_empty() => {
-                (entries.iter().map(|(key, value)| (Some(key), value)).collect(), '{', '}')
-            }
-            _ => return out.push_str(&value.to_string()),
+    fn quoted(&self, text: &str) -> String {
+        let quoted = Json::from(text).to_string();
+        let escaped = |unit: u16| match u8::try_from(unit) {
+            Ok(byte @ ..0x7f) => char::from(byte).to_string(),
+            _ => format!("\\u{unit:04x}"),
+        };
+        if self.is_ascii { quoted.encode_utf16().map(escaped).collect() } else { quoted }
+    }
+
+    fn scalar(&self, value: &Value) -> Result<String> {
+        Ok(match Py::of(value) {
+            Py::None => "null".into(),
+            Py::Int(_) => value.to_string().to_lowercase(),
+            Py::Float(real) => python::float(real).replace("inf", "Infinity").replace("nan", "NaN"),
+            Py::Text(text) => self.quoted(text),
+            _ => return Err(needs("a value that JSON has", value)),
+        })
+    }
+
+    fn write(&self, value: &Value, depth: usize, out: &mut String) -> Result<()> {
+        check_length(out.len())?;
+        let (children, [open, close]) = match Py::of(value) {
+            Py::List | Py::Tuple => (values::items(value)?, ['[', ']']),
+            Py::Dict if self.is_sorted => (
+                operators::sorted(values::items(value)?, false, |key| Ok(key.clone()))?,
+                ['{', '}'],
+            ),
+            Py::Dict => (values::items(value)?, ['{', '}']),
+            _ => return self.scalar(value).map(|text| *out += &text),
         };
         let new_line =
-            |depth: usize| self.indent.map(|indent| format!("\n{}", " ".repeat(indent * depth)));
+            |depth| self.indent.as_ref().map(|indent| format!("\n{}", indent.repeat(depth)));
         out.push(open);
-        for (index, (key, child)) in children.into_iter().enumerate() {
-            *out += if index > 0 { "," } else { "" };
-            *out += new_line(depth + 1).as_deref().unwrap_or(if index > 0 { " " } else { "" });
-            out.extend(key.map(|key| format!("{}: ", Json::from(key.as_str()))));
-            self.write(child, depth + 1, out);
+        for (index, child) in children.iter().enumerate() {
+            *out += if index > 0 { &self.separators[0] } else { "" };
+            out.extend(new_line(depth + 1));
+            if open == '[' {
+                self.write(child, depth + 1, out)?;
+                continue;
+            }
+            let key = self.scalar(child)?;
+            *out += &if child.kind() == ValueKind::String { key } else { self.quoted(&key) };
+            *out += &self.separators[1];
+            self.write(&value.get_item(child)?, depth + 1, out)?;
         }
-        out.extend(new_line(depth));
+        out.extend(new_line(depth).filter(|_| !children.is_empty()));
         out.push(close);
+        Ok(())
     }
 }
 
 pub fn json(args: &[Value]) -> Result<Value> {
     let [value, sorted, indent] = bind(args, ["value", "sort_keys", "indent"])?;
-    Ok(JsonStyle::new(sorted.flag(true), &indent, false)?.text(value.required()?)?.into())
+    let style = JsonStyle::new(sorted.flag(true), &indent, false)?;
+    style.text(value.required()?).map(Value::from_safe_string)
 }
 
 pub fn tojson(args: &[Value]) -> Result<Value> {
-    let [value, indent, sorted, ascii] =
-        bind(args, ["val", "indent", "sort_keys", "ensure_ascii"])?;
-    let text =
-        JsonStyle::new(sorted.flag(false), &indent, ascii.flag(true))?.text(value.required()?)?;
+    let [value, indent, sorted, ascii, separators] =
+        bind(args, ["val", "indent", "sort_keys", "ensure_ascii", "separators"])?;
+    let mut style = JsonStyle::new(sorted.flag(false), &indent, ascii.flag(true))?;
+    if let Some(pair) = separators.some() {
+        let (between, after_key) = values::as_pair(pair)?;
+        style.separators = [repr::text(&between)?, repr::text(&after_key)?];
+    }
     let safe = |text: String, c: char| text.replace(c, &format!("\\u{:04x}", u32::from(c)));
-    Ok("<>&'".chars().fold(text, safe).into())
+    Ok("<>&'".chars().fold(style.text(value.required()?)?, safe).into())
+}
+
+/// An imported file's text, and any other value as it is.
+pub fn load_text(value: &Value) -> Result<Value> {
+    match value.downcast_object_ref::<Module>() {
+        Some(_) => repr::text(value).map(Value::from),
+        None => values::defined(value).map(|()| value.clone()),
+    }
 }
 
 fn load(value: &Value, parse: fn(&str) -> Result<Node, YamlError>) -> Result<Value> {
-    let text = values::text(value)?;
-    let node = parse(&text).map_err(|YamlError { line, message }| {
+    let text = load_text(value)?;
+    let text = text.as_str().ok_or_else(|| needs("text", value))?;
+    let node = parse(text).map_err(|YamlError { line, message }| {
         let error = Error::new(format!("in line {line} of the text that this loads, {message}"));
         wrap(error.quoting().rendered(text.lines().nth(line.saturating_sub(1))))
     })?;
@@ -94,19 +139,19 @@ fn load(value: &Value, parse: fn(&str) -> Result<Node, YamlError>) -> Result<Val
 }
 
 /// For `import_yaml` and its kin. An error is placed in that file, if the line is there as it is.
-pub fn imported(state: &State, module: &Value, file: &str, loader: &str) -> Result<Value> {
-    let text = values::text(module)?;
-    let parse = match loader {
-        "load_text" => return Ok(text.into()),
-        "load_json" => render::parse_json,
+pub fn imported(state: &State, module: &Value, file: &str, format: &str) -> Result<Value> {
+    let text = repr::text(module)?;
+    let parse = match format {
+        "text" => return Ok(text.into()),
+        "json" => render::parse_json,
         _ => yaml::parse,
     };
     let YamlError { line, message } = match parse(&text) {
         Ok(node) => return Ok(values::from_json(&node.to_data())),
         Err(error) => error,
     };
-    let (template, rendered) =
-        (state.get_template(file)?, text.lines().nth(line.saturating_sub(1)));
+    let template = state.get_template(file)?;
+    let rendered = text.lines().nth(line.saturating_sub(1));
     let same =
         template.source().lines().zip(1usize..).filter(|(source, _)| Some(*source) == rendered);
     Err(wrap(match same.map(|(_, number)| number).min_by_key(|number| number.abs_diff(line)) {
@@ -126,15 +171,26 @@ pub fn load_json(value: &Value) -> Result<Value> {
     load(value, render::parse_json)
 }
 
-pub fn double_quoted(value: &Value) -> Result<String> {
-    Ok(Json::from(values::text(value)?).to_string())
+pub fn ascii_double_quoted(text: &str) -> String {
+    let escape = |c: char| if c.is_ascii() { c.into() } else { yaml::escape(c) };
+    yaml::double_quoted(text).chars().map(escape).collect()
+}
+
+/// In YAML's single quotes one line break reads as a space, so each run of them gets one more.
+pub fn single_quoted(text: &str) -> String {
+    let mut quoted = String::from("'");
+    for c in text.replace('\'', "''").chars() {
+        quoted += if c == '\n' && !quoted.ends_with('\n') { "\n" } else { "" };
+        quoted.push(c);
+    }
+    quoted + "'"
 }
 
 pub fn yaml_encode(value: &Value) -> Result<String> {
-    match values::to_json(value)? {
-        Json::String(_) => double_quoted(value),
+    match values::to_yaml_data(value)? {
+        Json::String(text) => Ok(ascii_double_quoted(&text)),
         Json::Array(_) | Json::Object(_) => {
-            Err(super::fault("`yaml_encode` takes no list or map: use `| yaml`"))
+            Err(fault("`yaml_encode` takes no list or map: use `| yaml`"))
         }
         scalar => Ok(yaml::emit(&scalar).trim_end().into()),
     }

@@ -2,18 +2,19 @@
 //!
 //! All that one of them holds is changeable too, and none holds itself.
 
-use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
+use minijinja::Value;
 use minijinja::value::{Enumerator, Object, ObjectRepr, Tuple, ValueKind};
-use minijinja::{ErrorKind, State, Value};
 use serde_json::Value as Json;
 
-use super::{MAX_OUTPUT, Result, fault, lock};
-use crate::{data, python};
+use super::arguments::Named;
+use super::python::{Py, needs, repr};
+use super::{MAX_OUTPUT, Result, fault, lock, work};
+use crate::{data, yaml};
 
-const MAX_DEPTH: usize = 100;
+pub const MAX_DEPTH: usize = 100;
 /// In one value, at all depths.
 pub const MAX_ITEMS: usize = 2_000_000;
 
@@ -21,14 +22,26 @@ pub const MAX_ITEMS: usize = 2_000_000;
 pub struct List(Mutex<Vec<Value>>);
 
 #[derive(Debug)]
-pub struct Dict(Mutex<IndexMap<Value, Value>>);
+pub struct Dict {
+    entries: Mutex<IndexMap<Value, Value>>,
+    /// It is an `OrderedDict` in Salt, as all that comes from an SLS is. `| yaml` does not sort those.
+    pub is_ordered: bool,
+}
 
 pub fn list(items: impl IntoIterator<Item = Value>) -> Value {
     Value::from_object(List(Mutex::new(items.into_iter().collect())))
 }
 
 pub fn dict(entries: impl IntoIterator<Item = (Value, Value)>) -> Value {
-    Value::from_object(Dict(Mutex::new(entries.into_iter().collect())))
+    Dict::value(entries, false)
+}
+
+pub fn keywords(named: Named) -> Value {
+    dict(named.into_iter().map(|(name, value)| (name.into(), value)))
+}
+
+pub fn tuple(items: Vec<Value>) -> Value {
+    Tuple::from(items).into()
 }
 
 impl List {
@@ -38,24 +51,41 @@ impl List {
 }
 
 impl Dict {
+    pub fn value(entries: impl IntoIterator<Item = (Value, Value)>, is_ordered: bool) -> Value {
+        Value::from_object(Self { entries: Mutex::new(entries.into_iter().collect()), is_ordered })
+    }
+
     pub fn of(value: &Value) -> Result<&Self> {
-        let found = value.downcast_object_ref();
-        found.ok_or_else(|| fault(format!("this needs a map, and has a {}", value.kind())))
+        value.downcast_object_ref().ok_or_else(|| needs("a map", value))
     }
 
     pub fn entries(&self) -> MutexGuard<'_, IndexMap<Value, Value>> {
-        lock(&self.0)
+        lock(&self.entries)
     }
 
     pub fn get(&self, key: &Value) -> Option<Value> {
-        if is_container(key) && !key.is_tuple() { None } else { self.entries().get(key).cloned() }
+        check_key(key).ok().and_then(|()| self.entries().get(key).cloned())
+    }
+}
+
+pub fn is_ordered(value: &Value) -> bool {
+    value.downcast_object_ref::<Dict>().is_some_and(|map| map.is_ordered)
+}
+
+/// Fails for what Python cannot hash.
+pub fn check_key(key: &Value) -> Result<()> {
+    match Py::of(key) {
+        Py::Tuple => items(key)?.iter().try_for_each(check_key),
+        Py::View(view) if view.is_indexed() => Ok(()),
+        Py::Undefined | Py::List | Py::Dict | Py::View(_) | Py::Generator(_) | Py::Other => {
+            Err(needs("a value that can be a key", key))
+        }
+        _ => Ok(()),
     }
 }
 
 pub fn insert(map: &Value, key: Value, value: &Value) -> Result<()> {
-    if is_container(&key) && !key.is_tuple() {
-        return Err(fault("a list or a map cannot be a key"));
-    }
+    check_key(&key)?;
     let (key, value) = (own_for(map, &key)?, own_for(map, value)?);
     Dict::of(map)?.entries().insert(key, value);
     Ok(())
@@ -71,7 +101,7 @@ impl Object for List {
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Values(self.items().clone())
+        Enumerator::Iter(Box::new(Cursor { list: self.clone(), index: 0 }))
     }
 
     fn enumerator_len(self: &Arc<Self>) -> Option<usize> {
@@ -79,9 +109,29 @@ impl Object for List {
     }
 }
 
+/// As in Python, a loop over a list meets the items that are added on the way.
+struct Cursor {
+    list: Arc<List>,
+    index: usize,
+}
+
+impl Iterator for Cursor {
+    type Item = Value;
+
+    fn next(&mut self) -> Option<Value> {
+        self.index += 1;
+        self.list.items().get(self.index - 1).cloned()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let left = self.list.items().len().saturating_sub(self.index);
+        (left, Some(left))
+    }
+}
+
 impl Object for Dict {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        self.get(key)
+        defined(key).map_or_else(|error| Some(error.into()), |()| self.get(key))
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
@@ -94,7 +144,7 @@ impl Object for Dict {
 }
 
 /// The engine has objects of its own that look like maps: macros, modules, namespaces and loops.
-fn is_map(value: &Value) -> bool {
+pub fn is_map(value: &Value) -> bool {
     value.kind() == ValueKind::Map
         && (value.downcast_object_ref::<Dict>().is_some()
             || value.downcast_object_ref::<IndexMap<Value, Value>>().is_some()
@@ -102,39 +152,56 @@ fn is_map(value: &Value) -> bool {
 }
 
 pub fn is_container(value: &Value) -> bool {
-    matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable) || is_map(value)
+    matches!(Py::of(value), Py::List | Py::Tuple | Py::Dict | Py::View(_) | Py::Generator(_))
 }
 
-pub fn is_owned(value: &Value) -> bool {
+fn is_owned(value: &Value) -> bool {
     value.downcast_object_ref::<List>().is_some() || value.downcast_object_ref::<Dict>().is_some()
 }
 
+/// The error names the variable.
 pub fn defined(value: &Value) -> Result<()> {
-    if value.is_undefined() { Err(ErrorKind::UndefinedError.into()) } else { Ok(()) }
+    if value.is_undefined() { value.get_attr("").map(drop) } else { Ok(()) }
+}
+
+/// The items one by one, so that a generator keeps those that are not taken.
+pub fn stream(value: &Value) -> Result<Box<dyn Iterator<Item = Result<Value>> + '_>> {
+    let counted = |item| work::count(1).map(|()| item);
+    Ok(match Py::of(value) {
+        Py::Generator(generator) => Box::new(std::iter::from_fn(|| generator.next())),
+        Py::Bytes(bytes) => Box::new(bytes.iter().copied().map(Value::from).map(counted)),
+        other if other.is_iterable() => Box::new(value.try_iter()?.map(counted)),
+        _ => return Err(needs("a list", value)),
+    })
 }
 
 pub fn items(value: &Value) -> Result<Vec<Value>> {
-    defined(value)?;
-    if value.is_none() {
-        return Err(fault("this needs a list, and has None"));
-    }
-    let items: Vec<Value> =
-        value.try_iter()?.checked().take(MAX_ITEMS + 1).collect::<Result<_>>()?;
+    let items: Vec<Value> = stream(value)?.take(MAX_ITEMS + 1).collect::<Result<_>>()?;
     if items.len() > MAX_ITEMS { Err(too_large()) } else { Ok(items) }
 }
 
+#[allow(clippy::mutable_key_type)]
+pub fn set_of(value: &Value) -> Result<IndexSet<Value>> {
+    items(value)?.into_iter().map(|item| check_key(&item).map(|()| item)).collect()
+}
+
 pub fn entries(value: &Value) -> Result<Vec<(Value, Value)>> {
+    work::count(value.len().unwrap_or(0))?;
     if let Some(map) = value.downcast_object_ref::<Dict>() {
         return Ok(map.entries().iter().map(|(key, value)| (key.clone(), value.clone())).collect());
     }
-    defined(value)?;
-    let pairs = value
-        .as_object()
-        .filter(|_| value.kind() == ValueKind::Map)
-        .and_then(|map| map.try_iter_pairs());
-    pairs
-        .map(Iterator::collect)
-        .ok_or_else(|| fault(format!("this needs a map, and has a {}", value.kind())))
+    let pairs = value.as_object().filter(|_| is_map(value)).and_then(|map| map.try_iter_pairs());
+    pairs.map(Iterator::collect).ok_or_else(|| needs("a map", value))
+}
+
+/// A map's entries, as tuples.
+pub fn pairs(map: &Value) -> Result<Vec<Value>> {
+    Ok(entries(map)?.into_iter().map(Value::from).collect())
+}
+
+pub fn as_pair(value: &Value) -> Result<(Value, Value)> {
+    let pair = <[Value; 2]>::try_from(items(value)?);
+    pair.map(Into::into).map_err(|_| fault("each item must be a pair"))
 }
 
 pub fn too_large() -> minijinja::Error {
@@ -152,12 +219,15 @@ struct Walk<'a> {
     /// What the value is about to be put into.
     holder: Option<&'a Value>,
     copies: bool,
+    /// The JSON is for the YAML emitter.
+    is_for_yaml: bool,
 }
 
 impl Walk<'_> {
     fn step(&mut self, value: &Value, depth: usize) -> Result<usize> {
+        work::count(1)?;
         self.visited += 1;
-        self.bytes += value.as_str().map_or(0, str::len);
+        self.bytes += value.as_bytes().map_or(0, <[u8]>::len);
         if self.visited > MAX_ITEMS || self.bytes > MAX_OUTPUT || depth > MAX_DEPTH {
             Err(too_large())
         } else {
@@ -174,44 +244,75 @@ impl Walk<'_> {
         if is_kept && self.holder.is_some_and(|holder| minijinja::tests::is_sameas(holder, value)) {
             return Err(fault("a list or a map cannot hold itself"));
         }
-        let owned = if is_map(value) {
-            let owned =
-                entries(value)?.into_iter().map(|(key, value)| Ok((key, self.own(&value, depth)?)));
-            let owned = owned.collect::<Result<Vec<_>>>()?;
-            (!is_kept).then(|| dict(owned))
-        } else {
-            let owned = items(value)?
-                .iter()
-                .map(|item| self.own(item, depth))
-                .collect::<Result<Vec<_>>>()?;
-            (!is_kept)
-                .then(|| if value.is_tuple() { Tuple::from(owned).into() } else { list(owned) })
+        let mut own_all = |items: &[Value]| -> Result<Vec<Value>> {
+            items.iter().map(|item| self.own(item, depth)).collect()
+        };
+        let owned = match Py::of(value) {
+            Py::Dict => {
+                let (keys, items): (Vec<_>, Vec<_>) = entries(value)?.into_iter().unzip();
+                let owned = keys.into_iter().zip(own_all(&items)?);
+                (!is_kept).then(|| Dict::value(owned, is_ordered(value)))
+            }
+            Py::List => Some(own_all(&items(value)?)?).filter(|_| !is_kept).map(list),
+            Py::Generator(generator) => own_all(&generator.remaining()).map(|_| None)?,
+            _ => Some(own_all(&items(value)?)?)
+                .filter(|_| self.copies && value.is_tuple())
+                .map(tuple),
         };
         Ok(owned.unwrap_or_else(|| value.clone()))
     }
 
     fn json(&mut self, value: &Value, depth: usize) -> Result<Json> {
+        let json = self.plain_json(value, depth)?;
+        Ok(match identity(value).filter(|_| self.is_for_yaml) {
+            Some(identity) => yaml::anchors::identified(identity, json),
+            None => json,
+        })
+    }
+
+    fn plain_json(&mut self, value: &Value, depth: usize) -> Result<Json> {
         let depth = self.step(value, depth)?;
-        defined(value)?;
-        Ok(match value.kind() {
-            ValueKind::None => Json::Null,
-            ValueKind::Bool => value.is_true().into(),
-            ValueKind::Number if !value.is_integer() => f64::try_from(value.clone())?.into(),
-            ValueKind::Number => match value.as_i64() {
-                Some(number) => number.into(),
-                None => u64::try_from(value.clone())?.into(),
-            },
-            _ if is_map(value) => (entries(value)?.iter())
-                .map(|(key, value)| {
-                    Ok((data::key_of(self.json(key, depth)?), self.json(value, depth)?))
-                })
-                .collect::<Result<_>>()?,
+        let no_number = || fault("only a finite number of 64 bits can be passed on or serialized");
+        Ok(match Py::of(value) {
+            Py::None => Json::Null,
+            Py::Int(_) if value.kind() == ValueKind::Bool => value.is_true().into(),
+            Py::Int(number) => serde_json::Number::from_i128(number).ok_or_else(no_number)?.into(),
+            Py::Float(real) => serde_json::Number::from_f64(real).ok_or_else(no_number)?.into(),
+            Py::Dict => {
+                let mut map = serde_json::Map::new();
+                for (key, item) in entries(value)? {
+                    let key = self.plain_json(&key, depth)?;
+                    if key.is_array() && self.is_for_yaml {
+                        return Err(fault("Brine writes no tuple as a key in YAML"));
+                    }
+                    map.insert(data::key_of(key), self.json(&item, depth)?);
+                }
+                if self.is_for_yaml && !is_ordered(value) {
+                    yaml::sort_keys(&mut map);
+                }
+                map.into()
+            }
+            Py::Text(text) if !value.is_safe() => text.into(),
+            // Salt writes `NULL` for most of the rest.
+            other if self.is_for_yaml && !matches!(other, Py::List) && !value.is_tuple() => {
+                return Err(needs("plain text, a number, a list or a map", value));
+            }
+            Py::Bytes(bytes) => data::of_bytes(bytes.into()),
             _ if is_container(value) => {
                 items(value)?.iter().map(|item| self.json(item, depth)).collect::<Result<_>>()?
             }
-            _ => value.to_string().into(),
+            _ => repr::text(value)?.into(),
         })
     }
+}
+
+/// The address of a list, a map, or a tuple that is not empty.
+fn identity(value: &Value) -> Option<usize> {
+    fn address<T: 'static>(value: &Value) -> Option<usize> {
+        value.downcast_object_ref::<T>().map(|object| std::ptr::from_ref(object).addr())
+    }
+    let of_tuple = address::<Tuple>(value).filter(|_| value.is_true());
+    address::<List>(value).or(address::<Dict>(value)).or(of_tuple)
 }
 
 /// The same value, changeable. What was so already is shared, not copied.
@@ -219,14 +320,9 @@ pub fn own(value: &Value) -> Result<Value> {
     if is_owned(value) { Ok(value.clone()) } else { Walk::default().own(value, 0) }
 }
 
-/// Like [`own`], at the render's cost. A large value that is wrapped again and again takes long.
-pub fn own_paid(state: &State, value: &Value) -> Result<Value> {
-    if is_owned(value) || !is_container(value) {
-        return Ok(value.clone());
-    }
-    let mut walk = Walk::default();
-    let owned = walk.own(value, 0)?;
-    state.consume_fuel(walk.visited as u64 / 4).map(|()| owned)
+/// For a value that has just been put together from others: it checks the limits.
+pub fn own_new(value: Value) -> Result<Value> {
+    Walk::default().own(&value, 0)
 }
 
 pub fn own_for(holder: &Value, value: &Value) -> Result<Value> {
@@ -242,7 +338,24 @@ pub fn to_json(value: &Value) -> Result<Json> {
     Walk::default().json(value, 0)
 }
 
+/// Like [`to_json`], with each map's keys in the order that Salt writes them in, and anchors.
+pub fn to_yaml_data(value: &Value) -> Result<Json> {
+    let mut data = Walk { is_for_yaml: true, ..Walk::default() }.json(value, 0)?;
+    yaml::anchors::resolve(&mut data);
+    Ok(data)
+}
+
 pub fn from_json(value: &Json) -> Value {
+    from_json_with(value, false)
+}
+
+/// For data from an SLS, whose maps are [ordered](Dict::is_ordered).
+pub fn from_sls(value: &Json) -> Value {
+    from_json_with(value, true)
+}
+
+fn from_json_with(value: &Json, is_ordered: bool) -> Value {
+    let convert = |value: &Json| from_json_with(value, is_ordered);
     match value {
         Json::Null => ().into(),
         Json::Bool(value) => (*value).into(),
@@ -250,57 +363,13 @@ pub fn from_json(value: &Json) -> Value {
             .or_else(|| number.as_u64().map(Value::from))
             .unwrap_or_else(|| number.as_f64().into()),
         Json::String(text) => text.as_str().into(),
-        Json::Array(items) => list(items.iter().map(from_json)),
-        Json::Object(entries) => dict(
-            entries
-                .iter()
-                .map(|(key, value)| (from_json(&data::value_of_key(key)), from_json(value))),
-        ),
+        Json::Array(items) => list(items.iter().map(convert)),
+        Json::Object(entries) => data::binary(value).map(Value::from_bytes).unwrap_or_else(|| {
+            let entry =
+                |(key, value): (&String, _)| (convert(&data::value_of_key(key)), convert(value));
+            Dict::value(entries.iter().map(entry), is_ordered)
+        }),
     }
-}
-
-/// As Python prints it. Text with a line break is in double quotes, where YAML reads `\n` as one.
-pub fn repr(value: &Value) -> Result<String> {
-    struct Shown(Value);
-    impl fmt::Display for Shown {
-        fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-            let (value, shown) = (&self.0, |item: Value| Shown(item).to_string());
-            let joined = || {
-                items(value)
-                    .unwrap_or_default()
-                    .into_iter()
-                    .map(shown)
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            };
-            match value.as_str() {
-                Some(text) if text.contains(char::is_control) => {
-                    write!(out, "{}", Json::from(text))
-                }
-                Some(text) => out.write_str(&python::quote(text)),
-                None if is_map(value) => {
-                    let pairs = entries(value).unwrap_or_default().into_iter();
-                    let pairs =
-                        pairs.map(|(key, value)| format!("{}: {}", shown(key), shown(value)));
-                    write!(out, "{{{}}}", pairs.collect::<Vec<_>>().join(", "))
-                }
-                None if value.is_tuple() && value.len() == Some(1) => {
-                    write!(out, "({},)", joined())
-                }
-                None if value.is_tuple() => write!(out, "({})", joined()),
-                None if is_container(value) => write!(out, "[{}]", joined()),
-                None => write!(out, "{value}"),
-            }
-        }
-    }
-    // It finds what is undefined, or too large.
-    to_json(value)?;
-    Ok(Shown(value.clone()).to_string())
-}
-
-/// Python's `str`.
-pub fn text(value: &Value) -> Result<String> {
-    if is_container(value) { repr(value) } else { defined(value).map(|()| value.to_string()) }
 }
 
 /// As [`data::traverse`], with keys of any type.
@@ -308,18 +377,19 @@ pub fn traverse(data: &Value, path: &Value, delimiter: &str) -> Result<Option<Va
     let parts = match path.as_str() {
         Some(path) => path.split(delimiter).map(Value::from).collect(),
         None if is_container(path) => items(path)?,
-        None => vec![path.clone()],
+        None if matches!(Py::of(path), Py::Int(_)) => vec![path.clone()],
+        None => return Err(needs("a key that is text, a whole number or a list", path)),
     };
     let child = |data: &Value, key: &Value| {
         data.get_item(key).ok().filter(|value| is_map(data) && !value.is_undefined())
     };
     Ok(parts.iter().try_fold(data.clone(), |data, part| {
-        let typed =
-            || part.as_str().map_or(part.clone(), |text| from_json(&crate::yaml::resolve(text)));
+        let typed = || part.as_str().map_or(part.clone(), |text| from_json(&yaml::resolve(text)));
         if is_map(&data) {
             return child(&data, part).or_else(|| child(&data, &typed()));
         }
-        let items = items(&data).ok().filter(|_| is_container(&data))?;
+        let items =
+            Some(&data).filter(|data| is_container(data)).and_then(|data| items(data).ok())?;
         let index = typed().as_i64().filter(|_| typed().is_integer());
         let key = index.map_or(part.clone(), Value::from);
         items.iter().find_map(|item| child(item, &key)).or_else(|| {

@@ -9,7 +9,7 @@ use super::{Arg, Declaration, High, REQUISITES};
 use crate::render::{Document, Place};
 use crate::tree::{MAX_INCLUDE_DEPTH, Sls};
 use crate::yaml::{Key, Kind, Node};
-use crate::{Error, Errors, Keywords, Matches, Tree, data};
+use crate::{Error, Errors, Keywords, Matches, Tree, data, versions};
 
 /// The `order` of the first state that has none of its own.
 const FIRST_ORDER: u64 = 10_000;
@@ -194,17 +194,19 @@ fn declaration(
                             key.name
                         )));
                 }
-                let mut args = document
-                    .items(key, list)?
-                    .iter()
-                    .map(|item| arg(document, item))
-                    .collect::<Result<Vec<_>, _>>()?;
                 let (module, function) = key
                     .name
                     .split_once('.')
                     .map_or((key.name.as_str(), None), |(module, function)| {
                         (module, Some(function))
                     });
+                let mut list = list.clone();
+                versions::keep_under(&mut list, versions::arguments_of(module));
+                let mut args = document
+                    .items(key, &list)?
+                    .iter()
+                    .map(|item| arg(document, item))
+                    .collect::<Result<Vec<_>, _>>()?;
                 args.extend(
                     function.map(|function| Arg { value: function.into(), place: place.clone() }),
                 );

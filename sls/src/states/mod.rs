@@ -7,6 +7,7 @@ mod extend;
 mod gather;
 mod low;
 mod order;
+mod partial;
 
 use indexmap::IndexMap;
 use serde_json::{Value as Json, json};

@@ -2,18 +2,23 @@
 
 use serde_json::Value as Json;
 
-use super::{Subject, any, fault, offset};
-use crate::pattern::{Pattern, PatternError};
+use super::{BoundedPattern, Budget, Subject, any, fault, offset};
+use crate::pattern::PatternError;
 use crate::python;
 
 const MAX_PARTS: usize = 32;
 
 /// Each part, with the pattern that the rest of the expression makes from there, if it is one.
 #[derive(Clone, Debug)]
-pub struct GrainTest(Vec<(String, Option<Pattern>)>);
+pub struct GrainTest(Vec<(String, Option<BoundedPattern>)>);
 
 impl GrainTest {
-    pub(super) fn new(text: &str, delimiter: &str, is_regex: bool) -> Result<Self, PatternError> {
+    pub(super) fn new(
+        text: &str,
+        delimiter: &str,
+        is_regex: bool,
+        budget: &mut Budget,
+    ) -> Result<Self, PatternError> {
         let parts: Vec<&str> = text.split(delimiter).collect();
         if !(2..=MAX_PARTS).contains(&parts.len()) {
             return fault(
@@ -25,9 +30,10 @@ impl GrainTest {
         for part in &parts[1..] {
             let start = offset(text, part);
             let pattern = match is_regex {
-                true => Pattern::regex_in_any_case(&text[start..]),
-                false => Pattern::glob(&text[start..].to_lowercase()),
+                true => budget.value_regex(&text[start..]),
+                false => budget.glob(&text[start..].to_lowercase()),
             };
+            budget.check()?;
             let keep = |cause: PatternError| {
                 _ = error.get_or_insert(PatternError { place: start + cause.place, ..cause })
             };
@@ -42,30 +48,36 @@ impl GrainTest {
     pub(super) fn matches_grains(&self, minion: &dyn Subject) -> Result<bool, PatternError> {
         match self.0.split_first() {
             Some(((name, _), rest)) if name != "*" => {
-                minion.grain(name).map_or(Ok(false), |grain| matches(&grain, rest))
+                minion.grain(name).map_or(Ok(false), |grain| matches(&grain, rest, minion))
             }
-            _ => self.matches(minion.grains()),
+            _ => self.matches(minion.grains(), minion),
         }
     }
 
-    pub(super) fn matches(&self, grains: &Json) -> Result<bool, PatternError> {
-        matches(grains, &self.0)
+    pub(super) fn matches(&self, data: &Json, minion: &dyn Subject) -> Result<bool, PatternError> {
+        matches(data, &self.0, minion)
     }
 }
 
 /// Values match in any case. A list matches by any item, and a map by any key.
-fn matches(data: &Json, steps: &[(String, Option<Pattern>)]) -> Result<bool, PatternError> {
+fn matches(
+    data: &Json,
+    steps: &[(String, Option<BoundedPattern>)],
+    minion: &dyn Subject,
+) -> Result<bool, PatternError> {
+    minion.may_go_on()?;
     let Some(((part, pattern), rest)) = steps.split_first() else { return Ok(false) };
     let fits = |text: &str| {
         pattern.as_ref().map_or(Ok(false), |pattern| pattern.matches(&text.to_lowercase()))
     };
     Ok(match data {
         Json::Object(entries) => any(entries, |(key, value)| {
-            Ok(fits(key)? || ((key == part || part == "*") && matches(value, rest)?))
+            Ok(fits(key)? || ((key == part || part == "*") && matches(value, rest, minion)?))
         })?,
         Json::Array(items) => {
             let indexed = part.parse().ok().and_then(|index: usize| items.get(index));
-            any(items, |item| matches(item, steps))? || any(indexed, |item| matches(item, rest))?
+            any(items, |item| matches(item, steps, minion))?
+                || any(indexed, |item| matches(item, rest, minion))?
         }
         scalar => fits(&python::text(scalar))?,
     })

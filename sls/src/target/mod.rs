@@ -1,5 +1,6 @@
 //! Target expressions.
 
+mod budget;
 mod compound;
 mod grain;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use serde_json::Value as Json;
 
 use crate::pattern::{Pattern, PatternError};
 use crate::suggest;
+pub use budget::{BoundedPattern, Budget};
 use grain::GrainTest;
 
 /// Compound expressions, by name.
@@ -23,8 +25,6 @@ pub type Nodegroups = BTreeMap<String, String>;
 
 /// Groups and parentheses inside one another.
 const MAX_DEPTH: usize = 32;
-/// Matchers in one target, with its groups expanded.
-const MAX_MATCHERS: usize = 10_000;
 /// Characters that an error shows on each side of its place.
 const CONTEXT: usize = 40;
 
@@ -59,6 +59,11 @@ pub trait Subject {
     fn pillar(&self) -> &Json {
         &Json::Null
     }
+    /// Asked before each pattern and each value. An error ends the match, so a caller can bound
+    /// its time.
+    fn may_go_on(&self) -> Result<(), PatternError> {
+        Ok(())
+    }
 }
 
 /// One of which only the id is known.
@@ -74,7 +79,7 @@ impl Subject for MinionId {
 
 #[derive(Clone, Debug)]
 pub enum Target {
-    Id(Pattern),
+    Id(BoundedPattern),
     List(BTreeSet<MinionId>),
     Grain(GrainTest),
     Pillar(GrainTest),
@@ -97,6 +102,15 @@ fn fault<T>(place: usize, message: impl Into<String>) -> Result<T, PatternError>
 
 impl Target {
     pub fn parse(target: &v1::Target, nodegroups: &Nodegroups) -> Result<Self, TargetError> {
+        Self::parse_within(target, nodegroups, &mut Budget::default())
+    }
+
+    /// For targets that share one budget.
+    pub fn parse_within(
+        target: &v1::Target,
+        nodegroups: &Nodegroups,
+        budget: &mut Budget,
+    ) -> Result<Self, TargetError> {
         let kind = Kind::try_from(target.kind).map_err(|_| {
             TargetError("this master does not know that kind of target: upgrade it".into())
         })?;
@@ -106,7 +120,7 @@ impl Target {
             ));
         }
         let delimiter = if target.delimiter.is_empty() { ":" } else { &target.delimiter };
-        let mut reader = Reader { nodegroups, within: Vec::new(), depth: 0, matchers: 0 };
+        let mut reader = Reader { nodegroups, within: Vec::new(), depth: 0, budget };
         reader
             .read(kind, &target.expression, delimiter)
             .map_err(|error| TargetError::at(&target.expression, error))
@@ -119,11 +133,12 @@ impl Target {
     }
 
     pub fn matches(&self, minion: &impl Subject) -> Result<bool, PatternError> {
+        minion.may_go_on()?;
         match self {
             Self::Id(pattern) => pattern.matches(minion.id().as_str()),
             Self::List(ids) => Ok(ids.contains(minion.id())),
             Self::Grain(test) => test.matches_grains(minion),
-            Self::Pillar(test) => test.matches(minion.pillar()),
+            Self::Pillar(test) => test.matches(minion.pillar(), minion),
             Self::Subnet(subnet) => {
                 let grains = ["ipv4", "ipv6"].map(|name| minion.grain(name));
                 let lists = grains.iter().flatten().filter_map(|grain| grain.as_array());
@@ -135,6 +150,29 @@ impl Target {
             Self::All(parts) => Ok(!any(parts, |part| Ok(!part.matches(minion)?))?),
             Self::Any(parts) => any(parts, |part| part.matches(minion)),
         }
+    }
+
+    /// `None` if the answer depends on the minion's pillar, which this does not look at.
+    pub fn matches_without_pillar(
+        &self,
+        minion: &impl Subject,
+    ) -> Result<Option<bool>, PatternError> {
+        let (parts, decisive) = match self {
+            Self::Pillar(_) => return Ok(None),
+            Self::Not(inner) => return Ok(inner.matches_without_pillar(minion)?.map(|it| !it)),
+            Self::All(parts) => (parts, false),
+            Self::Any(parts) => (parts, true),
+            matcher => return matcher.matches(minion).map(Some),
+        };
+        let mut answer = Some(!decisive);
+        for part in parts {
+            match part.matches_without_pillar(minion)? {
+                Some(result) if result == decisive => return Ok(Some(decisive)),
+                Some(_) => {}
+                None => answer = None,
+            }
+        }
+        Ok(answer)
     }
 
     /// Whether it has a matcher of this sort.
@@ -177,28 +215,21 @@ struct Reader<'a> {
     /// The groups that are being read.
     within: Vec<&'a str>,
     depth: usize,
-    matchers: usize,
+    budget: &'a mut Budget,
 }
 
 impl Reader<'_> {
     fn read(&mut self, kind: Kind, text: &str, delimiter: &str) -> Result<Target, PatternError> {
-        self.matchers += 1;
-        if self.matchers > MAX_MATCHERS {
-            return fault(
-                0,
-                format!(
-                    "a target may have {MAX_MATCHERS} matchers at most: use L@ for a list of ids"
-                ),
-            );
-        }
+        self.budget.add_matcher()?;
+        let mut lookup = |is_regex| GrainTest::new(text, delimiter, is_regex, self.budget);
         match kind {
-            Kind::Glob => Pattern::glob(text).map(Target::Id),
-            Kind::Pcre => Pattern::regex(text).map(Target::Id),
+            Kind::Grain => lookup(false).map(Target::Grain),
+            Kind::GrainPcre => lookup(true).map(Target::Grain),
+            Kind::Pillar => lookup(false).map(Target::Pillar),
+            Kind::PillarPcre => lookup(true).map(Target::Pillar),
+            Kind::Glob => self.budget.glob(text).map(Target::Id),
+            Kind::Pcre => self.budget.ascii_regex(text, Pattern::regex).map(Target::Id),
             Kind::List => list(text),
-            Kind::Grain => GrainTest::new(text, delimiter, false).map(Target::Grain),
-            Kind::GrainPcre => GrainTest::new(text, delimiter, true).map(Target::Grain),
-            Kind::Pillar => GrainTest::new(text, delimiter, false).map(Target::Pillar),
-            Kind::PillarPcre => GrainTest::new(text, delimiter, true).map(Target::Pillar),
             Kind::Ipcidr => match text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
             {
                 Ok(subnet) => Ok(Target::Subnet(subnet)),
@@ -225,6 +256,7 @@ impl Reader<'_> {
                 format!("a nodegroup holds itself: {} > {name}", self.within.join(" > ")),
             );
         }
+        self.budget.add_nodegroup(expression)?;
         self.within.push(name);
         let target = compound::parse(self, expression, ":");
         self.within.pop();

@@ -108,3 +108,88 @@ fn no_target_takes_unbounded_work() {
     let slow = Target::of(Kind::Compound, r"not E@(a|aa)*(?!a)\1b", &groups()).unwrap();
     assert!(slow.matches(&"a".repeat(200).parse::<MinionId>().unwrap()).is_err());
 }
+
+#[test]
+fn regular_expressions_share_one_bound_on_their_compiled_size() {
+    let parse = |matcher: &str, count: usize| {
+        Target::of(Kind::Compound, &vec![matcher; count].join(" or "), &groups())
+    };
+    for (matcher, count) in [
+        (r"E@\w{200}", 100),
+        (r"E@((a{99}){99}){99}", 1),
+        (r"E@(){999999}", 1),
+        (r"E@(?=\pL{400})", 1),
+        (r"E@a", 2000),
+        (r"P@os:\w{200}", 2),
+        (r"J@a:b:c:\w{200}", 1),
+        (r"P@os:[\S]", 100),
+        (r"P@os:[a-\x{10FFFF}]", 100),
+    ] {
+        let error = parse(matcher, count).unwrap_err().to_string();
+        assert!(error.contains("limit of 20000 characters"), "{matcher}: {error}");
+    }
+    for (matcher, count) in [
+        (r"E@[\w.-]{1,253}\.example\.com", 20),
+        (r"E@web-\w+-\d{2,3}$", 500),
+        (r"P@uuid:\w{8}-\w{4}-\w{4}-\w{4}-\w{12}", 5),
+    ] {
+        parse(matcher, count).unwrap();
+    }
+}
+
+#[test]
+fn text_that_is_expanded_is_bounded() {
+    let ids: Vec<String> = (0..10_000).map(|number| format!("web{number}")).collect();
+    let groups = [("all".into(), format!("L@{}", ids.join(",")))].into();
+    let error = |matcher: &str, count: usize| {
+        let expression = vec![matcher; count].join(" or ");
+        Target::of(Kind::Compound, &expression, &groups).unwrap_err().to_string()
+    };
+    assert!(error("N@all", 4000).contains("nodegroups may hold 4 MiB"));
+    let many_suffixes = format!("G@{}{}", "a:".repeat(31), "b".repeat(900));
+    assert!(error(&many_suffixes, 100).contains("patterns may hold 1 MiB"));
+}
+
+#[test]
+fn narrowing_classes_to_ascii_changes_no_match_of_an_id() {
+    let atoms = r"\w \W \d \D [\w.] [^\d] [-\w] [\w-] [^\W_] [\d-] \\w \. a 1 (?i:\w) (?!\d) \b";
+    let atoms: Vec<&str> = atoms.split(' ').collect();
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut matches = 0;
+    for _ in 0..150 {
+        let pattern: String = (0..3).map(|_| *random.choice(&atoms).unwrap()).collect();
+        let written = Pattern::regex(&pattern).unwrap();
+        let narrowed = Target::of(Kind::Pcre, &pattern, &groups()).unwrap();
+        for id in ["a1.", "1-a", "A_1", "a.1w", "111", "a--1"] {
+            let expected = written.matches(id).unwrap();
+            let id: MinionId = id.parse().unwrap();
+            assert_eq!(narrowed.matches(&id).unwrap(), expected, "{pattern} on {id}");
+            matches += usize::from(expected);
+        }
+    }
+    assert!(matches > 30, "{matches}");
+}
+
+#[test]
+fn a_long_value_is_refused_only_by_a_pattern_that_would_be_slow_on_it() {
+    let host = Host("m1".parse().unwrap(), json!({"motd": "é".repeat(100_000)}));
+    let matches = |text| Target::of(Kind::GrainPcre, text, &groups()).unwrap().matches(&host);
+    assert!(matches(r"motd:\w+$").unwrap());
+    assert!(matches(r"motd:(.(?=.*é))*x").unwrap_err().message.contains("200000 bytes"));
+}
+
+#[test]
+fn pillar_is_needed_only_where_it_can_change_the_answer() {
+    let web: MinionId = "web1".parse().unwrap();
+    for (expression, expected) in [
+        ("I@a:b", None),
+        ("not I@a:b and web*", None),
+        ("I@a:b or db*", None),
+        ("I@a:b and db*", Some(false)),
+        ("I@a:b or web*", Some(true)),
+        ("not ( J@a:b and db* )", Some(true)),
+    ] {
+        let target = Target::of(Kind::Compound, expression, &groups()).unwrap();
+        assert_eq!(target.matches_without_pillar(&web).unwrap(), expected, "{expression}");
+    }
+}

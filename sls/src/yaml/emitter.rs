@@ -2,20 +2,20 @@
 
 use serde_json::Value as Json;
 
+use super::anchors::mark_of;
 use super::scalar;
-use crate::data;
+use crate::{data, python};
 
 const WIDTH: usize = 80;
 /// A key that is longer must be marked with `?`.
-const LONGEST_SIMPLE_KEY: usize = 127;
+const LONGEST_SIMPLE_KEY: usize = 128;
 
 /// The text ends with a line break, and holds no other control character.
 pub fn emit(value: &Json) -> String {
     emit_with(value, Flow::Never)
 }
 
-/// Which lists and maps are written in brackets. Those stay on one line, however long, so that a
-/// template can put them at any indent.
+/// Which lists and maps are written in brackets.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Flow {
     #[default]
@@ -26,6 +26,23 @@ pub enum Flow {
 }
 
 pub fn emit_with(value: &Json, flow: Flow) -> String {
+    fn sort_all(value: &mut Json) {
+        match value {
+            Json::Array(items) => items.iter_mut().for_each(sort_all),
+            Json::Object(entries) => {
+                sort_keys(entries);
+                entries.values_mut().for_each(sort_all);
+            }
+            _ => {}
+        }
+    }
+    let mut sorted = value.clone();
+    sort_all(&mut sorted);
+    emit_in_order(&sorted, flow)
+}
+
+/// Each map's keys stay in the order that they have.
+pub fn emit_in_order(value: &Json, flow: Flow) -> String {
     let mut emitter = Emitter { flow, ..Emitter::default() };
     emitter.node(value, 0, 2);
     emitter.text + "\n"
@@ -43,15 +60,29 @@ fn children(value: &Json) -> impl Iterator<Item = &Json> {
     value.as_array().into_iter().flatten().chain(in_map)
 }
 
-fn sorted(entries: &serde_json::Map<String, Json>) -> Vec<(&String, &Json)> {
-    let mut entries: Vec<_> = entries.iter().collect();
-    entries.sort_by_cached_key(|(key, _)| (data::value_of_key(key).as_i64(), *key));
-    entries
+/// Keys that Python cannot compare, such as a number with text, stay as they are.
+pub fn sort_keys(entries: &mut serde_json::Map<String, Json>) {
+    let number = |key: &str| match data::value_of_key(key) {
+        Json::Bool(flag) => Some(f64::from(flag)),
+        other => other.as_f64(),
+    };
+    if entries.keys().all(|key| data::value_of_key(key).is_string()) {
+        entries.sort_keys();
+    } else if let Some(numbers) = entries.keys().map(|key| number(key)).collect::<Option<Vec<_>>>()
+    {
+        let mut numbered: Vec<_> = numbers.into_iter().zip(std::mem::take(entries)).collect();
+        numbered.sort_by(|(left, _), (right, _)| left.total_cmp(right));
+        entries.extend(numbered.into_iter().map(|(_, entry)| entry));
+    }
+}
+
+fn is_collection(value: &Json) -> bool {
+    value.is_array() || (value.is_object() && data::binary(value).is_none())
 }
 
 fn is_unprintable(c: char) -> bool {
     (c.is_control() && c != '\n')
-        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}'..)
 }
 
 /// Other readers take these for dates or numbers, though Salt's does not.
@@ -90,46 +121,69 @@ impl Emitter {
     }
 
     fn is_block(&self, value: &Json) -> bool {
+        if let Some((_, anchored)) = mark_of(value) {
+            return anchored.is_some_and(|value| self.is_block(value));
+        }
         match self.flow {
-            Flow::Never => children(value).next().is_some(),
-            Flow::Innermost => children(value).any(|child| child.is_array() || child.is_object()),
+            Flow::Never => is_collection(value) && children(value).next().is_some(),
+            Flow::Innermost => children(value).any(is_collection),
             Flow::Always => false,
         }
     }
 
-    fn in_brackets(&mut self, value: &Json) {
+    /// Starts an item in brackets, on a new line if this one is full.
+    fn separate(&mut self, index: usize, hanging: usize) {
+        self.put(if index > 0 { "," } else { "" });
+        if self.column > WIDTH {
+            self.new_line(hanging);
+        } else if index > 0 {
+            self.put(" ");
+        }
+    }
+
+    /// Its further lines begin at `hanging`.
+    fn in_brackets(&mut self, value: &Json, hanging: usize) {
+        if let Some((mark, anchored)) = mark_of(value) {
+            self.put(mark);
+            if let Some(value) = anchored {
+                self.put(" ");
+                self.in_brackets(value, hanging);
+            }
+            return;
+        }
         match value {
             Json::Array(items) => {
                 self.put("[");
                 for (index, item) in items.iter().enumerate() {
-                    self.put(if index > 0 { ", " } else { "" });
-                    self.in_brackets(item);
+                    self.separate(index, hanging);
+                    self.in_brackets(item, hanging + 2);
                 }
                 self.put("]");
             }
-            Json::Object(entries) => {
+            Json::Object(entries) if is_collection(value) => {
                 self.put("{");
-                for (index, (key, value)) in sorted(entries).into_iter().enumerate() {
-                    self.put(if index > 0 { ", " } else { "" });
-                    self.in_brackets(&data::value_of_key(key));
+                for (index, (key, value)) in entries.iter().enumerate() {
+                    self.separate(index, hanging);
+                    if !self.key(key, hanging + 2, true) {
+                        self.put(" ");
+                    }
                     self.put(": ");
-                    self.in_brackets(value);
+                    self.in_brackets(value, hanging + 2);
                 }
                 self.put("}");
             }
-            Json::String(text) if may_be_plain(text) && !text.contains(is_unprintable) => {
-                match text.contains([',', '?', ':', '[', ']', '{', '}']) {
-                    true => self.put(&format!("'{}'", text.replace('\'', "''"))),
-                    false => self.put(text),
-                }
-            }
-            Json::String(text) => self.scalar(text, None),
+            Json::String(text) => self.scalar(text, Some(hanging), true),
             scalar => self.node(scalar, 0, 0),
         }
     }
 
     /// A block's lines begin at `indent`, and the further lines of a scalar at `hanging`.
     fn node(&mut self, value: &Json, indent: usize, hanging: usize) {
+        if let Some((anchor, Some(value))) = mark_of(value).filter(|_| self.is_block(value)) {
+            self.put(anchor);
+            self.new_line(indent);
+            return self.node(value, indent, hanging);
+        }
         match value {
             Json::Array(items) if self.is_block(value) => {
                 for (index, item) in items.iter().enumerate() {
@@ -141,43 +195,48 @@ impl Emitter {
                 }
             }
             Json::Object(entries) if self.is_block(value) => {
-                for (index, (key, value)) in sorted(entries).into_iter().enumerate() {
+                for (index, (key, value)) in entries.iter().enumerate() {
                     if index > 0 {
                         self.new_line(indent);
                     }
                     self.entry(key, value, indent);
                 }
             }
-            Json::Array(_) | Json::Object(_) => self.in_brackets(value),
-            Json::String(text) => self.scalar(text, (self.flow != Flow::Always).then_some(hanging)),
-            // YAML 1.1 wants a point before an exponent, and a sign after it.
-            Json::Number(number) => match number.to_string().split_once('e') {
-                Some((mantissa, exponent)) => {
-                    let point = if mantissa.contains('.') { "" } else { ".0" };
-                    self.put(&format!(
-                        "{mantissa}{point}e{:+03}",
-                        exponent.parse::<i32>().unwrap_or(0)
-                    ));
-                }
-                None => self.put(&number.to_string()),
+            Json::Array(_) | Json::Object(_) if is_collection(value) => {
+                self.in_brackets(value, hanging)
+            }
+            Json::Object(_) => self.put(&format!("{} {}", data::BINARY, value[data::BINARY])),
+            Json::String(text) => self.scalar(text, Some(hanging), false),
+            // YAML 1.1 wants a point before an exponent.
+            Json::Number(_) => match python::repr(value) {
+                number if number.contains('.') => self.put(&number),
+                number => self.put(&number.replace('e', ".0e")),
             },
             other => self.put(&other.to_string()),
         }
     }
 
-    fn entry(&mut self, key: &str, value: &Json, indent: usize) {
-        let is_long = key.len() > LONGEST_SIMPLE_KEY;
-        self.put(if is_long { "? " } else { "" });
+    /// Returns whether it is a simple key: one that needs no `?`.
+    fn key(&mut self, key: &str, hanging: usize, is_in_brackets: bool) -> bool {
+        let is_simple = key.len() <= LONGEST_SIMPLE_KEY && !key.contains(['\n', '\r']);
+        self.put(if is_simple { "" } else { "? " });
         match data::value_of_key(key) {
-            Json::String(key) => self.scalar(&key, None),
+            Json::String(key) => self.scalar(&key, (!is_simple).then_some(hanging), is_in_brackets),
             typed => self.node(&typed, 0, 0),
         }
-        if is_long {
+        is_simple
+    }
+
+    fn entry(&mut self, key: &str, value: &Json, indent: usize) {
+        if !self.key(key, indent + 2, false) {
             self.new_line(indent);
+            self.put(": ");
+            return self.node(value, indent + 2, indent + 2);
         }
         self.put(":");
-        let inner = if value.is_array() { indent } else { indent + 2 };
-        if self.is_block(value) {
+        let anchored = mark_of(value).and_then(|(_, anchored)| anchored);
+        let inner = if anchored.unwrap_or(value).is_array() { indent } else { indent + 2 };
+        if self.is_block(value) && anchored.is_none() {
             self.new_line(inner)
         } else {
             self.put(" ")
@@ -186,14 +245,13 @@ impl Emitter {
     }
 
     /// With no `hanging` indent, it stays on one line.
-    fn scalar(&mut self, text: &str, hanging: Option<usize>) {
-        let needs_escapes = text.contains(is_unprintable)
-            || text.contains(" \n")
-            || text.contains("\n ")
-            || (hanging.is_none() && text.contains('\n'));
+    fn scalar(&mut self, text: &str, hanging: Option<usize>, is_in_brackets: bool) {
+        let needs_escapes =
+            text.contains(is_unprintable) || text.contains(" \n") || text.contains("\n ");
+        let has_flow_mark = is_in_brackets && text.contains([',', '?', ':', '[', ']', '{', '}']);
         if needs_escapes {
-            self.double_quoted(text);
-        } else if may_be_plain(text) {
+            self.double_quoted(text, hanging);
+        } else if may_be_plain(text) && !has_flow_mark {
             self.folded(text, hanging);
         } else {
             self.put("'");
@@ -223,18 +281,42 @@ impl Emitter {
         }
     }
 
-    fn double_quoted(&mut self, text: &str) {
+    fn double_quoted(&mut self, text: &str, hanging: Option<usize>) {
         self.put("\"");
-        for c in text.chars() {
-            match c {
-                '\n' | '\r' | '\t' | '\\' | '"' => self.put(&c.escape_default().to_string()),
-                '\x1b' => self.put("\\e"),
-                ..='\u{ff}' if is_unprintable(c) => self.put(&format!("\\x{:02X}", u32::from(c))),
-                _ if is_unprintable(c) => self.put(&format!("\\u{:04X}", u32::from(c))),
+        let mut previous = ' ';
+        let mut rest = text.chars().peekable();
+        while let Some(c) = rest.next() {
+            let may_fold = c == ' ' && previous != ' ' && self.column > WIDTH;
+            match (hanging.filter(|_| may_fold), rest.peek()) {
+                (Some(indent), Some(next)) => {
+                    self.new_line(indent);
+                    // A space at the start of a line would count as indent.
+                    self.put(if *next == ' ' { "\\" } else { "" });
+                }
+                _ if is_unprintable(c) || "\n\\\"".contains(c) => self.put(&escape(c)),
                 _ => self.put(c.encode_utf8(&mut [0; 4])),
             }
+            previous = c;
         }
         self.put("\"");
+    }
+}
+
+/// On one line.
+pub(crate) fn double_quoted(text: &str) -> String {
+    let mut emitter = Emitter::default();
+    emitter.double_quoted(text, None);
+    emitter.text
+}
+
+/// How a character is written in double quotes, where it cannot stand for itself.
+pub(crate) fn escape(c: char) -> String {
+    let named = "\0\x07\x08\t\n\x0b\x0c\r\x1b\"\\\u{85}\u{a0}\u{2028}\u{2029}".chars();
+    match (named.zip("0abtnvfre\"\\N_LP".chars()).find(|(own, _)| *own == c), u32::from(c)) {
+        (Some((_, name)), _) => format!("\\{name}"),
+        (None, code @ ..=0xff) => format!("\\x{code:02X}"),
+        (None, code @ ..=0xffff) => format!("\\u{code:04X}"),
+        (None, code) => format!("\\U{code:08X}"),
     }
 }
 
@@ -249,6 +331,16 @@ mod tests {
         let value = json!({"z": [[1, 2], {"k": "v", "l": []}], "a": {"b": null, "c": "", "d": "l1\nl2", "e": "yes"}});
         let expected = "a:\n  b: null\n  c: ''\n  d: 'l1\n\n    l2'\n  e: 'yes'\nz:\n- - 1\n  - 2\n- k: v\n  l: []\n";
         assert_eq!(emit(&value), expected);
+    }
+
+    #[test]
+    fn folded_brackets_read_back_at_any_indent() {
+        let value =
+            json!({"list": vec!["several words"; 20], "lines": "a\nb", "tab": "a\tb ".repeat(40)});
+        let written = emit_with(&value, Flow::Always);
+        assert!(written.lines().count() > 3, "{written}");
+        let read = crate::yaml::parse(&format!("a:\n  b:\n    - c: {written}    - d\n")).unwrap();
+        assert_eq!(read.to_json(), json!({"a": {"b": [{"c": value}, "d"]}}));
     }
 
     #[test]
@@ -288,7 +380,8 @@ mod tests {
                     .collect::<String>()
             };
             let value = json!({text(): [text(), {text(): text()}, 1e-7, 2.0, 1e300]});
-            let written = emit(&value);
+            let flow = [Flow::Never, Flow::Innermost, Flow::Always][random.usize(..3)];
+            let written = emit_with(&value, flow);
             let read =
                 crate::yaml::parse(&written).unwrap_or_else(|error| panic!("{error}: {written}"));
             assert_eq!(read.to_json(), value, "{written}");

@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
+use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle};
 
-use super::{Key, Kind, Node, YamlError};
+use super::{Key, Kind, Node, YamlError, tag};
 
 const MAX_DEPTH: usize = 64;
 /// Bytes of tree, with every alias expanded.
@@ -20,7 +20,8 @@ pub fn parse(text: &str) -> Result<Node, YamlError> {
             (Event::StreamEnd { .. }, _) => break,
             (event, line) if event.is_node() => {
                 let node = loader.node(event, line, 0)?;
-                if node.text() != Some("") && document.replace(node).is_some() {
+                let is_empty = matches!(&node.kind, Kind::Plain(text) if text.is_empty());
+                if !is_empty && document.replace(node).is_some() {
                     return fail(line, "a second document starts here: remove the `---` before it");
                 }
             }
@@ -53,15 +54,17 @@ impl<'a> Loader<'a> {
 
     fn node(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Node, YamlError> {
         self.charge(0, line, depth)?;
-        let is_text = check_tag(event.tag(), line)?;
+        let tag = event.tag().cloned();
         let anchor = event.anchor_id();
         let kind = match event {
-            Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } if !is_text => {
+            Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } => {
                 Kind::Plain(value.into())
             }
             Event::Scalar { value, .. } => Kind::Quoted(value.into()),
             Event::SequenceStart { .. } => self.list(depth)?,
-            Event::MappingStart { .. } => self.map(depth)?,
+            Event::MappingStart { style, .. } => {
+                self.map(depth, (style == StructureStyle::Flow).then_some(line))?
+            }
             Event::Alias { anchor_id, .. } => {
                 let Some(node) = self.anchors.get(&anchor_id).cloned() else {
                     return fail(line, "this alias is inside the value that it names");
@@ -70,6 +73,10 @@ impl<'a> Loader<'a> {
                 node.kind
             }
             _ => return fail(line, "a value is missing here"),
+        };
+        let kind = match tag {
+            Some(tag) => tag::apply(&tag, kind).map_err(|message| YamlError { line, message })?,
+            None => kind,
         };
         let node = Node { line, kind };
         if let Some(anchor) = anchor {
@@ -89,7 +96,8 @@ impl<'a> Loader<'a> {
         }
     }
 
-    fn map(&mut self, depth: usize) -> Result<Kind, YamlError> {
+    /// `brace_line` is the line of the map's `{`, if it has one. No key in that line is indented.
+    fn map(&mut self, depth: usize, brace_line: Option<usize>) -> Result<Kind, YamlError> {
         let (mut entries, mut merged, mut names) = (Vec::new(), Vec::new(), HashSet::new());
         loop {
             let key = match self.next()? {
@@ -101,6 +109,11 @@ impl<'a> Loader<'a> {
             let is_plain = matches!(key.kind, Kind::Plain(_));
             match key.kind {
                 Kind::Plain(name) if name == "<<" => merge(value, &mut merged)?,
+                Kind::Plain(name)
+                    if name.starts_with(super::is_false_space) && brace_line != Some(key.line) =>
+                {
+                    return fail(key.line, "this key is not indented as it seems to be");
+                }
                 Kind::Plain(name) | Kind::Quoted(name) => {
                     if !names.insert(name.clone()) {
                         return fail(key.line, format!("the key {name:?} comes twice: remove one"));
@@ -138,18 +151,6 @@ impl<'a> Loader<'a> {
             }),
             _ => Ok(()),
         }
-    }
-}
-
-/// Whether the tag makes a scalar text.
-fn check_tag(tag: Option<&Tag>, line: usize) -> Result<bool, YamlError> {
-    let Some(tag) = tag else { return Ok(false) };
-    match tag.core_suffix() {
-        Some(suffix) => Ok(suffix == "str"),
-        None => fail(
-            line,
-            format!("the tag {} is not supported: put the value in quotes", tag.original()),
-        ),
     }
 }
 

@@ -1,21 +1,45 @@
 //! YAML in Salt's dialect, as a tree that remembers lines and the exact text of each scalar.
 
+pub(crate) mod anchors;
 mod emitter;
 mod loader;
 mod scalar;
+mod spelling;
+mod tag;
 
 use serde_json::Value as Json;
 
 use crate::data;
-pub use emitter::{Flow, emit, emit_with};
+pub use emitter::{Flow, emit, emit_in_order, emit_with, sort_keys};
+pub(crate) use emitter::{double_quoted, escape};
 pub use loader::parse;
 pub(crate) use scalar::resolve;
+pub use spelling::keep_spelling;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct YamlError {
     pub line: usize,
     pub message: String,
+}
+
+fn is_false_space(c: char) -> bool {
+    (c.is_whitespace() && !c.is_ascii()) || c == '\u{200b}'
+}
+
+/// Names a character on or just before `line` that looks like a space where YAML needs a real one:
+/// in the indent, or after `:` or `-`. Such characters come with text pasted from a web page.
+pub fn false_space_near(text: &str, line: usize) -> Option<String> {
+    let mut near = (1..).zip(text.lines()).take(line + 1).skip(line.saturating_sub(2));
+    near.find_map(|(number, text): (usize, &str)| {
+        let (_, found) = text.char_indices().find(|(at, c)| {
+            is_false_space(*c)
+                && (text[..*at].ends_with([':', '-']) || text[..*at].trim().is_empty())
+        })?;
+        let name = if found == '\u{a0}' { "a no-break space" } else { "an unusual space" };
+        let code = u32::from(found);
+        Some(format!("line {number} has {name} (U+{code:04X}): replace it with a plain space"))
+    })
 }
 
 #[derive(Clone, Debug)]
@@ -44,6 +68,15 @@ pub struct Key {
     is_plain: bool,
 }
 
+impl Key {
+    fn to_data(&self) -> String {
+        match self.is_plain {
+            true => data::key_of(scalar::resolve(&self.name)),
+            false => data::key_of(self.name.as_str().into()),
+        }
+    }
+}
+
 impl Node {
     /// A scalar as it was written, so that `1.10` and `no` stay what they are.
     pub fn text(&self) -> Option<&str> {
@@ -68,10 +101,7 @@ impl Node {
 
     /// Like [`to_json`](Self::to_json), with [typed keys](data::key_of).
     pub fn to_data(&self) -> Json {
-        self.convert(scalar::resolve, |key| match key.is_plain {
-            true => data::key_of(scalar::resolve(&key.name)),
-            false => data::key_of(key.name.as_str().into()),
-        })
+        self.convert(scalar::resolve, Key::to_data)
     }
 
     /// All of it is on line 1.

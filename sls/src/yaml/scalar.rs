@@ -7,19 +7,26 @@ pub fn resolve(text: &str) -> Json {
         "" | "~" | "null" | "Null" | "NULL" => Json::Null,
         "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => true.into(),
         "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => false.into(),
-        _ => integer(text)
-            .map(Json::from)
-            .or_else(|| real(text).map(Json::from))
-            .unwrap_or_else(|| text.into()),
+        _ => integer(text).or_else(|| real(text).map(Json::from)).unwrap_or_else(|| text.into()),
     }
 }
 
-fn digits(text: &str, radix: u32) -> Option<i64> {
+fn digits(text: &str, radix: u32) -> Option<i128> {
     let valid = text.chars().all(|c| c.is_digit(radix) || c == '_');
-    valid.then(|| i64::from_str_radix(&text.replace('_', ""), radix).ok())?
+    valid.then(|| i128::from_str_radix(&text.replace('_', ""), radix).ok())?
 }
 
-fn integer(text: &str) -> Option<i64> {
+/// Such as `1:30`, which is 90.
+fn base_60(text: &str) -> Option<i128> {
+    let mut parts = text.split(':');
+    let first = digits(parts.next()?, 10)?;
+    parts.try_fold(first, |sum, part| {
+        let part = part.parse::<u8>().ok().filter(|_| part.len() <= 2 && !part.contains('+'))?;
+        sum.checked_mul(60)?.checked_add(i128::from(Some(part).filter(|part| *part < 60)?))
+    })
+}
+
+fn integer(text: &str) -> Option<Json> {
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
     if !unsigned.starts_with(|c: char| c.is_ascii_digit()) {
         return None;
@@ -28,26 +35,30 @@ fn integer(text: &str) -> Option<i64> {
         digits(hex, 16)?
     } else if let Some(binary) = unsigned.strip_prefix("0b") {
         digits(binary, 2)?
-    } else if unsigned.starts_with('0') {
+    } else if text.starts_with('0') {
         // Only what looks like octal is a number, and Salt then reads it as decimal.
         digits(unsigned, 8).and(digits(unsigned, 10))?
+    } else if unsigned.starts_with('0') {
+        digits(unsigned, 8)?
     } else {
-        let mut parts = unsigned.split(':');
-        let first = digits(parts.next()?, 10)?;
-        parts.try_fold(first, |sum, part| {
-            let part = digits(part, 10).filter(|value| *value < 60 && part.len() <= 2)?;
-            sum.checked_mul(60)?.checked_add(part)
-        })?
+        base_60(unsigned)?
     };
-    Some(if text.starts_with('-') { -size } else { size })
+    serde_json::Number::from_i128(if text.starts_with('-') { -size } else { size }).map(Json::from)
 }
 
 /// YAML 1.1 wants a point in a real number, and a sign on its exponent.
 fn real(text: &str) -> Option<f64> {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "+"));
-    let valid = mantissa.contains('.')
-        && !mantissa.starts_with('_')
-        && mantissa.chars().all(|c| c.is_ascii_digit() || "+-._".contains(c))
-        && exponent.starts_with(['+', '-']);
-    valid.then(|| text.replace('_', "").parse().ok().filter(|value: &f64| value.is_finite()))?
+    let (whole, fraction) = mantissa.split_once('.')?;
+    let unsigned = whole.strip_prefix(['-', '+']).unwrap_or(whole);
+    let first = if whole.is_empty() { fraction } else { unsigned };
+    let is_valid = first.starts_with(|c: char| c.is_ascii_digit())
+        && fraction.chars().all(|c| c.is_ascii_digit() || c == '_')
+        && exponent.starts_with(['+', '-'])
+        && !exponent.contains('_');
+    let decimal = match unsigned.contains(':') && mantissa == text {
+        true => text.replacen(unsigned, &base_60(unsigned)?.to_string(), 1),
+        false => text.into(),
+    };
+    decimal.replace('_', "").parse().ok().filter(|value: &f64| is_valid && value.is_finite())
 }

@@ -6,6 +6,7 @@ use brine_minion::journal::Spools;
 use brine_minion::plan::Deadline;
 use brine_minion::spool::{FORMAT, Opened, Record};
 use brine_proto::{Jid, MinionId};
+use bytes::Bytes;
 
 use super::runner::Runner;
 use crate::scene::Scene;
@@ -28,6 +29,7 @@ pub struct Machine {
     wipes: u32,
     last_pid: i32,
     pub spools: BTreeMap<Jid, Spool>,
+    pub receipt: Bytes,
     /// Deleting is not synced, so a reboot may bring these back.
     deleted: Vec<(Jid, Spool)>,
     /// Also those that are dead, while their command lives.
@@ -38,7 +40,7 @@ pub struct Machine {
 
 impl Machine {
     pub fn new(id: MinionId, record_size: u64) -> Self {
-        let (spools, deleted, runners) = Default::default();
+        let (spools, receipt, deleted, runners) = Default::default();
         let (boots, booted_at, wipes, last_pid, changed_meanwhile) = Default::default();
         Self {
             id,
@@ -48,6 +50,7 @@ impl Machine {
             wipes,
             last_pid,
             spools,
+            receipt,
             deleted,
             runners,
             changed_meanwhile,

@@ -76,7 +76,9 @@ impl Host {
     pub fn step(&mut self, scene: &mut Scene) {
         let mut minion = self.minion.take().unwrap_or_else(|| {
             trace!(scene, "{} starts", self.machine.id);
-            let journal = Journal::new(self.machine.boot_id(), &mut View(&mut self.machine, scene));
+            let mut journal =
+                Journal::new(self.machine.boot_id(), &mut View(&mut self.machine, scene));
+            journal.set_receipt(&self.machine.receipt);
             let sweeps = Vec::new();
             Minion { journal, link: None, welcomed: false, alarm: 0, sweeps, stirred: false }
         });
@@ -171,6 +173,7 @@ impl Host {
                 Action::Rouse { runner, cancel } => self.machine.rouse(runner.pid, cancel),
                 Action::Sweep { jid, .. } => minion.sweeps.push(jid),
                 Action::Delete(jid) => self.machine.delete(jid),
+                Action::SaveReceipt(receipt) => self.machine.receipt = receipt,
             }
         }
         Some(())

@@ -12,7 +12,7 @@ use crate::store::MemoryStore;
 /// How much of its own time a master may forget in a crash.
 const FORGOTTEN: u64 = 5000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Batch {
     /// As of the last commit.
     waiting: BTreeSet<MinionId>,
@@ -21,7 +21,7 @@ struct Batch {
     rests: Vec<(u64, u64)>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Batches(BTreeMap<Jid, Batch>);
 
 impl Batches {

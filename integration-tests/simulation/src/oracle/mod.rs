@@ -5,11 +5,12 @@
 mod batches;
 mod leases;
 mod offers;
+mod rollbacks;
 mod waits;
 
 use std::collections::BTreeMap;
 
-use brine_master::ledger::Notice;
+use brine_master::ledger::{LinkId, Notice};
 use brine_master::store::{Changes, MasterId, RunRecord};
 use brine_proto::MinionId;
 use brine_proto::v1::{Chunk, Outcome, Status, from_master};
@@ -20,10 +21,13 @@ use crate::{LOST_AFTER, Tally};
 use batches::Batches;
 use leases::{BLUR, Leases};
 use offers::Offers;
+use rollbacks::{Past, Rollbacks};
 use waits::Waits;
 
 #[derive(Default)]
 pub struct Truth {
+    /// Its runner has been launched, and will start the command whatever the master says next.
+    launched: bool,
     started: bool,
     /// Its command is running.
     pub alive: bool,
@@ -41,6 +45,17 @@ pub struct Truth {
     given_up: bool,
     /// Its report reached a store that a backup has replaced.
     report_discarded: bool,
+    /// It started in commits that the store has lost. Until a receipt shows that, the master may
+    /// believe that it never ran.
+    start_forgotten: bool,
+}
+
+/// What the oracle knew when the store was copied.
+#[derive(Clone)]
+pub struct Moment {
+    waits: Waits,
+    batches: Batches,
+    past: Past,
 }
 
 pub struct Oracle {
@@ -50,7 +65,14 @@ pub struct Oracle {
     pub waits: Waits,
     pub batches: Batches,
     pub offers: Offers,
+    pub rollbacks: Rollbacks,
     leases: Leases,
+}
+
+impl Truth {
+    fn is_denied_unknowingly(&self, record: &RunRecord) -> bool {
+        self.start_forgotten && record.outcome.as_ref().is_some_and(|it| it.ran == Some(false))
+    }
 }
 
 fn is_report(outcome: &Outcome) -> bool {
@@ -69,6 +91,7 @@ impl Oracle {
             waits: Waits::new(max_runs),
             batches: Batches::default(),
             offers: Offers::default(),
+            rollbacks: Rollbacks::default(),
             leases: Leases::default(),
         }
     }
@@ -79,6 +102,7 @@ impl Oracle {
 
     pub fn launching(&mut self, run: &RunId, deadline: Option<u64>) {
         self.truth(run).deadline = deadline;
+        self.truth(run).launched = true;
         assert!(!self.truth(run).given_up, "promise 1: {run:?} is launched after it was given up");
     }
 
@@ -94,6 +118,7 @@ impl Oracle {
         self.waits.worked(worked, store, &self.leases);
         self.batches.worked(worked);
         self.leases.worked(worked);
+        self.rollbacks.worked(worked);
     }
 
     /// It has an id if it shares the store.
@@ -101,6 +126,7 @@ impl Oracle {
         if id.is_none() {
             self.waits.resumed(store);
             self.batches.restarted();
+            self.rollbacks.term_begins(store);
         }
     }
 
@@ -108,6 +134,7 @@ impl Oracle {
         self.leases.left(id);
         self.waits.blur(BLUR);
         self.batches.blur(BLUR);
+        self.rollbacks.master_left();
     }
 
     /// A master that shares the store is about to commit, and nobody has for `age`.
@@ -118,7 +145,11 @@ impl Oracle {
             self.waits.master_deposed(&minion, store);
         }
         let stays = |other: &MasterId| !changes.leases.contains(&(*other, None));
-        if age >= LOST_AFTER / 4 || (is_joining && !store.leases.keys().any(stays)) {
+        let is_first = is_joining && !store.leases.keys().any(stays);
+        if is_first {
+            self.rollbacks.term_begins(store);
+        }
+        if age >= LOST_AFTER / 4 || is_first {
             self.waits.resumed(store);
         }
         for (minion, _) in &changes.seats {
@@ -136,6 +167,7 @@ impl Oracle {
         store: &MemoryStore,
         tally: &mut Tally,
     ) {
+        self.rollbacks.turn_ends(false);
         for write in &changes.runs {
             let (run, new) = ((write.jid, write.minion.clone()), &write.record);
             let blank = RunRecord::default();
@@ -151,12 +183,20 @@ impl Oracle {
             if (old.status(), new.status()) == (Status::Starting, Status::Queued) {
                 tally.add("queued again", 1);
                 assert!(!store.is_cancelled(&run), "the cancelled {run:?} is queued again");
+                if self.rollbacks.may_be_held(run.0) {
+                    self.waits.held(&run);
+                }
             }
             if let (None, Some(status)) = (&old.outcome, status) {
                 tally.add(status.name(), 1);
                 let may_forget =
                     self.new_epochs.get(&run.1).is_some_and(|epoch| old.epoch != *epoch);
-                let has_cause = banned.contains(&run.1) || (status == Status::Lost && may_forget);
+                let is_rolled_back =
+                    new.outcome.as_ref().is_some_and(|it| it.reason.contains("has gone back"));
+                tally.add("lost, as the store has gone back", is_rolled_back.into());
+                let has_cause = banned.contains(&run.1)
+                    || (status == Status::Lost && may_forget)
+                    || (is_rolled_back && self.rollbacks.has_evidence());
                 if !has_cause && matches!(status, Status::Lost | Status::Undelivered) {
                     self.waits.check_spent(&run, status);
                     truth.given_up = true;
@@ -180,6 +220,8 @@ impl Oracle {
         }
         for (run, _) in store.runs.iter().filter(|(_, record)| record.status().is_open()) {
             assert!(!banned.contains(&run.1), "promise 1: {run:?} outlasts its key");
+            let is_in_doubt = self.rollbacks.is_in_doubt(run.0);
+            assert!(!is_in_doubt, "rule 17: {run:?} is open, and the store has gone back");
         }
         self.waits.check(store, &self.leases);
         self.leases.after_commit(store);
@@ -197,11 +239,16 @@ impl Oracle {
             let status = outcome.status();
             assert!(status.allows(outcome.ran), "promise 3: {run:?} has {outcome:?}");
             assert!(
-                outcome.ran.is_none_or(|ran| ran == truth.started),
+                outcome.ran.is_none_or(|ran| ran == truth.started || truth.start_forgotten),
                 "promise 3: `ran` of {run:?}"
             );
             assert_eq!(outcome.reason.is_empty(), status == Status::Succeeded);
-            truth.said_not_to_run |= outcome.ran == Some(false);
+            // For a forgotten start, it makes no difference how far the runner has got.
+            let is_beyond_knowing = truth.start_forgotten && truth.launched;
+            truth.said_not_to_run |= outcome.ran == Some(false) && !is_beyond_knowing;
+        }
+        if truth.is_denied_unknowingly(record) {
+            return;
         }
         let Some(status) = report(record).map(Outcome::status) else { return };
         assert!(!truth.alive, "promise 3: {run:?} is reported as {status:?}, and is running");
@@ -224,12 +271,26 @@ impl Oracle {
         }
     }
 
+    /// A master has sent all that its turn called for. `link_of` gives its links that are up.
+    pub fn after_effects(
+        &mut self,
+        store: &MemoryStore,
+        link_of: impl Fn(&MinionId) -> Option<LinkId>,
+    ) {
+        self.offers.check(store, &link_of, |jid| self.rollbacks.may_be_held(jid));
+        self.rollbacks.turn_ends(store.runs.keys().any(|(_, minion)| link_of(minion).is_some()));
+    }
+
     /// The master sends a message.
     pub fn sent(&mut self, minion: &MinionId, message: &from_master::Body, store: &MemoryStore) {
         let stored = |jid: &str| store.runs.get(&(jid.parse().unwrap(), minion.clone()));
         if let from_master::Body::Ack(ack) = message {
             let is_safe = stored(&ack.jid).is_none_or(|record| !record.awaits_report());
             assert!(is_safe, "promise 6: {} is acked before its report is stored", ack.jid);
+            // A store that lacks the job drops the report, and one that has it may be put back.
+            if stored(&ack.jid).is_none() {
+                self.truth(&(ack.jid.parse().unwrap(), minion.clone())).report_discarded = true;
+            }
         }
     }
 
@@ -258,6 +319,31 @@ impl Oracle {
         }
         self.waits.restored(backup);
         self.batches = Batches::default();
+        self.rollbacks.past = Past::default();
+    }
+
+    pub fn moment(&self) -> Moment {
+        let (waits, batches) = (self.waits.clone(), self.batches.clone());
+        Moment { waits, batches, past: self.rollbacks.past.clone() }
+    }
+
+    /// `copy`, which was made at `moment`, takes the place of the `old` store. Promise 2 holds
+    /// whatever follows. What else the old store has said binds the master only once a receipt
+    /// has shown it the loss, and `after_commit` checks that it then ends the runs.
+    pub fn gone_back(&mut self, old: &MemoryStore, copy: &MemoryStore, moment: Moment) {
+        for (run, record) in &old.runs {
+            self.truth(run).report_discarded |= !record.awaits_report() || old.is_cancelled(run);
+        }
+        for (run, record) in copy.runs.iter().filter(|(_, record)| record.status().is_open()) {
+            let has_moved_on = old.runs.get(run) != Some(record);
+            let truth = self.truth(run);
+            (truth.said_not_to_run, truth.given_up) = (false, false);
+            truth.start_forgotten |= has_moved_on && record.status() == Status::Queued;
+        }
+        (self.waits, self.batches) = (moment.waits, moment.batches);
+        self.waits.blur(BLUR);
+        self.batches.blur(BLUR);
+        self.rollbacks.past = moment.past;
     }
 
     /// All is quiet, so every report that can arrive has.
@@ -265,6 +351,7 @@ impl Oracle {
         for (run, record) in &store.runs {
             let truth = self.truth(run);
             let is_owed = truth.started && !truth.spool_harmed && !truth.report_discarded;
+            let is_owed = is_owed && !truth.is_denied_unknowingly(record);
             assert!(!is_owed || report(record).is_some(), "promise 6: {run:?} is never reported");
         }
     }

@@ -30,11 +30,18 @@ impl Offers {
         };
     }
 
-    /// A master has sent all that its turn called for. `link_of` gives its links that are up.
-    pub fn check(&self, store: &MemoryStore, link_of: impl Fn(&MinionId) -> Option<LinkId>) {
+    pub fn check(
+        &self,
+        store: &MemoryStore,
+        link_of: impl Fn(&MinionId) -> Option<LinkId>,
+        may_be_held: impl Fn(Jid) -> bool,
+    ) {
         for ((jid, minion), _) in store.runs.iter().filter(|(_, record)| may_start(record)) {
             let is_offered = link_of(minion).is_none_or(|link| self.0.contains(&(link, *jid)));
-            assert!(is_offered, "promise 1: {minion} is up, and is not offered job {jid}");
+            assert!(
+                is_offered || may_be_held(*jid),
+                "promise 1: {minion} is up, and is not offered job {jid}"
+            );
         }
     }
 }

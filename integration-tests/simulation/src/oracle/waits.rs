@@ -7,6 +7,7 @@ use brine_proto::MinionId;
 use brine_proto::v1::Status;
 
 use super::leases::{BLUR, LEASE, Leases};
+use super::rollbacks::HOLD;
 use crate::scene::RunId;
 use crate::store::MemoryStore;
 use crate::{HEARTBEAT, LOST_AFTER};
@@ -38,7 +39,7 @@ impl Left {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Wait {
     delivery: Left,
     /// From its Start.
@@ -56,6 +57,7 @@ impl Wait {
     }
 }
 
+#[derive(Clone)]
 pub struct Waits {
     max_runs: usize,
     runs: BTreeMap<RunId, Wait>,
@@ -88,6 +90,13 @@ impl Waits {
     /// The master is back from an outage.
     pub fn resumed(&mut self, store: &MemoryStore) {
         self.renew(|_| true, store);
+    }
+
+    /// The run is queued again in a hold, after which the rest of its wait begins (rule 17).
+    pub fn held(&mut self, run: &RunId) {
+        if let Some(wait) = self.runs.get_mut(run) {
+            wait.delivery.1 = wait.delivery.1.saturating_add(HOLD);
+        }
     }
 
     pub fn master_deposed(&mut self, minion: &MinionId, store: &MemoryStore) {

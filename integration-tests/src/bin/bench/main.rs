@@ -11,6 +11,7 @@ mod history;
 mod masters;
 mod peer;
 mod plot;
+mod recurse;
 mod relinking;
 mod report;
 mod samples;
@@ -20,8 +21,9 @@ use report::Report;
 
 type Part = fn(&mut Report);
 
-const PARTS: [(&str, Part); 7] = [
+const PARTS: [(&str, Part); 8] = [
     ("peer", peer::measure),
+    ("recurse", recurse::measure),
     ("compiling", compiling::measure),
     ("bulk", bulk::measure),
     ("scale", scale::measure),

@@ -15,7 +15,7 @@ const MINIONS: usize = 20;
 const MINUTE: Duration = Duration::from_secs(60);
 
 /// A fleet of either kind, with minions from `m1` to `m20`.
-trait Contender {
+pub trait Contender {
     /// For each figure of a quick call.
     const CALLS: usize;
 
@@ -66,7 +66,34 @@ impl Contender for Fleet {
 }
 
 /// The folder of `scripts/salt-fleet`.
-struct Salt(PathBuf);
+pub struct Salt(pub PathBuf);
+
+impl Salt {
+    /// Does the work with only the master and `m1` running, whether or not an earlier part has
+    /// ended the fleet's daemons. Leaves none running.
+    pub fn with_one_minion<T>(&self, work: impl FnOnce(&Self) -> T) -> T {
+        let pid_file = |name: &str| self.0.join(format!("run/{name}.pid"));
+        let is_running = |name: &String| {
+            let pid = fs::read_to_string(pid_file(name)).unwrap_or_default();
+            pid.trim().parse().ok().and_then(Process::find).is_some_and(|it| it.is_alive())
+        };
+        let names = (1..=MINIONS).map(|number| format!("m{number}")).chain([MASTER.into()]);
+        names.filter(is_running).for_each(|name| self.end(&name));
+        let daemons = [(MASTER, "salt-master"), ("m1", "salt-minion")].map(|(name, program)| {
+            let config = self.0.join(name).join("etc");
+            let daemon = Background::start(Command::new(program).arg("-c").arg(config));
+            fs::write(pid_file(name), daemon.process.pid.to_string()).unwrap();
+            (name, daemon)
+        });
+        until("Salt's minion answers", || {
+            let ping = Command::new("salt").args(["-t", "3", "m1", "test.ping"]).output();
+            ping.unwrap().status.success()
+        });
+        let result = work(self);
+        daemons.iter().for_each(|(name, _)| self.end(name));
+        result
+    }
+}
 
 impl Contender for Salt {
     const CALLS: usize = 20;
@@ -156,6 +183,9 @@ fn idle(fleet: &impl Contender, began: Instant) -> [Figure; 3] {
         let cost = pss_mib(fleet.daemon(daemon));
         Figure { name, target: Some(10.0), cost, shown: mib(cost) }
     };
+    // Memory comes first. A host that reclaims idle pages would make it look smaller later.
+    let_pass(SETTLE);
+    let [master, minion] = [memory("Idle master, PSS", MASTER), memory("Idle minion, PSS", "m1")];
     let cpu = || family(fleet.daemon("m1")).into_iter().map(cpu_time).sum::<Duration>();
     // A minion updates its mine within its first two minutes, and then once an hour.
     let_pass(SETTLE + (2 * MINUTE).saturating_sub(began.elapsed()));
@@ -163,11 +193,7 @@ fn idle(fleet: &impl Contender, began: Instant) -> [Figure; 3] {
     let_pass(MINUTE);
     let used = cpu().saturating_sub(before);
     let (cost, shown) = (ms(used), samples::time(used));
-    [
-        memory("Idle master, PSS", MASTER),
-        memory("Idle minion, PSS", "m1"),
-        Figure { name: "Idle minion, CPU in a minute", target: None, cost, shown },
-    ]
+    [master, minion, Figure { name: "Idle minion, CPU in a minute", target: None, cost, shown }]
 }
 
 fn stopping(fleet: &impl Contender) -> Figure {

@@ -8,7 +8,7 @@ use prost::Message;
 
 use crate::store::{
     Changes, EventPage, JobSpec, JobState, Memo, Meta, Result, RunRecord, RunWrite, Snapshot,
-    StoreError,
+    StoreError, Timeline,
 };
 
 #[derive(Message)]
@@ -86,6 +86,8 @@ impl Record {
 
     pub fn add_to(self, changes: &mut Changes) -> Result<()> {
         match self.kind.as_str() {
+            "timeline" => changes.timeline = self.read::<String, Timeline>()?.1,
+            "revocation" => changes.revocations.push(self.read()?),
             "key" => changes.keys.push(self.read()?),
             "token" => changes.tokens.push(self.read()?),
             "api_token" => changes.api_tokens.push(self.read()?),
@@ -106,6 +108,8 @@ pub fn snapshot(changes: Changes) -> Snapshot {
         writes.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }
     Snapshot {
+        timeline: changes.timeline.unwrap_or_default(),
+        revocations: present(changes.revocations),
         keys: present(changes.keys),
         tokens: present(changes.tokens),
         api_tokens: present(changes.api_tokens),
@@ -127,6 +131,7 @@ impl Entry {
             minion: minion.to_string(),
             record: record.for_others(),
         };
+        let timeline = Vec::from_iter(changes.timeline.clone().map(|it| ("", Some(it))));
         Self {
             meta: changes.meta,
             jobs: (new_jobs.chain(states))
@@ -134,6 +139,8 @@ impl Entry {
                 .collect(),
             runs: changes.runs.iter().map(run).collect(),
             records: records("key", &changes.keys)
+                .chain(records("timeline", &timeline))
+                .chain(records("revocation", &changes.revocations))
                 .chain(records("token", &changes.tokens))
                 .chain(records("api_token", &changes.api_tokens))
                 .chain(records("grains", &changes.grains))

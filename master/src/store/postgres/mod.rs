@@ -8,6 +8,7 @@ mod entry;
 mod parcels;
 mod reads;
 mod schema;
+mod secrets_key;
 mod session;
 mod turns;
 mod writes;
@@ -22,7 +23,7 @@ use tokio_postgres::Row;
 
 use super::{
     Changes, EventPage, JobState, MasterId, News, Result, Rows, RunRecord, Snapshot, Store,
-    StoreError, open_job,
+    StoreError, open_job, unless_damaged,
 };
 pub use database::Database;
 pub use parcels::ParcelTables;
@@ -65,7 +66,7 @@ impl PostgresStore {
     /// Whether it has no key, token or job.
     pub fn is_empty(&self) -> Result<bool> {
         let any = "SELECT 1 WHERE EXISTS (SELECT FROM brine.jobs) \
-            OR EXISTS (SELECT FROM brine.records WHERE kind NOT IN ('lease', 'seat'))";
+            OR EXISTS (SELECT FROM brine.records WHERE kind NOT IN ('lease', 'seat', 'timeline'))";
         Ok(self.session.one(step!(any))?.is_empty())
     }
 
@@ -127,8 +128,10 @@ impl PostgresStore {
 impl Store for PostgresStore {
     fn load(&self) -> Result<Snapshot> {
         let meta = self.read_head()?;
+        let whole = |jid| unless_damaged(open_job(self, jid).map(Some));
         let open_jobs =
-            self.open_jobs().map(|row| open_job(self, row?.0)).collect::<Result<_>>()?;
+            self.open_jobs().filter_map(|row| row.and_then(|(jid, _)| whole(jid)).transpose());
+        let open_jobs = open_jobs.collect::<Result<_>>()?;
         Ok(Snapshot { meta, open_jobs, ..entry::snapshot(self.all_records()?) })
     }
 

@@ -2,51 +2,77 @@
 //! connections, and need no turn.
 
 use std::io::{self, ErrorKind};
-use std::time::Duration;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use brine_proto::limits::PIECE;
-use deadpool_postgres::{Pool, PoolError};
+use deadpool_postgres::ClientWrapper;
 use tokio::runtime::Handle;
-use tokio::time::timeout;
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
-use super::Database;
+use super::database::{Database, RECONNECT_PAUSE};
 use crate::parcels::Depot;
-use crate::store::StoreError;
+use crate::store::{Result, StoreError};
+
+/// Connections beside the engine's and the listener's.
+const POOL: usize = 8;
+
+type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 pub struct ParcelTables {
     database: Database,
-    pool: Pool,
+    connections: Semaphore,
+    idle: Mutex<Vec<ClientWrapper>>,
     runtime: Handle,
 }
 
 impl ParcelTables {
     /// Its connections' tasks run on `runtime`, and it blocks any other thread.
     pub fn new(database: &Database, runtime: Handle) -> Self {
-        Self { database: database.clone(), pool: database.pool(), runtime }
+        let connections = Semaphore::new(POOL);
+        Self { database: database.clone(), connections, idle: Mutex::default(), runtime }
     }
 
-    fn query(&self, sql: &str, params: &[&(dyn ToSql + Sync)]) -> io::Result<Vec<Row>> {
-        let database = &self.database;
+    /// Waits out a restart of the database. Each statement here is safe to repeat.
+    fn query(&self, sql: &str, params: Params) -> io::Result<Vec<Row>> {
+        let deadline = Instant::now() + self.database.patience();
         let rows = self.runtime.block_on(async {
-            let client = match timeout(database.patience(), self.pool.get()).await {
-                Ok(Ok(client)) => client,
-                Ok(Err(PoolError::Backend(error))) => return Err(database.judge(error)),
-                _ => return Err(database.away("no connection is to be had")),
-            };
-            let ask = async { client.query(&client.prepare_cached(sql).await?, params).await };
-            let rows = database.within(ask).await;
-            if rows.is_err() {
-                // It may still be waiting for that answer.
-                drop(deadpool_postgres::Object::take(client));
+            loop {
+                match self.query_once(sql, params).await {
+                    Err(StoreError::Away { .. }) if Instant::now() < deadline => {
+                        sleep(RECONNECT_PAUSE).await
+                    }
+                    result => return result,
+                }
             }
-            rows
         });
         rows.map_err(|error| match error {
             StoreError::Away { .. } => io::Error::new(ErrorKind::NotConnected, error),
             _ => io::Error::other(error),
         })
+    }
+
+    async fn query_once(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
+        let database = &self.database;
+        let permit = timeout(database.patience(), self.connections.acquire()).await;
+        let _permit = permit.map_err(|_| database.away("no connection is to be had"))?;
+        let idle = self.idle().pop();
+        let client = match idle {
+            Some(client) => client,
+            None => database.connect().await?,
+        };
+        let ask = async { client.query(&client.prepare_cached(sql).await?, params).await };
+        // After an error the connection is dropped, as it may still be waiting for that answer.
+        let rows = database.within(ask).await?;
+        self.idle().push(client);
+        Ok(rows)
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<ClientWrapper>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn touch(&self, parcel: &str) -> io::Result<()> {

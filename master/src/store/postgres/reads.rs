@@ -3,7 +3,6 @@
 
 use std::collections::HashMap;
 
-use brine_proto::limits::MIB;
 use brine_proto::v1::Chunk;
 use brine_proto::{Jid, MinionId, RequestId};
 use bytes::Bytes;
@@ -83,19 +82,8 @@ impl Cache {
 
 /// The whole chunks from `position` on, in a part of a run's output log that begins at `start`.
 fn chunks_from(log: Bytes, start: u64, position: u64, end: u64) -> Option<(Vec<Chunk>, u64)> {
-    let (mut chunks, mut next) = (output_log::decode(log).into_iter(), start);
-    while next < position {
-        next += output_log::stored_size(&chunks.next()?);
-    }
-    let is_boundary = next == position;
-    let wanted = chunks.take_while(|chunk| {
-        let after = next + output_log::stored_size(chunk);
-        let fits = after <= end && after - position <= MIB as u64;
-        next = if fits { after } else { next };
-        fits
-    });
-    let chunks: Vec<Chunk> = wanted.collect();
-    (is_boundary && next > position).then_some((chunks, next))
+    let skipped = usize::try_from(position - start).ok().filter(|skipped| *skipped < log.len())?;
+    output_log::read(log.slice(skipped..), position, end)
 }
 
 impl PostgresStore {
@@ -230,7 +218,7 @@ impl PostgresStore {
                 SELECT position FROM brine.output WHERE jid = $1 AND minion = $2 AND position <= $3 \
                 ORDER BY position DESC LIMIT 1) \
             ORDER BY position";
-        let limit = end.min(position + MIB as u64) as i64;
+        let limit = end.min(position + output_log::WINDOW as u64) as i64;
         let step = step!(sql, jid.as_str(), minion.as_str(), position as i64, limit);
         let rows = self.session.read(step)?;
         let log = rows.iter().map(|row| row.get(1)).collect::<Vec<&[u8]>>().concat();

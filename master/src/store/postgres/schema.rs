@@ -7,7 +7,7 @@ use super::turns;
 use crate::store::{Result, StoreError};
 
 /// Each makes the next format of the one before. None is ever changed.
-const MIGRATIONS: [&str; 1] = [include_str!("format1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("format1.sql"), include_str!("format2.sql")];
 const FORMAT: i32 = MIGRATIONS.len() as i32;
 
 pub fn check_format(session: &Session, found: i32) -> Result<()> {

@@ -1,5 +1,6 @@
 //! One master at a time has the turn: a lock that ends with its transaction (rule 15).
 
+use brine_proto::duration::millis;
 use tokio_postgres::Row;
 
 use super::entry::{Entry, decode};
@@ -9,7 +10,7 @@ use crate::store::{MasterId, News, Result, StoreError};
 
 /// The first key of Brine's advisory locks. The second is 0 for the turn, or else the id of a
 /// master, whose session holds that lock for as long as it lasts.
-const LOCKS: i32 = i32::from_be_bytes(*b"brin");
+pub const LOCKS: i32 = i32::from_be_bytes(*b"brin");
 /// Waits for the turn, each of `turn_limit`, before the database counts as away.
 const TRIES: usize = 6;
 /// A master that is further behind reads the rest while others have their turns.
@@ -22,17 +23,23 @@ const END_SILENT_HOLDER: &str = "\
       AND (classid, objid, objsubid) = ($1::integer, 0, 2) AND wait_event_type = 'Client' \
       AND state_change < clock_timestamp() - make_interval(secs => $2)";
 
+pub fn begin_turn() -> Vec<Step<'static>> {
+    vec![
+        step!("BEGIN ISOLATION LEVEL READ COMMITTED"),
+        step!("SELECT pg_advisory_xact_lock($1, 0)", LOCKS),
+    ]
+}
+
 /// Waits for the turn, and returns the rows of the steps that `then` makes.
 pub fn lock_and<'a>(session: &Session, then: impl Fn() -> Vec<Step<'a>>) -> Result<Vec<Vec<Row>>> {
     session.roll_back()?;
     for _ in 0..TRIES {
-        session.transaction.set(Transaction::Turn);
-        let mut steps = vec![
-            step!("BEGIN ISOLATION LEVEL READ COMMITTED"),
-            step!("SELECT pg_advisory_xact_lock($1, 0)", LOCKS),
-        ];
+        let mut steps: Vec<Step<'a>> = begin_turn();
         steps.extend(then());
-        if let Some(mut rows) = session.try_run(&steps)? {
+        // The turn counts as open only afterwards, as a new connection can repeat all these steps.
+        let rows = session.try_run(&steps)?;
+        session.transaction.set(Transaction::Turn);
+        if let Some(mut rows) = rows {
             return Ok(rows.split_off(2));
         }
         session.roll_back()?;
@@ -50,10 +57,11 @@ pub fn lock(session: &Session) -> Result<()> {
 
 /// Gives the session an id that no other has.
 pub fn enlist(session: &Session) -> Result<MasterId> {
-    let next = "SELECT id FROM (SELECT nextval('brine.sessions')::integer AS id) AS next \
+    let next = "SELECT id, pg_backend_pid() FROM (SELECT nextval('brine.sessions')::integer AS id) AS next \
         WHERE pg_try_advisory_lock($1, id)";
     loop {
         if let Some(row) = session.one(step!(next, LOCKS))?.first() {
+            session.resumption.identity.set(Some((row.get(0), row.get(1))));
             return Ok(row.get::<_, i32>(0) as MasterId);
         }
     }
@@ -101,10 +109,18 @@ impl PostgresStore {
                 news.commits.push(decode::<Entry>(row.get::<_, &[u8]>(1))?.into_changes()?);
             }
             self.last_commit.set(Some(reached));
+            let resumption = &self.session.resumption;
+            if let Some(row) = rows[1].last() {
+                resumption.last_commit.replace(Some((reached, row.get(1))));
+            }
             if reached == last {
                 self.sizes.set([2, 3].map(|column| head.get::<_, i64>(column) as u64));
-                news.age_ms = head.get::<_, i64>(4).max(0) as u64;
-                news.gone = rows[2].iter().map(|row| row.get::<_, i32>(0) as MasterId).collect();
+                // A commit that has waited out an outage is young, and links may still have dropped.
+                let outage_ms = millis(resumption.take_outage());
+                news.has_reconnected = outage_ms > 0;
+                news.age_ms = outage_ms.max(head.get::<_, i64>(4).max(0) as u64);
+                let gone = rows[2].iter().filter(|_| !resumption.expects_peers());
+                news.gone = gone.map(|row| row.get::<_, i32>(0) as MasterId).collect();
                 return Ok(news);
             }
             if reached == seen {

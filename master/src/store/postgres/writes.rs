@@ -9,7 +9,7 @@ use prost::Message;
 
 use super::PostgresStore;
 use super::entry::{Entry, Record};
-use super::session::{Step, Transaction, step};
+use super::session::{Step, step};
 use crate::store::{Changes, EventPage, Result, RunRecord, event_size, output_log};
 
 /// A commit is there for other masters to read for at least this long, and at most twice that.
@@ -78,7 +78,7 @@ fn output_step(changes: &Changes) -> Option<Step<'_>> {
     let writes = || changes.output.iter().filter(|write| !write.chunks.is_empty());
     let encoded = writes().map(|write| {
         let mut log = Vec::new();
-        output_log::encode(&write.chunks, &mut log);
+        output_log::encode(&write.chunks, write.position, &mut log);
         log
     });
     writes().next()?;
@@ -138,17 +138,19 @@ impl PostgresStore {
             let add = "INSERT INTO brine.events VALUES ($1, $2)";
             steps.push(step!(add, page.last as i64, page.encode_to_vec()));
         }
-        if !is_import {
+        self.cache.take();
+        let sizes = if is_import {
+            self.session.run(&steps)?.swap_remove(0)
+        } else {
+            let encoded = entry.encode_to_vec();
             let add = "INSERT INTO brine.commits VALUES ($1, $2)";
-            steps.push(step!(add, number + 1, entry.encode_to_vec()));
+            steps.push(step!(add, number + 1, encoded.clone()));
             let hint = step!("SELECT pg_notify('brine', $1)", &self.session.database.sign);
             steps.extend((!changes.is_routine()).then_some(hint));
             steps.push(step!("COMMIT"));
-            self.session.transaction.set(Transaction::None);
-        }
-        self.cache.take();
-        let rows = self.session.run(&steps)?;
-        let head = self.head_of(&rows[0])?;
+            self.session.commit(&steps, number + 1, &encoded)?
+        };
+        let head = self.head_of(&sizes)?;
         self.sizes.set([0, 1].map(|column| head.get::<_, i64>(column) as u64));
         self.last_commit.set(Some(number + 1));
         self.has_deleted = false;
@@ -159,7 +161,7 @@ impl PostgresStore {
     fn delete(&mut self, steps: &[Step]) -> Result<()> {
         let has_turn = self.require_turn()?;
         self.cache.take();
-        self.session.run(steps)?;
+        self.session.change(steps)?;
         self.has_deleted = true;
         if has_turn { Ok(()) } else { self.write(&Changes::default()) }
     }

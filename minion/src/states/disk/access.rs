@@ -1,19 +1,17 @@
 //! Owners and modes.
 
-use std::fs::{self, Metadata, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::fs::Metadata;
 use std::path::Path;
 
 use brine_files::Access;
 use brine_process::user;
 use brine_proto::files::At;
-use nix::fcntl::AtFlags;
-use nix::unistd::{Gid, Group, Uid, User, fchownat};
+use nix::unistd::{Gid, Group, Uid, User};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::spot::{Links, Spot, path_of};
+use super::{Links, Spot};
 use crate::states::arguments::Mode;
 use crate::states::plan::{Result, lack};
 
@@ -73,13 +71,9 @@ impl Owner {
     }
 }
 
-pub fn of(it: &Metadata) -> Access {
-    Access { uid: Some(it.uid()), gid: Some(it.gid()), mode: Some(it.mode() & 0o7777) }
-}
-
 /// As Salt's changes. With no file, all that is set. A link has no mode.
 pub fn differences(wanted: Access, old: Option<&Metadata>) -> Json {
-    let (has, mut changes) = (old.map(of).unwrap_or_default(), json!({}));
+    let (has, mut changes) = (old.map(Access::of).unwrap_or_default(), json!({}));
     let mode = wanted.mode.filter(|_| !old.is_some_and(Metadata::is_symlink));
     let parts = [
         (
@@ -100,24 +94,7 @@ pub fn differences(wanted: Access, old: Option<&Metadata>) -> Json {
     changes
 }
 
-pub fn set_access(path: &Path, links: Links, Access { uid, gid, mode }: Access) -> Result<()> {
-    let set = || {
-        let handle = Spot::find(path, links)?.handle()?;
-        let it = handle.metadata()?;
-        let (uid, gid) = (uid.filter(|uid| *uid != it.uid()), gid.filter(|gid| *gid != it.gid()));
-        if uid.or(gid).is_some() {
-            fchownat(
-                &handle,
-                "",
-                uid.map(Uid::from_raw),
-                gid.map(Gid::from_raw),
-                AtFlags::AT_EMPTY_PATH,
-            )?;
-        }
-        let mode = mode.filter(|_| !it.is_symlink());
-        mode.map_or(Ok(()), |mode| {
-            fs::set_permissions(path_of(&handle), Permissions::from_mode(mode))
-        })
-    };
-    Ok(set().at("set the owner or mode of", path)?)
+pub fn set_access(path: &Path, links: Links, access: Access) -> Result<()> {
+    let set = Spot::find(path, links).and_then(|spot| spot.set_access(access));
+    Ok(set.at("set the owner or mode of", path)?)
 }

@@ -1,16 +1,18 @@
 //! Gives a file its contents, owner and mode, in one step.
 
 use std::fs::{File, Metadata};
-use std::io::{self, ErrorKind, Read, Seek};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use brine_files::{Access, Checksum, copy_summed};
+use brine_files::{Access, Attributes, Checksum, copy_summed};
 use brine_proto::files::{self, At};
 use brine_proto::v1::Status;
 use brine_sls::python;
+use brine_sls::secrets::lines::mask_in_diff;
 use serde_json::{Value as Json, json};
 
-use super::{Links, Spot, access, differences, set_access, text};
+use super::{Links, Spot, Text, differences, set_access, text};
+use crate::secrets::files as secret_files;
 use crate::states::plan::{Result, Step};
 use crate::states::scope::{Scope, keywords};
 use crate::worker::fetch::Large;
@@ -20,6 +22,8 @@ pub enum Content {
     /// What it has, or else nothing.
     Any,
     Bytes(Vec<u8>),
+    /// The file's own text after an edit. All its hard links get it.
+    Edited(Vec<u8>),
     /// A source, or its copy in the cache.
     File(PathBuf),
     /// A source that is not fetched yet, and that the file is known to differ from.
@@ -54,10 +58,6 @@ pub struct Put {
     pub shows_changes: bool,
 }
 
-pub trait Reread: Read + Seek {}
-
-impl<T: Read + Seek> Reread for T {}
-
 fn checksum(from: impl Read, path: &Path) -> Result<Checksum> {
     Ok(copy_summed(from, io::sink()).at("read", path)?.1)
 }
@@ -67,28 +67,28 @@ pub fn write(
     links: Links,
     access: Access,
     mode: u32,
-    from: &mut dyn Reread,
+    from: &mut dyn Read,
 ) -> Result<()> {
-    let mut write = || {
-        let spot = Spot::find(path, links)?;
-        match spot.landing()?.write_with(access, mode, |mut file| io::copy(from, &mut file)) {
-            // A file that is mounted, as /etc/hosts is in a container, cannot be replaced.
-            Err(error) if error.kind() == ErrorKind::ResourceBusy => {
-                let handle = spot.open_file()?;
-                from.rewind()?;
-                io::copy(from, &mut File::create(super::spot::path_of(&handle))?).map(|_| false)
-            }
-            written => written.map(|_| true),
-        }
-    };
-    if write().at("write", path)? { Ok(()) } else { set_access(path, links, access) }
+    let landing = Spot::find(path, links).and_then(|spot| spot.landing()).at("write", path)?;
+    Ok(landing
+        .write_with(access, mode, |mut file| io::copy(from, &mut file).map(drop))
+        .at("write", path)?)
+}
+
+/// Copies a file with its owner, mode and ACL, so that no one can read the copy who could not read it.
+pub fn duplicate(from: &Path, to: &Path) -> Result<()> {
+    let mut original = super::open(from)?;
+    let attributes = Attributes::of(&original).at("read", from)?;
+    let landing = Spot::find(to, Links::Keep).and_then(|spot| spot.landing()).at("write", to)?;
+    let fill = |mut file: &File| io::copy(&mut original, &mut file).map(drop);
+    Ok(landing.like(attributes).write(0, fill).at("write", to)?)
 }
 
 impl Content {
-    fn reader(&self) -> Result<Box<dyn Reread + '_>> {
+    fn reader(&self) -> Result<Box<dyn Read + '_>> {
         Ok(match self {
             Self::Any => Box::new(io::empty()),
-            Self::Bytes(bytes) => Box::new(io::Cursor::new(bytes)),
+            Self::Bytes(bytes) | Self::Edited(bytes) => Box::new(io::Cursor::new(bytes)),
             Self::File(path) => Box::new(super::open(path)?),
             Self::Large(large) => Box::new(super::open(&large.cache()?)?),
         })
@@ -98,7 +98,7 @@ impl Content {
         let size = match self {
             Self::Any => return Ok(true),
             Self::Large(_) => return Ok(false),
-            Self::Bytes(bytes) => Some(bytes.len() as u64),
+            Self::Bytes(bytes) | Self::Edited(bytes) => Some(bytes.len() as u64),
             Self::File(source) => super::look(source, Links::Follow)?.map(|it| it.len()),
         };
         Ok(old.is_file()
@@ -122,32 +122,74 @@ impl Put {
         }
     }
 
-    pub fn text(path: &Path, text: &str) -> Self {
-        Self::new(path, Content::Bytes(text::encode(text)))
+    /// Writes back a file that was read as a [`Text`]. It keeps its hard links, and all its attributes.
+    pub fn edit(path: &Path, text: &Text) -> Self {
+        Self::new(path, Content::Edited(text.to_bytes()))
+    }
+
+    /// As much as a diff could show, and one byte more.
+    fn start_of(&self, from: impl Read) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        from.take(text::LARGEST_DIFFED as u64 + 1)
+            .read_to_end(&mut bytes)
+            .at("read", &self.path)?;
+        Ok(bytes)
+    }
+
+    /// Contents in memory are looked at even if the file has them already, so that a file which
+    /// another tool wrote is known too. A source is read only if it is to be written.
+    fn mark_if_secret(&self, is_right: bool) -> Result<()> {
+        let has_secret = match &self.content {
+            Content::Bytes(bytes) | Content::Edited(bytes) => secret_files::holds_secret(bytes),
+            Content::File(source) if !is_right => {
+                secret_files::is_marked(source)
+                    || secret_files::holds_secret(&self.start_of(self.content.reader()?)?)
+            }
+            _ => false,
+        };
+        if has_secret {
+            secret_files::mark(&self.path);
+        }
+        Ok(())
+    }
+
+    /// Call it after the diff is made, in which such values are only blanked.
+    fn mark_if_given(&self) -> Result<()> {
+        if secret_files::has_given_values()
+            && !matches!(self.content, Content::Large(_))
+            && secret_files::holds_given(&self.start_of(self.content.reader()?)?)
+        {
+            secret_files::mark(&self.path);
+        }
+        Ok(())
     }
 
     fn diff(&self, old: &Metadata) -> Result<String> {
-        let start_of = |from: &mut dyn Read| {
-            let mut bytes = Vec::new();
-            from.take(text::LARGEST_DIFFED as u64 + 1)
-                .read_to_end(&mut bytes)
-                .map(|_| bytes)
-                .at("read", &self.path)
-        };
         Ok(match () {
             () if !self.shows_changes => "<show_changes=False>".into(),
             () if old.is_symlink() => "Replace symbolic link with regular file".into(),
             () if matches!(self.content, Content::Large(_)) => text::TOO_LARGE.into(),
-            () => text::diff(
-                &start_of(&mut super::open(&self.path)?)?,
-                &start_of(&mut self.content.reader()?)?,
-            ),
+            () if secret_files::is_marked(&self.path) => secret_files::NO_DIFF.into(),
+            () => {
+                let old = self.start_of(super::open(&self.path)?)?;
+                let new = self.start_of(self.content.reader()?)?;
+                let is_hidden = secret_files::holds_secret(&old)
+                    || secret_files::holds_given_lines(&old)
+                    || secret_files::holds_given_lines(&new);
+                if is_hidden {
+                    secret_files::NO_DIFF.into()
+                } else {
+                    mask_in_diff(&text::diff(&old, &new))
+                }
+            }
         })
     }
 
     /// The changes, and the work that makes them. `None` if the file is right.
     pub fn work(self) -> Result<Option<(Json, impl FnOnce() -> Result<()> + use<>)>> {
         let old = super::look(&self.path, self.links)?;
+        let is_right = old.as_ref().map_or(Ok(false), |old| self.content.is_in(&self.path, old))?;
+        self.mark_if_secret(is_right)?;
         let mut changes = json!({});
         match &old {
             Some(old) if !old.is_file() && !old.is_symlink() => {
@@ -157,7 +199,7 @@ impl Put {
                 )
                 .into());
             }
-            Some(old) if self.content.is_in(&self.path, old)? => {}
+            Some(_) if is_right => {}
             Some(old) => changes["diff"] = self.diff(old)?.into(),
             None if matches!(self.content, Content::Any) => {
                 changes["new"] = format!("file {} created", self.path.display()).into()
@@ -171,15 +213,27 @@ impl Put {
         if changes == json!({}) {
             return Ok(None);
         }
+        // So that `test=True` foresees the refusal, and no backup is made in vain.
+        if let Ok(spot) = Spot::find(&self.path, self.links) {
+            spot.owner_for(self.access.uid).at("write", &self.path)?;
+        }
         let make_parent = super::parent_maker(&self.path, self.makedirs)?;
         Ok(Some((changes, move || match is_written {
-            true => make_parent().and_then(|()| self.write(old.filter(Metadata::is_file))),
+            true => {
+                let path = self.path.clone();
+                let is_edit = matches!(self.content, Content::Edited(_));
+                self.mark_if_given()?;
+                make_parent()?;
+                self.write(old.filter(Metadata::is_file))?;
+                secret_files::written(&path, is_edit);
+                Ok(())
+            }
             // The kernel clears the setuid bit when the owner changes.
             false => set_access(
                 &self.path,
                 self.links,
                 Access {
-                    mode: self.access.mode.or(old.and_then(|old| access::of(&old).mode)),
+                    mode: self.access.mode.or(old.and_then(|old| Access::of(&old).mode)),
                     ..self.access
                 },
             ),
@@ -242,27 +296,34 @@ impl Put {
             }
             Backup::Apart(_) => None,
         };
-        if let Some((backup, old)) = backup.zip(old) {
-            write(&backup, Links::Keep, access::of(&old), 0, &mut super::open(&self.path)?)?;
+        if let Some(backup) = backup.filter(|_| old.is_some()) {
+            duplicate(&self.path, &backup)?;
         }
-        if let Content::Large(large) = &self.content {
-            let landing = Spot::find(&self.path, self.links).and_then(|spot| spot.landing());
-            let fill = |file: &File| large.write(file);
-            match landing.and_then(|it| it.write_with(self.access, self.mode, fill)) {
-                // The source has changed meanwhile, or the file is mounted: the cache mends both.
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::ResourceBusy) => {
+        let spot = Spot::find(&self.path, self.links).at("write", &self.path)?;
+        let mut landing = spot.landing().at("write", &self.path)?;
+        match &self.content {
+            Content::Edited(_) => landing = landing.keeping_hard_links(),
+            Content::Large(large) => {
+                match landing.write_with(self.access, self.mode, |file| large.write(file)) {
+                    // The source has changed meanwhile, and the cache will fetch it anew.
+                    Err(error) if error.kind() == ErrorKind::InvalidData => {}
+                    written => return Ok(written.at("write", &self.path)?),
                 }
-                written => return Ok(written.at("write", &self.path)?),
             }
+            _ => {}
         }
-        write(&self.path, self.links, self.access, self.mode, &mut self.content.reader()?)
+        let mut reader = self.content.reader()?;
+        let fill = |mut file: &File| io::copy(&mut reader, &mut file).map(drop);
+        Ok(landing.write_with(self.access, self.mode, fill).at("write", &self.path)?)
     }
 }
 
 impl Check<'_> {
     fn run(&self, scope: &Scope, content: &Content, access: Access) -> Result<()> {
         let folder = self.folder.map_or_else(std::env::temp_dir, PathBuf::from);
+        let folder = Spot::find(&folder, Links::Follow)
+            .and_then(|it| it.real_path())
+            .at("write in", &folder)?;
         let mut draft = tempfile::Builder::new()
             .prefix("brine-check-")
             .suffix(self.suffix)

@@ -1,10 +1,13 @@
 //! `alternatives.*`
 
+use std::path::Path;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::states::arguments::{Number, Word};
+use crate::states::disk::footprint::Footprint;
 use crate::states::plan::{Plan, Result, State, Step, lack};
 use crate::states::scope::{Scope, program};
 use crate::worker::Command;
@@ -39,9 +42,15 @@ pub struct Install {
 }
 
 impl State for Install {
+    fn footprint(&self, _: &Scope, _: &Path) -> Result<Vec<Footprint>> {
+        Ok(vec![Footprint::Entry((*self.link).into())])
+    }
+
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let (Set { name, path }, link, priority) = (&self.choice, &*self.link, self.priority.0);
-        if priority_of(scope, name, path)?.0 == Some(priority) {
+        // update-alternatives only warns if a real file is in the link's place.
+        let is_linked = std::fs::read_link(link).is_ok_and(|target| target.ends_with(&**name));
+        if is_linked && priority_of(scope, name, path)?.0 == Some(priority) {
             return Ok(Plan::settled(format!(
                 "Alternative {path} for {name} is already registered"
             )));
@@ -59,7 +68,8 @@ impl State for Install {
             step,
             format!("Alternative will be set for {what}"),
             format!("Alternative set for {what}"),
-        ))
+        )
+        .confirmed_by(self, scope))
     }
 }
 
@@ -82,10 +92,12 @@ impl State for Set {
         let step =
             Step::new(json!({"path": &**path}), scope.work(tool()?.args(["--set", name, path])));
         let plan = Plan::settled(format!("Alternative for {name} already set to {path}"));
-        Ok(plan.or(
-            (!is_chosen).then_some(step),
-            format!("Alternative for {name} will be set to path {path}"),
-            format!("Alternative for {name} set to path {path}"),
-        ))
+        Ok(plan
+            .or(
+                (!is_chosen).then_some(step),
+                format!("Alternative for {name} will be set to path {path}"),
+                format!("Alternative for {name} set to path {path}"),
+            )
+            .confirmed_by(self, scope))
     }
 }

@@ -111,7 +111,7 @@ impl Options {
             group: self.group.clone(),
             env: self.env.0.clone(),
             prepend_path: self.prepend_path.clone(),
-            stdin: self.stdin.clone(),
+            stdin: self.stdin.clone().map(String::into_bytes),
             returns: Returns::All.into(),
             background: self.bg,
             success_retcodes: self.success_retcodes.0.clone(),
@@ -159,9 +159,10 @@ impl Options {
         work: impl FnOnce(&mut Report) -> Result<()> + 'a,
     ) -> Result<Plan<'a>> {
         scope.runas.map(super::user::require).transpose()?;
-        if let Some(cwd) =
-            self.cwd.as_ref().filter(|cwd| !cwd.starts_with('/') || !Path::new(cwd).is_dir())
-        {
+        if let Some(cwd) = self.cwd.as_ref().filter(|cwd| !cwd.starts_with('/')) {
+            return Err(format!("The cwd \"{cwd}\" must be an absolute path.").into());
+        }
+        if let Some(cwd) = self.cwd.as_ref().filter(|cwd| !Path::new(cwd).is_dir()) {
             return Err(lack(format!("Desired working directory \"{cwd}\" is not available")));
         }
         let plan = Plan::of(

@@ -74,15 +74,15 @@ impl State for Present {
             Some(_) => {}
         }
         let had: BTreeSet<String> = old.iter().flat_map(|old| old.mem.clone()).collect();
-        let mut members = self
-            .members
-            .as_ref()
+        let (added, removed) = (self.addusers.words()?, self.delusers.words()?);
+        // Beside those, `members` can only be an empty list, such as a template's default.
+        let given = self.members.as_ref().filter(|_| added.is_empty() && removed.is_empty());
+        let mut members = given
             .map(Texts::words)
             .transpose()?
             .unwrap_or_else(|| old.iter().flat_map(|old| old.mem.clone()).collect());
-        let removed = self.delusers.words()?;
         members.retain(|user| !removed.contains(user));
-        members.extend(self.addusers.words()?.into_iter().filter(|user| !had.contains(user)));
+        members.extend(added.into_iter().filter(|user| !had.contains(user)));
         if had != members.iter().cloned().collect() {
             for user in members.iter().filter(|user| !had.contains(*user)) {
                 super::user::find(user)?
@@ -100,7 +100,8 @@ impl State for Present {
             }
         };
         Ok(Plan::settled(format!("Group {name} is present and up to date"))
-            .or(steps, foreseen, done))
+            .or(steps, foreseen, done)
+            .confirmed_by(self, scope))
     }
 }
 
@@ -120,6 +121,7 @@ impl State for Absent {
             step,
             format!("Group {name} is set for removal"),
             format!("Removed group {name}"),
-        ))
+        )
+        .confirmed_by(self, scope))
     }
 }

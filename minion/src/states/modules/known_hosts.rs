@@ -1,6 +1,6 @@
 //! `ssh_known_hosts.*`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use md5::Digest;
@@ -13,7 +13,8 @@ use serde_json::json;
 use super::ssh_auth::{put_for, type_of};
 use super::user;
 use crate::states::arguments::{Number, Word, yes};
-use crate::states::disk::{Access, Put, text};
+use crate::states::disk::footprint::Footprint;
+use crate::states::disk::{Access, Put, Text};
 use crate::states::plan::{Plan, Result, State};
 use crate::states::scope::{Scope, program};
 
@@ -24,14 +25,43 @@ fn hashed(host: &str, salt: &[u8]) -> String {
     format!("|1|{}|{}", BASE64_STANDARD.encode(salt), BASE64_STANDARD.encode(tag))
 }
 
-/// The key of a line that is for this host.
-fn key_for<'a>(host: &str, line: &'a str) -> Option<&'a str> {
-    let [hosts, _, key, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
-    let salt = hosts
+/// A line's names or its hashed name, and its key. A comment has none, and nor has a line with a
+/// marker such as `@revoked`.
+fn fields(line: &str) -> Option<(&str, &str)> {
+    let mut words = line.split_whitespace();
+    let names = words.next().filter(|names| !names.starts_with(['#', '@']))?;
+    Some((names, words.nth(1)?))
+}
+
+fn is_host(name: &str, host: &str) -> bool {
+    let salt = name
         .strip_prefix("|1|")
         .and_then(|rest| BASE64_STANDARD.decode(rest.split('|').next()?).ok());
-    salt.map_or(hosts.split(',').any(|name| name == host), |salt| hashed(host, &salt) == hosts)
-        .then_some(key)
+    salt.map_or(name.eq_ignore_ascii_case(host), |salt| hashed(host, &salt) == name)
+}
+
+/// The key of a line that is for this host.
+fn key_for<'a>(host: &str, line: &'a str) -> Option<&'a str> {
+    let (names, key) = fields(line)?;
+    names.split(',').any(|name| is_host(name, host)).then_some(key)
+}
+
+/// Takes these hosts from the lines whose keys are outdated. The other names of a line stay.
+/// Returns those lines as they were.
+fn remove(text: &mut Text, hosts: &[String], is_outdated: impl Fn(&str) -> bool) -> Vec<String> {
+    let mut old = Vec::new();
+    text.rewrite(|line| {
+        let Some((names, _)) = fields(line).filter(|(_, key)| is_outdated(key)) else {
+            return Some(line.into());
+        };
+        let others = names.split(',').filter(|name| !hosts.iter().any(|host| is_host(name, host)));
+        let others = others.collect::<Vec<_>>().join(",");
+        if others != names {
+            old.push(line.to_owned());
+        }
+        (!others.is_empty()).then(|| line.replacen(names, &others, 1))
+    });
+    old
 }
 
 fn has_fingerprint(key: &str, fingerprint: &str) -> bool {
@@ -44,7 +74,7 @@ fn has_fingerprint(key: &str, fingerprint: &str) -> bool {
 
 #[derive(Deserialize, JsonSchema)]
 struct Place {
-    /// The host.
+    /// The host, or several of its names with commas between them.
     name: Word,
     /// Its SSH port. Default 22.
     port: Option<Number>,
@@ -55,11 +85,15 @@ struct Place {
 }
 
 impl Place {
-    fn host(&self) -> String {
-        match self.port {
-            None | Some(Number(22)) => self.name.to_string(),
-            Some(Number(port)) => format!("[{}]:{port}", self.name),
-        }
+    /// As ssh looks them up: in lower case, and with any port but 22.
+    fn hosts(&self) -> Vec<String> {
+        let with_port = |name: &str| match self.port {
+            Some(Number(port)) if port != 22 && !name.starts_with('[') => {
+                format!("[{name}]:{port}")
+            }
+            _ => name.into(),
+        };
+        self.name.to_lowercase().split(',').filter(|name| !name.is_empty()).map(with_port).collect()
     }
 
     fn path(&self, user: Option<&User>) -> Result<PathBuf> {
@@ -103,6 +137,14 @@ impl Present {
         }
     }
 
+    /// The first fields of the lines for one key. A hash stands for one name, and for no pattern.
+    fn labels(&self, hosts: &[String]) -> Vec<String> {
+        if !self.hash_known_hosts || self.place.name.contains(['*', '?', '!']) {
+            return vec![hosts.join(",")];
+        }
+        hosts.iter().map(|host| hashed(host, &brine_proto::random::bytes::<20>())).collect()
+    }
+
     fn keys(&self, scope: &Scope) -> Result<Vec<String>> {
         if let Some(key) = &self.key {
             return Ok(vec![key.to_string()]);
@@ -118,7 +160,7 @@ impl Present {
             .filter_map(|line| line.split(' ').nth(2))
             .collect();
         match offered.iter().filter(|key| self.fits(key)).map(|key| key.to_string()).collect::<Vec<_>>() {
-            _ if offered.is_empty() => Err(format!("Unable to receive the host key of {}.", self.place.host()).into()),
+            _ if offered.is_empty() => Err(format!("Unable to receive the host key of {}.", self.place.name).into()),
             keys if keys.is_empty() => Err("Remote host public keys found but none of their fingerprints match the one you have provided".into()),
             keys => Ok(keys),
         }
@@ -126,44 +168,47 @@ impl Present {
 }
 
 impl State for Present {
+    fn footprint(&self, _: &Scope, _: &Path) -> Result<Vec<Footprint>> {
+        let user = self.place.user.as_deref().map(user::require).transpose()?;
+        Ok(vec![Footprint::Entry(self.place.path(user.as_ref())?)])
+    }
+
     fn check(&self) -> std::result::Result<(), String> {
         match &self.key {
             Some(_) if self.fingerprint.is_some() => Err("give either key or fingerprint".into()),
+            _ if self.place.hosts().is_empty() => Err("the name has no host".into()),
             _ => Ok(()),
         }
     }
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
-        let (user, host) =
-            (self.place.user.as_deref().map(user::require).transpose()?, self.place.host());
+        let user = self.place.user.as_deref().map(user::require).transpose()?;
         let path = self.place.path(user.as_ref())?;
-        let (old, name) = (text::read(&path)?.unwrap_or_default(), path.display());
-        if old.lines().filter_map(|line| key_for(&host, line)).any(|key| self.fits(key)) {
+        let name = path.display();
+        let mut text = Text::read(&path)?.unwrap_or_default();
+        let mut lacking = self.place.hosts();
+        let host = lacking.join(",");
+        lacking.retain(|host| {
+            !text.lines().filter_map(|line| key_for(host, line)).any(|key| self.fits(key))
+        });
+        if lacking.is_empty() {
             return Ok(Plan::settled(format!("{host} already exists in {name}")));
         }
         let typed = |key: String| Ok((type_of(&key).ok_or("Invalid public ssh key.")?, key));
         let keys: Vec<(String, String)> =
             self.keys(scope)?.into_iter().map(typed).collect::<Result<_>>()?;
-        let is_outdated = |line: &&str| {
-            key_for(&host, line)
-                .and_then(type_of)
-                .is_some_and(|had| keys.iter().any(|(kind, _)| *kind == had))
+        let outdated = remove(&mut text, &lacking, |old| {
+            type_of(old).is_some_and(|had| keys.iter().any(|(kind, _)| *kind == had))
+        });
+        let mut added = Vec::new();
+        for (kind, key) in &keys {
+            added.extend(self.labels(&lacking).iter().map(|label| format!("{label} {kind} {key}")));
+        }
+        text.extend(&added);
+        let put = match user {
+            Some(user) => put_for(&user, Put::edit(&path, &text))?,
+            None => Put { makedirs: Some(Access::default()), ..Put::edit(&path, &text) },
         };
-        let (outdated, kept): (Vec<&str>, Vec<&str>) = old.lines().partition(is_outdated);
-        let label = || {
-            if self.hash_known_hosts {
-                hashed(&host, &brine_proto::random::bytes::<20>())
-            } else {
-                host.clone()
-            }
-        };
-        let added: Vec<String> =
-            keys.iter().map(|(kind, key)| format!("{} {kind} {key}", label())).collect();
-        let new = text::of_lines(kept) + &text::of_lines(&added);
-        let put = user.map_or(
-            Ok(Put { makedirs: Some(Access::default()), ..Put::text(&path, &new) }),
-            |user| put_for(&user, &path, &new),
-        )?;
         Ok(Plan::settled("").or(
             put.step_as(json!({"old": outdated, "new": added}))?,
             format!("Key for {host} is set to be added to {name}"),
@@ -179,18 +224,19 @@ pub struct Absent(Place);
 impl State for Absent {
     fn plan<'a>(&'a self, _: &'a Scope) -> Result<Plan<'a>> {
         let (Self(place), settled) = (self, Plan::settled("Host is already absent"));
-        let (user, host) = (place.user.as_deref().map(user::find).transpose()?, place.host());
+        let user = place.user.as_deref().map(user::find).transpose()?;
+        let hosts = place.hosts();
+        let host = hosts.join(",");
         if matches!(user, Some(None)) {
             return Ok(settled);
         }
         let path = place.path(user.flatten().as_ref())?;
-        let old = text::read(&path)?.unwrap_or_default();
-        let (gone, kept): (Vec<&str>, Vec<&str>) =
-            old.lines().partition(|line| key_for(&host, line).is_some());
+        let mut text = Text::read(&path)?.unwrap_or_default();
+        let gone = remove(&mut text, &hosts, |_| true);
         let step = if gone.is_empty() {
             None
         } else {
-            Put::text(&path, &text::of_lines(kept)).step_as(json!({"old": gone, "new": null}))?
+            Put::edit(&path, &text).step_as(json!({"old": gone, "new": null}))?
         };
         Ok(settled.or(
             step,

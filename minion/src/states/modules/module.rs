@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use crate::functions::types;
+use crate::functions::{binding, types};
 use crate::states::plan::{Plan, Result, State, Step};
 use crate::states::scope::Scope;
 
@@ -26,6 +26,16 @@ struct Call<'a> {
     keywords: Keywords,
     /// That of its return value among the changes.
     key: &'a str,
+}
+
+impl Call<'_> {
+    fn check(&self) -> std::result::Result<(), String> {
+        // The tree answers these, with arguments of its own.
+        if brine_sls::template_functions().any(|name| name == self.function) {
+            return Ok(());
+        }
+        binding::check_arguments(self.function, &self.args, &self.keywords)
+    }
 }
 
 impl Run {
@@ -72,7 +82,7 @@ impl State for Run {
             Some(stray) if self.kwargs.0.keys().any(|key| key.contains('.')) => {
                 Err(format!("`{stray}` is no function: indent it under the one that takes it"))
             }
-            _ => Ok(()),
+            _ => self.all().iter().try_for_each(Call::check),
         }
     }
 

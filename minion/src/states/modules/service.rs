@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::init::{Init, ServiceName, Services};
+use crate::init::{AtBoot, Init, ServiceName, Services};
 use crate::states::arguments::Number;
 use crate::states::plan::{Plan, Result, State, Step, lack};
 use crate::states::scope::Scope;
@@ -56,12 +56,20 @@ impl Service {
         }
     }
 
-    /// `runs` is whether it must run afterwards, if that matters.
-    fn step<'a>(&'a self, scope: &'a Scope, verb: &'a str, runs: Option<bool>) -> Step<'a> {
+    fn call(&self, scope: &Scope, verb: &str) -> Result<()> {
         let Self { name, no_block, unmask, unmask_runtime, .. } = self;
+        let arguments = json!({"name": name.to_string(), "no_block": no_block, "unmask": unmask, "unmask_runtime": unmask_runtime});
+        scope.call(&format!("service.{verb}"), arguments).map(drop)
+    }
+
+    /// `runs` is whether it must run afterwards.
+    fn step<'a>(&'a self, scope: &'a Scope, verb: &'a str, runs: bool) -> Step<'a> {
+        let name = &self.name;
         Step::new(json!({name.to_string(): true}), move || {
-            scope.call(&format!("service.{verb}"), json!({"name": name.to_string(), "no_block": no_block, "unmask": unmask, "unmask_runtime": unmask_runtime}))?;
-            let Some(runs) = runs.filter(|_| !no_block) else { return Ok(()) };
+            self.call(scope, verb)?;
+            if self.no_block {
+                return Ok(());
+            }
             self.init_delay.inspect(|delay| std::thread::sleep(delay.seconds()));
             match self.is_running(scope)? == runs {
                 true => Ok(()),
@@ -81,11 +89,32 @@ impl Service {
         enable: Option<bool>,
     ) -> Result<Plan<'a>> {
         let Some(enable) = enable else { return Ok(plan) };
-        let (name, verb) = (&self.name, if enable { "enable" } else { "disable" });
-        let step =
-            (services(scope)?.is_enabled(name)? != enable).then(|| self.step(scope, verb, None));
+        let name = &self.name;
+        let verb = if enable { "enable" } else { "disable" };
+        let wanted = if enable { AtBoot::Enabled } else { AtBoot::Disabled };
+        let before = services(scope)?.at_boot(name)?;
+        if before == AtBoot::Fixed && !enable {
+            return Ok(plan.warn([format!("Service {name} has nothing to disable, as its unit is static or generated. Only a mask keeps other units from starting it.")]));
+        }
+        if before == wanted || before == AtBoot::Fixed {
+            return Ok(plan);
+        }
+        let changes = json!({name.to_string(): true});
+        let step = Step::open(changes.clone(), move |report| {
+            self.call(scope, verb)?;
+            match services(scope)?.at_boot(name)? {
+                // A generator enables such a unit at each boot, and it has no [Install] section.
+                AtBoot::UntilReboot if enable && before == AtBoot::UntilReboot => {}
+                after if after == wanted || after == AtBoot::Fixed => report.add(changes),
+                _ => return Err(format!(
+                    "The command to {verb} {name} has succeeded, yet the service is not {verb}d."
+                )
+                .into()),
+            }
+            Ok(())
+        });
         Ok(plan.or(
-            step,
+            [step],
             format!("Service {name} set to be {verb}d"),
             format!("Service {name} has been {verb}d"),
         ))
@@ -93,7 +122,7 @@ impl Service {
 
     fn start<'a>(&'a self, scope: &'a Scope, plan: Plan<'a>) -> Plan<'a> {
         plan.or(
-            [self.step(scope, "start", Some(true))],
+            [self.step(scope, "start", true)],
             format!("Service {} is set to start", self.name),
             format!("Started service {}", self.name),
         )
@@ -102,7 +131,7 @@ impl Service {
     fn refresh<'a>(&'a self, scope: &'a Scope, plan: Plan<'a>) -> Plan<'a> {
         let verb = if self.reload { "reload" } else { "restart" };
         plan.or(
-            [self.step(scope, verb, Some(true))],
+            [self.step(scope, verb, true)],
             format!("Service is set to be {verb}ed"),
             format!("Service {verb}ed"),
         )
@@ -148,7 +177,7 @@ impl State for Dead {
         if let Err(fault) = service.require(scope) {
             return if fault.is_lack { Ok(Plan::settled(fault.reason)) } else { Err(fault) };
         }
-        let stop = service.is_running(scope)?.then(|| service.step(scope, "stop", Some(false)));
+        let stop = service.is_running(scope)?.then(|| service.step(scope, "stop", false));
         let plan = Plan::settled(format!("The service {name} is already dead")).or(
             stop,
             format!("Service {name} is set to be killed"),

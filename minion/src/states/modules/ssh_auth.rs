@@ -1,6 +1,6 @@
 //! `ssh_auth.*`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nix::unistd::User;
@@ -10,8 +10,9 @@ use serde_json::json;
 
 use super::user;
 use crate::states::arguments::{Line, Texts, Word};
-use crate::states::disk::source::Source;
-use crate::states::disk::{self, Links, Put, text};
+use crate::states::disk::footprint::Footprint;
+use crate::states::disk::source::{Source, without_secrets};
+use crate::states::disk::{self, Access, Links, Put, Text};
 use crate::states::plan::{Plan, Result, State, lack};
 use crate::states::scope::Scope;
 
@@ -23,17 +24,47 @@ pub fn type_of(key: &str) -> Option<String> {
     (name.contains('-') && name.bytes().all(|byte| byte.is_ascii_graphic())).then(|| name.into())
 }
 
-/// A file of the user's, with a folder of its own if that is missing.
-pub fn put_for(user: &User, path: &std::path::Path, text: &str) -> Result<Put> {
-    if path.starts_with(&user.dir) && !disk::is_folder(&user.dir)? {
+/// Whether a key ends before the fields that its type has. A key of another type passes, and so
+/// does a made-up one, in which a field's length is one that no key has.
+fn is_cut_short(key: &str, kind: &str) -> bool {
+    const LONGEST_FIELD: usize = 2049;
+    let fields = match kind {
+        "ssh-ed25519" => 2,
+        "ssh-rsa" | "sk-ssh-ed25519@openssh.com" => 3,
+        "ecdsa-sha2-nistp256" | "ecdsa-sha2-nistp384" | "ecdsa-sha2-nistp521" => 3,
+        "sk-ecdsa-sha2-nistp256@openssh.com" => 4,
+        "ssh-dss" => 5,
+        _ => return false,
+    };
+    let bytes = BASE64_STANDARD.decode(key).unwrap_or_default();
+    let mut rest = &bytes[..];
+    for _ in 0..fields {
+        let Some((length, after)) = rest.split_first_chunk::<4>() else { return true };
+        let length = u32::from_be_bytes(*length) as usize;
+        let Some(next) = after.get(length..) else { return length <= LONGEST_FIELD };
+        rest = next;
+    }
+    false
+}
+
+/// A file of the user's. A missing folder is the user's own inside the home. Elsewhere other users
+/// may have files in it too, so it is the minion's, and open to all.
+pub fn put_for(user: &User, put: Put) -> Result<Put> {
+    let path = &put.path;
+    let is_in_home = path.starts_with(&user.dir) && user.dir != Path::new("/");
+    if is_in_home && !disk::is_folder(&user.dir)? {
         return Err(lack(format!("The home of {} does not exist.", user.name)));
     }
+    let folder = match is_in_home {
+        true => user::access(user, 0o700),
+        false => Access { mode: Some(0o755), ..Access::default() },
+    };
     let access = if disk::look(path, Links::Follow)?.is_none() {
         user::access(user, 0o600)
     } else {
         Default::default()
     };
-    Ok(Put { access, makedirs: Some(user::access(user, 0o700)), ..Put::text(path, text) })
+    Ok(Put { access, makedirs: Some(folder), ..put })
 }
 
 #[derive(PartialEq)]
@@ -58,7 +89,21 @@ impl Entry {
 
     fn line(&self) -> String {
         let Self { options, kind, key, comment } = self;
-        format!("{options} {kind} {key} {comment}\n").trim_start().into()
+        format!("{options} {kind} {key} {comment}").trim_start().into()
+    }
+}
+
+/// What a state's `name` or `source` holds.
+struct Given {
+    entries: Vec<Entry>,
+    /// Names the lines of a source that are neither a usable key nor a comment.
+    complaint: Option<String>,
+}
+
+impl Given {
+    /// The other keys are dealt with first, so that one bad line keeps no key in or out.
+    fn fail_if_damaged<'a>(&self, plan: Plan<'a>) -> Plan<'a> {
+        self.complaint.iter().cloned().fold(plan, Plan::then_fail)
     }
 }
 
@@ -96,11 +141,18 @@ impl Keys {
         }
     }
 
-    fn entries(&self, scope: &Scope) -> Result<Vec<Entry>> {
+    fn read(&self, scope: &Scope, is_usable: impl Fn(&Entry) -> bool) -> Result<Given> {
         let text = self
             .source()
             .map_or(Ok(self.name.clone()), |url| Source::strict(url).find(scope)?.text(scope))?;
-        let mut entries: Vec<Entry> = text.lines().filter_map(Entry::parse).collect();
+        let (mut entries, mut damaged) = (Vec::new(), Vec::new());
+        for (at, line) in text.trim_start_matches('\u{feff}').lines().map(str::trim).enumerate() {
+            match Entry::parse(line).filter(&is_usable) {
+                Some(entry) => entries.push(entry),
+                None if line.is_empty() || line.starts_with('#') => {}
+                None => damaged.push((at + 1).to_string()),
+            }
+        }
         for entry in &mut entries {
             self.options
                 .iter()
@@ -110,15 +162,19 @@ impl Keys {
                 entry.comment = comment.trim().into();
             }
         }
+        let origin = self.source().map_or(self.name.clone(), without_secrets);
         if entries.is_empty() {
-            Err(format!(
-                "Invalid public ssh key: {:.60} holds none.",
-                self.source().unwrap_or(&self.name)
-            )
-            .into())
-        } else {
-            Ok(entries)
+            return Err(
+                format!("Invalid public ssh key: {origin:.60} holds none that is whole.").into()
+            );
         }
+        let complaint = (!damaged.is_empty()).then(|| {
+            format!(
+                "Invalid public ssh key: these lines of {origin} hold none that is whole: {:.200}.",
+                damaged.join(", ")
+            )
+        });
+        Ok(Given { entries, complaint })
     }
 
     fn path(&self, user: &User) -> PathBuf {
@@ -134,48 +190,63 @@ impl Keys {
     }
 }
 
+/// Makes `wanted` the only lines with their keys: sshd takes any line that lets a key in, so another
+/// one would undo their options. Returns Salt's word for the change, and a verb.
+fn put_in(text: &mut Text, wanted: &[Entry]) -> Option<(&'static str, &'static str)> {
+    let present: Vec<Entry> = text.lines().filter_map(Entry::parse).collect();
+    let mut missing: Vec<&Entry> = Vec::new();
+    for entry in wanted {
+        if !present.contains(entry) && !missing.contains(&entry) {
+            missing.push(entry);
+        }
+    }
+    let is_unwanted =
+        |had: &Entry| !wanted.contains(had) && wanted.iter().any(|entry| entry.key == had.key);
+    text.rewrite(|line| match Entry::parse(line).filter(is_unwanted) {
+        Some(had) => {
+            let successor = missing.iter().position(|entry| entry.key == had.key)?;
+            Some(missing.remove(successor).line())
+        }
+        None => Some(line.into()),
+    });
+    if missing.is_empty() {
+        return present.iter().any(is_unwanted).then_some(("Updated", "updated"));
+    }
+    text.extend(missing.iter().map(|entry| entry.line()));
+    Some(("New", "added"))
+}
+
 /// Lets a key log in as a user.
 #[derive(Deserialize, JsonSchema)]
 pub struct Present(Keys);
 
 impl State for Present {
+    fn footprint(&self, _: &Scope, _: &Path) -> Result<Vec<Footprint>> {
+        Ok(vec![Footprint::Entry(self.0.path(&user::require(&self.0.user)?))])
+    }
+
     fn check(&self) -> std::result::Result<(), String> {
         self.0.check()
     }
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let (Self(keys), user) = (self, user::require(&self.0.user)?);
-        let (path, mut change) = (keys.path(&user), None);
-        let mut lines: Vec<String> = text::read(&path)?
-            .unwrap_or_default()
-            .lines()
-            .map(|line| format!("{line}\n"))
-            .collect();
-        for entry in keys.entries(scope)? {
-            match lines
-                .iter_mut()
-                .find(|line| Entry::parse(line).is_some_and(|had| had.key == entry.key))
-            {
-                Some(line) if Entry::parse(line).as_ref() == Some(&entry) => {}
-                Some(line) => {
-                    (*line, change) = (entry.line(), change.or(Some(("Updated", "updated"))))
-                }
-                None => {
-                    lines.push(entry.line());
-                    change = Some(("New", "added"));
-                }
-            }
-        }
+        let path = keys.path(&user);
+        let given = keys.read(scope, |entry| !is_cut_short(&entry.key, &entry.kind))?;
+        let mut text = Text::read(&path)?.unwrap_or_default();
+        let change = put_in(&mut text, &given.entries);
         let subject = format!("authorized host key {} for user {}", keys.name, user.name);
         let Some((change, verb)) = change else {
-            return Ok(Plan::settled(format!("The {subject} is already present")));
+            return Ok(
+                given.fail_if_damaged(Plan::settled(format!("The {subject} is already present")))
+            );
         };
-        let step = put_for(&user, &path, &lines.concat())?.step_as(json!({&keys.name: change}))?;
-        Ok(Plan::settled("").or(
+        let step = put_for(&user, Put::edit(&path, &text))?.step_as(json!({&keys.name: change}))?;
+        Ok(given.fail_if_damaged(Plan::settled("").or(
             step,
             format!("The {subject} is set to be {verb}"),
             format!("The {subject} was {verb}"),
-        ))
+        )))
     }
 }
 
@@ -191,17 +262,18 @@ impl State for Absent {
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let (Self(keys), settled) = (self, Plan::settled("Key is already absent"));
         let Some(user) = user::find(&keys.user)? else { return Ok(settled) };
-        let (path, doomed) = (keys.path(&user), keys.entries(scope)?);
-        let Some(old) = text::read(&path)? else { return Ok(settled) };
-        let stays = |line: &&str| {
-            Entry::parse(line).is_none_or(|had| doomed.iter().all(|entry| entry.key != had.key))
-        };
-        let step = Put::text(&path, &old.split_inclusive('\n').filter(stays).collect::<String>())
-            .step_as(json!({&keys.name: "Removed"}))?;
-        Ok(settled.or(
+        // A key that is cut short can still be taken from the file.
+        let (path, given) = (keys.path(&user), keys.read(scope, |_| true)?);
+        let Some(mut text) = Text::read(&path)? else { return Ok(settled) };
+        text.retain(|line| {
+            Entry::parse(line)
+                .is_none_or(|had| given.entries.iter().all(|entry| entry.key != had.key))
+        });
+        let step = Put::edit(&path, &text).step_as(json!({&keys.name: "Removed"}))?;
+        Ok(given.fail_if_damaged(settled.or(
             step,
             format!("Key {} for user {} is set for removal", keys.name, user.name),
             "Key removed",
-        ))
+        )))
     }
 }

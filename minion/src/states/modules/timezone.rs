@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::packages::Family;
 use crate::states::arguments::{Word, yes};
-use crate::states::disk::{self, Put, text};
+use crate::states::disk::{self, Put, Text};
 use crate::states::plan::{Plan, Result, State, Step, lack};
 use crate::states::scope::Scope;
 
@@ -41,21 +41,18 @@ impl State for System {
         }
         let of_debian = Path::new("/etc/timezone");
         if Family::find().is_ok_and(|family| family == Family::Apt)
-            && text::read(of_debian)?.is_some_and(|had| had.trim() != name)
+            && let Some(mut text) = Text::read(of_debian)?
+            && text.with_lf().trim() != name
         {
-            steps.extend(Put::text(of_debian, &format!("{name}\n")).step_as(changes)?);
+            text.splice(0..usize::MAX, [name]);
+            steps.extend(Put::edit(of_debian, &text).step_as(changes)?);
         }
         let adjtime = Path::new("/etc/adjtime");
-        let old = text::read(adjtime)?.unwrap_or_default();
-        if (old.lines().nth(2) != Some("LOCAL")) != self.utc {
-            let lines = [
-                old.lines().next().unwrap_or("0.0 0 0.0"),
-                old.lines().nth(1).unwrap_or("0"),
-                if self.utc { "UTC" } else { "LOCAL" },
-            ];
-            steps.extend(
-                Put::text(adjtime, &text::of_lines(lines)).step_as(json!({"utc": self.utc}))?,
-            );
+        let mut text = Text::read(adjtime)?.unwrap_or_default();
+        if (text.lines().nth(2) != Some("LOCAL")) != self.utc {
+            text.extend(["0.0 0 0.0", "0"].into_iter().skip(text.lines().count()));
+            text.set(2, if self.utc { "UTC" } else { "LOCAL" });
+            steps.extend(Put::edit(adjtime, &text).step_as(json!({"utc": self.utc}))?);
         }
         Ok(Plan::settled(format!("Timezone {name} already set")).or(
             steps,

@@ -7,14 +7,14 @@ use minijinja::value::ValueKind;
 use super::Salt;
 use super::merging::{extended, merge, update};
 use crate::Facts;
-use crate::jinja::arguments::{bind, split};
+use crate::jinja::arguments::{bind, bind_any, split};
 use crate::jinja::values::{self, Dict, traverse};
 use crate::jinja::{Result, fault};
 use crate::pattern::Pattern;
 use crate::target::{Target, kind_named};
 
 pub fn grain(salt: &Salt, args: &[Value]) -> Result<Value> {
-    let [key, default, delimiter, _] = bind(args, ["key", "default", "delimiter", "ordered"])?;
+    let [key, default, delimiter, _] = bind_any(args, ["key", "default", "delimiter", "ordered"])?;
     let found = traverse(&salt.world.grains, key.required()?, delimiter.text_or(":")?)?;
     Ok(found.unwrap_or_else(|| default.or("")))
 }
@@ -22,7 +22,7 @@ pub fn grain(salt: &Salt, args: &[Value]) -> Result<Value> {
 /// It returns a copy, so a template that changes the result leaves the pillar alone.
 pub fn pillar(salt: &Salt, args: &[Value]) -> Result<Value> {
     let [key, default, merges, lists, delimiter, _] =
-        bind(args, ["key", "default", "merge", "merge_nested_lists", "delimiter", "unmask"])?;
+        bind_any(args, ["key", "default", "merge", "merge_nested_lists", "delimiter", "unmask"])?;
     let default = default.or("");
     let Some(found) = traverse(&salt.world.pillar, key.required()?, delimiter.text_or(":")?)?
     else {
@@ -47,7 +47,7 @@ pub fn all_pillar(salt: &Salt, args: &[Value]) -> Result<Value> {
 }
 
 pub fn pillar_keys(salt: &Salt, args: &[Value]) -> Result<Value> {
-    let [key, delimiter] = bind(args, ["key", "delimiter"])?;
+    let [key, delimiter, _] = bind(args, ["key", "delimiter", "unmask"])?;
     match traverse(&salt.world.pillar, key.required()?, delimiter.text_or(":")?)? {
         Some(map) if map.kind() == ValueKind::Map => values::items(&map).map(values::list),
         _ => Err(fault(format!("the pillar has no map at `{}`", key.or(())))),
@@ -56,7 +56,7 @@ pub fn pillar_keys(salt: &Salt, args: &[Value]) -> Result<Value> {
 
 pub fn item(data: &Value, args: &[Value]) -> Result<Value> {
     let keys = split(args)?.0;
-    let [default, delimiter] = bind(&args[keys.len()..], ["default", "delimiter"])?;
+    let [default, delimiter, _] = bind(&args[keys.len()..], ["default", "delimiter", "unmask"])?;
     let entry = |key: &Value| {
         let found = traverse(data, key, delimiter.text_or(":")?)?;
         Ok((key.clone(), values::copy(&found.unwrap_or_else(|| default.or("")))?))

@@ -12,7 +12,7 @@ pub fn update(target: &Value, source: &Value, merge_lists: bool) -> Result<()> {
     for (key, new) in values::entries(source)? {
         match Dict::of(target)?.get(&key).map(|old| (old.kind(), new.kind(), old)) {
             Some((ValueKind::Map, ValueKind::Map, old)) => update(&old, &new, merge_lists)?,
-            Some((ValueKind::Seq, ValueKind::Seq | ValueKind::Iterable, old)) if merge_lists => {
+            Some((ValueKind::Seq, ValueKind::Seq, old)) if merge_lists => {
                 values::insert(target, key, &extended(&old, &new)?)?
             }
             _ => values::insert(target, key, &new)?,

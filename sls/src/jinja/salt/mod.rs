@@ -15,7 +15,9 @@ use minijinja::value::{Enumerator, Object, ObjectRepr};
 use minijinja::{State, Value};
 
 use super::arguments::{bind, split};
-use super::{Result, World, fault, filters, lock, values, wrap};
+use super::filters::salt::hash;
+use super::python::repr;
+use super::{Result, World, fault, lock, values, wrap};
 use crate::{Error, data, tree};
 
 type Function = fn(&Salt, &[Value]) -> Result<Value>;
@@ -34,7 +36,7 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("defaults.merge", |_, args| merging::defaults_merge(args)),
     ("defaults.update", |_, args| merging::defaults_update(args)),
     ("file.join", |_, args| {
-        let parts = args.iter().map(values::text).collect::<Result<std::path::PathBuf>>()?;
+        let parts = args.iter().map(repr::text).collect::<Result<std::path::PathBuf>>()?;
         Ok(parts.to_string_lossy().as_ref().into())
     }),
     ("grains.filter_by", |salt, args| lookups::filter_by(&salt.world.grains, "grain", args)),
@@ -50,7 +52,7 @@ const FUNCTIONS: &[(&str, Function)] = &[
     }),
     ("hashutil.digest", |_, args| {
         let [text, checksum] = bind(args, ["instr", "checksum"])?;
-        filters::hash(checksum.text_or("md5")?, text.text()?).map(Value::from)
+        hash(checksum.text_or("md5")?, text.text()?.as_bytes())
     }),
     ("hashutil.md5_digest", |_, args| digest("md5", args)),
     ("hashutil.sha256_digest", |_, args| digest("sha256", args)),
@@ -88,7 +90,7 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("pillar.items", lookups::all_pillar),
     ("pillar.keys", lookups::pillar_keys),
     ("pillar.ls", |salt, _| values::items(&salt.world.pillar).map(values::list)),
-    ("pillar.raw", |salt, args| match bind(args, ["key"])?[0].some() {
+    ("pillar.raw", |salt, args| match bind(args, ["key", "unmask"])?[0].some() {
         Some(key) => {
             Ok(values::Dict::of(&salt.world.pillar)?.get(key).unwrap_or_else(|| values::dict([])))
         }
@@ -125,7 +127,7 @@ fn subnet(text: &str) -> Result<IpNet> {
 }
 
 fn digest(name: &str, args: &[Value]) -> Result<Value> {
-    filters::hash(name, bind(args, ["instr"])?[0].text()?).map(Value::from)
+    hash(name, bind(args, ["instr"])?[0].text()?.as_bytes())
 }
 
 pub struct Salt {
@@ -174,7 +176,7 @@ impl Salt {
     }
 
     fn log(&self, level: &str, args: &[Value]) -> Result<Value> {
-        self.world.host.log(level, &values::text(bind(args, ["message"])?[0].required()?)?);
+        self.world.host.log(level, &repr::text(bind(args, ["message"])?[0].required()?)?);
         Ok(true.into())
     }
 }

@@ -20,7 +20,7 @@ pub fn serialize(args: &[Value]) -> Result<Value> {
     let names = ["serializer", "obj", "default_flow_style", "allow_unicode", "indent", "sort_keys"];
     let [serializer, value, flow_style, _, indent, sorted] = bind(args, names)?;
     match serializer.text()? {
-        "yaml" => serial::to_yaml(value.required()?, &flow_style, Flow::Innermost),
+        "yaml" => serial::to_yaml(value.required()?, &flow_style, Flow::Innermost).map(Value::from),
         "json" => JsonStyle::new(sorted.flag(false), &indent, false)?
             .text(value.required()?)
             .map(Value::from),
@@ -101,7 +101,7 @@ pub fn render(salt: &Salt, args: &[Value]) -> Result<Value> {
         true => pipeline.text(&templates, &subject).map(|output| output.text.into()),
         false => pipeline
             .document(&templates, &subject)
-            .map(|document| values::from_json(&document.node.to_data())),
+            .map(|document| values::from_sls(&document.node.to_data())),
     };
     *lock(&salt.world.nesting) -= 1;
     rendered.map_err(wrap)

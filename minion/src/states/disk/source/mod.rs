@@ -2,34 +2,32 @@
 
 mod foresight;
 mod sum;
+mod sums_file;
 mod template;
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use brine_files::Landing;
 use brine_proto::files::{self, At};
 use brine_proto::limits::PIECE;
 use brine_proto::v1::{FileFacts, FileName};
 use brine_sls::python;
+use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use crate::functions::http;
 use crate::states::arguments::{Mode, yes};
 use crate::states::disk::{self, Content, Links, text};
 use crate::states::plan::{Result, lack};
 use crate::states::scope::Scope;
+use crate::web;
 use crate::worker::fetch;
 pub use foresight::Foresight;
 use sum::Sum;
 pub use template::Template;
-
-/// For a connection, and then for the head of the response. The run's deadline bounds the rest.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Each with the hash that it may have of its own.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -69,7 +67,7 @@ pub struct Source {
     pub source: Sources,
     /// Required for a URL: an MD5, SHA-1, SHA-256, SHA-384 or SHA-512 sum, or a source that has it.
     source_hash: Option<String>,
-    /// The name beside the sum in that source. Default: that of the file.
+    /// The name beside the sum in that source, with its folders. Default: that of the source, or else of the file.
     source_hash_name: Option<String>,
     /// Take a URL with no `source_hash`. It is then fetched in every run.
     #[serde(default)]
@@ -164,7 +162,7 @@ impl Source {
                 _ => return Ok(found),
             }
         }
-        let urls: Vec<String> = self.source.0.iter().map(|(url, _)| without_secrets(url)).collect();
+        let urls: Vec<String> = self.source.0.iter().map(|(url, _)| shown(url)).collect();
         let reason = format!(
             "Source file {} not found in saltenv '{}'.{trouble}",
             urls.join(" or "),
@@ -184,34 +182,19 @@ impl Source {
             )?);
         }
         let list = Self { verify_ssl: self.verify_ssl, ..Self::plain(hash) }.find(scope)?;
-        let (text, shown) = (list.text(scope)?, of.shown());
-        let base = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
-        let names = self
-            .source_hash_name
-            .clone()
-            .map_or_else(|| vec![base(&shown), base(&scope.chunk.name)], |name| vec![base(&name)]);
-        let lines: Vec<(Sum, Vec<String>)> = text
-            .lines()
-            .filter_map(|line| {
-                let words: Vec<&str> = line
-                    .split([' ', '\t', '(', ')', '*'])
-                    .filter(|word| !word.is_empty())
-                    .collect();
-                Some((
-                    words.iter().find_map(|word| Sum::parse(word))?,
-                    words.into_iter().map(base).collect(),
-                ))
-            })
-            .collect();
-        let named =
-            names.iter().find_map(|name| lines.iter().find(|(_, words)| words.contains(name)));
-        let found = named.or(lines.first().filter(|_| lines.len() == 1));
-        Ok(found
-            .ok_or_else(|| {
-                format!("{} has no sum for {}: set source_hash_name.", list.shown(), names[0])
-            })?
-            .0
-            .clone())
+        let shown = of.shown();
+        let source_path = match of.place {
+            Place::Web { .. } => percent_decode_str(&shown).decode_utf8_lossy(),
+            _ => shown.as_str().into(),
+        };
+        let given = self.source_hash_name.as_deref().filter(|name| !name.is_empty());
+        let defaults = [&*source_path, &scope.chunk.name];
+        Ok(sums_file::find(&list.text(scope)?, given, &defaults).map_err(|fault| {
+            format!(
+                "{} {fault}: set source_hash_name to the name as it stands there.",
+                list.shown()
+            )
+        })?)
     }
 }
 
@@ -227,9 +210,35 @@ pub fn without_secrets(url: &str) -> String {
     }
 }
 
+/// As in messages. Only in a URL of the web is a `?` or an `@` more than a character of a name.
+fn shown(url: &str) -> String {
+    if url.starts_with("http") {
+        without_secrets(url)
+    } else {
+        url.split("?saltenv=").take(1).collect()
+    }
+}
+
 impl Found {
+    /// For a path from a listing, which may hold anything that has a meaning in a URL.
+    pub fn served(scope: &Scope, name: &FileName) -> Result<Option<Self>> {
+        let facts = scope.host.foresight.borrow_mut().find(scope.shell.home(), name)?;
+        Ok(facts.map(|facts| Self {
+            url: format!("salt://{}?saltenv={}", name.path, name.saltenv),
+            place: Place::Served(name.clone(), facts),
+            given: None,
+        }))
+    }
+
     pub fn shown(&self) -> String {
-        without_secrets(&self.url)
+        shown(&self.url)
+    }
+
+    pub fn local_path(&self) -> Option<&Path> {
+        match &self.place {
+            Place::Local(path) => Some(path),
+            _ => None,
+        }
     }
 
     /// If it is known without fetching the file.
@@ -319,14 +328,8 @@ impl Found {
     }
 
     fn download(&self, path: &Path, verifies: bool) -> Result<()> {
-        let failed = |error: ureq::Error| format!("{} cannot be fetched: {error}.", self.shown());
-        let config = http::settings(None, verifies)
-            .map_err(failed)?
-            .timeout_connect(Some(PATIENCE))
-            .timeout_recv_response(Some(PATIENCE));
-        let response =
-            ureq::Agent::new_with_config(config.build()).get(&self.url).call().map_err(failed)?;
-        let mut body = response.into_body().into_reader();
+        let mut body = web::download(&self.url, verifies)
+            .map_err(|error| format!("{} cannot be fetched: {error}.", self.shown()))?;
         files::create_private_dir(path.parent().unwrap_or(path))?;
         Landing::at(path)
             .and_then(|place| place.write(0o600, |mut file| io::copy(&mut body, &mut file)))

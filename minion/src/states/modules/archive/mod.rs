@@ -1,34 +1,37 @@
 //! `archive.extracted`
 
+mod compression;
+mod contents;
 mod reading;
+mod record;
+mod sparse;
+mod tar_file;
+mod unpack;
+mod zip_file;
 
-use std::collections::BTreeSet;
-use std::fs::Permissions;
-use std::io;
-use std::os::unix::fs::{PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use brine_files::Landing;
-use brine_proto::files::{self, At};
-use brine_proto::tls::Fingerprint;
-use cap_std::fs::Dir;
+use brine_proto::files::At;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::functions::types::HostPath;
 use crate::states::arguments::yes;
-use crate::states::disk::source::Source;
+use crate::states::disk::footprint::{self, Footprint};
+use crate::states::disk::source::{Found, Source};
 use crate::states::disk::{self, Access, Links, Owner, Spot};
 use crate::states::plan::{Plan, Result, State, Step};
 use crate::states::scope::Scope;
-use reading::{Archive, Kind};
+use contents::Contents;
+use reading::Archive;
+use record::Record;
+use unpack::unpack;
 
-const MAX_ENTRIES: usize = 1_000_000;
 /// Paths in the changes.
 const MAX_LISTED: usize = 100;
 
-/// Unpacks a zip or tar file, if any of its entries is missing. No entry can leave the folder. A tar file may be packed with gzip, or with xz, bzip2 or zstd where the host has that program.
+/// Unpacks a zip or tar file, if any of its entries is missing. It is checked to its end before anything is written, and no entry can leave the folder. A tar file may be packed with gzip, bzip2, xz, lzma or zstd.
 #[derive(Deserialize, JsonSchema)]
 pub struct Extracted {
     /// The folder. It is made if it is missing.
@@ -64,61 +67,32 @@ pub struct Extracted {
     enforce_ownership_on: Option<HostPath>,
 }
 
-/// Through `cap_std`, so that a link which an entry has made cannot lead a later one outside.
-fn unpack(archive: &Archive, folder: &Path, owner: Access) -> io::Result<()> {
-    let (top, mut folders) =
-        (Dir::from_std_file(Spot::find(folder, Links::Follow)?.open_folder()?), Vec::new());
-    archive.visit(&mut |entry, data| {
-        let (path, access) = (
-            &entry.path,
-            Access {
-                uid: owner.uid.or(entry.access.uid),
-                gid: owner.gid.or(entry.access.gid),
-                ..entry.access
-            },
-        );
-        path.parent().map_or(Ok(()), |parent| top.create_dir_all(parent))?;
-        match entry.kind {
-            Kind::Folder => top.create_dir_all(path).map(|()| folders.push((entry.path, access))),
-            Kind::Link(target) => Landing::beneath(&top, path)?.link(&target),
-            Kind::HardLink(target) => {
-                let _ = top.remove_file(path);
-                top.hard_link(target, &top, path)
-            }
-            Kind::File => Landing::beneath(&top, path)?.write_with(access, 0o644, |mut file| {
-                io::copy(data, &mut file)?;
-                entry.modified.map_or(Ok(()), |time| file.set_modified(time))
-            }),
+/// The paths that are not there yet, without those under one of them.
+fn missing(folder: &Path, contents: &Contents) -> Result<Vec<PathBuf>> {
+    let mut missing: Vec<PathBuf> = Vec::new();
+    let inside = contents.paths().map(|(path, _)| folder.join(path));
+    for path in [folder.to_owned()].into_iter().chain(inside) {
+        if !missing.last().is_some_and(|top| path.starts_with(top))
+            && disk::look(&path, Links::Keep)?.is_none()
+        {
+            missing.push(path);
         }
-    })?;
-    // Last, since a mode may forbid writing.
-    folders.into_iter().rev().try_for_each(|(path, access)| {
-        let folder = top.open(path)?.into_std();
-        fchown(&folder, access.uid, access.gid)?;
-        access.mode.map_or(Ok(()), |mode| folder.set_permissions(Permissions::from_mode(mode)))
-    })
+    }
+    Ok(missing)
 }
 
-/// Whether each is a folder. Those that are only on the way to an entry are there too.
-fn list(archive: &Archive) -> io::Result<BTreeSet<(PathBuf, bool)>> {
-    let mut entries = BTreeSet::new();
-    archive.visit(&mut |entry, _| {
-        entries.extend(
-            entry
-                .path
-                .ancestors()
-                .skip(1)
-                .filter(|folder| *folder != Path::new(""))
-                .map(|folder| (folder.into(), true)),
-        );
-        entries.insert((entry.path, matches!(entry.kind, Kind::Folder)));
-        if entries.len() > MAX_ENTRIES {
-            Err(io::Error::other(format!("it has over {MAX_ENTRIES} entries")))
-        } else {
-            Ok(())
+/// Fails if a link that is there, and is not `doomed`, would lead entries out of the folder.
+fn check_links(folder: &Path, contents: &Contents, doomed: &[PathBuf]) -> Result<()> {
+    for (inside, _) in contents.paths().filter(|(_, is_folder)| *is_folder) {
+        let path = folder.join(inside);
+        if disk::look(&path, Links::Keep)?.is_some_and(|it| it.is_symlink())
+            && !doomed.iter().any(|gone| path.starts_with(gone))
+        {
+            let top = Spot::find(folder, Links::Follow);
+            top.and_then(|top| top.beneath(inside, Links::Follow)).at("unpack through", &path)?;
         }
-    })?;
-    Ok(entries)
+    }
+    Ok(())
 }
 
 impl Extracted {
@@ -149,13 +123,16 @@ impl Extracted {
         Ok(strip)
     }
 
+    fn open(&self, scope: &Scope, found: &Found) -> Result<(Archive, Contents)> {
+        let shown = found.shown();
+        let archive = Archive::open(found.open(scope)?, self.strip()?, scope.umask);
+        let archive = archive.at("unpack", shown.as_ref())?;
+        let contents = Contents::of(&archive).at("unpack", shown.as_ref())?;
+        Ok((archive, contents))
+    }
+
     /// The paths that lack the owner.
-    fn misowned(
-        &self,
-        folder: &Path,
-        entries: &BTreeSet<(PathBuf, bool)>,
-        owner: Access,
-    ) -> Result<Vec<PathBuf>> {
+    fn misowned(&self, folder: &Path, contents: &Contents, owner: Access) -> Result<Vec<PathBuf>> {
         let paths: Vec<PathBuf> =
             match self.enforce_ownership_on.as_ref().map(HostPath::plain).transpose()? {
                 _ if owner.uid.or(owner.gid).is_none() => Vec::new(),
@@ -163,7 +140,7 @@ impl Extracted {
                     disk::walk(&top, None)?.into_iter().map(|(path, _)| path).chain([top]).collect()
                 }
                 Some(top) => vec![top],
-                None => entries.iter().map(|(path, _)| folder.join(path)).collect(),
+                None => contents.paths().map(|(path, _)| folder.join(path)).collect(),
             };
         let is_wrong = |path: PathBuf| {
             Ok(disk::look(&path, Links::Keep)?
@@ -174,18 +151,13 @@ impl Extracted {
     }
 
     /// What must go first, and whether any entry is missing.
-    fn survey(
-        &self,
-        folder: &Path,
-        entries: &BTreeSet<(PathBuf, bool)>,
-    ) -> Result<(Vec<PathBuf>, bool)> {
+    fn survey(&self, folder: &Path, contents: &Contents) -> Result<(Vec<PathBuf>, bool)> {
         let (mut in_the_way, mut is_missing) = (Vec::new(), false);
-        for (path, is_folder) in entries {
+        for (path, is_folder) in contents.paths() {
             let path = folder.join(path);
             match disk::look(&path, Links::Keep)? {
                 None => is_missing = true,
-                Some(it)
-                    if it.is_dir() == *is_folder || (*is_folder && disk::is_folder(&path)?) => {}
+                Some(it) if it.is_dir() == is_folder || (is_folder && disk::is_folder(&path)?) => {}
                 Some(_) if self.force || self.clean || self.clean_parent => in_the_way.push(path),
                 Some(_) => {
                     return Err(format!(
@@ -197,7 +169,8 @@ impl Extracted {
             }
         }
         let is_missing = is_missing || !in_the_way.is_empty();
-        let tops = entries.iter().filter(|(path, _)| self.clean && path.components().count() == 1);
+        let tops =
+            contents.paths().filter(|(path, _)| self.clean && path.components().count() == 1);
         Ok((
             in_the_way
                 .into_iter()
@@ -218,37 +191,58 @@ impl State for Extracted {
         }
     }
 
+    fn footprint(&self, scope: &Scope, within: &Path) -> Result<Vec<Footprint>> {
+        let folder = self.name.plain()?;
+        let mut footprint = Vec::from_iter(self.if_missing.clone().map(Footprint::Entry));
+        if !footprint::overlap(&folder, within) {
+            return Ok(footprint);
+        }
+        match self.source.find(scope).and_then(|found| self.open(scope, &found)) {
+            Ok((_, contents)) => {
+                let paths = contents.paths().map(|(path, _)| folder.join(path));
+                footprint.extend(paths.chain([folder.clone()]).map(Footprint::Entry));
+            }
+            // The state has no need of its source any more, which may be gone.
+            Err(_) if self.if_missing.is_some() => footprint.push(Footprint::Tree(folder)),
+            Err(fault) => return Err(fault),
+        }
+        Ok(footprint)
+    }
+
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
-        if let Some(path) = self.if_missing.as_ref().filter(|path| path.exists()) {
+        let folder = self.name.plain()?;
+        let record = Record::read(scope, &folder)?;
+        if let Some(path) = self.if_missing.as_ref().filter(|path| path.exists())
+            && !record.was_cut_short()
+        {
             return Ok(Plan::settled(format!("Path {} exists", path.display())));
         }
-        let (folder, found, owner) =
-            (self.name.plain()?, self.source.find(scope)?, self.owner.with(None)?);
-        let (archive, shown, name) = (
-            Archive::open(scope, &found.fetch(scope)?, self.strip()?)?,
-            found.shown(),
-            disk::name(&folder),
-        );
-        let entries = list(&archive).at("unpack", shown.as_ref())?;
+        let (found, owner) = (self.source.find(scope)?, self.owner.with(None)?);
+        let (archive, contents) = self.open(scope, &found)?;
+        let shown = found.shown();
+        let name = disk::name(&folder);
         let tops: Vec<_> =
-            entries.iter().filter(|(path, _)| path.components().count() == 1).collect();
+            contents.paths().filter(|(path, _)| path.components().count() == 1).collect();
+        if tops.is_empty() {
+            let cause = if self.strip()? == 0 { "" } else { " that --strip-components leaves" };
+            return Err(format!("{shown} has no entries{cause}.").into());
+        }
         if self.enforce_toplevel && self.strip()? == 0 && !matches!(tops[..], [(_, true)]) {
             return Err("Archive does not have a single top-level directory. To allow this, set enforce_toplevel to False.".into());
         }
-        let record = scope
-            .shell
-            .home()
-            .data("archives")
-            .join(Fingerprint::of(format!("{name} {}", scope.chunk.id).as_bytes()).hex());
-        let sum = found.sum().filter(|_| self.source_hash_update).map(|sum| sum.0);
-        let has_new_sum = sum.is_some() && files::read_optional(&record)? != sum;
-        let (doomed, is_missing) = self.survey(&folder, &entries)?;
+        let sum = match found.sum() {
+            _ if !self.source_hash_update => None,
+            Some(known) => Some(known.0),
+            None => Some(archive.sum().at("read", shown.as_ref())?),
+        };
+        let is_stale = record.was_cut_short() || sum.as_ref().is_some_and(|sum| !record.has(sum));
+        let (doomed, is_missing) = self.survey(&folder, &contents)?;
 
         let give = move |paths: Vec<PathBuf>| {
             paths.iter().try_for_each(|path| disk::set_access(path, Links::Keep, owner))
         };
-        if !is_missing && !has_new_sum && !self.overwrite {
-            let paths = self.misowned(&folder, &entries, owner)?;
+        if !is_missing && !is_stale && !self.overwrite {
+            let paths = self.misowned(&folder, &contents, owner)?;
             let step = (!paths.is_empty())
                 .then(|| Step::new(json!({"updated ownership": true}), move || give(paths)));
             return Ok(Plan::settled("All files in archive are already present").or(
@@ -257,27 +251,41 @@ impl State for Extracted {
                 "Updated ownership",
             ));
         }
+        if let Some(source) = found.local_path()
+            && doomed.iter().any(|gone| disk::leads_through(source, gone))
+        {
+            return Err(format!("Cleaning {name} would remove {shown}: keep it elsewhere.").into());
+        }
+        archive.verify().at("unpack", shown.as_ref())?;
+        check_links(&folder, &contents, &doomed)?;
         let listed: Vec<String> =
-            entries.iter().take(MAX_LISTED).map(|(path, _)| disk::name(path)).collect();
+            contents.paths().take(MAX_LISTED).map(|(path, _)| disk::name(path)).collect();
         let (foreseen, done) = (
             format!("Archive {shown} would be extracted to {name}"),
             format!("{shown} extracted to {name}"),
         );
-        let step =
-            Step::new(json!({"extracted_files": listed, "entries": entries.len()}), move || {
+        let step = Step::new(
+            json!({"extracted_files": listed, "entries": contents.paths().len()}),
+            move || {
+                record.begin()?;
                 doomed.iter().try_for_each(|path| disk::remove(path))?;
+                let new = missing(&folder, &contents)?;
                 disk::make_folders(&folder, owner)?;
                 let first_owner = if self.options.contains("--no-same-owner") {
                     Owner::default().in_full(None)?
                 } else {
                     owner
                 };
-                unpack(&archive, &folder, first_owner).at("unpack", shown.as_ref())?;
-                give(self.misowned(&folder, &entries, owner)?)?;
-                let Some(sum) = sum else { return Ok(()) };
-                files::create_private_dir(&scope.shell.home().data("archives"))?;
-                Ok(files::write_private(&record, sum.as_bytes())?)
-            });
+                let unpacked = unpack(&archive, &folder, new.contains(&folder), first_owner);
+                if unpacked.is_err() {
+                    // As on a full disk, which the remains would keep full.
+                    new.iter().for_each(|path| drop(disk::remove(path)));
+                }
+                unpacked.at("unpack", shown.as_ref())?;
+                give(self.misowned(&folder, &contents, owner)?)?;
+                record.finish(sum.as_deref())
+            },
+        );
         Ok(Plan::of(step, foreseen, done))
     }
 }

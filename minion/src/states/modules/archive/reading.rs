@@ -1,186 +1,146 @@
-//! The entries of a tar or zip file, each with a path that stays inside its folder.
+//! The entries of a tar or zip file, as GNU tar and unzip read them.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 use std::path::{Component, Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
-use brine_files::Access;
-use brine_proto::files::{self, At};
-use nix::unistd::{Group, User};
-use tar::EntryType;
-use tempfile::TempPath;
+use brine_files::{Access, copy_summed};
+use nix::sys::stat::SFlag;
 
-use crate::states::disk;
-use crate::states::plan::Result;
-use crate::states::scope::{Scope, program};
-use crate::worker::Command;
+use super::compression::Compression;
+use super::{tar_file, zip_file};
 
-/// By their first bytes.
-const PROGRAMS: [(&[u8], &str); 3] =
-    [(b"\xfd7zXZ", "xz"), (b"BZh", "bzip2"), (b"\x28\xb5\x2f\xfd", "zstd")];
+const MAX_ENTRIES: usize = 1_000_000;
+/// Of all files together, unpacked.
+const MAX_GIB: u64 = 128;
+/// As the kernel's, of a path and of each name in it.
+const LONGEST_PATH: usize = 4095;
+const LONGEST_NAME: usize = 255;
 
+#[derive(Clone)]
 pub enum Kind {
     File,
     Folder,
     Link(PathBuf),
     /// To an earlier entry.
     HardLink(PathBuf),
+    /// A FIFO, or a device with its number.
+    Special(SFlag, u64),
 }
 
 pub struct Entry {
+    /// Relative, and without `..`. It is empty for the folder that the archive is unpacked in.
     pub path: PathBuf,
     pub kind: Kind,
     pub access: Access,
     pub modified: Option<SystemTime>,
+    /// Unpacked.
+    pub size: u64,
+    /// Its runs of zeros are to become holes.
+    pub is_sparse: bool,
+}
+
+/// Gets each entry with its contents, which it need not read.
+pub type Visitor<'a> = &'a mut dyn FnMut(Entry, &mut dyn Read) -> io::Result<()>;
+
+enum Format {
+    Tar(Compression),
+    Zip,
 }
 
 pub struct Archive {
     file: File,
+    format: Format,
     /// Names to take from the start of each path.
     strip: usize,
-    _unpacked: Option<TempPath>,
+    /// For entries that have no mode of their own.
+    umask: u32,
 }
 
-/// The ids on this host of the owners that a tar file names.
-#[derive(Default)]
-struct Names {
-    users: HashMap<String, Option<u64>>,
-    groups: HashMap<String, Option<u64>>,
+pub fn refusal(path: &Path, cause: impl std::fmt::Display) -> io::Error {
+    io::Error::other(format!("its entry {:.200} {cause}", path.display().to_string()))
 }
 
-impl Names {
-    fn uid(&mut self, header: &tar::Header) -> Option<u64> {
-        let find = |name: &String| Some(User::from_name(name).ok()??.uid.as_raw().into());
-        *self.users.entry(header.username().ok()??.into()).or_insert_with_key(find)
-    }
-
-    fn gid(&mut self, header: &tar::Header) -> Option<u64> {
-        let find = |name: &String| Some(Group::from_name(name).ok()??.gid.as_raw().into());
-        *self.groups.entry(header.groupname().ok()??.into()).or_insert_with_key(find)
-    }
-}
-
-fn start_of(mut file: &File) -> io::Result<Vec<u8>> {
-    let mut start = Vec::new();
-    file.rewind()?;
-    file.take(6).read_to_end(&mut start)?;
-    file.rewind().map(|()| start)
+/// Reads the rest of an entry, so that its checksum is checked.
+pub fn drain(data: &mut dyn Read) -> io::Result<u64> {
+    io::copy(data, &mut io::sink())
 }
 
 impl Archive {
-    pub fn open(scope: &Scope, path: &Path, strip: usize) -> Result<Self> {
-        let file = disk::open(path)?;
-        let start = start_of(&file).at("read", path)?;
-        let Some((_, name)) = PROGRAMS.iter().find(|(magic, _)| start.starts_with(magic)) else {
-            return Ok(Self { file, strip, _unpacked: None });
+    pub fn open(file: File, strip: usize, umask: u32) -> io::Result<Self> {
+        let mut start = Vec::new();
+        (&file).take(512).read_to_end(&mut start)?;
+        // A tar file begins with the name of its first entry, which may look like any other format.
+        let format = match Compression::of(&start) {
+            _ if tar_file::is_header(&start) => Format::Tar(Compression::None),
+            // A zip file is read from its end, and may have a program before it.
+            Ok(Compression::None) => Format::Zip,
+            compression => Format::Tar(compression?),
         };
-        program(&[name])?;
-        let folder = scope.shell.home().cache("scripts");
-        files::create_private_dir(&folder)?;
-        let (file, unpacked) =
-            tempfile::NamedTempFile::new_in(&folder).at("write in", &folder)?.into_parts();
-        scope.shell.delete_if_stopped(&unpacked);
-        scope.host.shell.check(Command::new([
-            "sh",
-            "-c",
-            r#"exec "$0" -dc <"$1" >"$2""#,
-            name,
-            &disk::name(path),
-            &disk::name(&unpacked),
-        ]))?;
-        Ok(Self { file, strip, _unpacked: Some(unpacked) })
+        Ok(Self { file, format, strip, umask })
     }
 
-    /// `None` if nothing is left of it.
+    /// `None` if `--strip-components` leaves nothing of it. A slash at its start is dropped.
     fn inside(&self, path: &Path) -> io::Result<Option<PathBuf>> {
-        if path.components().any(|part| !matches!(part, Component::Normal(_) | Component::CurDir)) {
-            return Err(io::Error::other(format!(
-                "its entry {:.200} would leave the folder",
-                path.display().to_string()
-            )));
+        if path.components().any(|part| part == Component::ParentDir) {
+            return Err(refusal(path, "would leave the folder"));
         }
-        let rest: PathBuf =
-            path.components().skip(self.strip).filter(|part| *part != Component::CurDir).collect();
-        Ok((rest != Path::new("")).then_some(rest))
+        if path.as_os_str().len() > LONGEST_PATH || path.iter().any(|it| it.len() > LONGEST_NAME) {
+            return Err(refusal(path, "has a name that is too long"));
+        }
+        let names = path.components().filter(|part| *part != Component::RootDir).skip(self.strip);
+        let rest: PathBuf = names.filter(|part| *part != Component::CurDir).collect();
+        Ok((self.strip == 0 || rest != Path::new("")).then_some(rest))
     }
 
-    pub fn visit(
-        &self,
-        visit: &mut dyn FnMut(Entry, &mut dyn Read) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let (start, reader) = (start_of(&self.file)?, BufReader::new(&self.file));
-        match &start[..] {
-            [b'P', b'K', 3 | 5, 4 | 6, ..] => self.visit_zip(reader, visit),
-            [0x1f, 0x8b, ..] => {
-                self.visit_tar(&mut flate2::bufread::MultiGzDecoder::new(reader), visit)
+    /// Its SHA-256, in hex.
+    pub fn sum(&self) -> io::Result<String> {
+        (&self.file).rewind()?;
+        Ok(hex::encode(copy_summed(&self.file, io::sink())?.1))
+    }
+
+    /// Checks what a visit has not. A tar file can only be read whole, so any visit checks all of it.
+    pub fn verify(&self) -> io::Result<()> {
+        match self.format {
+            Format::Tar(_) => Ok(()),
+            Format::Zip => self.visit(&mut |entry, data| {
+                drain(data)
+                    .map(drop)
+                    .map_err(|it| refusal(&entry.path, format!("is damaged: {it}")))
+            }),
+        }
+    }
+
+    pub fn visit(&self, visit: Visitor) -> io::Result<()> {
+        let mut count = 0;
+        let mut bytes = 0_u64;
+        let mut admit = |mut entry: Entry, data: &mut dyn Read| {
+            count += 1;
+            bytes = bytes.saturating_add(entry.size);
+            if count > MAX_ENTRIES {
+                return Err(io::Error::other(format!("it has over {MAX_ENTRIES} entries")));
             }
-            _ => self.visit_tar(&mut { reader }, visit),
-        }
-    }
-
-    fn visit_tar(
-        &self,
-        reader: &mut dyn Read,
-        visit: &mut dyn FnMut(Entry, &mut dyn Read) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let (mut archive, mut names) = (tar::Archive::new(reader), Names::default());
-        for member in archive.entries()? {
-            let mut member = member?;
-            let (header, target) = (member.header(), member.link_name()?.unwrap_or_default());
-            let kind = match header.entry_type() {
-                EntryType::XGlobalHeader => continue,
-                EntryType::Directory => Kind::Folder,
-                EntryType::Symlink => Kind::Link(target.into()),
-                EntryType::Link => Kind::HardLink(self.inside(&target)?.unwrap_or_default()),
-                EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => Kind::File,
-                _ => {
-                    return Err(io::Error::other(format!(
-                        "its entry {} is a device or a pipe",
-                        member.path()?.display()
-                    )));
+            if bytes > MAX_GIB << 30 {
+                return Err(io::Error::other(format!("it unpacks to over {MAX_GIB} GiB")));
+            }
+            let Some(path) = self.inside(&entry.path)? else { return Ok(()) };
+            match &mut entry.kind {
+                Kind::HardLink(target) => *target = self.inside(target)?.unwrap_or_default(),
+                Kind::Link(target) if !(1..=LONGEST_PATH).contains(&target.as_os_str().len()) => {
+                    return Err(refusal(&path, "is a link whose target is empty or too long"));
                 }
-            };
-            let id = |id: io::Result<u64>| {
-                u32::try_from(id.ok()?).ok().filter(|_| brine_process::user::current_uid() == 0)
-            };
-            let access = Access {
-                uid: id(names.uid(header).map_or_else(|| header.uid(), Ok)),
-                gid: id(names.gid(header).map_or_else(|| header.gid(), Ok)),
-                mode: Some(header.mode()? & 0o7777),
-            };
-            let modified = header
-                .mtime()
-                .ok()
-                .and_then(|time| UNIX_EPOCH.checked_add(Duration::from_secs(time)));
-            if let Some(path) = self.inside(&member.path()?)? {
-                visit(Entry { path, kind, access, modified }, &mut member)?;
+                _ => {}
             }
+            visit(Entry { path, ..entry }, data)
+        };
+        let mut file = BufReader::new(&self.file);
+        file.rewind()?;
+        match self.format {
+            Format::Tar(compression) => {
+                tar_file::visit(&mut compression.reader(file)?, self.umask, &mut admit)
+            }
+            Format::Zip => zip_file::visit(file, self.umask, &mut admit),
         }
-        Ok(())
-    }
-
-    fn visit_zip(
-        &self,
-        reader: BufReader<&File>,
-        visit: &mut dyn FnMut(Entry, &mut dyn Read) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let mut archive = zip::ZipArchive::new(reader)?;
-        for index in 0..archive.len() {
-            let mut member = archive.by_index(index)?;
-            let Some(path) = self.inside(Path::new(&*member.name()?))? else { continue };
-            let kind = match (member.is_dir(), member.is_symlink()) {
-                (true, _) => Kind::Folder,
-                (_, true) => Kind::Link(io::read_to_string((&mut member).take(4096))?.into()),
-                _ => Kind::File,
-            };
-            let access = Access {
-                mode: member.unix_mode().map(|mode| mode & 0o777).filter(|mode| *mode != 0),
-                ..Access::default()
-            };
-            visit(Entry { path, kind, access, modified: None }, &mut member)?;
-        }
-        Ok(())
     }
 }

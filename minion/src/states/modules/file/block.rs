@@ -5,12 +5,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::edits::{Editing, ended, plan_of};
+use super::edits::{Editing, plan_of};
+use super::markers::{Filled, Markers};
 use crate::functions::types::HostPath;
 use crate::states::arguments::{Texts, yes};
 use crate::states::disk::source::{Source, Sources, Template};
-use crate::states::disk::{Access, Put, text};
-use crate::states::plan::{Plan, Result, State, lack};
+use crate::states::disk::{Access, Put, Text};
+use crate::states::plan::{Fault, Plan, Result, State, lack};
 use crate::states::scope::Scope;
 
 #[derive(Deserialize, JsonSchema)]
@@ -86,22 +87,23 @@ impl State for Append {
                 .filter(|line| !self.ignore_whitespace || !line.is_empty())
                 .collect()
         };
-        let (mut new, mut added) = (text::read(&path)?.unwrap_or_default(), 0);
-        let had = lines_of(&new);
+        let mut text = Text::read(&path)?.unwrap_or_default();
+        let had = lines_of(&text.with_lf());
+        let mut added = 0;
         for piece in
             self.text.clone().map_or_else(|| self.pieces.texts(scope), |texts| Ok(texts.0))?
         {
             let wanted = lines_of(&piece);
             if !wanted.is_empty() && !had.windows(wanted.len()).any(|lines| lines == wanted) {
-                (new, added) =
-                    (ended(&new) + &text::of_lines(piece.lines()), added + piece.lines().count());
+                text.extend(piece.lines());
+                added += piece.lines().count();
             }
         }
         let put = Put {
             mode: 0o666 & !scope.umask,
             makedirs: self.makedirs.then_some(Access::default()),
             shows_changes: self.show_changes,
-            ..Put::text(&path, &new)
+            ..Put::edit(&path, &text)
         };
         let name = path.display();
         Ok(Plan::settled(format!("File {name} is in correct state")).or(
@@ -117,9 +119,9 @@ impl State for Append {
 pub struct BlockReplace {
     /// An absolute path.
     name: HostPath,
-    /// Default `#-- start managed zone --`.
+    /// Text in the line before the block. Default `#-- start managed zone --`.
     marker_start: Option<String>,
-    /// Default `#-- end managed zone --`.
+    /// Text in the line after it. Default `#-- end managed zone --`.
     marker_end: Option<String>,
     /// The lines. Those of the sources follow.
     #[serde(default)]
@@ -144,16 +146,16 @@ pub struct BlockReplace {
 
 impl BlockReplace {
     /// Where a new block goes, in lines.
-    fn place(&self, lines: &[&str]) -> Result<usize> {
+    fn place(&self, text: &Text) -> Result<usize> {
         if self.append_if_not_found || self.prepend_if_not_found {
-            return Ok(if self.append_if_not_found { lines.len() } else { 0 });
+            return Ok(if self.append_if_not_found { text.lines().count() } else { 0 });
         }
         if let Some(pattern) =
             self.insert_before_match.as_ref().or(self.insert_after_match.as_ref())
         {
             let regex = Regex::new(pattern, "")?;
-            for (at, line) in lines.iter().enumerate() {
-                if regex.is_in(line)? {
+            for (at, line) in text.lines().enumerate() {
+                if regex.is_in(&format!("{line}\n"))? {
                     return Ok(at + usize::from(self.insert_after_match.is_some()));
                 }
             }
@@ -186,10 +188,7 @@ impl State for BlockReplace {
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let path = self.name.plain()?;
-        let old = text::read_existing(&path)?;
-        let lines: Vec<&str> = old.split_inclusive('\n').collect();
-        let newline =
-            if lines.first().is_some_and(|line| line.ends_with("\r\n")) { "\r\n" } else { "\n" };
+        let mut text = Text::read_existing(&path)?;
         let start = self
             .marker_start
             .as_deref()
@@ -202,31 +201,28 @@ impl State for BlockReplace {
         if self.append_newline.unwrap_or(!content.ends_with('\n')) {
             content.push('\n');
         }
-        let content = content.replace('\n', newline);
 
-        let (mut new, mut is_inside, mut is_found) = (String::new(), false, false);
-        for line in &lines {
-            match (is_inside, line.find(end)) {
-                (true, Some(at)) => {
-                    new.extend([&content, line[at..].trim_end_matches(['\r', '\n']), newline]);
-                    (is_inside, is_found) = (false, true);
-                }
-                (true, None) => {}
-                (false, _) => {
-                    new += line;
-                    is_inside = line.contains(start);
-                }
-            }
+        let markers = Markers { start, end };
+        let filled = markers.fill(&mut text, &content)?;
+        let warning = match filled {
+            Filled::Similar(line) => Some(format!(
+                "Line {line} of {} had more words after marker_start, so its block was taken for \
+                 another state's and left alone. If it is this state's, write the markers in full.",
+                path.display()
+            )),
+            Filled::Block | Filled::Nothing => None,
+        };
+        if filled != Filled::Block {
+            let place = self.place(&text).map_err(|fault| match &warning {
+                Some(warning) => Fault { reason: format!("{} {warning}", fault.reason), ..fault },
+                None => fault,
+            })?;
+            text.insert(place, &markers.around(&content));
         }
-        if is_inside {
-            return Err("Unterminated marked block. End of file reached before marker_end.".into());
+        let mut next_run = text.clone();
+        if !matches!(markers.fill(&mut next_run, &content), Ok(Filled::Block)) || next_run != text {
+            return Err("The content holds a marker, so the block could not be found again: choose other markers.".into());
         }
-        if !is_found {
-            let (before, after) = lines.split_at(self.place(&lines)?);
-            new =
-                [&ended(&before.concat()), start, newline, &content, end, newline, &after.concat()]
-                    .concat();
-        }
-        plan_of(self.editing.put(&path, &new))
+        Ok(plan_of(self.editing.put(&path, &text))?.warn(warning))
     }
 }

@@ -1,6 +1,5 @@
 //! `file.directory`
 
-use std::collections::HashSet;
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::clean::Kept;
 use super::symlink::clear_the_way;
 use crate::functions::types::HostPath;
 use crate::states::arguments::{Mode, Number, Patterns, Texts, yes};
@@ -33,7 +33,7 @@ pub struct Directory {
     /// What to set on all under it too: `user`, `group` and `mode`. The list may also have `ignore_files`, `ignore_dirs` and `silent`. A file whose owner changes loses its setuid bit.
     #[serde(default)]
     recurse: Texts,
-    /// How many folders down `recurse` goes.
+    /// How many levels down `recurse` goes: 0 is only the folder itself, and 1 also its entries.
     max_depth: Option<Number>,
     /// With `recurse`, leave the folder itself alone.
     #[serde(default)]
@@ -41,7 +41,7 @@ pub struct Directory {
     /// Make the folders on the way, with the same owner and mode.
     #[serde(default)]
     makedirs: bool,
-    /// Remove all in it but what the `file` states that it requires manage.
+    /// Remove all in it but what the states that it requires manage.
     #[serde(default)]
     clean: bool,
     /// What `clean` spares: globs, or regular expressions after `E@`.
@@ -79,47 +79,6 @@ pub fn adjustment<'a>(
         .then(|| Step::new(changes, move || disk::set_access(&path, links, access)))
 }
 
-/// Removes what is not `kept`, excluded, or managed by a required state. The folders on the way to
-/// those stay too.
-pub fn cleaning<'a>(
-    scope: &Scope,
-    folder: &Path,
-    mut kept: HashSet<PathBuf>,
-    excluded: &Patterns,
-) -> Result<Vec<Step<'a>>> {
-    let required: Vec<&Path> = scope
-        .required
-        .iter()
-        .filter(|chunk| chunk.module == "file")
-        .map(|chunk| Path::new(&chunk.name))
-        .filter(|path| path.starts_with(folder))
-        .collect();
-    let all = disk::walk(folder, None)?;
-    for (path, _) in &all {
-        let relative = disk::name(path.strip_prefix(folder).unwrap_or(path));
-        // A state for the folder itself says nothing of what is in it, unless it has filled it.
-        let is_filled = scope
-            .required
-            .iter()
-            .any(|chunk| chunk.function == "recurse" && Path::new(&chunk.name) == folder);
-        if excluded.matches(&relative)?
-            || required
-                .iter()
-                .any(|managed| path.starts_with(managed) && (*managed != folder || is_filled))
-        {
-            kept.insert(path.clone());
-        }
-    }
-    let kept: HashSet<&Path> = kept.iter().flat_map(|path| path.ancestors()).collect();
-    let doomed = all.into_iter().map(|(path, _)| path).filter(|path| {
-        !kept.contains(&**path)
-            && path.parent().is_some_and(|parent| parent == folder || kept.contains(parent))
-    });
-    Ok(doomed
-        .map(|path| Step::new(json!({"removed": [disk::name(&path)]}), move || disk::remove(&path)))
-        .collect())
-}
-
 impl Directory {
     fn recurses(&self, what: &str) -> bool {
         self.recurse.0.iter().any(|name| name == what)
@@ -129,9 +88,11 @@ impl Directory {
         let (uid, gid) =
             (own.uid.filter(|_| self.recurses("user")), own.gid.filter(|_| self.recurses("group")));
         let mut steps = Vec::new();
-        for (path, it) in
-            disk::walk(folder, self.max_depth.and_then(|depth| depth.0.try_into().ok()))?
-        {
+        let entries = match self.max_depth.map(|levels| usize::try_from(levels.0).unwrap_or(0)) {
+            Some(0) => Vec::new(),
+            levels => disk::walk(folder, levels.map(|levels| levels - 1))?,
+        };
+        for (path, it) in entries {
             let Some(it) = (if it.is_symlink() { disk::look(&path, links)? } else { Some(it) })
             else {
                 continue;
@@ -196,7 +157,7 @@ impl State for Directory {
                     steps.extend(self.below(&path, access, links)?);
                 }
                 if self.clean {
-                    steps.extend(cleaning(scope, &path, HashSet::new(), &self.exclude_pat)?);
+                    steps.extend(Kept::in_folder(scope, &path, &self.exclude_pat)?.removal());
                 }
             }
             Some(_) => steps.extend([

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use brine_sls::regex::{self, Regex};
+use brine_sls::regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::functions::types::HostPath;
 use crate::states::arguments::{Number, Texts, yes};
-use crate::states::disk::{Backup, Put, text};
+use crate::states::disk::{self, Backup, Links, Put, Text};
 use crate::states::plan::{Plan, Result, State, lack};
 use crate::states::scope::Scope;
 
@@ -30,12 +30,12 @@ pub struct Editing {
 }
 
 impl Editing {
-    pub fn put(&self, path: &Path, text: &str) -> Put {
+    pub fn put(&self, path: &Path, text: &Text) -> Put {
         let backup = match self.backup.as_deref().unwrap_or(".bak") {
             "" | "False" => Backup::None,
             suffix => Backup::Suffix(suffix.replace('/', "_")),
         };
-        Put { backup, shows_changes: self.show_changes, ..Put::text(path, text) }
+        Put { backup, shows_changes: self.show_changes, ..Put::edit(path, text) }
     }
 }
 
@@ -47,9 +47,10 @@ pub fn plan_of<'a>(put: Put) -> Result<Plan<'a>> {
     ))
 }
 
-/// So that a line can follow.
-pub fn ended(text: &str) -> String {
-    format!("{text}{}", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" })
+/// Whether the file has these whole lines, one after the other.
+fn has_lines(text: &Text, lines: &str) -> bool {
+    let lines = format!("\n{lines}\n").replace("\r\n", "\n");
+    format!("\n{}\n", text.with_lf()).contains(&lines)
 }
 
 /// Replaces what a regular expression matches.
@@ -103,6 +104,21 @@ impl Replace {
         })?;
         Regex::new(&self.pattern, &flags)
     }
+
+    fn replacement(&self) -> String {
+        if self.backslash_literal { self.repl.replace('\\', "\\\\") } else { self.repl.clone() }
+    }
+
+    /// What to add if nothing matches: what a match would have been replaced by.
+    fn addition(&self) -> Result<String> {
+        if let Some(content) = &self.not_found_content {
+            return Ok(content.clone());
+        }
+        let (line, _) = Regex::new("", "")?.replace("", &self.replacement(), 1).map_err(
+            |_| "Nothing matches, so the group in `repl` has no text: give `not_found_content`.",
+        )?;
+        Ok(line)
+    }
 }
 
 impl State for Replace {
@@ -110,36 +126,30 @@ impl State for Replace {
         if self.append_if_not_found && self.prepend_if_not_found {
             return Err("give only one of append_if_not_found and prepend_if_not_found".into());
         }
-        self.regex().map(drop)
+        self.regex()?.check_replacement(&self.replacement())
     }
 
     fn plan<'a>(&'a self, _: &'a Scope) -> Result<Plan<'a>> {
         let path = self.name.plain()?;
-        if self.ignore_if_missing && text::read(&path)?.is_none() {
+        if self.ignore_if_missing && disk::look(&path, Links::Follow)?.is_none() {
             return Ok(Plan::settled("No changes needed to be made"));
         }
-        let (old, count) = (
-            text::read_existing(&path)?,
-            self.count.and_then(|count| count.0.try_into().ok()).unwrap_or(0),
-        );
-        let with = if self.backslash_literal {
-            self.repl.replace('\\', "\\\\")
-        } else {
-            self.repl.clone()
-        };
-        let (mut new, found) = self.regex()?.replace(&old, &with, count)?;
-        let line = self.not_found_content.as_ref().unwrap_or(&self.repl);
+        let mut text = Text::read_existing(&path)?;
+        let count = self.count.and_then(|count| count.0.try_into().ok()).unwrap_or(0);
+        let found = text.replace(&self.regex()?, &self.replacement(), count)?;
+        // Salt adds `repl` with its backslashes, so it may be there in that form.
+        let as_given = self.not_found_content.as_ref().unwrap_or(&self.repl);
         if found == 0
             && (self.append_if_not_found || self.prepend_if_not_found)
-            && !Regex::new(&format!("^{}\r?$", regex::escape(line)), "m")?.is_in(&old)?
+            && !has_lines(&text, as_given)
         {
-            new = if self.append_if_not_found {
-                format!("{}{line}\n", ended(&old))
-            } else {
-                format!("{line}\n{old}")
-            };
+            match self.addition()? {
+                line if has_lines(&text, &line) => {}
+                line if self.append_if_not_found => text.extend([line]),
+                line => text.insert(0, &line),
+            }
         }
-        plan_of(self.editing.put(&path, &new))
+        plan_of(self.editing.put(&path, &text))
     }
 }
 
@@ -157,6 +167,12 @@ pub struct Comment {
     ignore_missing: bool,
     #[serde(flatten)]
     editing: Editing,
+}
+
+/// `None` if the line is no comment. Its indent stays.
+fn without_sign(line: &str, sign: &str) -> Option<String> {
+    let (indent, rest) = line.split_at(line.len() - line.trim_start_matches([' ', '\t']).len());
+    rest.strip_prefix(sign).map(|rest| format!("{indent}{rest}"))
 }
 
 impl Comment {
@@ -177,22 +193,36 @@ impl Comment {
             self.regex()?,
             self.char.as_deref().filter(|sign| !sign.is_empty()).unwrap_or("#"),
         );
-        let (old, mut new, mut is_found) = (text::read_existing(&path)?, String::new(), false);
-        for line in old.split_inclusive('\n') {
-            let (indent, rest) =
-                line.split_at(line.len() - line.trim_start_matches([' ', '\t']).len());
-            let bare = rest.strip_prefix(sign).map(|rest| format!("{indent}{rest}"));
-            let text = bare.as_deref().unwrap_or(line);
-            // An indented line may belong to a block, so only the expression can ask for it.
-            let is_loose = bare.is_some() || !comments;
-            let matches = regex.is_in(text)? || (is_loose && regex.is_in(text.trim_start())?);
-            is_found |= matches;
-            new += &match bare {
-                None if matches && comments => format!("{sign}{line}"),
-                Some(bare) if matches && !comments => bare,
-                _ => line.into(),
+        let mut text = Text::read_existing(&path)?;
+        // An indented line may belong to a block, so only the expression can ask to comment it out.
+        let matches = |line: &str, is_loose: bool| {
+            let line = format!("{line}\n");
+            Ok::<_, String>(regex.is_in(&line)? || (is_loose && regex.is_in(line.trim_start())?))
+        };
+        let mut is_found = false;
+        let mut changes = Vec::new();
+        for (at, line) in text.lines().enumerate() {
+            let bare = without_sign(line, sign);
+            if !matches(bare.as_deref().unwrap_or(line), bare.is_some() || !comments)? {
+                continue;
+            }
+            is_found = true;
+            let new = match bare {
+                None if comments => format!("{sign}{line}"),
+                Some(mut bare) if !comments => {
+                    // Or the next run would take the next sign of `##`.
+                    while let Some(barer) = without_sign(&bare, sign)
+                        && matches(&barer, true)?
+                    {
+                        bare = barer;
+                    }
+                    bare
+                }
+                _ => continue,
             };
+            changes.push((at..at + 1, new + "\n"));
         }
+        text.splice_all(changes);
         if !is_found && !self.ignore_missing {
             return Err(lack(format!("{}: Pattern not found", self.regex)));
         }
@@ -204,7 +234,7 @@ impl Comment {
             "Pattern not found and ignore_missing set to True".into()
         };
         Ok(Plan::settled(settled).or(
-            self.editing.put(&path, &new).step()?,
+            self.editing.put(&path, &text).step()?,
             format!("File {} is set to be updated", path.display()),
             format!("{done} lines successfully"),
         ))

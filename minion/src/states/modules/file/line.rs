@@ -1,13 +1,16 @@
 //! `file.line`
 
+use std::collections::HashSet;
+use std::ops::Range;
+
 use brine_sls::regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::edits::{ended, plan_of};
+use super::edits::plan_of;
 use crate::functions::types::HostPath;
 use crate::states::arguments::{Mode, yes};
-use crate::states::disk::{Backup, Owner, Put, text};
+use crate::states::disk::{Backup, Owner, Put, Text};
 use crate::states::plan::{Plan, Result, State, lack};
 use crate::states::scope::Scope;
 
@@ -24,7 +27,7 @@ enum Action {
     Insert,
 }
 
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Location {
     Start,
@@ -36,7 +39,7 @@ enum Location {
 pub struct Line {
     /// An absolute path.
     name: HostPath,
-    /// `ensure` or `insert`, with a place; `replace` for the first line that matches; `delete` for all.
+    /// `ensure` or `insert`, with a place; `replace` for the first line that matches and its copies, or for all if `content` does not match; `delete` for all.
     mode: Action,
     /// The line.
     content: Option<String>,
@@ -70,10 +73,12 @@ pub struct Line {
     show_changes: bool,
 }
 
-fn matching(lines: &[String], pattern: &str) -> Result<Vec<usize>> {
+fn matching(lines: &[&str], pattern: &str) -> Result<Vec<usize>> {
     let (regex, mut found) = (Regex::new(pattern, "s").ok(), Vec::new());
     for (at, line) in lines.iter().enumerate() {
-        if line.contains(pattern) || regex.as_ref().map_or(Ok(false), |regex| regex.is_in(line))? {
+        // As in Salt, a pattern sees the line break.
+        let line = format!("{line}\n");
+        if line.contains(pattern) || regex.as_ref().map_or(Ok(false), |regex| regex.is_in(&line))? {
             found.push(at);
         }
     }
@@ -85,42 +90,74 @@ impl Line {
         self.content.as_deref().unwrap_or_default().trim_end_matches(['\r', '\n'])
     }
 
+    fn pattern(&self) -> &str {
+        self.pattern.as_deref().unwrap_or(self.content())
+    }
+
     fn is_it(&self, line: &str) -> bool {
         line.trim() == self.content().trim()
     }
 
-    /// With the indent and the line end of its neighbour.
-    fn like(&self, neighbour: Option<&String>, is_indented: bool) -> String {
-        let neighbour = neighbour.map_or("", String::as_str);
-        let newline = if neighbour.ends_with("\r\n") { "\r\n" } else { "\n" };
+    /// With the indent of its neighbour, and a line break.
+    fn like(&self, neighbour: &str, is_indented: bool) -> String {
+        let indent =
+            &neighbour[..neighbour.len() - neighbour.trim_start_matches([' ', '\t']).len()];
         match self.indent && is_indented {
-            true => [
-                &neighbour[..neighbour.len() - neighbour.trim_start_matches([' ', '\t']).len()],
-                self.content().trim_start(),
-                newline,
-            ]
-            .concat(),
-            false => [self.content(), newline].concat(),
+            true => format!("{indent}{}\n", self.content().trim_start()),
+            false => format!("{}\n", self.content()),
         }
     }
 
-    fn add(&self, lines: &mut Vec<String>) -> Result<()> {
-        let (is_it, own) = (
-            |line: &String| self.is_it(line),
-            Vec::from_iter(self.content().lines().map(str::trim)),
-        );
-        if own.len() > 1
-            && lines
-                .windows(own.len())
-                .any(|lines| lines.iter().map(|line| line.trim()).eq(own.iter().copied()))
-        {
-            return Ok(());
+    /// Whether content of several lines is anywhere in the file.
+    fn has_all_lines(&self, lines: &[&str]) -> bool {
+        let own = Vec::from_iter(self.content().lines().map(str::trim));
+        let is_own = |lines: &[&str]| lines.iter().map(|line| line.trim()).eq(own.iter().copied());
+        own.len() > 1 && lines.windows(own.len()).any(is_own)
+    }
+
+    /// Whether the line is beside the gap `at`, but for lines that other states put in this file.
+    /// States that ask for the same place would otherwise push each other from it in every run.
+    fn is_pushed_from(&self, at: usize, lines: &[&str], scope: &Scope) -> bool {
+        let chunks = scope.run.iter().map(|task| &task.chunk);
+        let of_others: HashSet<&str> = chunks
+            .filter(|it| it.function == "line" && it.name == scope.chunk.name)
+            .filter_map(|it| it.data.get("content")?.as_str())
+            .flat_map(|content| content.lines().map(str::trim))
+            .collect();
+        let is_managed = |line: &&&str| self.is_it(line) || of_others.contains(line.trim());
+        let (above, below) = lines.split_at(at);
+        let mut beside = Vec::new();
+        if self.before.is_some() || self.location == Some(Location::End) {
+            beside.extend(above.iter().rev().take_while(is_managed));
+        }
+        if self.after.is_some() || self.location == Some(Location::Start) {
+            beside.extend(below.iter().take_while(is_managed));
+        }
+        beside.into_iter().any(|line| self.is_it(line))
+    }
+
+    /// The lines that `replace` changes. If the new line does not match, that is all that do, since
+    /// each later run would take the next.
+    fn replaced(&self, lines: &[&str]) -> Result<Vec<usize>> {
+        let mut found = matching(lines, self.pattern())?;
+        let Some(first) = found.first().map(|at| lines[*at]) else { return Ok(found) };
+        let new = self.like(first, true);
+        if !matching(&Vec::from_iter(new.lines()), self.pattern())?.is_empty() {
+            found.retain(|at| lines[*at] == first);
+        }
+        Ok(found)
+    }
+
+    /// The lines to replace, and what with. `None` if the line is there.
+    fn addition(&self, lines: &[&str], scope: &Scope) -> Result<Option<(Range<usize>, String)>> {
+        if self.has_all_lines(lines) {
+            return Ok(None);
         }
         let only = |pattern: &Option<String>| -> Result<Option<usize>> {
             let Some(pattern) = pattern else { return Ok(None) };
             match matching(lines, pattern)?
                 .into_iter()
-                .filter(|at| !is_it(&lines[*at]))
+                .filter(|at| !self.is_it(lines[*at]))
                 .collect::<Vec<_>>()[..]
             {
                 [at] => Ok(Some(at)),
@@ -149,23 +186,20 @@ impl Line {
                 (before, before.saturating_sub(1)..before, before)
             }
         };
-        if near.clone().filter_map(|at| lines.get(at)).any(is_it) {
-            return Ok(());
+        if near.clone().filter_map(|at| lines.get(at)).any(|line| self.is_it(line))
+            || self.is_pushed_from(at, lines, scope)
+        {
+            return Ok(None);
         }
-        let line = self.like(lines.get(neighbour), !matches!(self.location, Some(Location::Start)));
+        let neighbour = lines.get(neighbour).unwrap_or(&"");
+        let line = self.like(neighbour, !matches!(self.location, Some(Location::Start)));
         match near.len() {
-            2 if self.mode == Action::Ensure => lines[at] = line,
+            2 if self.mode == Action::Ensure => Ok(Some((at..at + 1, line))),
             3.. if self.mode == Action::Ensure => {
-                return Err(
-                    "Found more than one line between boundaries \"before\" and \"after\".".into(),
-                );
+                Err("Found more than one line between boundaries \"before\" and \"after\".".into())
             }
-            _ => {
-                lines.iter_mut().take(at).last().into_iter().for_each(|last| *last = ended(last));
-                lines.insert(at, line);
-            }
+            _ => Ok(Some((at..at, line))),
         }
-        Ok(())
     }
 }
 
@@ -189,27 +223,31 @@ impl State for Line {
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let path = self.name.plain()?;
-        let old = match text::read(&path)? {
-            None if self.create => String::new(),
+        let mut text = match Text::read(&path)? {
+            Some(text) => text,
+            None if self.create => Text::default(),
             None if self.quiet => return Ok(Plan::settled("No changes needed to be made")),
-            _ => text::read_existing(&path)?,
+            None => return Err(lack(format!("{}: file not found", path.display()))),
         };
-        let mut lines: Vec<String> = old.split_inclusive('\n').map(String::from).collect();
-        let found = || matching(&lines, self.pattern.as_deref().unwrap_or(self.content()));
+        let lines: Vec<&str> = text.lines().collect();
+        let found = || matching(&lines, self.pattern());
+        let deletion = |at: usize| (at..at + 1, String::new());
         let mut warning = None;
-        match self.mode {
+        let changes: Vec<_> = match self.mode {
             Action::Delete if self.pattern.is_none() => {
-                let is_partial = found()?.iter().any(|at| !self.is_it(&lines[*at]));
+                let is_partial = found()?.iter().any(|at| !self.is_it(lines[*at]));
                 warning = is_partial.then(|| "Lines that match `content` only in part are kept: give `match` to delete them.".into());
-                lines.retain(|line| !self.is_it(line))
+                (0..lines.len()).filter(|at| self.is_it(lines[*at])).map(deletion).collect()
             }
-            Action::Delete => found()?.into_iter().for_each(|at| lines[at].clear()),
-            Action::Replace => found()?
-                .into_iter()
-                .take(1)
-                .for_each(|at| lines[at] = self.like(lines.get(at), true)),
-            Action::Insert | Action::Ensure => self.add(&mut lines)?,
-        }
+            Action::Delete => found()?.into_iter().map(deletion).collect(),
+            Action::Replace if self.has_all_lines(&lines) => Vec::new(),
+            Action::Replace => {
+                let replaced = self.replaced(&lines)?.into_iter();
+                replaced.map(|at| (at..at + 1, self.like(lines[at], true))).collect()
+            }
+            Action::Insert | Action::Ensure => self.addition(&lines, scope)?.into_iter().collect(),
+        };
+        text.splice_all(changes);
         let backup = if self.backup {
             Backup::Suffix(chrono::Local::now().format(".%Y-%m-%d-%H-%M-%S").to_string())
         } else {
@@ -220,7 +258,7 @@ impl State for Line {
             mode: 0o666 & !scope.umask,
             backup,
             shows_changes: self.show_changes,
-            ..Put::text(&path, &lines.concat())
+            ..Put::edit(&path, &text)
         })?;
         Ok(plan.warn(warning))
     }

@@ -1,13 +1,16 @@
 //! `file.managed`
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use brine_sls::data;
+use brine_sls::secrets::is_secret_name;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use crate::functions::types::HostPath;
+use crate::secrets;
 use crate::states::arguments::{FileMode, Mode, Texts, yes};
 use crate::states::disk::source::{Source, Template};
 use crate::states::disk::{self, Access, Backup, Check, Content, Links, Owner, Put, text};
@@ -149,7 +152,7 @@ pub struct Managed {
     #[serde(flatten)]
     source: Source,
     /// In place of `source`: text, or a list of lines.
-    contents: Option<Texts>,
+    contents: Option<Contents>,
     /// The same, from this key of the pillar, or from these.
     contents_pillar: Option<Texts>,
     /// The same, from the grains.
@@ -171,7 +174,37 @@ pub struct Managed {
     writing: Writing,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "Json")]
+enum Contents {
+    Lines(Texts),
+    /// From `!!binary`.
+    Binary(Vec<u8>),
+}
+
+impl TryFrom<Json> for Contents {
+    type Error = &'static str;
+
+    fn try_from(value: Json) -> std::result::Result<Self, Self::Error> {
+        match data::binary(&value) {
+            Some(bytes) => Ok(Self::Binary(bytes)),
+            None => Texts::try_from(value).map(Self::Lines),
+        }
+    }
+}
+
 impl Managed {
+    /// Contents that are not text, and so are written as they are.
+    fn given_bytes(&self, scope: &Scope) -> Option<Vec<u8>> {
+        if let Some(Contents::Binary(bytes)) = &self.contents {
+            return Some(bytes.clone());
+        }
+        let [key] = self.contents_pillar.as_ref()?.0.as_slice() else { return None };
+        let delimiter = self.contents_delimiter.as_deref().unwrap_or(":");
+        let tree = scope.host.tree.borrow();
+        data::binary(data::traverse(&tree.facts().pillar, key, delimiter)?)
+    }
+
     fn given_text(&self, scope: &Scope) -> Result<Option<String>> {
         let (tree, delimiter) =
             (scope.host.tree.borrow(), self.contents_delimiter.as_deref().unwrap_or(":"));
@@ -191,7 +224,7 @@ impl Managed {
             Ok(keys.0.iter().map(value).collect::<Result<Vec<_>>>()?.concat())
         };
         let parts = match (&self.contents, &self.contents_pillar, &self.contents_grains) {
-            (Some(texts), ..) => texts.0.clone(),
+            (Some(Contents::Lines(texts)), ..) => texts.0.clone(),
             (_, Some(keys), _) => look_up(keys, &tree.facts().pillar, "Pillar")?,
             (.., Some(keys)) => look_up(keys, &tree.facts().grains, "Grain")?,
             _ => return Ok(None),
@@ -203,11 +236,43 @@ impl Managed {
         Ok(Some(if self.contents_newline { text } else { text.trim_end_matches('\n').into() }))
     }
 
+    /// What a template renders to must not take its place, by whatever path it is named.
+    fn check_apart(&self, template: &Path, path: &Path) -> Result<()> {
+        let files =
+            disk::look(template, Links::Follow)?.zip(disk::look(path, self.writing.links())?);
+        if files.is_some_and(|(one, other)| (one.dev(), one.ino()) == (other.dev(), other.ino())) {
+            return Err(format!(
+                "The source is {} itself, so the template would be overwritten: keep it in another file.",
+                path.display()
+            )
+            .into());
+        }
+        Ok(())
+    }
+
+    /// Whether its contents are pillar that is secret by its key, or that others may not read.
+    fn has_private_pillar(&self, scope: &Scope, path: &Path) -> Result<bool> {
+        let Some(keys) = &self.contents_pillar else { return Ok(false) };
+        let delimiter = self.contents_delimiter.as_deref().unwrap_or(":");
+        let old_mode = disk::look(path, self.writing.links())?.map(|old| old.mode());
+        let new_mode = self.writing.mode.and_then(|mode| mode.0).map(|mode| mode.0);
+        let new_mode = new_mode.or(old_mode).unwrap_or(!scope.umask);
+        Ok(old_mode.into_iter().chain([new_mode]).any(|mode| mode & 0o004 == 0)
+            || keys.0.iter().flat_map(|key| key.split(delimiter)).any(is_secret_name))
+    }
+
     fn content(&self, scope: &Scope, path: &Path) -> Result<Content> {
+        if let Some(bytes) = self.given_bytes(scope) {
+            return Ok(Content::Bytes(bytes));
+        }
         let found = self.source.is_given().then(|| self.source.find(scope)).transpose()?;
         let text = match (&found, self.given_text(scope)?) {
             (_, Some(text)) => text,
-            (Some(found), _) if self.template.is_wanted(false) => found.text(scope)?,
+            (Some(found), _) if self.template.is_wanted(false) => {
+                let template = found.fetch(scope)?;
+                self.check_apart(&template, path)?;
+                text::decode(disk::open(&template)?, found.shown().as_ref())?
+            }
             (Some(found), _) => return found.content_for(scope, path, self.writing.links()),
             (None, None) => return Ok(Content::Any),
         };
@@ -240,6 +305,9 @@ impl State for Managed {
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let path = self.name.plain()?;
+        if self.has_private_pillar(scope, &path)? {
+            secrets::files::mark(&path);
+        }
         self.writing.plan(
             scope,
             &path,

@@ -1,10 +1,12 @@
 //! `file.*`
 
 mod block;
+mod clean;
 mod directory;
 mod edits;
 mod line;
 mod managed;
+mod markers;
 mod paths;
 mod recurse;
 mod serialize;

@@ -1,6 +1,7 @@
 //! The states of `file` that take a file as a whole.
 
 use std::fs::{File, FileTimes};
+use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use brine_proto::files::At;
@@ -11,7 +12,8 @@ use serde_json::json;
 use super::managed::searchable;
 use crate::functions::types::HostPath;
 use crate::states::arguments::{Mode, Number};
-use crate::states::disk::{self, Access, Content, Links, Owner, Put, Spot};
+use crate::states::disk::footprint::Footprint;
+use crate::states::disk::{self, Access, Content, Links, MAX_LINKS, Owner, Put, Spot};
 use crate::states::plan::{Plan, Result, State, Step, lack};
 use crate::states::scope::Scope;
 
@@ -156,6 +158,14 @@ pub struct Copy {
 }
 
 impl State for Copy {
+    fn footprint(&self, _: &Scope, _: &Path) -> Result<Vec<Footprint>> {
+        let mut path = self.name.plain()?;
+        if self.subdir && disk::is_folder(&path)? {
+            path.extend(self.source.plain()?.file_name());
+        }
+        Ok(vec![Footprint::Tree(path)])
+    }
+
     fn plan<'a>(&'a self, _: &'a Scope) -> Result<Plan<'a>> {
         let (mut path, source) = (self.name.plain()?, self.source.plain()?);
         let original = disk::look(&source, Links::Follow)?
@@ -189,7 +199,6 @@ impl State for Copy {
             let make_parent = disk::parent_maker(&path, makedirs)?;
             Some(Step::new(json!({&name: from}), move || {
                 make_parent()?;
-                disk::remove(&path)?;
                 disk::copy(&source, Links::Follow, &path, Some(access).filter(|_| !self.preserve))?;
                 disk::set_access(&path, Links::Keep, access)
             }))
@@ -227,15 +236,19 @@ pub struct Rename {
 }
 
 impl State for Rename {
+    fn footprint(&self, _: &Scope, _: &Path) -> Result<Vec<Footprint>> {
+        Ok(vec![Footprint::Tree(self.name.plain()?)])
+    }
+
     fn plan<'a>(&'a self, _: &'a Scope) -> Result<Plan<'a>> {
         let (path, source) = (self.name.plain()?, self.source.plain()?);
         let (name, from, old) =
             (disk::name(&path), disk::name(&source), disk::look(&path, Links::Keep)?);
-        let Some(moved) = disk::look(&source, Links::Keep)?.filter(|_| path != source) else {
+        if path == source || disk::look(&source, Links::Keep)?.is_none() {
             return Ok(Plan::settled(format!(
                 "Source file \"{from}\" has already been moved out of place"
             )));
-        };
+        }
         if old.is_some() && !self.force {
             return Ok(Plan::settled(format!(
                 "The target file \"{name}\" exists and will not be overwritten"
@@ -244,12 +257,17 @@ impl State for Rename {
         if disk::overlap(&path, &source) {
             return Err("The two paths lie inside one another.".into());
         }
+        let target_of = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+        let mut targets = std::iter::successors(target_of(&source), target_of).take(MAX_LINKS);
+        if old.is_some() && targets.any(|target| disk::overlap(&path, &target)) {
+            return Err(
+                "The source is a link, and its target and the new path lie inside one another."
+                    .into(),
+            );
+        }
         let make_parent = disk::parent_maker(&path, self.makedirs.then_some(Access::default()))?;
         let step = Step::new(json!({&name: from}), move || {
             make_parent()?;
-            if old.is_some_and(|old| old.is_dir() || moved.is_dir()) {
-                disk::remove(&path)?;
-            }
             disk::rename(&source, &path)
         });
         Ok(Plan::of(

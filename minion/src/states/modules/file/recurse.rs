@@ -1,18 +1,20 @@
 //! `file.recurse`
 
-use std::collections::{BTreeSet, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
 
 use brine_proto::v1::{FileEntry, FileName};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::directory::{adjustment, cleaning, creation};
+use super::clean::Kept;
+use super::directory::{adjustment, creation};
 use super::managed::Keeper;
 use crate::functions::types::HostPath;
 use crate::states::arguments::{FileMode, Mode, Number, Patterns, Texts, yes};
-use crate::states::disk::source::{Found, Source, Template};
+use crate::states::disk::footprint::{self, Footprint};
+use crate::states::disk::source::{Found, Template};
 use crate::states::disk::{self, Access, Content, Links, Owner, Put, text};
 use crate::states::plan::{Plan, Result, State, Step};
 use crate::states::scope::Scope;
@@ -33,7 +35,7 @@ pub struct Recurse {
     file_mode: Option<FileMode>,
     #[serde(flatten)]
     template: Template,
-    /// Remove what the source lacks, unless a `file` state that it requires manages it.
+    /// Remove all that it does not put there, unless a state that it requires manages it. Also replace a file that stands in a folder's place, and the other way round.
     #[serde(default)]
     clean: bool,
     /// Take only these paths: globs, or regular expressions after `E@`.
@@ -57,6 +59,15 @@ pub struct Recurse {
     show_changes: bool,
 }
 
+/// What the source puts on the host.
+struct Layout {
+    top: PathBuf,
+    /// With `top`.
+    folders: BTreeSet<PathBuf>,
+    /// Each with its source.
+    files: Vec<(PathBuf, FileName)>,
+}
+
 impl Recurse {
     /// Its path ends with a slash, unless it is empty.
     fn listing(&self, scope: &Scope) -> Result<(FileName, Vec<FileEntry>)> {
@@ -64,9 +75,9 @@ impl Recurse {
             let mut folder = fetch::parse(url, Some(scope.saltenv))?;
             let bare = folder.path.trim_end_matches('/').to_owned();
             folder.path = if bare.is_empty() { bare.clone() } else { format!("{bare}/") };
-            let mut entries = fetch::list(scope.shell.home(), &folder.saltenv, &bare)?;
-            if bare.is_empty() || entries.iter().any(|entry| entry.is_folder && entry.path == bare)
-            {
+            // The listing of an empty folder has the folder itself.
+            let mut entries = fetch::list(scope.shell.home(), &folder.saltenv, &folder.path)?;
+            if bare.is_empty() || !entries.is_empty() {
                 entries.retain(|entry| entry.path.starts_with(&folder.path));
                 return Ok((folder, entries));
             }
@@ -89,6 +100,79 @@ impl Recurse {
             && !self.exclude_pat.matches(relative)?)
     }
 
+    fn layout(&self, scope: &Scope) -> Result<Layout> {
+        let top = self.name.plain()?;
+        let (source, entries) = self.listing(scope)?;
+        let mut folders = BTreeSet::from([top.clone()]);
+        let mut files = Vec::new();
+        for entry in entries {
+            let relative = &entry.path[source.path.len()..];
+            if !Path::new(relative).components().all(|it| matches!(it, Component::Normal(_))) {
+                return Err(format!(
+                    "The master lists {:.200}, which leaves its folder.",
+                    entry.path
+                )
+                .into());
+            }
+            if !self.takes(relative, entry.is_folder)? {
+                continue;
+            }
+            let path = top.join(relative);
+            let on_the_way = path.ancestors().skip(usize::from(!entry.is_folder));
+            folders.extend(on_the_way.take_while(|folder| *folder != top).map(PathBuf::from));
+            if !entry.is_folder {
+                files.push((path, FileName { path: entry.path, saltenv: source.saltenv.clone() }));
+            }
+        }
+        match files.iter().find(|(path, _)| folders.contains(path)) {
+            Some((_, name)) => Err(format!(
+                "salt://{} is a file in one of file_roots and a folder in another: remove one.",
+                name.path
+            )
+            .into()),
+            None => Ok(Layout { top, folders, files }),
+        }
+    }
+
+    /// The step that removes what is unwanted, and the paths where an entry of the wrong kind may
+    /// be replaced: those that no other state manages.
+    fn cleaning<'a>(
+        &self,
+        scope: &Scope,
+        layout: &Layout,
+    ) -> Result<(Option<Step<'a>>, BTreeSet<PathBuf>)> {
+        let Layout { top, folders, files } = layout;
+        if !self.clean || !disk::is_folder(top)? {
+            return Ok((None, BTreeSet::new()));
+        }
+        let mut kept = Kept::in_folder(scope, top, &self.exclude_pat)?;
+        kept.keep_version_control();
+        let own = || folders.iter().chain(files.iter().map(|(path, _)| path));
+        let replaceable = own().filter(|path| !kept.has(path)).cloned().collect();
+        own().for_each(|path| drop(kept.keep(path)));
+        Ok((kept.removal(), replaceable))
+    }
+
+    fn put(&self, scope: &Scope, path: &Path, source: &FileName, access: Access) -> Result<Put> {
+        let found = Found::served(scope, source)?.ok_or_else(|| {
+            format!(
+                "salt://{} cannot be copied: it is a special file, its name is not UTF-8, or it is a link \
+                 that dangles, loops or leads into a version-control folder. Remove it, or name it in exclude_pat.",
+                source.path
+            )
+        })?;
+        let keeps_mode = self.file_mode.is_some_and(|mode| mode.0.is_none());
+        let mode = if keeps_mode { Some(found.mode()?.0) } else { access.mode };
+        Ok(Put {
+            access: Access { mode, ..access },
+            mode: 0o666 & !scope.umask,
+            makedirs: Some(Access::default()),
+            backup: Keeper::backup(&self.backup, scope),
+            shows_changes: self.show_changes,
+            ..Put::new(path, self.content(scope, &found, path)?)
+        })
+    }
+
     fn content(&self, scope: &Scope, found: &Found, path: &Path) -> Result<Content> {
         if !self.replace && disk::look(path, Links::Follow)?.is_some() {
             return Ok(Content::Any);
@@ -107,72 +191,67 @@ impl Recurse {
     }
 }
 
+/// Removes what stands at `path`. `then` is planned only afterwards, as it looks at that path.
+fn replacement<'a>(path: &Path, diff: &str, then: impl FnOnce() -> Result<()> + 'a) -> Step<'a> {
+    let path = path.to_owned();
+    Step::new(json!({disk::name(&path): {"diff": diff}}), move || {
+        disk::remove(&path)?;
+        then()
+    })
+}
+
 impl State for Recurse {
     fn check(&self) -> std::result::Result<(), String> {
         self.source.0.iter().try_for_each(|url| fetch::parse(url, None).map(drop))
     }
 
+    fn footprint(&self, scope: &Scope, within: &Path) -> Result<Vec<Footprint>> {
+        if !footprint::overlap(&self.name.plain()?, within) {
+            return Ok(Vec::new());
+        }
+        let Layout { folders, files, .. } = self.layout(scope)?;
+        let paths = folders.into_iter().chain(files.into_iter().map(|(path, _)| path));
+        Ok(paths.map(Footprint::Entry).collect())
+    }
+
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
-        let (top, (source, entries)) = (self.name.plain()?, self.listing(scope)?);
-        let (for_folders, for_files) = (
-            self.owner.with(self.dir_mode)?,
-            self.owner.with(self.file_mode.and_then(|mode| mode.0))?,
-        );
-        let (mut folders, mut files) = (BTreeSet::from([top.clone()]), Vec::new());
-        for entry in &entries {
-            let relative = &entry.path[source.path.len()..];
-            if Path::new(relative)
-                .components()
-                .all(|part| matches!(part, std::path::Component::Normal(_)))
-                && self.takes(relative, entry.is_folder)?
-            {
-                let path = top.join(relative);
-                folders.extend(
-                    path.ancestors()
-                        .skip(usize::from(!entry.is_folder))
-                        .take_while(|folder| *folder != top)
-                        .map(PathBuf::from),
-                );
-                files.extend((!entry.is_folder).then_some((path, &entry.path)));
-            }
-        }
-        let mut steps: Vec<Step> = Vec::new();
-        if self.clean && disk::is_folder(&top)? {
-            let kept: HashSet<PathBuf> =
-                folders.iter().chain(files.iter().map(|(path, _)| path)).cloned().collect();
-            steps.extend(cleaning(scope, &top, kept, &self.exclude_pat)?);
-        }
-        for folder in &folders {
-            steps.extend(match disk::look(folder, Links::Follow)? {
-                Some(it) if it.is_dir() => adjustment(folder, &it, Links::Follow, for_folders)
-                    .map(|step| step.under(disk::name(folder))),
-                Some(_) => {
-                    return Err(format!(
-                        "The path {} exists and is not a directory",
-                        folder.display()
-                    )
-                    .into());
+        let layout = self.layout(scope)?;
+        let for_folders = self.owner.with(self.dir_mode)?;
+        let for_files = self.owner.with(self.file_mode.and_then(|mode| mode.0))?;
+        let (removal, replaceable) = self.cleaning(scope, &layout)?;
+        let Layout { top, folders, files } = layout;
+
+        let mut steps = Vec::from_iter(removal);
+        for folder in folders {
+            steps.extend(match disk::look(&folder, Links::Follow)? {
+                Some(it) if it.is_dir() => adjustment(&folder, &it, Links::Follow, for_folders)
+                    .map(|step| step.under(disk::name(&folder))),
+                None if disk::look(&folder, Links::Keep)?.is_none() => {
+                    Some(creation(&folder, for_folders))
                 }
-                None => Some(creation(folder, for_folders)),
+                _ if replaceable.contains(&folder) => Some(replacement(
+                    &folder.clone(),
+                    "Replaced file with a directory",
+                    move || disk::make_folders(&folder, for_folders),
+                )),
+                _ => {
+                    let folder = folder.display();
+                    return Err(format!("The path {folder} exists and is not a directory").into());
+                }
             });
         }
-        let name_of =
-            |(_, served): &(_, &String)| FileName { path: (*served).clone(), ..source.clone() };
-        scope.host.foresight.borrow_mut().expect(files.iter().map(name_of));
-        for (path, served) in files {
-            let found = Source::plain(&format!("salt://{served}?saltenv={}", source.saltenv))
-                .find(scope)?;
-            let kept =
-                self.file_mode.filter(|mode| mode.0.is_none()).map(|_| found.mode()).transpose()?;
-            let put = Put {
-                access: Access { mode: kept.map(|mode| mode.0).or(for_files.mode), ..for_files },
-                mode: 0o666 & !scope.umask,
-                makedirs: Some(Access::default()),
-                backup: Keeper::backup(&self.backup, scope),
-                shows_changes: self.show_changes,
-                ..Put::new(&path, self.content(scope, &found, &path)?)
-            };
-            steps.extend(put.step()?.map(|step| step.under(disk::name(&path))));
+        scope.host.foresight.borrow_mut().expect(files.iter().map(|(_, source)| source.clone()));
+        for (path, source) in files {
+            let put = self.put(scope, &path, &source, for_files)?;
+            if self.replace
+                && replaceable.contains(&path)
+                && disk::look(&path, Links::Follow)?.is_some_and(|it| !it.is_file())
+            {
+                let write = move || put.work()?.map_or(Ok(()), |(_, work)| work());
+                steps.push(replacement(&path, "Replaced directory with a new file", write));
+            } else {
+                steps.extend(put.step()?.map(|step| step.under(disk::name(&path))));
+            }
         }
         let name = top.display();
         Ok(Plan::settled(format!("The directory {name} is in the correct state")).or(

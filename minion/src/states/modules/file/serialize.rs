@@ -1,7 +1,7 @@
 //! `file.serialize`
 
 use brine_sls::pillar::Merging;
-use brine_sls::yaml::{Flow, Kind, Node};
+use brine_sls::yaml::Flow;
 use brine_sls::{data, yaml};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 use super::managed::Writing;
 use crate::functions::types::HostPath;
 use crate::states::arguments::merged;
-use crate::states::disk::{Content, text};
+use crate::states::disk::{Content, Text};
 use crate::states::plan::{Plan, Result, State};
 use crate::states::scope::{Scope, keywords};
 
@@ -47,16 +47,12 @@ pub struct Serialize {
     writing: Writing,
 }
 
-/// That of a value which would not be written back as it is.
-fn fragile_line(node: &Node) -> Option<usize> {
-    match &node.kind {
-        Kind::Plain(text) if text.starts_with(|c: char| c.is_ascii_digit()) => {
-            let value = node.to_json();
-            (!value.is_f64() && yaml::emit(&value).trim_end() != text).then_some(node.line)
-        }
-        Kind::List(items) => items.iter().find_map(fragile_line),
-        Kind::Map(entries) => entries.iter().find_map(|(_, value)| fragile_line(value)),
-        _ => None,
+/// A whole number that has no room in 64 bits is read as a float, and loses digits.
+fn has_huge_number(value: &Json) -> bool {
+    match value {
+        Json::Array(items) => items.iter().any(has_huge_number),
+        Json::Object(entries) => entries.values().any(has_huge_number),
+        _ => value.is_f64() && value.as_f64().is_some_and(|it| it.abs() >= i64::MAX as f64),
     }
 }
 
@@ -65,7 +61,18 @@ impl Serialize {
         self.serializer.or(self.formatter).unwrap_or_default()
     }
 
-    fn content(&self, scope: &Scope, old: Option<String>) -> Result<Content> {
+    /// Sees to it that what is left of the file's `text` in `data` is written back as it was.
+    fn keep_meaning(&self, data: &mut Json, text: &str) -> std::result::Result<(), String> {
+        match self.format() {
+            Format::Yaml => yaml::parse(text)
+                .and_then(|original| yaml::keep_spelling(data, &original))
+                .map_err(|error| format!("In line {}, {error}", error.line)),
+            Format::Json if has_huge_number(data) => Err("A huge number would lose digits".into()),
+            Format::Json => Ok(()),
+        }
+    }
+
+    fn content(&self, scope: &Scope, file: Option<Text>) -> Result<Content> {
         let mut data = match &self.dataset_pillar {
             Some(key) => {
                 let tree = scope.host.tree.borrow();
@@ -75,7 +82,8 @@ impl Serialize {
             }
             None => self.dataset.clone().unwrap_or_default(),
         };
-        if let Some(text) = old.filter(|text| !text.trim().is_empty()) {
+        if let Some(text) = file.as_ref().map(Text::with_lf).filter(|text| !text.trim().is_empty())
+        {
             let old = match self.format() {
                 Format::Yaml => yaml::parse(&text)
                     .map(|node| node.to_data())
@@ -89,9 +97,9 @@ impl Serialize {
             if data == old {
                 return Ok(Content::Any);
             }
-            if let Some(line) = yaml::parse(&text).ok().as_ref().and_then(fragile_line) {
-                return Err(format!("Line {line} has an octal number, a date or a huge number, which would change if the file were written anew: use file.replace.").into());
-            }
+            self.keep_meaning(&mut data, &text).map_err(|cause| {
+                format!("{cause} if the file were written anew: use file.replace.")
+            })?;
         }
         let given = merged(&self.serializer_opts);
         let text = match (self.format(), given.get("default_flow_style")) {
@@ -114,7 +122,9 @@ impl Serialize {
                 )
             }
         };
-        Ok(Content::Bytes(text.into()))
+        let Some(mut file) = file else { return Ok(Content::Bytes(text.into())) };
+        file.splice_all([(0..usize::MAX, text)]);
+        Ok(Content::Edited(file.to_bytes()))
     }
 }
 
@@ -139,7 +149,7 @@ impl State for Serialize {
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let path = self.name.plain()?;
         self.writing.plan(scope, &path, None, |_| {
-            self.content(scope, if self.merge_if_exists { text::read(&path)? } else { None })
+            self.content(scope, if self.merge_if_exists { Text::read(&path)? } else { None })
         })
     }
 }

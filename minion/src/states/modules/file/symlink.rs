@@ -51,7 +51,7 @@ pub fn clear_the_way<'a>(path: &Path, backup: Option<&Path>, force: bool) -> Res
         }
         Some(backup) => Ok(Step::new(
             json!({"backup": format!("{name} renamed to {}", backup.display())}),
-            move || disk::remove(&backup).and_then(|()| disk::rename(&path, &backup)),
+            move || disk::rename(&path, &backup),
         )),
         None if force => {
             Ok(Step::new(json!({"forced": "What was in the way was removed"}), move || {
@@ -86,6 +86,12 @@ impl State for Symlink {
                 format!("The ownership of symlink {name} would be changed"),
                 format!("Set ownership of symlink {name}"),
             ));
+        }
+        if disk::leads_through(&path.parent().unwrap_or(&path).join(target), &path) {
+            return Err(format!(
+                "{target} is reached through {name}, so the link would point at itself."
+            )
+            .into());
         }
         let room = old
             .filter(|old| !old.is_symlink())

@@ -1,5 +1,7 @@
 //! `git.config_set` and `git.config_unset`
 
+use std::path::Path;
+
 use brine_sls::regex::{self, Regex};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -9,6 +11,7 @@ use super::git;
 use crate::functions::types::HostPath;
 use crate::states::arguments::{Texts, Word};
 use crate::states::disk;
+use crate::states::disk::footprint::Footprint;
 use crate::states::plan::{Plan, Result, State, Step, lack};
 use crate::states::scope::Scope;
 use crate::worker::Command;
@@ -36,7 +39,7 @@ impl File {
     fn command(&self) -> Result<Command> {
         let git = git(self.user.as_deref())?;
         match self.repo.as_ref().filter(|_| !self.global).map(HostPath::plain).transpose()? {
-            Some(repo) if repo.is_dir() => {
+            Some(repo) if disk::is_folder(&repo)? => {
                 Ok(git.args(["-C", &disk::name(&repo), "config", "--local"]))
             }
             Some(repo) => Err(lack(format!("There is no repository {}.", repo.display()))),
@@ -69,6 +72,16 @@ pub struct ConfigSet {
 }
 
 impl State for ConfigSet {
+    fn footprint(&self, _: &Scope, _: &Path) -> Result<Vec<Footprint>> {
+        Ok(vec![match self.file.repo.as_ref().filter(|_| !self.file.global) {
+            Some(repo) => Footprint::Tree(repo.plain()?.join(".git")),
+            None => {
+                let home = format!("~{}", self.file.user.as_deref().unwrap_or_default());
+                Footprint::Entry(HostPath::try_from(home)?.plain()?.join(".gitconfig"))
+            }
+        }])
+    }
+
     fn check(&self) -> std::result::Result<(), String> {
         if self.value.is_some() == self.multivar.as_ref().is_some_and(|values| !values.0.is_empty())
         {
@@ -102,11 +115,9 @@ impl State for ConfigSet {
                 wanted.iter().enumerate().try_for_each(set)
             })
         });
-        Ok(Plan::settled(format!("Key '{name}' is already set")).or(
-            step,
-            format!("Key '{name}' would be set"),
-            format!("Key '{name}' was set"),
-        ))
+        Ok(Plan::settled(format!("Key '{name}' is already set"))
+            .or(step, format!("Key '{name}' would be set"), format!("Key '{name}' was set"))
+            .confirmed_by(self, scope))
     }
 }
 
@@ -138,18 +149,16 @@ impl State for ConfigUnset {
             Vec::new(),
             Vec::new(),
         );
-        let entries = self.file.ask(
-            scope,
-            [
-                "--get-regexp",
-                "--",
-                &format!("^{}$", self.name.trim_start_matches('^').trim_end_matches('$')),
-            ],
-        )?;
-        for (key, value) in
-            entries.iter().map(|entry| entry.split_once('\n').unwrap_or((entry, "")))
-        {
-            if !regex.is_in(value)? || seen.contains(&(key, value)) {
+        let entries =
+            self.file.ask(scope, ["--get-regexp", "--", &format!("^({})$", self.name)])?;
+        for entry in &entries {
+            let (key, value) = entry.split_once('\n').unwrap_or((entry, ""));
+            // A key that is written with no `=` has no value, and only a negated pattern finds it.
+            let pattern = match entry.contains('\n') {
+                true => format!("^{}$", regex::escape(value)),
+                false => "!^".into(),
+            };
+            if !regex.is_in(value)? || seen.contains(&(key, entry)) {
                 continue;
             }
             if !self.all && seen.iter().any(|(other, _)| *other == key) {
@@ -158,19 +167,17 @@ impl State for ConfigUnset {
                 )
                 .into());
             }
-            seen.push((key, value));
-            let command = self
-                .file
-                .command()?
-                .args(["--unset-all", "--", key])
-                .args((!value.is_empty()).then(|| format!("^{}$", regex::escape(value))));
+            seen.push((key, entry));
+            let command = self.file.command()?.args(["--unset-all", "--", key, &pattern]);
             steps.push(Step::new(json!({key: [value]}), scope.work(command)));
         }
         let count = steps.len();
-        Ok(Plan::settled("No matching keys are set").or(
-            steps,
-            format!("{count} value(s) would be unset"),
-            format!("{count} value(s) were unset"),
-        ))
+        Ok(Plan::settled("No matching keys are set")
+            .or(
+                steps,
+                format!("{count} value(s) would be unset"),
+                format!("{count} value(s) were unset"),
+            )
+            .confirmed_by(self, scope))
     }
 }

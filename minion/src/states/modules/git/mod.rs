@@ -1,5 +1,6 @@
 //! `git.*`
 
+mod checkout;
 mod config;
 mod latest;
 

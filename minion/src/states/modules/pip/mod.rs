@@ -15,10 +15,14 @@ use crate::states::arguments::{Texts, Word};
 use crate::states::disk;
 use crate::states::disk::source::Source;
 use crate::states::plan::{Report, Result, Step, lack};
-use crate::states::scope::{Scope, program};
+use crate::states::scope::{Scope, keywords, program};
+use crate::states::version;
 use crate::worker::Command;
 pub use packages::{Installed, Removed};
 pub use virtualenv::Virtualenv;
+
+/// The key of foreseen changes that pip is too old to tell.
+const UNKNOWN: &str = "unknown";
 
 /// Versions, by name as pip compares them.
 type Packages = BTreeMap<String, String>;
@@ -217,7 +221,7 @@ impl<'a> Order<'a> {
             pip.clone().args(["install", "--dry-run", "--quiet", "--report", "-"]).args(words),
         )?;
         if done.stderr.contains("no such option") {
-            return Ok(json!({"unknown": "pip tells this from version 22.2"}));
+            return Ok(json!({UNKNOWN: "pip tells this from version 22.2"}));
         }
         let report: Json = serde_json::from_str(&done.checked().map_err(lack)?)
             .map_err(|_| "pip's report is not JSON.")?;
@@ -237,8 +241,46 @@ impl<'a> Order<'a> {
         pip: &Command,
         report: &mut Report,
     ) -> Result<()> {
+        self.check_unambiguous(scope, running, pip)?;
         let (words, _copy) = self.words(scope, running)?;
-        transact(scope, pip, [vec!["install".into()], words].concat(), report)
+        transact(scope, pip, [vec!["install".into()], words].concat(), report)?;
+        self.confirm(scope, running, pip)
+    }
+
+    fn check_unambiguous(&self, scope: &Scope, running: &Running, pip: &Command) -> Result<()> {
+        for (name, wanted) in self.packages.iter().filter_map(|requirement| plain(requirement)) {
+            // To pip, 3.00 is 3.0.
+            let Some(wanted) = wanted.filter(|wanted| !wanted.ends_with(".0")) else { continue };
+            version::check_unambiguous(scope, wanted, || {
+                let packages = vec![format!("{name}=={wanted}0")];
+                let trial =
+                    Self { fetching: self.fetching, packages, flags: vec!["--no-deps".into()] };
+                let exists =
+                    trial.foresee(scope, running, pip).is_ok_and(|it| it.get(UNKNOWN).is_none());
+                Ok(Vec::from_iter(exists.then(|| format!("{wanted}0"))))
+            })?;
+        }
+        Ok(())
+    }
+
+    /// pip's own config may send packages where its Python does not look.
+    fn confirm(&self, scope: &Scope, running: &Running, pip: &Command) -> Result<()> {
+        let is_elsewhere = |flag: &String| {
+            ["--target", "-t", "--prefix", "--root"].iter().any(|name| flag.starts_with(name))
+        };
+        if self.flags.iter().any(is_elsewhere) {
+            return Ok(());
+        }
+        let flags =
+            self.flags.iter().filter(|flag| *flag != "--force-reinstall").cloned().collect();
+        let again = Self { fetching: self.fetching, packages: self.packages.clone(), flags };
+        let foreseen = keywords(again.foresee(scope, running, pip)?);
+        let missing: Vec<&str> =
+            foreseen.keys().map(String::as_str).filter(|key| *key != UNKNOWN).collect();
+        match missing.join(", ") {
+            names if names.is_empty() => Ok(()),
+            names => Err(format!("pip has succeeded, yet it does not list these: {names}.").into()),
+        }
     }
 
     fn step(

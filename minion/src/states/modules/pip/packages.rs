@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Fetching, Order, Running, flags, labelled, list, normal, transact};
+use super::{Fetching, Order, Packages, Running, flags, labelled, list, normal, plain, transact};
 use crate::states::arguments::Texts;
 use crate::states::plan::{Plan, Result, State, Step};
 use crate::states::scope::Scope;
@@ -84,19 +84,47 @@ impl State for Installed {
     }
 }
 
-/// Removes Python packages.
+/// Whether the installed `version` of a package is one that the requirement names.
+fn is_met(scope: &Scope, pip: &Command, requirement: &str, version: &str) -> Result<bool> {
+    let has_condition =
+        requirement.split('@').next().is_some_and(|it| it.contains(['<', '>', '=', ';']));
+    if !has_condition || plain(requirement).is_some_and(|(_, wanted)| wanted == Some(version)) {
+        return Ok(true);
+    }
+    // With a report, pip also answers for a Python whose packages belong to the system.
+    let question = ["install", "--dry-run", "--report=/dev/null", "--no-index", "--no-deps", "--"];
+    let done = scope.shell.run(pip.clone().args(question).args([requirement]))?;
+    let says = |text: &str| done.stdout.contains(text) || done.stderr.contains(text);
+    if says("Requirement already satisfied") {
+        return Ok(true);
+    }
+    if ["No matching distribution", "Would install", "match your environment"].into_iter().any(says)
+    {
+        return Ok(false);
+    }
+    Err(format!(
+        "pip does not say whether version {version} meets {requirement}, which needs pip 22.2. Give the name alone. {:.500}",
+        done.stderr.trim()
+    )
+    .into())
+}
+
+/// Removes Python packages, or only the versions that a requirement names.
 #[derive(Deserialize, JsonSchema)]
 pub struct Removed(Target);
 
 impl State for Removed {
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let (pip, wanted) = (self.0.pip()?, self.0.packages());
-        let mut doomed = list(scope, &pip)?;
-        doomed.retain(|name, _| {
-            wanted.iter().any(|one| {
-                normal(one.split(|c| "<>=!~[; ".contains(c)).next().unwrap_or(one)) == *name
-            })
-        });
+        let (installed, mut doomed) = (list(scope, &pip)?, Packages::new());
+        for one in &wanted {
+            let name = normal(one.trim().split(|c| "<>=!~[;(@ ".contains(c)).next().unwrap_or(one));
+            if let Some(version) = installed.get(&name)
+                && is_met(scope, &pip, one, version)?
+            {
+                doomed.insert(name, version.clone());
+            }
+        }
         let words = ["uninstall", "--yes", "--"]
             .map(String::from)
             .into_iter()
@@ -107,10 +135,8 @@ impl State for Removed {
                 transact(scope, &pip, words, report)
             })
         });
-        Ok(Plan::settled("Package is not installed.").or(
-            step,
-            "Python packages are set to be removed",
-            "Package was successfully removed.",
-        ))
+        Ok(Plan::settled("Package is not installed.")
+            .or(step, "Python packages are set to be removed", "Package was successfully removed.")
+            .confirmed_by(self, scope))
     }
 }

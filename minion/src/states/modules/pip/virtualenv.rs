@@ -1,5 +1,7 @@
 //! `virtualenv.managed`
 
+use std::path::Path;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -8,6 +10,7 @@ use super::{Fetching, Order, Running, flags};
 use crate::functions::types::HostPath;
 use crate::states::arguments::{Texts, Word};
 use crate::states::disk;
+use crate::states::disk::footprint::Footprint;
 use crate::states::plan::{Plan, Result, State, Step};
 use crate::states::scope::{Scope, program};
 
@@ -41,6 +44,10 @@ pub struct Virtualenv {
 }
 
 impl State for Virtualenv {
+    fn footprint(&self, _: &Scope, _: &Path) -> Result<Vec<Footprint>> {
+        Ok(vec![Footprint::Tree(self.name.plain()?)])
+    }
+
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let (folder, running) = (self.name.plain()?, &self.running);
         let flags =
@@ -50,7 +57,10 @@ impl State for Virtualenv {
             disk::name(&folder),
         );
         // pip comes last, so a folder that lacks it was never finished.
-        if folder.join("bin/python").exists() && folder.join("bin/pip").exists() {
+        if disk::is_folder(&folder)?
+            && folder.join("bin/python").exists()
+            && folder.join("bin/pip").exists()
+        {
             let step = order.step(scope, running, running.pip(Some(&folder))?)?;
             return Ok(Plan::settled("virtualenv exists").or(
                 step,
@@ -71,12 +81,20 @@ impl State for Virtualenv {
                 .option("--prompt", self.prompt.as_ref())
                 .args([&name]),
         )?;
+        let python = folder.join("bin/python");
+        let make = Step::new(json!({"new": name}), move || {
+            scope.check(command)?;
+            if python.exists() {
+                return Ok(());
+            }
+            Err(format!("The command has succeeded, yet there is no {}.", python.display()).into())
+        });
         let fill = (!order.is_empty()).then(|| {
             Step::open(json!({}), move |report| {
                 order.install(scope, running, &running.pip(Some(&folder))?, report)
             })
         });
-        let steps = [Step::new(json!({"new": name}), scope.work(command))].into_iter().chain(fill);
+        let steps = [make].into_iter().chain(fill);
         Ok(Plan::settled("").or(
             steps,
             format!("Virtualenv {name} is set to be created"),

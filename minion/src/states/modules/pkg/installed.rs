@@ -5,15 +5,17 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::{
-    Fetching, Selection, as_argument, ask, foreseen, installed, names, satisfies, transact,
+    Fetching, KeptBack, Selection, as_argument, ask, foreseen, inventory, names, satisfies,
+    transact,
 };
 use crate::functions::types::Seconds;
-use crate::packages::{Family, Options, Wanted};
+use crate::packages::{Family, Options, Wanted, without_epoch, without_release};
 use crate::states::arguments::merged;
 use crate::states::disk;
 use crate::states::disk::source::Source;
 use crate::states::plan::{Plan, Report, Result, State, Step};
 use crate::states::scope::Scope;
+use crate::states::version;
 use crate::worker::Command;
 
 fn version_in(scope: &Scope, file: &str) -> Result<String> {
@@ -43,6 +45,9 @@ pub struct Installed {
     reinstall: bool,
     /// Hold them at their versions, or with `False` release them.
     hold: Option<bool>,
+    /// Change held packages too, which then stay held. Without it the state fails for them, unless it has `hold: False`, or `hold: True` and their versions.
+    #[serde(default)]
+    update_holds: bool,
     /// Whether recommended packages come too.
     install_recommends: Option<bool>,
     /// How long to wait for the package lock. Default 5 minutes.
@@ -64,9 +69,10 @@ impl Installed {
     }
 
     fn lacking(&self, scope: &Scope, wanted: &[Wanted]) -> Result<Vec<Wanted>> {
-        let (installed, mut lacking) = (installed(scope)?, Vec::new());
+        let inventory = inventory(scope)?;
+        let mut lacking = Vec::new();
         for one in wanted {
-            let had = installed.get(one.name()).map_or(&[][..], Vec::as_slice);
+            let had = inventory.installed.get(one.name()).map_or(&[][..], Vec::as_slice);
             let is_there = match one {
                 Wanted::Version(_, version) => had.iter().try_fold(false, |found, had| {
                     Ok::<_, crate::states::plan::Fault>(
@@ -81,15 +87,39 @@ impl Installed {
         Ok(lacking)
     }
 
+    /// A state that manages a hold itself may move it to the version that it names.
+    fn may_change_held(&self, package: &Wanted) -> bool {
+        self.update_holds
+            || self.hold == Some(false)
+            || (self.hold == Some(true) && !matches!(package, Wanted::Latest(_)))
+    }
+
+    /// The names of those whose version is given as `latest`.
+    fn following_latest(&self, packages: &[Wanted]) -> Vec<String> {
+        let names = packages.iter().map(Wanted::name);
+        names.filter(|name| self.selection.wants_latest(name)).map(String::from).collect()
+    }
+
+    fn check_unambiguous(&self, scope: &Scope, package: &Wanted) -> Result<()> {
+        let Wanted::Version(name, wanted) = package else { return Ok(()) };
+        version::check_unambiguous(scope, wanted, || {
+            let all = ask(scope, &self.fetching.options(), |manager| manager.available(name))?;
+            Ok(all.iter().map(|version| without_release(without_epoch(version)).into()).collect())
+        })
+    }
+
     fn install(&self, scope: &Scope, targets: Vec<Wanted>, report: &mut Report) -> Result<()> {
         self.fetching.refresh(scope, true)?;
+        targets.iter().try_for_each(|package| self.check_unambiguous(scope, package))?;
         let own = json!({
             if self.sources.is_some() { "sources" } else { "pkgs" }: as_argument(&targets), "reinstall": self.reinstall,
+            // The plan has left out the held ones that may not change. A reinstall could still upgrade one.
+            "update_holds": self.update_holds || !self.reinstall,
             "install_recommends": self.install_recommends, "lock_timeout": self.lock_timeout.as_ref().map(|time| time.0.as_secs()),
         });
         transact(scope, "pkg.install", self.fetching.installing(own), report)?;
         match self.lacking(scope, &targets)? {
-            left if left.is_empty() => Ok(()),
+            left if left.is_empty() => self.fetching.check_latest(scope, &self.following_latest(&targets)),
             left => Err(format!("The package manager has succeeded, yet these are not installed as wanted: {}. For a virtual package or a group, name the real ones.", names(&left)).into()),
         }
     }
@@ -102,18 +132,22 @@ impl State for Installed {
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let wanted = self.wanted(scope)?;
-        let mut targets =
-            if self.reinstall { wanted.clone() } else { self.lacking(scope, &wanted)? };
-        let moving: Vec<String> = wanted
-            .iter()
-            .filter(|one| self.selection.wants_latest(one.name()) && !targets.contains(one))
-            .map(|one| one.name().into())
-            .collect();
-        targets.extend(self.fetching.candidates(scope, &moving)?.into_keys().map(Wanted::Latest));
+        let mut targets = self.lacking(scope, &wanted)?;
+        let mut following = self.following_latest(&wanted);
+        following.retain(|name| targets.iter().all(|package| package.name() != name));
+        targets
+            .extend(self.fetching.candidates(scope, &following)?.into_keys().map(Wanted::Latest));
+        let bound = targets.iter().filter(|package| !self.may_change_held(package));
+        let kept_back =
+            KeptBack::among(scope, bound.map(|package| package.name().into()).collect())?;
+        if self.reinstall {
+            targets.clone_from(&wanted);
+        }
+        targets.retain(|package| !kept_back.contains(package.name()));
         let new = targets.iter().map(|one| {
             (one.name(), if let Wanted::Version(_, version) = one { version } else { "installed" })
         });
-        let (changes, listed) = (foreseen(&*installed(scope)?, new), names(&targets));
+        let (changes, listed) = (foreseen(&inventory(scope)?.installed, new), names(&targets));
         let step = (!targets.is_empty())
             .then(|| Step::open(changes, move |report| self.install(scope, targets, report)));
         let plan = Plan::settled("All specified packages are already installed").or(
@@ -122,7 +156,7 @@ impl State for Installed {
             format!("The following packages were installed/updated: {listed}"),
         );
 
-        let Some(hold) = self.hold else { return Ok(plan) };
+        let Some(hold) = self.hold else { return Ok(kept_back.fail(plan)) };
         let held = ask(scope, &Options::default(), |manager| manager.held())?;
         let (verb, done) = if hold { ("hold", "held") } else { ("unhold", "released") };
         let wrong: Vec<Wanted> = wanted
@@ -137,10 +171,10 @@ impl State for Installed {
                 scope.call(&format!("pkg.{verb}"), json!({"pkgs": as_argument(&wrong)})).map(drop)
             })
         });
-        Ok(plan.or(
+        Ok(kept_back.fail(plan.or(
             step,
             format!("The following packages would be {done}: {listed}"),
             format!("The following packages are now {done}: {listed}"),
-        ))
+        )))
     }
 }

@@ -15,9 +15,9 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use crate::functions::pkg_arguments::{Name, Packages, with_version};
-use crate::packages::{self, Family, Locks, Manager, Options, Stamp, Versions, Wanted};
+use crate::packages::{self, Family, Inventory, Locks, Manager, Options, Stamp, Versions, Wanted};
 use crate::states::arguments::merged;
-use crate::states::plan::{Report, Result};
+use crate::states::plan::{Plan, Report, Result};
 use crate::states::scope::{Scope, keywords};
 pub use installed::Installed;
 pub use removal::{Purged, Removed};
@@ -75,14 +75,53 @@ impl Fetching {
             return Ok(BTreeMap::new());
         }
         self.refresh(scope, true)?;
+        ask(scope, &self.options(), |manager| manager.candidates(names))
+    }
+
+    fn options(&self) -> Options {
         let Repositories { fromrepo, enablerepo, disablerepo, .. } = &self.repositories;
-        let options = Options {
+        Options {
             fromrepo: fromrepo.clone(),
             enablerepo: enablerepo.clone(),
             disablerepo: disablerepo.clone(),
             ..Options::default()
-        };
-        ask(scope, &options, |manager| manager.candidates(names))
+        }
+    }
+
+    /// dnf skips an upgrade whose dependencies are broken, and still exits with 0.
+    fn check_latest(&self, scope: &Scope, names: &[String]) -> Result<()> {
+        let behind = ask(scope, &self.options(), |manager| manager.candidates(names))?;
+        check_none_behind(behind.into_keys())
+    }
+}
+
+fn check_none_behind(names: impl IntoIterator<Item = String>) -> Result<()> {
+    let names = Vec::from_iter(names).join(", ");
+    if names.is_empty() {
+        return Ok(());
+    }
+    Err(format!("The package manager has succeeded, yet these are not at their latest versions: {names}. Its output may say why it skipped them.").into())
+}
+
+/// The packages that a state would change, and that a hold keeps as they are.
+struct KeptBack(Vec<String>);
+
+impl KeptBack {
+    fn among(scope: &Scope, names: Vec<String>) -> Result<Self> {
+        if names.is_empty() {
+            return Ok(Self(names));
+        }
+        let held = ask(scope, &Options::default(), |manager| manager.held_among(&names))?;
+        Ok(Self(held.into_iter().collect()))
+    }
+
+    fn contains(&self, name: &str) -> bool {
+        self.0.iter().any(|held| held == name)
+    }
+
+    /// As in Salt, the other packages are installed, and the state fails.
+    fn fail(self, plan: Plan) -> Plan {
+        if self.0.is_empty() { plan } else { plan.then_fail(packages::held_message(&self.0)) }
     }
 }
 
@@ -98,11 +137,11 @@ fn ask<T>(
     ))?)
 }
 
-fn installed(scope: &Scope) -> Result<Rc<Versions>> {
+fn inventory(scope: &Scope) -> Result<Rc<Inventory>> {
     let stamp = Stamp::now();
     let known = scope.host.packages.take().filter(|(then, _)| *then == stamp).map(|(_, list)| list);
     let list = known.map_or_else(
-        || ask(scope, &Options::default(), |manager| manager.installed()).map(Rc::new),
+        || ask(scope, &Options::default(), |manager| manager.inventory()).map(Rc::new),
         Ok,
     )?;
     scope.host.packages.replace(Some((stamp, list.clone())));
@@ -176,13 +215,10 @@ impl Selection {
     }
 }
 
-/// An epoch and a release count only if the wanted version has one.
 fn satisfies(scope: &Scope, had: &str, wanted: &str, allows_newer: bool) -> Result<bool> {
     let (operator, number) = packages::comparison(wanted);
-    let had = had.split_once(':').filter(|_| !number.contains(':')).map_or(had, |(_, rest)| rest);
-    let bare = had.rsplit_once('-').filter(|_| !number.contains('-')).map_or(had, |(bare, _)| bare);
-    let is_same =
-        glob::Pattern::new(number).is_ok_and(|glob| glob.matches(had) || glob.matches(bare));
+    let is_same = packages::is_version(had, number);
+    let had = if number.contains(':') { had } else { packages::without_epoch(had) };
     if operator.is_empty() && (is_same || !allows_newer || number.contains('*')) {
         return Ok(is_same);
     }

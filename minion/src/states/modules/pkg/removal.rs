@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Selection, as_argument, ask, foreseen, installed, names, satisfies, transact};
-use crate::packages::{Options, Versions, Wanted};
-use crate::states::plan::{Plan, Result, State, Step};
+use super::{Selection, as_argument, ask, foreseen, inventory, names, satisfies, transact};
+use crate::packages::{Options, Wanted};
+use crate::states::plan::{Plan, Report, Result, State, Step};
 use crate::states::scope::{Scope, keywords};
 
 /// Removes packages, or only these versions of them.
@@ -18,9 +18,10 @@ pub struct Removed(Selection);
 pub struct Purged(Selection);
 
 fn removal<'a>(selection: &Selection, scope: &'a Scope, verb: &'a str) -> Result<Plan<'a>> {
-    let mut present = Versions::clone(&*installed(scope)?);
+    let inventory = inventory(scope)?;
+    let mut present = inventory.present();
     if verb == "purge" {
-        present.extend(ask(scope, &Options::default(), |manager| manager.inventory())?.removed);
+        present.extend(inventory.removed.clone());
     }
     let mut doomed = Vec::new();
     for one in selection.wanted(scope)? {
@@ -40,21 +41,31 @@ fn removal<'a>(selection: &Selection, scope: &'a Scope, verb: &'a str) -> Result
     }
     let (changes, listed) =
         (foreseen(&present, doomed.iter().map(|one| (one.name(), ""))), names(&doomed));
-    let step = (!doomed.is_empty()).then(|| {
-        Step::open(changes, move |report| {
-            transact(
-                scope,
-                &format!("pkg.{verb}"),
-                keywords(json!({"pkgs": as_argument(&doomed)})),
-                report,
-            )
-        })
+    if doomed.is_empty() {
+        return Ok(Plan::settled("All specified packages are already absent"));
+    }
+    let arguments = keywords(json!({"pkgs": as_argument(&doomed)}));
+    let step = Step::open(changes, move |report| {
+        transact(scope, &format!("pkg.{verb}"), arguments, report)
     });
-    Ok(Plan::settled("All specified packages are already absent").or(
+    let foresee_others = move |report: &mut Report| {
+        match ask(scope, &Options::default(), |it| it.foresee_removal(&doomed, verb == "purge")) {
+            Ok(all) => {
+                report.add(foreseen(&present, all.iter().map(|(name, new)| (&**name, &**new))))
+            }
+            // An earlier state may yet remove the cause.
+            Err(fault) => {
+                report.warnings.push(format!("Other packages may go too. {}", fault.reason))
+            }
+        }
+        Ok(())
+    };
+    let plan = Plan::of(
         step,
         format!("The following packages will be {verb}d: {listed}."),
         format!("All targeted packages were {verb}d."),
-    ))
+    );
+    Ok(plan.rehearsed_by(foresee_others))
 }
 
 impl State for Removed {

@@ -1,10 +1,11 @@
 //! `pkg.latest` and `pkg.uptodate`
 
+use brine_sls::Keywords;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::{Fetching, Selection, foreseen, installed, transact};
+use super::{Fetching, KeptBack, Selection, check_none_behind, foreseen, inventory, transact};
 use crate::states::plan::{Plan, Result, State, Step, lack};
 use crate::states::scope::{Scope, keywords};
 
@@ -22,6 +23,9 @@ pub struct Latest {
     only_upgrade: bool,
     /// Whether recommended packages come too.
     install_recommends: Option<bool>,
+    /// Upgrade held packages too, which then stay held. Without it the state fails if one has an upgrade.
+    #[serde(default)]
+    update_holds: bool,
 }
 
 impl Latest {
@@ -36,34 +40,37 @@ impl State for Latest {
     }
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
-        let installed = installed(scope)?;
+        let inventory = inventory(scope)?;
+        let installed = &inventory.installed;
         let wanted = self.selection().wanted(scope)?.into_iter().map(|one| one.name().to_owned());
         let wanted: Vec<String> =
             wanted.filter(|name| !self.only_upgrade || installed.contains_key(name)).collect();
-        let newer = self.fetching.candidates(scope, &wanted)?;
+        let mut newer = self.fetching.candidates(scope, &wanted)?;
         if let Some(name) =
             wanted.iter().find(|name| !newer.contains_key(*name) && !installed.contains_key(*name))
         {
             return Err(lack(format!("No information found for '{name}'.")));
         }
-        let (changes, targets) = (
-            foreseen(&installed, newer.iter().map(|(name, new)| (&**name, &**new))),
-            Vec::from_iter(newer.into_keys()),
-        );
-        let (listed, arguments) = (
-            targets.join(", "),
-            self.fetching.installing(
-                json!({"pkgs": targets, "install_recommends": self.install_recommends}),
-            ),
-        );
+        let bound = newer.keys().filter(|_| !self.update_holds);
+        let kept_back = KeptBack::among(scope, bound.cloned().collect())?;
+        newer.retain(|name, _| !kept_back.contains(name));
+        let changes = foreseen(installed, newer.iter().map(|(name, new)| (&**name, &**new)));
+        let targets = Vec::from_iter(newer.into_keys());
+        let listed = targets.join(", ");
+        let arguments = self.fetching.installing(json!({
+            "pkgs": targets, "install_recommends": self.install_recommends, "update_holds": self.update_holds,
+        }));
         let step = (!targets.is_empty()).then(|| {
-            Step::open(changes, |report| transact(scope, "pkg.install", arguments, report))
+            Step::open(changes, move |report| {
+                transact(scope, "pkg.install", arguments, report)?;
+                self.fetching.check_latest(scope, &targets)
+            })
         });
-        Ok(Plan::settled("All packages are up-to-date").or(
+        Ok(kept_back.fail(Plan::settled("All packages are up-to-date").or(
             step,
             format!("The following packages would be installed/upgraded: {listed}"),
             format!("The following packages were successfully installed/upgraded: {listed}"),
-        ))
+        )))
     }
 }
 
@@ -79,25 +86,31 @@ pub struct UpToDate {
     dist_upgrade: bool,
 }
 
+impl UpToDate {
+    fn upgrades(&self, scope: &Scope) -> Result<Keywords> {
+        let arguments =
+            self.fetching.asking(json!({"refresh": false, "dist_upgrade": self.dist_upgrade}));
+        let mut newer = keywords(scope.call("pkg.list_upgrades", arguments.into())?);
+        newer.retain(|name, _| self.pkgs.as_ref().is_none_or(|only| only.0.contains(name)));
+        Ok(newer)
+    }
+}
+
 impl State for UpToDate {
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         self.fetching.refresh(scope, false)?;
-        let mut newer = keywords(
-            scope.call(
-                "pkg.list_upgrades",
-                self.fetching
-                    .asking(json!({"refresh": false, "dist_upgrade": self.dist_upgrade}))
-                    .into(),
-            )?,
-        );
-        newer.retain(|name, _| self.pkgs.as_ref().is_none_or(|only| only.0.contains(name)));
+        let newer = self.upgrades(scope)?;
         let changes = foreseen(
-            &*installed(scope)?,
+            &inventory(scope)?.installed,
             newer.iter().map(|(name, new)| (&**name, new.as_str().unwrap_or_default())),
         );
         let arguments = self.fetching.installing(json!({"dist_upgrade": self.dist_upgrade, "pkgs": self.pkgs.as_ref().map(|_| Vec::from_iter(newer.keys()))}));
         let step = (!newer.is_empty()).then(|| {
-            Step::open(changes, |report| transact(scope, "pkg.upgrade", arguments, report))
+            Step::open(changes, move |report| {
+                transact(scope, "pkg.upgrade", arguments, report)?;
+                let left = self.upgrades(scope)?;
+                check_none_behind(newer.keys().filter(|name| left.contains_key(*name)).cloned())
+            })
         });
         Ok(Plan::settled("System is already up-to-date").or(
             step,

@@ -1,276 +1,274 @@
-//! apt's sources, in the form that has one on each line, and their keys.
+//! Changes apt's sources on disk, and takes back a change that apt refuses.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use brine_proto::files::At;
-use brine_proto::limits::MIB;
-use brine_proto::tls::Fingerprint;
 use serde_json::json;
 
-use super::{Managed, files_in};
-use crate::states::disk::source::Source;
-use crate::states::disk::{self, Access, Content, Links, Put, text};
-use crate::states::plan::{Result, Step};
+use super::sources::{ARCHITECTURES, Entry, Field, Repository, SourceFile};
+use super::{Managed, files_in, keys};
+use crate::states::arguments::Texts;
+use crate::states::disk::{self, Access, Content, Links, Put, Text};
+use crate::states::plan::{Report, Result, Step};
 use crate::states::scope::{Scope, program};
 
 const MAIN: &str = "/etc/apt/sources.list";
-const LARGEST_KEY: u64 = 4 * MIB as u64;
+const FOLDER: &str = "/etc/apt/sources.list.d";
+const SIGNED_BY: Field = Field::Option("signed-by");
 
-#[derive(PartialEq)]
-struct Entry {
-    is_enabled: bool,
-    kind: String,
-    options: Vec<String>,
-    uri: String,
-    dist: String,
-    comps: Vec<String>,
+fn repository_of(state: &Managed) -> Result<Repository> {
+    let mut line = Entry::of_line(state.name.trim())
+        .ok_or("With apt, the name must be a line such as `deb https://a.example stable main`.")?;
+    let words = |list: &Option<Texts>| list.as_ref().map(Texts::words).transpose();
+    let overrides = [
+        (Field::Suites, state.dist.as_ref().map(|dist| vec![dist.to_string()])),
+        (Field::Components, words(&state.comps)?),
+        (ARCHITECTURES, words(&state.architectures)?),
+        (SIGNED_BY, state.signedby.as_ref().map(|path| vec![path.to_string()])),
+    ];
+    for (field, values) in overrides {
+        if let Some(values) = values {
+            line = line.with(field, &values.iter().map(String::as_str).collect::<Vec<_>>());
+        }
+    }
+    Ok(Repository {
+        line: line.with_enabled(line.is_enabled() && state.is_enabled()),
+        has_all_components: state.comps.is_some(),
+        has_file: state.file.is_some(),
+        peers: Vec::new(),
+    })
 }
 
-impl Entry {
-    fn parse(line: &str) -> Option<Self> {
-        let bare = line.trim_start_matches(['#', ' ', '\t']).split('#').next()?;
-        let (kind, rest) =
-            bare.split_once([' ', '\t']).filter(|(kind, _)| ["deb", "deb-src"].contains(kind))?;
-        let (options, rest) = rest
-            .trim_start()
-            .strip_prefix('[')
-            .map_or(Some(("", rest)), |rest| rest.split_once(']'))?;
-        let mut words = rest.split_whitespace().map(String::from);
-        Some(Self {
-            is_enabled: !line.trim_start().starts_with('#'),
-            kind: kind.into(),
-            options: options.split_whitespace().map(String::from).collect(),
-            uri: words.next()?,
-            dist: words.next()?,
-            comps: words.collect(),
-        })
-    }
-
-    fn of(repository: &Managed) -> Result<Self> {
-        let mut entry = Self::parse(&repository.name).ok_or(
-            "With apt, the name must be a line such as `deb https://a.example stable main`.",
-        )?;
-        entry.is_enabled &= repository.is_enabled();
-        repository.dist.iter().for_each(|dist| entry.dist = dist.to_string());
-        entry.comps = repository.comps.as_ref().map_or(Ok(entry.comps), |comps| comps.words())?;
-        let architectures = repository
-            .architectures
-            .as_ref()
-            .map(|list| list.words())
-            .transpose()?
-            .map(|list| list.join(","));
-        for (key, value) in [
-            ("arch=", architectures),
-            ("signed-by=", repository.signedby.as_deref().map(String::from)),
-        ] {
-            if let Some(value) = value {
-                entry.options.retain(|option| !option.starts_with(key));
-                entry.options.push(format!("{key}{value}"));
-            }
+/// What the `pkgrepo.managed` states of this run name. One with wrong arguments names nothing.
+fn repositories_of_run(scope: &Scope) -> Vec<Repository> {
+    const NAMING: [&str; 6] = ["dist", "comps", "architectures", "signedby", "enabled", "disabled"];
+    let chunks = scope.run.iter().map(|task| &task.chunk);
+    let managed = chunks.filter(|chunk| chunk.module == "pkgrepo" && chunk.function == "managed");
+    let repositories = managed.filter_map(|chunk| {
+        let mut arguments = json!({"name": chunk.name});
+        for key in NAMING {
+            arguments[key] = chunk.data.get(key).cloned().unwrap_or_default();
         }
-        Ok(entry)
+        repository_of(&serde_json::from_value(arguments).ok()?).ok()
+    });
+    repositories.collect()
+}
+
+fn read(path: PathBuf) -> Result<SourceFile> {
+    Ok(SourceFile { text: Text::read(&path)?.unwrap_or_default(), path })
+}
+
+/// The main file comes first, even if it is missing.
+fn read_all() -> Result<Vec<SourceFile>> {
+    let paths = [vec![MAIN.into()], files_in(FOLDER, ".list"), files_in(FOLDER, ".sources")];
+    paths.concat().into_iter().filter(|path| has_valid_name(path)).map(read).collect()
+}
+
+/// apt ignores other files.
+fn has_valid_name(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    (name.ends_with(".list") || name.ends_with(".sources"))
+        && !name.starts_with('.')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c))
+}
+
+/// A file as it is at some moment, or its absence.
+struct Snapshot {
+    path: PathBuf,
+    contents: Option<(Vec<u8>, Access)>,
+}
+
+impl Snapshot {
+    fn take(path: &Path) -> Result<Self> {
+        let mut contents = None;
+        if let Some(metadata) = disk::look(path, Links::Follow)? {
+            let mut bytes = Vec::new();
+            disk::open(path)?.read_to_end(&mut bytes).at("read", path)?;
+            contents = Some((bytes, disk::access_of(&metadata)));
+        }
+        Ok(Self { path: path.into(), contents })
     }
 
-    /// Two lines of one source may each have some of its components.
-    fn is_on(&self, line: &str) -> bool {
-        Self::parse(line).is_some_and(|other| {
-            (&other.kind, other.uri.trim_end_matches('/'), &other.dist)
-                == (&self.kind, self.uri.trim_end_matches('/'), &self.dist)
-                && (self.comps.is_empty()
-                    || self.comps.iter().any(|comp| other.comps.contains(comp)))
-        })
-    }
-
-    fn line(&self) -> String {
-        let Self { kind, uri, dist, .. } = self;
-        let options = if self.options.is_empty() {
-            String::new()
-        } else {
-            format!("[{}] ", self.options.join(" "))
+    fn restore(&self) -> Result<()> {
+        let Some((bytes, access)) = self.contents.clone() else {
+            return disk::look(&self.path, Links::Keep)?
+                .map_or(Ok(()), |_| disk::remove(&self.path));
         };
-        format!(
-            "{}{kind} {options}{uri} {dist} {}",
-            if self.is_enabled { "" } else { "# " },
-            self.comps.join(" ")
-        )
-        .trim_end()
-        .into()
+        let put = Put { access, ..Put::new(&self.path, Content::Edited(bytes)) };
+        put.work()?.map_or(Ok(()), |(_, work)| work())
+    }
+}
+
+/// The steps of a change, and the files as they were before it.
+#[derive(Default)]
+struct Change<'a> {
+    steps: Vec<Step<'a>>,
+    before: Vec<Snapshot>,
+}
+
+impl<'a> Change<'a> {
+    fn add(&mut self, path: &Path, step: Step<'a>) -> Result<()> {
+        self.before.push(Snapshot::take(path)?);
+        self.steps.push(step);
+        Ok(())
     }
 
-    /// The steps that take it from these files.
-    fn removal<'a>(
-        &self,
-        files: impl IntoIterator<Item = (PathBuf, String)>,
-    ) -> Result<Vec<Step<'a>>> {
-        let mut steps = Vec::new();
-        for (path, old) in
-            files.into_iter().filter(|(_, text)| text.lines().any(|line| self.is_on(line)))
-        {
-            let (new, changes) = (
-                text::of_lines(old.lines().filter(|line| !self.is_on(line))),
-                json!({"repo": self.line()}),
-            );
-            match new.trim().is_empty() && path != Path::new(MAIN) {
-                true => steps.push(Step::new(changes, move || disk::remove(&path))),
-                false => steps.extend(Put::text(&path, &new).step_as(changes)?),
+    /// Writes the files that differ from the disk. One in `sources.list.d` that is left empty goes.
+    fn write(&mut self, files: Vec<SourceFile>, repository: &Repository) -> Result<()> {
+        let changes = json!({"repo": repository.line.text()});
+        for SourceFile { path, text } in files {
+            if text == read(path.clone())?.text {
+                continue;
             }
+            let is_empty = text.lines().all(|line| line.trim().is_empty());
+            let step = if is_empty && path != Path::new(MAIN) && !path.is_symlink() {
+                let path = path.clone();
+                Some(Step::new(changes.clone(), move || disk::remove(&path)))
+            } else {
+                Put::edit(&path, &text).step_as(changes.clone())?
+            };
+            step.map_or(Ok(()), |step| self.add(&path, step))?;
         }
-        Ok(steps)
+        Ok(())
+    }
+
+    /// Ends the steps with `check`, which gets the files as they were.
+    fn finish(
+        mut self,
+        check: impl FnOnce(&[Snapshot], &mut Report) -> Result<()> + 'a,
+    ) -> Vec<Step<'a>> {
+        if !self.steps.is_empty() {
+            self.steps.push(Step::open(json!({}), move |report| check(&self.before, report)));
+        }
+        self.steps
     }
 }
 
-fn lists() -> Result<Vec<(PathBuf, String)>> {
-    Ok([files_in("/etc/apt", "sources.list")?, files_in("/etc/apt/sources.list.d", ".list")?]
-        .concat())
+/// If `trial` fails with the change and passes without it, the change stays taken back, and that is
+/// the outer error. If it fails either way, the change stands, as it may be one step of a repair.
+fn keep_if_blameless(
+    before: &[Snapshot],
+    report: &mut Report,
+    trial: impl Fn() -> Result<()>,
+) -> Result<Result<()>> {
+    let Err(refusal) = trial() else { return Ok(Ok(())) };
+    let after = before.iter().map(|file| Snapshot::take(&file.path)).collect::<Result<Vec<_>>>()?;
+    before.iter().try_for_each(Snapshot::restore)?;
+    if trial().is_ok() {
+        report.changes = json!({});
+        return Err(
+            format!("apt refuses the change, so it was taken back. {}", refusal.reason).into()
+        );
+    }
+    after.iter().try_for_each(Snapshot::restore)?;
+    Ok(Err(format!("apt fails with and without this change. {}", refusal.reason).into()))
 }
 
-/// For a key that no `signed-by` names.
-fn trusted_path(origin: &str) -> PathBuf {
-    format!("/etc/apt/trusted.gpg.d/brine-{:.16}.gpg", Fingerprint::of(origin.as_bytes()).hex())
-        .into()
+/// It fetches nothing, and takes no lock.
+fn have_apt_read_sources(scope: &Scope) -> Result<()> {
+    scope
+        .check(program(&["apt-get"])?.env("LC_ALL", "C").args(["--print-uris", "update"]))
+        .map(drop)
 }
 
-/// apt reads a key as armoured only if its name ends in `.asc`.
-fn key_file(path: &Path, key: Vec<u8>) -> Result<Put> {
-    let text = String::from_utf8_lossy(&key);
-    let is_armoured = text.contains("-----BEGIN PGP PUBLIC KEY BLOCK-----");
-    let key = match (is_armoured, path.extension().is_some_and(|ending| ending == "asc")) {
-        (true, true) => key,
-        (true, false) => {
-            let block = |block: &str| {
-                let lines = block
-                    .lines()
-                    .skip(1)
-                    .map(str::trim)
-                    .take_while(|line| !line.starts_with(['=', '-']))
-                    .filter(|line| !line.contains(':'));
-                BASE64_STANDARD.decode(lines.collect::<String>())
-            };
-            text.split("-----BEGIN")
-                .skip(1)
-                .map(block)
-                .collect::<std::result::Result<Vec<_>, _>>()
-                .map_err(|_| "The key's armour is damaged.")?
-                .concat()
-        }
-        // The first byte of every packet has this bit.
-        (false, false) if key.first().is_some_and(|byte| byte & 0x80 != 0) => key,
-        (false, _) => {
+/// The index of the file in which the repository is to be, which is added to `files` if it is new.
+fn find_home(
+    state: &Managed,
+    repository: &Repository,
+    files: &mut Vec<SourceFile>,
+) -> Result<usize> {
+    let Some(path) = &state.file else { return Ok(repository.home_among(files).unwrap_or(0)) };
+    if !has_valid_name(path) {
+        return Err("apt reads only files whose names have letters, digits, `-`, `_` and `.`, and end in .list or .sources.".into());
+    }
+    if let Some(at) = files.iter().position(|file| file.path == *path) {
+        return Ok(at);
+    }
+    files.push(read(path.clone())?);
+    Ok(files.len() - 1)
+}
+
+fn edit(state: &Managed, repository: &Repository, files: &mut Vec<SourceFile>) -> Result<()> {
+    let home = find_home(state, repository, files)?;
+    if state.file.is_none() && !state.consolidate && !state.clean_file {
+        repository.add_to(files, home);
+        return Ok(());
+    }
+    // Its own file is written first, so that a failure in between loses no source.
+    files.swap(0, home);
+    let (own, others) = files.split_at_mut(1);
+    let is_new_there = !repository.missing_in(own).is_empty();
+    if state.clean_file {
+        let mut clean = SourceFile { path: own[0].path.clone(), text: Text::default() };
+        clean.append(&repository.line);
+        repository.remove_from(&mut own[0], true);
+        if state.file.is_none() && own[0].entries().next().is_some() {
+            let path = clean.path.display();
             return Err(format!(
-                "This is no OpenPGP key in the form that {} needs.",
-                path.display()
+                "clean_file would drop the other sources in {path}: name the `file`."
             )
             .into());
         }
-    };
-    Ok(Put { makedirs: Some(Access::default()), ..Put::new(path, Content::Bytes(key)) })
+        own[0] = clean;
+    } else {
+        repository.add_to(own, 0);
+    }
+    // As in Salt, it moves to its file. A second entry would be a duplicate, or stay in use.
+    if is_new_there || state.consolidate || !repository.line.is_enabled() {
+        others.iter_mut().for_each(|file| repository.remove_from(file, state.consolidate));
+    }
+    Ok(())
 }
 
-fn receive(scope: &Scope, repository: &Managed, ids: &[String]) -> Result<Vec<u8>> {
-    let server = repository.keyserver.as_deref().ok_or("A keyid needs a keyserver.")?;
-    let home = tempfile::tempdir().at("write in", &std::env::temp_dir())?;
-    let folder = disk::name(home.path());
-    let gpg = program(&["gpg"])?.args(["--batch", "--homedir", &folder]);
-    let received = scope.check(gpg.clone().args(["--keyserver", server, "--recv-keys"]).args(ids));
-    let exported = received.and_then(|_| scope.check(gpg.args(["--armor", "--export"]).args(ids)));
-    scope.check(program(&["gpgconf"])?.args(["--homedir", &folder, "--kill", "all"]))?;
-    Ok(exported?.into())
+/// The file that has the repository, and that of its key.
+pub fn paths(state: &Managed) -> Result<Vec<PathBuf>> {
+    let repository = repository_of(state)?;
+    let mut files = read_all()?;
+    let home = find_home(state, &repository, &mut files)?;
+    let key = keys::path(state, repository.line.get(SIGNED_BY).first().copied())?;
+    Ok(key.into_iter().chain([files.swap_remove(home).path]).collect())
 }
 
-fn key_step<'a>(
-    repository: &'a Managed,
-    scope: &'a Scope,
-    entry: &Entry,
-) -> Result<Option<Step<'a>>> {
-    let ids =
-        repository.keyid.as_ref().map(|ids| ids.words()).transpose()?.filter(|ids| !ids.is_empty());
-    let Some(origin) = repository
-        .key_url
-        .clone()
-        .or(repository.key_text.clone())
-        .or(ids.as_ref().map(|ids| ids.join(",")))
-    else {
-        return Ok(None);
-    };
-    let named = entry
-        .options
-        .iter()
-        .find_map(|option| option.strip_prefix("signed-by="))
-        .filter(|path| path.starts_with('/'));
-    let path = named.map_or_else(|| trusted_path(&origin), PathBuf::from);
-    let (changes, is_there) = (json!({"key": path}), disk::look(&path, Links::Follow)?.is_some());
-    let fetch = move || match (&repository.key_url, &repository.key_text) {
-        (Some(url), _) => {
-            let mut key = Vec::new();
-            Source::plain(url)
-                .find(scope)?
-                .open(scope)?
-                .take(LARGEST_KEY)
-                .read_to_end(&mut key)
-                .at("read", "the key".as_ref())?;
-            key_file(&path, key)
+pub fn add<'a>(state: &'a Managed, scope: &'a Scope) -> Result<Vec<Step<'a>>> {
+    let repository = Repository { peers: repositories_of_run(scope), ..repository_of(state)? };
+    let mut files = read_all()?;
+    let before = repository.entries_in(&files);
+    edit(state, &repository, &mut files)?;
+    repository.spread_suite_options(&before, &mut files);
+    let mut change = Change::default();
+    let signed_by = repository.line.get(SIGNED_BY).first().copied();
+    if let Some((path, step)) = keys::step(state, scope, signed_by)? {
+        change.add(&path, step)?;
+    }
+    change.write(files, &repository)?;
+    Ok(change.finish(move |before, report| {
+        scope.host.is_refreshed.set(false);
+        keep_if_blameless(before, report, || have_apt_read_sources(scope))??;
+        if state.refreshes() {
+            keep_if_blameless(before, report, || {
+                scope.call("pkg.refresh_db", json!({})).map(drop)
+            })??;
+            scope.host.is_refreshed.set(true);
         }
-        (_, Some(text)) => key_file(&path, text.clone().into()),
-        _ => key_file(&path, receive(scope, repository, &ids.unwrap_or_default())?),
-    };
-    let is_remote = repository
-        .key_url
-        .as_ref()
-        .map_or(repository.key_text.is_none(), |url| url.starts_with("http"));
-    match is_remote {
-        true => Ok((!is_there)
-            .then(|| Step::new(changes, || fetch()?.work()?.map_or(Ok(()), |(_, work)| work())))),
-        false => fetch()?.step_as(changes),
-    }
+        Ok(())
+    }))
 }
 
-pub fn add<'a>(repository: &'a Managed, scope: &'a Scope) -> Result<Vec<Step<'a>>> {
-    let (entry, lists) = (Entry::of(repository)?, lists()?);
-    let has_it = lists
-        .iter()
-        .find(|(_, text)| text.lines().any(|line| entry.is_on(line)))
-        .map(|(path, _)| path.clone());
-    let path = repository.file.clone().or(has_it).unwrap_or(MAIN.into());
-    if path.extension().is_none_or(|ending| ending != "list") {
-        return Err("Brine writes only files that end in .list: use file.managed for one that ends in .sources.".into());
-    }
-    let old = text::read(&path)?.unwrap_or_default();
-    let mut lines: Vec<String> = old
-        .lines()
-        .filter(|line| !repository.clean_file || entry.is_on(line))
-        .map(String::from)
-        .collect();
-    if !lines.iter().any(|line| Entry::parse(line).as_ref() == Some(&entry)) {
-        let at = lines.iter().position(|line| entry.is_on(line));
-        lines.splice(at.map_or(lines.len()..lines.len(), |at| at..at + 1), [entry.line()]);
-    }
-    let mut steps = Vec::from_iter(key_step(repository, scope, &entry)?);
-    if !old.lines().eq(&lines) {
-        steps.extend(
-            Put::text(&path, &text::of_lines(lines)).step_as(json!({"repo": entry.line()}))?,
-        );
-    }
-    steps.extend(entry.removal(
-        lists.into_iter().filter(|(other, _)| repository.consolidate && *other != path),
-    )?);
-    Ok(steps)
-}
-
-pub fn remove<'a>(repository: &Managed) -> Result<Vec<Step<'a>>> {
+pub fn remove<'a>(state: &Managed, scope: &'a Scope) -> Result<Vec<Step<'a>>> {
+    let mut change = Change::default();
     // A name that is no line is in no file, and formulas use such names for dnf's sake.
-    let mut steps =
-        Entry::of(repository).map_or(Ok(Vec::new()), |entry| entry.removal(lists()?))?;
-    let key = repository
-        .keyid
-        .as_ref()
-        .map(|ids| ids.words())
-        .transpose()?
-        .map(|ids| trusted_path(&ids.join(",")));
-    steps.extend(
-        key.filter(|path| path.exists())
-            .map(|path| Step::new(json!({"key": path}), move || disk::remove(&path))),
-    );
+    if Entry::of_line(&state.name).is_some() {
+        let repository = repository_of(state)?;
+        let mut files = read_all()?;
+        files.iter_mut().for_each(|file| repository.remove_from(file, true));
+        change.write(files, &repository)?;
+    }
+    let mut steps = change.finish(move |before, report| {
+        let trouble = keep_if_blameless(before, report, || have_apt_read_sources(scope))?.err();
+        report.warnings.extend(trouble.map(|fault| fault.reason));
+        Ok(())
+    });
+    steps.extend(keys::removal(state)?);
     Ok(steps)
 }

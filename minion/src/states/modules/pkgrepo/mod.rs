@@ -2,6 +2,10 @@
 
 mod apt;
 mod dnf;
+mod keys;
+mod sources;
+
+use std::path::{Path, PathBuf};
 
 use brine_sls::{Keywords, suggest};
 use schemars::JsonSchema;
@@ -11,6 +15,7 @@ use serde_json::json;
 use crate::functions::types;
 use crate::packages::Family;
 use crate::states::arguments::{Line, Texts, Word, yes};
+use crate::states::disk::footprint::Footprint;
 use crate::states::plan::{Plan, Result, State, Step};
 use crate::states::scope::Scope;
 
@@ -38,7 +43,7 @@ const KNOWN: [&str; 16] = [
     "signedby",
 ];
 
-/// Adds a repository, or changes it. The next state that installs a package fetches the lists anew.
+/// Adds a repository, or changes it. A change that apt refuses is taken back. The next state that installs a package fetches the lists anew.
 #[derive(Deserialize, JsonSchema)]
 pub struct Managed {
     /// With apt, a line such as `deb [signed-by=/etc/apt/keyrings/a.gpg] https://a.example stable main`. With dnf, its id.
@@ -50,8 +55,8 @@ pub struct Managed {
     /// Fetch the package lists if it has changed. Default true.
     #[serde(default = "yes")]
     refresh: bool,
-    /// Its file. Default: the one that has it, or else `/etc/apt/sources.list` or `/etc/yum.repos.d/NAME.repo`.
-    file: Option<std::path::PathBuf>,
+    /// Its file, to which it moves. With apt the name ends in `.list` or `.sources`, and its line there has no other components. Default: the one that has it, or else `/etc/apt/sources.list` or `/etc/yum.repos.d/NAME.repo`.
+    file: Option<PathBuf>,
     /// apt only: that file holds nothing else.
     #[serde(default)]
     clean_file: bool,
@@ -95,29 +100,29 @@ impl Managed {
             .collect()
     }
 
-    fn finish<'a>(
-        &self,
-        scope: &'a Scope,
-        mut steps: Vec<Step<'a>>,
-        refreshes: bool,
-    ) -> Vec<Step<'a>> {
-        let refreshes =
-            refreshes && self.refresh && self.kwargs.0.get("refresh_db") != Some(&false.into());
-        steps.extend((!steps.is_empty()).then(|| {
-            Step::new(json!({}), move || {
-                scope.host.is_refreshed.set(false);
-                if refreshes {
-                    scope.call("pkg.refresh_db", json!({}))?;
-                    scope.host.is_refreshed.set(true);
-                }
-                Ok(())
-            })
-        }));
-        steps
+    fn refreshes(&self) -> bool {
+        self.refresh && self.kwargs.0.get("refresh_db") != Some(&false.into())
     }
 }
 
+/// If there are steps, the next state that installs a package fetches the lists first.
+fn outdating_lists<'a>(scope: &'a Scope, mut steps: Vec<Step<'a>>) -> Vec<Step<'a>> {
+    if !steps.is_empty() {
+        steps.push(Step::new(json!({}), || {
+            scope.host.is_refreshed.set(false);
+            Ok(())
+        }));
+    }
+    steps
+}
+
 impl State for Managed {
+    fn footprint(&self, _: &Scope, _: &Path) -> Result<Vec<Footprint>> {
+        let paths =
+            if Family::find()? == Family::Apt { apt::paths(self)? } else { dnf::paths(self)? };
+        Ok(paths.into_iter().map(Footprint::Entry).collect())
+    }
+
     fn check(&self) -> std::result::Result<(), String> {
         let options = self.options();
         for name in options.keys().filter(|name| !KNOWN.contains(&name.as_str())) {
@@ -135,7 +140,11 @@ impl State for Managed {
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let (name, family) = (&*self.name, Family::find()?);
-        let steps = if family == Family::Apt { apt::add(self, scope)? } else { dnf::add(self)? };
+        let steps = if family == Family::Apt {
+            apt::add(self, scope)?
+        } else {
+            outdating_lists(scope, dnf::add(self)?)
+        };
         let idle = self
             .options()
             .into_iter()
@@ -143,14 +152,14 @@ impl State for Managed {
             .map(|(name, _)| format!("`{name}` has no effect with apt."));
         let plan = Plan::settled(format!("Package repo '{name}' already configured")).warn(idle);
         Ok(plan.or(
-            self.finish(scope, steps, family == Family::Apt),
+            steps,
             format!("Package repo '{name}' would be configured"),
             format!("Configured package repo '{name}'"),
         ))
     }
 }
 
-/// Removes a repository from every file that has it, and the keys of `keyid`.
+/// Removes a repository from every file that has it, and the keys of `keyid`. With apt, the other components and suites of an entry stay.
 #[derive(Deserialize, JsonSchema)]
 pub struct Absent(Managed);
 
@@ -161,25 +170,24 @@ impl State for Absent {
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let name = &*self.0.name;
-        let steps =
-            if Family::find()? == Family::Apt { apt::remove(&self.0)? } else { dnf::remove(name)? };
+        let steps = if Family::find()? == Family::Apt {
+            apt::remove(&self.0, scope)?
+        } else {
+            dnf::remove(name)?
+        };
         let plan = Plan::settled(format!("Package repo {name} is absent"));
         Ok(plan.or(
-            self.0.finish(scope, steps, false),
+            outdating_lists(scope, steps),
             format!("Package repo '{name}' will be removed"),
             format!("Removed repo {name}"),
         ))
     }
 }
 
-/// Each with its text.
-fn files_in(folder: &str, ending: &str) -> Result<Vec<(std::path::PathBuf, String)>> {
-    let mut names: Vec<String> =
-        crate::init::file_names(folder).filter(|name| name.ends_with(ending)).collect();
-    names.sort();
-    let read = |name| {
-        let path = std::path::Path::new(folder).join(name);
-        Ok((path.clone(), crate::states::disk::text::read(&path)?.unwrap_or_default()))
-    };
-    names.iter().map(read).collect()
+/// In the order of their names.
+fn files_in(folder: &str, ending: &str) -> Vec<PathBuf> {
+    let names = crate::init::file_names(folder).filter(|name| name.ends_with(ending));
+    let mut paths: Vec<PathBuf> = names.map(|name| Path::new(folder).join(name)).collect();
+    paths.sort();
+    paths
 }

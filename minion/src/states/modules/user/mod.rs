@@ -1,8 +1,9 @@
 //! `user.*`, through `useradd` and its kin.
 
+mod home;
 mod password;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use brine_process::user::{group_name, groups_of};
@@ -13,7 +14,8 @@ use serde_json::{Value as Json, json};
 
 use super::group;
 use crate::states::arguments::{Line, Number, Texts, Word, yes};
-use crate::states::disk::{self, Access};
+use crate::states::disk::Access;
+use crate::states::disk::footprint::Footprint;
 use crate::states::plan::{Plan, Result, State, Step, lack};
 use crate::states::scope::{Scope, program};
 use password::Password;
@@ -108,12 +110,20 @@ impl Present {
                 .unwrap_or(had)
         });
         let new = parts.join(",").trim_end_matches(',').to_owned();
-        // A comma in a part moves the later ones, so the field may have all that is wanted already.
-        let is_there = given
-            .iter()
-            .any(|(_, new)| new.as_deref().is_some_and(|new| new.contains(',')))
-            && given.iter().filter_map(|(_, new)| new.as_deref()).all(|part| old.contains(part));
-        (changes != json!({}) && !is_there).then_some((new, changes))
+        (changes != json!({})).then_some((new, changes))
+    }
+
+    /// Commas divide the comment field, so only its last part can hold one. As in Salt, that fails
+    /// this state, and does not stop the run.
+    fn check_commas(&self) -> Result<()> {
+        let parts = [&self.fullname, &self.roomnumber, &self.workphone, &self.homephone];
+        match parts.into_iter().flatten().find(|part| part.contains(',')) {
+            Some(part) => Err(format!(
+                "Unsupported char ',' in {part}: it divides the parts of the comment field."
+            )
+            .into()),
+            None => Ok(()),
+        }
     }
 
     fn primary_group(&self) -> Result<Option<Gid>> {
@@ -144,6 +154,28 @@ impl Present {
             }
         }
         Ok((self.groups.is_some() || self.optional_groups.is_some()).then_some(wanted))
+    }
+
+    /// All of the user's supplementary groups, if they are to change. The former primary group is
+    /// among them only if the state names it, or with `remove_groups: False`.
+    fn new_groups(&self, old: &User) -> Result<Option<Vec<String>>> {
+        let Some(named) = self.wanted_groups()? else { return Ok(None) };
+        let primary = self.primary_group()?.unwrap_or(old.gid);
+        // By id, since two names may have one.
+        let by_id = |names: Vec<String>| -> Result<BTreeMap<u32, Group>> {
+            let found = names.iter().map(|name| group::find(name)).collect::<Result<Vec<_>>>()?;
+            let others = found.into_iter().flatten().filter(|group| group.gid != primary);
+            Ok(others.map(|group| (group.gid.as_raw(), group)).collect())
+        };
+        let mut had = by_id(groups_of(old))?;
+        let mut wanted = if self.remove_groups { BTreeMap::new() } else { had.clone() };
+        wanted.extend(by_id(named)?);
+        // The user leaves its former primary group, unless that lists it as a member.
+        had.retain(|_, group| group.gid != old.gid || group.mem.contains(&old.name));
+        let is_same = wanted.keys().eq(had.keys());
+        let mut names: Vec<String> = wanted.into_values().map(|group| group.name).collect();
+        names.sort();
+        Ok((!is_same).then_some(names))
     }
 
     fn creation<'a>(&'a self, scope: &'a Scope) -> Result<Step<'a>> {
@@ -202,23 +234,8 @@ impl Present {
                 None => {}
             }
         }
-        if let Some(mut wanted) = self.wanted_groups()? {
-            let had = groups_of(old);
-            wanted.extend(had.iter().filter(|_| !self.remove_groups).cloned());
-            let primary =
-                [Some(group_name(old.gid.as_raw())), gid.map(|gid| group_name(gid as u32))];
-            let others = |all: Vec<String>| {
-                all.into_iter()
-                    .filter(|name| !primary.iter().flatten().any(|own| own == name))
-                    .collect::<BTreeSet<_>>()
-            };
-            let wanted = others(wanted);
-            if wanted != others(had) {
-                modify(
-                    json!({"groups": wanted}),
-                    &["-G", &Vec::from_iter(wanted.iter().cloned()).join(",")],
-                )?;
-            }
+        if let Some(groups) = self.new_groups(old)? {
+            modify(json!({"groups": groups}), &["-G", &groups.join(",")])?;
         }
         if let Some(shell) = self.shell.as_deref().filter(|shell| Path::new(shell) != old.shell) {
             modify(json!({"shell": shell}), &["-s", shell])?;
@@ -226,26 +243,22 @@ impl Present {
         if let Some((text, changes)) = self.comment(&old.gecos.to_string_lossy()) {
             modify(changes, &["-c", &text])?;
         }
-        let moves = self.home.as_deref().filter(|home| Path::new(home) != old.dir);
-        if let Some(home) = moves {
-            modify(json!({"home": home}), &[if self.persist_home { "-md" } else { "-d" }, home])?;
+        let home = self.home.as_deref().map(Path::new);
+        if let Some(new) = home.filter(|home| *home != old.dir) {
+            steps.push(home::change(scope, old, new, self.persist_home)?);
         }
-        if let Some(home) =
-            self.home.as_deref().filter(|home| self.createhome && !Path::new(home).exists())
-        {
-            steps.push(Step::new(json!({"home": home}), move || {
-                disk::make_folders(
-                    Path::new(home).parent().unwrap_or(home.as_ref()),
-                    Access::default(),
-                )?;
-                disk::make_folders(home.as_ref(), access(&require(name)?, 0o755))
-            }));
+        if self.createhome {
+            steps.extend(home::creation(old, home));
         }
         Ok(steps)
     }
 }
 
 impl State for Present {
+    fn footprint(&self, _: &Scope, _: &Path) -> Result<Vec<Footprint>> {
+        Ok(find(&self.name)?.map(|user| Footprint::Named(user.dir)).into_iter().collect())
+    }
+
     fn check(&self) -> std::result::Result<(), String> {
         [&self.groups, &self.optional_groups]
             .into_iter()
@@ -254,6 +267,7 @@ impl State for Present {
     }
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
+        self.check_commas()?;
         let name = &*self.name;
         let (mut steps, foreseen, done) = match find(name)? {
             None => (
@@ -269,7 +283,8 @@ impl State for Present {
         };
         steps.extend(self.password.steps(scope, name)?);
         Ok(Plan::settled(format!("User {name} is present and up to date"))
-            .or(steps, foreseen, done))
+            .or(steps, foreseen, done)
+            .confirmed_by(self, scope))
     }
 }
 
@@ -295,6 +310,7 @@ impl State for Absent {
         let command =
             program(&["userdel"])?.arg_if(self.purge, "-r").arg_if(self.force, "-f").args([name]);
         let step = Step::new(json!({name: "removed"}), scope.work(command));
-        Ok(Plan::of(step, format!("User {name} set for removal"), format!("Removed user {name}")))
+        Ok(Plan::of(step, format!("User {name} set for removal"), format!("Removed user {name}"))
+            .confirmed_by(self, scope))
     }
 }

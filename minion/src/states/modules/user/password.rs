@@ -92,10 +92,16 @@ impl Password {
         } else {
             self.password.as_deref().filter(|_| self.enforce_password || has_none)
         };
-        let had = if self.password_lock.is_some() && !has_none { unlocked } else { stored };
-        if let Some(password) = wanted.filter(|password| {
-            if self.empty_password { !had.is_empty() } else { !self.is_met_by(password, had) }
-        }) {
+        // Where the state sets the lock, the `!` of a lock is no part of the password.
+        let sets_lock = self.password_lock.is_some_and(|locks| locks || !has_none);
+        let had = if sets_lock { unlocked } else { stored };
+        let is_unmet = |password: &&str| match self.empty_password {
+            true => !had.is_empty(),
+            false if sets_lock && !self.hash_password => password.trim_start_matches('!') != had,
+            false => !self.is_met_by(password, had),
+        };
+        let new_password = wanted.filter(is_unmet);
+        if let Some(password) = new_password {
             let hash = if self.empty_password { String::new() } else { self.hash(password)? };
             if hash.contains(':') {
                 return Err("The password is no hash: add `hash_password: True`.".into());
@@ -118,8 +124,10 @@ impl Password {
             ));
         }
         for (index, (name, flag, days)) in ages.into_iter().enumerate() {
-            let had = fields.get(index + 2).and_then(|field| field.parse().ok()).unwrap_or(-1);
-            if let Some(Number(days)) = days.filter(|days| days.0 != had) {
+            let had = fields.get(index + 2).map(|field| field.parse().unwrap_or(-1));
+            // A new password sets the date to today.
+            let had = had.filter(|_| name != "date" || new_password.is_none());
+            if let Some(Number(days)) = days.filter(|days| Some(days.0) != had) {
                 steps.push(Step::new(
                     json!({name: days}),
                     scope.work(program(&["chage"])?.option(flag, Some(days)).args([user])),

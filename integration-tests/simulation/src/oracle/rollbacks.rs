@@ -1,0 +1,117 @@
+//! Rule 17: which commits the store really has, held against what the master makes of receipts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use brine_master::ledger::Effect;
+use brine_master::store::Changes;
+use brine_proto::Jid;
+use brine_proto::v1::Status;
+use brine_proto::v1::from_master::Body;
+use bytes::Bytes;
+
+use super::leases::BLUR;
+use crate::store::MemoryStore;
+
+/// For how long the runs of an earlier term are not offered.
+pub const HOLD: u64 = 5000;
+
+/// What goes back with the store.
+#[derive(Clone, Default)]
+pub struct Past {
+    /// The commits that the store has, by the oracle's own numbers.
+    commits: BTreeSet<usize>,
+    /// The commit that made each job.
+    jobs: BTreeMap<Jid, usize>,
+}
+
+#[derive(Default)]
+pub struct Rollbacks {
+    pub past: Past,
+    /// For each commit that was ever made, the one before it.
+    parents: Vec<Option<usize>>,
+    /// The commit that each receipt stands for.
+    receipts: BTreeMap<Bytes, usize>,
+    /// The commits that the current turn has been shown, and that the store lacks.
+    shown_lost: Vec<usize>,
+    /// The jobs from before the latest term, and the time that has been worked in it.
+    old_jobs: BTreeSet<Jid>,
+    worked: u64,
+    /// How far that time may be off, after a master's absence.
+    blur: u64,
+    /// The current turn has ended a run unstarted, and has yet to send a receipt.
+    owes_receipt: bool,
+}
+
+impl Rollbacks {
+    pub fn worked(&mut self, worked: u64) {
+        self.worked += worked;
+    }
+
+    pub fn master_left(&mut self) {
+        self.blur += BLUR;
+    }
+
+    /// A master takes the store into use, with no other at work.
+    pub fn term_begins(&mut self, store: &MemoryStore) {
+        (self.old_jobs, self.worked, self.blur) = (store.jobs.keys().copied().collect(), 0, 0);
+    }
+
+    pub fn may_be_held(&self, jid: Jid) -> bool {
+        self.old_jobs.contains(&jid) && self.worked < HOLD + self.blur
+    }
+
+    /// The turn that is about to be committed has looked at these.
+    pub fn shown(&mut self, receipts: &[Bytes]) {
+        let commits = receipts.iter().filter_map(|receipt| self.receipts.get(receipt).copied());
+        self.shown_lost = commits.filter(|commit| !self.past.commits.contains(commit)).collect();
+    }
+
+    /// Whether the current turn has been shown any commit that the store lacks.
+    pub fn has_evidence(&self) -> bool {
+        !self.shown_lost.is_empty()
+    }
+
+    /// Whether a lost commit that the current turn has been shown came after the job was made.
+    pub fn is_in_doubt(&self, jid: Jid) -> bool {
+        let ancestors = |last: &usize| std::iter::successors(Some(*last), |it| self.parents[*it]);
+        let made_in = self.past.jobs.get(&jid);
+        self.shown_lost.iter().flat_map(ancestors).any(|commit| Some(&commit) == made_in)
+    }
+
+    pub fn committed(&mut self, changes: &Changes, receipt: &Bytes) {
+        if changes.is_routine() {
+            return;
+        }
+        let commit = self.parents.len();
+        self.parents.push(self.past.commits.last().copied());
+        self.past.commits.insert(commit);
+        self.past.jobs.extend(changes.new_jobs.iter().map(|(jid, _)| (*jid, commit)));
+        let twin = self.receipts.insert(receipt.clone(), commit);
+        assert!(twin.is_none(), "rule 17: two commits have the same receipt");
+        let never_starts = |status| matches!(status, Status::Cancelled | Status::Undelivered);
+        self.owes_receipt = changes.runs.iter().any(|write| never_starts(write.record.status()));
+    }
+
+    pub fn carried_out(&mut self, effect: &Effect) {
+        let Effect::Send(_, message) = effect else { return };
+        match &message.body {
+            Some(Body::Receipt(_)) => self.owes_receipt = false,
+            Some(Body::Offer(offer)) => {
+                let is_old = self.old_jobs.contains(&offer.jid.parse().unwrap());
+                let is_early = is_old && self.worked + self.blur < HOLD;
+                assert!(
+                    !is_early,
+                    "rule 17: job {} is offered before the minions can speak",
+                    offer.jid
+                );
+            }
+            _ => {}
+        }
+    }
+
+    /// A master has sent all that its turn called for, or has been kept from that.
+    pub fn turn_ends(&mut self, could_send: bool) {
+        let is_owed = std::mem::take(&mut self.owes_receipt) && could_send;
+        assert!(!is_owed, "rule 17: a run ends unstarted, and no minion gets the receipt");
+    }
+}

@@ -1,0 +1,142 @@
+//! A job's secret arguments and unmasked results: how they are stored, and who gets them.
+//!
+//! The store and the ledger hold them only encrypted. So whatever reads those shows no secret
+//! unless it comes through here.
+
+use std::sync::Arc;
+
+use brine_proto::sealing::Key;
+use brine_proto::v1::{self, Call, FromMaster, from_master};
+use brine_proto::{Jid, MinionId};
+use brine_sls::secrets::calls::{has_omission, without_secrets};
+use brine_sls::secrets::{OMITTED, mask};
+
+use super::turn::Core;
+use super::{Failure, invalid, not_allowed};
+use crate::access::Caller;
+use crate::store::JobSpec;
+
+const OTHER_KEY: &str = "its secret arguments were encrypted with a key that this master does not \
+    have, as after a restore: submit the job anew, with their values.";
+
+/// Refuses a call that was copied from a job's record, which would run with `…` for its secrets.
+pub(super) fn require_real_values(call: &Call) -> Result<(), Failure> {
+    if has_omission(call) || !call.sealed.is_empty() {
+        return Err(invalid(format!(
+            "`{OMITTED}` stands for a secret that a job's record leaves out: give its value, or \
+             retry that job"
+        )));
+    }
+    Ok(())
+}
+
+/// Version 0.1.0 stored them in clear.
+fn has_secrets(stored: &Call) -> bool {
+    without_secrets(stored) != *stored
+}
+
+/// The last Offer that was decrypted, as it is in the ledger and as it is sent. A job's minions share it.
+pub(super) type LastOffer = Option<(Arc<FromMaster>, Arc<FromMaster>)>;
+
+impl Core {
+    fn arguments_key(&self) -> Key {
+        self.context.secrets_key.derive("arguments")
+    }
+
+    /// The minion encrypts an unmasked result with this before it spools it.
+    pub(super) fn run_key(&self, jid: &str, minion: &str) -> Key {
+        self.context.secrets_key.derive(&format!("result {minion} {jid}"))
+    }
+
+    /// The call as it is stored.
+    pub(super) fn seal_call(&self, call: Call) -> Call {
+        match without_secrets(&call) {
+            shown if shown == call => call,
+            shown => Call { sealed: self.arguments_key().seal(&call), ..shown },
+        }
+    }
+
+    fn open_call(&self, stored: &Call) -> Option<Call> {
+        match stored.sealed.is_empty() {
+            true => Some(stored.clone()),
+            false => self.arguments_key().open(&stored.sealed),
+        }
+    }
+
+    /// The call of a job that is to be retried, with its secret arguments.
+    pub(super) fn call_with_secrets(
+        &self,
+        caller: &Caller,
+        jid: Jid,
+        spec: &JobSpec,
+    ) -> Result<Call, Failure> {
+        if has_secrets(&spec.call) && !caller.may_use_secrets_of(&spec.user) {
+            return Err(not_allowed(format!(
+                "job {jid} has secret arguments, so only {} or full access may retry it",
+                spec.user
+            )));
+        }
+        let unreadable = || invalid(format!("job {jid} cannot be retried: {OTHER_KEY}"));
+        self.open_call(&spec.call).ok_or_else(unreadable)
+    }
+
+    /// Whether a Submit with a known request id repeats that job's call. Only those who may use its
+    /// secrets have them compared, so that nobody else can test a guess.
+    pub(super) fn is_same_call(&self, caller: &Caller, spec: &JobSpec, call: &Call) -> bool {
+        (!has_secrets(&spec.call) || caller.may_use_secrets_of(&spec.user))
+            && match self.open_call(&spec.call) {
+                Some(real) => real == *call,
+                None => without_secrets(&spec.call) == without_secrets(call),
+            }
+    }
+
+    /// A message of the ledger's as its minion is to get it, which for an Offer is with its secrets.
+    pub(super) fn with_secrets(
+        &self,
+        message: Arc<FromMaster>,
+        last: &mut LastOffer,
+    ) -> Arc<FromMaster> {
+        let Some(from_master::Body::Offer(offer)) = &message.body else { return message };
+        let Some(stored) = offer.call.as_ref().filter(|call| !call.sealed.is_empty()) else {
+            return message;
+        };
+        if let Some((_, opened)) = last.as_ref().filter(|(same, _)| Arc::ptr_eq(same, &message)) {
+            return opened.clone();
+        }
+        let (call, module) = match self.open_call(stored) {
+            Some(call) => (call, offer.module.clone()),
+            // No minion has a function of this name, so it rejects the run with this reason.
+            None => (
+                Call { function: format!("{} {OMITTED}", stored.function), ..Call::default() },
+                Some(v1::Module { obstacle: OTHER_KEY.into(), ..Default::default() }),
+            ),
+        };
+        let offer = v1::Offer { call: Some(call), module, ..offer.clone() };
+        let opened = Arc::new(FromMaster { body: Some(from_master::Body::Offer(offer)) });
+        *last = Some((message, opened.clone()));
+        opened
+    }
+
+    /// Gives a run's outcome the value that the reader may see. An event has no reader.
+    pub(super) fn show_value(
+        &self,
+        reader: Option<&Caller>,
+        spec: &JobSpec,
+        run: (Jid, &MinionId),
+        outcome: &mut v1::Outcome,
+    ) {
+        let sealed = std::mem::take(&mut outcome.sealed_value);
+        let may_see = reader.is_some_and(|reader| reader.may_use_secrets_of(&spec.user));
+        if may_see && !sealed.is_empty() {
+            let value = self.run_key(run.0.as_str(), run.1.as_str()).open::<v1::Value>(&sealed);
+            outcome.value = value.filter(crate::ledger::is_fit_value).or(outcome.value.take());
+        } else if !may_see && is_of_pillar(&spec.call.function) {
+            // A minion of version 0.1.0 masks nothing, and the store may still have its results.
+            outcome.value = outcome.value.take().map(|value| mask(value.into_json()).into());
+        }
+    }
+}
+
+fn is_of_pillar(function: &str) -> bool {
+    matches!(function.strip_prefix("pillar."), Some("get" | "fetch" | "item" | "items" | "raw"))
+}

@@ -1,0 +1,2 @@
+-- No table changes. Output has checksums from here on, and `brine.records` has the kinds `timeline`
+-- and `revocation`. A master of format 1 could not read the first, and would not keep up the others.

@@ -1,0 +1,56 @@
+//! The minion's copy of the latest receipt that a master has sent it (rule 17).
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use brine_proto::files::{self, At};
+use tokio::time::Instant;
+
+/// A sync for each receipt would slow every run down, so those of one second share one.
+const SYNC_AFTER: Duration = Duration::from_secs(1);
+
+pub struct ReceiptFile {
+    path: PathBuf,
+    pub sync_at: Option<Instant>,
+    has_complained: bool,
+}
+
+impl ReceiptFile {
+    pub fn of(data_dir: &Path) -> Self {
+        Self { path: data_dir.join("receipt"), sync_at: None, has_complained: false }
+    }
+
+    /// Empty if there is none.
+    pub fn read(&self) -> Vec<u8> {
+        let read = files::read_optional_bytes(&self.path);
+        read.inspect_err(|error| tracing::warn!("{error}")).ok().flatten().unwrap_or_default()
+    }
+
+    /// A failure stops no run, as the job that mends a full disk must still work.
+    pub fn write(&mut self, receipt: &[u8]) {
+        match files::overwrite(&self.path, receipt) {
+            Ok(()) => {
+                self.sync_at.get_or_insert_with(|| Instant::now() + SYNC_AFTER);
+                self.has_complained = false;
+            }
+            Err(_) if self.has_complained => {}
+            Err(error) => {
+                tracing::warn!("{error}; the minion keeps the master's receipt only in memory");
+                self.has_complained = true;
+            }
+        }
+    }
+
+    /// On another thread, as a busy disk must not hold up the link.
+    pub fn sync(&mut self) {
+        self.sync_at = None;
+        let path = self.path.clone();
+        let _ = std::thread::Builder::new().spawn(move || {
+            let synced = File::open(&path).and_then(|file| file.sync_data()).at("sync", &path);
+            if let Err(error) = synced.and_then(|()| files::sync_parent(&path)) {
+                tracing::warn!("{error}");
+            }
+        });
+    }
+}
