@@ -13,7 +13,7 @@ use prost::Message;
 
 use super::desk::{Desk, Link};
 use super::{Effect, LinkId, Notice, lost, vetting};
-use crate::store::{Archive, Result, StoreError, unless_damaged};
+use crate::store::{Archive, Result, RunRecord, StoreError, unless_damaged};
 
 const MAX_SPOOLS: usize = 10_000;
 const MAX_EPOCH: usize = 256;
@@ -144,11 +144,15 @@ impl Desk<'_> {
 
     /// The minion has a spool for this run.
     fn pick_up(&mut self, jid: Jid, archive: &dyn Archive) -> Result<()> {
+        let record = match self.minion.runs.get(&jid) {
+            Some(run) => Some(run.record.clone()),
+            None => archive.run(jid, self.id)?,
+        };
         if self.status(jid).is_none()
-            && let Some(record) = archive.run(jid, self.id)?.filter(|record| record.awaits_report())
+            && let Some(record) = record.as_ref().filter(|record| record.awaits_report())
             && self.book.fetch_job(jid, archive)?
         {
-            self.hold(jid, record, true);
+            self.hold(jid, record.clone(), true);
         }
         let Some(run) = self.minion.runs.get_mut(&jid).filter(|run| run.record.awaits_report())
         else {
@@ -157,7 +161,9 @@ impl Desk<'_> {
                 cursor: 0,
                 skip_output: true,
             }));
-            if self.was_cancelled_as_unstarted(jid, archive)? {
+            if let Some(record) = record
+                && self.was_cancelled_as_unstarted(jid, record, archive)?
+            {
                 self.send(Reply::Cancel(v1::Cancel { jid: jid.to_string() }));
             }
             return Ok(());
@@ -178,15 +184,15 @@ impl Desk<'_> {
 
     /// A store that has gone back can end a run as never started while it is really going on. A
     /// cancel must still reach it (rule 6).
-    fn was_cancelled_as_unstarted(&self, jid: Jid, archive: &dyn Archive) -> Result<bool> {
-        let record = match self.minion.runs.get(&jid) {
-            Some(run) => Some(run.record.clone()),
-            None => archive.run(jid, self.id)?,
-        };
-        let is_unstarted = |outcome: &Outcome| outcome.ran == Some(false);
-        let Some(record) = record.filter(|it| it.outcome.as_ref().is_some_and(is_unstarted)) else {
+    fn was_cancelled_as_unstarted(
+        &self,
+        jid: Jid,
+        record: RunRecord,
+        archive: &dyn Archive,
+    ) -> Result<bool> {
+        if record.outcome.is_none_or(|outcome| outcome.ran != Some(false)) {
             return Ok(false);
-        };
+        }
         let of_job = match self.book.jobs.get(&jid) {
             Some(job) => job.state.cancelled_by.clone(),
             None => unless_damaged(archive.job(jid))?.and_then(|(_, state)| state.cancelled_by),
