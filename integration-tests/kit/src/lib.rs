@@ -8,5 +8,5 @@ mod wait;
 
 pub use pgbouncer::PgBouncer;
 pub use postgres::Postgres;
-pub use processes::{Usage, children, cpu_time, family, heap_kib, process, usage};
+pub use processes::{Usage, children, cpu_time, family, heap_kib, io_bytes, process, usage};
 pub use wait::{PATIENCE, block_on, let_pass, until, until_at_any_pace, until_some};

@@ -66,3 +66,9 @@ fn field(file: &str, name: &str) -> Option<u64> {
 pub fn heap_kib(process: Process) -> Option<u64> {
     field(&format!("/proc/{}/status", process.pid), "RssAnon:")
 }
+
+/// Bytes that the process has read and written so far. `None` once it has ended.
+pub fn io_bytes(process: Process) -> Option<u64> {
+    let file = format!("/proc/{}/io", process.pid);
+    Some(field(&file, "rchar:")? + field(&file, "wchar:")?)
+}

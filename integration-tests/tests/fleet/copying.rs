@@ -127,9 +127,13 @@ fn through_cut_links(minions: usize, mebibytes: u64) {
         let cli = fleet.background(&[&["cp", "-t", "100"], arguments].concat());
         let services = [fleet.service(MASTER).process, fleet.service("m1").process];
         let mut peaks_kib = [0; 4];
-        // In whole mebibytes, so that heartbeats are no progress.
-        let carried = || proxies.iter().map(Proxy::carried).sum::<u64>() / MIB;
-        until_at_any_pace("the copy ends", carried, || {
+        // In whole mebibytes, so that heartbeats are no progress. The CLI's own transfer to or from
+        // the master passes no proxy.
+        let moved = || {
+            let carried: u64 = proxies.iter().map(Proxy::carried).sum();
+            (carried + io_bytes(cli.process).unwrap_or(0)) / MIB
+        };
+        until_at_any_pace("the copy ends", moved, || {
             let workers = fleet.commands().into_iter().filter_map(heap_kib).max();
             let heaps =
                 [heap_kib(cli.process), heap_kib(services[0]), heap_kib(services[1]), workers];

@@ -35,13 +35,22 @@ fn assert_flat(fleet: &Fleet, name: &str, before: Usage, slack_kib: u64) {
     assert!(now().heap_kib <= before.heap_kib + slack_kib, "{name}: {before:?}, then {:?}", now());
 }
 
+/// Does the work in five rounds. Returns the usage after the last, with the master's largest heap
+/// after any of them: an idle master gives free pages back, so one reading can be far too low.
+fn in_rounds(fleet: &Fleet, count: usize, work: impl Fn(usize)) -> [Usage; 2] {
+    let rounds = [count / 5; 5].map(|count| {
+        work(count);
+        at_rest(fleet)
+    });
+    let heap_kib = rounds.iter().map(|[master, _]| master.heap_kib).max().unwrap();
+    let [.., [master, minion]] = rounds;
+    [Usage { heap_kib, ..master }, minion]
+}
+
 fn stays_flat(fleet: &Fleet, warm_up: usize, count: usize, slack_kib: u64, work: impl Fn(usize)) {
-    work(warm_up);
-    let [master, minion] = at_rest(fleet);
-    work(count);
-    // At once, as the first time: waiting for descriptors can give the master's caches time to empty.
-    let [after, _] = at_rest(fleet);
-    println!("{MASTER}, at once: {after:?}");
+    let [master, minion] = in_rounds(fleet, warm_up, &work);
+    let [after, _] = in_rounds(fleet, count, &work);
+    println!("{MASTER}, at its largest: {after:?}");
     assert!(after.heap_kib <= master.heap_kib + slack_kib, "{master:?}, then {after:?}");
     assert_flat(fleet, MASTER, master, slack_kib);
     assert_flat(fleet, "m1", minion, MINION_SLACK_KIB);
