@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use brine_config::MasterConfig;
-use brine_minion::functions as declared;
+use brine_messages::v1::KeyState;
+use brine_modules::REGISTRY;
 use brine_proto::client::Client;
-use brine_proto::v1::KeyState;
 use clap_complete::env::Shells;
 use clap_complete::{CompleteEnv, CompletionCandidate};
 
@@ -54,15 +54,21 @@ pub fn minions() -> Vec<CompletionCandidate> {
 }
 
 pub fn functions() -> Vec<CompletionCandidate> {
-    declared::names().map(CompletionCandidate::new).collect()
+    REGISTRY.functions().map(|function| function.name).map(CompletionCandidate::new).collect()
 }
 
 /// Those of the function that is on the line.
 pub fn keywords() -> Vec<CompletionCandidate> {
-    let names = typed().iter().map(|word| declared::keywords(word)).find(|names| !names.is_empty());
+    let names = typed().iter().map(|word| argument_names(word)).find(|names| !names.is_empty());
     names.into_iter().flatten().map(|name| CompletionCandidate::new(format!("{name}="))).collect()
 }
 
 pub fn runners() -> Vec<CompletionCandidate> {
-    brine_views::salt::names().map(CompletionCandidate::new).collect()
+    brine_frontend::salt::names().map(CompletionCandidate::new).collect()
+}
+
+/// The names of a function's arguments.
+fn argument_names(function: &str) -> Vec<String> {
+    let parameters = REGISTRY.function(function).map(|function| (function.parameters)());
+    parameters.into_iter().flatten().map(|parameter| parameter.name.clone()).collect()
 }

@@ -4,9 +4,9 @@ use std::io;
 use std::process::ExitCode;
 
 use brine_config::ConfigError;
+use brine_messages::v1::error::Kind;
 use brine_proto::client::ClientError;
-use brine_proto::files::FileError;
-use brine_proto::v1::error::Kind;
+use brine_sys::files::FileError;
 
 use crate::display;
 

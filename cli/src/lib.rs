@@ -15,7 +15,9 @@ mod shell;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use brine_minion::{runner, worker};
+use brine_exec::{supervisor, worker};
+use brine_modules::REGISTRY;
+use brine_pillar::renderer;
 use clap::CommandFactory;
 
 pub use completion::script as completion_script;
@@ -24,9 +26,11 @@ use services::respawner;
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     match arguments.first().and_then(|name| name.to_str()) {
-        Some(runner::NAME) => return runner::main(),
-        Some(worker::NAME) => return worker::main(),
-        Some(brine_minion::trees::pillar::NAME) => return brine_minion::trees::pillar::main(),
+        Some(supervisor::NAME) => return supervisor::main(),
+        Some(worker::NAME) => {
+            return worker::main(|call, program| REGISTRY.find_work(call, program));
+        }
+        Some(renderer::NAME) => return renderer::main(&REGISTRY),
         Some(respawner::NAME) => return respawner::main(),
         _ => {}
     }

@@ -85,7 +85,7 @@ job pkg.install daemon && returns '{"daemon": {"old": "", "new": "1.0"}}'
 eventually test -e /run/daemon.beats
 grows /run/daemon.beats
 kill "$(</run/daemon.pid)"
-eventually not pgrep '^brine-(runner|worker|drainer)'
+eventually not pgrep '^brine-(supervisor|worker|drainer)'
 eventually has_no_zombie
 
 step "a bounded wait for the lock"
@@ -120,7 +120,7 @@ submit pkg.install slow reinstall=True
 eventually has_printed 'at work'
 brine jobs cancel "$jid" >/dev/null
 eventually has_printed 'gets up to 10 minutes' --stderr
-sleep 12 # The fault: longer than a runner and its minion wait for any other command.
+sleep 12 # The fault: longer than a supervisor and its minion wait for any other command.
 run=$(brine jobs show --out=jsonl "$jid") && holds '.status == "running"'
 touch /run/gate
 attach && ended cancelled 'left to finish, and succeeded'
@@ -139,14 +139,14 @@ equal "$(apt-mark showhold)" slow
 job pkg.unhold slow
 touch /run/ready
 
-step "a dead worker or runner is reported, and its command is gone"
-for victim in worker runner; do
+step "a dead worker or supervisor is reported, and its command is gone"
+for victim in worker supervisor; do
     rm /run/gate
     submit pkg.install slow reinstall=True
     eventually has_printed 'at work'
     kill -9 "$(pgrep -o -f "^brine-$victim $jid")"
     attach
-    if [ $victim = worker ]; then ended killed 'worker was killed with SIGKILL'; else ended interrupted 'runner died'; fi
+    if [ $victim = worker ]; then ended killed 'worker was killed with SIGKILL'; else ended interrupted 'supervisor died'; fi
     not pgrep -f 'apt-get|slow.postinst'
     touch /run/gate
     quietly dpkg --configure -a
@@ -154,7 +154,7 @@ done
 
 step "a stop spares what a finished command of the same run has left"
 echo 'APT::Update::Post-Invoke { "env -i setsid /usr/bin/chatty left &"; };' >/etc/apt/apt.conf.d/daemon
-for ending in cancel runner worker; do
+for ending in cancel supervisor worker; do
     rm -f /run/ready /run/left.*
     submit pkg.install slow reinstall=True refresh=True
     eventually has_printed 'getting ready'
@@ -163,7 +163,7 @@ for ending in cancel runner worker; do
     not pgrep -f 'apt-get|slow.postinst'
     grows /run/left.beats
     kill "$(</run/left.pid)"
-    eventually not pgrep '^brine-(runner|worker|drainer)'
+    eventually not pgrep '^brine-(supervisor|worker|drainer)'
 done
 
 step "a run that restarts its minion does not adopt the daemons of later runs"

@@ -7,7 +7,7 @@ has_systemd() { [ -d /run/systemd/system ]; }
 pid_of() { pgrep -f "^/usr/(local/)?bin/brine $1"; }
 has_new_pid() { [ "$(pid_of "$1")" != "$2" ] && pid_of "$1"; }
 control() { if has_systemd; then quietly systemctl "$1" "brine-$2"; else quietly service "brine-$2" "$1"; fi; }
-# Hosts without cgroups of version 2 have only the runner.
+# Hosts without cgroups of version 2 have only the supervisor.
 has_cgroups() { has_systemd && not grep legacy_systemd_cgroup /proc/cmdline; }
 
 without_packages() {
@@ -105,7 +105,7 @@ restarts() {
     done
     grows /run/couch.beats
     kill "$(</run/couch.pid)"
-    eventually not pgrep '^brine-(runner|worker|drainer)'
+    eventually not pgrep '^brine-(supervisor|worker|drainer)'
 }
 
 trees() {
@@ -118,7 +118,7 @@ trees() {
     step "each run has a cgroup, which finds what has shed every other trace"
     submit cmd.run '(env -i setsid sleep 7777 >/dev/null 2>&1 &); cat /proc/self/cgroup; sleep 7777'
     eventually has_printed "/brine-minion.service/run-$jid"
-    kill -9 "$(pgrep -f "^brine-runner $jid")"
+    kill -9 "$(pgrep -f "^brine-supervise $jid")"
     attach && ended interrupted 'are gone'
     not pgrep -f 'sleep 7777'
     equal "$(find /sys/fs/cgroup -name 'run-[0-9]*')" ''

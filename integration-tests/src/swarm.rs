@@ -1,7 +1,7 @@
 //! Thousands of minions in one process, as a load for a master.
 //!
 //! Each has a key and a TLS connection of its own, and the real minion's dialer, link and journal.
-//! Only the runner is make-believe: a run prints `hi` and succeeds, at once or, if its command is
+//! Only the supervisor is make-believe: a run prints `hi` and succeeds, at once or, if its command is
 //! `sleep N`, after N seconds. Its spool is in memory.
 
 use std::collections::BTreeMap;
@@ -9,15 +9,15 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use brine_config::MasterAddress;
-use brine_minion::journal::{Action, Journal, Spools};
-use brine_minion::plan::Plan;
-use brine_minion::spool::{FORMAT, Opened, Pid, Record, Started};
+use brine_exec::spec::CommandSpec;
+use brine_exec::spool::{FORMAT, Opened, Pid, Record, Spools, Started};
+use brine_messages::limits::CHUNK;
+use brine_messages::v1::{Chunk, Outcome, Status, Stream};
+use brine_messages::{Jid, MinionId};
+use brine_minion::journal::{Action, Journal};
 use brine_minion::{Dialer, Link, LinkEvent};
-use brine_process::host::uptime_ms;
-use brine_proto::limits::CHUNK;
-use brine_proto::tls::Identity;
-use brine_proto::v1::{Chunk, Outcome, Status, Stream};
-use brine_proto::{Jid, MinionId};
+use brine_sys::host::uptime_ms;
+use brine_transport::tls::Identity;
 use serde_json::{Value as Json, json};
 use tokio::task::LocalSet;
 use tokio::time::{Instant, sleep_until};
@@ -88,7 +88,7 @@ async fn serve(mut link: Link, mut journal: Journal, mut host: Host) {
 
 struct Run {
     spool: Vec<Record>,
-    runner: Pid,
+    supervisor: Pid,
     /// `None` once it has ended.
     ends_at: Option<Instant>,
     outcome: Outcome,
@@ -104,8 +104,9 @@ impl Host {
                 Action::Send(message) => link.send(message),
                 Action::DropLink(reason) => link.hang_up(reason),
                 Action::Launch { jid, plan, .. } => drop(self.0.insert(jid, Run::of(&plan))),
-                Action::Rouse { runner, .. } => {
-                    for run in self.0.values_mut().filter(|run| run.runner == runner.into()) {
+                Action::Rouse { supervisor, .. } => {
+                    for run in self.0.values_mut().filter(|run| run.supervisor == supervisor.into())
+                    {
                         run.outcome =
                             Outcome::new(Status::Cancelled, Some(true), "it was stopped.");
                         run.end();
@@ -125,18 +126,18 @@ impl Host {
 }
 
 impl Run {
-    fn of(plan: &Plan) -> Self {
+    fn of(plan: &CommandSpec) -> Self {
         let seconds = plan.argv.last().and_then(|line| line.strip_prefix("sleep ")?.parse().ok());
-        let runner = Pid { pid: 0, start_time: fastrand::u64(..) };
+        let supervisor = Pid { pid: 0, start_time: fastrand::u64(..) };
         let opened = Opened { format: FORMAT, boot_id: BOOT_ID.into(), ..Opened::default() };
         Self {
             spool: vec![
                 Record::Opened(opened),
-                Record::Runner(runner),
-                Record::Started(Started { command: runner, pipes: Vec::new() }),
+                Record::Supervisor(supervisor),
+                Record::Started(Started { command: supervisor, pipes: Vec::new() }),
                 Record::Output(Chunk::of(Stream::Stdout, "hi\n")),
             ],
-            runner,
+            supervisor,
             ends_at: Some(Instant::now() + Duration::from_secs(seconds.unwrap_or(0))),
             outcome: Outcome {
                 retcode: Some(0),

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use brine_config::{Acl, Grant};
-use brine_process::user;
-use brine_proto::v1::request::Body;
+use brine_messages::v1::request::Body;
 use brine_sls::target::Subject;
+use brine_sys::user;
 
 #[derive(Clone)]
 pub struct Caller {

@@ -5,9 +5,9 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, lchown};
 use std::path::Path;
 
 use brine_config::MasterConfig;
-use brine_process::user::{self, Account, Credentials, UserError};
-use brine_proto::files::{self, At, FileError};
-use brine_proto::sockets;
+use brine_sys::files::{self, At, FileError};
+use brine_sys::user::{self, Account, Credentials, UserError};
+use brine_transport::sockets;
 
 use crate::commit_record::{RECEIPT_FILE, REVOKED_FILE};
 use crate::service::MasterError;

@@ -4,13 +4,13 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use brine_config::{Grant, MasterConfig};
-use brine_proto::limits::KIB;
-use brine_proto::random;
-use brine_proto::tls::Fingerprint;
-use brine_proto::v1::api_token::Scope;
-use brine_proto::v1::error::Kind;
-use brine_proto::v1::{ApiToken, CreateApiToken};
+use brine_messages::limits::KIB;
+use brine_messages::random;
+use brine_messages::v1::api_token::Scope;
+use brine_messages::v1::error::Kind;
+use brine_messages::v1::{ApiToken, CreateApiToken};
 use brine_sls::target::Budget;
+use brine_transport::tls::Fingerprint;
 
 use crate::access::{Caller, Rights};
 use crate::store::ApiTokenRecord;
@@ -129,7 +129,7 @@ fn check(create: &CreateApiToken, config: &MasterConfig) -> Result<Scope, String
                 .into(),
         );
     }
-    let own = brine_process::user::name_of(brine_process::user::current_uid());
+    let own = brine_sys::user::name_of(brine_sys::user::current_uid());
     if name == "root" || *name == own || name.starts_with("sudo_") {
         return Err(format!(
             "jobs of {name} would pass for those of the master's shell: choose another name"

@@ -12,7 +12,7 @@ pub struct Capacity {
 impl Capacity {
     /// Raises the limit first.
     pub fn claim() -> std::io::Result<Self> {
-        Ok(Self { descriptors: brine_process::host::raise_descriptor_limit()? })
+        Ok(Self { descriptors: brine_sys::host::raise_descriptor_limit()? })
     }
 
     pub fn unlinked(self) -> usize {

@@ -13,8 +13,8 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use brine_proto::files::{self, At, FileError};
-use brine_proto::tls::Fingerprint;
+use brine_sys::files::{self, At, FileError};
+use brine_transport::tls::Fingerprint;
 use prost::Message;
 
 use crate::revocations::{Revocations, Writes};

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
-use brine_proto::MinionId;
-use brine_proto::limits::{GRAINS, KIB, NESTING};
-use brine_proto::v1::Value;
+use brine_messages::MinionId;
+use brine_messages::limits::{GRAINS, KIB, NESTING};
+use brine_messages::v1::Value;
 use brine_sls::target::Subject;
 use bytes::Bytes;
 use prost::Message;

@@ -5,9 +5,9 @@
 use std::path::PathBuf;
 
 use brine_config::MasterConfig;
-use brine_proto::files;
-use brine_proto::sealing::Key;
-use brine_proto::tls::Fingerprint;
+use brine_messages::sealing::Key;
+use brine_sys::files;
+use brine_transport::tls::Fingerprint;
 
 use crate::store::{Database, PostgresStore, Result, SledStore, Store, StoreError};
 

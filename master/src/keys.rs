@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
 
-use brine_proto::tls::Fingerprint;
-use brine_proto::v1::{KeyChange, KeyState};
-use brine_proto::{MinionId, duration};
+use brine_messages::v1::{KeyChange, KeyState};
+use brine_messages::{MinionId, duration};
+use brine_transport::tls::Fingerprint;
 
 use crate::revocations::Revocations;
 use crate::store::{Changes, KeyRecord, Revocation, TokenRecord};

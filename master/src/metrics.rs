@@ -2,8 +2,8 @@
 
 use std::time::SystemTime;
 
-use brine_proto::v1::Status;
-use brine_proto::{Jid, VERSION};
+use brine_messages::v1::Status;
+use brine_messages::{Jid, VERSION};
 use prometheus::core::Collector;
 use prometheus::{
     Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
@@ -106,7 +106,7 @@ impl Metrics {
             dropped_links: counter("links_ended_total", "Links that have ended.")?,
             until_start: times(
                 "run_start_latency_seconds",
-                "From a job's submission to the start of each of its runners.",
+                "From a job's submission to the start of each of its supervisors.",
             )?,
             until_outcome: times(
                 "run_latency_seconds",

@@ -6,24 +6,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brine_config::{MasterConfig, PillarConfig};
-use brine_process::{Isolation, Launch, descriptors};
-use brine_proto::MinionId;
-use brine_proto::limits::{GRACE, PILLAR, RUNNER_STOP};
-use brine_proto::v1;
+use brine_messages::limits::{GRACE, PILLAR, SUPERVISOR_STOP};
+use brine_messages::{MinionId, v1};
+use brine_pillar::renderer::{self, Request};
 use brine_sls::target::Nodegroups;
+use brine_sys::{Isolation, Launch, descriptors};
 use bytes::Bytes;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::Pid;
 use prost::Message;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-/// The first argument by which the binary knows that it is to render a pillar.
-const RENDERER: &str = "brine-pillar";
 const AT_ONCE: usize = 32;
 
 pub struct Pillars {
@@ -53,7 +51,15 @@ impl Pillars {
         v1::GetPillar { pillarenv, given, lists_secrets }: &v1::GetPillar,
     ) -> Result<Vec<u8>, String> {
         let place = self.processes.clone().acquire_owned().await;
-        let request = json!({"config": self.config, "nodegroups": self.nodegroups, "id": minion.as_str(), "grains": grains, "pillarenv": pillarenv, "given": given, "lists_secrets": lists_secrets});
+        let request = Request {
+            config: self.config.clone(),
+            nodegroups: self.nodegroups.clone(),
+            id: minion.to_string(),
+            grains: grains.clone(),
+            pillarenv: pillarenv.clone(),
+            given: given.clone(),
+            lists_secrets: *lists_secrets,
+        };
         let (limit, roots) = (self.config.timeout, self.config.roots.clone());
         let has_source = !self.config.external.is_empty() || !pillarenv.is_empty();
         let has_top = move || {
@@ -85,17 +91,17 @@ impl Pillars {
         }
     }
 
-    async fn run(request: &Json, limit: Duration) -> io::Result<(WaitStatus, Vec<u8>)> {
+    async fn run(request: &Request, limit: Duration) -> io::Result<(WaitStatus, Vec<u8>)> {
         let (reader, writer) = io::pipe()?;
         let reader = Receiver::from_owned_fd(reader.into())?;
-        let mut launch = Launch::of_self(RENDERER, Isolation::Dependent);
+        let mut launch = Launch::of_self(renderer::NAME, Isolation::Dependent);
         launch.stdin =
-            Some(descriptors::memory_file(RENDERER, request.to_string().as_bytes())?.into());
+            Some(descriptors::memory_file(renderer::NAME, &serde_json::to_vec(request)?)?.into());
         launch.stdout = Some(writer.into());
         let pid = Pid::from_raw(launch.spawn_unsettled()?);
 
         // It keeps to its timeout by itself, and then stops its command.
-        let (mut output, patience) = (Vec::new(), limit + RUNNER_STOP + GRACE);
+        let (mut output, patience) = (Vec::new(), limit + SUPERVISOR_STOP + GRACE);
         let read = timeout(patience, reader.take(PILLAR as u64 + 1).read_to_end(&mut output)).await;
         if !matches!(read, Ok(Ok(..=PILLAR))) {
             let _ = kill(pid, Signal::SIGKILL);

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brine_proto::tls::Fingerprint;
+use brine_transport::tls::Fingerprint;
 
 use crate::store::Revocation;
 

@@ -6,9 +6,9 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use brine_proto::files::{self, At};
-use brine_proto::sealing::Key;
-use brine_proto::tls::IdentityError;
+use brine_messages::sealing::Key;
+use brine_sys::files::{self, At};
+use brine_transport::tls::IdentityError;
 
 use crate::MasterError;
 

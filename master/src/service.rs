@@ -7,13 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brine_config::MasterConfig;
-use brine_files::Roots;
+use brine_fileserver::Roots;
 use brine_http::Server;
-use brine_process::notify;
-use brine_proto::files::FileError;
-use brine_proto::sealing::Key;
-use brine_proto::tls::{Acceptor, Identity, IdentityError};
-use brine_proto::{VERSION, sockets, v1};
+use brine_messages::sealing::Key;
+use brine_messages::{VERSION, v1};
+use brine_sys::files::FileError;
+use brine_sys::notify;
+use brine_transport::sockets;
+use brine_transport::tls::{Acceptor, Identity, IdentityError};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
@@ -65,7 +66,7 @@ pub enum MasterError {
 
 /// Runs a master until SIGTERM or SIGINT.
 pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
-    brine_process::signals::unblock_all()?;
+    brine_sys::signals::unblock_all()?;
     let capacity = Capacity::claim()?;
     // Before root is given up: for a low port, and a key that only root can read.
     let http = config.http.as_ref().map(Server::bind).transpose();
@@ -234,7 +235,7 @@ async fn feed_watchdog(period: Duration, engine: mpsc::Sender<Input>) {
 
 fn name(address: SocketAddr) -> io::Result<String> {
     match address.ip().is_unspecified() {
-        true => Ok(format!("{}:{}", brine_process::host::name()?, address.port())),
+        true => Ok(format!("{}:{}", brine_sys::host::name()?, address.port())),
         false => Ok(address.to_string()),
     }
 }

@@ -1,21 +1,23 @@
-//! `brine call`: one function on this host, under a runner, with no job.
+//! `brine call`: one function on this host, under a supervisor, with no job.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 
 use brine_config::MinionConfig;
-use brine_files::extensions;
-use brine_process::{Isolation, Process, host};
-use brine_proto::limits::MIB;
-use brine_proto::v1::{Call, Chunk, Outcome, Status};
+use brine_exec::context::{MasterAccess, MinionContext};
+use brine_exec::master::fetch;
+use brine_exec::spec::{Deadline, RunSpec};
+use brine_exec::spool::{self, Record};
+use brine_exec::supervisor;
+use brine_fileserver::extensions;
+use brine_messages::limits::MIB;
+use brine_messages::v1::{Call, Chunk, Outcome, Status};
+use brine_module_api::Next;
+use brine_modules::REGISTRY;
+use brine_sys::{Isolation, Process, host};
 
-use crate::functions::{self, Next};
-use crate::home::{self, Home, Reach};
-use crate::plan::{Deadline, Order};
-use crate::spool::{self, Record};
-use crate::worker::fetch;
-use crate::{MinionError, grains, runner};
+use crate::MinionError;
 
 /// As a master's default.
 const MAX_OUTPUT: u64 = 128 * MIB as u64;
@@ -26,7 +28,7 @@ pub enum Begun {
 }
 
 pub struct Running {
-    runner: Process,
+    supervisor: Process,
     records: File,
 }
 
@@ -44,22 +46,28 @@ pub fn begin(
     local: Option<Local>,
     deadline_ms: Option<u64>,
 ) -> Result<Begun, MinionError> {
-    let reach = if local.is_some() || config.is_masterless { Reach::Local } else { Reach::Call };
+    let master_access = if local.is_some() || config.is_masterless {
+        MasterAccess::Local
+    } else {
+        MasterAccess::Call
+    };
     // Only root can read the id that the minion has remembered.
-    let id = home::find_id(config).or_else(|_| Ok::<_, MinionError>(host::name()?.parse()?))?;
-    let mut home = Home::new(config, &id, reach)?;
-    Local { file_roots: home.file_roots, pillar_roots: home.pillar_roots } =
+    let id = crate::identity::find_id(config)
+        .or_else(|_| Ok::<_, MinionError>(host::name()?.parse()?))?;
+    let mut minion = MinionContext::new(config, &id, master_access)?;
+    Local { file_roots: minion.file_roots, pillar_roots: minion.pillar_roots } =
         local.unwrap_or_default();
-    let listed = match functions::names().any(|name| name == call.function) {
+    let listed = match REGISTRY.function(&call.function).is_some() {
         true => Ok(Vec::new()),
-        false => fetch::list(&home, "base", &extensions::module_prefix(&call.function)),
+        false => fetch::list(&minion, "base", &extensions::module_prefix(&call.function)),
     };
     let module =
         listed.as_ref().ok().and_then(|entries| extensions::module_of(&call.function, entries));
     let mut trouble = None;
-    let grains =
-        || grains::collect(&home).map_err(|reason| trouble = Some(reason)).unwrap_or_default();
-    let mut plan = match (functions::prepare(call, module).settle(grains), trouble) {
+    let grains = || {
+        brine_grains::collect(&minion).map_err(|reason| trouble = Some(reason)).unwrap_or_default()
+    };
+    let mut plan = match (REGISTRY.prepare(call, module).settle(grains), trouble) {
         (_, Some(reason)) => return Ok(Begun::Over(Outcome::rejected(reason))),
         (Next::Answer(mut outcome), _) => {
             if let Err(failure) = listed {
@@ -72,21 +80,29 @@ pub fn begin(
     plan.add_env(&config.job_env);
     let deadline = deadline_ms.into_iter().chain(plan.timeout_ms).min().map(Deadline::from_now);
     let run = format!("call-{}-{}:{id}", std::process::id(), host::uptime_ms());
-    let order = Order { plan, run, deadline, max_output: MAX_OUTPUT, home, ..Order::default() };
-    Ok(Begun::Running(Running::launch(&order)?))
+    let spec = RunSpec {
+        command: plan,
+        run,
+        deadline,
+        max_output: MAX_OUTPUT,
+        minion,
+        ..RunSpec::default()
+    };
+    Ok(Begun::Running(Running::launch(&spec)?))
 }
 
 impl Running {
-    pub(crate) fn launch(order: &Order) -> io::Result<Self> {
+    pub fn launch(spec: &RunSpec) -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
-        let runner = runner::launch(order, OwnedFd::from(writer).into(), Isolation::Session)?;
-        Ok(Self { runner, records: OwnedFd::from(reader).into() })
+        let supervisor =
+            supervisor::launch(spec, OwnedFd::from(writer).into(), Isolation::Session)?;
+        Ok(Self { supervisor, records: OwnedFd::from(reader).into() })
     }
 
     /// What to call, from any thread, to cancel the run.
     pub fn canceller(&self) -> impl Fn() + Send + use<> {
-        let runner = self.runner;
-        move || runner.signal(runner::CANCEL)
+        let supervisor = self.supervisor;
+        move || supervisor.signal(supervisor::CANCEL)
     }
 
     /// The outcome's value may stand for the output.
@@ -100,7 +116,7 @@ impl Running {
                     return Outcome::new(
                         Status::Lost,
                         None,
-                        "The call's runner has died, so its command may still be running.",
+                        "The call's supervisor has died, so its command may still be running.",
                     );
                 }
             }

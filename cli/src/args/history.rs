@@ -1,9 +1,9 @@
 //! The flags of the commands that look into the past.
 
+use brine_messages::duration::moment;
+use brine_messages::v1::Status;
+use brine_messages::{Jid, MinionId, RequestId};
 use brine_proto::client::Since;
-use brine_proto::duration::moment;
-use brine_proto::v1::Status;
-use brine_proto::{Jid, MinionId, RequestId};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
 use clap_complete::ArgValueCandidates;
@@ -48,7 +48,7 @@ pub struct JobName {
     pub name: String,
 }
 
-pub(super) fn job_name(text: &str) -> Result<String, brine_proto::IdError> {
+pub(super) fn job_name(text: &str) -> Result<String, brine_messages::IdError> {
     match text.parse::<Jid>() {
         Err(error) if text.parse::<RequestId>().is_err() => Err(error),
         _ => Ok(text.into()),

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use brine_proto::duration::{self, millis};
-use brine_proto::v1::submit::Limit;
-use brine_proto::v1::{self, batch::Size, target::Kind};
+use brine_messages::duration::{self, millis};
+use brine_messages::v1;
+use brine_messages::v1::batch::Size;
+use brine_messages::v1::submit::Limit;
+use brine_messages::v1::target::Kind;
 use brine_sls::target::Target;
 use clap::{Args, Parser};
 use clap_complete::ArgValueCandidates;

@@ -124,7 +124,7 @@ pub struct LintArgs {
     pub sls: Vec<String>,
     /// The minion's id [default: minion]
     #[arg(long)]
-    pub id: Option<brine_proto::MinionId>,
+    pub id: Option<brine_messages::MinionId>,
     /// A YAML file of grains, which go over this host's
     #[arg(long = "grains-file", value_name = "FILE")]
     pub grains: Option<PathBuf>,

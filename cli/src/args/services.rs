@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use brine_config::{DEFAULT_PORT, MasterAddress};
-use brine_proto::tls::Fingerprint;
-use brine_proto::{MinionId, duration};
+use brine_messages::{MinionId, duration};
+use brine_transport::tls::Fingerprint;
 use clap::{Args, Subcommand, ValueEnum};
 use tracing::level_filters::LevelFilter;
 

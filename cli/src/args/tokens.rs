@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use brine_proto::duration;
+use brine_messages::duration;
 use clap::{Args, Subcommand};
 
 use super::Format;

@@ -8,10 +8,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use brine_config::{MasterAddress, MasterConfig};
+use brine_messages::duration::{self, millis};
+use brine_messages::v1::{KeyState, Minion};
 use brine_proto::client::Client;
-use brine_proto::duration::{self, millis};
-use brine_proto::files::At;
-use brine_proto::v1::{KeyState, Minion};
+use brine_sys::files::At;
 use futures_util::StreamExt;
 use serde::Deserialize;
 use serde_json::json;

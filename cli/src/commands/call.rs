@@ -4,11 +4,11 @@ use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use brine_config::MinionConfig;
+use brine_messages::duration::millis;
+use brine_messages::output;
+use brine_messages::v1::{Call, Run, Status};
 use brine_minion::call::{self, Begun, Local};
-use brine_process::signals;
-use brine_proto::duration::millis;
-use brine_proto::output;
-use brine_proto::v1::{Call, Run, Status};
+use brine_sys::signals;
 
 use crate::args::CallArgs;
 use crate::display::{self, Lines, Results};

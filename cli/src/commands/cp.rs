@@ -4,12 +4,12 @@
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
-use brine_files::parcel;
+use brine_fileserver::parcel;
+use brine_messages::limits::PIECE;
+use brine_messages::v1::error::Kind;
+use brine_messages::v1::use_parcel::Action;
+use brine_messages::v1::{Entry, Run, Status, Submit, UseParcel};
 use brine_proto::client::{Client, ClientError};
-use brine_proto::limits::PIECE;
-use brine_proto::v1::error::Kind;
-use brine_proto::v1::use_parcel::Action;
-use brine_proto::v1::{Entry, Run, Status, Submit, UseParcel};
 use serde_json::{Value as Json, json};
 use tokio::runtime::Runtime;
 
@@ -98,7 +98,7 @@ fn check_paths(args: &CpArgs) -> Result<(&[PathBuf], &Path), Failure> {
         )));
     }
     match args.from {
-        true => brine_files::Spot::make_folders(dest, Default::default())
+        true => brine_sys::paths::ResolvedPath::make_folders(dest, Default::default())
             .map(drop)
             .map_err(|error| format!("{}: {error}", dest.display())),
         false => parcel::names(sources).map(drop).map_err(|error| error.to_string()),

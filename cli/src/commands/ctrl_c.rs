@@ -11,7 +11,7 @@ impl CtrlC {
     pub fn catch() -> std::io::Result<Self> {
         let words = Arc::new(Mutex::new(String::new()));
         let latest = words.clone();
-        brine_process::signals::on_interrupt(move || {
+        brine_sys::signals::on_interrupt(move || {
             display::progress::clear();
             display::note(&format!("\n{}", latest.lock().unwrap_or_else(PoisonError::into_inner)));
             std::process::exit(Exit::Interrupted as i32);

@@ -1,15 +1,17 @@
 //! `brine doc`
 
-use brine_minion::{functions, states};
+use brine_module_api::reference;
+use brine_modules::REGISTRY;
 
 use crate::display;
 use crate::failure::{Exit, Failure};
 
 /// A state may have the name of a function.
 fn manual(names: &[String]) -> Vec<(String, String)> {
-    let of_states =
-        states::manual(names).into_iter().map(|(name, text)| (format!("{name} (state)"), text));
-    functions::manual(names)
+    let of_states = reference::states::manual(&REGISTRY, names)
+        .into_iter()
+        .map(|(name, text)| (format!("{name} (state)"), text));
+    reference::functions::manual(&REGISTRY, names)
         .into_iter()
         .map(|(name, text)| (name.into(), text))
         .chain(of_states)
@@ -23,10 +25,12 @@ pub fn run(names: &[String]) -> Result<(), Failure> {
     if let Some(name) = names.iter().find(|name| manual(std::slice::from_ref(name)).is_empty()) {
         let meant = brine_sls::suggest::closest(
             name,
-            states::manual(&[]).into_iter().map(|(name, _)| name),
+            reference::states::manual(&REGISTRY, &[]).into_iter().map(|(name, _)| name),
         );
-        let advice = meant
-            .map_or_else(|| functions::advice(name), |meant| format!("did you mean `{meant}`?"));
+        let advice = meant.map_or_else(
+            || REGISTRY.function_advice(name),
+            |meant| format!("did you mean `{meant}`?"),
+        );
         return Err(Failure::new(
             Exit::Failed,
             format!("there is no function, state or module {name}: {advice}"),

@@ -1,8 +1,8 @@
 //! `brine events`
 
+use brine_frontend::records;
+use brine_messages::v1::Event;
 use brine_proto::client::{Client, Events, Heard, Since};
-use brine_proto::v1::Event;
-use brine_views::records;
 
 use super::ctrl_c::CtrlC;
 use crate::args::{EventsArgs, Out};

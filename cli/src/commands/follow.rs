@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
+use brine_messages::duration::millis;
+use brine_messages::states;
+use brine_messages::v1::{self, Run};
 use brine_proto::client::Client;
-use brine_proto::duration::millis;
-use brine_proto::states;
-use brine_proto::v1::{self, Run};
 
 use super::ctrl_c::CtrlC;
 use crate::args::Format;

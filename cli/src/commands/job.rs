@@ -1,8 +1,8 @@
 //! `brine TARGET FUNCTION …`
 
+use brine_frontend::retry;
+use brine_messages::v1::{self, Submit};
 use brine_proto::client::Client;
-use brine_proto::v1::{self, Submit};
-use brine_views::retry;
 
 use super::ctrl_c::CtrlC;
 use super::follow::{Following, Transfer};

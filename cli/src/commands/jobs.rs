@@ -2,11 +2,11 @@
 
 use std::io::{self, IsTerminal, Write};
 
+use brine_frontend::records;
+use brine_messages::duration::show_time;
+use brine_messages::v1::{Count, Job, JobFilter, ListJobs, Status, Stream};
+use brine_messages::{MinionId, output};
 use brine_proto::client::Client;
-use brine_proto::duration::show_time;
-use brine_proto::v1::{Count, Job, JobFilter, ListJobs, Status, Stream};
-use brine_proto::{MinionId, output};
-use brine_views::records;
 
 use super::ctrl_c::CtrlC;
 use super::follow::Following;

@@ -2,16 +2,15 @@
 
 use std::io::{self, Write};
 
+use brine_messages::duration::show_time;
+use brine_messages::v1::{KeyChange, KeyState, Minion};
 use brine_proto::client::Client;
-use brine_proto::duration::show_time;
-use brine_proto::v1::{KeyChange, KeyState, Minion};
 use brine_sls::pattern::Pattern;
 
 use crate::args::{KeyAction, KeyArgs, Out, TokenCommand};
-use crate::display;
 use crate::display::keys::{Key, MASTER_KEY, STATES, print_keys};
 use crate::failure::{Exit, Failure};
-use crate::route;
+use crate::{display, route};
 
 pub async fn run(client: &mut Client, args: &KeyArgs) -> Result<(), Failure> {
     let action = &args.action;

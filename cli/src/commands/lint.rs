@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use brine_minion::trees::lint::{self, Report, Request};
+use brine_lint::{Report, Request};
 use brine_sls::{Keywords, yaml};
 use serde_json::Value as Json;
 
@@ -107,7 +107,7 @@ fn compile(
         grains: read_map(&args.grains)?,
         pillar_file: args.pillar.as_deref().map(read).transpose()?,
     };
-    match lint::lint(request).map_err(|reason| Failure::new(Exit::Failed, reason))? {
+    match brine_lint::lint(request).map_err(|reason| Failure::new(Exit::Failed, reason))? {
         report if report.compiled == 0 && report.errors.is_empty() => {
             Err(Failure::usage(format!("{} has no SLS files, and no config of Salt's", args.tree)))
         }

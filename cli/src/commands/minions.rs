@@ -1,9 +1,9 @@
 //! `brine minions`
 
+use brine_frontend::records;
+use brine_messages::duration::show_time;
+use brine_messages::v1::{KeyState, ListMinions, Minion};
 use brine_proto::client::Client;
-use brine_proto::duration::show_time;
-use brine_proto::v1::{KeyState, ListMinions, Minion};
-use brine_views::records;
 
 use crate::args::Out;
 use crate::display;

@@ -1,8 +1,8 @@
 //! `brine run`, or `salt-run`.
 
+use brine_frontend::salt::{self, Given, Translator};
 use brine_proto::client::{Client, Events, Since};
 use brine_sls::pattern::Pattern;
-use brine_views::salt::{self, Given, Translator};
 
 use super::ctrl_c::CtrlC;
 use super::events;

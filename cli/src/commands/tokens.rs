@@ -1,11 +1,11 @@
 //! `brine token`
 
 use brine_config::MasterConfig;
+use brine_frontend::records;
+use brine_messages::duration::{millis, now_ms, show_time};
+use brine_messages::v1::api_token::Scope;
+use brine_messages::v1::{ApiToken, CreateApiToken};
 use brine_proto::client::Client;
-use brine_proto::duration::{millis, now_ms, show_time};
-use brine_proto::v1::api_token::Scope;
-use brine_proto::v1::{ApiToken, CreateApiToken};
-use brine_views::records;
 use serde_json::json;
 
 use crate::args::{CreateArgs, TokenAction};

@@ -7,8 +7,8 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use brine_process::{Exit as Ending, Isolation, Launch, Process, Reaped, Signal, wait_for};
 use brine_proto::client::Client;
+use brine_sys::{Exit as Ending, Isolation, Launch, Process, Reaped, Signal, wait_for};
 use tempfile::TempDir;
 
 use crate::failure::{Exit, Failure};
@@ -160,7 +160,7 @@ impl Drop for Fleet {
         for name in MINIONS.into_iter().chain([MASTER]) {
             self.kill(name);
         }
-        // Runners and drainers end by themselves once their commands are gone.
+        // Supervisors and drainers end by themselves once their commands are gone.
         for _ in 0..100 {
             let commands = self.commands();
             if commands.is_empty() {

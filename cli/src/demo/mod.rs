@@ -6,9 +6,9 @@ mod tour;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use brine_proto::duration;
-use brine_proto::v1::CreateApiToken;
-use brine_proto::v1::api_token::Scope;
+use brine_messages::duration;
+use brine_messages::v1::CreateApiToken;
+use brine_messages::v1::api_token::Scope;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::failure::{Exit, Failure};

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use brine_proto::v1::{Job, Status};
+use brine_messages::v1::{Job, Status};
 
 use super::fleet::{Fleet, MINIONS};
 use crate::failure::{Exit, Failure};

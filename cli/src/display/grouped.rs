@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::io;
 
-use brine_proto::v1::{Run, Status};
-use brine_views::gist;
+use brine_frontend::gist;
+use brine_messages::v1::{Run, Status};
 
 use super::{colour_of, escape_line, names, nested, print};
 

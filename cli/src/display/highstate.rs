@@ -2,10 +2,10 @@
 
 use std::io;
 
-use brine_proto::states::{Key, NOT_BEGUN, Step};
-use brine_proto::v1::{Run, Status, Value};
+use brine_frontend::gist::{self, has_changes};
+use brine_messages::states::{Key, NOT_BEGUN, Step};
+use brine_messages::v1::{Run, Status, Value};
 use brine_sls::python;
-use brine_views::gist::{self, has_changes};
 use serde_json::{Map, Value as Json};
 
 use super::screen::Colour::{self, Cyan, Green, Red, Yellow};

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use brine_proto::v1::KeyState;
+use brine_messages::v1::KeyState;
 use serde_json::{Map, Value as Json, json};
 
 use super::{print, print_value};

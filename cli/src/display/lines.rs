@@ -2,10 +2,10 @@
 
 use std::io;
 
-use brine_proto::limits::CHUNK;
-use brine_proto::output::gap_note;
-use brine_proto::states;
-use brine_proto::v1::{Chunk, Stream};
+use brine_messages::limits::CHUNK;
+use brine_messages::output::gap_note;
+use brine_messages::states;
+use brine_messages::v1::{Chunk, Stream};
 
 use super::{escape_line, highstate, nested, screen};
 

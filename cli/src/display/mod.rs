@@ -15,7 +15,7 @@ mod tally;
 
 use std::io;
 
-use brine_proto::v1::{Count, Minion, Status};
+use brine_messages::v1::{Count, Minion, Status};
 use serde_json::Value as Json;
 
 use crate::args::Out;

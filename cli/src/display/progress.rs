@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use brine_proto::v1::Overview;
+use brine_messages::v1::Overview;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use super::{colour_of, escape_line, screen};

@@ -2,10 +2,10 @@
 
 use std::io;
 
-use brine_proto::states;
-use brine_proto::v1::{Run, Status, Value};
-use brine_views::records;
-use brine_views::salt::Shown;
+use brine_frontend::records;
+use brine_frontend::salt::Shown;
+use brine_messages::states;
+use brine_messages::v1::{Run, Status, Value};
 use serde_json::{Map, Value as Json};
 
 use super::grouped::Groups;

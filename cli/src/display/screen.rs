@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use brine_proto::files::{At, FileError};
+use brine_sys::files::{At, FileError};
 use indicatif::ProgressBar;
 
 use super::escape;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use brine_proto::v1::Status;
+use brine_messages::v1::Status;
 
 use super::{colour_of, names, print, screen};
 use crate::args::Out;

@@ -6,8 +6,8 @@ use std::io::{self, BufRead, Read};
 use std::path::Path;
 
 use brine_config::{Base, MasterConfig, MinionConfig};
-use brine_proto::files::{FileError, read_optional};
-use brine_proto::tls::JoinToken;
+use brine_sys::files::{FileError, read_optional};
+use brine_transport::tls::JoinToken;
 use serde_json::Value as Json;
 
 use super::files::{delete, replace};

@@ -6,8 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use brine_config::DEFAULT_DIR;
-use brine_minion::init::Init;
-use brine_proto::files::{At, FileError};
+use brine_modules::service::provider::Init;
+use brine_sys::files::{At, FileError};
 
 use crate::args::Role;
 use crate::failure::Failure;

@@ -9,11 +9,11 @@ use std::path::{self, Path};
 use std::time::{Duration, Instant};
 
 use brine_config::{Base, DEFAULT_DIR, MasterConfig, MinionConfig};
-use brine_minion::init::{Action, Init, ServiceName};
-use brine_minion::worker::{self, Command, Shell};
-use brine_process::user::{self, Account};
-use brine_proto::sockets::{self, SocketPath};
-use brine_proto::tls::Identity;
+use brine_exec::{Command, Executor};
+use brine_modules::service::provider::{Action, Init, ServiceName};
+use brine_sys::user::{self, Account};
+use brine_transport::sockets::{self, SocketPath};
+use brine_transport::tls::Identity;
 use serde_json::json;
 
 use crate::args::{InstallArgs, Role};
@@ -23,8 +23,8 @@ use crate::failure::{Exit, Failure};
 /// The master's, as its init files name it.
 const USER: &str = "brine";
 
-impl From<worker::Failure> for Failure {
-    fn from(failure: worker::Failure) -> Self {
+impl From<brine_exec::Failure> for Failure {
+    fn from(failure: brine_exec::Failure) -> Self {
         Self::new(Exit::Failed, failure)
     }
 }
@@ -39,9 +39,9 @@ fn service_name(role: Role) -> Result<ServiceName, Failure> {
 /// Safe to repeat: it restarts the service only if something has changed.
 pub fn install(dir: &Path, args: &InstallArgs) -> Result<(), Failure> {
     let (role, settings) = (args.role, config::Settings::of(dir, args)?);
-    let (name, dir, shell) = (service_name(role)?, path::absolute(dir)?, Shell::standalone());
+    let (name, dir, executor) = (service_name(role)?, path::absolute(dir)?, Executor::standalone());
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
-    let init = Init::find(&shell)?;
+    let init = Init::find(&executor)?;
     let is_packaged = files::is_packaged(init, role);
     if is_packaged && dir != Path::new(DEFAULT_DIR) {
         return Err(Failure::usage(format!(
@@ -53,14 +53,14 @@ pub fn install(dir: &Path, args: &InstallArgs) -> Result<(), Failure> {
     let mut changed = config::write(&dir, role, settings)?;
     let mut report = json!({"service": name.to_string(), "init": init.name()});
     match role {
-        Role::Master => create_user(&shell)?,
+        Role::Master => create_user(&executor)?,
         Role::Minion => {
             let (id, key) =
                 identify_minion(&dir).map_err(|error| Failure::new(Exit::Config, error))?;
             (report["id"], report["fingerprint"]) = (id.into(), key.into());
         }
     }
-    let services = init.services(&shell);
+    let services = init.services(&executor);
     if !is_packaged {
         let (program, is_new) = files::place_binary()?;
         changed |= is_new | files::write(init, role, program, &config_flag)?;
@@ -128,14 +128,14 @@ fn wait_for_master(run_dir: &Path, log: &str) -> Result<(), Failure> {
 /// Its id and its key's fingerprint. Both are made now, if it has never run.
 fn identify_minion(dir: &Path) -> Result<(String, String), Box<dyn std::error::Error>> {
     let config = MinionConfig::load(dir)?;
-    brine_proto::files::create_private_dir(&config.base.data_dir)?;
+    brine_sys::files::create_private_dir(&config.base.data_dir)?;
     let key = Identity::load_or_create(&config.key_file())?.fingerprint();
     Ok((brine_minion::choose_id(&config)?.to_string(), key.to_string()))
 }
 
-fn create_user(shell: &Shell) -> Result<(), Failure> {
+fn create_user(executor: &Executor) -> Result<(), Failure> {
     if Account::resolve(Some(USER), None).is_err() {
-        shell.check(Command::new(["groupadd", "--system", "--force", USER]))?;
+        executor.check(Command::new(["groupadd", "--system", "--force", USER]))?;
         let home = [
             "--home-dir",
             "/var/lib/brine/master",
@@ -143,17 +143,17 @@ fn create_user(shell: &Shell) -> Result<(), Failure> {
             "--shell",
             "/usr/sbin/nologin",
         ];
-        shell
+        executor
             .check(Command::new(["useradd", "--system", "--gid", USER]).args(home).args([USER]))?;
     }
     Ok(())
 }
 
 pub fn uninstall(dir: &Path, role: Role, purge: bool) -> Result<(), Failure> {
-    let (name, shell) = (service_name(role)?, Shell::standalone());
+    let (name, executor) = (service_name(role)?, Executor::standalone());
     let base = purge.then(|| Base::load(dir, role.name())).transpose()?;
-    let init = Init::find(&shell)?;
-    let (services, mut stdout) = (init.services(&shell), io::stdout());
+    let init = Init::find(&executor)?;
+    let (services, mut stdout) = (init.services(&executor), io::stdout());
     if services.is_available(&name)? {
         services.act(&name, Action::Stop)?;
         services.set_enabled(&name, false)?;

@@ -7,8 +7,8 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use brine_process::user::Credentials;
-use brine_proto::files::{At, FileError};
+use brine_sys::files::{At, FileError};
+use brine_sys::user::Credentials;
 use tracing::level_filters::LevelFilter;
 use tracing::{Level, Metadata};
 use tracing_subscriber::filter::Targets;

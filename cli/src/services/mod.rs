@@ -8,11 +8,11 @@ use std::io::ErrorKind::{AlreadyExists, NotADirectory, PermissionDenied};
 use std::path::{self, Path, PathBuf};
 
 use brine_config::{Base, MasterConfig, MinionConfig};
+use brine_exec::spool::SpoolError;
 use brine_master::{MasterError, account};
 use brine_minion::MinionError;
-use brine_minion::spool::SpoolError;
-use brine_process::user::Credentials;
-use brine_proto::tls::IdentityError;
+use brine_sys::user::Credentials;
+use brine_transport::tls::IdentityError;
 
 use crate::args::{MasterArgs, MinionArgs, Role, ServiceArgs};
 use crate::display;

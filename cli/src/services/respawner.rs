@@ -13,11 +13,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use brine_process::{
+use brine_messages::RequestId;
+use brine_sys::files::At;
+use brine_sys::{
     Exit as Ending, Isolation, Launch, Process, Reaped, Signal, descriptors, reap, signals, tree,
 };
-use brine_proto::RequestId;
-use brine_proto::files::At;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signalfd::SignalFd;
 use serde::{Deserialize, Serialize};
@@ -85,7 +85,7 @@ fn run(charge: File, starter: &mut Option<File>) -> Result<(), Failure> {
     let signals = signals::take_over(&[Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT])?;
     nix::sys::prctl::set_name(c"brine-respawner").map_err(io::Error::from)?;
     let _mark = tree::leave_run()?;
-    // If a run has started this, the daemons of later runs must not fall to that run's runner.
+    // If a run has started this, the daemons of later runs must not fall to that run's supervisor.
     tree::adopt_orphans(true)?;
     let charge: Charge =
         serde_json::from_reader(io::BufReader::new(charge)).map_err(io::Error::from)?;

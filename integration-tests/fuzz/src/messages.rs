@@ -4,10 +4,11 @@
 
 use brine_master::ledger::{Ledger, LinkId, Settings};
 use brine_master::store::JobSpec;
+use brine_messages::MinionId;
+use brine_messages::v1::{
+    self, Chunk, FromMaster, FromMinion, Outcome, Status, Stream, Value, from_master, from_minion,
+};
 use brine_minion::journal::Journal;
-use brine_proto::MinionId;
-use brine_proto::v1::{self, Chunk, FromMaster, FromMinion, Outcome, Status, Stream, Value};
-use brine_proto::v1::{from_master, from_minion};
 use brine_simulation::MemoryStore;
 use prost::Message;
 

@@ -1,13 +1,13 @@
-//! Whatever a dead runner's spool holds, the journal reports its output in order, and one outcome.
+//! Whatever a dead supervisor's spool holds, the journal reports its output in order, and one outcome.
 
 use std::io::ErrorKind;
 
-use brine_minion::journal::{Action, Journal, Spools};
-use brine_minion::plan::Deadline;
-use brine_minion::spool::{self, FORMAT, Opened, Pid, Record, Started};
-use brine_proto::Jid;
-use brine_proto::v1::from_minion::Body;
-use brine_proto::v1::{self, Chunk, Outcome, Status, Stream, from_master};
+use brine_exec::spec::Deadline;
+use brine_exec::spool::{self, FORMAT, Opened, Pid, Record, Spools, Started};
+use brine_messages::Jid;
+use brine_messages::v1::from_minion::Body;
+use brine_messages::v1::{self, Chunk, Outcome, Status, Stream, from_master};
+use brine_minion::journal::{Action, Journal};
 
 use crate::{join, pieces};
 
@@ -98,7 +98,7 @@ pub fn sample() -> Vec<u8> {
             deadline,
             returns: 3,
         }),
-        Record::Runner(pid),
+        Record::Supervisor(pid),
         Record::Started(Started { command: pid, pipes: vec![1, 2] }),
         Record::Output(Chunk::of(Stream::Stderr, "text")),
         Record::Overflow(()),

@@ -1,6 +1,6 @@
 //! Any text compiles, or is an error, as an SLS and as a target.
 
-use brine_proto::v1::target::Kind;
+use brine_messages::v1::target::Kind;
 use brine_sls::target::{Nodegroups, Target};
 use brine_sls::{InMemory, Matches};
 
@@ -8,7 +8,7 @@ use crate::{join, pieces};
 
 /// Each piece is the file `N.sls`, and a target.
 pub fn check(bytes: &[u8]) -> usize {
-    let id: brine_proto::MinionId = "web1".parse().unwrap();
+    let id: brine_messages::MinionId = "web1".parse().unwrap();
     let files: Vec<_> = pieces(bytes)
         .take(8)
         .enumerate()

@@ -1,6 +1,6 @@
 //! The ZMTP decoder keeps its limit, and gives the same result however its input is cut up.
 
-use brine_proto::zmtp::{Decoder, Item, SocketType, encode_message, opening};
+use brine_transport::zmtp::{Decoder, Item, SocketType, encode_message, opening};
 use bytes::BytesMut;
 
 const LIMIT: usize = 400;

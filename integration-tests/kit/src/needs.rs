@@ -14,7 +14,7 @@ pub fn have(what: &str, present: bool) -> bool {
 }
 
 pub fn root() -> bool {
-    have("root", brine_process::user::current_uid() == 0)
+    have("root", brine_sys::user::current_uid() == 0)
 }
 
 pub fn program(name: &str) -> bool {

@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use brine_process::{Process, Signal};
+use brine_sys::{Process, Signal};
 use tempfile::TempDir;
 
 use crate::{children, until};
@@ -30,7 +30,7 @@ pub(crate) fn programs() -> Option<PathBuf> {
 }
 
 pub(crate) fn owner() -> Option<u32> {
-    (brine_process::user::current_uid() == 0).then_some(NOBODY)
+    (brine_sys::user::current_uid() == 0).then_some(NOBODY)
 }
 
 /// Its database `brine` belongs to a user with no other rights. It is killed when dropped.

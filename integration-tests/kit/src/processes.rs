@@ -1,7 +1,7 @@
 use std::fs;
 use std::time::Duration;
 
-use brine_process::Process;
+use brine_sys::Process;
 
 /// The process whose pid is this text.
 #[track_caller]

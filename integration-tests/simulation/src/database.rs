@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use brine_master::store::{Changes, MasterId, News};
-use brine_proto::MinionId;
+use brine_messages::MinionId;
 
 use crate::store::MemoryStore;
 

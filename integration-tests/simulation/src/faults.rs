@@ -1,7 +1,7 @@
 //! Everything that can go wrong, and what operators do meanwhile.
 
 use crate::database::Mishap;
-use crate::host::{Host, Runner};
+use crate::host::{Host, Supervisor};
 use crate::master::Input;
 use crate::network::Connection;
 use crate::scene::Scene;
@@ -68,9 +68,13 @@ pub const FAULTS: &[Fault] = &[
             host.machine.reboot(scene);
         })
     }),
-    ("runner: killed", |world| on_runner(world, |runner, _| runner.kill())),
-    ("runner: stopped", |world| on_runner(world, |runner, _| runner.stopped = true)),
-    ("runner: hung", |world| on_runner(world, |runner, scene| runner.hung_until = scene.later())),
+    ("supervisor: killed", |world| on_supervisor(world, |supervisor, _| supervisor.kill())),
+    ("supervisor: stopped", |world| {
+        on_supervisor(world, |supervisor, _| supervisor.stopped = true)
+    }),
+    ("supervisor: hung", |world| {
+        on_supervisor(world, |supervisor, scene| supervisor.hung_until = scene.later())
+    }),
     ("operator: cancelled a job", |World { masters, scene, .. }| {
         let newest = masters.database.store.jobs.keys().rev().take(3).copied().collect::<Vec<_>>();
         if let Some(jid) = scene.random.choice(newest) {
@@ -136,10 +140,10 @@ fn on_host(World { hosts, scene, .. }: &mut World, harm: impl FnOnce(&mut Host, 
     hosts[index].stir();
 }
 
-fn on_runner(world: &mut World, harm: impl FnOnce(&mut Runner, &mut Scene)) {
+fn on_supervisor(world: &mut World, harm: impl FnOnce(&mut Supervisor, &mut Scene)) {
     on_host(world, |host, scene| {
-        if let Some(runner) = scene.random.choice(&mut host.machine.runners) {
-            harm(runner, scene);
+        if let Some(supervisor) = scene.random.choice(&mut host.machine.supervisors) {
+            harm(supervisor, scene);
         }
     });
 }

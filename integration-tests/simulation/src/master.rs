@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use brine_master::ledger::{Effect, Ledger, LinkId, Settings};
 use brine_master::store::{JobSpec, MasterId};
-use brine_proto::v1::{Heartbeat, from_master, from_minion};
-use brine_proto::{Jid, MinionId};
+use brine_messages::v1::{Heartbeat, from_master, from_minion};
+use brine_messages::{Jid, MinionId};
 use bytes::Bytes;
 
 use crate::database::{Database, Mishap};

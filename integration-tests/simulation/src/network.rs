@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use brine_master::ledger::LinkId;
-use brine_proto::MinionId;
-use brine_proto::v1::{from_master, from_minion};
+use brine_messages::MinionId;
+use brine_messages::v1::{from_master, from_minion};
 use fastrand::Rng;
 
 #[derive(Debug)]

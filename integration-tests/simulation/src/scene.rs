@@ -1,6 +1,6 @@
 //! What every part of the simulation can reach.
 
-use brine_proto::{Jid, MinionId};
+use brine_messages::{Jid, MinionId};
 use fastrand::Rng;
 
 use crate::Tally;

@@ -8,8 +8,8 @@ use brine_master::store::{
     Archive, Changes, JobSpec, JobState, Lease, MasterId, Meta, OpenJob, Result, RunRecord, Seat,
     Snapshot, Timeline,
 };
-use brine_proto::v1::Chunk;
-use brine_proto::{Jid, MinionId, RequestId};
+use brine_messages::v1::Chunk;
+use brine_messages::{Jid, MinionId, RequestId};
 
 use crate::scene::RunId;
 

@@ -2,8 +2,8 @@
 
 use brine_master::ledger::LinkId;
 use brine_master::store::{JobSpec, Pacing};
-use brine_proto::MinionId;
-use brine_proto::v1::Call;
+use brine_messages::MinionId;
+use brine_messages::v1::Call;
 use fastrand::Rng;
 
 use crate::faults::{FAULTS, Fault, SHARED_FAULTS};
@@ -25,7 +25,7 @@ enum Step {
     MasterTurns(usize),
     MasterReads(LinkId),
     Minion(usize),
-    Runner(usize, usize),
+    Supervisor(usize, usize),
 }
 
 pub struct World {
@@ -131,10 +131,12 @@ impl World {
         steps.extend(readable.map(|(link, _)| Step::MasterReads(*link)));
         for (number, host) in hosts.iter().enumerate() {
             steps.extend(host.has_work(scene).then_some(Step::Minion(number)));
-            let (uptime, runners) = (host.machine.uptime(scene), host.machine.runners.iter());
-            let ready =
-                runners.enumerate().filter(|(_, runner)| runner.can_step(uptime, scene.now));
-            steps.extend(ready.map(|(index, _)| Step::Runner(number, index)));
+            let (uptime, supervisors) =
+                (host.machine.uptime(scene), host.machine.supervisors.iter());
+            let ready = supervisors
+                .enumerate()
+                .filter(|(_, supervisor)| supervisor.can_step(uptime, scene.now));
+            steps.extend(ready.map(|(index, _)| Step::Supervisor(number, index)));
         }
         match scene.random.choice(steps.iter().copied()) {
             Some(Step::MasterTurns(number)) => all[number].turn(database, scene),
@@ -142,8 +144,8 @@ impl World {
                 all[scene.network.connections[&link].master].read(link, scene)
             }
             Some(Step::Minion(number)) => hosts[number].step(scene),
-            Some(Step::Runner(number, index)) => {
-                hosts[number].machine.step_runner(index, scene);
+            Some(Step::Supervisor(number, index)) => {
+                hosts[number].machine.step_supervisor(index, scene);
                 hosts[number].stir();
             }
             None => return false,
@@ -179,7 +181,7 @@ impl World {
             self.masters.database.banned.clear();
             self.end_free_commands();
             let is_clean =
-                |host: &Host| host.machine.spools.is_empty() && host.machine.runners.is_empty();
+                |host: &Host| host.machine.spools.is_empty() && host.machine.supervisors.is_empty();
             let is_open =
                 self.masters.database.store.runs.values().any(|run| run.status().is_open());
             if !is_open && self.hosts.iter().all(is_clean) {
@@ -199,15 +201,15 @@ impl World {
         let Self { scene, masters, hosts, .. } = self;
         for machine in hosts.iter_mut().map(|host| &mut host.machine) {
             let mut orphans = Vec::new();
-            for runner in &mut machine.runners {
-                let jid = runner.run.0;
-                if !machine.spools.contains_key(&jid) && !runner.is_alive() {
+            for supervisor in &mut machine.supervisors {
+                let jid = supervisor.run.0;
+                if !machine.spools.contains_key(&jid) && !supervisor.is_alive() {
                     orphans.push(jid);
                 } else if !machine.spools.contains_key(&jid)
-                    || !runner.is_watching()
-                    || !masters.database.store.is_cancelled(&runner.run)
+                    || !supervisor.is_watching()
+                    || !masters.database.store.is_cancelled(&supervisor.run)
                 {
-                    (runner.exits_at, runner.stopped) = (0, false);
+                    (supervisor.exits_at, supervisor.stopped) = (0, false);
                 }
             }
             orphans.into_iter().for_each(|jid| machine.sweep(jid, scene));

@@ -36,7 +36,7 @@ fn main() {
     let queued = fleet.submit(&["m1", "cmd.run", "echo queued"]);
     fs::write(fleet.path("open"), [done, cut_short, queued].join("\n")).unwrap();
     fleet.open_gate();
-    until("one run has ended", || fleet.runners().len() == 1);
+    until("one run has ended", || fleet.supervisors().len() == 1);
     fleet.brine(&["master", "--backup", fleet.path("backup").to_str().unwrap()]).exits(0);
     fleet.kill_runs();
     fleet.kill(MASTER);

@@ -5,7 +5,7 @@ fn main() {
     let [_, first, last, grains, masters @ ..] = &std::env::args().collect::<Vec<_>>()[..] else {
         panic!("usage: swarm FIRST LAST GRAINS.json HOST:PORT…");
     };
-    brine_process::host::raise_descriptor_limit().unwrap();
+    brine_sys::host::raise_descriptor_limit().unwrap();
     let grains = serde_json::from_slice(&std::fs::read(grains).unwrap()).unwrap();
     let masters = masters.iter().map(|it| brine_config::MasterAddress::parse(it, 4507).unwrap());
     let numbers = first.parse().unwrap()..=last.parse().unwrap();

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
+use brine_messages::v1::{Outcome, Run, Status};
 use brine_proto::client::Client;
-use brine_proto::v1::{Outcome, Run, Status};
 
 use super::load::{Script, Sent};
 use super::rollback::Rollback;
@@ -125,9 +125,9 @@ fn judge(
     require(!denies_its_start || is_unnoticed, "ran, and says that it did not")?;
     // The last line of output is written before the last mark.
     let is_whole = output.len() == expected.len();
-    let has_its_runner = last.status() != Status::Interrupted && last.duration_ms.is_some();
+    let has_its_supervisor = last.status() != Status::Interrupted && last.duration_ms.is_some();
     require(
-        is_whole || marks.finished == 0 || !has_its_runner,
+        is_whole || marks.finished == 0 || !has_its_supervisor,
         "has the end of its output missing",
     )?;
     match last.status() {

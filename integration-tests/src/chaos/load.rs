@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use brine_proto::Jid;
+use brine_messages::Jid;
+use brine_messages::v1::error::Kind;
+use brine_messages::v1::submit::Limit;
+use brine_messages::v1::{Run, Submit};
 use brine_proto::client::{Client, ClientError};
-use brine_proto::v1::{Run, Submit, error::Kind, submit::Limit};
 
 use super::rollback;
 use crate::harness::block_on;

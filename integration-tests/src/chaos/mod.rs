@@ -56,9 +56,9 @@ pub fn run(jobs: u64, seed: u64, masters: usize) -> Report {
     let (faults, rollbacks) = storm.end();
 
     fleet.wait_until_up(MINIONS);
-    until("no spool, runner or command is left", || {
+    until("no spool, supervisor or command is left", || {
         (0..MINIONS).all(|index| fleet.spools(&minion(index)).is_empty())
-            && fleet.runners().is_empty()
+            && fleet.supervisors().is_empty()
             && fleet.commands().is_empty()
     });
     let witnesses = Witnesses::new(&fleet.read("started"), &fleet.read("finished"));

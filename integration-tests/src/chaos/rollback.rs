@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use brine_proto::Jid;
+use brine_messages::Jid;
 
 use super::{MINIONS, minion};
 use crate::harness::Fleet;

@@ -18,8 +18,8 @@ enum Fault {
     StopMaster,
     KillMinion,
     StopMinion,
-    KillRunner,
-    StopRunner,
+    KillSupervisor,
+    StopSupervisor,
     CutLink,
     StallLink,
     RollBack,
@@ -35,8 +35,8 @@ const DECK: [(Fault, &str, usize); 9] = [
     (Fault::StopMaster, "SIGSTOP to a master", 1),
     (Fault::KillMinion, "SIGKILL to a minion", 6),
     (Fault::StopMinion, "SIGSTOP to a minion", 3),
-    (Fault::KillRunner, "SIGKILL to a runner", 6),
-    (Fault::StopRunner, "SIGSTOP to a runner", 3),
+    (Fault::KillSupervisor, "SIGKILL to a supervisor", 6),
+    (Fault::StopSupervisor, "SIGSTOP to a supervisor", 3),
     (Fault::CutLink, "link cut", 7),
     (Fault::StallLink, "link stalled", 3),
     (Fault::RollBack, "the store goes back to an earlier commit", 1),
@@ -121,9 +121,9 @@ impl<'a> Storm<'a> {
                 Repair::Start(service)
             }
             Fault::StopMaster | Fault::StopMinion => stop(self.running(&service)?),
-            Fault::StopRunner => stop(self.random.choice(self.fleet.runners())?),
-            Fault::KillRunner => {
-                self.random.choice(self.fleet.runners())?.signal(Signal::SIGKILL);
+            Fault::StopSupervisor => stop(self.random.choice(self.fleet.supervisors())?),
+            Fault::KillSupervisor => {
+                self.random.choice(self.fleet.supervisors())?.signal(Signal::SIGKILL);
                 return Some(());
             }
             Fault::CutLink => {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::{Child, Command, Stdio};
 
-use brine_process::{Process, Signal};
+use brine_sys::{Process, Signal};
 use serde_json::Value as Json;
 use tempfile::NamedTempFile;
 

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use brine_process::{Process, Signal};
 use brine_proto::client::Client;
+use brine_sys::{Process, Signal};
 use tempfile::TempDir;
 
 use super::{Background, MASTERS, Postgres, Proxy, binary, block_on, program, until};
@@ -234,14 +234,14 @@ impl Fleet {
         Process::all().into_iter().filter(is_marked).collect()
     }
 
-    /// The runners that hold one of this fleet's spools.
-    pub fn runners(&self) -> Vec<Process> {
-        let is_runner = |process: &Process| {
+    /// The supervisors that hold one of this fleet's spools.
+    pub fn supervisors(&self) -> Vec<Process> {
+        let is_supervisor = |process: &Process| {
             fs::read_to_string(format!("/proc/{}/comm", process.pid))
-                .is_ok_and(|name| name == "brine-runner\n")
+                .is_ok_and(|name| name == "brine-supervise\n")
                 && process.open_files().any(|path| path.starts_with(self.dir()))
         };
-        Process::all().into_iter().filter(is_runner).collect()
+        Process::all().into_iter().filter(is_supervisor).collect()
     }
 
     pub fn spools(&self, minion: &str) -> Vec<PathBuf> {
@@ -251,10 +251,10 @@ impl Fleet {
         paths.filter(|path| path.file_stem().is_some_and(|name| name != "epoch")).collect()
     }
 
-    /// Kills every runner and command, as a power cut would.
+    /// Kills every supervisor and command, as a power cut would.
     pub fn kill_runs(&self) {
         loop {
-            let left = [self.runners(), self.commands()].concat();
+            let left = [self.supervisors(), self.commands()].concat();
             if left.is_empty() {
                 return;
             }

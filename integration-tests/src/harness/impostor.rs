@@ -2,11 +2,13 @@
 
 use std::net::SocketAddr;
 
-use brine_proto::tls::{ClientStream, Connector, Identity};
-use brine_proto::v1::admission::Verdict;
-use brine_proto::v1::{Admission, Enroll, FromMaster, FromMinion, Hello, from_master, from_minion};
-use brine_proto::zmtp::{Connection, SocketType, Step, ZmtpError};
-use brine_proto::{PROTOCOL, limits};
+use brine_messages::v1::admission::Verdict;
+use brine_messages::v1::{
+    Admission, Enroll, FromMaster, FromMinion, Hello, from_master, from_minion,
+};
+use brine_messages::{PROTOCOL, limits};
+use brine_transport::tls::{ClientStream, Connector, Identity};
+use brine_transport::zmtp::{Connection, SocketType, Step, ZmtpError};
 use bytes::Bytes;
 use tokio::net::TcpStream;
 

@@ -15,9 +15,10 @@ mod web;
 
 use std::path::PathBuf;
 
-pub use api::{Answer, Api, Messages};
-pub use brine_process::{Process, Signal};
+pub use brine_sys::{Process, Signal};
 pub use brine_test_kit::*;
+
+pub use api::{Answer, Api, Messages};
 pub use cli::{Background, Output, Record};
 pub use fleet::{Fleet, MASTER};
 pub use impostor::Impostor;

@@ -20,7 +20,7 @@ pub fn self_signed(
 ) -> (String, impl Fn(TcpStream) -> StreamOwned<ServerConnection, TcpStream> + use<>) {
     let made = rcgen::generate_simple_self_signed([host.into()]).unwrap();
     let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
-    let config = ServerConfig::builder_with_provider(brine_proto::tls::provider());
+    let config = ServerConfig::builder_with_provider(brine_transport::tls::provider());
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let config = Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key).unwrap());
     let wrap =

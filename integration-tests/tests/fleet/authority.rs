@@ -6,10 +6,10 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use brine_integration_tests::harness::*;
-use brine_proto::tls::Identity;
-use brine_proto::v1::admission::Verdict;
-use brine_proto::v1::from_minion::Body;
-use brine_proto::v1::{self, Chunk, Outcome, Status, Stream, from_master};
+use brine_messages::v1::admission::Verdict;
+use brine_messages::v1::from_minion::Body;
+use brine_messages::v1::{self, Chunk, Outcome, Status, Stream, from_master};
+use brine_transport::tls::Identity;
 
 use crate::enrolment::{add_pending, manual_fleet, token_config};
 

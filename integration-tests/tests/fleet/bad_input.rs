@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 
 use brine_config::{MasterConfig, MinionConfig};
 use brine_integration_tests::harness::*;
-use brine_proto::zmtp::{self, SocketType};
+use brine_transport::zmtp::{self, SocketType};
 
 #[test]
 fn bad_usage_is_exit_64_and_needs_no_master() {

@@ -3,7 +3,7 @@
 use std::fs;
 
 use brine_integration_tests::harness::*;
-use brine_proto::v1::{self, ask, from_master, from_minion, told};
+use brine_messages::v1::{self, from_master, from_minion, worker_request, worker_response};
 use futures_util::future::join_all;
 use serde_json::{Value as Json, json};
 
@@ -103,10 +103,10 @@ fn each_entry_of_the_mine_keeps_to_its_own_regex_as_that_changes() {
     read("m1").returns(json!({}));
 }
 
-async fn ask(minion: &mut Impostor, body: ask::Body) -> told::Body {
-    minion.send(from_minion::Body::Ask(v1::Ask { id: 1, body: Some(body) })).await;
+async fn ask(minion: &mut Impostor, body: worker_request::Body) -> worker_response::Body {
+    minion.send(from_minion::Body::Request(v1::WorkerRequest { id: 1, body: Some(body) })).await;
     loop {
-        if let from_master::Body::Told(told) = minion.receive().await.unwrap() {
+        if let from_master::Body::Response(told) = minion.receive().await.unwrap() {
             return told.body.unwrap();
         }
     }
@@ -124,14 +124,17 @@ fn two_hundred_minions_read_entries_that_each_have_a_regex_of_their_own() {
         let readers = target(v1::target::Kind::Pcre, format!(r"\w{{1,20}}-(0|{number})$"));
         let entry = v1::MineEntry { value: Some(json!(number).into()), readers };
         let add = Some(v1::Mine { entries: [("number".into(), entry)].into() });
-        let change = ask::Body::ChangeMine(v1::ChangeMine { add, ..Default::default() });
-        assert!(matches!(ask(&mut minion, change).await, told::Body::Done(_)));
+        let change = worker_request::Body::ChangeMine(v1::ChangeMine { add, ..Default::default() });
+        assert!(matches!(ask(&mut minion, change).await, worker_response::Body::Done(_)));
         minion
     };
     let read = async |mut minion: Impostor| {
         let target = target(v1::target::Kind::Glob, "*".into());
-        let get = ask::Body::GetMine(v1::GetMine { target, names: vec!["number".into()] });
-        let told::Body::Data(json) = ask(&mut minion, get).await else { panic!("no data") };
+        let get =
+            worker_request::Body::GetMine(v1::GetMine { target, names: vec!["number".into()] });
+        let worker_response::Body::Data(json) = ask(&mut minion, get).await else {
+            panic!("no data")
+        };
         serde_json::from_slice::<Json>(&json).unwrap()["number"].take()
     };
     let found = block_on(async {

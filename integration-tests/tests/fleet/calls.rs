@@ -1,5 +1,7 @@
 //! What works on a host alone: `brine call`, `brine doc` and completion.
 
+use brine_module_api::reference;
+use brine_modules::REGISTRY;
 use std::process::Command;
 
 use brine_integration_tests::harness::*;
@@ -81,7 +83,7 @@ fn the_manual_comes_from_the_declarations() {
     let fleet = Fleet::new("");
     assert_eq!(
         fleet.brine(&["doc"]).exits(0).stdout.lines().count(),
-        brine_minion::functions::names().count() + brine_minion::states::manual(&[]).len()
+        REGISTRY.functions().count() + reference::states::manual(&REGISTRY, &[]).len()
     );
     assert!(
         fleet

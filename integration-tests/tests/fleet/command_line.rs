@@ -146,7 +146,7 @@ fn minions_shows_who_is_up() {
     fleet.wait_until_up(1);
     let minions = fleet.brine(&["minions", "--out=jsonl"]).exits(0).records();
     assert_eq!((minions[0].field("state"), minions[1].field("state")), ("up", "down"));
-    assert_eq!(minions[1].field("version"), brine_proto::VERSION);
+    assert_eq!(minions[1].field("version"), brine_messages::VERSION);
     assert!(minions[1]["last_seen"].is_string());
 }
 
@@ -175,9 +175,7 @@ fn ctrl_c_works_while_stdout_is_blocked() {
     let fleet = Fleet::start(1);
     let mut command = fleet.cli(&["-t", "100", "m1", "cmd.run", "seq 100000"]);
     let mut cli = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    until("it prints", || {
-        brine_process::descriptors::bytes_waiting(cli.stdout.as_ref().unwrap()) > 0
-    });
+    until("it prints", || brine_sys::descriptors::bytes_waiting(cli.stdout.as_ref().unwrap()) > 0);
     process(&cli.id().to_string()).signal(Signal::SIGINT);
     assert_eq!(cli.wait().unwrap().code(), Some(130));
 }

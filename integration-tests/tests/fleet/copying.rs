@@ -7,8 +7,10 @@ use std::path::Path;
 use std::process::Command;
 
 use brine_integration_tests::harness::*;
-use brine_proto::v1::use_parcel::Action;
-use brine_proto::v1::{Ask, Submit, UseParcel, ask, from_master, from_minion, told};
+use brine_messages::v1::use_parcel::Action;
+use brine_messages::v1::{
+    Submit, UseParcel, WorkerRequest, from_master, from_minion, worker_request, worker_response,
+};
 
 const MIB: u64 = 1 << 20;
 
@@ -278,15 +280,19 @@ fn a_minion_can_use_only_its_own_stream_of_the_parcel_of_its_own_job() {
             (UseParcel { offset: 1 << 40, ..request("p", Action::Write) }, false),
         ] {
             minion
-                .send(from_minion::Body::Ask(Ask {
+                .send(from_minion::Body::Request(WorkerRequest {
                     id: 1,
-                    body: Some(ask::Body::UseParcel(request.clone())),
+                    body: Some(worker_request::Body::UseParcel(request.clone())),
                 }))
                 .await;
-            let Ok(from_master::Body::Told(told)) = minion.receive().await else {
+            let Ok(from_master::Body::Response(told)) = minion.receive().await else {
                 panic!("no answer")
             };
-            assert_eq!(!matches!(told.body, Some(told::Body::Error(_))), is_allowed, "{request:?}");
+            assert_eq!(
+                !matches!(told.body, Some(worker_response::Body::Error(_))),
+                is_allowed,
+                "{request:?}"
+            );
         }
     });
     let stream = |name: &str| {

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use brine_integration_tests::harness::*;
 use brine_integration_tests::swarm;
-use brine_proto::v1::{Status, Submit};
+use brine_messages::v1::{Status, Submit};
 
 fn succeeded(fleet: &Fleet, jid: &str) -> usize {
     let runs = block_on(fleet.client().wait(jid)).unwrap();

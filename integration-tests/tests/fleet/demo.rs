@@ -21,7 +21,7 @@ fn assert_nothing_is_left(temporary: &Path) {
 fn the_tour_needs_no_root_and_cleans_up() {
     let (fleet, temporary) = (Fleet::new(""), tempfile::tempdir().unwrap());
     let mut command = Command::new(fleet.copy_of_binary());
-    if brine_process::user::current_uid() == 0 {
+    if brine_sys::user::current_uid() == 0 {
         std::fs::set_permissions(temporary.path(), PermissionsExt::from_mode(0o777)).unwrap();
         command.uid(65534).gid(65534);
     }

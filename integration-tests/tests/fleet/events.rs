@@ -188,9 +188,11 @@ fn the_docs_show_the_example_as_it_is() {
 
 #[test]
 fn an_event_that_a_minion_sends_again_is_published_once_even_after_a_restart() {
-    use brine_proto::v1::{Ask, Custom, Hello, ask, from_master, from_minion};
+    use brine_messages::v1::{
+        Custom, Hello, WorkerRequest, from_master, from_minion, worker_request,
+    };
     let mut fleet = Fleet::start(0);
-    let key = brine_proto::tls::Identity::generate().unwrap();
+    let key = brine_transport::tls::Identity::generate().unwrap();
     let send = |fleet: &Fleet, ids: &[&str]| {
         block_on(async {
             let (mut peer, _) = Impostor::enrol(fleet.address, &key, "m1").await;
@@ -198,9 +200,9 @@ fn an_event_that_a_minion_sends_again_is_published_once_even_after_a_restart() {
             for id in ids {
                 let custom =
                     Custom { tag: id.to_string(), id: id.to_string(), ..Custom::default() };
-                let body = Some(ask::Body::Publish(custom));
-                peer.send(from_minion::Body::Ask(Ask { id: 1, body })).await;
-                assert!(matches!(peer.receive().await, Ok(from_master::Body::Told(_))));
+                let body = Some(worker_request::Body::Publish(custom));
+                peer.send(from_minion::Body::Request(WorkerRequest { id: 1, body })).await;
+                assert!(matches!(peer.receive().await, Ok(from_master::Body::Response(_))));
             }
         })
     };

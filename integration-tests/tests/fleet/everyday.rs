@@ -187,7 +187,7 @@ fn one_minions_run_is_seen_and_cancelled_and_the_others_go_on() {
         json!([1, jid, "cmd.run"])
     );
     assert!(
-        fleet.runners().iter().any(|runner| running[0]["pid"] == runner.pid)
+        fleet.supervisors().iter().any(|supervisor| running[0]["pid"] == supervisor.pid)
             && !running.to_string().contains("secret")
     );
     Background::start(fleet.cli(&["m1", "saltutil.kill_job", &jid]).env("SUDO_USER", "alice"))

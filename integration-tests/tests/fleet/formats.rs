@@ -3,8 +3,8 @@
 use std::fs;
 use std::process::Command;
 
+use brine_exec::spool;
 use brine_integration_tests::harness::*;
-use brine_minion::spool;
 
 /// `src/bin/fixture.rs` made them. Their keys protect nothing.
 const FIXTURES: [&str; 2] = ["format-2.tar.gz", "format-3.tar.gz"];

@@ -1,13 +1,16 @@
 //! Each function and argument. The expected values are those of Salt 3008.4.
 
 use brine_integration_tests::harness::*;
-use serde_json::{Value::Null, json};
+use brine_module_api::reference;
+use brine_modules::REGISTRY;
+use serde_json::Value::Null;
+use serde_json::json;
 
 #[test]
 fn the_test_functions_answer() {
     let fleet = Fleet::start(1);
     fleet.call(&["m1", "test.ping"]).is("succeeded", true).returns(true);
-    fleet.call(&["m1", "test.version"]).returns(brine_proto::VERSION);
+    fleet.call(&["m1", "test.version"]).returns(brine_messages::VERSION);
     fleet.call(&["m1", "test.sleep", "0.01"]).returns(true);
     for text in ["true", "16:10", "1.10", "010", "{a: 1}", "-5", ""] {
         fleet.call(&["m1", "test.echo", text]).returns(text);
@@ -70,7 +73,7 @@ fn a_background_command_is_left_alone() {
         .call(&["m1", "cmd.run_all", "exec sleep 999", "bg=True", "--deadline=10ms"])
         .is("succeeded", true);
     assert_eq!((&run["return"]["retcode"], &run["return"]["stdout"]), (&Null, &json!("")));
-    until("the runner is gone", || children(fleet.service("m1").process).is_empty());
+    until("the supervisor is gone", || children(fleet.service("m1").process).is_empty());
     assert!(process(&run["return"]["pid"].to_string()).is_alive());
 }
 
@@ -139,5 +142,5 @@ fn what_cannot_start_is_rejected_with_the_fix() {
 
 #[test]
 fn the_reference_page_matches_the_declarations() {
-    check_reference_page("docs/functions.md", &brine_minion::functions::reference());
+    check_reference_page("docs/functions.md", &reference::functions::page(&REGISTRY));
 }

@@ -147,7 +147,7 @@ fn grains_are_in_a_backup_and_go_with_their_key() {
     assert!(is_targeted(&fleet, "kernel:Linux"));
 
     fleet.brine(&["key", "-y", "-d", "m1"]).exits(0);
-    let key = brine_proto::tls::Identity::generate().unwrap();
+    let key = brine_transport::tls::Identity::generate().unwrap();
     block_on(Impostor::enrol(fleet.address, &key, "m1"));
     assert!(!is_targeted(&fleet, "kernel:Linux"));
 }

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use brine_integration_tests::harness::*;
-use brine_proto::limits::MIB;
+use brine_messages::limits::MIB;
 use serde_json::{Value as Json, json};
 
 const JSON: (&str, &str) = ("content-type", "application/json");

@@ -2,10 +2,11 @@
 
 use std::net::TcpListener;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use brine_integration_tests::harness::*;
-use brine_proto::v1::Submit;
+use brine_messages::v1::Submit;
 
 /// What a heap may gain through fragmentation alone.
 const MASTER_SLACK_KIB: u64 = 2048;

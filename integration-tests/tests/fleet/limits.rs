@@ -5,11 +5,11 @@ use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
 
 use brine_integration_tests::harness::*;
-use brine_proto::limits::{CALL, MESSAGE, NESTING, SMALL_MESSAGE};
-use brine_proto::tls::Identity;
-use brine_proto::v1::admission::Verdict;
-use brine_proto::v1::{self, Reply, Submit, Value, reply};
-use brine_proto::zmtp::{self, Connection, SocketType};
+use brine_messages::limits::{CALL, MESSAGE, NESTING, SMALL_MESSAGE};
+use brine_messages::v1::admission::Verdict;
+use brine_messages::v1::{self, Reply, Submit, Value, reply};
+use brine_transport::tls::Identity;
+use brine_transport::zmtp::{self, Connection, SocketType};
 
 /// The start of a frame of this size. Its body never comes.
 fn frame_header(size: usize) -> Vec<u8> {
@@ -125,7 +125,7 @@ fn while_open_jobs_hold_more_than_keep_jobs_bytes_output_is_dropped_and_counted(
 
 #[test]
 fn idle_handshakes_are_capped_and_timed_and_keep_no_other_address_out() {
-    brine_process::host::raise_descriptor_limit().unwrap();
+    brine_sys::host::raise_descriptor_limit().unwrap();
     let fleet = Fleet::start(0);
     let master = fleet.service(MASTER).process;
     let before = usage(master).descriptors;
@@ -147,7 +147,7 @@ fn idle_handshakes_are_capped_and_timed_and_keep_no_other_address_out() {
         let socket = tokio::net::TcpSocket::new_v4().unwrap();
         socket.bind((fleet.address.ip(), 0).into()).unwrap();
         let key = Identity::generate().unwrap();
-        let connector = brine_proto::tls::Connector::new(&key).unwrap();
+        let connector = brine_transport::tls::Connector::new(&key).unwrap();
         connector.connect(socket.connect(fleet.address).await.unwrap()).await.unwrap();
     });
     until("the others are closed", || count_open() == 0 && usage(master).descriptors <= before);

@@ -184,7 +184,7 @@ fn while_the_database_is_away_jobs_are_refused_runs_go_on_and_nobody_is_lost() {
             refused.exits(69).says("the database at postgres://").says("is not available");
         }
         fleet.open_gate();
-        until("the runs have ended", || fleet.runners().is_empty());
+        until("the runs have ended", || fleet.supervisors().is_empty());
         let_pass(Duration::from_secs(8));
         match is_killed {
             true => fleet.database().restart(&[]),

@@ -60,10 +60,10 @@ fn endless_output_leaves_memory_flat_on_both_ends() {
     let before = peaks();
 
     let jid = fleet.submit(&["m1", "cmd.run", "yes | head -c 400M; echo far > $FLEET/f; yes"]);
-    let mut runner_heap_kib = 0;
-    let runner = until_some("there is a runner", || fleet.runners().pop());
+    let mut supervisor_heap_kib = 0;
+    let supervisor = until_some("there is a supervisor", || fleet.supervisors().pop());
     until("it is far past max_output", || {
-        runner_heap_kib = runner_heap_kib.max(heap_kib(runner).unwrap_or(0));
+        supervisor_heap_kib = supervisor_heap_kib.max(heap_kib(supervisor).unwrap_or(0));
         !fleet.read("f").is_empty()
     });
     fleet.brine(&["jobs", "cancel", &jid]).exits(0);
@@ -71,8 +71,11 @@ fn endless_output_leaves_memory_flat_on_both_ends() {
     assert_eq!(outcome.status().name(), "cancelled");
     assert!(outcome.truncated_bytes > 0);
 
-    let growth_kib = [peaks()[0] - before[0], peaks()[1] - before[1], runner_heap_kib];
-    assert!(growth_kib.iter().all(|kib| *kib < 32 << 10), "master, minion, runner: {growth_kib:?}");
+    let growth_kib = [peaks()[0] - before[0], peaks()[1] - before[1], supervisor_heap_kib];
+    assert!(
+        growth_kib.iter().all(|kib| *kib < 32 << 10),
+        "master, minion, supervisor: {growth_kib:?}"
+    );
     let stored = fleet
         .brine(&["jobs", "output", &jid, "m1"])
         .exits(0)
@@ -82,7 +85,7 @@ fn endless_output_leaves_memory_flat_on_both_ends() {
 }
 
 #[test]
-fn output_that_dies_with_its_runner_is_owned_up_to() {
+fn output_that_dies_with_its_supervisor_is_owned_up_to() {
     let fleet = Fleet::start_with(1, "max_output: 10");
     let run = fleet.run("m1", "seq 200000; kill -9 $PPID; sleep 999");
     run.is("interrupted", true).because("past max_output").returns("1\n2\n3\n4\n5");

@@ -82,7 +82,7 @@ fn pillar_templates_see_the_calls_pillar_and_its_top_file_is_not_matched_by_that
     give(&fleet, "db.sls", "claimed: true");
     // Larger than any other ask of a minion's.
     let given = json!({"role": "db", "a": {"b": 1}, "long": "x".repeat(300_000)});
-    let mut submit = brine_proto::v1::Submit::new("m1", "pillar.item", ["url", "claimed"]);
+    let mut submit = brine_messages::v1::Submit::new("m1", "pillar.item", ["url", "claimed"]);
     submit.delivery_wait_ms = Some(100_000);
     submit.call.as_mut().unwrap().words.extend([format!("pillar={given}"), "unmask=True".into()]);
     let jid = block_on(fleet.client().submit(submit)).unwrap().jid;

@@ -2,8 +2,8 @@
 
 use std::fs;
 
+use brine_exec::spool::{self, Record as Spooled};
 use brine_integration_tests::harness::*;
-use brine_minion::spool::{self, Record as Spooled};
 
 #[test]
 fn a_daemon_holding_stdout_does_not_hold_the_run() {
@@ -26,7 +26,7 @@ fn a_daemon_that_goes_on_writing_neither_blocks_nor_dies_nor_fills_the_disk() {
     let run = fleet.call(&["m1", "cmd.run_stdout", &daemon]).is("succeeded", true);
     let drainer = process(run.field("return"));
 
-    until("the spool is gone", || fleet.spools("m1").is_empty() && fleet.runners().is_empty());
+    until("the spool is gone", || fleet.spools("m1").is_empty() && fleet.supervisors().is_empty());
     assert!(
         !drainer.open_files().any(|path| path.starts_with(fleet.dir())),
         "the drainer holds a file"
@@ -39,7 +39,7 @@ fn a_daemon_that_goes_on_writing_neither_blocks_nor_dies_nor_fills_the_disk() {
 }
 
 #[test]
-fn runners_are_reaped() {
+fn supervisors_are_reaped() {
     let fleet = Fleet::start(1);
     fleet.run("m1", "true").is("succeeded", true);
     until("the minion has no child", || children(fleet.service("m1").process).is_empty());
@@ -57,7 +57,7 @@ fn death_by_a_signal_names_the_signal() {
 }
 
 #[test]
-fn a_command_that_signals_its_group_or_its_runner_harms_only_itself() {
+fn a_command_that_signals_its_group_or_its_supervisor_harms_only_itself() {
     let fleet = Fleet::start(1);
     assert_eq!(fleet.run("m1", "kill -KILL 0").is("killed", true).field("signal"), "SIGKILL");
     fleet
@@ -76,11 +76,11 @@ const ELUSIVE_TREE: &str = r#"
     echo $PPID; wait"#;
 
 #[test]
-fn when_the_runner_is_killed_the_run_is_interrupted_and_its_tree_is_gone() {
+fn when_the_supervisor_is_killed_the_run_is_interrupted_and_its_tree_is_gone() {
     for minion_is_down in [false, true] {
         let mut fleet = Fleet::start(1);
         let jid = fleet.begin("m1", ELUSIVE_TREE);
-        let runner = process(&fleet.output(&jid, "m1"));
+        let supervisor = process(&fleet.output(&jid, "m1"));
         let is_sleep = |process: &&Process| {
             fs::read(format!("/proc/{}/comm", process.pid)).is_ok_and(|name| name == b"sleep\n")
         };
@@ -89,15 +89,15 @@ fn when_the_runner_is_killed_the_run_is_interrupted_and_its_tree_is_gone() {
         if minion_is_down {
             fleet.kill("m1");
         }
-        runner.signal(Signal::SIGKILL);
+        supervisor.signal(Signal::SIGKILL);
         if minion_is_down {
             fleet.start_service("m1");
         }
         fleet
             .attach(&jid)
             .is("interrupted", true)
-            .because("runner died")
-            .returns(runner.pid.to_string());
+            .because("supervisor died")
+            .returns(supervisor.pid.to_string());
         assert_eq!(fleet.commands(), []);
     }
 }
@@ -124,7 +124,7 @@ pub fn crash_and_rewrite_spool(fleet: &mut Fleet, edit: impl Fn(&mut Spooled)) {
 fn a_stored_pid_that_now_belongs_to_another_process_is_not_signalled() {
     let mut fleet = Fleet::start(1);
     let jid = fleet.begin("m1", "echo up; sleep 999");
-    // Like a runner, it leads a session. It started later, as a process that reuses a pid does.
+    // Like a supervisor, it leads a session. It started later, as a process that reuses a pid does.
     let started = fleet.commands().iter().map(|process| process.start_time).max();
     let bystander = until_some("a later process exists", || {
         Some(Background::start(std::process::Command::new("setsid").args([
@@ -137,7 +137,7 @@ fn a_stored_pid_that_now_belongs_to_another_process_is_not_signalled() {
     bystander.wait_for("up");
 
     crash_and_rewrite_spool(&mut fleet, |record| match record {
-        Spooled::Runner(runner) => runner.pid = bystander.process.pid,
+        Spooled::Supervisor(supervisor) => supervisor.pid = bystander.process.pid,
         Spooled::Started(started) => started.command.pid = bystander.process.pid,
         _ => {}
     });

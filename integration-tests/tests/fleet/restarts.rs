@@ -26,7 +26,7 @@ fn kill_9_at_any_moment_runs_a_command_at_most_once_and_tells_the_truth() {
             continue;
         }
         match output.record() {
-            // The minion died between making the spool and starting the runner.
+            // The minion died between making the spool and starting the supervisor.
             run if run["status"] == "interrupted" => {
                 assert_eq!((run["ran"].is_null(), &*lines), (true, ""))
             }
@@ -91,7 +91,7 @@ fn a_minion_that_a_run_started_is_no_part_of_its_tree() {
 
     let daemon = fleet.run("m1", "env -i FLEET=$FLEET setsid sleep 999 >&- 2>&- & echo $!");
     let daemon = process(daemon.field("return"));
-    until("its runner is gone", || fleet.runners().len() == 2);
+    until("its supervisor is gone", || fleet.supervisors().len() == 2);
 
     fleet.brine(&["jobs", "cancel", &parent]).exits(0);
     fleet.attach(&parent).is("cancelled", true);
@@ -105,7 +105,7 @@ fn ends_while_the_master_is_down(config: &str, outage: Duration) {
     let jid = fleet.begin("m1", &format!("echo a; {}; echo b; exit 3", Fleet::GATE));
     fleet.kill(MASTER);
     fleet.open_gate();
-    until("the runner is done", || fleet.runners().is_empty());
+    until("the supervisor is done", || fleet.supervisors().is_empty());
     let_pass(outage);
     fleet.start_service(MASTER);
     assert_eq!(fleet.attach(&jid).is("failed", true).returns("a\nb")["retcode"], 3);

@@ -4,8 +4,8 @@
 use std::fs;
 
 use brine_integration_tests::harness::*;
-use brine_proto::tls::Identity;
-use brine_proto::v1::{Hello, from_minion};
+use brine_messages::v1::{Hello, from_minion};
+use brine_transport::tls::Identity;
 
 const MARK: &str = "echo $BRINE_RUN >> $FLEET/marks";
 const OWN_RECORD: &str = "the master's own record shows that the store has gone back";
@@ -144,7 +144,7 @@ fn the_masters_own_record_keeps_old_runs_and_all_that_was_revoked_out() {
     }
     until("three keys are pending", || keys(&fleet, "unaccepted") == "m2 m5 m6");
     assert_eq!([keys(&fleet, "accepted"), keys(&fleet, "rejected")], ["m1", "m3"]);
-    let read = brine_proto::v1::ReadEvents { after: cursor, ..Default::default() };
+    let read = brine_messages::v1::ReadEvents { after: cursor, ..Default::default() };
     assert!(block_on(fleet.client().read_events(read)).unwrap().missed);
     assert!(fleet.stranger().get("/metrics").text().contains("\nbrine_store_rollbacks_total 1\n"));
 

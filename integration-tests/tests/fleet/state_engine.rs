@@ -1,6 +1,8 @@
 //! Requisites, conditions, and the ways to ask for states.
 
 use brine_integration_tests::harness::*;
+use brine_module_api::reference;
+use brine_modules::REGISTRY;
 use serde_json::json;
 
 const EARLIER: &str =
@@ -367,13 +369,13 @@ fn every_state_is_in_a_test_and_in_the_reference() {
     let tests = files
         .map(|file| std::fs::read_to_string(repository("integration-tests").join(file)).unwrap())
         .concat();
-    let untested: Vec<_> = brine_minion::states::manual(&[])
+    let untested: Vec<_> = reference::states::manual(&REGISTRY, &[])
         .into_iter()
         .map(|(name, _)| name)
         .filter(|name| !tests.contains(name))
         .collect();
     assert_eq!(untested, [""; 0]);
-    check_reference_page("docs/state-reference.md", &brine_minion::states::reference());
+    check_reference_page("docs/state-reference.md", &reference::states::page(&REGISTRY));
 }
 
 #[test]

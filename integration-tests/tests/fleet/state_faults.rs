@@ -171,14 +171,14 @@ fn so_does_one_that_passes_its_deadline() {
 }
 
 #[test]
-fn so_does_one_whose_runner_or_worker_dies_and_its_lock_dies_with_it() {
+fn so_does_one_whose_supervisor_or_worker_dies_and_its_lock_dies_with_it() {
     let fleet = Fleet::start(1);
     let jid = begin(&fleet, &[]);
-    fleet.runners().iter().for_each(|runner| runner.signal(Signal::SIGKILL));
+    fleet.supervisors().iter().for_each(|supervisor| supervisor.signal(Signal::SIGKILL));
     fleet.attach(&jid).is("interrupted", true).has_states(CUT_SHORT);
 
     let jid = begin(&fleet, &[]);
-    children(fleet.runners()[0]).iter().for_each(|worker| worker.signal(Signal::SIGKILL));
+    children(fleet.supervisors()[0]).iter().for_each(|worker| worker.signal(Signal::SIGKILL));
     fleet.attach(&jid).is("killed", true).has_states(CUT_SHORT);
     assert_eq!(fleet.shell("ls"), "pid");
     fleet.apply(FIRST, &[]).is("succeeded", true);

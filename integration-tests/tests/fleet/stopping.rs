@@ -1,7 +1,7 @@
 //! Timeouts and cancellations.
 
 use brine_integration_tests::harness::*;
-use brine_process::user;
+use brine_sys::user;
 
 #[test]
 fn a_timeout_kills_a_tree_that_ignores_sigterm_and_leaves_its_session() {
@@ -91,7 +91,7 @@ fn an_exit_that_the_master_has_not_heard_of_beats_a_cancel() {
     let jid = fleet.begin("m1", &format!("echo a; {}", Fleet::GATE));
     fleet.kill("m1");
     fleet.open_gate();
-    until("the runner is done", || fleet.runners().is_empty());
+    until("the supervisor is done", || fleet.supervisors().is_empty());
     fleet.brine(&["jobs", "cancel", &jid]).exits(0);
     fleet.start_service("m1");
     fleet.attach(&jid).is("succeeded", true);
@@ -115,7 +115,7 @@ fn a_cancel_outlasts_a_restart_of_both_ends() {
 }
 
 #[test]
-fn the_minion_kills_a_runner_that_cannot_stop_its_run() {
+fn the_minion_kills_a_supervisor_that_cannot_stop_its_run() {
     let fleet = Fleet::start(1);
     let jid = fleet.begin(
         "m1",
@@ -127,19 +127,19 @@ fn the_minion_kills_a_runner_that_cannot_stop_its_run() {
     fleet.open_gate();
     fleet.brine(&["jobs", "cancel", &jid]).exits(0);
     fleet.attach(&jid).is("cancelled", true).returns("a");
-    assert_eq!((fleet.commands(), fleet.runners()), (vec![], vec![]));
+    assert_eq!((fleet.commands(), fleet.supervisors()), (vec![], vec![]));
 }
 
 #[test]
 fn a_process_that_keeps_changing_its_pid_is_caught() {
     let fleet = Fleet::start(1);
     let hop = r#"[ -d "$FLEET" ] && echo >> $FLEET/hops && sh -c "$0" "$0" &"#;
-    for kill_runner in [false, true] {
+    for kill_supervisor in [false, true] {
         let hopping =
             format!("trap '' TERM; : > $FLEET/hops; sh -c '{hop}' '{hop}'; echo $PPID; sleep 999");
         let jid = fleet.begin("m1", &hopping);
         until("it hops", || fleet.read("hops").len() > 1);
-        if kill_runner {
+        if kill_supervisor {
             process(&fleet.output(&jid, "m1")).signal(Signal::SIGKILL);
         } else {
             fleet.brine(&["jobs", "cancel", &jid]).exits(0);

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use brine_integration_tests::harness::*;
-use brine_proto::v1::Submit;
+use brine_messages::v1::Submit;
 
 fn job_count(fleet: &Fleet) -> usize {
     block_on(fleet.client().jobs(usize::MAX)).unwrap().len()
@@ -279,7 +279,7 @@ fn a_torn_or_corrupt_spool_costs_only_its_own_run() {
     let jids = damages.map(|_| fleet.begin("m1", &script));
     fleet.kill("m1");
     fleet.open_gate();
-    until("the runners are done", || fleet.runners().is_empty());
+    until("the supervisors are done", || fleet.supervisors().is_empty());
     for (jid, damage) in jids.iter().zip(damages) {
         let path = fleet.data_dir("m1").join("spool").join(jid);
         let mut spool = fs::read(&path).unwrap();

@@ -6,8 +6,8 @@ use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 
 use brine_integration_tests::harness::*;
+use brine_messages::v1::Submit;
 use brine_proto::client::{Client, ClientError};
-use brine_proto::v1::Submit;
 
 /// Relays one connection. Returns true if it broke that off in place of passing on a job.
 fn relay(mut near: UnixStream, mut far: UnixStream, drop_job: bool) -> bool {
@@ -60,7 +60,7 @@ fn a_submit_whose_reply_is_dropped_and_that_is_sent_again_makes_one_job() {
 
 #[test]
 fn a_thousand_submissions_at_once_get_a_thousand_jids() {
-    brine_process::host::raise_descriptor_limit().unwrap();
+    brine_sys::host::raise_descriptor_limit().unwrap();
     let fleet = Fleet::start(1);
     let jids: BTreeSet<String> = block_on(async {
         let mut clients = Vec::new();
@@ -132,7 +132,7 @@ fn twelve_jobs_at_once_never_see_each_others_env_cwd_or_stdin() {
 
 #[test]
 fn a_request_id_with_other_options_is_a_conflict_and_not_the_earlier_job() {
-    use brine_proto::v1::{Batch, batch::Size, submit::Limit};
+    use brine_messages::v1::{Batch, batch::Size, submit::Limit};
     let fleet = Fleet::start(1);
     let first = Submit::new("m1", "cmd.run", ["true"]);
     let submit = |submit: Submit| block_on(fleet.client().submit(submit)).map(|job| job.jid);

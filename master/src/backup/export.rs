@@ -6,9 +6,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use brine_proto::limits::MIB;
-use brine_proto::v1::Chunk;
-use brine_proto::{Jid, MinionId};
+use brine_messages::limits::MIB;
+use brine_messages::v1::Chunk;
+use brine_messages::{Jid, MinionId};
 use bytes::Bytes;
 use prost::Message;
 

@@ -5,9 +5,9 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use brine_proto::files::At;
-use brine_proto::limits::MESSAGE;
-use brine_proto::v1::Chunk;
+use brine_messages::limits::MESSAGE;
+use brine_messages::v1::Chunk;
+use brine_sys::files::At;
 use bytes::{Buf, BufMut, Bytes};
 use prost::Message;
 

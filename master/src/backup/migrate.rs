@@ -1,8 +1,8 @@
 //! Moves a stopped master's store to a database, in one transaction.
 
 use brine_config::{DatabaseConfig, MasterConfig};
-use brine_proto::files::{self, At};
-use brine_proto::tls::Identity;
+use brine_sys::files::{self, At};
+use brine_transport::tls::Identity;
 use tokio::runtime::Builder;
 
 use super::BackupError;

@@ -12,15 +12,14 @@ mod save;
 use std::path::PathBuf;
 
 use brine_proto::client::ClientError;
-use brine_proto::files::FileError;
+use brine_sys::files::FileError;
 
+use crate::MasterError;
+use crate::store::StoreError;
 pub(crate) use export::Export;
 pub use migrate::migrate;
 pub use restore::{Restored, restore};
 pub use save::save;
-
-use crate::MasterError;
-use crate::store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BackupError {

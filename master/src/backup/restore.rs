@@ -5,10 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use brine_config::MasterConfig;
-use brine_proto::files::{self, At};
-use brine_proto::limits::MIB;
-use brine_proto::tls::Identity;
-use brine_proto::{Jid, MinionId, random};
+use brine_messages::limits::MIB;
+use brine_messages::{Jid, MinionId, random};
+use brine_sys::files::{self, At};
+use brine_transport::tls::Identity;
 
 use super::BackupError;
 use super::format::{Entry, Reader};

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use brine_config::MasterConfig;
 use brine_proto::client::Client;
-use brine_proto::files::{self, At};
-use brine_proto::tls::Identity;
+use brine_sys::files::{self, At};
+use brine_transport::tls::Identity;
 
 use super::BackupError;
 use super::format::{self, Entry, Reader};

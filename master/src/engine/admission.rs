@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use brine_proto::MinionId;
+use brine_messages::MinionId;
 use tokio::sync::oneshot;
 
 use super::turn::Core;

@@ -1,10 +1,10 @@
 //! The asks of minions that need the ledger or the store. Each concerns only the minion that asks.
 
-use brine_proto::limits::{EVENT_DATA, KIB, MIB, NESTING};
-use brine_proto::tls::Fingerprint;
-use brine_proto::v1::ask::Body;
-use brine_proto::v1::{self, Nothing, event, told};
-use brine_proto::{Jid, MinionId, topics};
+use brine_messages::limits::{EVENT_DATA, KIB, MIB, NESTING};
+use brine_messages::v1::worker_request::Body;
+use brine_messages::v1::{self, Nothing, event, worker_response};
+use brine_messages::{Jid, MinionId, topics};
+use brine_transport::tls::Fingerprint;
 use prost::Message;
 
 use super::queries::job_view;
@@ -23,33 +23,37 @@ impl Core {
         minion: &MinionId,
         ask: Option<Body>,
         module: Option<v1::Module>,
-    ) -> Result<told::Body> {
+    ) -> Result<worker_response::Body> {
         let done = |result: Result<(), String>| {
-            result.map_or_else(told::Body::Error, |()| told::Body::Done(Nothing {}))
+            result.map_or_else(worker_response::Body::Error, |()| {
+                worker_response::Body::Done(Nothing {})
+            })
         };
         Ok(match ask {
             Some(Body::SetGrains(grains)) => done(
                 crate::grains::encode(&grains).map(|grains| self.grains.0.set(minion, &grains)),
             ),
             Some(Body::Publish(custom)) => done(self.publish_custom(minion, custom)),
-            Some(Body::ListRunning(_)) => told::Body::Jobs(self.running_on(minion)?),
+            Some(Body::ListRunning(_)) => worker_response::Body::Jobs(self.running_on(minion)?),
             Some(Body::UseParcel(request)) => {
                 self.admit_to_parcel(minion, &request.parcel)?;
                 done(Ok(()))
             }
             // The link's task renders it, from these.
-            Some(Body::GetPillar(_)) => told::Body::Data(self.grains.0.encoded(minion)),
-            Some(Body::GetRunKey(jid)) => {
-                told::Body::Data(self.run_key(&jid, minion.as_str()).as_bytes().to_vec().into())
-            }
-            Some(Body::GetTree(_)) => told::Body::Tree(v1::TreeFacts {
+            Some(Body::GetPillar(_)) => worker_response::Body::Data(self.grains.0.encoded(minion)),
+            Some(Body::GetRunKey(jid)) => worker_response::Body::Data(
+                self.run_key(&jid, minion.as_str()).as_bytes().to_vec().into(),
+            ),
+            Some(Body::GetTree(_)) => worker_response::Body::Tree(v1::TreeFacts {
                 environments: self.context.config.base.file_roots.keys().cloned().collect(),
                 nodegroups: self.context.config.nodegroups.clone().into_iter().collect(),
             }),
             Some(Body::ChangeMine(change)) => done(self.change_mine(minion, change)),
             Some(Body::OwnJob(job)) => done(self.submit_own(minion, job, module)?),
-            Some(Body::StopRun(stop)) => told::Body::Stopping(self.stop_run(minion, &stop)?),
-            _ => told::Body::Error(
+            Some(Body::StopRun(stop)) => {
+                worker_response::Body::Stopping(self.stop_run(minion, &stop)?)
+            }
+            _ => worker_response::Body::Error(
                 "The master does not know what this function asks of it: upgrade it.".into(),
             ),
         })

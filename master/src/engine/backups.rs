@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use brine_proto::random;
-use brine_proto::v1::{self, error::Kind};
+use brine_messages::v1::error::Kind;
+use brine_messages::{random, v1};
 
 use super::Failure;
 use crate::backup::Export;

@@ -1,12 +1,12 @@
 //! The requests that change something.
 
-use brine_proto::duration::millis;
-use brine_proto::limits::LONGEST;
-use brine_proto::tls::{Fingerprint, JoinToken};
-use brine_proto::v1::error::Kind;
-use brine_proto::v1::request::Body;
-use brine_proto::v1::{self, reply};
-use brine_proto::{Jid, MinionId};
+use brine_messages::duration::millis;
+use brine_messages::limits::LONGEST;
+use brine_messages::v1::error::Kind;
+use brine_messages::v1::request::Body;
+use brine_messages::v1::{self, reply};
+use brine_messages::{Jid, MinionId};
+use brine_transport::tls::{Fingerprint, JoinToken};
 
 use super::turn::{Answer, Core};
 use super::{Failure, invalid, not_allowed};

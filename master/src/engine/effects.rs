@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::time::SystemTime;
 
-use brine_proto::MinionId;
-use brine_proto::states::{self, Step};
-use brine_proto::v1::event::Body;
-use brine_proto::v1::{self, Event, Status};
+use brine_messages::MinionId;
+use brine_messages::states::{self, Step};
+use brine_messages::v1::event::Body;
+use brine_messages::v1::{self, Event, Status};
 
 use super::events::numbered;
 use super::turn::Core;

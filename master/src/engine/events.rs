@@ -1,9 +1,9 @@
 //! Events: stored in the commit that they tell of, then published, and replayed on request.
 
-use brine_proto::limits::MIB;
-use brine_proto::v1::event::Body;
-use brine_proto::v1::{self, Event, Status};
-use brine_proto::{Jid, MinionId, topics};
+use brine_messages::limits::MIB;
+use brine_messages::v1::event::Body;
+use brine_messages::v1::{self, Event, Status};
+use brine_messages::{Jid, MinionId, topics};
 use prost::Message;
 
 use super::queries::job_view;

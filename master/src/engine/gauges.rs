@@ -1,6 +1,6 @@
 //! Tells the metrics how things stand.
 
-use brine_proto::v1::{KeyState, Status};
+use brine_messages::v1::{KeyState, Status};
 use prometheus::IntGaugeVec;
 
 use super::turn::Core;

@@ -1,8 +1,8 @@
 //! Lists jobs, by what they were and how they went.
 
-use brine_proto::limits::MIB;
-use brine_proto::v1::{self, Count, Status};
-use brine_proto::{Jid, MinionId};
+use brine_messages::limits::MIB;
+use brine_messages::v1::{self, Count, Status};
+use brine_messages::{Jid, MinionId};
 use brine_sls::pattern::Pattern;
 use itertools::Itertools;
 use prost::Message;

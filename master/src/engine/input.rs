@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use brine_proto::MinionId;
-use brine_proto::v1::{Module, ask, error::Kind, from_minion, reply, request, told};
+use brine_messages::MinionId;
+use brine_messages::v1::error::Kind;
+use brine_messages::v1::{Module, from_minion, reply, request, worker_request, worker_response};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::error_reply;
@@ -36,7 +37,7 @@ pub enum Input {
         reason: String,
     },
     Request(Box<Request>),
-    Ask(Box<MinionAsk>),
+    FromWorker(Box<MinionAsk>),
     /// Answered after the commit.
     Snapshot(oneshot::Sender<Arc<Snapshot>>),
     /// Answered by why the store takes no job, if it takes none.
@@ -60,11 +61,11 @@ pub struct MinionAsk {
     pub minion: MinionId,
     pub link: LinkId,
     /// `None` for one of a kind that this master doesn't know.
-    pub body: Option<ask::Body>,
+    pub body: Option<worker_request::Body>,
     /// For a job, what `_modules/` has under its function's name.
     pub module: Option<Module>,
     /// Dropping it ends the link, and the ask comes again on the next.
-    pub reply: oneshot::Sender<told::Body>,
+    pub reply: oneshot::Sender<worker_response::Body>,
 }
 
 pub struct Admit {
@@ -93,7 +94,7 @@ impl Input {
             Self::Message { place, .. } => place.is_some(),
             Self::Request(request) => matches!(request.body, request::Body::Follow(_)),
             Self::Admit(_) | Self::Grains { .. } | Self::Closed { .. } | Self::Look => true,
-            Self::Ask(_) | Self::Snapshot(_) | Self::Check { .. } | Self::Stop => false,
+            Self::FromWorker(_) | Self::Snapshot(_) | Self::Check { .. } | Self::Stop => false,
         }
     }
 
@@ -113,7 +114,7 @@ impl Input {
             Self::Message { .. }
             | Self::Grains { .. }
             | Self::Closed { .. }
-            | Self::Ask(_)
+            | Self::FromWorker(_)
             | Self::Snapshot(_)
             | Self::Look
             | Self::Stop => {}

@@ -1,9 +1,9 @@
 //! Changes to the mine, which is what minions share with one another. `net/mine.rs` reads it, and
 //! has checked each `allow_tgt`.
 
-use brine_proto::MinionId;
-use brine_proto::limits::{KIB, MINE, NESTING};
-use brine_proto::v1::{ChangeMine, Mine};
+use brine_messages::MinionId;
+use brine_messages::limits::{KIB, MINE, NESTING};
+use brine_messages::v1::{ChangeMine, Mine};
 use prost::Message;
 
 use super::turn::Core;

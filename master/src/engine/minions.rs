@@ -1,8 +1,8 @@
 //! The requests that read about minions.
 
-use brine_proto::MinionId;
-use brine_proto::v1::error::Kind;
-use brine_proto::v1::{self, KeyState};
+use brine_messages::MinionId;
+use brine_messages::v1::error::Kind;
+use brine_messages::v1::{self, KeyState};
 
 use super::queries::{optional, page, page_size};
 use super::turn::Core;

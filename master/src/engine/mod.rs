@@ -30,8 +30,9 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use brine_config::MasterConfig;
-use brine_process::memory;
-use brine_proto::v1::{self, error::Kind};
+use brine_messages::v1;
+use brine_messages::v1::error::Kind;
+use brine_sys::memory;
 use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
@@ -65,10 +66,10 @@ pub struct Context {
     /// What other masters call this one.
     pub name: String,
     pub info: v1::Info,
-    pub key: brine_proto::tls::Fingerprint,
+    pub key: brine_transport::tls::Fingerprint,
     /// Signs the receipts of commits.
     pub receipt_key: [u8; 32],
-    pub secrets_key: brine_proto::sealing::Key,
+    pub secrets_key: brine_messages::sealing::Key,
     pub hub: Arc<Hub>,
     pub parcels: Arc<Parcels>,
     /// Tells the connections of pending keys to ask again.

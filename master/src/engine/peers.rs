@@ -3,10 +3,11 @@
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::Instant;
 
-use brine_proto::limits::KIB;
-use brine_proto::v1::RunOutput;
-use brine_proto::{Jid, MinionId};
-use tokio::sync::oneshot::{self, error::TryRecvError};
+use brine_messages::limits::KIB;
+use brine_messages::v1::RunOutput;
+use brine_messages::{Jid, MinionId};
+use tokio::sync::oneshot;
+use tokio::sync::oneshot::error::TryRecvError;
 
 use super::effects::Noted;
 use super::events::EventLog;

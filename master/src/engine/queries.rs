@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
-use brine_proto::limits::{INLINE_OUTPUT, MIB};
-use brine_proto::v1::error::Kind;
-use brine_proto::v1::request::Body;
-use brine_proto::v1::{self, reply};
-use brine_proto::{IdError, Jid, MinionId, output};
+use brine_messages::limits::{INLINE_OUTPUT, MIB};
+use brine_messages::v1::error::Kind;
+use brine_messages::v1::request::Body;
+use brine_messages::v1::{self, reply};
+use brine_messages::{IdError, Jid, MinionId, output};
 use brine_sls::secrets::calls::without_secrets;
 use prost::Message;
 use tokio::sync::oneshot;

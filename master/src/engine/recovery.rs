@@ -2,9 +2,9 @@
 //! (rule 17).
 
 use brine_config::MasterConfig;
-use brine_proto::MinionId;
-use brine_proto::tls::Fingerprint;
-use brine_proto::v1::KeyState;
+use brine_messages::MinionId;
+use brine_messages::v1::KeyState;
+use brine_transport::tls::Fingerprint;
 
 use super::turn::Core;
 use crate::commit_record::{CommitRecord, Recorded};

@@ -4,10 +4,10 @@
 use std::time::{Duration, Instant};
 
 use brine_config::MasterConfig;
-use brine_proto::Jid;
-use brine_proto::duration::millis;
-use brine_proto::limits::MIB;
-use brine_proto::v1::error::Kind;
+use brine_messages::Jid;
+use brine_messages::duration::millis;
+use brine_messages::limits::MIB;
+use brine_messages::v1::error::Kind;
 use prost::Message;
 
 use super::turn::Core;

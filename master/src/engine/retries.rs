@@ -3,9 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brine_proto::v1::error::Kind;
-use brine_proto::v1::{self, Status, target};
-use brine_proto::{Jid, MinionId};
+use brine_messages::v1::error::Kind;
+use brine_messages::v1::{self, Status, target};
+use brine_messages::{Jid, MinionId};
 
 use super::turn::Core;
 use super::{Failure, invalid};

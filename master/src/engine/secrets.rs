@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use brine_proto::sealing::Key;
-use brine_proto::v1::{self, Call, FromMaster, from_master};
-use brine_proto::{Jid, MinionId};
+use brine_messages::sealing::Key;
+use brine_messages::v1::{self, Call, FromMaster, from_master};
+use brine_messages::{Jid, MinionId};
 use brine_sls::secrets::calls::{has_omission, without_secrets};
 use brine_sls::secrets::{OMITTED, mask};
 

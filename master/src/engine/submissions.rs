@@ -1,14 +1,14 @@
 //! From a Submit to a job: its checks, its minions and its limits.
 
-use brine_proto::duration::millis;
-use brine_proto::limits::{self, MIB};
-use brine_proto::tls::Fingerprint;
-use brine_proto::v1::error::Kind;
-use brine_proto::v1::submit::Limit;
-use brine_proto::v1::{self, batch::Size};
-use brine_proto::{Jid, MinionId, RequestId};
+use brine_messages::duration::millis;
+use brine_messages::limits::{self, MIB};
+use brine_messages::v1::batch::Size;
+use brine_messages::v1::error::Kind;
+use brine_messages::v1::submit::Limit;
+use brine_messages::{Jid, MinionId, RequestId, v1};
 use brine_sls::arguments;
 use brine_sls::target::Target;
+use brine_transport::tls::Fingerprint;
 use prost::Message;
 
 use super::commands::check_duration;

@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brine_proto::duration::millis;
-use brine_proto::random;
-use brine_proto::v1::{error::Kind, reply, request, told};
+use brine_messages::duration::millis;
+use brine_messages::random;
+use brine_messages::v1::error::Kind;
+use brine_messages::v1::{reply, request, worker_response};
 use tokio::sync::oneshot;
 
 use super::admission::LinkHandle;
@@ -44,7 +45,7 @@ pub(super) enum Answer {
 struct Owed {
     answers: Vec<(oneshot::Sender<reply::Body>, Answer)>,
     decisions: Vec<(oneshot::Sender<Decision>, Decision)>,
-    tolds: Vec<(oneshot::Sender<told::Body>, told::Body)>,
+    tolds: Vec<(oneshot::Sender<worker_response::Body>, worker_response::Body)>,
     snapshots: Vec<oneshot::Sender<Arc<Snapshot>>>,
     shares: Vec<tokio::sync::OwnedSemaphorePermit>,
 }
@@ -240,7 +241,7 @@ impl Core {
     /// Gives back the memory that a burst of work has left free.
     fn rest(&mut self) {
         if self.worked_at.take_if(|at| at.elapsed() >= IDLE_AFTER).is_some() {
-            brine_process::memory::release_heap();
+            brine_sys::memory::release_heap();
         }
     }
 
@@ -302,16 +303,16 @@ impl Core {
                 self.grains.0.set(&minion, &grains)
             }
             Input::Closed { minion, link, reason } => self.ledger.closed(&minion, link, &reason),
-            Input::Ask(ask) if self.ledger.link_of(&ask.minion) == Some(ask.link) => {
+            Input::FromWorker(ask) if self.ledger.link_of(&ask.minion) == Some(ask.link) => {
                 owed.tolds.push((ask.reply, self.tell(&ask.minion, ask.body, ask.module)?));
             }
-            Input::Ask(_) | Input::Grains { .. } | Input::Look | Input::Stop => {}
+            Input::FromWorker(_) | Input::Grains { .. } | Input::Look | Input::Stop => {}
         }
         Ok(())
     }
 
     /// Returns the jobs that changed.
-    fn commit(&mut self, stopping: bool) -> Result<BTreeSet<brine_proto::Jid>> {
+    fn commit(&mut self, stopping: bool) -> Result<BTreeSet<brine_messages::Jid>> {
         if self.fault.is_some() {
             return Ok(BTreeSet::new());
         }

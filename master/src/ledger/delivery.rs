@@ -1,10 +1,10 @@
 //! From a queued run to its Start, and every way in which the master itself ends a run.
 
-use brine_proto::Jid;
-use brine_proto::duration::{self, millis};
-use brine_proto::limits::{KILL_WAIT, PACKAGE_GRACE, RUNNER_STOP};
-use brine_proto::v1::from_master::Body;
-use brine_proto::v1::{self, Outcome, Status};
+use brine_messages::Jid;
+use brine_messages::duration::{self, millis};
+use brine_messages::limits::{KILL_WAIT, PACKAGE_GRACE, SUPERVISOR_STOP};
+use brine_messages::v1::from_master::Body;
+use brine_messages::v1::{self, Outcome, Status};
 
 use super::desk::Desk;
 use super::{lost, undelivered};
@@ -95,7 +95,7 @@ impl Desk<'_> {
         self.book.clock
             + delay_ms
             + self.minion.runs[&jid].record.extra_grace_ms
-            + millis(RUNNER_STOP + KILL_WAIT)
+            + millis(SUPERVISOR_STOP + KILL_WAIT)
             + self.book.settings.lost_after_ms
     }
 

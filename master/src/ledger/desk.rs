@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use brine_proto::v1::{FromMaster, Outcome, Status, from_master};
-use brine_proto::{Jid, MinionId};
+use brine_messages::v1::{FromMaster, Outcome, Status, from_master};
+use brine_messages::{Jid, MinionId};
 use bytes::Bytes;
 use prost::Message;
 

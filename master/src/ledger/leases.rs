@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brine_proto::MinionId;
+use brine_messages::MinionId;
 
 use super::book::Book;
 use super::desk::{Abroad, Desk};

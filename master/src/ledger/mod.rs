@@ -19,8 +19,8 @@ mod vetting;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use brine_proto::v1::{self, FromMaster, Outcome, Status, from_minion};
-use brine_proto::{Jid, MinionId, RequestId};
+use brine_messages::v1::{self, FromMaster, Outcome, Status, from_minion};
+use brine_messages::{Jid, MinionId, RequestId};
 
 use crate::store::{
     Archive, Changes, JobSpec, JobState, Meta, OpenJob, Result, RunRecord, Snapshot,

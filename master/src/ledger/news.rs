@@ -1,8 +1,8 @@
 //! Several masters keep one ledger: each takes in what the others have committed before it decides
 //! anything (rule 15).
 
-use brine_proto::v1::Status;
-use brine_proto::{Jid, MinionId};
+use brine_messages::v1::Status;
+use brine_messages::{Jid, MinionId};
 
 use super::book::Book;
 use super::desk::Desk;

@@ -1,9 +1,9 @@
 //! Holds a run's output to its own limit, and to the one that all open jobs share.
 
-use brine_proto::Jid;
-use brine_proto::limits::{CHUNK, INLINE_OUTPUT, OUTPUT_TAIL};
-use brine_proto::states::{self, Key, Step};
-use brine_proto::v1::{self, Chunk, Outcome};
+use brine_messages::Jid;
+use brine_messages::limits::{CHUNK, INLINE_OUTPUT, OUTPUT_TAIL};
+use brine_messages::states::{self, Key, Step};
+use brine_messages::v1::{self, Chunk, Outcome};
 
 use super::Notice;
 use super::desk::Desk;
@@ -37,7 +37,7 @@ impl Desk<'_> {
         let cut = self.change(jid).cut.get_or_insert_default();
         for chunk in chunks {
             cut.by_master += chunk.data.len() as u64;
-            cut.by_runner = cut.by_runner.saturating_add(chunk.gap);
+            cut.by_supervisor = cut.by_supervisor.saturating_add(chunk.gap);
         }
         Ok(())
     }
@@ -45,9 +45,9 @@ impl Desk<'_> {
     /// The minion has reported the run's end. What was cut off becomes one gap.
     pub fn close_output(&mut self, jid: Jid, outcome: &mut Outcome) {
         self.change(jid).current_state.clear();
-        if let Some(Cut { by_master, by_runner }) = self.change(jid).cut.take() {
+        if let Some(Cut { by_master, by_supervisor }) = self.change(jid).cut.take() {
             outcome.truncated_bytes = outcome.truncated_bytes.saturating_add(by_master);
-            self.store_output(jid, vec![Chunk::missing(by_master.saturating_add(by_runner))]);
+            self.store_output(jid, vec![Chunk::missing(by_master.saturating_add(by_supervisor))]);
         }
     }
 

@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use brine_proto::Jid;
-use brine_proto::duration::millis;
-use brine_proto::limits;
-use brine_proto::v1::from_master::Body as Reply;
-use brine_proto::v1::from_minion::Body;
-use brine_proto::v1::{self, Outcome, Status};
+use brine_messages::duration::millis;
+use brine_messages::v1::from_master::Body as Reply;
+use brine_messages::v1::from_minion::Body;
+use brine_messages::v1::{self, Outcome, Status};
+use brine_messages::{Jid, limits};
 use prost::Message;
 
 use super::desk::{Desk, Link};
@@ -88,7 +87,7 @@ impl Desk<'_> {
         }
         match message {
             Body::Hello(hello) => self.hello(hello, archive)?,
-            Body::Heartbeat(_) | Body::Ask(_) => {}
+            Body::Heartbeat(_) | Body::Request(_) => {}
             Body::Ready(ready) => self.ready(parse(&ready.jid)?, ready.extra_grace_ms),
             Body::Answer(answer) => {
                 self.answer(parse(&answer.jid)?, answer.outcome.unwrap_or_default())

@@ -9,8 +9,8 @@
 
 use std::sync::Arc;
 
-use brine_proto::v1::{self, FromMaster, Status, from_master};
-use brine_proto::{Jid, MinionId};
+use brine_messages::v1::{self, FromMaster, Status, from_master};
+use brine_messages::{Jid, MinionId};
 use bytes::Bytes;
 use ring::hmac;
 

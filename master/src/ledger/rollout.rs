@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use brine_proto::v1::{Outcome, Status};
-use brine_proto::{Jid, MinionId};
+use brine_messages::v1::{Outcome, Status};
+use brine_messages::{Jid, MinionId};
 
 use super::Ledger;
 use super::book::Book;

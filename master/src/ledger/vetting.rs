@@ -1,7 +1,7 @@
 //! Holds an outcome that a minion reports to the contract and the limits.
 
-use brine_proto::limits::{KIB, MIB, NESTING, RETURN_VALUE};
-use brine_proto::v1::{Outcome, Status, Value};
+use brine_messages::limits::{KIB, MIB, NESTING, RETURN_VALUE};
+use brine_messages::v1::{Outcome, Status, Value};
 use prost::Message;
 
 use super::lost;
@@ -42,7 +42,10 @@ pub fn vet(mut outcome: Outcome, known: Status, cancelled_by: Option<&str>) -> O
     outcome.reason = match outcome.status() {
         Status::Succeeded => String::new(),
         Status::Cancelled => {
-            format!("Cancelled by {}: {reason}", cancelled_by.unwrap_or("a signal to its runner"))
+            format!(
+                "Cancelled by {}: {reason}",
+                cancelled_by.unwrap_or("a signal to its supervisor")
+            )
         }
         _ if reason.is_empty() => "The minion gave no reason.".into(),
         _ => reason,

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use brine_proto::MinionId;
-use brine_proto::limits::{ASK, ASKS, GRAINS, KIB};
-use brine_proto::v1::ask::Body;
-use brine_proto::v1::{Ask, Told, told};
+use brine_messages::MinionId;
+use brine_messages::limits::{ASK, ASKS, GRAINS, KIB};
+use brine_messages::v1::worker_request::Body;
+use brine_messages::v1::{WorkerRequest, WorkerResponse, worker_response};
 use prost::Message;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
@@ -22,19 +22,19 @@ const AT_ONCE: usize = 4;
 
 #[derive(Default)]
 pub struct Asks {
-    waiting: VecDeque<Ask>,
+    waiting: VecDeque<WorkerRequest>,
     /// One at a time, so that writes and grains keep their order, and a link holds little memory.
-    in_order: JoinSet<Option<Told>>,
-    others: JoinSet<Option<Told>>,
+    in_order: JoinSet<Option<WorkerResponse>>,
+    others: JoinSet<Option<WorkerResponse>>,
 }
 
-fn must_queue(ask: &Ask) -> bool {
+fn must_queue(ask: &WorkerRequest) -> bool {
     matches!(ask.body, Some(Body::ReadFile(_) | Body::UseParcel(_) | Body::SetGrains(_)))
 }
 
 impl Asks {
     /// The error is what the minion has done wrong.
-    pub fn add(&mut self, ask: Ask) -> Result<(), &'static str> {
+    pub fn add(&mut self, ask: WorkerRequest) -> Result<(), &'static str> {
         let largest = if matches!(ask.body, Some(Body::GetPillar(_))) { ASK } else { GRAINS + KIB };
         if self.waiting.len() == ASKS || ask.encoded_len() > largest {
             return Err("it has asked for too much at once");
@@ -45,7 +45,7 @@ impl Asks {
 
     /// Call it only when the link has room for answers.
     pub fn begin(&mut self, minion: &MinionId, link: LinkId, backend: &Arc<Backend>) {
-        let has_room = |asks: &Self, ask: &Ask| match must_queue(ask) {
+        let has_room = |asks: &Self, ask: &WorkerRequest| match must_queue(ask) {
             true => asks.in_order.is_empty(),
             false => asks.others.len() < AT_ONCE,
         };
@@ -62,7 +62,7 @@ impl Asks {
 
     /// `None` at once if nothing is being worked on, and `Some(None)` for an ask that the master
     /// cannot answer now. Safe to cancel.
-    pub async fn next(&mut self) -> Option<Option<Told>> {
+    pub async fn next(&mut self) -> Option<Option<WorkerResponse>> {
         tokio::select! {
             Some(told) = self.others.join_next() => Some(told.ok().flatten()),
             Some(told) = self.in_order.join_next() => Some(told.ok().flatten()),
@@ -72,11 +72,11 @@ impl Asks {
 }
 
 async fn answer(
-    Ask { id, body }: Ask,
+    WorkerRequest { id, body }: WorkerRequest,
     minion: MinionId,
     link: LinkId,
     backend: Arc<Backend>,
-) -> Option<Told> {
+) -> Option<WorkerResponse> {
     let module = match &body {
         Some(Body::OwnJob(job)) => {
             let function = job.call.as_ref().map(|call| call.function.clone());
@@ -87,7 +87,7 @@ async fn answer(
     let of_engine = async |body| {
         let (reply, answer) = oneshot::channel();
         let ask = MinionAsk { minion: minion.clone(), link, body, module: module.clone(), reply };
-        backend.engine.send(Input::Ask(Box::new(ask))).await.ok()?;
+        backend.engine.send(Input::FromWorker(Box::new(ask))).await.ok()?;
         answer.await.ok()
     };
     let body = match body {
@@ -106,30 +106,34 @@ async fn answer(
             let served =
                 backend.aside(move |it| it.parcels.serve(&request, User::Minion(&minion))).await?;
             match served {
-                Ok(data) => told::Body::Data(data),
+                Ok(data) => worker_response::Body::Data(data),
                 Err(error) if error.kind() == std::io::ErrorKind::NotConnected => return None,
-                Err(error) => told::Body::Error(parcels::explain(&error)),
+                Err(error) => worker_response::Body::Error(parcels::explain(&error)),
             }
         }
         Some(Body::GetPillar(request)) => {
-            let told::Body::Data(grains) =
+            let worker_response::Body::Data(grains) =
                 of_engine(Some(Body::GetPillar(request.clone()))).await?
             else {
                 return None;
             };
             let rendered =
                 backend.pillars.render(&minion, &pillars::decode(grains), &request).await;
-            rendered.map_or_else(told::Body::Error, |json| told::Body::Data(json.into()))
+            rendered.map_or_else(worker_response::Body::Error, |json| {
+                worker_response::Body::Data(json.into())
+            })
         }
         Some(Body::GetMine(request)) => {
             let found = backend.get_mine(minion.clone(), request).await?;
-            found.map_or_else(told::Body::Error, |json| told::Body::Data(json.into()))
+            found.map_or_else(worker_response::Body::Error, |json| {
+                worker_response::Body::Data(json.into())
+            })
         }
         Some(Body::ChangeMine(change)) => match backend.check_readers(&minion, &change).await? {
             Ok(()) => of_engine(Some(Body::ChangeMine(change))).await?,
-            Err(reason) => told::Body::Error(reason),
+            Err(reason) => worker_response::Body::Error(reason),
         },
         body => of_engine(body).await?,
     };
-    Some(Told { id, body: Some(body) })
+    Some(WorkerResponse { id, body: Some(body) })
 }

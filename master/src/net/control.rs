@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use brine_proto::PROTOCOL;
-use brine_proto::limits::{HANDSHAKE, MESSAGE, SMALL_MESSAGE};
-use brine_proto::v1::error::Kind;
-use brine_proto::v1::request::Body;
-use brine_proto::v1::{self, Reply, reply};
-use brine_proto::zmtp::{Connection, SocketType, Step, ZmtpError};
+use brine_messages::PROTOCOL;
+use brine_messages::limits::{HANDSHAKE, MESSAGE, SMALL_MESSAGE};
+use brine_messages::v1::error::Kind;
+use brine_messages::v1::request::Body;
+use brine_messages::v1::{self, Reply, reply};
+use brine_transport::zmtp::{Connection, SocketType, Step, ZmtpError};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;

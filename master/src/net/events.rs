@@ -1,14 +1,15 @@
 //! `events.sock`: a PUB that never waits for a subscriber.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use brine_proto::duration::now_ms;
-use brine_proto::limits::{MIB, SMALL_MESSAGE};
-use brine_proto::topics;
-use brine_proto::v1::event::Body;
-use brine_proto::v1::{Event, Subscribed};
-use brine_proto::zmtp::{Connection, SocketType, Step, ZmtpError};
+use brine_messages::duration::now_ms;
+use brine_messages::limits::{MIB, SMALL_MESSAGE};
+use brine_messages::topics;
+use brine_messages::v1::event::Body;
+use brine_messages::v1::{Event, Subscribed};
+use brine_transport::zmtp::{Connection, SocketType, Step, ZmtpError};
 use bytes::Bytes;
 use prost::Message;
 use tokio::net::UnixStream;

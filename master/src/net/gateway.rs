@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use brine_messages::duration::now_ms;
+use brine_messages::v1::error::Kind;
+use brine_messages::v1::{ApiToken, Event, reply, request};
 use brine_proto::client::Transport;
-use brine_proto::duration::now_ms;
-use brine_proto::v1::error::Kind;
-use brine_proto::v1::{ApiToken, Event, reply, request};
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use prost::Message;

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use brine_proto::MinionId;
-use brine_proto::limits::{self, KIB};
-use brine_proto::tls::ServerStream;
-use brine_proto::v1::{FromMaster, FromMinion, Heartbeat, from_master, from_minion};
-use brine_proto::zmtp::{Connection, Step};
+use brine_messages::MinionId;
+use brine_messages::limits::{self, KIB};
+use brine_messages::v1::{FromMaster, FromMinion, Heartbeat, from_master, from_minion};
+use brine_transport::tls::ServerStream;
+use brine_transport::zmtp::{Connection, Step};
 use bytes::Bytes;
 use prost::Message;
 use tokio::sync::oneshot;
@@ -88,7 +88,7 @@ impl Link {
                 }
                 Some(told) = self.asks.next() => {
                     let told = told.ok_or("the master is stopping, or reopening its store")?;
-                    self.peer.queue(&FromMaster { body: Some(from_master::Body::Told(told)) });
+                    self.peer.queue(&FromMaster { body: Some(from_master::Body::Response(told)) });
                 }
                 step = self.peer.step() => {
                     if let Step::Message(mut frames) = step.map_err(|error| error.to_string())? {
@@ -124,7 +124,7 @@ impl Link {
                 .map_err(|_| String::from("the master is stopping"))
         };
         match body {
-            from_minion::Body::Ask(ask) => return self.asks.add(ask).map_err(String::from),
+            from_minion::Body::Request(ask) => return self.asks.add(ask).map_err(String::from),
             from_minion::Body::Heartbeat(_) => {
                 self.probes.drain(..).for_each(|probe| probe.send(()).unwrap_or(()))
             }

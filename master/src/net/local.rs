@@ -5,8 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use brine_proto::files::{At, FileError};
-use brine_proto::sockets::SocketPath;
+use brine_sys::files::{At, FileError};
+use brine_transport::sockets::SocketPath;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use brine_proto::MinionId;
-use brine_proto::limits::{KIB, MIB, PILLAR};
-use brine_proto::v1::{self, ChangeMine, GetMine, Mine};
+use brine_messages::MinionId;
+use brine_messages::limits::{KIB, MIB, PILLAR};
+use brine_messages::v1::{self, ChangeMine, GetMine, Mine};
 use brine_sls::target::{Budget, Subject, Target};
 use lru::LruCache;
 use prost::Message;

@@ -16,7 +16,7 @@ pub mod targeting;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brine_files::Roots;
+use brine_fileserver::Roots;
 use brine_sls::target::Nodegroups;
 use tokio::sync::{Semaphore, mpsc};
 
@@ -24,7 +24,6 @@ use crate::access::Access;
 use crate::engine::Input;
 use crate::parcels::Parcels;
 use crate::pillars::Pillars;
-
 pub use control::serve_control;
 pub use enrolment::{Gate, serve_minions};
 pub use events::{Hub, serve_events};

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use brine_proto::v1::{FromMaster, from_master};
+use brine_messages::v1::{FromMaster, from_master};
 use tokio::sync::{Notify, mpsc, oneshot};
 
 /// More than an Offer and a Resume for each of a link's runs.
@@ -164,7 +164,7 @@ impl Waker {
 
 #[cfg(test)]
 mod tests {
-    use brine_proto::v1::Offer;
+    use brine_messages::v1::Offer;
     use futures_util::FutureExt;
 
     use super::*;

@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brine_proto::v1::error::Kind;
-use brine_proto::v1::{self, target};
-use brine_proto::{MinionId, limits};
+use brine_messages::v1::error::Kind;
+use brine_messages::v1::{self, target};
+use brine_messages::{MinionId, limits};
 use brine_sls::pattern::PatternError;
 use brine_sls::target::{Subject, Target};
 use futures_util::{StreamExt, stream};

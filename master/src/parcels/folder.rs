@@ -11,8 +11,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use brine_proto::files;
-use brine_proto::limits::MIB;
+use brine_messages::limits::MIB;
+use brine_sys::files;
 
 use super::{CLIENT, Depot};
 use crate::store::free_space;
@@ -88,7 +88,7 @@ impl Depot for Folder {
     }
 
     fn read(&self, parcel: &str, stream: &str, offset: u64) -> io::Result<Vec<u8>> {
-        brine_files::read_piece(&File::open(self.0.join(parcel).join(stream))?, offset)
+        brine_fileserver::read_piece(&File::open(self.0.join(parcel).join(stream))?, offset)
     }
 
     fn write(&self, parcel: &str, stream: &str, offset: u64, data: &[u8]) -> io::Result<()> {

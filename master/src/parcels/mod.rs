@@ -10,10 +10,10 @@ use std::io::{self, ErrorKind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use brine_proto::limits::PIECE;
-use brine_proto::v1::UseParcel;
-use brine_proto::v1::use_parcel::Action;
-use brine_proto::{MinionId, RequestId};
+use brine_messages::limits::PIECE;
+use brine_messages::v1::UseParcel;
+use brine_messages::v1::use_parcel::Action;
+use brine_messages::{MinionId, RequestId};
 use bytes::Bytes;
 
 use crate::access::Caller;

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
-use brine_proto::files::{self, At};
+use brine_sys::files::{self, At};
 use bytes::Bytes;
 use prost::Message;
 

@@ -1,8 +1,8 @@
 //! Copies all that one store has into an empty one.
 
-use brine_proto::limits::MIB;
-use brine_proto::v1::Chunk;
-use brine_proto::{Jid, MinionId};
+use brine_messages::limits::MIB;
+use brine_messages::v1::Chunk;
+use brine_messages::{Jid, MinionId};
 
 use super::{
     Changes, OutputWrite, Result, RunRecord, RunWrite, Snapshot, Store, stored_size, whole_job,

@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brine_proto::Jid;
-use brine_proto::files::{self, At};
+use brine_messages::Jid;
+use brine_sys::files::{self, At};
 
 use super::sled_dir::SledDir;
 use super::tables::{Batch, Root, Table, Tables, parse, put};

@@ -13,9 +13,9 @@ use std::collections::BTreeMap;
 use std::io::{self, BufReader, Read, Seek};
 use std::ops::Bound;
 
-use brine_proto::MinionId;
-use brine_proto::limits::{KIB, MIB};
-use brine_proto::v1::Status;
+use brine_messages::MinionId;
+use brine_messages::limits::{KIB, MIB};
+use brine_messages::v1::Status;
 use bytes::{Buf, BufMut, Bytes};
 use prost::Message;
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brine_proto::Jid;
-use brine_proto::limits::{KIB, MIB};
+use brine_messages::Jid;
+use brine_messages::limits::{KIB, MIB};
 use lru::LruCache;
 
 use super::job_log::JobLog;

@@ -19,10 +19,10 @@ mod tests;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use brine_proto::files::FileError;
-use brine_proto::tls::Fingerprint;
-use brine_proto::v1::{Chunk, Status};
-use brine_proto::{Jid, MinionId, RequestId};
+use brine_messages::v1::{Chunk, Status};
+use brine_messages::{Jid, MinionId, RequestId};
+use brine_sys::files::FileError;
+use brine_transport::tls::Fingerprint;
 use bytes::Bytes;
 use prost::Message;
 

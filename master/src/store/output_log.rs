@@ -9,8 +9,8 @@
 //!
 //! Logs of sled store 2 and PostgreSQL store 1 have chunks of other kinds, with no checksums.
 
-use brine_proto::limits::{CHUNK, MIB};
-use brine_proto::v1::{Chunk, Stream};
+use brine_messages::limits::{CHUNK, MIB};
+use brine_messages::v1::{Chunk, Stream};
 use bytes::{Buf, BufMut, Bytes};
 
 const HEADER: usize = 13;

@@ -2,7 +2,7 @@
 //!
 //! "Ledger time" counts only the milliseconds in which a master was working (rule 10).
 
-use brine_proto::v1::{
+use brine_messages::v1::{
     ApiToken, Call, Count, Event, KeyState, Module, Outcome, RunOutput, Status, Target,
 };
 use bytes::Bytes;
@@ -311,7 +311,7 @@ pub struct Cut {
     #[prost(uint64, tag = "1")]
     pub by_master: u64,
     #[prost(uint64, tag = "2")]
-    pub by_runner: u64,
+    pub by_supervisor: u64,
 }
 
 impl RunRecord {

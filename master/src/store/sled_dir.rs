@@ -15,9 +15,9 @@ use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use brine_proto::files::{self, At};
-use brine_proto::limits::MIB;
-use brine_proto::{Jid, MinionId};
+use brine_messages::limits::MIB;
+use brine_messages::{Jid, MinionId};
+use brine_sys::files::{self, At};
 
 use super::checkpoint::Checkpoint;
 use super::tables::{Root, Tables};

@@ -9,8 +9,8 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use brine_proto::files::{self, At};
-use brine_proto::limits::MIB;
+use brine_messages::limits::MIB;
+use brine_sys::files::{self, At};
 
 use super::checkpoint::{Checkpoint, Contents};
 use super::sled_dir::deleted;

@@ -6,10 +6,10 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
 
-use brine_proto::files::FileError;
-use brine_proto::limits::{INLINE_OUTPUT, MIB};
-use brine_proto::v1::Chunk;
-use brine_proto::{Jid, MinionId, RequestId};
+use brine_messages::limits::{INLINE_OUTPUT, MIB};
+use brine_messages::v1::Chunk;
+use brine_messages::{Jid, MinionId, RequestId};
+use brine_sys::files::FileError;
 use prost::Message;
 
 use super::disk::{Disk, Draft};

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use brine_proto::v1::{Chunk, Event, Outcome, Status, Stream, event};
-use brine_proto::{Jid, MinionId};
+use brine_messages::v1::{Chunk, Event, Outcome, Status, Stream, event};
+use brine_messages::{Jid, MinionId};
 use brine_test_kit::{Postgres, needs, until};
 use fastrand::Rng;
 
@@ -81,7 +81,7 @@ impl Model {
             self.any_job().inspect(|jid| self.change_run(*jid, number, &mut changes));
         }
         self.meta.last_event += 1;
-        let custom = brine_proto::v1::Custom { tag: self.text(), ..Default::default() };
+        let custom = brine_messages::v1::Custom { tag: self.text(), ..Default::default() };
         let event = Event { body: Some(event::Body::Custom(custom)), ..Event::default() };
         let notes = vec![Note { whole: Some(event.into()), ..Note::default() }];
         changes.events = vec![EventPage { last: self.meta.last_event, at_ms: 0, notes }];

@@ -9,16 +9,17 @@ mod shipping;
 
 use std::collections::BTreeMap;
 
-use brine_process::Process;
-use brine_process::tree::Traces;
-use brine_proto::Jid;
-use brine_proto::v1::{self, Outcome, Value, from_master, from_minion};
+use brine_exec::spec::{CommandSpec, Deadline};
+use brine_exec::spool::Spools;
+use brine_messages::Jid;
+use brine_messages::v1::{self, Outcome, Value, from_master, from_minion};
+use brine_module_api::Next;
+use brine_modules::REGISTRY;
+use brine_sys::Process;
+use brine_sys::tree::Traces;
 use bytes::Bytes;
 use prost::Message;
 
-use crate::functions::{self, Next};
-use crate::plan::{Deadline, Plan};
-use crate::spool::Record;
 use run::Run;
 use shipping::Shipping;
 
@@ -26,35 +27,24 @@ use shipping::Shipping;
 const MAX_OFFERS: usize = 16_384;
 const MAX_RECEIPT: usize = 256;
 
-/// A read-only view of the spools.
-pub trait Spools {
-    fn list(&mut self) -> Vec<Jid>;
-    /// Differs from every earlier value if a spool may have vanished without [`Action::Delete`].
-    fn epoch(&mut self) -> Vec<u8>;
-    /// Whether the run's runner is alive.
-    fn is_locked(&mut self, jid: Jid) -> bool;
-    /// A whole record, and where the next one starts.
-    fn read(&mut self, jid: Jid, offset: u64) -> Option<(Record, u64)>;
-}
-
 #[allow(clippy::large_enum_variant)]
 pub enum Action {
     Send(from_minion::Body),
     /// Close the connection. The journal already counts as unlinked.
     DropLink(&'static str),
-    /// Create and lock the spool, then start the runner. Or call [`Journal::launch_failed`].
+    /// Create and lock the spool, then start the supervisor. Or call [`Journal::launch_failed`].
     Launch {
         jid: Jid,
-        plan: Plan,
+        plan: CommandSpec,
         deadline: Option<Deadline>,
         max_output: u64,
     },
-    /// Let a stopped runner go on, and if `cancel` is set, tell it to cancel.
+    /// Let a stopped supervisor go on, and if `cancel` is set, tell it to cancel.
     Rouse {
-        runner: Process,
+        supervisor: Process,
         cancel: bool,
     },
-    /// Kill the runner and what is left of its run, and later call [`Journal::swept`].
+    /// Kill the supervisor and what is left of its run, and later call [`Journal::swept`].
     Sweep {
         jid: Jid,
         traces: Traces,
@@ -69,7 +59,7 @@ struct Link {
     /// How long after its Ready a Start is good (rule 1).
     start_window_ms: u64,
     /// With the time of each Ready.
-    offers: BTreeMap<Jid, (u64, Plan)>,
+    offers: BTreeMap<Jid, (u64, CommandSpec)>,
     shipping: Shipping,
 }
 
@@ -149,7 +139,7 @@ impl Journal {
                 if self.runs.contains_key(&jid) || link.offers.len() == MAX_OFFERS {
                     return Err("the master offered a run that is here already, or too many runs");
                 }
-                let prepared = functions::prepare(&offer.call.unwrap_or_default(), offer.module);
+                let prepared = REGISTRY.prepare(&offer.call.unwrap_or_default(), offer.module);
                 let grains =
                     || Value::decode(self.grains.as_slice()).unwrap_or_default().into_json();
                 let reply = match prepared.settle(grains) {
@@ -165,7 +155,7 @@ impl Journal {
                 };
                 self.send(reply);
             }
-            Body::Told(_) => {}
+            Body::Response(_) => {}
             Body::Receipt(receipt) if receipt.signed == self.receipt => {}
             Body::Receipt(receipt) => {
                 self.set_receipt(&receipt.signed);

@@ -1,15 +1,15 @@
-//! What the journal knows of one run, and what it does when the runner fails it.
+//! What the journal knows of one run, and what it does when the supervisor fails it.
 
-use brine_process::cgroup::Cgroup;
-use brine_process::tree::Traces;
-use brine_proto::Jid;
-use brine_proto::duration::millis;
-use brine_proto::limits::RUNNER_STOP;
-use brine_proto::v1::{Outcome, Status};
+use brine_exec::spool::{Opened, Pid, Record, Spools, Started};
+use brine_exec::supervisor::Stop;
+use brine_messages::Jid;
+use brine_messages::duration::millis;
+use brine_messages::limits::SUPERVISOR_STOP;
+use brine_messages::v1::{Outcome, Status};
+use brine_sys::cgroup::Cgroup;
+use brine_sys::tree::Traces;
 
-use super::{Action, Spools};
-use crate::runner::Stop;
-use crate::spool::{Opened, Pid, Record, Started};
+use super::Action;
 
 /// Records read from one spool before other work gets a turn.
 const SCAN_BUDGET: usize = 32;
@@ -20,7 +20,7 @@ const JUST_SEEN_MS: u64 = 2000;
 enum Phase {
     #[default]
     Watching,
-    /// The cause is `None` if the runner died by itself.
+    /// The cause is `None` if the supervisor died by itself.
     Sweeping(Option<Stop>),
     /// The sweep is over, and the spool needs a last look.
     Swept(Option<Stop>, Vec<String>),
@@ -33,7 +33,7 @@ pub struct Run {
     /// Where the unread part of the spool begins.
     scanned: u64,
     opened: Option<Opened>,
-    runner: Option<Pid>,
+    supervisor: Option<Pid>,
     started: Option<Started>,
     /// Where the last record of output ends.
     pub output_end: u64,
@@ -41,7 +41,7 @@ pub struct Run {
     seen_alive_at: Option<u64>,
     cancel_wanted: bool,
     cancel_sent: bool,
-    /// Why the runner should be stopping the run, and by when it must have (rule 9).
+    /// Why the supervisor should be stopping the run, and by when it must have (rule 9).
     stopping: Option<(Stop, u64)>,
 }
 
@@ -87,29 +87,29 @@ impl Run {
         if matches!(self.phase, Phase::Sweeping(_) | Phase::Ended(_)) {
             return false;
         }
-        // Rule 4. The other way round, a runner could write its outcome and exit in between.
+        // Rule 4. The other way round, a supervisor could write its outcome and exit in between.
         let alive = spools.is_locked(jid);
         let more = self.scan(jid, spools);
         if more {
             return true;
         }
         let same_boot = self.opened.as_ref().is_some_and(|opened| opened.boot_id == boot_id);
-        let runner = self.runner.filter(|_| same_boot);
-        match (&self.phase, runner) {
+        let supervisor = self.supervisor.filter(|_| same_boot);
+        match (&self.phase, supervisor) {
             (Phase::Swept(cause, survivors), _) => {
                 self.end_with(self.after_sweep(*cause, survivors))
             }
-            (Phase::Watching, Some(runner)) if alive => {
+            (Phase::Watching, Some(supervisor)) if alive => {
                 self.seen_alive_at = Some(now);
-                self.oversee(jid, now, runner, actions);
+                self.oversee(jid, now, supervisor, actions);
             }
-            (Phase::Watching, Some(runner)) => self.sweep(jid, now, runner, None, actions),
+            (Phase::Watching, Some(supervisor)) => self.sweep(jid, now, supervisor, None, actions),
             (Phase::Watching, None) if !alive => {
                 let reason = match (&self.opened, same_boot) {
                     (None, _) => "The run's spool is empty or damaged, so its outcome is unknown.",
                     (_, false) => "The host rebooted during the run.",
                     (_, true) => {
-                        "The run's runner died, or never came up, before it reported a start."
+                        "The run's supervisor died, or never came up, before it reported a start."
                     }
                 };
                 self.end_with(self.interrupted(reason.into()));
@@ -125,7 +125,7 @@ impl Run {
             self.scanned = next;
             match record {
                 Record::Opened(opened) => self.opened = Some(opened),
-                Record::Runner(runner) => self.runner = Some(runner),
+                Record::Supervisor(supervisor) => self.supervisor = Some(supervisor),
                 Record::Started(started) => self.started = Some(started),
                 Record::Output(_) => self.output_end = next,
                 Record::Overflow(()) => self.overflowed = true,
@@ -138,27 +138,27 @@ impl Run {
         true
     }
 
-    /// The runner stops its own run. The minion steps in only if it fails to.
-    fn oversee(&mut self, jid: Jid, now: u64, runner: Pid, actions: &mut Vec<Action>) {
+    /// The supervisor stops its own run. The minion steps in only if it fails to.
+    fn oversee(&mut self, jid: Jid, now: u64, supervisor: Pid, actions: &mut Vec<Action>) {
         let passed = self
             .opened
             .as_ref()
             .and_then(|opened| opened.deadline)
             .filter(|deadline| now >= deadline.at_ms);
         let extra_grace = self.opened.as_ref().map_or(0, |opened| opened.extra_grace_ms);
-        let kill_at = (now + millis(RUNNER_STOP)).saturating_add(extra_grace);
+        let kill_at = (now + millis(SUPERVISOR_STOP)).saturating_add(extra_grace);
         if self.cancel_wanted && !self.cancel_sent {
             self.cancel_sent = true;
             self.stopping.get_or_insert((Stop::Cancel, kill_at));
-            actions.push(Action::Rouse { runner: runner.into(), cancel: true });
+            actions.push(Action::Rouse { supervisor: supervisor.into(), cancel: true });
         }
         match (self.stopping, passed) {
             (None, Some(deadline)) => {
                 self.stopping = Some((Stop::Deadline(deadline.length_ms), kill_at));
-                actions.push(Action::Rouse { runner: runner.into(), cancel: false });
+                actions.push(Action::Rouse { supervisor: supervisor.into(), cancel: false });
             }
             (Some((cause, at)), _) if now >= at => {
-                self.sweep(jid, now, runner, Some(cause), actions)
+                self.sweep(jid, now, supervisor, Some(cause), actions)
             }
             _ => {}
         }
@@ -168,18 +168,18 @@ impl Run {
         &mut self,
         jid: Jid,
         now: u64,
-        runner: Pid,
+        supervisor: Pid,
         cause: Option<Stop>,
         actions: &mut Vec<Action>,
     ) {
         let traces = Traces {
             run: self.opened.as_ref().map(|opened| opened.run.clone()).unwrap_or_default(),
-            runner: runner.into(),
+            supervisor: supervisor.into(),
             command: self.started.as_ref().map(|started| started.command.into()),
             pipes: self.started.iter().flat_map(|started| started.pipes.clone()).collect(),
             cgroup: (self.opened.as_ref())
                 .and_then(|opened| Some(Cgroup::of_run(opened.cgroups.as_ref()?, &opened.run))),
-            runner_just_seen: self.seen_alive_at.is_some_and(|at| now - at <= JUST_SEEN_MS),
+            supervisor_just_seen: self.seen_alive_at.is_some_and(|at| now - at <= JUST_SEEN_MS),
         };
         self.phase = Phase::Sweeping(cause);
         actions.push(Action::Sweep { jid, traces });
@@ -190,10 +190,10 @@ impl Run {
         match cause {
             Some(stop) if self.has_started() => stop.outcome(survivors),
             Some(_) => self.interrupted(format!(
-                "The run's runner hung while it started the command, {fate}."
+                "The run's supervisor hung while it started the command, {fate}."
             )),
             None => self.interrupted(format!(
-                "The run's runner died without leaving a readable outcome, {fate}."
+                "The run's supervisor died without leaving a readable outcome, {fate}."
             )),
         }
     }
@@ -202,7 +202,7 @@ impl Run {
         Outcome::new(Status::Interrupted, self.has_started().then_some(true), reason)
     }
 
-    /// Ends the run on its runner's behalf, with the output so far as its value.
+    /// Ends the run on its supervisor's behalf, with the output so far as its value.
     fn end_with(&mut self, mut outcome: Outcome) {
         if let (Some(opened), Some(started)) = (&self.opened, &self.started) {
             outcome.value = opened.returns().value(started.command.pid, None);

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use brine_proto::Jid;
-use brine_proto::limits::{CHUNK, MIB};
-use brine_proto::v1::{self, Chunk, from_minion::Body};
+use brine_exec::spool::{Record, Spools};
+use brine_messages::Jid;
+use brine_messages::limits::{CHUNK, MIB};
+use brine_messages::v1::from_minion::Body;
+use brine_messages::v1::{self, Chunk};
 
-use super::Spools;
 use super::run::Run;
-use crate::spool::Record;
 
 /// Bytes of spool that may be sent and not yet stored, over all runs.
 const WINDOW: u64 = 2 * MIB as u64;

@@ -1,14 +1,14 @@
 //! Carries out the journal's actions.
 
-use brine_process::{Isolation, Signal};
-use brine_proto::Jid;
-use brine_proto::limits::KILL_WAIT;
+use brine_exec::spec::RunSpec;
+use brine_exec::spool::{FORMAT, Opened};
+use brine_exec::supervisor;
+use brine_messages::Jid;
+use brine_messages::limits::KILL_WAIT;
+use brine_sys::{Isolation, Signal};
 
 use super::Minion;
 use crate::journal::Action;
-use crate::plan::Order;
-use crate::runner;
-use crate::spool::{FORMAT, Opened};
 
 impl Minion {
     pub(super) fn carry_out(&mut self) {
@@ -22,29 +22,30 @@ impl Minion {
                 }
                 Action::Launch { jid, plan, deadline, max_output } => {
                     self.log.launching(jid, &plan);
-                    let (run, cgroups) = (format!("{jid}:{}", self.home.id), self.cgroups.clone());
-                    let order = Order {
-                        plan,
+                    let (run, cgroups) =
+                        (format!("{jid}:{}", self.minion.id), self.cgroups.clone());
+                    let spec = RunSpec {
+                        command: plan,
                         run,
                         deadline,
                         max_output,
                         cgroups,
                         is_step: false,
-                        home: self.home.clone(),
+                        minion: self.minion.clone(),
                     };
-                    if let Err(reason) = self.launch(jid, order) {
+                    if let Err(reason) = self.launch(jid, spec) {
                         tracing::error!(%jid, reason, "cannot start the run");
                         self.journal.launch_failed(jid, reason);
                     }
                 }
-                Action::Rouse { runner, cancel } => {
+                Action::Rouse { supervisor, cancel } => {
                     if cancel {
-                        runner.signal(runner::CANCEL);
+                        supervisor.signal(supervisor::CANCEL);
                     }
-                    runner.signal(Signal::SIGCONT);
+                    supervisor.signal(Signal::SIGCONT);
                 }
                 Action::Sweep { jid, traces } => {
-                    tracing::warn!(%jid, "the runner is dead or stuck; killing what is left of its run");
+                    tracing::warn!(%jid, "the supervisor is dead or stuck; killing what is left of its run");
                     self.sweeps.spawn_blocking(move || (jid, traces.sweep(KILL_WAIT).describe()));
                 }
                 Action::SaveReceipt(receipt) => self.receipt.write(&receipt),
@@ -57,24 +58,24 @@ impl Minion {
         }
     }
 
-    fn launch(&mut self, jid: Jid, mut order: Order) -> Result<(), String> {
-        order.plan.add_env(&self.config.job_env);
+    fn launch(&mut self, jid: Jid, mut spec: RunSpec) -> Result<(), String> {
+        spec.command.add_env(&self.config.job_env);
         let opened = Opened {
             format: FORMAT,
             boot_id: self.boot_id.clone(),
-            run: order.run.clone(),
-            deadline: order.deadline,
-            returns: order.plan.returns,
-            extra_grace_ms: order.plan.extra_grace_ms,
-            cgroups: order.cgroups.clone(),
+            run: spec.run.clone(),
+            deadline: spec.deadline,
+            returns: spec.command.returns,
+            extra_grace_ms: spec.command.extra_grace_ms,
+            cgroups: spec.cgroups.clone(),
         };
         let spool =
             self.folders.create(jid, opened).map_err(|error| format!("The minion {error}."))?;
-        order.max_output = self.folders.output_room(jid, order.max_output);
+        spec.max_output = self.folders.output_room(jid, spec.max_output);
         // The folder may be new.
         self.watcher.watch(self.folders.dirs());
-        runner::launch(&order, spool, Isolation::Session)
+        supervisor::launch(&spec, spool, Isolation::Session)
             .map(drop)
-            .map_err(|error| format!("The minion cannot start a runner: {error}."))
+            .map_err(|error| format!("The minion cannot start a supervisor: {error}."))
     }
 }

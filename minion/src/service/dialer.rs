@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use brine_config::{MasterAddress, MinionConfig, Trust};
-use brine_proto::limits::{self, HANDSHAKE, PENDING_HOLD};
-use brine_proto::tls::{ClientStream, Connector, Fingerprint, Identity};
-use brine_proto::v1::admission::Verdict;
-use brine_proto::v1::{Admission, Enroll};
-use brine_proto::zmtp::{Connection, SocketType};
-use brine_proto::{MinionId, PROTOCOL, VERSION, files, random};
+use brine_messages::limits::{self, HANDSHAKE, PENDING_HOLD};
+use brine_messages::v1::admission::Verdict;
+use brine_messages::v1::{Admission, Enroll};
+use brine_messages::{MinionId, PROTOCOL, VERSION, random};
+use brine_sys::files;
+use brine_transport::tls::{ClientStream, Connector, Fingerprint, Identity};
+use brine_transport::zmtp::{Connection, SocketType};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{sleep, timeout};
 

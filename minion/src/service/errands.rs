@@ -3,14 +3,17 @@
 use std::time::Duration;
 
 use brine_config::MinionConfig;
-use brine_proto::v1::{Ask, Call, Nothing, Status, Value, ask, from_minion, told};
+use brine_exec::spec::{Deadline, RunSpec};
+use brine_messages::v1::{
+    Call, Nothing, Status, Value, WorkerRequest, from_minion, worker_request, worker_response,
+};
+use brine_modules::REGISTRY;
 use serde_json::Value as Json;
 use tokio::time::Instant;
 
 use super::Minion;
 use super::relay::Errand;
-use crate::plan::{Deadline, Order};
-use crate::{call, functions, grains};
+use crate::call;
 
 const OWN_DEADLINE_MS: u64 = 600_000;
 /// In seconds.
@@ -19,39 +22,40 @@ const MINE_DELAY: std::ops::Range<u64> = 60..120;
 impl Minion {
     /// With no link the errand is dropped, and its worker asks again.
     pub(super) fn on_errand(&mut self, mut errand: Errand) {
-        if let Some(ask::Body::SetGrains(grains)) = &mut errand.ask.body {
-            match grains::collect(&self.home) {
+        if let Some(worker_request::Body::SetGrains(grains)) = &mut errand.ask.body {
+            match brine_grains::collect(&self.minion) {
                 Ok(fresh) => *grains = fresh.into(),
-                Err(reason) => return errand.answer(told::Body::Error(reason)),
+                Err(reason) => return errand.answer(worker_response::Body::Error(reason)),
             }
             self.journal.set_grains(grains);
             // The next Hello will carry them.
             if !self.link.is_up() {
-                return errand.answer(told::Body::Done(Nothing {}));
+                return errand.answer(worker_response::Body::Done(Nothing {}));
             }
         }
         if self.link.is_up() {
-            self.link.send(from_minion::Body::Ask(self.relay.pass_on(errand)));
+            self.link.send(from_minion::Body::Request(self.relay.pass_on(errand)));
         }
     }
 
     /// Afresh for each link, as a host may have had no address when its minion started.
     pub(super) fn grains_for_link(&mut self) {
-        match grains::collect(&self.home) {
+        match brine_grains::collect(&self.minion) {
             Ok(fresh) => self.journal.set_grains(&fresh.into()),
             Err(reason) if self.journal.has_grains() => {
                 tracing::error!(reason, "the grains stay as they were")
             }
             Err(reason) => {
                 tracing::error!(reason, "only the core grains are set");
-                self.journal.set_grains(&Value::from(Json::from(grains::core(&self.home))));
+                self.journal.set_grains(&Value::from(Json::from(brine_grains::core(&self.minion))));
             }
         }
     }
 
     /// In the background. Until they have answered, what they printed last time holds.
     pub(super) fn run_grain_programs(&self) {
-        if crate::init::file_names(self.home.cache(grains::PROGRAMS)).next().is_none() {
+        if brine_sys::files::file_names(self.minion.cache(brine_grains::PROGRAMS)).next().is_none()
+        {
             return;
         }
         self.run_own("saltutil.refresh_grains");
@@ -66,7 +70,10 @@ impl Minion {
 
     pub(super) fn ask_for_job(&mut self) {
         if let Some((id, job)) = self.schedule.next() {
-            self.link.send(from_minion::Body::Ask(Ask { id, body: Some(ask::Body::OwnJob(job)) }));
+            self.link.send(from_minion::Body::Request(WorkerRequest {
+                id,
+                body: Some(worker_request::Body::OwnJob(job)),
+            }));
         }
     }
 
@@ -78,20 +85,21 @@ impl Minion {
     /// Runs a function with no job, and logs its failure.
     fn run_own(&self, function: &'static str) {
         let call = Call { function: function.into(), ..Call::default() };
-        let functions::Next::Run(mut plan) = functions::prepare(&call, None).settle(Json::default)
+        let brine_module_api::Next::Run(mut plan) =
+            REGISTRY.prepare(&call, None).settle(Json::default)
         else {
             return;
         };
         plan.add_env(&self.config.job_env);
-        let order = Order {
-            plan,
-            run: format!("{function}:{}", self.home.id),
+        let spec = RunSpec {
+            command: plan,
+            run: format!("{function}:{}", self.minion.id),
             deadline: Some(Deadline::from_now(OWN_DEADLINE_MS)),
-            home: self.home.clone(),
-            ..Order::default()
+            minion: self.minion.clone(),
+            ..RunSpec::default()
         };
         let span = tracing::Span::current();
-        match call::Running::launch(&order) {
+        match call::Running::launch(&spec) {
             Err(error) => tracing::error!("cannot start {function}: {error}"),
             Ok(running) => drop(tokio::task::spawn_blocking(move || {
                 let outcome = running.finish(drop);

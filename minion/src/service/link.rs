@@ -3,10 +3,10 @@
 use std::pin::Pin;
 use std::time::Duration;
 
-use brine_proto::limits::{self, MESSAGE};
-use brine_proto::tls::ClientStream;
-use brine_proto::v1::{FromMaster, FromMinion, from_master, from_minion};
-use brine_proto::zmtp::{Connection, Step, ZmtpError};
+use brine_messages::limits::{self, MESSAGE};
+use brine_messages::v1::{FromMaster, FromMinion, from_master, from_minion};
+use brine_transport::tls::ClientStream;
+use brine_transport::zmtp::{Connection, Step, ZmtpError};
 use prost::Message;
 use tokio::time::{Instant, sleep_until};
 
@@ -90,7 +90,7 @@ impl Link {
                     heard_at: now,
                     heard_bytes,
                 }));
-                LinkEvent::Up { lost_after_ms: brine_proto::duration::millis(lost_after) }
+                LinkEvent::Up { lost_after_ms: brine_messages::duration::millis(lost_after) }
             }
             State::Up(up) => up.next().await.unwrap_or_else(|reason| {
                 self.hang_up(&reason);

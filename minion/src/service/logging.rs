@@ -3,12 +3,11 @@
 
 use std::collections::HashMap;
 
-use brine_proto::Jid;
-use brine_proto::v1::from_minion::Body;
+use brine_exec::spec::CommandSpec;
+use brine_messages::Jid;
+use brine_messages::v1::from_minion::Body;
 use tracing::Level;
 use tracing::level_filters::LevelFilter;
-
-use crate::plan::Plan;
 
 #[derive(Default)]
 pub struct RunLog {
@@ -16,7 +15,7 @@ pub struct RunLog {
 }
 
 impl RunLog {
-    pub fn launching(&mut self, jid: Jid, plan: &Plan) {
+    pub fn launching(&mut self, jid: Jid, plan: &CommandSpec) {
         tracing::info!(%jid, "starting a run");
         let level = brine_config::log_level(&plan.log_level).ok().and_then(LevelFilter::into_level);
         if let Some(level) = level.filter(|level| *level <= LevelFilter::current()) {

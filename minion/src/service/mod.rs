@@ -1,4 +1,4 @@
-//! The running minion: one thread that joins the journal to the link, the spools and the runners.
+//! The running minion: one thread that joins the journal to the link, the spools and the supervisors.
 
 mod actions;
 mod dialer;
@@ -15,21 +15,22 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use brine_config::MinionConfig;
-use brine_process::host::{self, uptime_ms};
-use brine_process::{Reaped, cgroup, memory, notify, reap, tree};
-use brine_proto::files::{self, FileError};
-use brine_proto::limits::CHUNK;
-use brine_proto::tls::IdentityError;
-use brine_proto::v1::from_master;
-use brine_proto::{IdError, Jid, MinionId};
+use brine_exec::context::{MasterAccess, MinionContext};
+use brine_exec::spool::{Folders, SpoolError};
+use brine_messages::limits::CHUNK;
+use brine_messages::v1::from_master;
+use brine_messages::{IdError, Jid, MinionId};
+use brine_sys::files::{self, FileError};
+use brine_sys::host::{self, uptime_ms};
+use brine_sys::{Reaped, cgroup, memory, notify, reap, tree};
+use brine_transport::tls::IdentityError;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
-use crate::home::{Home, Reach, choose_id};
+use crate::identity::choose_id;
 use crate::journal::Journal;
-use crate::spool::{Folders, SpoolError};
 pub use dialer::Dialer;
 pub use link::{Link, LinkEvent};
 use logging::RunLog;
@@ -60,7 +61,7 @@ pub enum MinionError {
 
 /// Runs a minion until SIGTERM or SIGINT. Its runs go on without it.
 pub fn serve(config: MinionConfig) -> Result<(), MinionError> {
-    brine_process::signals::unblock_all()?;
+    brine_sys::signals::unblock_all()?;
     memory::keep_heap();
     let _mark = tree::leave_run()?;
     let data_dir = &config.base.data_dir;
@@ -80,7 +81,7 @@ pub fn serve(config: MinionConfig) -> Result<(), MinionError> {
 
 struct Minion {
     config: MinionConfig,
-    home: Home,
+    minion: MinionContext,
     relay: Relay,
     boot_id: String,
     /// The folder of the cgroup that is delegated to it.
@@ -125,7 +126,7 @@ impl Minion {
             mine_due: Self::first_mine_update(&config),
             idle_at: None,
             schedule: Schedule::new(&config.schedule),
-            home: Home::new(&config, &id, Reach::Job)?,
+            minion: MinionContext::new(&config, &id, MasterAccess::Job)?,
             relay: Relay::listen(&config.base.run_dir),
             config,
             boot_id,
@@ -139,7 +140,7 @@ impl Minion {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut child_ended = signal(SignalKind::child())?;
-        tracing::info!(version = brine_proto::VERSION, "started");
+        tracing::info!(version = brine_messages::VERSION, "started");
         notify::ready();
         self.run_grain_programs();
         let mut watchdog = notify::watchdog_period().map(tokio::time::interval);
@@ -190,10 +191,10 @@ impl Minion {
                 self.schedule.unlinked();
                 self.journal.unlinked()
             }
-            LinkEvent::Message(from_master::Body::Told(told)) if Schedule::is_for(&told) => {
+            LinkEvent::Message(from_master::Body::Response(told)) if Schedule::is_for(&told) => {
                 self.schedule.answered(told)
             }
-            LinkEvent::Message(from_master::Body::Told(told)) => self.relay.answer(told),
+            LinkEvent::Message(from_master::Body::Response(told)) => self.relay.answer(told),
             LinkEvent::Message(message) => self.journal.receive(uptime_ms(), message),
             LinkEvent::Drained => {}
         }

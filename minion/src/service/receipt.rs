@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use brine_proto::files::{self, At};
+use brine_sys::files::{self, At};
 use tokio::time::Instant;
 
 /// A sync for each receipt would slow every run down, so those of one second share one.

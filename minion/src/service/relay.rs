@@ -9,26 +9,25 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use brine_process::user;
-use brine_proto::limits::{ASK, ASKS};
-use brine_proto::sockets::SocketPath;
-use brine_proto::v1::{Ask, Told, told};
+use brine_exec::context::SOCKET;
+use brine_exec::master::client::framed;
+use brine_messages::limits::{ASK, ASKS};
+use brine_messages::v1::{WorkerRequest, WorkerResponse, worker_response};
+use brine_sys::user;
+use brine_transport::sockets::SocketPath;
 use prost::Message;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::home::SOCKET;
-use crate::worker::line::framed;
-
 pub struct Errand {
-    pub ask: Ask,
-    reply: oneshot::Sender<Told>,
+    pub ask: WorkerRequest,
+    reply: oneshot::Sender<WorkerResponse>,
 }
 
 impl Errand {
-    pub fn answer(self, body: told::Body) {
-        let _ = self.reply.send(Told { id: 0, body: Some(body) });
+    pub fn answer(self, body: worker_response::Body) {
+        let _ = self.reply.send(WorkerResponse { id: 0, body: Some(body) });
     }
 }
 
@@ -36,7 +35,7 @@ pub struct Relay {
     path: PathBuf,
     errands: mpsc::Receiver<Errand>,
     /// Those that the master has, by their id on the link.
-    unanswered: HashMap<u64, oneshot::Sender<Told>>,
+    unanswered: HashMap<u64, oneshot::Sender<WorkerResponse>>,
     last_id: u64,
 }
 
@@ -68,13 +67,13 @@ impl Relay {
     }
 
     /// Returns what to send to the master.
-    pub fn pass_on(&mut self, errand: Errand) -> Ask {
+    pub fn pass_on(&mut self, errand: Errand) -> WorkerRequest {
         self.last_id += 1;
         self.unanswered.insert(self.last_id, errand.reply);
-        Ask { id: self.last_id, ..errand.ask }
+        WorkerRequest { id: self.last_id, ..errand.ask }
     }
 
-    pub fn answer(&mut self, told: Told) {
+    pub fn answer(&mut self, told: WorkerResponse) {
         self.unanswered.remove(&told.id).map(|reply| reply.send(told));
     }
 
@@ -112,14 +111,14 @@ async fn serve(mut stream: UnixStream, errands: mpsc::Sender<Errand>) -> Option<
             let mut bytes = vec![0; length as usize];
             reader.read_exact(&mut bytes).await.ok()?;
             let (ask, (reply, answer)) =
-                (Ask::decode(bytes::Bytes::from(bytes)).ok()?, oneshot::channel());
+                (WorkerRequest::decode(bytes::Bytes::from(bytes)).ok()?, oneshot::channel());
             owe.send(answer).await.ok()?;
             errands.send(Errand { ask, reply }).await.ok()?;
         }
     };
     let give_answers = async {
         loop {
-            let told: Told = owed.recv().await?.await.ok()?;
+            let told: WorkerResponse = owed.recv().await?.await.ok()?;
             writer.write_all(&framed(&told)).await.ok()?;
         }
     };

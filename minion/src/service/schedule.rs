@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use brine_config::schedule::{Rhythm, Scheduled};
-use brine_proto::v1::{OwnJob, Told, told};
+use brine_messages::v1::{OwnJob, WorkerResponse, worker_response};
 use chrono::{DateTime, Local};
 use tokio::time::Instant;
 
@@ -88,17 +88,17 @@ impl Schedule {
         self.in_flight = Some(index);
         let Scheduled { name, call, most_open, .. } = item.entry.clone();
         let nonce =
-            *item.asked.get_or_insert_with(|| u64::from_le_bytes(brine_proto::random::bytes()));
+            *item.asked.get_or_insert_with(|| u64::from_le_bytes(brine_messages::random::bytes()));
         Some((OWN, OwnJob { nonce, name, call: Some(call), most_open }))
     }
 
-    pub fn is_for(told: &Told) -> bool {
+    pub fn is_for(told: &WorkerResponse) -> bool {
         told.id == OWN
     }
 
-    pub fn answered(&mut self, told: Told) {
+    pub fn answered(&mut self, told: WorkerResponse) {
         let Some(item) = self.in_flight.take().map(|index| &mut self.items[index]) else { return };
-        if let Some(told::Body::Error(reason)) = told.body {
+        if let Some(worker_response::Body::Error(reason)) = told.body {
             tracing::warn!(name = item.entry.name, reason, "a scheduled job is left out");
         }
         item.asked = None;

@@ -1,4 +1,4 @@
-//! Wakes the minion when a runner writes to its spool.
+//! Wakes the minion when a supervisor writes to its spool.
 
 use std::os::fd::AsFd;
 use std::path::PathBuf;
@@ -30,7 +30,7 @@ impl Watcher {
         }
     }
 
-    /// How often to look at open runs in any case, for deadlines and dead runners.
+    /// How often to look at open runs in any case, for deadlines and dead supervisors.
     pub fn interval(&self) -> Duration {
         Duration::from_millis(if self.0.is_some() { 250 } else { 20 })
     }

@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use brine_messages::v1::error::Kind;
+use brine_messages::v1::{Event, ReadEvents};
 use prost::Message;
 use tokio::time::{Instant, sleep};
 
 use super::{Client, ClientError, Subscriber};
-use crate::v1::{Event, ReadEvents, error::Kind};
 
 const LONGEST_PATTERN: usize = 1024;
 

@@ -4,15 +4,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use brine_messages::v1::error::Kind;
+use brine_messages::v1::{Reply, Request, reply, request};
+use brine_messages::{PROTOCOL, limits};
+use brine_transport::sockets;
 use prost::Message;
 use tokio::time::{Instant, sleep, timeout};
 use zeromq::{DealerSocket, SocketSend};
 
 use super::socket::Watched;
 use super::{ClientError, Transport};
-use crate::v1::error::Kind;
-use crate::v1::{Reply, Request, reply, request};
-use crate::{PROTOCOL, limits, sockets};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 const ALARM_SLACK: Duration = Duration::from_secs(1);

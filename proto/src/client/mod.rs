@@ -24,12 +24,12 @@ mod transport;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use brine_messages::v1;
+
 pub use events::{Events, Heard, Since};
 pub use exchange::Client;
 pub use subscriber::Subscriber;
 pub use transport::Transport;
-
-use crate::v1;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {

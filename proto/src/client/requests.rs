@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use brine_messages::v1::{self, reply, request};
+use brine_messages::{duration, limits, output};
+
 use super::{Client, ClientError};
-use crate::v1::{self, reply, request};
-use crate::{RequestId, duration, limits, output};
 
 macro_rules! ask {
     ($client:expr, $request:ident $body:expr => $reply:ident) => {
@@ -14,20 +15,6 @@ macro_rules! ask {
             _ => return Err(ClientError::BadReply("it is of the wrong kind".into())),
         }
     };
-}
-
-impl v1::Submit {
-    /// A job for the minions that match a glob, with a new request id and arguments as on the
-    /// command line.
-    pub fn new(glob: &str, function: &str, words: impl IntoIterator<Item: Into<String>>) -> Self {
-        let words = words.into_iter().map(Into::into).collect();
-        Self {
-            request_id: RequestId::random().to_string(),
-            target: Some(v1::Target { expression: glob.into(), ..Default::default() }),
-            call: Some(v1::Call { function: function.into(), words, ..Default::default() }),
-            ..Self::default()
-        }
-    }
 }
 
 impl Client {

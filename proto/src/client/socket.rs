@@ -7,6 +7,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
+use brine_transport::sockets::SocketPath;
 use bytes::Bytes;
 use futures_channel::mpsc::Receiver;
 use futures_util::StreamExt;
@@ -14,7 +15,6 @@ use tokio::net::UnixStream;
 use zeromq::{Socket, SocketEvent, SocketRecv};
 
 use super::ClientError;
-use crate::sockets::SocketPath;
 
 pub struct Watched<S> {
     pub socket: S,

@@ -1,6 +1,10 @@
 use std::path::Path;
 use std::time::Duration;
 
+use brine_messages::v1::error::Kind;
+use brine_messages::v1::{Event, ReadEvents};
+use brine_messages::{limits, topics};
+use brine_transport::sockets;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use prost::Message;
@@ -8,8 +12,6 @@ use zeromq::SubSocket;
 
 use super::socket::Watched;
 use super::{Client, ClientError};
-use crate::v1::{Event, ReadEvents, error::Kind};
-use crate::{limits, sockets, topics};
 
 enum Source {
     Socket(Watched<SubSocket>),

@@ -1,7 +1,6 @@
+use brine_messages::v1::{Event, reply, request};
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
-
-use crate::v1::{Event, reply, request};
 
 /// The way to a master for a client in the master's own process. It knows who is asking.
 pub trait Transport: Send + Sync {

@@ -1,14 +1,13 @@
-//! What outlives a minion: its host's spools and runners.
+//! What outlives a minion: its host's spools and supervisors.
 
 use std::collections::BTreeMap;
 
-use brine_minion::journal::Spools;
-use brine_minion::plan::Deadline;
-use brine_minion::spool::{FORMAT, Opened, Record};
-use brine_proto::{Jid, MinionId};
+use brine_exec::spec::Deadline;
+use brine_exec::spool::{FORMAT, Opened, Record, Spools};
+use brine_messages::{Jid, MinionId};
 use bytes::Bytes;
 
-use super::runner::Runner;
+use super::supervisor::Supervisor;
 use crate::scene::Scene;
 
 #[derive(Default)]
@@ -33,14 +32,14 @@ pub struct Machine {
     /// Deleting is not synced, so a reboot may bring these back.
     deleted: Vec<(Jid, Spool)>,
     /// Also those that are dead, while their command lives.
-    pub runners: Vec<Runner>,
-    /// A runner moved while the minion was looking at the spools.
+    pub supervisors: Vec<Supervisor>,
+    /// A supervisor moved while the minion was looking at the spools.
     pub changed_meanwhile: bool,
 }
 
 impl Machine {
     pub fn new(id: MinionId, record_size: u64) -> Self {
-        let (spools, receipt, deleted, runners) = Default::default();
+        let (spools, receipt, deleted, supervisors) = Default::default();
         let (boots, booted_at, wipes, last_pid, changed_meanwhile) = Default::default();
         Self {
             id,
@@ -52,7 +51,7 @@ impl Machine {
             spools,
             receipt,
             deleted,
-            runners,
+            supervisors,
             changed_meanwhile,
         }
     }
@@ -76,28 +75,35 @@ impl Machine {
         assert!(self.spools.insert(jid, spool).is_none(), "{jid} gets a second spool");
     }
 
-    pub fn spawn_runner(&mut self, jid: Jid, deadline: Option<Deadline>, scene: &mut Scene) {
+    pub fn spawn_supervisor(&mut self, jid: Jid, deadline: Option<Deadline>, scene: &mut Scene) {
         self.last_pid += 1;
-        self.runners.push(Runner::new((jid, self.id.clone()), self.last_pid, deadline, scene));
+        self.supervisors.push(Supervisor::new(
+            (jid, self.id.clone()),
+            self.last_pid,
+            deadline,
+            scene,
+        ));
     }
 
-    pub fn step_runner(&mut self, index: usize, scene: &mut Scene) {
-        let (uptime, runner) = (self.uptime(scene), &mut self.runners[index]);
+    pub fn step_supervisor(&mut self, index: usize, scene: &mut Scene) {
+        let (uptime, supervisor) = (self.uptime(scene), &mut self.supervisors[index]);
         let mut gone = Spool::default();
-        runner.step(self.spools.get_mut(&runner.run.0).unwrap_or(&mut gone), uptime, scene);
-        self.runners.retain(Runner::has_processes);
+        supervisor.step(self.spools.get_mut(&supervisor.run.0).unwrap_or(&mut gone), uptime, scene);
+        self.supervisors.retain(Supervisor::has_processes);
     }
 
     pub fn rouse(&mut self, pid: i32, cancel: bool) {
-        if let Some(runner) = self.runners.iter_mut().find(|runner| runner.pid == pid) {
-            runner.rouse(cancel);
+        if let Some(supervisor) =
+            self.supervisors.iter_mut().find(|supervisor| supervisor.pid == pid)
+        {
+            supervisor.rouse(cancel);
         }
     }
 
     pub fn sweep(&mut self, jid: Jid, scene: &mut Scene) {
-        for runner in self.runners.extract_if(.., |runner| runner.run.0 == jid) {
+        for supervisor in self.supervisors.extract_if(.., |supervisor| supervisor.run.0 == jid) {
             trace!(scene, "{} sweeps {jid}", self.id);
-            scene.oracle.truth(&runner.run).alive = false;
+            scene.oracle.truth(&supervisor.run).alive = false;
         }
     }
 
@@ -121,8 +127,8 @@ impl Machine {
 
     pub fn reboot(&mut self, scene: &mut Scene) {
         (self.boots, self.booted_at, self.last_pid) = (self.boots + 1, scene.now, 0);
-        for runner in self.runners.drain(..) {
-            scene.oracle.truth(&runner.run).alive = false;
+        for supervisor in self.supervisors.drain(..) {
+            scene.oracle.truth(&supervisor.run).alive = false;
         }
         self.spools.extend(self.deleted.drain(..).filter(|_| scene.one_in(3)));
         self.spools.retain(|jid, spool| {
@@ -138,17 +144,17 @@ impl Machine {
     }
 }
 
-/// The spools as the journal sees them. Runners go on between any two of its looks.
+/// The spools as the journal sees them. Supervisors go on between any two of its looks.
 pub struct View<'a>(pub &'a mut Machine, pub &'a mut Scene);
 
 impl View<'_> {
-    fn let_runner_race(&mut self, jid: Jid) {
+    fn let_supervisor_race(&mut self, jid: Jid) {
         let Self(machine, scene) = self;
-        while let Some(index) = machine.runners.iter().position(|runner| {
-            runner.run.0 == jid && runner.can_step(machine.uptime(scene), scene.now)
+        while let Some(index) = machine.supervisors.iter().position(|supervisor| {
+            supervisor.run.0 == jid && supervisor.can_step(machine.uptime(scene), scene.now)
         }) && (scene.one_in(8) || (machine.changed_meanwhile && !scene.one_in(8)))
         {
-            machine.step_runner(index, scene);
+            machine.step_supervisor(index, scene);
             machine.changed_meanwhile = true;
         }
     }
@@ -164,12 +170,12 @@ impl Spools for View<'_> {
     }
 
     fn is_locked(&mut self, jid: Jid) -> bool {
-        self.let_runner_race(jid);
-        self.0.runners.iter().any(|runner| runner.run.0 == jid && runner.is_alive())
+        self.let_supervisor_race(jid);
+        self.0.supervisors.iter().any(|supervisor| supervisor.run.0 == jid && supervisor.is_alive())
     }
 
     fn read(&mut self, jid: Jid, offset: u64) -> Option<(Record, u64)> {
-        self.let_runner_race(jid);
+        self.let_supervisor_race(jid);
         let size = self.0.record_size;
         let record = self.0.spools.get(&jid)?.records.get((offset / size) as usize)?;
         Some((record.clone(), offset + size))

@@ -1,18 +1,18 @@
 //! A host, and its minion: the real journal, driven as the service drives it.
 
 mod machine;
-mod runner;
+mod supervisor;
 
 use brine_master::ledger::LinkId;
+use brine_messages::{Jid, MinionId};
 use brine_minion::journal::{Action, Journal};
-use brine_proto::{Jid, MinionId};
 
 use crate::network::Packet;
 use crate::scene::Scene;
 use crate::{HEARTBEAT, LOST_AFTER};
 pub use machine::Machine;
 use machine::View;
-pub use runner::Runner;
+pub use supervisor::Supervisor;
 
 const HANDSHAKE: u64 = 10_000;
 
@@ -168,9 +168,9 @@ impl Host {
                     if self.doomed && scene.one_in(3) {
                         return None;
                     }
-                    self.machine.spawn_runner(jid, deadline, scene);
+                    self.machine.spawn_supervisor(jid, deadline, scene);
                 }
-                Action::Rouse { runner, cancel } => self.machine.rouse(runner.pid, cancel),
+                Action::Rouse { supervisor, cancel } => self.machine.rouse(supervisor.pid, cancel),
                 Action::Sweep { jid, .. } => minion.sweeps.push(jid),
                 Action::Delete(jid) => self.machine.delete(jid),
                 Action::SaveReceipt(receipt) => self.machine.receipt = receipt,

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use brine_master::store::{Pacing, RunRecord};
-use brine_proto::v1::Status;
-use brine_proto::{Jid, MinionId};
+use brine_messages::v1::Status;
+use brine_messages::{Jid, MinionId};
 
 use crate::Tally;
 use crate::store::MemoryStore;

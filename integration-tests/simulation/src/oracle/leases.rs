@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use brine_master::store::{Changes, MasterId};
-use brine_proto::MinionId;
+use brine_messages::MinionId;
 
 use crate::LOST_AFTER;
 use crate::store::MemoryStore;

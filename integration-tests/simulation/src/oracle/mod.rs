@@ -12,8 +12,8 @@ use std::collections::BTreeMap;
 
 use brine_master::ledger::{LinkId, Notice};
 use brine_master::store::{Changes, MasterId, RunRecord};
-use brine_proto::MinionId;
-use brine_proto::v1::{Chunk, Outcome, Status, from_master};
+use brine_messages::MinionId;
+use brine_messages::v1::{Chunk, Outcome, Status, from_master};
 
 use crate::scene::RunId;
 use crate::store::MemoryStore;
@@ -26,7 +26,7 @@ use waits::Waits;
 
 #[derive(Default)]
 pub struct Truth {
-    /// Its runner has been launched, and will start the command whatever the master says next.
+    /// Its supervisor has been launched, and will start the command whatever the master says next.
     launched: bool,
     started: bool,
     /// Its command is running.
@@ -34,7 +34,7 @@ pub struct Truth {
     pub output: Vec<Chunk>,
     /// In true time.
     deadline: Option<u64>,
-    /// What its runner wrote in the spool.
+    /// What its supervisor wrote in the spool.
     pub recorded_end: Option<Status>,
     /// A reboot or a wipe has cost its spool something.
     pub spool_harmed: bool,
@@ -231,7 +231,7 @@ impl Oracle {
         let (record, truth) = (&store.runs[run], self.truth(run));
         let output = store.output.get(run).map_or(&[][..], Vec::as_slice);
         assert!(truth.output.starts_with(output), "promise 6: {run:?} has the wrong output");
-        // Such a function has no runner, and so no truth.
+        // Such a function has no supervisor, and so no truth.
         if store.jobs[&run.0].0.call.function == "test.ping" {
             return;
         }
@@ -243,7 +243,7 @@ impl Oracle {
                 "promise 3: `ran` of {run:?}"
             );
             assert_eq!(outcome.reason.is_empty(), status == Status::Succeeded);
-            // For a forgotten start, it makes no difference how far the runner has got.
+            // For a forgotten start, it makes no difference how far the supervisor has got.
             let is_beyond_knowing = truth.start_forgotten && truth.launched;
             truth.said_not_to_run |= outcome.ran == Some(false) && !is_beyond_knowing;
         }

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 
 use brine_master::ledger::LinkId;
 use brine_master::store::{Place, RunRecord};
-use brine_proto::v1::Status;
-use brine_proto::v1::from_master::Body;
-use brine_proto::{Jid, MinionId};
+use brine_messages::v1::Status;
+use brine_messages::v1::from_master::Body;
+use brine_messages::{Jid, MinionId};
 
 use crate::store::MemoryStore;
 

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use brine_master::ledger::Effect;
 use brine_master::store::Changes;
-use brine_proto::Jid;
-use brine_proto::v1::Status;
-use brine_proto::v1::from_master::Body;
+use brine_messages::Jid;
+use brine_messages::v1::Status;
+use brine_messages::v1::from_master::Body;
 use bytes::Bytes;
 
 use super::leases::BLUR;

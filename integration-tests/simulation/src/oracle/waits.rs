@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brine_proto::MinionId;
-use brine_proto::v1::Status;
+use brine_messages::MinionId;
+use brine_messages::v1::Status;
 
 use super::leases::{BLUR, LEASE, Leases};
 use super::rollbacks::HOLD;

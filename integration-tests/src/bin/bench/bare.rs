@@ -8,11 +8,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brine_integration_tests::harness::{Background, Fleet, cpu_time, process};
-use brine_proto::tls::{Acceptor, Identity};
-use brine_proto::v1::admission::Verdict;
-use brine_proto::v1::{Admission, Enroll, FromMaster, FromMinion, Heartbeat, Welcome, from_master};
-use brine_proto::zmtp::{Connection, SocketType};
-use brine_proto::{PROTOCOL, limits};
+use brine_messages::v1::admission::Verdict;
+use brine_messages::v1::{
+    Admission, Enroll, FromMaster, FromMinion, Heartbeat, Welcome, from_master,
+};
+use brine_messages::{PROTOCOL, limits};
+use brine_transport::tls::{Acceptor, Identity};
+use brine_transport::zmtp::{Connection, SocketType};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::{Semaphore, watch};
 

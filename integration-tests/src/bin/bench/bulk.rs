@@ -1,7 +1,7 @@
 //! Runs that print a great deal.
 
 use brine_integration_tests::harness::*;
-use brine_proto::v1::{Status, Submit};
+use brine_messages::v1::{Status, Submit};
 
 use crate::report::{Report, verdict};
 use crate::samples::{self, Samples, mib, number, time_call, timed};
@@ -18,7 +18,7 @@ fn print_file(fleet: &Fleet) -> String {
     })
 }
 
-/// How far the memory of the master, and of the minion with its runner, rises during a run.
+/// How far the memory of the master, and of the minion with its supervisor, rises during a run.
 fn growth_mib(fleet: &Fleet) -> [f64; 2] {
     let heap = |name| family(fleet.service(name).process).into_iter().filter_map(heap_kib).sum();
     let before: [u64; 2] = [MASTER, "m1"].map(heap);
@@ -46,7 +46,7 @@ fn one_run(report: &mut Report) {
     let rate = SIZE as f64 / 1e6 / times.median().as_secs_f64();
     let shown = format!("{} MB/s", number(rate));
     report.row(&["100 MB from one run, stored whole", &shown, &verdict("200 MB/s", rate >= 200.0)]);
-    for (name, growth) in [("master", master), ("minion and its runner", minion)] {
+    for (name, growth) in [("master", master), ("minion and its supervisor", minion)] {
         let target = verdict("under 20 MiB", growth < 20.0);
         report.row(&[&format!("Meanwhile, growth of the {name}"), &mib(growth), &target]);
     }

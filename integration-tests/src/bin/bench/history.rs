@@ -2,8 +2,8 @@
 
 use brine_integration_tests::harness::*;
 use brine_integration_tests::swarm;
+use brine_messages::v1::{Submit, target};
 use brine_proto::client::Client;
-use brine_proto::v1::{Submit, target};
 use futures_util::future::join_all;
 
 use crate::report::Report;
@@ -22,7 +22,7 @@ fn add_runs(fleet: &Fleet, runs: usize, width: usize) -> String {
         target.expression = (first..first + width).map(swarm::id).collect::<Vec<_>>().join(",");
         let mut first_jid = None;
         for _ in 0..runs / width / clients {
-            submit.request_id = brine_proto::RequestId::random().to_string();
+            submit.request_id = brine_messages::RequestId::random().to_string();
             let job = client.submit(submit.clone()).await.unwrap();
             assert_eq!(client.wait(&job.jid).await.unwrap().len(), width);
             first_jid.get_or_insert(job.jid);

@@ -43,7 +43,7 @@ fn main() {
     if let Some(name) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
         panic!("there is no part {name}: choose among {}", names.join(", "));
     }
-    brine_process::host::raise_descriptor_limit().unwrap();
+    brine_sys::host::raise_descriptor_limit().unwrap();
     let mut report = Report::default();
     for (name, measure) in PARTS {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {

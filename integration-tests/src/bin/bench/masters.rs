@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use brine_integration_tests::harness::*;
-use brine_proto::v1::Status;
+use brine_messages::v1::Status;
 
 use crate::relinking::time_return;
 use crate::report::{Report, verdict};

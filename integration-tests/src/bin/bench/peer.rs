@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use brine_integration_tests::harness::*;
-use brine_proto::v1::{Status, Submit};
+use brine_messages::v1::{Status, Submit};
 
 use crate::report::{Report, verdict};
 use crate::samples::{self, SETTLE, Samples, mib, ms, number, pss_mib, time_call, timed};

@@ -1,10 +1,11 @@
 //! One master with 100, 1,000 and 10,000 simulated minions.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use brine_integration_tests::harness::*;
-use brine_proto::v1::Status;
+use brine_messages::v1::Status;
 
 use crate::bare;
 use crate::relinking::time_return;

@@ -1,7 +1,7 @@
 //! Fleet and Keys stay true while they are open, or say that they may not be.
 
 use brine_integration_tests::harness::*;
-use brine_proto::v1::KeyState;
+use brine_messages::v1::KeyState;
 
 use super::browse_with_cues;
 

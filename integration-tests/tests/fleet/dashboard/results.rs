@@ -20,7 +20,9 @@ state-{{ n }}:
         );
         let jid = fleet.submit(&["*", "state.apply", "site", "test=True"]);
         let runs = block_on(fleet.client().wait(&jid)).unwrap();
-        assert!(runs.iter().all(|run| run.output_end > brine_proto::limits::INLINE_OUTPUT as u64));
+        assert!(
+            runs.iter().all(|run| run.output_end > brine_messages::limits::INLINE_OUTPUT as u64)
+        );
         fleet
     });
 }

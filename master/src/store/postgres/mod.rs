@@ -16,9 +16,9 @@ mod writes;
 use std::cell::{Cell, RefCell};
 use std::time::Instant;
 
-use brine_proto::tls::Fingerprint;
-use brine_proto::v1::Chunk;
-use brine_proto::{Jid, MinionId};
+use brine_messages::v1::Chunk;
+use brine_messages::{Jid, MinionId};
+use brine_transport::tls::Fingerprint;
 use tokio_postgres::Row;
 
 use super::{

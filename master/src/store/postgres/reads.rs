@@ -3,8 +3,8 @@
 
 use std::collections::HashMap;
 
-use brine_proto::v1::Chunk;
-use brine_proto::{Jid, MinionId, RequestId};
+use brine_messages::v1::Chunk;
+use brine_messages::{Jid, MinionId, RequestId};
 use bytes::Bytes;
 use tokio_postgres::Row;
 

@@ -1,6 +1,6 @@
 //! Brings the database to this version's format, and checks that it is this fleet's.
 
-use brine_proto::tls::Fingerprint;
+use brine_transport::tls::Fingerprint;
 
 use super::session::{Session, step};
 use super::turns;

@@ -1,6 +1,6 @@
 //! Makes sure that the masters which run at one time can read each other's encrypted secrets.
 
-use brine_proto::sealing::Key;
+use brine_messages::sealing::Key;
 
 use super::PostgresStore;
 use super::session::step;

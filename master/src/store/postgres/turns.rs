@@ -1,6 +1,6 @@
 //! One master at a time has the turn: a lock that ends with its transaction (rule 15).
 
-use brine_proto::duration::millis;
+use brine_messages::duration::millis;
 use tokio_postgres::Row;
 
 use super::entry::{Entry, decode};

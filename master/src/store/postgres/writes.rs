@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use brine_proto::limits::INLINE_OUTPUT;
-use brine_proto::{Jid, MinionId};
+use brine_messages::limits::INLINE_OUTPUT;
+use brine_messages::{Jid, MinionId};
 use prost::Message;
 
 use super::PostgresStore;

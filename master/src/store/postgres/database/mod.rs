@@ -8,7 +8,8 @@ use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use brine_config::DatabaseConfig;
-use brine_proto::{random, tls};
+use brine_messages::random;
+use brine_transport::tls;
 use deadpool_postgres::ClientWrapper;
 use futures_util::{StreamExt, stream};
 use rustls::{ClientConfig, RootCertStore};
@@ -53,7 +54,7 @@ pub struct Database {
 
 impl Database {
     pub fn new(database: &DatabaseConfig, lost_after: Duration) -> Result<Self> {
-        let terms = Terms::of(brine_proto::duration::millis(lost_after));
+        let terms = Terms::of(brine_messages::duration::millis(lost_after));
         let turn_limit = Duration::from_millis(terms.length_ms / 2).min(STATEMENT);
         Ok(Self {
             hosts: hosts::split(&database.settings).into(),

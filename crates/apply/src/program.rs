@@ -1,0 +1,73 @@
+//! The operator's own states: programs in `_states/`, which take JSON and answer in it.
+
+use brine_exec::master::fetch;
+use brine_messages::v1::FileName;
+use brine_module_api::programs;
+use brine_module_api::state::plan::{Plan, Result, State, Step};
+use brine_module_api::state::scope::Scope;
+use brine_sls::{Keywords, data};
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+pub struct Program {
+    pub path: String,
+    pub arguments: Keywords,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    /// It must be there, though it may be null.
+    #[serde(deserialize_with = "Option::deserialize")]
+    result: Option<bool>,
+    #[serde(default)]
+    comment: String,
+    #[serde(default)]
+    changes: Keywords,
+}
+
+impl Program {
+    fn ask(&self, scope: &Scope, is_test: bool, is_reaction: bool) -> Result<Reply> {
+        let program = fetch::cache(
+            scope.executor.minion(),
+            &FileName { saltenv: "base".into(), path: self.path.clone() },
+        )?
+        .path;
+        let (function, mut kwargs) = (&scope.chunk.function, self.arguments.clone());
+        let request = json!({
+            "function": function, "name": kwargs.shift_remove("name"), "kwargs": data::untyped(kwargs.into()),
+            "test": is_test, "watch": is_reaction, "grains": scope.run.tree.borrow().facts().grains,
+        });
+        let reply: Json = programs::ask(&scope.executor, &self.path, &program, |command| {
+            command.args([function]).stdin(format!("{request}\n"))
+        })?;
+        Ok(serde_json::from_value(reply).map_err(|error| {
+            format!("{} must print a map with result, comment and changes: {error}.", self.path)
+        })?)
+    }
+
+    fn plan_for<'a>(&'a self, scope: &'a Scope, is_reaction: bool) -> Result<Plan<'a>> {
+        let Reply { result, comment, changes } = self.ask(scope, true, is_reaction)?;
+        match result {
+            Some(false) => return Err(comment.into()),
+            Some(true) if changes.is_empty() => return Ok(Plan::unchanged(comment)),
+            Some(true) => return Err(format!("{} reports changes though it got \"test\": true. It must then change nothing, and answer with a result of null.", self.path).into()),
+            None => {}
+        }
+        let step = Step::open(changes.into(), move |report| {
+            let reply = self.ask(scope, false, is_reaction)?;
+            (report.changes, report.comment) = (reply.changes.into(), reply.comment);
+            if reply.result == Some(true) { Ok(()) } else { Err(report.comment.clone().into()) }
+        });
+        Ok(Plan::of(step, comment, ""))
+    }
+}
+
+impl State for Program {
+    fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
+        self.plan_for(scope, false)
+    }
+
+    fn mod_watch<'a>(&'a self, scope: &'a Scope) -> Option<Result<Plan<'a>>> {
+        Some(self.plan_for(scope, true))
+    }
+}

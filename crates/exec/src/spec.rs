@@ -1,0 +1,154 @@
+//! What a supervisor is to do. It reaches the supervisor in memory, so secrets stay off the disk.
+
+use std::collections::BTreeMap;
+
+use brine_messages::v1::{Call, Module, Stream, Value};
+use brine_sys::cgroup::Cgroup;
+
+use crate::context::MinionContext;
+
+/// A command, and how to judge it.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct CommandSpec {
+    /// The program, then its arguments.
+    #[prost(string, repeated, tag = "1")]
+    pub argv: Vec<String>,
+    #[prost(string, optional, tag = "2")]
+    pub cwd: Option<String>,
+    #[prost(string, optional, tag = "3")]
+    pub user: Option<String>,
+    #[prost(string, optional, tag = "4")]
+    pub group: Option<String>,
+    #[prost(btree_map = "string, string", tag = "5")]
+    pub env: BTreeMap<String, String>,
+    #[prost(string, optional, tag = "6")]
+    pub prepend_path: Option<String>,
+    #[prost(bytes = "vec", optional, tag = "7")]
+    pub stdin: Option<Vec<u8>>,
+    #[prost(uint32, optional, tag = "8")]
+    pub umask: Option<u32>,
+    #[prost(enumeration = "Returns", tag = "9")]
+    pub returns: i32,
+    #[prost(bool, tag = "10")]
+    pub hide_output: bool,
+    /// Start the command, and leave it.
+    #[prost(bool, tag = "11")]
+    pub background: bool,
+    /// Exit codes that count as 0.
+    #[prost(int32, repeated, tag = "12")]
+    pub success_retcodes: Vec<i32>,
+    #[prost(bool, tag = "13")]
+    pub ignore_retcode: bool,
+    #[prost(uint64, optional, tag = "14")]
+    pub timeout_ms: Option<u64>,
+    /// The name of the level at which the minion logs the command and its output.
+    #[prost(string, tag = "15")]
+    pub log_level: String,
+    /// In place of `argv`: the command is a worker, which makes this call.
+    #[prost(message, optional, tag = "16")]
+    pub call: Option<Call>,
+    /// Added to the time that the run gets to stop, before SIGKILL.
+    #[prost(uint64, tag = "17")]
+    pub extra_grace_ms: u64,
+    /// A program and its arguments, to start if the run succeeds, once the master knows that.
+    #[prost(string, repeated, tag = "18")]
+    pub afterwards: Vec<String>,
+    /// The master's module for `call`, if it is none of the minion's own functions.
+    #[prost(message, optional, tag = "19")]
+    pub module: Option<Module>,
+}
+
+impl CommandSpec {
+    /// The plan's own variables win.
+    pub fn add_env(&mut self, variables: &BTreeMap<String, String>) {
+        for (name, value) in variables {
+            self.env.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+    }
+}
+
+/// A plan, with all else that its supervisor needs.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct RunSpec {
+    #[prost(message, required, tag = "1")]
+    pub command: CommandSpec,
+    /// `JID:MINION`.
+    #[prost(string, tag = "2")]
+    pub run: String,
+    #[prost(message, optional, tag = "3")]
+    pub deadline: Option<Deadline>,
+    #[prost(uint64, tag = "4")]
+    pub max_output: u64,
+    /// The folder of the cgroup that is delegated to the minion.
+    #[prost(string, optional, tag = "5")]
+    pub cgroups: Option<String>,
+    /// The command is one of a worker's, so its run goes on after it.
+    #[prost(bool, tag = "6")]
+    pub is_step: bool,
+    #[prost(message, required, tag = "7")]
+    pub minion: MinionContext,
+}
+
+impl RunSpec {
+    pub fn cgroup(&self) -> Option<Cgroup> {
+        self.cgroups.as_ref().map(|folder| Cgroup::of_run(folder, &self.run))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, prost::Message)]
+pub struct Deadline {
+    /// On the host's uptime clock.
+    #[prost(uint64, tag = "1")]
+    pub at_ms: u64,
+    #[prost(uint64, tag = "2")]
+    pub length_ms: u64,
+}
+
+impl Deadline {
+    pub fn from_now(length_ms: u64) -> Self {
+        Self { at_ms: brine_sys::host::uptime_ms().saturating_add(length_ms), length_ms }
+    }
+}
+
+/// The shape of a run's return value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
+pub enum Returns {
+    /// Both streams, through one pipe.
+    Merged = 0,
+    Stdout = 1,
+    Stderr = 2,
+    All = 3,
+    Retcode = 4,
+    /// `true`, if the command succeeds.
+    True = 5,
+    /// What the worker replies.
+    Reply = 6,
+    /// The results of states, from the worker's stdout.
+    States = 7,
+}
+
+impl Returns {
+    pub fn has_two_pipes(self) -> bool {
+        matches!(self, Self::Stdout | Self::Stderr | Self::All | Self::Reply | Self::States)
+    }
+
+    /// `retcode` is negative for a signal, as in Salt, and `None` if the command has not ended
+    /// by itself.
+    pub fn value(self, pid: i32, retcode: Option<i32>) -> Option<Value> {
+        let code = retcode.map(|code| Value::from(i64::from(code)));
+        match self {
+            Self::Merged | Self::Stdout => Some(Value::output(Stream::Stdout)),
+            Self::Stderr => Some(Value::output(Stream::Stderr)),
+            Self::Retcode => code,
+            Self::Reply => None,
+            Self::States => Some(Value::output(Stream::States)),
+            Self::True => (retcode == Some(0)).then(|| true.into()),
+            Self::All => Some(Value::map([
+                ("pid", i64::from(pid).into()),
+                ("retcode", code.unwrap_or_default()),
+                ("stdout", Value::output(Stream::Stdout)),
+                ("stderr", Value::output(Stream::Stderr)),
+            ])),
+        }
+    }
+}

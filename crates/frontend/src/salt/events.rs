@@ -1,0 +1,127 @@
+//! Events with Salt's tags and payloads.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use brine_messages::v1::event::Body;
+use brine_messages::v1::{Event, Job, KeyState, Value};
+use brine_proto::client::Client;
+use brine_sls::arguments;
+use serde_json::{Value as Json, json};
+
+use super::{Result, jobs};
+
+pub struct Translator {
+    /// The one that was last looked up.
+    job: Job,
+    most_output: u64,
+}
+
+impl Translator {
+    /// A return value with more output than `most_output` keeps its references to that.
+    pub fn new(most_output: u64) -> Self {
+        Self { job: Job::default(), most_output }
+    }
+
+    /// Its tag and its data. `None` for an event that Salt has no twin of.
+    pub async fn translate(
+        &mut self,
+        client: &mut Client,
+        event: Event,
+    ) -> Result<Option<(String, Json)>> {
+        let Some((tag, mut data)) = twin(client, self, event.body).await? else { return Ok(None) };
+        let stamp =
+            humantime::format_rfc3339_micros(UNIX_EPOCH + Duration::from_millis(event.at_ms));
+        data["_stamp"] = stamp.to_string().replace('Z', "+00:00").into();
+        Ok(Some((tag, data)))
+    }
+}
+
+async fn twin(
+    client: &mut Client,
+    Translator { job, most_output }: &mut Translator,
+    body: Option<Body>,
+) -> Result<Option<(String, Json)>> {
+    let arguments = |job: &Job| job.call.as_ref().map(arguments::as_salt_shows);
+    Ok(Some(match body {
+        Some(Body::NewJob(new)) => {
+            *job = new.job.unwrap_or_default();
+            let ((target, kind), function) =
+                (jobs::target(job), job.call.as_ref().map(|call| &call.function));
+            let data = json!({
+                "jid": job.jid, "tgt_type": kind, "tgt": target, "user": job.user, "fun": function,
+                "arg": arguments(job), "minions": new.minions, "missing": [],
+            });
+            (format!("salt/job/{}/new", job.jid), data)
+        }
+        Some(Body::Ret(mut run) | Body::Late(mut run)) => {
+            if job.jid != run.jid {
+                *job = client.job(&run.jid).await?;
+            }
+            if run.output_end <= *most_output {
+                client.fill_output(&mut run).await?;
+            }
+            let (id, function, status) =
+                (run.minion.clone(), run.function.clone(), run.latest_status());
+            let mut result = jobs::result(run);
+            let data = json!({
+                "cmd": "_return", "id": id, "success": result["success"], "return": result["return"].take(),
+                "retcode": result["retcode"], "jid": job.jid, "fun": function, "fun_args": arguments(job),
+                "user": job.user, "status": status.name(),
+            });
+            (format!("salt/job/{}/ret/{id}", job.jid), data)
+        }
+        Some(Body::State(step)) => {
+            let Some(result) = step.result.map(Value::into_json) else { return Ok(None) };
+            let tag =
+                format!("salt/job/{}/prog/{}/{}", step.jid, step.minion, result["__run_num__"]);
+            let data = json!({"ret": result, "len": step.total});
+            (
+                tag.clone(),
+                json!({"id": step.minion, "cmd": "_minion_event", "jid": step.jid, "data": data, "tag": tag}),
+            )
+        }
+        Some(Body::Custom(custom)) => {
+            // No minion may pass its event off as the master's, or as another minion's.
+            let own = format!("salt/minion/{}/", custom.minion);
+            let is_own_state = matches!(custom.tag.splitn(5, '/').collect::<Vec<_>>()[..], ["salt", "state_result", _, id, _] if id == custom.minion);
+            let tag = if custom.tag.starts_with("salt/")
+                && !custom.tag.starts_with(&own)
+                && !is_own_state
+            {
+                own + &custom.tag
+            } else {
+                custom.tag
+            };
+            let data = custom.data.map(Value::into_json);
+            (
+                tag.clone(),
+                json!({"id": custom.minion, "cmd": "_minion_event", "pretag": null, "data": data, "tag": tag}),
+            )
+        }
+        Some(Body::Up(link)) => {
+            let tag = format!("salt/minion/{}/start", link.minion);
+            let text = format!("Minion {} has linked", link.minion);
+            (
+                tag.clone(),
+                json!({"id": link.minion, "cmd": "_minion_event", "pretag": null, "data": text, "tag": tag}),
+            )
+        }
+        Some(Body::Down(link)) => {
+            ("salt/presence/change".into(), json!({"new": [], "lost": [link.minion]}))
+        }
+        Some(Body::Key(key)) => {
+            let (tag, act) = match key.state() {
+                KeyState::Pending => ("salt/auth", "pend"),
+                KeyState::Denied => ("salt/auth", "denied"),
+                KeyState::Accepted => ("salt/key", "accept"),
+                KeyState::Rejected => ("salt/key", "reject"),
+                KeyState::Absent => ("salt/key", "delete"),
+            };
+            (
+                tag.into(),
+                json!({"result": key.state() != KeyState::Denied, "act": act, "id": key.minion}),
+            )
+        }
+        Some(Body::Started(_) | Body::Output(_) | Body::Subscribed(_)) | None => return Ok(None),
+    }))
+}

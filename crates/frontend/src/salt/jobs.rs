@@ -1,0 +1,144 @@
+//! `jobs.*`
+
+use brine_messages::duration::moment;
+use brine_messages::v1::target::Kind;
+use brine_messages::v1::{Job, JobFilter, Run, Status};
+use brine_proto::client::Client;
+use brine_sls::arguments;
+use brine_sls::pattern::Pattern;
+use serde_json::{Map, Value as Json, json};
+
+use super::{Given, Result, Shown};
+
+/// The newest are kept.
+const MAX_LISTED: usize = 100_000;
+const MONTHS: [&str; 12] =
+    ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+
+/// For example `2026, Jan 31 12:00:00.000000`.
+pub fn start_time(jid: &str) -> String {
+    let part = |range| jid.get(range).unwrap_or_default();
+    let month = part(4..6)
+        .parse::<usize>()
+        .ok()
+        .and_then(|month| MONTHS.get(month.checked_sub(1)?))
+        .unwrap_or(&"");
+    format!(
+        "{}, {month} {} {}:{}:{}.{}",
+        part(0..4),
+        part(6..8),
+        part(8..10),
+        part(10..12),
+        part(12..14),
+        part(14..20)
+    )
+}
+
+/// Salt has a list's ids as a list.
+pub fn target(job: &Job) -> (Json, String) {
+    let target = job.target.clone().unwrap_or_default();
+    let expression = if target.kind() == Kind::List {
+        target.expression.split(',').collect()
+    } else {
+        target.expression.as_str().into()
+    };
+    (expression, target.kind().name())
+}
+
+fn describe(job: &Job) -> Json {
+    let (call, (expression, kind)) = (job.call.clone().unwrap_or_default(), target(job));
+    json!({
+        "Function": call.function,
+        "Arguments": arguments::as_salt_shows(&call),
+        "Target": expression,
+        "Target-type": kind,
+        "User": job.user,
+        "StartTime": start_time(&job.jid),
+    })
+}
+
+/// A run's `return`, `retcode` and `success`. A late outcome stands for the lost one.
+pub fn result(mut run: Run) -> Json {
+    run.outcome = run.late.take().or(run.outcome);
+    let (retcode, success) = run
+        .outcome
+        .as_ref()
+        .map_or((None, false), |outcome| (outcome.retcode, outcome.status() == Status::Succeeded));
+    json!({"return": Shown::of_run(&mut run).value, "retcode": retcode.unwrap_or((!success).into()), "success": success})
+}
+
+pub(super) async fn list_jobs(
+    client: &mut Client,
+    given: &Given,
+    warn: impl Fn(&str),
+) -> Result<Json> {
+    let filter = JobFilter {
+        function: given.text("search_function").unwrap_or_default().into(),
+        since_at_ms: given.parsed("start_time", moment)?,
+        until_at_ms: given.parsed("end_time", moment)?,
+        ..JobFilter::default()
+    };
+    let pattern = given.parsed("search_target", Pattern::glob)?;
+    let is_wanted = |job: &&Job| {
+        let mut parts = job.target.iter().flat_map(|target| target.expression.split(','));
+        pattern
+            .as_ref()
+            .is_none_or(|pattern| parts.any(|part| pattern.matches(part).unwrap_or(false)))
+    };
+    let jobs = client.find_jobs(&filter, "", MAX_LISTED).await?;
+    if jobs.len() == MAX_LISTED {
+        warn(&format!("only the latest {MAX_LISTED} jobs are listed; for others, give end_time="));
+    }
+    Ok(jobs.iter().rev().filter(is_wanted).map(|job| (&job.jid, describe(job))).collect())
+}
+
+pub async fn active(client: &mut Client) -> Result<Json> {
+    let open = JobFilter {
+        statuses: Status::all().filter(|status| status.is_open()).map(i32::from).collect(),
+        ..JobFilter::default()
+    };
+    let mut active = Map::new();
+    for job in client.find_jobs(&open, "", MAX_LISTED).await?.iter().rev() {
+        let (runs, mut entry) = (client.all_runs(&job.jid).await?, describe(job));
+        let minions = |open: bool| {
+            runs.iter()
+                .filter(move |run| run.status().is_open() == open)
+                .map(|run| run.minion.as_str())
+        };
+        // Salt has a pid for each, which this master doesn't know.
+        entry["Running"] = minions(true).map(|minion| json!({minion: null})).collect();
+        entry["Returned"] = minions(false).collect();
+        active.insert(job.jid.clone(), entry);
+    }
+    Ok(active.into())
+}
+
+async fn results(
+    client: &mut Client,
+    jid: &str,
+    open_too: bool,
+) -> Result<(Vec<String>, Map<String, Json>)> {
+    let (mut minions, mut results) = (Vec::new(), Map::new());
+    for mut run in client.all_runs(jid).await? {
+        minions.push(run.minion.clone());
+        if open_too || !run.status().is_open() {
+            client.fill_output(&mut run).await?;
+            results.insert(run.minion.clone(), result(run));
+        }
+    }
+    Ok((minions, results))
+}
+
+pub async fn lookup_jid(client: &mut Client, name: &str, missing: bool) -> Result<Json> {
+    let jid = client.job(name).await?.jid;
+    let (_, results) = results(client, &jid, missing).await?;
+    Ok(results.into_iter().map(|(minion, mut result)| (minion, result["return"].take())).collect())
+}
+
+pub async fn list_job(client: &mut Client, name: &str) -> Result<Json> {
+    let job = client.job(name).await?;
+    let ((minions, results), mut entry) = (results(client, &job.jid, false).await?, describe(&job));
+    (entry["jid"], entry["Minions"], entry["Result"]) =
+        (job.jid.into(), minions.into(), results.into());
+    Ok(entry)
+}

@@ -1,0 +1,111 @@
+//! Facts about the host, under Salt's names. They come from local files and the kernel, except
+//! for the full name of a host that is not in `/etc/hosts`.
+
+pub mod interfaces;
+pub mod lacking;
+mod machine;
+mod network;
+pub mod os;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use brine_config::grains::{self as given, Grains};
+use brine_exec::context::MinionContext;
+use brine_exec::supervisor;
+use brine_messages::limits::{GRAINS, KIB, NESTING};
+use brine_messages::v1::Value;
+use brine_sys::user;
+use brine_transport::tls::Fingerprint;
+use prost::Message;
+use serde_json::{Value as Json, json};
+
+/// In the cache: the programs of `_grains/`, and what each last printed.
+pub const PROGRAMS: &str = "grains";
+pub const PRINTED: &str = "grains.json";
+
+/// A file's text without the white space around it, if there is any.
+fn read(path: impl AsRef<Path>) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(path).ok()?).trim().to_owned())
+        .filter(|text| !text.is_empty())
+}
+
+fn in_path(program: &str) -> Option<String> {
+    let mut paths = supervisor::PATH.split(':').map(|folder| format!("{folder}/{program}"));
+    paths.find(|path| Path::new(path).is_file())
+}
+
+/// Leaves out those that are null.
+fn add(grains: &mut Grains, more: Json) {
+    if let Json::Object(more) = more {
+        grains.extend(more.into_iter().filter(|(_, value)| !value.is_null()));
+    }
+}
+
+pub fn core(minion: &MinionContext) -> Grains {
+    let mut grains = Grains::new();
+    let (uid, gid) = (user::current_uid(), nix::unistd::getegid().as_raw());
+    // The low 31 bits of the id's SHA-256.
+    let hash = Fingerprint::of(minion.id.as_bytes()).hex();
+    let server_id = u32::from_str_radix(&hash[hash.len() - 8..], 16).unwrap_or(0) & 0x7fff_ffff;
+    add(
+        &mut grains,
+        json!({
+            "id": minion.id,
+            "master": if minion.master.is_empty() { "salt" } else { &minion.master },
+            "server_id": server_id,
+            "saltversion": "3008.4",
+            "saltversioninfo": [3008, 4],
+            // Formulas choose the names of packages by it.
+            "pythonversion": [3, 11, 0, "final", 0],
+            "pythonexecutable": in_path("python3"),
+            "transactional": in_path("transactional-update").is_some(),
+            "cwd": "/",
+            "brineversion": brine_messages::VERSION,
+            "path": supervisor::PATH,
+            "systempath": supervisor::PATH.split(':').collect::<Vec<_>>(),
+            "shell": "/bin/sh",
+            "ps": "ps -efHww",
+            "uid": uid,
+            "gid": gid,
+            "username": user::name_of(uid),
+            "groupname": user::group_name(gid),
+            "pid": std::process::id(),
+        }),
+    );
+    os::add_to(&mut grains);
+    machine::add_to(&mut grains);
+    network::add_to(&mut grains);
+    grains
+}
+
+/// By the program's name.
+pub fn printed(minion: &MinionContext) -> BTreeMap<String, Grains> {
+    read(minion.cache(PRINTED))
+        .and_then(|text| serde_json::from_str(&text).ok())
+        .unwrap_or_default()
+}
+
+/// Core grains, then those of `_grains/`, of the file `grains`, and of the config. A later one wins.
+pub fn collect(minion: &MinionContext) -> Result<Json, String> {
+    let mut grains = core(minion);
+    grains.extend(printed(minion).into_values().flatten());
+    for source in [given::in_file, given::in_config] {
+        grains.extend(source(minion.config_dir()).map_err(|error| format!("{error}."))?);
+    }
+    grains.insert("id".into(), minion.id.as_str().into());
+    check(&grains)?;
+    Ok(grains.into())
+}
+
+pub fn check(grains: &Grains) -> Result<(), String> {
+    let value = Value::from(Json::from(grains.clone()));
+    match value.encoded_len() <= GRAINS && value.nesting() <= NESTING {
+        true => Ok(()),
+        false => Err(format!(
+            "Grains may take {} KiB in all, and be nested {NESTING} deep.",
+            GRAINS / KIB
+        )),
+    }
+}

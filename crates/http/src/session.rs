@@ -1,0 +1,110 @@
+//! A request whose token is good.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use brine_messages::duration::{now_ms, show_time};
+use brine_messages::limits::MIB;
+use brine_messages::v1::{self, ApiToken, Event, reply, request};
+use brine_proto::client::{Client, Transport};
+use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
+
+use crate::app::App;
+use crate::error::{Code, Error, Result};
+use crate::guard;
+use crate::limits::{ANSWER, Place, WAITS, WAITS_EACH};
+
+#[derive(Clone)]
+pub struct Session {
+    pub token: ApiToken,
+    transport: Arc<dyn Transport>,
+    app: Arc<App>,
+}
+
+impl Session {
+    /// Counts as one request of the token.
+    pub fn open(app: &Arc<App>, secret: &str) -> Result<Self> {
+        let unknown = "the token is unknown, or was revoked: `brine token create NAME` on the master makes one";
+        let (token, transport) =
+            app.master.sign_in(secret.trim()).ok_or_else(|| Error::new(Code::NoToken, unknown))?;
+        let ApiToken { name, expires_at_ms, .. } = &token;
+        if *expires_at_ms <= now_ms() {
+            let at = show_time(*expires_at_ms);
+            let message =
+                format!("the token expired at {at}: `brine token create {name}` makes a new one");
+            return Err(Error::new(Code::NoToken, message));
+        }
+        if app.token_rates.check_key(name).is_err() {
+            return Err(Error::new(
+                Code::TooMany,
+                format!("{name} has sent too many requests: wait a second"),
+            ));
+        }
+        Ok(Self { token, transport, app: app.clone() })
+    }
+
+    /// It fails once it has read more than one response may hold.
+    pub fn client(&self) -> Client {
+        Client::over(Arc::new(Metered { inner: self.transport.clone(), read: AtomicUsize::new(0) }))
+    }
+
+    /// For a response that is sent as it is read.
+    pub fn streaming_client(&self) -> Client {
+        Client::over(self.transport.clone())
+    }
+
+    /// To be held by a stream, or by a request that waits for a job.
+    pub fn place(&self) -> Result<Place<String>> {
+        self.app.waits.take(self.token.name.clone(), WAITS_EACH).ok_or_else(|| {
+            let limit = format!(
+                "a token may have {WAITS_EACH} streams and waits open, and all tokens {WAITS}"
+            );
+            Error::new(Code::TooMany, format!("{limit}: close some"))
+        })
+    }
+}
+
+impl FromRequestParts<Arc<App>> for Session {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
+        match (parts.extensions.remove(), guard::secret(&parts.headers)) {
+            (Some(session), _) => Ok(session),
+            (None, Some(secret)) => Self::open(app, secret),
+            (None, None) => Err(Error::new(
+                Code::NoToken,
+                "this needs the header `Authorization: Bearer TOKEN`: `brine token create NAME` on the master makes a token",
+            )),
+        }
+    }
+}
+
+struct Metered {
+    inner: Arc<dyn Transport>,
+    read: AtomicUsize,
+}
+
+impl Transport for Metered {
+    fn request(&self, body: request::Body) -> BoxFuture<'_, reply::Body> {
+        Box::pin(async move {
+            if self.read.load(Relaxed) > ANSWER {
+                let message = format!(
+                    "the answer would be over {} MiB: read it in pages, from /api/v1",
+                    ANSWER / MIB
+                );
+                return reply::Body::Error(v1::Error { message, ..Default::default() });
+            }
+            let reply = self.inner.request(body).await;
+            self.read.fetch_add(reply.encoded_len(), Relaxed);
+            reply
+        })
+    }
+
+    fn subscribe(&self, topic_prefix: &str) -> (u64, BoxStream<'static, (String, Event)>) {
+        self.inner.subscribe(topic_prefix)
+    }
+}

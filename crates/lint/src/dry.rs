@@ -1,0 +1,234 @@
+//! The host that templates have under lint. It reads the tree, and runs nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use brine_exec::Executor;
+use brine_fileserver::extensions;
+use brine_fileserver::local::{self, Folders};
+use brine_messages::v1::{FileEntry, FileName};
+use brine_module_api::calls::{self, Caller};
+use brine_modules::REGISTRY;
+use brine_sls::{Host, Keywords, suggest};
+use serde_json::{Value as Json, json};
+
+use crate::Report;
+
+/// What has come of the functions that templates have called.
+#[derive(Clone, Copy, Default)]
+pub struct Calls {
+    /// One has got a made-up result, which may be the cause of a later error.
+    pub has_stand_in: bool,
+    /// One would fail on any host.
+    pub has_failed: bool,
+}
+
+pub struct Dry {
+    folders: Folders,
+    pub entries: Vec<FileEntry>,
+    /// Whether each path is a folder.
+    kinds: BTreeMap<String, bool>,
+    /// Read in place of `top.sls`.
+    top: Mutex<Option<String>>,
+    calls: Mutex<Calls>,
+    is_pillar: bool,
+    report: Arc<Mutex<Report>>,
+}
+
+pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Dry {
+    pub fn new(
+        root: PathBuf,
+        is_pillar: bool,
+        report: &Arc<Mutex<Report>>,
+    ) -> Result<Arc<Self>, String> {
+        let folders = Folders::new([("base".into(), vec![root])].into());
+        let entries = folders.entries("base")?;
+        Ok(Arc::new(Self {
+            kinds: entries.iter().map(|entry| (entry.path.clone(), entry.is_folder)).collect(),
+            entries,
+            top: Mutex::default(),
+            calls: Mutex::default(),
+            folders,
+            is_pillar,
+            report: report.clone(),
+        }))
+    }
+
+    /// From now on the top file gives every minion this one SLS.
+    pub fn give_only(&self, name: &str) {
+        *lock(&self.top) = Some(format!("#!yaml\nbase: {{'*': [{}]}}", json!(name)));
+    }
+
+    /// Since it was last asked.
+    pub fn take_calls(&self) -> Calls {
+        std::mem::take(&mut lock(&self.calls))
+    }
+
+    /// The last names, such as `defaults`, of the SLS files that a template imports. Such a file
+    /// may hold data, and no states.
+    pub fn imported_sls_files(&self) -> BTreeSet<String> {
+        let mut names = BTreeSet::new();
+        for entry in self
+            .entries
+            .iter()
+            .filter(|it| it.path.ends_with(".sls") || it.path.ends_with(".jinja"))
+        {
+            let bytes = self.read("base", &entry.path).ok().flatten().unwrap_or_default();
+            for line in String::from_utf8_lossy(&bytes).lines().filter(|it| it.contains("import")) {
+                let words = line.split(['"', '\'', '/']);
+                names.extend(words.filter_map(|word| word.strip_suffix(".sls")).map(String::from));
+            }
+        }
+        names
+    }
+
+    pub fn has(&self, path: &str, is_folder: bool) -> bool {
+        if is_folder {
+            return path.is_empty() || self.kinds.get(path) == Some(&true);
+        }
+        // The file server decides, as it does for a state.
+        let name = FileName { saltenv: "base".into(), path: path.into() };
+        self.folders.0.open(&name).is_ok_and(|file| file.is_some())
+    }
+
+    pub fn contents(&self, name: &FileName) -> Option<Vec<u8>> {
+        self.folders.read(&name.saltenv, &name.path).ok().flatten()
+    }
+
+    /// In hex.
+    pub fn sha256(&self, name: &FileName) -> Option<String> {
+        let file = self.folders.0.open(name).ok()??;
+        brine_sys::paths::copy_summed(file, std::io::sink()).ok().map(|(_, sum)| hex::encode(sum))
+    }
+
+    /// At any depth.
+    pub fn files_under(&self, folder: &str) -> impl Iterator<Item = &str> + use<'_> {
+        let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
+        let inside = self.kinds.range(prefix.clone()..);
+        let inside = inside.take_while(move |(path, _)| path.starts_with(&prefix));
+        inside.filter(|(_, is_folder)| !**is_folder).map(|(path, _)| path.as_str())
+    }
+
+    /// The path that was probably meant.
+    pub fn closest(&self, path: &str, is_folder: bool) -> Option<&str> {
+        let candidates = self.kinds.iter().filter(|(_, kind)| **kind == is_folder);
+        suggest::closest(path, candidates.map(|(path, _)| path.as_str()))
+    }
+
+    /// Reports each missing function that a template names as `salt['…'](`, also in a branch that
+    /// only other minions take.
+    pub fn note_lacking_functions(&self, template: &str) {
+        let calls = *lock(&self.calls);
+        for after in template.split("salt[").skip(1) {
+            let quoted = after.split_once("](").map(|(quoted, _)| quoted);
+            let name =
+                quoted.and_then(|it| it.strip_prefix(['\'', '"'])?.strip_suffix(['\'', '"']));
+            let is_plain =
+                |name: &&str| name.chars().all(|c| c.is_alphanumeric() || "._".contains(c));
+            if let Some(name) = name.filter(is_plain)
+                && !brine_sls::template_functions().any(|own| own == name)
+            {
+                let _ = self.find_function(name);
+            }
+        }
+        *lock(&self.calls) = calls;
+    }
+
+    fn note_stand_in(&self, function: &str) {
+        lock(&self.calls).has_stand_in = true;
+        lock(&self.report).not_run.insert(function.into());
+    }
+
+    fn paths(&self, is_folder: bool) -> Json {
+        self.entries
+            .iter()
+            .filter(|entry| entry.is_folder == is_folder)
+            .map(|entry| entry.path.as_str())
+            .collect()
+    }
+}
+
+impl Host for Dry {
+    fn environments(&self) -> Result<Vec<String>, String> {
+        Ok(vec!["base".into()])
+    }
+
+    fn list(&self, _: &str) -> Result<Vec<String>, String> {
+        Ok(local::files_of(self.entries.clone()))
+    }
+
+    fn read(&self, saltenv: &str, path: &str) -> Result<Option<Vec<u8>>, String> {
+        match &*lock(&self.top) {
+            Some(top) if path == "top.sls" => Ok(Some(top.clone().into())),
+            _ => self.folders.read(saltenv, path).inspect(|file| {
+                let text = String::from_utf8_lossy(file.as_deref().unwrap_or_default());
+                self.note_lacking_functions(&text)
+            }),
+        }
+    }
+
+    fn find_function(&self, name: &str) -> Result<(), String> {
+        let prefix = extensions::module_prefix(name);
+        let entries: Vec<FileEntry> =
+            self.entries.iter().filter(|entry| entry.path.starts_with(&prefix)).cloned().collect();
+        let found = match REGISTRY.function(name) {
+            _ if self.is_pillar => brine_pillar::find_function(&REGISTRY, name, true),
+            Some(function) => calls::check_nesting(function),
+            None => calls::find_program(&REGISTRY, name, &entries).map(drop),
+        };
+        found.inspect_err(|advice| {
+            lock(&self.calls).has_failed = true;
+            lock(&self.report).lacking.insert(name.into(), advice.clone());
+        })
+    }
+
+    fn call(&self, name: &str, args: Vec<Json>, keywords: Keywords) -> Result<Json, String> {
+        // After a stand-in result, a wrong value may be lint's own doing.
+        if !lock(&self.calls).has_stand_in {
+            let checked = calls::check_arguments(&REGISTRY, name, &args, &keywords);
+            checked.inspect_err(|_| lock(&self.calls).has_failed = true)?;
+        }
+        let stand_in = match name {
+            "file.basename" | "file.dirname" | "test.echo" => {
+                return Caller::new(&REGISTRY, &Executor::standalone()).value(name, args, keywords);
+            }
+            "cp.list_master" | "cp.list_master_dirs" => {
+                return Ok(self.paths(name.ends_with("dirs")));
+            }
+            "cmd.retcode" | "pkg.version_cmp" => json!(0),
+            "cmd.run_all" | "cmd.script" => {
+                json!({"pid": 0, "retcode": 0, "stdout": "", "stderr": ""})
+            }
+            "cmd.has_exec" | "file.file_exists" | "file.directory_exists" => json!(false),
+            "service.available" | "service.enabled" | "service.status" => json!(false),
+            "cmd.which" => Json::Null,
+            "file.readdir" => json!([".", ".."]),
+            "network.ip_addrs" => json!(["192.0.2.1"]),
+            "user.info" | "file.stats" | "network.interfaces" | "pkg.list_pkgs" | "disk.usage"
+            | "http.query" | "mine.get" => json!({}),
+            _ => json!(""),
+        };
+        self.note_stand_in(name);
+        Ok(stand_in)
+    }
+
+    fn guard_render(&self, path: &str) -> Box<dyn std::any::Any> {
+        Box::new(brine_exec::memory_limit::watch(path))
+    }
+
+    fn decrypt(&self, _: &str) -> Result<String, String> {
+        self.note_stand_in("gpg");
+        Ok("encrypted".into())
+    }
+
+    fn log(&self, level: &str, message: &str) {
+        if level == "top" {
+            lock(&self.report).warnings.insert(message.into());
+        }
+    }
+}

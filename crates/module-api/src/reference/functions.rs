@@ -1,0 +1,31 @@
+//! The reference page of functions, and their part of `brine doc`.
+
+use super::{fits, in_markdown, in_plain_text};
+use crate::Registry;
+
+/// Markdown. Neighbours that take the same arguments share a table.
+pub fn page(registry: &Registry) -> String {
+    let mut page = String::new();
+    let functions: Vec<_> = registry.functions().collect();
+    for group in functions.chunk_by(|a, b| (a.parameters)() == (b.parameters)()) {
+        let names: Vec<&str> = group.iter().map(|function| function.name).collect();
+        page += &format!("\n## {}\n\n", names.join(", "));
+        for function in group {
+            page += &match group {
+                [_] => format!("{}\n", function.summary),
+                _ => format!("- `{}`: {}\n", function.name, function.summary),
+            };
+        }
+        page += &in_markdown((group[0].parameters)());
+    }
+    page
+}
+
+/// Each function's name and plain text.
+pub fn manual(registry: &Registry, names: &[String]) -> Vec<(&'static str, String)> {
+    registry
+        .functions()
+        .filter(|it| fits(names, it.name))
+        .map(|it| (it.name, in_plain_text(it.summary, (it.parameters)())))
+        .collect()
+}

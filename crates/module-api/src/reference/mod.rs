@@ -1,0 +1,35 @@
+//! The reference pages, `brine doc` and `sys.doc`, all made from the declarations.
+
+pub mod functions;
+pub mod states;
+
+use crate::binder::Parameter;
+
+pub fn in_markdown(parameters: &[Parameter]) -> String {
+    let row = |parameter: &Parameter| {
+        let required = if parameter.required { " (required)" } else { "" };
+        format!("| `{}`{required} | {} |\n", parameter.name, parameter.description)
+    };
+    let head = if parameters.is_empty() { "" } else { "\n| Argument | Meaning |\n|---|---|\n" };
+    [head.into()].into_iter().chain(parameters.iter().map(row)).collect()
+}
+
+/// Its first line is the summary.
+pub fn in_plain_text(summary: &str, parameters: &[Parameter]) -> String {
+    let mut text = format!("{summary}\n");
+    let width = parameters.iter().map(|parameter| parameter.name.len()).max().unwrap_or(0);
+    for parameter in parameters {
+        let required = if parameter.required { "Required. " } else { "" };
+        text += &format!("\n{:width$}  {required}{}", parameter.name, parameter.description);
+    }
+    text.trim_end().into()
+}
+
+/// Each name is a function, a module or a glob. With none, all fit.
+pub fn fits(names: &[String], function: &str) -> bool {
+    let fits = |name: &String| {
+        function.split('.').next() == Some(name.trim_end_matches('.'))
+            || glob::Pattern::new(name).is_ok_and(|glob| glob.matches(function))
+    };
+    names.is_empty() || names.iter().any(fits)
+}

@@ -1,0 +1,102 @@
+//! The one place where a function or a state is found by its name.
+
+use brine_exec::secrets;
+use brine_exec::spec::CommandSpec;
+use brine_exec::worker::Work;
+use brine_messages::v1::{self, Call, Outcome};
+use brine_sls::suggest;
+
+use crate::{Function, Prepared, StateFunction, programs};
+
+/// One of Salt's modules, such as `pkg`: its execution functions and its states.
+pub struct Module {
+    pub functions: &'static [Function],
+    pub states: &'static [StateFunction],
+}
+
+/// Everything that Brine has built in.
+pub struct Registry {
+    pub modules: &'static [Module],
+    /// Prepares a job that calls one of the template engine's own functions, such as `match.glob`.
+    pub prepare_template_function: fn(&Call) -> Result<Prepared, String>,
+}
+
+impl Registry {
+    pub fn functions(&self) -> impl Iterator<Item = &'static Function> + use<> {
+        self.modules.iter().flat_map(|module| module.functions)
+    }
+
+    pub fn states(&self) -> impl Iterator<Item = &'static StateFunction> + use<> {
+        self.modules.iter().flat_map(|module| module.states)
+    }
+
+    pub fn function(&self, name: &str) -> Option<&'static Function> {
+        self.functions().find(|function| function.name == name)
+    }
+
+    pub fn state(&self, name: &str) -> Option<&'static StateFunction> {
+        self.states().find(|state| state.name == name)
+    }
+
+    /// Checks a call, and has no effect. `program` is what `_modules/` has for it, and a built-in
+    /// function wins over that.
+    pub fn prepare(&self, call: &Call, program: Option<v1::Module>) -> Prepared {
+        let name = &call.function;
+        let result = match (self.function(name), &program) {
+            (Some(function), _) => (function.prepare)(call),
+            _ if brine_sls::is_template_function(name) => (self.prepare_template_function)(call),
+            (None, Some(program)) => programs::call(program, call),
+            (None, None) => {
+                Err(format!("'{name}' is not available: {}", self.function_advice(name)))
+            }
+        };
+        match result {
+            Ok(Prepared::Work(command, work)) => Prepared::Work(
+                CommandSpec { call: Some(call.clone()), module: program, ..command },
+                work,
+            ),
+            Ok(prepared) => prepared,
+            Err(reason) => {
+                Prepared::Answer(Outcome::rejected(secrets::blank_rejection(call, &reason)))
+            }
+        }
+    }
+
+    /// What a worker is to do for the call, if the call needs a worker.
+    pub fn find_work(&self, call: &Call, program: Option<v1::Module>) -> Option<Work> {
+        match self.prepare(call, program) {
+            Prepared::Work(_, work) => Some(work),
+            _ => None,
+        }
+    }
+
+    /// What to tell a user who has named a function that does not exist.
+    pub fn function_advice(&self, name: &str) -> String {
+        let names = || self.functions().map(|function| function.name);
+        let siblings = siblings(name, names());
+        match suggest::closest(name, names().chain(brine_sls::template_functions())) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None if siblings.is_empty() => "`brine doc` lists the functions.".into(),
+            None => format!("this version has {}.", siblings.join(", ")),
+        }
+    }
+
+    /// What to tell a user who has named a state that does not exist.
+    pub fn state_advice(&self, name: &str) -> String {
+        let names = || self.states().map(|state| state.name);
+        let siblings = siblings(name, names());
+        match suggest::closest(name, names()) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None if siblings.is_empty() => {
+                "use cmd.run, or write it as a program in _states/: `brine doc _states` says how"
+                    .into()
+            }
+            None => format!("it has {}", siblings.join(", ")),
+        }
+    }
+}
+
+/// Those of `names` that are in the same module as `name`.
+fn siblings<'a>(name: &str, names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    names.filter(|other| other.split('.').next() == name.split('.').next()).collect()
+}

@@ -1,0 +1,18 @@
+//! `alternatives`: the links of Debian's and Red Hat's `update-alternatives`.
+
+pub(crate) mod functions;
+pub(crate) mod states;
+
+use brine_module_api::{Module, function, state};
+
+pub const MODULE: Module = Module {
+    functions: &[function!(
+        "alternatives.show_current",
+        functions::show_current,
+        "Returns what an alternative points at, or `False`."
+    )],
+    states: &[
+        state!("alternatives.install", states::Install, Refused),
+        state!("alternatives.set", states::Set, Refused),
+    ],
+};

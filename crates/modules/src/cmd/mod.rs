@@ -1,0 +1,70 @@
+//! `cmd`: commands and scripts.
+
+pub(crate) mod functions;
+pub(crate) mod states;
+
+use brine_module_api::{InPillar, Module, function, state};
+
+pub const MODULE: Module = Module {
+    functions: &[
+        function!("cmd.retcode", functions::retcode, "Runs a command, and returns its exit code.")
+            .in_pillar(InPillar::IfCommandsAllowed)
+            .exit_status_is_a_value(),
+        function!(
+            "cmd.run",
+            functions::run,
+            "Runs a command, and returns stdout and stderr as one text."
+        )
+        .in_pillar(InPillar::IfCommandsAllowed)
+        .exit_status_is_a_value(),
+        function!(
+            "cmd.run_all",
+            functions::run_all,
+            "Runs a command, and returns `pid`, `retcode`, `stdout` and `stderr`."
+        )
+        .in_pillar(InPillar::IfCommandsAllowed)
+        .exit_status_is_a_value(),
+        function!(
+            "cmd.run_stderr",
+            functions::run_stderr,
+            "Runs a command, and returns its stderr."
+        )
+        .in_pillar(InPillar::IfCommandsAllowed)
+        .exit_status_is_a_value(),
+        function!(
+            "cmd.run_stdout",
+            functions::run_stdout,
+            "Runs a command, and returns its stdout."
+        )
+        .in_pillar(InPillar::IfCommandsAllowed)
+        .exit_status_is_a_value(),
+        function!("cmd.shell", functions::run, "The same as `cmd.run`.")
+            .in_pillar(InPillar::IfCommandsAllowed)
+            .exit_status_is_a_value()
+            .with_shell_in_templates(),
+        function!(
+            "cmd.script",
+            functions::script,
+            "Fetches a script, runs it, and returns `pid`, `retcode`, `stdout` and `stderr`."
+        )
+        .exit_status_is_a_value(),
+        function!("cmd.which", functions::which, "Returns a program's path, or `None`.")
+            .in_pillar(InPillar::Always),
+        function!("cmd.has_exec", functions::has_exec, "Returns whether there is such a program.")
+            .in_pillar(InPillar::Always),
+    ],
+    states: &[
+        state!("cmd.run", states::Run, Warned)
+            .ignored(&["use_vt", "password"])
+            .unsupported(&["root"]),
+        state!("cmd.wait", states::Wait, Warned)
+            .ignored(&["use_vt", "password"])
+            .unsupported(&["root"]),
+        state!("cmd.watch", states::Wait, Warned)
+            .ignored(&["use_vt", "password"])
+            .unsupported(&["root"]),
+        state!("cmd.script", states::Script, Variables)
+            .ignored(&["use_vt", "password"])
+            .unsupported(&["root"]),
+    ],
+};

@@ -1,0 +1,263 @@
+//! `file.recurse`
+
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
+
+use brine_exec::master::fetch;
+use brine_messages::v1::{FileEntry, FileName};
+use brine_module_api::arguments::{FileMode, Mode, Number, Patterns, Texts, yes};
+use brine_module_api::disk::source::{Found, Template};
+use brine_module_api::disk::{self, Access, Content, Links, Owner, Put, text};
+use brine_module_api::state::footprint::{self, Footprint};
+use brine_module_api::state::plan::{Plan, Result, State, Step};
+use brine_module_api::state::scope::Scope;
+use brine_module_api::types::HostPath;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::clean::Kept;
+use super::directory::{adjustment, creation};
+use super::managed::Keeper;
+
+/// Fills a folder from one of the master's. A link there is copied as what it points at.
+#[derive(Deserialize, JsonSchema)]
+pub struct Recurse {
+    /// An absolute path.
+    name: HostPath,
+    /// `salt://FOLDER`. Of a list, the first that exists.
+    source: Texts,
+    #[serde(flatten)]
+    owner: Owner,
+    /// The mode of the folders.
+    dir_mode: Option<Mode>,
+    /// The mode of the files, or `keep` for that of each source.
+    file_mode: Option<FileMode>,
+    #[serde(flatten)]
+    template: Template,
+    /// Remove all that it does not put there, unless a state that it requires manages it. Also replace a file that stands in a folder's place, and the other way round.
+    #[serde(default)]
+    clean: bool,
+    /// Take only these paths: globs, or regular expressions after `E@`.
+    #[serde(default)]
+    include_pat: Patterns,
+    /// Neither take nor clean these.
+    #[serde(default)]
+    exclude_pat: Patterns,
+    /// How many folders down it goes.
+    maxdepth: Option<Number>,
+    /// Make empty folders too.
+    #[serde(default)]
+    include_empty: bool,
+    /// If false, files that are there keep their contents.
+    #[serde(default = "yes")]
+    replace: bool,
+    /// With `minion`, keep what is replaced under `file_backup` in the minion's folder.
+    backup: Option<Keeper>,
+    /// Show diffs. Default true.
+    #[serde(default = "yes")]
+    show_changes: bool,
+}
+
+/// What the source puts on the host.
+struct Layout {
+    top: PathBuf,
+    /// With `top`.
+    folders: BTreeSet<PathBuf>,
+    /// Each with its source.
+    files: Vec<(PathBuf, FileName)>,
+}
+
+impl Recurse {
+    /// Its path ends with a slash, unless it is empty.
+    fn listing(&self, scope: &Scope) -> Result<(FileName, Vec<FileEntry>)> {
+        for url in &self.source.0 {
+            let mut folder = fetch::parse(url, Some(scope.saltenv))?;
+            let bare = folder.path.trim_end_matches('/').to_owned();
+            folder.path = if bare.is_empty() { bare.clone() } else { format!("{bare}/") };
+            // The listing of an empty folder has the folder itself.
+            let mut entries = fetch::list(scope.executor.minion(), &folder.saltenv, &folder.path)?;
+            if bare.is_empty() || !entries.is_empty() {
+                entries.retain(|entry| entry.path.starts_with(&folder.path));
+                return Ok((folder, entries));
+            }
+        }
+        Err(format!(
+            "Recurse failed: the environment {} has no folder {}.",
+            scope.saltenv,
+            self.source.0.join(" or ")
+        )
+        .into())
+    }
+
+    fn takes(&self, relative: &str, is_folder: bool) -> Result<bool> {
+        let is_near =
+            self.maxdepth.is_none_or(|most| relative.matches('/').count() as i64 <= most.0);
+        let is_included = self.include_pat.is_empty() || self.include_pat.matches(relative)?;
+        Ok(is_near
+            && is_included
+            && (self.include_empty || !is_folder)
+            && !self.exclude_pat.matches(relative)?)
+    }
+
+    fn layout(&self, scope: &Scope) -> Result<Layout> {
+        let top = self.name.plain()?;
+        let (source, entries) = self.listing(scope)?;
+        let mut folders = BTreeSet::from([top.clone()]);
+        let mut files = Vec::new();
+        for entry in entries {
+            let relative = &entry.path[source.path.len()..];
+            if !Path::new(relative).components().all(|it| matches!(it, Component::Normal(_))) {
+                return Err(format!(
+                    "The master lists {:.200}, which leaves its folder.",
+                    entry.path
+                )
+                .into());
+            }
+            if !self.takes(relative, entry.is_folder)? {
+                continue;
+            }
+            let path = top.join(relative);
+            let on_the_way = path.ancestors().skip(usize::from(!entry.is_folder));
+            folders.extend(on_the_way.take_while(|folder| *folder != top).map(PathBuf::from));
+            if !entry.is_folder {
+                files.push((path, FileName { path: entry.path, saltenv: source.saltenv.clone() }));
+            }
+        }
+        match files.iter().find(|(path, _)| folders.contains(path)) {
+            Some((_, name)) => Err(format!(
+                "salt://{} is a file in one of file_roots and a folder in another: remove one.",
+                name.path
+            )
+            .into()),
+            None => Ok(Layout { top, folders, files }),
+        }
+    }
+
+    /// The step that removes what is unwanted, and the paths where an entry of the wrong kind may
+    /// be replaced: those that no other state manages.
+    fn cleaning<'a>(
+        &self,
+        scope: &Scope,
+        layout: &Layout,
+    ) -> Result<(Option<Step<'a>>, BTreeSet<PathBuf>)> {
+        let Layout { top, folders, files } = layout;
+        if !self.clean || !disk::is_folder(top)? {
+            return Ok((None, BTreeSet::new()));
+        }
+        let mut kept = Kept::in_folder(scope, top, &self.exclude_pat)?;
+        kept.keep_version_control();
+        let own = || folders.iter().chain(files.iter().map(|(path, _)| path));
+        let replaceable = own().filter(|path| !kept.has(path)).cloned().collect();
+        own().for_each(|path| drop(kept.keep(path)));
+        Ok((kept.removal(), replaceable))
+    }
+
+    fn put(&self, scope: &Scope, path: &Path, source: &FileName, access: Access) -> Result<Put> {
+        let found = Found::served(scope, source)?.ok_or_else(|| {
+            format!(
+                "salt://{} cannot be copied: it is a special file, its name is not UTF-8, or it is a link \
+                 that dangles, loops or leads into a version-control folder. Remove it, or name it in exclude_pat.",
+                source.path
+            )
+        })?;
+        let keeps_mode = self.file_mode.is_some_and(|mode| mode.0.is_none());
+        let mode = if keeps_mode { Some(found.mode()?.0) } else { access.mode };
+        Ok(Put {
+            access: Access { mode, ..access },
+            mode: 0o666 & !scope.umask,
+            makedirs: Some(Access::default()),
+            backup: Keeper::backup(&self.backup, scope),
+            shows_changes: self.show_changes,
+            ..Put::new(path, self.content(scope, &found, path)?)
+        })
+    }
+
+    fn content(&self, scope: &Scope, found: &Found, path: &Path) -> Result<Content> {
+        if !self.replace && disk::look(path, Links::Follow)?.is_some() {
+            return Ok(Content::Any);
+        }
+        // A picture among templates is only copied.
+        if !self.template.is_wanted(false) || found.is_binary(scope)? {
+            return found.content_for(scope, path, Links::Follow);
+        }
+        let own = json!({"name": path, "user": self.owner.user, "group": self.owner.group});
+        Ok(Content::Bytes(text::encode(&self.template.render(
+            scope,
+            Some(found),
+            &found.text(scope)?,
+            own,
+        )?)))
+    }
+}
+
+/// Removes what stands at `path`. `then` is planned only afterwards, as it looks at that path.
+fn replacement<'a>(path: &Path, diff: &str, then: impl FnOnce() -> Result<()> + 'a) -> Step<'a> {
+    let path = path.to_owned();
+    Step::new(json!({disk::name(&path): {"diff": diff}}), move || {
+        disk::remove(&path)?;
+        then()
+    })
+}
+
+impl State for Recurse {
+    fn check(&self) -> std::result::Result<(), String> {
+        self.source.0.iter().try_for_each(|url| fetch::parse(url, None).map(drop))
+    }
+
+    fn footprint(&self, scope: &Scope, within: &Path) -> Result<Vec<Footprint>> {
+        if !footprint::overlap(&self.name.plain()?, within) {
+            return Ok(Vec::new());
+        }
+        let Layout { folders, files, .. } = self.layout(scope)?;
+        let paths = folders.into_iter().chain(files.into_iter().map(|(path, _)| path));
+        Ok(paths.map(Footprint::Entry).collect())
+    }
+
+    fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
+        let layout = self.layout(scope)?;
+        let for_folders = self.owner.with(self.dir_mode)?;
+        let for_files = self.owner.with(self.file_mode.and_then(|mode| mode.0))?;
+        let (removal, replaceable) = self.cleaning(scope, &layout)?;
+        let Layout { top, folders, files } = layout;
+
+        let mut steps = Vec::from_iter(removal);
+        for folder in folders {
+            steps.extend(match disk::look(&folder, Links::Follow)? {
+                Some(it) if it.is_dir() => adjustment(&folder, &it, Links::Follow, for_folders)
+                    .map(|step| step.under(disk::name(&folder))),
+                None if disk::look(&folder, Links::Keep)?.is_none() => {
+                    Some(creation(&folder, for_folders))
+                }
+                _ if replaceable.contains(&folder) => Some(replacement(
+                    &folder.clone(),
+                    "Replaced file with a directory",
+                    move || disk::make_folders(&folder, for_folders),
+                )),
+                _ => {
+                    let folder = folder.display();
+                    return Err(format!("The path {folder} exists and is not a directory").into());
+                }
+            });
+        }
+        scope.run.prefetch.borrow_mut().expect(files.iter().map(|(_, source)| source.clone()));
+        for (path, source) in files {
+            let put = self.put(scope, &path, &source, for_files)?;
+            if self.replace
+                && replaceable.contains(&path)
+                && disk::look(&path, Links::Follow)?.is_some_and(|it| !it.is_file())
+            {
+                let write = move || put.work()?.map_or(Ok(()), |(_, work)| work());
+                steps.push(replacement(&path, "Replaced directory with a new file", write));
+            } else {
+                steps.extend(put.step()?.map(|step| step.under(disk::name(&path))));
+            }
+        }
+        let name = top.display();
+        Ok(Plan::unchanged(format!("The directory {name} is in the correct state")).or(
+            steps,
+            format!("The directory {name} is set to be changed"),
+            format!("Recursively updated {name}"),
+        ))
+    }
+}

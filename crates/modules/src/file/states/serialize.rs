@@ -1,0 +1,155 @@
+//! `file.serialize`
+
+use brine_module_api::arguments::merged;
+use brine_module_api::disk::{Content, Text};
+use brine_module_api::state::plan::{Plan, Result, State};
+use brine_module_api::state::scope::{Scope, keywords};
+use brine_module_api::types::HostPath;
+use brine_sls::data;
+use brine_sls::pillar::Merging;
+use brine_sls::yaml::{self, Flow};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::managed::Writing;
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Format {
+    #[default]
+    #[serde(alias = "YAML")]
+    Yaml,
+    #[serde(alias = "JSON")]
+    Json,
+}
+
+/// Writes data as YAML or JSON, with sorted keys.
+#[derive(Deserialize, JsonSchema)]
+pub struct Serialize {
+    /// An absolute path.
+    name: HostPath,
+    /// The data.
+    dataset: Option<Json>,
+    /// In its place, a key of the pillar.
+    dataset_pillar: Option<String>,
+    /// `yaml` or `json`. Default `yaml`.
+    serializer: Option<Format>,
+    /// The same.
+    formatter: Option<Format>,
+    /// A list of `indent` and `sort_keys` for JSON, or of `default_flow_style` for YAML.
+    #[serde(default)]
+    serializer_opts: Json,
+    /// Merge the data into what the file has.
+    #[serde(default)]
+    merge_if_exists: bool,
+    #[serde(flatten)]
+    writing: Writing,
+}
+
+/// A whole number that has no room in 64 bits is read as a float, and loses digits.
+fn has_huge_number(value: &Json) -> bool {
+    match value {
+        Json::Array(items) => items.iter().any(has_huge_number),
+        Json::Object(entries) => entries.values().any(has_huge_number),
+        _ => value.is_f64() && value.as_f64().is_some_and(|it| it.abs() >= i64::MAX as f64),
+    }
+}
+
+impl Serialize {
+    fn format(&self) -> Format {
+        self.serializer.or(self.formatter).unwrap_or_default()
+    }
+
+    /// Sees to it that what is left of the file's `text` in `data` is written back as it was.
+    fn keep_meaning(&self, data: &mut Json, text: &str) -> std::result::Result<(), String> {
+        match self.format() {
+            Format::Yaml => yaml::parse(text)
+                .and_then(|original| yaml::keep_spelling(data, &original))
+                .map_err(|error| format!("In line {}, {error}", error.line)),
+            Format::Json if has_huge_number(data) => Err("A huge number would lose digits".into()),
+            Format::Json => Ok(()),
+        }
+    }
+
+    fn content(&self, scope: &Scope, file: Option<Text>) -> Result<Content> {
+        let mut data = match &self.dataset_pillar {
+            Some(key) => {
+                let tree = scope.run.tree.borrow();
+                data::traverse(&tree.facts().pillar, key, ":")
+                    .ok_or_else(|| format!("Pillar {key} does not exist"))?
+                    .clone()
+            }
+            None => self.dataset.clone().unwrap_or_default(),
+        };
+        if let Some(text) = file.as_ref().map(Text::with_lf).filter(|text| !text.trim().is_empty())
+        {
+            let old = match self.format() {
+                Format::Yaml => yaml::parse(&text)
+                    .map(|node| node.to_data())
+                    .map_err(|error| format!("line {}: {error}", error.line)),
+                Format::Json => serde_json::from_str(&text).map_err(|error| error.to_string()),
+            };
+            let old =
+                old.map_err(|cause| format!("Failed to deserialize existing data: {cause}"))?;
+            let given = std::mem::replace(&mut data, old.clone());
+            Merging::default().merge(&mut data, given);
+            if data == old {
+                return Ok(Content::Any);
+            }
+            self.keep_meaning(&mut data, &text).map_err(|cause| {
+                format!("{cause} if the file were written anew: use file.replace.")
+            })?;
+        }
+        let given = merged(&self.serializer_opts);
+        let text = match (self.format(), given.get("default_flow_style")) {
+            (Format::Yaml, Some(Json::Bool(true))) => yaml::emit_with(&data, Flow::Always),
+            (Format::Yaml, Some(Json::Null)) => yaml::emit_with(&data, Flow::Innermost),
+            (Format::Yaml, _) => yaml::emit(&data),
+            (Format::Json, _) => {
+                let options = keywords(json!({"indent": 2, "sort_keys": true}))
+                    .into_iter()
+                    .chain(given)
+                    .collect();
+                let text = scope.run.tree.borrow_mut().call(
+                    "slsutil.serialize",
+                    &["json".into(), data],
+                    &options,
+                );
+                format!(
+                    "{}\n",
+                    text.map_err(|error| error.to_string())?.as_str().unwrap_or_default()
+                )
+            }
+        };
+        let Some(mut file) = file else { return Ok(Content::Bytes(text.into())) };
+        file.splice_all([(0..usize::MAX, text)]);
+        Ok(Content::Edited(file.to_bytes()))
+    }
+}
+
+impl State for Serialize {
+    fn check(&self) -> std::result::Result<(), String> {
+        let known: &[&str] = if self.format() == Format::Json {
+            &["indent", "sort_keys"]
+        } else {
+            &["default_flow_style"]
+        };
+        if let Some(name) =
+            merged(&self.serializer_opts).keys().find(|name| !known.contains(&name.as_str()))
+        {
+            return Err(format!("Brine does not support `{name}` in serializer_opts"));
+        }
+        if self.dataset.is_some() == self.dataset_pillar.is_some() {
+            return Err("give either dataset or dataset_pillar".into());
+        }
+        self.writing.check()
+    }
+
+    fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
+        let path = self.name.plain()?;
+        self.writing.plan(scope, &path, None, |_| {
+            self.content(scope, if self.merge_if_exists { Text::read(&path)? } else { None })
+        })
+    }
+}

@@ -1,0 +1,13 @@
+//! `group`: local groups.
+
+pub(crate) mod states;
+
+use brine_module_api::{Module, state};
+
+pub const MODULE: Module = Module {
+    functions: &[],
+    states: &[
+        state!("group.present", states::Present, Refused).unsupported(&["local"]),
+        state!("group.absent", states::Absent, Refused).unsupported(&["local"]),
+    ],
+};

@@ -1,0 +1,13 @@
+//! `http`: HTTP requests.
+
+pub(crate) mod functions;
+
+use brine_module_api::{InPillar, Module, function};
+
+pub const MODULE: Module = Module {
+    functions: &[
+        function!("http.query", functions::query, "Makes an HTTP request, and returns its `body`. No connection or cookie outlives it. The run fails if there is no response, or its status is 400 or more.").in_pillar(InPillar::IfCommandsAllowed),
+    ],
+    states: &[
+    ],
+};

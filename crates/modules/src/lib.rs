@@ -1,0 +1,106 @@
+//! Brine's built-in functions and states, in one folder for each of Salt's modules.
+//!
+//! A folder's `mod.rs` declares what the module has. Its `provider` works on the host, and its
+//! `functions` and `states` adapt that to Salt's arguments and results. `CONTRIBUTING.md` shows how
+//! to add one.
+
+mod alternatives;
+mod archive;
+mod cmd;
+mod config;
+mod cp;
+mod cron;
+mod disk;
+mod event;
+mod file;
+mod git;
+mod grains;
+mod group;
+mod host;
+mod http;
+mod ini;
+mod mine;
+mod module;
+mod mount;
+mod network;
+mod pillar;
+mod pip;
+mod pkg;
+mod pkgrepo;
+mod saltutil;
+pub mod service;
+mod ssh_auth;
+mod ssh_known_hosts;
+mod state;
+mod status;
+mod sys;
+mod sysctl;
+mod system;
+mod test;
+mod timezone;
+mod user;
+mod virtualenv;
+
+use brine_module_api::Registry;
+
+pub static REGISTRY: Registry = Registry {
+    modules: &[
+        alternatives::MODULE,
+        archive::MODULE,
+        cmd::MODULE,
+        config::MODULE,
+        cp::MODULE,
+        cron::MODULE,
+        disk::MODULE,
+        event::MODULE,
+        file::MODULE,
+        git::MODULE,
+        grains::MODULE,
+        group::MODULE,
+        host::MODULE,
+        http::MODULE,
+        ini::MODULE,
+        mine::MODULE,
+        module::MODULE,
+        mount::MODULE,
+        network::MODULE,
+        pillar::MODULE,
+        pip::MODULE,
+        pkg::MODULE,
+        pkgrepo::MODULE,
+        saltutil::MODULE,
+        service::MODULE,
+        ssh_auth::MODULE,
+        ssh_known_hosts::MODULE,
+        state::MODULE,
+        status::MODULE,
+        sys::MODULE,
+        sysctl::MODULE,
+        system::MODULE,
+        test::MODULE,
+        timezone::MODULE,
+        user::MODULE,
+        virtualenv::MODULE,
+    ],
+    prepare_template_function: pillar::functions::as_in_template,
+};
+
+#[cfg(test)]
+mod tests {
+    use brine_sls::secrets::calls::{is_secret_argument, secret_at};
+
+    use super::*;
+
+    #[test]
+    fn the_master_knows_the_position_of_every_secret_argument() {
+        for function in REGISTRY.functions() {
+            let parameters = (function.parameters)();
+            for (position, name) in
+                brine_module_api::binder::positional_names(parameters).enumerate()
+            {
+                let expected = Some(name).filter(|name| is_secret_argument(name));
+                assert_eq!(secret_at(function.name, position), expected, "{}", function.name);
+            }
+        }
+    }
+}

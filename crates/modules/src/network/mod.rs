@@ -1,0 +1,19 @@
+//! `network`: the host's interfaces and addresses.
+
+pub(crate) mod functions;
+
+use brine_module_api::{InPillar, Module, function};
+
+pub const MODULE: Module = Module {
+    functions: &[
+        function!(
+            "network.interfaces",
+            functions::interfaces,
+            "Returns each interface's state and addresses."
+        )
+        .in_pillar(InPillar::Always),
+        function!("network.ip_addrs", functions::ip_addrs, "Returns the host's IPv4 addresses.")
+            .in_pillar(InPillar::Always),
+    ],
+    states: &[],
+};

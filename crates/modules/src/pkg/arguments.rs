@@ -1,0 +1,163 @@
+//! The ways in which `pkg.*` takes packages. All that passes is safe as a command's argument.
+
+use brine_module_api::binder::{TEXT_INSIDE, VARIADIC};
+use brine_module_api::marked_schema;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::provider::Wanted;
+
+fn name(text: &str) -> Result<String, String> {
+    let is_fit = |c: char| c.is_ascii_alphanumeric() || "-_.+:*?@/()".contains(c);
+    let text = text.trim();
+    // To apt, a dash at the end means that the package is to be removed.
+    match text.starts_with(|c: char| c.is_ascii_alphanumeric() || "*@".contains(c))
+        && !text.ends_with('-')
+        && text.chars().all(is_fit)
+    {
+        true => Ok(text.into()),
+        false if text.starts_with(['/', '.']) => Err(format!(
+            "{text:.80} is a path: give a file as sources='[{{NAME: /absolute/path}}]'"
+        )),
+        false => Err(format!(
+            "{:?} is not the name of a package",
+            text.chars().take(80).collect::<String>()
+        )),
+    }
+}
+
+pub fn with_version(name: String, version: &str) -> Result<Wanted, String> {
+    let number = ["<=", ">=", "==", "<", ">", "="]
+        .iter()
+        .find_map(|operator| version.strip_prefix(operator));
+    let number = number.unwrap_or(version).trim();
+    let is_fit = |c: char| c.is_ascii_alphanumeric() || "-_.+:~^*".contains(c);
+    match version {
+        "" | "latest" => Ok(Wanted::Latest(name)),
+        _ if number.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && !number.ends_with('-')
+            && number.chars().all(is_fit) =>
+        {
+            Ok(Wanted::Version(name, version.into()))
+        }
+        _ => Err(format!("{version:.80} is not a version such as 1.2-3, 1.2* or >=1.2")),
+    }
+}
+
+/// Names with commas between them.
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Name(pub Vec<String>);
+
+impl TryFrom<String> for Name {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.split(',').map(name).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+marked_schema!(Names, VARIADIC);
+marked_schema!(Packages, TEXT_INSIDE);
+marked_schema!(Sources, TEXT_INSIDE);
+
+/// Each is text, or a map of one name to text.
+fn items(list: Json, form: &str) -> Result<Vec<(String, Option<String>)>, String> {
+    let item = |item: Json| match item {
+        Json::String(text) => Ok((name(&text)?, None)),
+        Json::Object(map) if map.len() == 1 => match map.into_iter().next() {
+            Some((key, Json::String(text))) => Ok((name(&key)?, Some(text))),
+            Some((key, Json::Null)) => Ok((name(&key)?, None)),
+            _ => Err(form.to_owned()),
+        },
+        _ => Err(form.to_owned()),
+    };
+    match list {
+        Json::Null => Ok(Vec::new()),
+        Json::Array(list) => list.into_iter().map(item).collect(),
+        single => item(single).map(|item| vec![item]),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "Json")]
+pub struct Names(pub Vec<String>);
+
+impl TryFrom<Json> for Names {
+    type Error = String;
+
+    fn try_from(list: Json) -> Result<Self, String> {
+        Ok(Self(
+            items(list, "write names of packages")?.into_iter().map(|(name, _)| name).collect(),
+        ))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(try_from = "Json")]
+pub struct Packages(pub Vec<Wanted>);
+
+impl TryFrom<Json> for Packages {
+    type Error = String;
+
+    fn try_from(list: Json) -> Result<Self, String> {
+        let items = items(list, "write a list such as '[curl, {nginx: 1.22.1-9}]'")?.into_iter();
+        items
+            .map(|(name, version)| with_version(name, &version.unwrap_or_default()))
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(try_from = "Json")]
+pub struct Sources(pub Vec<Wanted>);
+
+impl TryFrom<Json> for Sources {
+    type Error = String;
+
+    fn try_from(list: Json) -> Result<Self, String> {
+        const FORM: &str = "write a list such as '[{tool: salt://tool.deb}]', with salt:// or absolute paths on the minion";
+        let file = |(name, path): (String, Option<String>)| {
+            let path =
+                path.map(|path| path.strip_prefix("file://").map(String::from).unwrap_or(path));
+            Ok(Wanted::File(
+                name,
+                path.filter(|path| path.starts_with('/') || path.starts_with("salt://"))
+                    .ok_or(FORM)?,
+            ))
+        };
+        items(list, FORM)?.into_iter().map(file).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+/// The packages of whichever one argument is given.
+pub fn choose(name: Option<Name>, pkgs: Packages, sources: Sources) -> Result<Vec<Wanted>, String> {
+    let named = name.into_iter().flat_map(|name| name.0).map(Wanted::Latest).collect();
+    // As in Salt, a list wins over `name`.
+    match (pkgs.0.is_empty(), sources.0.is_empty()) {
+        (false, false) => Err("Give either pkgs or sources, not both.".into()),
+        (false, true) => Ok(pkgs.0),
+        (true, false) => Ok(sources.0),
+        (true, true) => Ok(named),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_passes_that_a_package_manager_would_take_as_an_order() {
+        for bad in ["", "-y", "--purge", "vim-", "~i", "?installed", "a b", "a=1", "/tmp/a.deb"] {
+            assert!(name(bad).is_err(), "{bad:?}");
+        }
+        for bad in ["-1", "1-", "1 2", "=>1", "<"] {
+            assert!(with_version("a".into(), bad).is_err(), "{bad:?}");
+        }
+        assert!(
+            ["g++", "libc6:i386", "perl(Foo::Bar)", "@core"].iter().all(|good| name(good).is_ok())
+        );
+    }
+}

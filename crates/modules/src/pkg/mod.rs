@@ -1,0 +1,90 @@
+//! `pkg`: packages, with apt, dnf or yum.
+
+pub(crate) mod arguments;
+pub(crate) mod functions;
+pub(crate) mod provider;
+pub(crate) mod states;
+pub(crate) mod version_cmp;
+
+use brine_module_api::{Module, function, state};
+
+pub const MODULE: Module = Module {
+    functions: &[
+        function!(
+            "pkg.hold",
+            functions::hold,
+            "Keeps installed packages at their versions. Returns `name`, `changes`, `result` and `comment` for each."
+        ),
+        function!("pkg.unhold", functions::unhold, "Undoes `pkg.hold`, and returns the same."),
+        function!(
+            "pkg.install",
+            functions::install,
+            "Installs packages, or upgrades them if they are installed. Returns `old` and `new` for each package that changed."
+        ),
+        function!(
+            "pkg.latest_version",
+            functions::latest_version,
+            "Returns the version that `pkg.install` would bring, or empty text if there is no newer one. For several names, a map."
+        ),
+        function!(
+            "pkg.list_pkgs",
+            functions::list_pkgs,
+            "Returns the version of each installed package."
+        ),
+        function!(
+            "pkg.list_upgrades",
+            functions::list_upgrades,
+            "Returns the new version of each package that can be upgraded."
+        ),
+        function!(
+            "pkg.refresh_db",
+            functions::refresh_db,
+            "Fetches the package lists. With apt it returns, for each source, `True` (fetched), `None` (unchanged) or `False`. With dnf it returns `True` if there are upgrades, or else `None`."
+        ),
+        function!(
+            "pkg.remove",
+            functions::remove,
+            "Removes packages. Returns `old` and `new` for each that changed."
+        ),
+        function!(
+            "pkg.purge",
+            functions::purge,
+            "Removes packages with their config files. With apt the changes are under `installed`, and under `removed` for packages that had only config files."
+        ),
+        function!(
+            "pkg.upgrade",
+            functions::upgrade,
+            "Upgrades every package, or those named. Returns `old` and `new` for each that changed."
+        ),
+        function!(
+            "pkg.version",
+            functions::version,
+            "Returns the installed version, or empty text. For several names or a glob, a map."
+        ),
+        function!(
+            "pkg.version_cmp",
+            version_cmp::version_cmp,
+            "Returns -1, 0 or 1, as the first version is older, the same or newer."
+        ),
+    ],
+    states: &[
+        state!("pkg.installed", states::Installed, Warned)
+            .ignored(&["normalize", "skip_suggestions", "resolve_capabilities", "ignore_epoch"])
+            .unsupported(&[
+                "debconf",
+                "pkg_verify",
+                "downloadonly",
+                "only_upgrade",
+                "setopt",
+                "disableexcludes",
+            ]),
+        state!("pkg.latest", states::Latest, Warned)
+            .ignored(&["watch_flags", "resolve_capabilities"])
+            .unsupported(&["debconf", "hold", "setopt", "disableexcludes"]),
+        state!("pkg.removed", states::Removed, Warned).ignored(&["normalize", "ignore_epoch"]),
+        state!("pkg.purged", states::Purged, Warned).ignored(&["normalize", "ignore_epoch"]),
+        state!("pkg.uptodate", states::UpToDate, Warned)
+            .ignored(&["resolve_capabilities"])
+            .unsupported(&["exclude", "setopt"]),
+    ],
+};

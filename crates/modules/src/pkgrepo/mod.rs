@@ -1,0 +1,13 @@
+//! `pkgrepo`: package repositories.
+
+pub(crate) mod states;
+
+use brine_module_api::{Module, state};
+
+pub const MODULE: Module = Module {
+    functions: &[],
+    states: &[
+        state!("pkgrepo.managed", states::Managed, Taken),
+        state!("pkgrepo.absent", states::Absent, Taken),
+    ],
+};

@@ -1,0 +1,60 @@
+//! `service`: services, under systemd, Upstart or SysV init.
+
+pub(crate) mod functions;
+pub mod provider;
+pub(crate) mod states;
+
+use brine_module_api::{Module, function, state};
+
+pub const MODULE: Module = Module {
+    functions: &[
+        function!("service.available", functions::available, "Returns whether the service exists."),
+        function!("service.enabled", functions::enabled, "Returns whether it starts at boot."),
+        function!("service.start", functions::start, "Starts it, and returns `True`."),
+        function!("service.stop", functions::stop, "Stops it, and returns `True`."),
+        function!(
+            "service.restart",
+            functions::restart,
+            "Restarts it, or starts it if it is stopped, and returns `True`."
+        ),
+        function!(
+            "service.reload",
+            functions::reload,
+            "Makes it read its config again, and returns `True`."
+        ),
+        function!(
+            "service.enable",
+            functions::enable,
+            "Makes it start at boot, and returns `True`."
+        ),
+        function!(
+            "service.disable",
+            functions::disable,
+            "Keeps it from starting at boot, and returns `True`."
+        ),
+        function!(
+            "service.systemctl_reload",
+            functions::reread,
+            "Makes the init system read its files again, and returns `True`."
+        ),
+        function!(
+            "service.status",
+            functions::status,
+            "Returns whether the service is running. For a glob, a map."
+        ),
+    ],
+    states: &[
+        state!("service.running", states::Running, Warned)
+            .ignored(&["full_restart", "skip_verify"])
+            .unsupported(&["force"]),
+        state!("service.dead", states::Dead, Warned)
+            .ignored(&["full_restart", "skip_verify"])
+            .unsupported(&["force"]),
+        state!("service.enabled", states::Enabled, Warned)
+            .ignored(&["full_restart", "skip_verify"])
+            .unsupported(&["force"]),
+        state!("service.disabled", states::Disabled, Warned)
+            .ignored(&["full_restart", "skip_verify"])
+            .unsupported(&["force"]),
+    ],
+};

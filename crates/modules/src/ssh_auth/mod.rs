@@ -1,0 +1,15 @@
+//! `ssh_auth`: lines of `authorized_keys`.
+
+pub(crate) mod states;
+
+use brine_module_api::{Module, state};
+
+pub const MODULE: Module = Module {
+    functions: &[],
+    states: &[
+        state!("ssh_auth.present", states::Present, Warned)
+            .ignored(&["enc", "fingerprint_hash_type"]),
+        state!("ssh_auth.absent", states::Absent, Refused)
+            .ignored(&["enc", "fingerprint_hash_type"]),
+    ],
+};

@@ -1,0 +1,28 @@
+//! `sys.*`: what the minion can do, from the registry.
+
+use brine_module_api::types::Words;
+use brine_module_api::{Prepared, reference};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::REGISTRY;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Names {
+    /// Every positional argument: functions, modules or globs. Default: all.
+    #[serde(default)]
+    names: Words,
+}
+
+pub fn doc(Names { names }: Names) -> Result<Prepared, String> {
+    Ok(Prepared::value(serde_json::Value::from_iter(reference::functions::manual(
+        &REGISTRY, &names.0,
+    ))))
+}
+
+pub fn list_functions(Names { names }: Names) -> Result<Prepared, String> {
+    let all = REGISTRY.functions().map(|function| function.name);
+    let mut names: Vec<&str> = all.filter(|name| reference::fits(&names.0, name)).collect();
+    names.sort();
+    Ok(Prepared::value(names))
+}

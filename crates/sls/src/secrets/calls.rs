@@ -1,0 +1,236 @@
+//! The secret arguments of a call. The master applies this to every job, so it parses no YAML.
+
+use brine_messages::v1::value::Kind;
+use brine_messages::v1::{Call, Value};
+use serde_json::Value as Json;
+
+use super::{
+    OMITTED, add_all, add_entry, add_named, assigned_secret, embedded, has_private_key,
+    is_secret_name, value_after_name,
+};
+use crate::arguments::{self, split};
+
+/// Whether the whole value of an argument with this name is secret.
+pub fn is_secret_argument(name: &str) -> bool {
+    // A misspelt `pillar` is rejected, but its job is stored first.
+    let is_pillar = strsim::osa_distance(name, "pillar") <= 1;
+    is_pillar || matches!(name, "env" | "stdin" | "header_dict") || is_secret_name(name)
+}
+
+/// The name of a positional argument, if it is a secret one. The master has no declarations of
+/// functions, so a test of the minion's holds this to them.
+pub fn secret_at(function: &str, position: usize) -> Option<&'static str> {
+    match (function, position) {
+        ("cmd.script", 3) => Some("stdin"),
+        ("cmd.script", _) => None,
+        (_, 2) if function.starts_with("cmd.") => Some("stdin"),
+        ("http.query", 4) => Some("header_dict"),
+        ("state.show_highstate" | "state.show_lowstate" | "state.show_top", 2)
+        | ("state.show_sls" | "state.show_low_sls" | "state.highstate", 3)
+        | ("state.apply" | "state.sls", 4)
+        | ("state.sls_id" | "state.single", 5) => Some("pillar"),
+        _ => None,
+    }
+}
+
+/// How many more brackets of YAML a word opens than it closes, outside of quotes.
+fn opened_brackets(word: &str) -> isize {
+    let mut depth = 0;
+    let mut quote = None;
+    let mut previous = ' ';
+    for c in word.chars() {
+        match c {
+            _ if quote.is_some() => quote = quote.filter(|it| *it != c || previous == '\\'),
+            '"' | '\'' if " {[,:".contains(previous) => quote = Some(c),
+            '{' | '[' => depth += 1,
+            '}' | ']' => depth -= 1,
+            _ => {}
+        }
+        previous = c;
+    }
+    depth
+}
+
+/// The name of each of a call's `words`, and its text. A positional one has a name only if it is secret.
+fn named_words(call: &Call) -> impl Iterator<Item = (Option<&str>, &str)> {
+    let mut positions = call.args.len()..;
+    // Without quotes, the shell splits `pillar={a: b}` into two words, and both are that argument.
+    // So are all later positional words, as a secret may have a bracket of its own.
+    let mut split_argument = None;
+    let mut depth = 0;
+    split(call).zip(&call.words).map(move |((keyword, text), word)| {
+        let position = if keyword.is_none() { positions.next() } else { None };
+        if depth > 0 {
+            depth += opened_brackets(word);
+            return (split_argument, word.as_str());
+        }
+        let name = keyword.or(split_argument).or_else(|| secret_at(&call.function, position?));
+        if name.is_some_and(is_secret_argument) && text.starts_with(['{', '[']) {
+            depth = opened_brackets(text);
+            split_argument = name.filter(|_| depth > 0).or(split_argument);
+        }
+        (name, text)
+    })
+}
+
+/// `None` if there is no secret in it.
+fn text_without_secrets(text: &str) -> Option<String> {
+    let is_data = text.trim_start().starts_with(['{', '[']);
+    if has_private_key(text) || (is_data && value_after_name(text).is_some()) {
+        return Some(OMITTED.into());
+    }
+    let mut shown = String::new();
+    let mut done = 0;
+    for secret in embedded::places(text) {
+        shown.extend(text.get(done..secret.start).into_iter().flat_map(|before| [before, OMITTED]));
+        done = done.max(secret.end);
+    }
+    (done > 0).then(|| shown + &text[done..])
+}
+
+fn omit_secrets(name: Option<&str>, value: &mut Value) {
+    match &mut value.kind {
+        None | Some(Kind::Boolean(_)) => {}
+        _ if name.is_some_and(is_secret_argument) => *value = OMITTED.into(),
+        Some(Kind::Text(text)) => {
+            if let Some(shown) = text_without_secrets(text) {
+                *text = shown;
+            }
+        }
+        Some(Kind::List(list)) => {
+            for item in &mut list.items {
+                match &item.kind {
+                    Some(Kind::Text(text)) if assigned_secret(text).is_some() => {
+                        *item = OMITTED.into()
+                    }
+                    _ => omit_secrets(None, item),
+                }
+            }
+        }
+        Some(Kind::Map(map)) => {
+            for entry in &mut map.entries {
+                let name = Some(entry.key.as_str()).filter(|key| is_secret_name(key));
+                entry.value.iter_mut().for_each(|value| omit_secrets(name, value));
+            }
+        }
+        Some(_) => {}
+    }
+}
+
+/// The call, with [`OMITTED`] for each secret.
+pub fn without_secrets(call: &Call) -> Call {
+    let word = |((name, text), whole): ((Option<&str>, &str), &String)| {
+        let shown = match name.is_some_and(is_secret_argument) {
+            true => Some(OMITTED.into()),
+            false => text_without_secrets(text),
+        };
+        let keyword = &whole[..whole.len() - text.len()];
+        shown.map_or_else(|| whole.clone(), |shown| format!("{keyword}{shown}"))
+    };
+    let mut shown = Call {
+        function: call.function.clone(),
+        words: named_words(call).zip(&call.words).map(word).collect(),
+        args: call.args.clone(),
+        kwargs: call.kwargs.clone(),
+        ..Call::default()
+    };
+    for (position, value) in shown.args.iter_mut().enumerate() {
+        omit_secrets(secret_at(&call.function, position), value);
+    }
+    for entry in &mut shown.kwargs {
+        entry.value.iter_mut().for_each(|value| omit_secrets(Some(&entry.key), value));
+    }
+    shown
+}
+
+/// Each argument with its name, which a positional one has only if it is secret.
+fn named_values(call: &Call) -> impl Iterator<Item = (Option<&str>, Json)> {
+    let positional = (call.args.iter().enumerate())
+        .map(|(position, value)| (secret_at(&call.function, position), value.clone().into_json()));
+    let words = named_words(call).map(|(name, text)| (name, text.into()));
+    let keywords = (call.kwargs.iter())
+        .map(|entry| (Some(&*entry.key), entry.value.clone().unwrap_or_default().into_json()));
+    positional.chain(words).chain(keywords)
+}
+
+/// Whether it is a copy of a call [without its secrets](without_secrets), which must never run.
+pub fn has_omission(call: &Call) -> bool {
+    let mut texts = Vec::new();
+    for (_, value) in named_values(call) {
+        add_all(&value, &mut texts);
+        add_named(&value, &mut texts);
+    }
+    texts.iter().any(|text| text == OMITTED)
+}
+
+/// The texts in a call that no result may show.
+#[derive(Default)]
+pub struct CallSecrets {
+    /// Those that are secrets by their own name or shape.
+    pub named: Vec<String>,
+    /// All that `pillar=`, `env=` and the other secret arguments hold.
+    pub given: Vec<String>,
+}
+
+pub fn secrets_of(call: &Call) -> CallSecrets {
+    let mut found = CallSecrets::default();
+    for (name, value) in named_values(call) {
+        // A function takes text as it is, or reads it as YAML.
+        let parsed = value.as_str().map(arguments::untyped).filter(|parsed| *parsed != value);
+        let with_line_breaks = value.as_str().map(|text| text.replace("\\n", "\n").into());
+        for form in [Some(value), parsed, with_line_breaks].iter().flatten() {
+            add_entry(name.unwrap_or_default(), form, &mut found.named);
+            if name.is_some_and(is_secret_argument) {
+                add_all(form, &mut found.given);
+            }
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use brine_messages::v1::Entry;
+    use serde_json::json;
+
+    fn call(words: &[&str]) -> Call {
+        let arguments = words[1..].iter().map(|word| word.to_string()).collect();
+        Call { function: words[0].into(), words: arguments, ..Call::default() }
+    }
+
+    #[test]
+    fn secret_arguments_are_omitted_however_they_are_given() {
+        let cases: &[(&[&str], &[&str])] = &[
+            (&["cmd.run", "env=1 ls", "env={A: b}", "cwd=/"], &["env=1 ls", "env=…", "cwd=/"]),
+            (&["cmd.run", "cat", "/", "text"], &["cat", "/", "…"]),
+            (&["state.apply", "web", "pillar={a:", "b}"], &["web", "pillar=…", "…"]),
+            (
+                &["state.apply", "pillar={a:{b:1}", ",c:", "d=e}", "test=1"],
+                &["pillar=…", "…", "…", "test=1"],
+            ),
+            (&["state.apply", "pillar={a: '['}", "web"], &["pillar=…", "web"]),
+            (&["my.login", "api_token=x", "with={'db_pass': x}"], &["api_token=…", "with=…"]),
+            (&["state.apply", "pilar={a: b}"], &["pilar=…"]),
+            (
+                &["http.query", "http://web/?token=x&a=b", "data=password=x"],
+                &["http://web/?token=…&a=b", "data=password=…"],
+            ),
+            (&["http.query", "http://ann:x@web/"], &["http://ann:…@web/"]),
+        ];
+        for (given, expected) in cases {
+            let shown = without_secrets(&call(given));
+            assert_eq!(shown.words, *expected);
+            assert_eq!(without_secrets(&shown), shown);
+            assert!(has_omission(&shown) && !has_omission(&call(given)), "{given:?}");
+        }
+
+        let context = |value: Json| Call {
+            kwargs: vec![Entry { key: "context".into(), value: Some(value.into()) }],
+            ..call(&["state.single"])
+        };
+        let shown = without_secrets(&context(json!({"env": "prod", "db": {"password": "x"}})));
+        assert_eq!(shown, context(json!({"env": "prod", "db": {"password": OMITTED}})));
+        assert!(has_omission(&shown));
+    }
+}
