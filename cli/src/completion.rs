@@ -14,42 +14,47 @@ use clap_complete::{CompleteEnv, CompletionCandidate};
 
 /// `BRINE_COMPLETE=bash brine` prints the script for that shell.
 const VARIABLE: &str = "BRINE_COMPLETE";
-/// Nobody waits longer for a Tab.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long to wait for the master's list of minions. Nobody waits longer after pressing Tab.
+const MASTER_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Exits, if it has answered.
-pub fn answer_if_asked() {
-    CompleteEnv::with_factory(crate::grammar).var(VARIABLE).complete();
+/// If the shell has called the binary for completions, prints them and exits.
+pub fn answer_if_asked(grammar: fn() -> clap::Command) {
+    CompleteEnv::with_factory(grammar).var(VARIABLE).complete();
 }
 
-/// For a package, whose binary is in the `PATH`.
+/// The completion script that a package installs. It expects `brine` to be in the `PATH`.
 pub fn script(shell: &str) -> io::Result<Vec<u8>> {
-    let (shells, mut script) = (Shells::builtins(), Vec::new());
+    let shells = Shells::builtins();
+    let mut script = Vec::new();
     let shell = shells.completer(shell).ok_or(io::ErrorKind::NotFound)?;
     shell.write_registration(VARIABLE, "brine", "brine", "brine", &mut script)?;
     Ok(script)
 }
 
-fn typed() -> Vec<String> {
+/// The words of the command line that is being completed.
+fn typed_words() -> Vec<String> {
     std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect()
 }
 
+/// The ids of the accepted minions, or none if the master does not answer.
 pub fn minions() -> Vec<CompletionCandidate> {
-    let named = typed()
+    let named = typed_words()
         .windows(2)
         .rfind(|pair| ["-c", "--config-dir"].contains(&&*pair[0]))
         .map(|pair| PathBuf::from(&pair[1]));
     let dir = named
         .or(std::env::var_os("BRINE_CONFIG_DIR").map(Into::into))
         .unwrap_or(brine_config::DEFAULT_DIR.into());
-    let ask = || {
+    let list_minions = || {
         let mut client = Client::new(MasterConfig::load(&dir).ok()?.base.run_dir);
-        crate::commands::runtime()
-            .ok()?
-            .block_on(async { tokio::time::timeout(PATIENCE, client.minions()).await.ok()?.ok() })
+        crate::runtime::new().ok()?.block_on(async {
+            tokio::time::timeout(MASTER_TIMEOUT, client.minions()).await.ok()?.ok()
+        })
     };
-    let accepted =
-        ask().into_iter().flatten().filter(|minion| minion.key_state() == KeyState::Accepted);
+    let accepted = list_minions()
+        .into_iter()
+        .flatten()
+        .filter(|minion| minion.key_state() == KeyState::Accepted);
     accepted.map(|minion| CompletionCandidate::new(minion.id)).collect()
 }
 
@@ -57,14 +62,15 @@ pub fn functions() -> Vec<CompletionCandidate> {
     REGISTRY.functions().map(|function| function.name).map(CompletionCandidate::new).collect()
 }
 
-/// Those of the function that is on the line.
+/// `NAME=` for each argument of the function that has been typed.
 pub fn keywords() -> Vec<CompletionCandidate> {
-    let names = typed().iter().map(|word| argument_names(word)).find(|names| !names.is_empty());
+    let names =
+        typed_words().iter().map(|word| argument_names(word)).find(|names| !names.is_empty());
     names.into_iter().flatten().map(|name| CompletionCandidate::new(format!("{name}="))).collect()
 }
 
 pub fn runners() -> Vec<CompletionCandidate> {
-    brine_frontend::salt::names().map(CompletionCandidate::new).collect()
+    brine_frontend::salt::runner_names().map(CompletionCandidate::new).collect()
 }
 
 /// The names of a function's arguments.

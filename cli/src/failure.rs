@@ -1,4 +1,4 @@
-//! Every way for the binary to end other than in success.
+//! The CLI's errors, and the exit status that each one gives.
 
 use std::io;
 use std::process::ExitCode;
@@ -10,13 +10,17 @@ use brine_sys::files::FileError;
 
 use crate::display;
 
-/// Scripts rely on these numbers.
+/// The exit statuses. Scripts rely on these numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
+    /// A run did not succeed, or the command itself failed.
     Failed = 1,
+    /// No minion or key matched.
     NoMatch = 2,
     Usage = 64,
+    /// The master could not be reached, or could not take the request. Nothing was submitted.
     NoMaster = 69,
+    /// The master went away during the request, so a job may still run.
     MasterAway = 75,
     NotAllowed = 77,
     Config = 78,
@@ -28,7 +32,7 @@ pub enum Exit {
 #[derive(Debug)]
 pub struct Failure {
     pub exit: Exit,
-    /// Empty if all has been said.
+    /// The message for stderr. It is empty if the failure has already been printed.
     pub message: String,
 }
 

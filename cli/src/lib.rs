@@ -1,4 +1,7 @@
-//! The `brine` binary: its arguments, and what it shows.
+//! The `brine` binary: it parses a command line, carries it out, and displays the result.
+//!
+//! `route` and `args` parse, `commands` carries out, and `display` prints. The same binary also
+//! serves as Brine's internal processes, such as the supervisor: see [`main`].
 
 mod args;
 mod bootstrap;
@@ -9,6 +12,7 @@ mod display;
 mod failure;
 mod install;
 mod route;
+mod runtime;
 mod services;
 mod shell;
 
@@ -23,6 +27,8 @@ use clap::CommandFactory;
 pub use completion::script as completion_script;
 use services::respawner;
 
+/// Brine starts its internal processes by running its own binary with a special `argv[0]`. Any
+/// other name means that a user has typed a command.
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     match arguments.first().and_then(|name| name.to_str()) {
@@ -34,14 +40,15 @@ pub fn main() -> ExitCode {
         Some(respawner::NAME) => return respawner::main(),
         _ => {}
     }
-    completion::answer_if_asked();
+    completion::answer_if_asked(grammar);
     match route::parse(arguments).and_then(commands::execute) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(),
     }
 }
 
-/// A job's flags with every subcommand beside them, for man pages and completions.
+/// One clap command with both a job's flags and every subcommand, for man pages and completions.
+/// Parsing does not use it: `route` chooses one of two separate parsers.
 pub fn grammar() -> clap::Command {
     let subcommands: Vec<_> = args::CommandArgs::command().get_subcommands().cloned().collect();
     (args::JobArgs::command().mut_args(|arg| {

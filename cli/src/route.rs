@@ -1,4 +1,6 @@
-//! Tells a job's command line from a subcommand's. Flags may stand anywhere in either.
+//! Decides whether a command line is a job (`brine TARGET FUNCTION`) or a subcommand (`brine
+//! jobs`), and parses it. Clap cannot decide that, as a target may be any word, and flags may stand
+//! anywhere.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -10,8 +12,9 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use crate::args::{CommandArgs, JobArgs};
 use crate::failure::{Exit, Failure};
 
-/// These yield to a minion of the same name when a function follows.
+/// Subcommands that are also common minion ids. If a function follows, the word is a target.
 const SERVICES: &[&str] = &["master", "minion"];
+/// The other subcommands. These words are not read as targets, unless `-L` or `--` comes first.
 const SUBCOMMANDS: &[&str] = &[
     "demo",
     "key",
@@ -27,7 +30,8 @@ const SUBCOMMANDS: &[&str] = &[
     "lint",
     "doc",
 ];
-/// The flags whose value may be the next word.
+/// The flags whose value may be the next word, which must not be taken for a subcommand or a
+/// target.
 const TAKES_VALUE: &str = "-b -c -l -n -t --allow --backup --batch --batch-size --batch-wait --before --config-dir --count \
     --deadline --default-user --delimiter --expires --file-root --pillar-root --grains-file --pillar-file \
     --function --id --limit --log-file --log-level --master --master-finger \
@@ -77,11 +81,13 @@ pub enum Invocation {
     Command(CommandArgs),
 }
 
-/// Whether a minion with this id must be named after `-L` or `--`.
+/// Whether this id is also a subcommand, so that the minion must be targeted after `-L` or `--`.
 pub fn is_shadowed(id: &str) -> bool {
     SUBCOMMANDS.contains(&id)
 }
 
+/// Parses the process's arguments. Through a symbolic link, the binary also acts as `salt`,
+/// `salt-key`, `salt-call`, `salt-cp` or `salt-run`.
 pub fn parse(mut arguments: Vec<OsString>) -> Result<Invocation, Failure> {
     let tool = arguments
         .first()
@@ -91,34 +97,36 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Invocation, Failure> {
     if let Some(command @ ("key" | "call" | "cp" | "run")) = tool.strip_prefix("salt-") {
         arguments.insert(1, command.into());
     }
-    // To salt-cp, these choose how files travel, and here they always go in chunks.
+    // Drop salt-cp's flags for how files are transferred: Brine always sends them in chunks.
     arguments.retain(|word| {
         tool != "salt-cp"
             || !["-C", "--chunked", "-n", "--no-compression"].iter().any(|flag| word == flag)
     });
     let words = if tool == "salt" { Vec::new() } else { bare_words(&arguments) };
-    let has_salt_twin = words.first().is_none_or(|(_, name)| {
+    let exists_in_salt = words.first().is_none_or(|(_, name)| {
         !["demo", "lint", "token", "service", "bootstrap", "master", "minion"].contains(&&**name)
     });
     let is_command = |word: &OsString| word.as_encoded_bytes().starts_with(b"cmd.");
-    let may_be_a_command = arguments
+    let has_dash_after_cmd = arguments
         .iter()
         .skip_while(|word| !is_command(word))
         .any(|word| word.as_encoded_bytes().starts_with(b"-"));
     let parsed = match words.as_slice() {
-        [(place, name)] if name == "help" => {
-            arguments[*place] = "--help".into();
+        [(index, name)] if name == "help" => {
+            arguments[*index] = "--help".into();
             JobArgs::try_parse_from(arguments).map(Invocation::Job)
         }
-        [(place, name), rest @ ..]
+        [(index, name), rest @ ..]
             if SUBCOMMANDS.contains(&name.as_str())
                 || (SERVICES.contains(&name.as_str()) && rest.is_empty()) =>
         {
-            arguments[1..=*place].rotate_right(1);
-            // The same for an action, so that its flags may stand before it too.
+            // Clap needs the subcommand before its flags, so move it to the front.
+            arguments[1..=*index].rotate_right(1);
+            // Move the action, as in `jobs show`, forward too, so that its flags may also stand
+            // before it.
             match rest.first() {
-                Some((place, _)) if ["jobs", "service", "token"].contains(&&**name) => {
-                    arguments[2..=*place].rotate_right(1)
+                Some((index, _)) if ["jobs", "service", "token"].contains(&&**name) => {
+                    arguments[2..=*index].rotate_right(1)
                 }
                 None if name == "jobs"
                     && !arguments.iter().any(|word| word == "-h" || word == "--help") =>
@@ -144,33 +152,44 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Invocation, Failure> {
         }
         _ => JobArgs::try_parse_from(arguments).map(Invocation::Job),
     };
-    parsed.map_err(|error| {
-        if !error.use_stderr() {
-            error.exit();
-        }
-        if let Some(ContextValue::String(flag)) = error.get(ContextKind::InvalidArg)
-            && error.kind() == ErrorKind::UnknownArgument
-            && let Some((_, instead)) = SALT_FLAGS.iter().find(|(flags, _)| flags.split(' ').any(|known| known == flag))
-            && has_salt_twin
-        {
-            return Failure::usage(format!(
-                "Brine lacks Salt's {flag}: {instead}. If it belongs to a command, put the whole command in quotes."
-            ));
-        }
-        let _ = error.print();
-        if may_be_a_command {
-            crate::display::note("If a word with a dash belongs to the command, put the whole command in quotes.");
-        }
-        Failure::new(Exit::Usage, "")
-    })
+    parsed.map_err(|error| usage_failure(&error, exists_in_salt, has_dash_after_cmd))
 }
 
-/// The words that are neither flags nor their values, with their places. None if `-L` or `--`
-/// comes before the first.
+/// Reports clap's error, with a hint where one applies. For `--help` and `--version`, which clap
+/// also returns as errors, it prints the text and exits.
+fn usage_failure(error: &clap::Error, exists_in_salt: bool, has_dash_after_cmd: bool) -> Failure {
+    if !error.use_stderr() {
+        error.exit();
+    }
+    if let Some(ContextValue::String(flag)) = error.get(ContextKind::InvalidArg)
+        && error.kind() == ErrorKind::UnknownArgument
+        && let Some(instead) = instead_of_salt_flag(flag)
+        && exists_in_salt
+    {
+        return Failure::usage(format!(
+            "Brine lacks Salt's {flag}: {instead}. If it belongs to a command, put the whole command in quotes."
+        ));
+    }
+    let _ = error.print();
+    if has_dash_after_cmd {
+        crate::display::note(
+            "If a word with a dash belongs to the command, put the whole command in quotes.",
+        );
+    }
+    Failure::new(Exit::Usage, "")
+}
+
+fn instead_of_salt_flag(flag: &str) -> Option<&'static str> {
+    let entry = SALT_FLAGS.iter().find(|(flags, _)| flags.split(' ').any(|known| known == flag));
+    entry.map(|(_, instead)| *instead)
+}
+
+/// The words that are neither flags nor their values, each with its index in `arguments`. The list
+/// is empty if `-L` or `--` comes before the first such word, which is then a target.
 fn bare_words(arguments: &[OsString]) -> Vec<(usize, String)> {
     let mut words = Vec::new();
     let mut rest = arguments.iter().map(|argument| argument.to_string_lossy()).enumerate().skip(1);
-    while let Some((place, word)) = rest.next() {
+    while let Some((index, word)) = rest.next() {
         match &*word {
             "-L" | "--list" | "--" if words.is_empty() => break,
             flag if flag.starts_with('-')
@@ -179,7 +198,7 @@ fn bare_words(arguments: &[OsString]) -> Vec<(usize, String)> {
                 drop(rest.next())
             }
             flag if flag.starts_with('-') => {}
-            _ => words.push((place, word.into_owned())),
+            _ => words.push((index, word.into_owned())),
         }
     }
     words

@@ -1,6 +1,7 @@
-//! Words for a POSIX shell.
+//! Quotes words for a POSIX shell.
 
-/// Single quotes alone, which every login shell reads in the same way.
+/// Quotes a word, if it needs that. Only single quotes are used, as every login shell reads those
+/// in the same way.
 pub fn quote(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./=".contains(c);
     match !word.is_empty() && word.chars().all(is_plain) {

@@ -1,4 +1,4 @@
-//! How results are shown.
+//! The flags that choose how results are displayed.
 
 use std::path::PathBuf;
 
@@ -23,10 +23,10 @@ pub struct Format {
     /// Write results to this file, and not to stdout
     #[arg(long, alias = "output-file", value_name = "FILE", global = true)]
     pub out_file: Option<PathBuf>,
-    /// Add to that file, and don't replace it
+    /// Append to the --out-file, and don't replace it
     #[arg(long, alias = "output-file-append", requires = "out_file", global = true)]
     pub out_file_append: bool,
-    /// Indent JSON by this much, or with -1 put it on one line [default: 4]
+    /// Indent JSON by this many spaces, or with -1 put it on one line [default: 4]
     #[arg(
         long,
         alias = "output-indent",
@@ -46,7 +46,7 @@ pub struct Format {
         global = true
     )]
     pub state_output: StateOutput,
-    /// With False, leave out the states that had nothing to do
+    /// With False, leave out the states that succeeded without changes
     #[arg(
         long,
         alias = "state_verbose",
@@ -66,24 +66,24 @@ pub struct Format {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub enum Out {
-    /// For people: states in Salt's layout for them, and all else nested
+    /// For people: the results of states in Salt's highstate layout, and other results nested
     #[default]
     Highstate,
-    /// For people, with states nested too
+    /// For people: Salt's nested layout, also for the results of states
     Nested,
-    /// The same, with each result once, under all the minions that gave it
+    /// For people: each distinct result once, under all the minions that returned it
     Grouped,
-    /// Salt's shape: an object for each minion, with its return value
+    /// Salt's JSON: an object for each minion, with its return value
     Json,
-    /// One line of JSON for each item, with all that is known of it
+    /// One line of JSON for each item, with all of its fields
     Jsonl,
-    /// Salt's shape, in YAML
+    /// The data of `json`, in YAML
     Yaml,
-    /// Each line after its minion's id
+    /// Plain text, with the minion's id before each line
     Txt,
-    /// Salt's shape, as Python prints it
+    /// The data of `json`, as Python prints it
     Raw,
-    /// Nothing: only the exit status tells
+    /// Print nothing: only the exit status gives the result
     Quiet,
 }
 
@@ -97,14 +97,14 @@ impl Out {
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 #[value(rename_all = "snake_case")]
 pub enum StateOutput {
-    /// All of each
+    /// Every field of each state
     #[default]
     Full,
-    /// One line for each
+    /// One line for each state
     Terse,
-    /// One line, unless it has failed
+    /// One line for each state, but every field of a state that failed
     Mixed,
-    /// One line, unless it has failed or has changes
+    /// One line for each state, but every field of a state that failed or has changes
     Changes,
     #[value(hide = true)]
     FullId,

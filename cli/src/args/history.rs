@@ -1,4 +1,4 @@
-//! The flags of the commands that look into the past.
+//! The flags of `brine jobs` and `brine events`.
 
 use brine_messages::duration::moment;
 use brine_messages::v1::Status;
@@ -25,7 +25,7 @@ pub enum JobsAction {
         #[arg(long)]
         stream: bool,
     },
-    /// Stop a job's open runs
+    /// Cancel a job's runs that have not ended
     Cancel(JobName),
     /// Delete an ended job, with its output and its events
     Delete(JobName),
@@ -43,7 +43,7 @@ pub enum JobsAction {
 
 #[derive(Args)]
 pub struct JobName {
-    /// A jid, or a request id
+    /// The job's jid, or the request id with which it was submitted
     #[arg(value_name = "JID", value_parser = job_name)]
     pub name: String,
 }
@@ -57,28 +57,29 @@ pub(super) fn job_name(text: &str) -> Result<String, brine_messages::IdError> {
 
 #[derive(Args)]
 pub struct ListArgs {
-    /// How many
+    /// How many jobs to list
     #[arg(short = 'n', long, default_value_t = 50, value_parser = super::count)]
     pub limit: u32,
-    /// Only older jobs: the next page
+    /// Only jobs older than this one, to get the next page
     #[arg(long, value_name = "JID")]
     pub before: Option<Jid>,
-    /// Only jobs with a run on a minion that matches
+    /// Only jobs with a run on a minion whose id matches this glob
     #[arg(long, value_name = "GLOB", add = ArgValueCandidates::new(completion::minions))]
     pub minion: Option<String>,
-    /// Only jobs whose function matches
+    /// Only jobs whose function matches this glob
     #[arg(long, value_name = "GLOB", add = ArgValueCandidates::new(completion::functions))]
     pub function: Option<String>,
-    /// Only jobs whose submitter matches, through sudo or not
+    /// Only jobs whose submitter matches this glob, whether or not they used sudo
     #[arg(long, value_name = "GLOB")]
     pub user: Option<String>,
-    /// Only jobs with a run that has one of these; with --minion, that minion's run
+    /// Only jobs with a run that has one of these statuses; with --minion, only that minion's run
+    /// counts
     #[arg(long, value_delimiter = ',', value_parser = status())]
     pub status: Vec<Status>,
     /// Only jobs from this time on: 2h (ago), 2026-01-31 or 2026-01-31T12:00:00Z
     #[arg(long, value_name = "TIME", value_parser = moment)]
     pub since: Option<u64>,
-    /// Only jobs up to this time
+    /// Only jobs up to this time, written as for --since
     #[arg(long, value_name = "TIME", value_parser = moment)]
     pub until: Option<u64>,
 }
@@ -90,7 +91,7 @@ fn status() -> impl TypedValueParser<Value = Status> {
 
 #[derive(Args)]
 pub struct EventsArgs {
-    /// A glob for whole topics, such as 'brine/job/*/ret/*', or their start
+    /// A glob for whole topics, such as 'brine/job/*/ret/*', or a prefix of topics
     #[arg(default_value = "brine/")]
     pub pattern: String,
     /// First replay stored events: those after a sequence number (as --out=jsonl shows; 0 for all), or from a time on (10m, 2026-01-31)

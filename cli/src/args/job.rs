@@ -63,13 +63,13 @@ pub struct JobArgs {
     /// Print the job's id once it is stored, and don't wait
     #[arg(long = "async", conflicts_with_all = ["stream", "summary"])]
     pub detach: bool,
-    /// Print lines of output as they come, each after its minion's id
+    /// Print lines of output as they come, with the minion's id before each
     #[arg(long)]
     pub stream: bool,
-    /// Send that job again, to the minions on which it did not succeed
+    /// Send this earlier job again, to the minions on which it did not succeed
     #[arg(long, value_name = "JID", conflicts_with_all = ["target", "kind"], value_parser = history::job_name)]
     pub retry: Option<String>,
-    /// With --retry: also where it may still be running
+    /// With --retry: also send it to minions on which it may still be running
     #[arg(long, requires = "retry")]
     pub force: bool,
     #[command(flatten)]
@@ -78,6 +78,7 @@ pub struct JobArgs {
     pub sending: Sending,
 }
 
+/// The value of `--deadline`. `None` is the word `none`, which sets no limit.
 #[derive(Clone, Copy)]
 pub struct Deadline(pub Option<Duration>);
 
@@ -85,10 +86,11 @@ fn deadline(text: &str) -> Result<Deadline, duration::DurationError> {
     duration::parse_limit(text).map(Deadline)
 }
 
-/// What every command that makes a job takes.
+/// The flags of every command that submits a job.
 #[derive(Args)]
 pub struct Sending {
-    /// How long an absent minion may take to turn up [default: 5s]
+    /// How long to wait for a minion that is not linked, before its run is undelivered [default:
+    /// 5s]
     #[arg(short = 't', long = "timeout", value_name = "DURATION", value_parser = duration::parse)]
     pub delivery_wait: Option<Duration>,
     /// Kill each run after this long, or `none` [default: the master's job_deadline]
@@ -105,17 +107,17 @@ pub struct Sending {
     /// Print the job's id first
     #[arg(long)]
     pub show_jid: bool,
-    /// The same, as a heading; and with --summary, name the minions that failed
+    /// Print the job's id as a heading; and with --summary, name the minions that failed
     #[arg(short = 'v', long)]
     pub verbose: bool,
-    /// End with Salt's counts of minions
+    /// End with Salt's summary: how many minions were targeted, returned and failed
     #[arg(long)]
     pub summary: bool,
 }
 
 #[derive(Args)]
 pub struct LogLevel {
-    /// For scripts that quieten Salt. The CLI has no log.
+    /// Accepted for scripts that pass `-l quiet` to Salt. It has no effect, as the CLI has no log.
     #[arg(short = 'l', long, hide = true, value_parser = quiet_level)]
     log_level: Option<LevelFilter>,
 }
@@ -133,34 +135,34 @@ pub struct Targeting {
     /// The target is a list of ids with commas between them
     #[arg(short = 'L', long, group = "kind")]
     list: bool,
-    /// It is a regular expression for the start of an id
+    /// The target is a regular expression, matched at the start of each id
     #[arg(short = 'E', long, group = "kind")]
     pcre: bool,
-    /// It is a grain and a glob for its value: 'os:Debian'
+    /// The target is a grain and a glob for its value: 'os:Debian'
     #[arg(short = 'G', long, group = "kind")]
     grain: bool,
-    /// It is a grain and a regular expression: 'os:(Debian|Ubuntu)'
+    /// The target is a grain and a regular expression for its value: 'os:(Debian|Ubuntu)'
     #[arg(short = 'P', long, group = "kind")]
     grain_pcre: bool,
-    /// It is a key of the pillar and a glob for its value: 'role:db'
+    /// The target is a pillar key and a glob for its value: 'role:db'
     #[arg(short = 'I', long, group = "kind")]
     pillar: bool,
-    /// It is a key of the pillar and a regular expression
+    /// The target is a pillar key and a regular expression for its value
     #[arg(short = 'J', long, group = "kind")]
     pillar_pcre: bool,
-    /// It is an address or a subnet
+    /// The target is an IP address or a subnet
     #[arg(short = 'S', long, group = "kind")]
     ipcidr: bool,
-    /// It is one of the master's nodegroups
+    /// The target is the name of one of the master's nodegroups
     #[arg(short = 'N', long, group = "kind")]
     nodegroup: bool,
-    /// It joins these with and, or, not and parentheses: 'web* and not L@web1,web2'
+    /// The target combines targets with and, or, not and parentheses: 'web* and not L@web1,web2'
     #[arg(short = 'C', long, group = "kind")]
     compound: bool,
-    /// What stands between the parts of a grain's name [default: :]
+    /// The separator between nested keys in a grain or pillar target [default: :]
     #[arg(long, value_name = "TEXT")]
     delimiter: Option<String>,
-    /// Only this many of the minions that match, at random, and linked ones first
+    /// Run on only this many of the matching minions, chosen at random, linked ones first
     #[arg(long, value_name = "N", value_parser = super::count, conflicts_with = "preview_target")]
     subset: Option<u32>,
     /// List the minions that match, and send nothing
@@ -169,7 +171,9 @@ pub struct Targeting {
 }
 
 impl Targeting {
-    /// Only the master knows its nodegroups. Any other target is checked here, with or without one.
+    /// Builds the target from its expression and these flags. Its syntax is checked here, so that a
+    /// mistake is reported even with no master running. A target with a nodegroup is left to the
+    /// master, which alone knows its nodegroups.
     pub fn target(&self, expression: &str) -> Result<v1::Target, Failure> {
         let kinds = [
             (self.list, Kind::List),
@@ -204,13 +208,13 @@ pub struct Rolling {
     /// Run on this many minions at once: a number, or a percentage of those that match
     #[arg(short = 'b', long, alias = "batch-size", value_name = "N|N%", value_parser = Size::from_text)]
     batch: Option<Size>,
-    /// After each run, wait this long before the next takes its place
+    /// After a run ends, wait this long before starting the next minion's run
     #[arg(long, value_name = "DURATION", requires = "batch", value_parser = duration::parse_or_zero)]
     batch_wait: Option<Duration>,
-    /// Once a run has failed, skip those that have not had their turn
+    /// Once a run has failed, skip the minions whose runs have not begun
     #[arg(long, requires = "batch", conflicts_with = "max_failures")]
     failhard: bool,
-    /// The same, once this many have failed
+    /// Like --failhard, but only once this many runs have failed
     #[arg(long, value_name = "N", requires = "batch", value_parser = max_failures)]
     max_failures: Option<u32>,
 }
@@ -223,7 +227,8 @@ fn max_failures(text: &str) -> Result<u32, &'static str> {
 }
 
 impl Sending {
-    /// Sets what the flags say, and leaves the rest.
+    /// Overrides the fields of `submit` for which flags were given. The other fields stay, so that
+    /// a retry keeps the settings of the original job.
     pub fn apply(&self, submit: &mut v1::Submit) {
         let Rolling { batch, batch_wait, failhard, max_failures } = self.rolling;
         let batch = batch.map(|size| v1::Batch {
@@ -252,7 +257,8 @@ pub struct CpArgs {
     /// A glob of minion ids, in quotes: 'web*'
     #[arg(add = ArgValueCandidates::new(completion::minions))]
     pub target: String,
-    /// Files and folders here, or with --from on the minions; and last, the folder that they go into, or a lone file's new name
+    /// The files and folders to copy, which are on this host, or with --from on the minions; then
+    /// the destination folder, or the new name of a single file
     #[arg(required = true, value_name = "SOURCE… DEST", value_hint = clap::ValueHint::AnyPath)]
     pub paths: Vec<std::path::PathBuf>,
     /// Collect the sources from the minions, into DEST/MINION/
@@ -283,10 +289,10 @@ pub struct CallArgs {
     /// Take pillar from this folder. Implies --local.
     #[arg(long, value_name = "DIR", value_parser = folder)]
     pub pillar_root: Vec<String>,
-    /// Exit with the command's own status
+    /// Exit with the exit status of the command that was run
     #[arg(long)]
     pub retcode_passthrough: bool,
-    /// The same as the function grains.items
+    /// Print this host's grains, as the function grains.items does
     #[arg(short = 'g', long, conflicts_with = "function")]
     pub grains: bool,
     /// Kill the run after this long
@@ -304,12 +310,13 @@ pub struct CallArgs {
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
 pub struct RunArgs {
-    /// jobs.list_jobs, list_job, lookup_jid or active; manage.up, down or status; or state.event
+    /// The runner: jobs.list_jobs, list_job, lookup_jid or active; manage.up, down or status; or
+    /// state.event
     #[arg(add = ArgValueCandidates::new(completion::runners))]
     pub function: String,
-    /// Its arguments, each VALUE or KEY=VALUE
+    /// The runner's arguments, each VALUE or KEY=VALUE
     pub arguments: Vec<String>,
-    /// How long manage.* waits for a minion that is linked to answer [default: 5s]
+    /// How long manage.* waits for a linked minion to answer [default: 5s]
     #[arg(short = 't', long, value_name = "DURATION", value_parser = duration::parse)]
     pub timeout: Option<Duration>,
     #[command(flatten)]

@@ -13,7 +13,7 @@ pub struct KeyArgs {
     pub token: Option<TokenCommand>,
     #[command(flatten)]
     pub action: KeyAction,
-    /// Don't ask first
+    /// Don't ask for confirmation
     #[arg(short = 'y', long)]
     pub yes: bool,
     /// Let -r and -R reject accepted keys too
@@ -22,7 +22,7 @@ pub struct KeyArgs {
     /// Let -a and -A accept rejected keys too
     #[arg(long)]
     pub include_rejected: bool,
-    /// Let -a and -A accept a denied key, in place of the key that has its id
+    /// Let -a and -A accept a denied key, which replaces the existing key with that id
     #[arg(long)]
     pub include_denied: bool,
     #[command(flatten)]
@@ -50,7 +50,7 @@ pub struct KeyAction {
     /// Reject all pending keys
     #[arg(short = 'R', long)]
     pub reject_all: bool,
-    /// Delete the keys that match, and drop their links
+    /// Delete the keys that match, and drop their minions' links
     #[arg(short = 'd', long, value_name = "GLOB")]
     pub delete: Option<String>,
     /// Delete all keys
@@ -66,12 +66,12 @@ pub struct KeyAction {
 
 #[derive(Subcommand)]
 pub enum TokenCommand {
-    /// Print a join token, with which a minion is accepted and pins this master in one step
+    /// Print a join token. A minion that has it is accepted, and pins this master's key.
     Token {
-        /// How many minions may use it
+        /// How many minions may use the token
         #[arg(long, default_value_t = 1, value_name = "N", value_parser = super::count)]
         uses: u32,
-        /// How long it is good for
+        /// How long the token is valid
         #[arg(long, alias = "ttl", default_value = "1h", value_name = "DURATION", value_parser = duration::parse)]
         expires: Duration,
     },

@@ -1,4 +1,4 @@
-//! The flags and subcommands.
+//! The flags and subcommands, declared for clap. Their `///` comments are the `--help` texts.
 
 mod format;
 mod history;
@@ -22,7 +22,7 @@ pub use tokens::*;
 
 #[derive(Args)]
 pub struct ConfigDir {
-    /// The folder with the files `master` and `minion`
+    /// The folder that holds the config files `master` and `minion`
     #[arg(
         short = 'c',
         long = "config-dir",
@@ -85,15 +85,16 @@ pub enum Command {
     Run(RunArgs),
     /// Compile a state tree without running anything, and report what is wrong or unsupported
     Lint(LintArgs),
-    /// Describe the functions
+    /// Describe functions and states, and their arguments
     Doc {
-        /// Functions, modules or globs. With none, all are listed.
+        /// Names of functions, states or modules, or globs. With none, all are listed.
         #[arg(add = ArgValueCandidates::new(completion::functions))]
         names: Vec<String>,
     },
 }
 
 impl Command {
+    /// The output flags, if this command has them.
     pub fn format(&self) -> Option<&Format> {
         match self {
             Self::Key(KeyArgs { format, .. })
@@ -109,7 +110,7 @@ impl Command {
     }
 }
 
-/// As an absolute path.
+/// Parses the name of an existing folder into an absolute path.
 fn folder(text: &str) -> Result<String, &'static str> {
     let path = std::path::absolute(text).ok().filter(|path| path.is_dir());
     path.and_then(|path| path.into_os_string().into_string().ok()).ok_or("there is no such folder")
@@ -120,18 +121,18 @@ pub struct LintArgs {
     /// A state tree, Salt's config folder, or a folder with both
     #[arg(value_parser = folder)]
     pub tree: String,
-    /// Compile only these, and not every SLS of the tree
+    /// Compile only these SLS files, and not every one in the tree
     pub sls: Vec<String>,
-    /// The minion's id [default: minion]
+    /// The id of the minion to compile for [default: minion]
     #[arg(long)]
     pub id: Option<brine_messages::MinionId>,
-    /// A YAML file of grains, which go over this host's
+    /// A YAML file of grains, which override this host's
     #[arg(long = "grains-file", value_name = "FILE")]
     pub grains: Option<PathBuf>,
-    /// A pillar SLS, which goes over that of --pillar-root
+    /// A pillar SLS file, which overrides the pillar from --pillar-root
     #[arg(long = "pillar-file", value_name = "FILE")]
     pub pillar: Option<PathBuf>,
-    /// A pillar tree
+    /// The folder of the pillar tree
     #[arg(long, value_name = "DIR", value_parser = folder)]
     pub pillar_root: Option<String>,
 }

@@ -28,7 +28,8 @@ impl Role {
 
 #[derive(Args)]
 pub struct ServiceArgs {
-    /// quiet, error, warning, info, debug or trace [default: the config's log_level]
+    /// How much to log: quiet, error, warning, info, debug or trace [default: the config's
+    /// log_level]
     #[arg(short = 'l', long, value_name = "LEVEL", value_parser = brine_config::log_level)]
     pub log_level: Option<LevelFilter>,
     /// Log to this file, unless the config has a log_file
@@ -40,7 +41,7 @@ pub struct ServiceArgs {
     /// Where --daemon keeps the service's pid [default: /run/brine-ROLE.pid]
     #[arg(long, value_name = "FILE", requires = "daemon")]
     pub pid_file: Option<PathBuf>,
-    /// Only check the config
+    /// Check the config and exit
     #[arg(long, conflicts_with = "daemon")]
     pub check_config: bool,
 }
@@ -52,10 +53,11 @@ pub struct MasterArgs {
     /// When started as root, become this user, unless the config has a user
     #[arg(long, value_name = "USER")]
     pub default_user: Option<String>,
-    /// Write the running master's jobs, output and keys, its own key too, to a file
+    /// Back up the running master to a file: its jobs, their output, the minions' keys and its own
+    /// key
     #[arg(long, value_name = "FILE", conflicts_with_all = ["restore", "daemon", "check_config"])]
     pub backup: Option<PathBuf>,
-    /// Give a stopped master that has no store the contents of a backup
+    /// Restore a backup into a master that is stopped and has no store
     #[arg(long, value_name = "FILE", conflicts_with_all = ["daemon", "check_config"])]
     pub restore: Option<PathBuf>,
     /// Move a stopped master's store to an empty PostgreSQL database
@@ -67,7 +69,7 @@ pub struct MasterArgs {
 pub struct MinionArgs {
     #[command(flatten)]
     pub service: ServiceArgs,
-    /// Give each run a cgroup below the minion's own, which must be delegated to it
+    /// Run each job in a cgroup below the minion's own, which the init system must have delegated
     #[arg(long, conflicts_with = "daemon")]
     pub cgroups: bool,
 }
@@ -88,13 +90,15 @@ pub enum ServiceAction {
 #[derive(Args)]
 pub struct InstallArgs {
     pub role: Role,
-    /// The minion's master
+    /// The address of the minion's master
     #[arg(long, value_name = "HOST[:PORT]", value_parser = |text: &str| MasterAddress::parse(text, DEFAULT_PORT))]
     pub master: Option<MasterAddress>,
-    /// The same, for a minion whose config has no master yet. `brine bootstrap` passes its guess so.
+    /// Like --master, but only if the config has no master yet. `brine bootstrap` passes its guess
+    /// in this flag.
     #[arg(long, hide = true, value_parser = |text: &str| MasterAddress::parse(text, DEFAULT_PORT))]
     pub default_master: Option<MasterAddress>,
-    /// A join token from `brine key token`. With -, it is read from stdin, and other users never see it.
+    /// A join token from `brine key token`. With -, it is read from stdin, so that other users
+    /// cannot see it in the process list.
     #[arg(long)]
     pub token: Option<String>,
     /// In place of a token, the fingerprint of master.pub. The minion's key must then be accepted.
@@ -110,25 +114,27 @@ pub struct InstallArgs {
 
 #[derive(Args)]
 pub struct BootstrapArgs {
-    /// As for ssh. A user other than root needs sudo without a password.
+    /// The hosts to install on, written as for ssh. A user other than root needs sudo without a
+    /// password.
     #[arg(value_name = "[USER@]HOST", required = true, value_parser = destination)]
     pub hosts: Vec<String>,
-    /// Where the minions find this master [default: what a host has already, or else the address from which it sees the SSH connection come]
+    /// The address at which the minions find this master [default: the master in a host's config,
+    /// or else the address from which the host sees the SSH connection come]
     #[arg(long, value_name = "HOST[:PORT]")]
     pub master: Option<String>,
-    /// The id, if there is one host [default: the host's own name]
+    /// The minion's id, if only one host is named [default: the host's own name]
     #[arg(long)]
     pub id: Option<MinionId>,
-    /// The binary to copy [default: this one]
+    /// The brine binary to copy to the hosts [default: this one]
     #[arg(long, value_name = "FILE")]
     pub binary: Option<PathBuf>,
-    /// How many hosts at once
+    /// How many hosts to install on at once
     #[arg(short = 'j', long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=200))]
     pub parallel: u16,
-    /// How long to wait for each link, once its minion is running
+    /// How long to wait for each minion to link, once it is running
     #[arg(short = 't', long, value_name = "DURATION", default_value = "60s", value_parser = duration::parse)]
     pub timeout: Duration,
-    /// The port of SSH
+    /// The hosts' SSH port
     #[arg(short = 'p', long)]
     pub port: Option<u16>,
     /// The private key for SSH
@@ -142,10 +148,11 @@ pub struct BootstrapArgs {
     pub out: Out,
 }
 
-/// ssh can pass a destination on to a shell, in ProxyCommand.
+/// Allows only harmless characters, because ssh may pass the destination to a shell in
+/// ProxyCommand.
 fn destination(text: &str) -> Result<String, &'static str> {
-    let is_fit = |c: char| c.is_ascii_alphanumeric() || "-_.:@/[]%+".contains(c);
-    match !text.is_empty() && !text.starts_with('-') && text.chars().all(is_fit) {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.:@/[]%+".contains(c);
+    match !text.is_empty() && !text.starts_with('-') && text.chars().all(is_allowed) {
         true => Ok(text.into()),
         false => Err("write HOST or USER@HOST, with spaces between hosts"),
     }

@@ -13,9 +13,9 @@ pub enum TokenAction {
     Create(CreateArgs),
     /// List the tokens, without their secrets
     List(Format),
-    /// Make a token useless at once
+    /// Revoke a token, with immediate effect
     Revoke {
-        /// Its name
+        /// The token's name
         name: String,
     },
 }
@@ -30,18 +30,19 @@ Examples:
   brine token create grafana --read-only --expires 1y
   brine token create deploy --allow test.ping --allow 'web*: [state.apply, service.*]'")]
 pub struct CreateArgs {
-    /// The user that its jobs and key changes go on record as
+    /// The token's name, which is recorded as the user of its jobs and key changes
     pub name: String,
-    /// How long it is good for
+    /// How long the token is valid
     #[arg(long, alias = "ttl", default_value = "90d", value_name = "DURATION", value_parser = duration::parse)]
     pub expires: Duration,
-    /// It may see everything, and change nothing
+    /// Let the token read everything, and change nothing
     #[arg(long, group = "access")]
     pub read_only: bool,
-    /// It may do only this, written as an item of publisher_acl. Repeat it for more.
+    /// Let the token do only this, written as an item of publisher_acl. Repeat the flag for more
+    /// rules.
     #[arg(long, group = "access", value_name = "RULE")]
     pub allow: Vec<String>,
-    /// It may do anything, whatever publisher_acl says of its name
+    /// Let the token do anything, whatever publisher_acl says of its name
     #[arg(long, group = "access")]
     pub full: bool,
 }

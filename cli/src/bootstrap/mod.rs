@@ -1,4 +1,4 @@
-//! `brine bootstrap`
+//! `brine bootstrap`: installs minions over SSH, and waits until each has linked to this master.
 
 mod ssh;
 
@@ -22,21 +22,24 @@ use crate::args::BootstrapArgs;
 use crate::display;
 use crate::failure::{Exit, Failure};
 
-/// A minion that is held up, by a firewall say, still gets in this long after.
+/// Long, so that a minion which is held up, for example by a firewall, can still enrol later.
 const TOKEN_LIFETIME: Duration = Duration::from_secs(3600);
 
 /// Why a host is not enrolled.
-enum Trouble {
-    /// SSH failed, or the connection broke. That says nothing about the host.
+enum EnrolError {
+    /// SSH failed, or the connection broke. The state of the host is unknown.
     Connection(String),
-    /// The host said that the install failed.
+    /// The host reported that the install failed.
     Remote(String),
+    /// The minion is installed, but has not linked to the master.
     NotLinked(String),
+    /// A request to the master failed.
     Master(String),
 }
 
-impl Trouble {
-    fn parts(&self) -> (&'static str, &str) {
+impl EnrolError {
+    /// The status that is printed for the host, and the reason.
+    fn status_and_reason(&self) -> (&'static str, &str) {
         match self {
             Self::Connection(reason) => ("ssh_failed", reason),
             Self::Remote(reason) => ("install_failed", reason),
@@ -57,8 +60,9 @@ struct Bootstrap<'a> {
     args: &'a BootstrapArgs,
     client: Mutex<&'a mut Client>,
     install: ssh::Install,
-    /// The latest list of minions, and when it was asked for. All hosts that wait share it.
-    roll: Mutex<Option<(Instant, Rc<[Minion]>)>>,
+    /// The latest list of minions, and when it was requested. All waiting hosts share it, so that
+    /// the master is not polled once for each host.
+    minion_cache: Mutex<Option<(Instant, Rc<[Minion]>)>>,
 }
 
 pub async fn run(
@@ -84,16 +88,19 @@ pub async fn run(
         args,
         client: Mutex::new(client),
         install: ssh::Install { binary, master, port },
-        roll: Mutex::default(),
+        minion_cache: Mutex::default(),
     };
 
     let enrol = async |host| (host, bootstrap.enrol(host).await);
     let mut results = futures_util::stream::iter(hosts.iter().map(|host| enrol(host.as_str())))
         .buffer_unordered(args.parallel.into());
-    let (mut done, mut failed) = (0, 0);
+    let mut done = 0;
+    let mut failed = 0;
     while let Some((host, result)) = results.next().await {
-        (done, failed) = (done + 1, failed + usize::from(result.is_err()));
-        let (status, reason) = result.as_ref().map_or_else(Trouble::parts, |_| ("linked", ""));
+        done += 1;
+        failed += usize::from(result.is_err());
+        let (status, reason) =
+            result.as_ref().map_or_else(EnrolError::status_and_reason, |_| ("linked", ""));
         if args.out.is_for_people() {
             let text = result
                 .as_ref()
@@ -119,22 +126,23 @@ pub async fn run(
 }
 
 impl Bootstrap<'_> {
-    /// Returns the minion's id.
-    async fn enrol(&self, host: &str) -> Result<String, Trouble> {
+    /// Installs the minion on one host, waits for its link, and returns its id.
+    async fn enrol(&self, host: &str) -> Result<String, EnrolError> {
         let token = self.client.lock().await.create_token(1, TOKEN_LIFETIME).await;
-        let token = token.map_err(|error| Trouble::Master(error.to_string()))?.token;
+        let token = token.map_err(|error| EnrolError::Master(error.to_string()))?.token;
         display::note(&format!("{host}: installing"));
         let result = match self.install.run(host, &token, self.args).await {
             Ok(minion) => {
                 display::note(&format!("{host}: waiting for the link"));
                 self.wait_for_link(minion).await
             }
-            Err(trouble) => Err(trouble),
+            Err(problem) => Err(problem),
         };
-        // A host that was enrolled before has not used it, and could come back with it after `key -d`.
-        if matches!(result, Ok(_) | Err(Trouble::Remote(_))) {
+        // Revoke the join token. A host that was enrolled before has not used it up, and could
+        // enrol again with it after `brine key -d`.
+        if matches!(result, Ok(_) | Err(EnrolError::Remote(_))) {
             let revoked = self.client.lock().await.revoke_token(&token).await;
-            revoked.map_err(|error| Trouble::Master(error.to_string()))?;
+            revoked.map_err(|error| EnrolError::Master(error.to_string()))?;
         }
         result
     }
@@ -142,13 +150,13 @@ impl Bootstrap<'_> {
     async fn wait_for_link(
         &self,
         Installed { id, fingerprint }: Installed,
-    ) -> Result<String, Trouble> {
+    ) -> Result<String, EnrolError> {
         let mut since = Instant::now();
-        let give_up = since + self.args.timeout;
+        let deadline = since + self.args.timeout;
         loop {
             for minion in self.minions(since).await?.iter() {
                 let is_own = minion.fingerprint == fingerprint;
-                let trouble = match minion.id == id {
+                let problem = match minion.id == id {
                     true if is_own && minion.up => return Ok(id),
                     true if is_own && minion.key_state() == KeyState::Rejected => {
                         format!("its key was rejected: run `brine key -d {id}` first")
@@ -161,10 +169,10 @@ impl Bootstrap<'_> {
                     false if is_own && !minion.conflict.is_empty() => minion.conflict.clone(),
                     _ => continue,
                 };
-                return Err(Trouble::NotLinked(trouble));
+                return Err(EnrolError::NotLinked(problem));
             }
-            if Instant::now() >= give_up {
-                return Err(Trouble::NotLinked(format!(
+            if Instant::now() >= deadline {
+                return Err(EnrolError::NotLinked(format!(
                     "the minion {id} is running, and has not linked within {}: check that it can reach TCP port {} here, \
                      or name another address with --master",
                     duration::show(millis(self.args.timeout)),
@@ -176,14 +184,17 @@ impl Bootstrap<'_> {
         }
     }
 
-    /// A list that is no older than `since`.
-    async fn minions(&self, since: Instant) -> Result<Rc<[Minion]>, Trouble> {
-        let mut roll = self.roll.lock().await;
-        if let Some((_, minions)) = roll.as_ref().filter(|(asked_at, _)| *asked_at >= since) {
+    /// Lists the minions, from the cache if that was filled at `since` or later.
+    async fn minions(&self, since: Instant) -> Result<Rc<[Minion]>, EnrolError> {
+        let mut minion_cache = self.minion_cache.lock().await;
+        if let Some((_, minions)) =
+            minion_cache.as_ref().filter(|(requested_at, _)| *requested_at >= since)
+        {
             return Ok(minions.clone());
         }
-        let (asked_at, minions) = (Instant::now(), self.client.lock().await.minions().await);
-        let minions = minions.map_err(|error| Trouble::Master(error.to_string()))?;
-        Ok(roll.insert((asked_at, minions.into())).1.clone())
+        let requested_at = Instant::now();
+        let minions = self.client.lock().await.minions().await;
+        let minions = minions.map_err(|error| EnrolError::Master(error.to_string()))?;
+        Ok(minion_cache.insert((requested_at, minions.into())).1.clone())
     }
 }

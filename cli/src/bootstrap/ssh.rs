@@ -11,29 +11,33 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use super::{Installed, Trouble};
+use super::{EnrolError, Installed};
 use crate::args::BootstrapArgs;
 use crate::shell::quote;
 
-/// Any login shell reads this in the same way.
+/// Reads the script from stdin. It is so simple that any login shell runs it in the same way.
 const REMOTE_COMMAND: &str = r#"sh -c 'read -r script; eval "$script"'"#;
-const LAST_LINE: &str = "brine-bootstrap-status=";
-/// ssh takes the first value that it gets for each, so the operator's own come before these.
+/// Begins the script's last line of output, which ends with the installer's exit status.
+const STATUS_PREFIX: &str = "brine-bootstrap-status=";
+/// Defaults for ssh. It uses the first value that it gets for an option, so the operator's own
+/// options are passed before these.
 const OPTIONS: [&str; 4] =
     ["BatchMode=yes", "ConnectTimeout=20", "ServerAliveInterval=10", "ServerAliveCountMax=3"];
-const LONGEST: Duration = Duration::from_secs(15 * 60);
-/// Of each stream, from its end.
-const KEPT: usize = 16 * 1024;
+const SSH_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+/// How many bytes are kept of the end of ssh's stdout, and of its stderr.
+const MAX_KEPT_BYTES: usize = 16 * 1024;
 
 pub struct Install {
     pub binary: Vec<u8>,
-    /// `None` for the address from which the host sees the connection come.
+    /// The master's address. `None` uses the address from which the host sees the SSH connection
+    /// come.
     pub master: Option<MasterAddress>,
     pub port: u16,
 }
 
 impl Install {
-    /// One line. `printf` is built into the shell, so the token is on no command line.
+    /// The install script, on one line. `printf` is built into the shell, so the token never
+    /// appears in the host's process list.
     fn script(&self, args: &BootstrapArgs) -> String {
         let master = self
             .master
@@ -45,7 +49,7 @@ impl Install {
         let as_root = [
             "set -e",
             "read -r token",
-            // /tmp may not allow programs to run.
+            // Not /tmp, which may be mounted noexec.
             "mkdir -p /usr/local/bin",
             "copy=$(mktemp /usr/local/bin/.brine.XXXXXX)",
             r#"trap 'rm -f "$copy"' EXIT"#,
@@ -62,7 +66,7 @@ impl Install {
             ),
         ];
         format!(
-            r#"sudo=; [ "$(id -u)" = 0 ] || sudo='sudo -n'; $sudo sh -c {} sh "${{SSH_CONNECTION%% *}}"; printf '\n{LAST_LINE}%s\n' $?"#,
+            r#"sudo=; [ "$(id -u)" = 0 ] || sudo='sudo -n'; $sudo sh -c {} sh "${{SSH_CONNECTION%% *}}"; printf '\n{STATUS_PREFIX}%s\n' $?"#,
             quote(&as_root.join("; "))
         )
     }
@@ -72,10 +76,12 @@ impl Install {
         host: &str,
         token: &str,
         args: &BootstrapArgs,
-    ) -> Result<Installed, Trouble> {
+    ) -> Result<Installed, EnrolError> {
         let mut command = Command::new("ssh");
         command.args(args.port.map(|port| format!("-p{port}")));
-        args.identity.iter().for_each(|file| _ = command.arg("-i").arg(file));
+        if let Some(file) = &args.identity {
+            command.arg("-i").arg(file);
+        }
         command.args(
             args.ssh_options
                 .iter()
@@ -87,11 +93,13 @@ impl Install {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut ssh = command
             .spawn()
-            .map_err(|error| Trouble::Connection(format!("cannot start ssh: {error}")))?;
+            .map_err(|error| EnrolError::Connection(format!("cannot start ssh: {error}")))?;
 
-        let (stdin, mut stdout, mut stderr) =
-            (ssh.stdin.take(), ssh.stdout.take(), ssh.stderr.take());
-        let (mut printed, mut errors) = (Vec::new(), Vec::new());
+        let stdin = ssh.stdin.take();
+        let mut stdout = ssh.stdout.take();
+        let mut stderr = ssh.stderr.take();
+        let mut printed = Vec::new();
+        let mut errors = Vec::new();
         let exchange = async {
             let send = async {
                 let mut stdin = stdin?;
@@ -111,37 +119,41 @@ impl Install {
             let mut streams = std::pin::pin!(streams);
             tokio::select! {
                 _ = &mut streams => ssh.wait().await,
-                // A ControlPersist master or a ProxyCommand can hold the pipes long after.
+                // A ControlPersist master or a ProxyCommand can hold the pipes open long after ssh
+                // has exited.
                 status = ssh.wait() => {
                     let _ = timeout(Duration::from_millis(500), streams).await;
                     status
                 }
             }
         };
-        match timeout(LONGEST, exchange).await {
-            Ok(Ok(status)) => judge(
+        match timeout(SSH_TIMEOUT, exchange).await {
+            Ok(Ok(status)) => interpret(
                 status.code(),
                 &String::from_utf8_lossy(&printed),
                 &String::from_utf8_lossy(&errors),
             ),
-            Ok(Err(error)) => Err(Trouble::Connection(format!("cannot wait for ssh: {error}"))),
-            Err(_) => Err(Trouble::Connection(
+            Ok(Err(error)) => Err(EnrolError::Connection(format!("cannot wait for ssh: {error}"))),
+            Err(_) => Err(EnrolError::Connection(
                 "ssh has not ended in 15 minutes, so how far the install got is unknown".into(),
             )),
         }
     }
 }
 
+/// Reads a stream to its end, and keeps only the last [`MAX_KEPT_BYTES`] bytes.
 async fn collect(stream: &mut Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) -> Option<()> {
-    let (stream, mut buffer) = (stream.as_mut()?, [0; 4096]);
+    let stream = stream.as_mut()?;
+    let mut buffer = [0; 4096];
     while let Ok(count @ 1..) = stream.read(&mut buffer).await {
         kept.extend(&buffer[..count]);
-        kept.drain(..kept.len().saturating_sub(KEPT));
+        kept.drain(..kept.len().saturating_sub(MAX_KEPT_BYTES));
     }
     Some(())
 }
 
-fn last_words(text: &str) -> String {
+/// The last few lines of an output, joined into one line for an error message.
+fn last_lines(text: &str) -> String {
     let lines: Vec<&str> = text
         .lines()
         .map(|line| line.trim().trim_start_matches("error: "))
@@ -150,11 +162,12 @@ fn last_words(text: &str) -> String {
     format!("{:.1000}", lines[lines.len().saturating_sub(4)..].join(" "))
 }
 
-/// `code` is that of ssh, which is 255 for a failure of its own.
-fn judge(code: Option<i32>, stdout: &str, stderr: &str) -> Result<Installed, Trouble> {
+/// Decides how the install ended. `code` is the exit code of ssh, which is 255 if ssh itself
+/// failed.
+fn interpret(code: Option<i32>, stdout: &str, stderr: &str) -> Result<Installed, EnrolError> {
     let status =
-        stdout.lines().rev().find_map(|line| line.strip_prefix(LAST_LINE)?.parse::<u8>().ok());
-    let words = last_words(stderr);
+        stdout.lines().rev().find_map(|line| line.strip_prefix(STATUS_PREFIX)?.parse::<u8>().ok());
+    let stderr_tail = last_lines(stderr);
     Err(match (status, code) {
         (Some(0), _) => match stdout
             .lines()
@@ -162,21 +175,21 @@ fn judge(code: Option<i32>, stdout: &str, stderr: &str) -> Result<Installed, Tro
             .find_map(|line| serde_json::from_str(&line[line.find('{')?..]).ok())
         {
             Some(installed) => return Ok(installed),
-            None => Trouble::Remote(
+            None => EnrolError::Remote(
                 "the installer did not name its minion: is --binary a Brine?".into(),
             ),
         },
-        (Some(status), _) => Trouble::Remote(format!("{words} (exit status {status})")),
-        (None, Some(code @ 0..255)) => Trouble::Remote(format!(
-            "the login shell did not run the installer: {words}{} (exit status {code})",
-            last_words(stdout)
+        (Some(status), _) => EnrolError::Remote(format!("{stderr_tail} (exit status {status})")),
+        (None, Some(code @ 0..255)) => EnrolError::Remote(format!(
+            "the login shell did not run the installer: {stderr_tail}{} (exit status {code})",
+            last_lines(stdout)
         )),
         (None, _) => {
-            let advice = match words.contains("Host key verification failed") {
+            let advice = match stderr_tail.contains("Host key verification failed") {
                 true => " For new hosts, add -o StrictHostKeyChecking=accept-new.",
                 false => "",
             };
-            Trouble::Connection(format!("the SSH connection failed or broke, so nothing is known of the install. {words}{advice}").trim().into())
+            EnrolError::Connection(format!("the SSH connection failed or broke, so nothing is known of the install. {stderr_tail}{advice}").trim().into())
         }
     })
 }
@@ -188,13 +201,14 @@ mod tests {
     #[test]
     fn only_the_hosts_own_word_makes_a_remote_failure() {
         let status = |code, stdout: &str| {
-            judge(code, stdout, "").map_or_else(|trouble| trouble.parts().0, |_| "installed")
+            interpret(code, stdout, "")
+                .map_or_else(|error| error.status_and_reason().0, |_| "installed")
         };
         let report = r#"{"id": "a", "fingerprint": "b"}"#;
         assert_eq!(status(Some(255), report), "ssh_failed");
         assert_eq!(status(None, ""), "ssh_failed");
-        assert_eq!(status(Some(0), &format!("{LAST_LINE}255")), "install_failed");
+        assert_eq!(status(Some(0), &format!("{STATUS_PREFIX}255")), "install_failed");
         assert_eq!(status(Some(1), "This account is currently not available."), "install_failed");
-        assert_eq!(status(Some(255), &format!("Welcome!{report}\n{LAST_LINE}0")), "installed");
+        assert_eq!(status(Some(255), &format!("Welcome!{report}\n{STATUS_PREFIX}0")), "installed");
     }
 }

@@ -12,9 +12,9 @@ use crate::display;
 use crate::failure::{Exit, Failure};
 
 pub async fn save(client: &mut Client, config: &MasterConfig, file: &Path) -> Result<(), Failure> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    // Dropping the work removes the half-written file.
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    // Dropping the `backup::save` future removes the half-written file.
     let stopped = || Failure::new(Exit::Interrupted, "No backup was written.");
     let size = tokio::select! {
         biased;

@@ -1,4 +1,4 @@
-//! `brine doc`
+//! `brine doc`: describes functions and states, from their declarations in the registry.
 
 use brine_module_api::reference;
 use brine_modules::REGISTRY;
@@ -6,7 +6,8 @@ use brine_modules::REGISTRY;
 use crate::display;
 use crate::failure::{Exit, Failure};
 
-/// A state may have the name of a function.
+/// The name and the help text of each function and state that matches. States are marked, because a
+/// state may have the same name as a function.
 fn manual(names: &[String]) -> Vec<(String, String)> {
     let of_states = reference::states::manual(&REGISTRY, names)
         .into_iter()
@@ -16,6 +17,11 @@ fn manual(names: &[String]) -> Vec<(String, String)> {
         .map(|(name, text)| (name.into(), text))
         .chain(of_states)
         .collect()
+}
+
+fn first_sentence(text: &str) -> &str {
+    let first_line = text.lines().next().unwrap_or_default();
+    first_line.split_inclusive(". ").next().unwrap_or_default().trim()
 }
 
 pub fn run(names: &[String]) -> Result<(), Failure> {
@@ -40,22 +46,13 @@ pub fn run(names: &[String]) -> Result<(), Failure> {
     entries.sort();
     let width = entries.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
     for (name, text) in entries {
-        display::print(&match names {
-            [] => format!(
-                "{name:width$}  {}\n",
-                text.lines()
-                    .next()
-                    .unwrap_or_default()
-                    .split_inclusive(". ")
-                    .next()
-                    .unwrap_or_default()
-                    .trim()
-            ),
-            _ => format!(
-                "{name}:\n\n    {}\n\n",
-                text.replace('\n', "\n    ").replace("\n    \n", "\n\n")
-            ),
-        })?;
+        let entry = if names.is_empty() {
+            format!("{name:width$}  {}\n", first_sentence(&text))
+        } else {
+            let indented = text.replace('\n', "\n    ").replace("\n    \n", "\n\n");
+            format!("{name}:\n\n    {indented}\n\n")
+        };
+        display::print(&entry)?;
     }
     if names.is_empty() {
         display::note(

@@ -1,4 +1,4 @@
-//! `brine events`
+//! `brine events`: prints the master's events as they come.
 
 use brine_frontend::records;
 use brine_messages::v1::Event;
@@ -29,7 +29,7 @@ pub async fn run(client: &Client, args: &EventsArgs) -> Result<(), Failure> {
                 display::escape_line(&topic),
                 display::json_line(&record["data"])
             ))?,
-            // Each is one item, so that all of them together are one document.
+            // Print each event as a list item, so that the whole output is one YAML document.
             Out::Yaml => display::print_value(&vec![record].into(), Out::Yaml)?,
             out => display::print_value(&record, out)?,
         }
@@ -37,6 +37,7 @@ pub async fn run(client: &Client, args: &EventsArgs) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Waits for the next event and its topic. A gap in the events only prints a warning.
 pub async fn next(events: &mut Events) -> Result<(String, Event), Failure> {
     loop {
         match events.next().await? {

@@ -8,30 +8,33 @@ use brine_messages::v1::{self, Run};
 use brine_proto::client::Client;
 
 use super::ctrl_c::CtrlC;
+use super::transfer::Collection;
 use crate::args::Format;
 use crate::display::progress::{self, Bar};
 use crate::display::{self, Lines, Results, Tally};
 use crate::failure::{Exit, Failure};
 
 /// How to follow a job.
-pub struct Following<'a> {
+pub struct Follower<'a> {
     pub format: &'a Format,
     pub stream: bool,
-    /// `--summary`, and whether it names minions.
+    /// `Some` with `--summary`. The value says whether the summary names the minions that failed.
     pub summary: Option<bool>,
     pub transfer: Option<Transfer<'a>>,
 }
 
-/// What `brine cp` adds.
+/// The extra work of following a job of `brine cp`.
 #[derive(Clone, Copy)]
 pub enum Transfer<'a> {
-    /// Of this many bytes.
+    /// Each minion downloads a parcel of this many bytes, which the progress bar shows.
     ToMinions(u64),
-    FromMinions(&'a super::cp::Collection),
+    /// Each minion uploads files, which are saved on this host when its run ends.
+    FromMinions(&'a Collection),
 }
 
-impl Following<'_> {
-    /// Ends as the job does. Leaving early never stops the job.
+impl Follower<'_> {
+    /// Prints the job's results until all runs have ended, and fails unless all succeeded.
+    /// Returning early never stops the job.
     pub async fn attach(
         &self,
         client: &mut Client,
@@ -41,14 +44,15 @@ impl Following<'_> {
         let advice = format!(
             "  to follow it:  brine jobs attach {jid}\n  to stop it:    brine jobs cancel {jid}"
         );
-        ctrl_c.say(match self.transfer {
+        ctrl_c.set_message(match self.transfer {
             Some(Transfer::FromMinions(_)) => {
                 format!("Stopped. Job {jid} goes on, and nothing more is saved here.\n{advice}")
             }
             _ => format!("Detached. Job {jid} goes on.\n{advice}"),
         });
         let tally = self.follow(client, jid).await.map_err(|failure| match failure.exit {
-            // The job is stored, so the code for "not submitted" would be a lie.
+            // The job is already stored, so the exit status must not be the one for "not
+            // submitted".
             Exit::MasterAway | Exit::NoMaster => Failure::new(
                 Exit::MasterAway,
                 format!("{}\nJob {jid} may still run.\n{advice}", failure.message),
@@ -68,11 +72,14 @@ impl Following<'_> {
     }
 
     async fn follow(&self, client: &mut Client, jid: &str) -> Result<Tally, Failure> {
-        let (mut results, mut tally, mut bar) =
-            (Results::new(self.format), Tally::default(), Bar::new());
+        let mut results = Results::new(self.format);
+        let mut tally = Tally::default();
+        let mut bar = Bar::new();
         let mut streams: HashMap<String, (u64, Lines)> = HashMap::new();
-        let (mut ended, mut cursor) = (HashSet::new(), 0);
-        let (is_watched, is_for_people) = (self.is_watched(), self.format.out.is_for_people());
+        let mut ended = HashSet::new();
+        let mut cursor = 0;
+        let is_watched = self.is_watched();
+        let is_for_people = self.format.out.is_for_people();
         let parcel_size =
             if let Some(Transfer::ToMinions(size)) = self.transfer { Some(size) } else { None };
         loop {
@@ -92,13 +99,16 @@ impl Following<'_> {
                 client.follow(jid, cursor, self.stream).await?
             };
             cursor = progress.cursor;
-            progress.overview.inspect(|overview| bar.show_job(overview, parcel_size));
+            if let Some(overview) = &progress.overview {
+                bar.show_job(overview, parcel_size);
+            }
             for mut run in progress.runs {
                 if ended.contains(&run.minion) {
                     continue;
                 }
                 if self.stream {
-                    // Stdout is kept for data, if that is what it holds.
+                    // With a format for programs, stdout holds only data, so streamed lines go to
+                    // stderr.
                     let fresh = || (0, Lines::new(&run.minion, !is_for_people));
                     let (position, lines) = streams.entry(run.minion.clone()).or_insert_with(fresh);
                     catch_up(client, &run, position, lines).await?;
@@ -106,7 +116,9 @@ impl Following<'_> {
                 if run.outcome.is_none() {
                     continue;
                 }
-                streams.remove(&run.minion).map_or(Ok(()), |(_, lines)| lines.finish())?;
+                if let Some((_, lines)) = streams.remove(&run.minion) {
+                    lines.finish()?;
+                }
                 if let Some(Transfer::FromMinions(collection)) = self.transfer {
                     collection.save(client, &mut run).await;
                 }
@@ -129,6 +141,7 @@ impl Following<'_> {
     }
 }
 
+/// Prints a run's stored output from `position` on, and advances `position`.
 async fn catch_up(
     client: &mut Client,
     run: &Run,

@@ -1,11 +1,11 @@
-//! `brine TARGET FUNCTION …`
+//! `brine TARGET FUNCTION …`: submits a job, and follows it.
 
 use brine_frontend::retry;
 use brine_messages::v1::{self, Submit};
 use brine_proto::client::Client;
 
 use super::ctrl_c::CtrlC;
-use super::follow::{Following, Transfer};
+use super::follow::{Follower, Transfer};
 use crate::args::{JobArgs, Out, Sending};
 use crate::display::{self, Tally};
 use crate::failure::{Exit, Failure};
@@ -13,7 +13,7 @@ use crate::failure::{Exit, Failure};
 pub async fn run(client: &mut Client, args: &JobArgs) -> Result<(), Failure> {
     let sending = &args.sending;
     let submit = match &args.retry {
-        Some(name) => match again(client, name, args.force).await? {
+        Some(name) => match retry_request(client, name, args.force).await? {
             Some(submit) => submit,
             None => return Ok(()),
         },
@@ -36,16 +36,16 @@ pub async fn run(client: &mut Client, args: &JobArgs) -> Result<(), Failure> {
     if args.detach {
         print_jid(&jid)
     } else {
-        following(sending, args.stream, None).attach(client, &jid, &ctrl_c).await
+        follower(sending, args.stream, None).attach(client, &jid, &ctrl_c).await
     }
 }
 
-pub fn following<'a>(
+pub fn follower<'a>(
     sending: &'a Sending,
     stream: bool,
     transfer: Option<Transfer<'a>>,
-) -> Following<'a> {
-    Following {
+) -> Follower<'a> {
+    Follower {
         format: &sending.format,
         stream,
         summary: sending.summary.then_some(sending.verbose),
@@ -57,7 +57,7 @@ pub fn print_jid(jid: &str) -> Result<(), Failure> {
     Ok(display::print(&format!("Executed command with job ID: {jid}\n"))?)
 }
 
-/// Returns the jid.
+/// Submits the job with the options of the command line, and returns its jid.
 pub async fn send(
     client: &mut Client,
     mut submit: Submit,
@@ -69,7 +69,7 @@ pub async fn send(
         "The job may have been submitted, and may still run. To find out: brine jobs show {}",
         submit.request_id
     );
-    ctrl_c.say(in_doubt.clone());
+    ctrl_c.set_message(in_doubt.clone());
     let job =
         client.submit(submit).await.map_err(Failure::from).map_err(|failure| {
             match failure.exit {
@@ -85,6 +85,7 @@ pub async fn send(
     Ok(job.jid)
 }
 
+/// Prints the minions that a target matches, for `--preview-target`.
 pub async fn preview(client: &mut Client, target: &v1::Target, out: Out) -> Result<(), Failure> {
     let preview = client.preview(target).await?;
     if !preview.unknown.is_empty() {
@@ -101,8 +102,13 @@ pub async fn preview(client: &mut Client, target: &v1::Target, out: Out) -> Resu
     Ok(display::print_value(&preview.minions.into(), out)?)
 }
 
-/// The same job, for the minions on which no attempt has succeeded. `None` if there are none.
-async fn again(client: &mut Client, name: &str, force: bool) -> Result<Option<Submit>, Failure> {
+/// The request for `--retry`: the same job, for the minions on which no attempt has succeeded.
+/// `None` if there are no such minions.
+async fn retry_request(
+    client: &mut Client,
+    name: &str,
+    force: bool,
+) -> Result<Option<Submit>, Failure> {
     let plan = client.plan_retry(name).await?;
     for run in plan.unfinished.iter().filter(|_| !force) {
         display::note(&format!(

@@ -1,4 +1,4 @@
-//! `brine jobs`
+//! `brine jobs`: lists, shows, follows, cancels and deletes stored jobs, and prints their output.
 
 use std::io::{self, IsTerminal, Write};
 
@@ -9,7 +9,7 @@ use brine_messages::{MinionId, output};
 use brine_proto::client::Client;
 
 use super::ctrl_c::CtrlC;
-use super::follow::Following;
+use super::follow::Follower;
 use crate::args::{Format, JobsAction, ListArgs, Out};
 use crate::display::{self, Results};
 use crate::failure::Failure;
@@ -19,24 +19,26 @@ pub async fn run(
     action: Option<JobsAction>,
     format: &Format,
 ) -> Result<(), Failure> {
-    match action
-        .ok_or_else(|| Failure::usage("name what to do: `brine jobs --help` lists the actions"))?
-    {
+    let action = action
+        .ok_or_else(|| Failure::usage("name what to do: `brine jobs --help` lists the actions"))?;
+    match action {
         JobsAction::List(args) => list(client, args, format.out).await,
         JobsAction::Show(job) => show(client, &job.name, format).await,
         JobsAction::Attach { job, stream } => {
             let jid = client.job(&job.name).await?.jid;
-            Following { format, stream, summary: None, transfer: None }
+            Follower { format, stream, summary: None, transfer: None }
                 .attach(client, &jid, &CtrlC::catch()?)
                 .await
         }
         JobsAction::Cancel(job) => cancel(client, &job.name, format.out).await,
         JobsAction::Delete(job) => {
             let jid = client.delete_job(&job.name).await?;
-            Ok(match format.out.is_for_people() {
-                true => display::print(&format!("Job {jid} is deleted.\n")),
-                false => display::print_value(&serde_json::json!({"jid": jid}), format.out),
-            }?)
+            if format.out.is_for_people() {
+                display::print(&format!("Job {jid} is deleted.\n"))?;
+            } else {
+                display::print_value(&serde_json::json!({"jid": jid}), format.out)?;
+            }
+            Ok(())
         }
         JobsAction::Output { .. } if format.out_file.is_some() => {
             Err(Failure::usage("`jobs output` has no --out-file: redirect it with >"))
@@ -53,7 +55,8 @@ pub async fn run(
     }
 }
 
-/// In a list that is filtered by minion, those of that minion's runs.
+/// The job's runs by status, in words. In a list that is filtered by minion, only that minion's
+/// runs count.
 fn counts(job: &Job) -> String {
     if !job.minion_counts.is_empty() {
         return display::counts(&job.minion_counts);
@@ -109,15 +112,15 @@ async fn list(client: &mut Client, args: ListArgs, out: Out) -> Result<(), Failu
         since_at_ms: args.since,
         until_at_ms: args.until,
     };
-    let (limit, before) =
-        (args.limit as usize, args.before.map(|jid| jid.to_string()).unwrap_or_default());
+    let limit = args.limit as usize;
+    let before = args.before.map(|jid| jid.to_string()).unwrap_or_default();
     let mut jobs = client.find_jobs(&filter, &before, limit + 1).await?;
     let has_older = jobs.len() > limit;
     jobs.truncate(limit);
     jobs.reverse();
     let row = |job: &Job| {
-        let (target, call) =
-            (display::shorten(target(job), 30), display::shorten(&call_line(job), 60));
+        let target = display::shorten(target(job), 30);
+        let call = display::shorten(&call_line(job), 60);
         [
             job.jid.clone(),
             show_time(job.submitted_at_ms),
@@ -170,7 +173,8 @@ async fn show(client: &mut Client, name: &str, format: &Format) -> Result<(), Fa
         let lines: Vec<_> = lines.iter().map(|line| display::escape_line(line)).collect();
         display::print(&(lines.join("\n") + "\n\n"))?;
     }
-    let (mut results, mut after) = (Results::new(format), String::new());
+    let mut results = Results::new(format);
+    let mut after = String::new();
     loop {
         let page = client.runs(&job.jid, &after).await?;
         for mut run in page.runs {
@@ -210,7 +214,8 @@ async fn print_output(
     stream: Stream,
 ) -> Result<(), Failure> {
     let jid = client.job(name).await?.jid;
-    let (mut stdout, mut position) = (io::stdout(), 0);
+    let mut stdout = io::stdout();
+    let mut position = 0;
     let on_terminal = stdout.is_terminal();
     loop {
         let page = client.output(&jid, minion.as_str(), position).await?;

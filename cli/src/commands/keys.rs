@@ -57,6 +57,7 @@ pub async fn run(client: &mut Client, args: &KeyArgs) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Each id has its own key, and may also have a denied key that has claimed the id.
 fn keys_of(minions: &[Minion]) -> Vec<Key> {
     let both = minions.iter().flat_map(|minion| {
         [(&minion.fingerprint, minion.key_state()), (&minion.denied_fingerprint, KeyState::Denied)]
@@ -86,7 +87,7 @@ fn states_named(name: &str) -> Result<Vec<KeyState>, Failure> {
     }
 }
 
-/// As in Salt, several globs may be given with commas between them.
+/// Keeps the keys whose ids match. As in Salt, several globs may be given with commas between them.
 fn matching(mut keys: Vec<Key>, globs: &str) -> Result<Vec<Key>, Failure> {
     let patterns: Result<Vec<Pattern>, _> = globs.split(',').map(Pattern::glob).collect();
     let patterns =
@@ -101,6 +102,8 @@ fn matching(mut keys: Vec<Key>, globs: &str) -> Result<Vec<Key>, Failure> {
     Ok(keys)
 }
 
+/// Moves the keys to the state `to`, after asking for confirmation. `KeyState::Absent` deletes
+/// them.
 async fn change(
     client: &mut Client,
     args: &KeyArgs,
@@ -108,7 +111,7 @@ async fn change(
     glob: &str,
     to: KeyState,
 ) -> Result<(), Failure> {
-    let unmoved = keys.iter().find_map(|key| key.state.filter(|state| *state != to));
+    let other_state = keys.iter().find_map(|key| key.state.filter(|state| *state != to));
     keys.retain(|key| match (key.state, to) {
         (_, KeyState::Absent) | (Some(KeyState::Pending), _) => true,
         (Some(KeyState::Rejected), KeyState::Accepted) => args.include_rejected,
@@ -116,7 +119,7 @@ async fn change(
         (Some(KeyState::Accepted), KeyState::Rejected) => args.include_accepted,
         _ => false,
     });
-    if let Some(state) = unmoved.filter(|_| keys.is_empty() && glob != "*") {
+    if let Some(state) = other_state.filter(|_| keys.is_empty() && glob != "*") {
         let flag = match (state, to) {
             (KeyState::Denied, KeyState::Rejected) => "delete it with -d".into(),
             _ => format!("add --include-{}", state.name()),
@@ -127,7 +130,8 @@ async fn change(
         );
         return Err(Failure::new(Exit::NoMatch, message));
     }
-    let (mut stdout, out) = (io::stdout(), args.format.out);
+    let mut stdout = io::stdout();
+    let out = args.format.out;
     if out.is_for_people() {
         if keys.is_empty() {
             let kind = if to == KeyState::Absent { "" } else { "unaccepted " };
@@ -140,7 +144,7 @@ async fn change(
         confirm(to, out)?;
     }
 
-    // An id's denied key goes first: it would vanish with the other.
+    // Delete an id's denied key first: deleting the id's own key would remove both.
     keys.sort_by_key(|key| {
         (key.id.clone(), to != KeyState::Absent || key.state != Some(KeyState::Denied))
     });
@@ -150,7 +154,8 @@ async fn change(
         state: to.into(),
         ..KeyChange::default()
     };
-    // The question may have waited long for its answer.
+    // Send the state in which each key was listed. The prompt may have waited a long time, and a
+    // key that someone else has changed meanwhile must be left alone.
     let changes: Vec<_> = keys.iter().map(|key| (change(key), key.state)).collect();
     let mut made = client.change_keys_from(&changes).await?;
     let missed = keys.len() - made.len();

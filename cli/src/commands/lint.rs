@@ -1,4 +1,4 @@
-//! `brine lint`
+//! `brine lint`: checks a state tree, a Salt config, or both, without running anything.
 
 use std::path::{Path, PathBuf};
 
@@ -15,15 +15,17 @@ pub fn run(dir: &Path, args: &LintArgs) -> Result<(), Failure> {
     let has_config = ["master", "minion"]
         .iter()
         .any(|role| folder.join(role).is_file() || folder.join(format!("{role}.d")).is_dir());
-    let (mut problems, mut notes, mut subjects) = (Vec::new(), Vec::new(), Vec::new());
+    let mut problems = Vec::new();
+    let mut notes = Vec::new();
+    let mut subjects = Vec::new();
     let tree = if has_config { states_beside_config(folder) } else { Some(folder.into()) };
     if has_config {
-        match brine_config::obstacles(folder) {
+        match brine_config::find_problems(folder) {
             Ok(found) => {
                 problems.extend(found);
                 subjects.push("this config".into());
             }
-            // In a state tree, a file named `minion` may be a template.
+            // In a state tree, a file named `minion` may be a template and not a config.
             Err(error) if folder.join("top.sls").exists() => {
                 notes.push(format!("warning: this is not checked as a config: {error}"))
             }
@@ -43,21 +45,24 @@ pub fn run(dir: &Path, args: &LintArgs) -> Result<(), Failure> {
         1 => "1 problem".into(),
         count => format!("{count} problems"),
     };
-    let problems = problems.iter().map(|problem| format!("error: {problem}"));
-    for text in problems.clone().chain(notes).chain([format!("{count} in {subject}.")]) {
-        text.lines().try_for_each(|line| print(&format!("{}\n", escape_line(line))))?;
+    let errors = problems.iter().map(|problem| format!("error: {problem}"));
+    for text in errors.chain(notes).chain([format!("{count} in {subject}.")]) {
+        for line in text.lines() {
+            print(&format!("{}\n", escape_line(line)))?;
+        }
     }
-    if problems.count() == 0 { Ok(()) } else { Err(Failure::new(Exit::Failed, "")) }
+    if problems.is_empty() { Ok(()) } else { Err(Failure::new(Exit::Failed, "")) }
 }
 
-/// The root of the states in a folder that holds a config, as a masterless host's does.
+/// Finds the state tree in a folder that also holds a config, as on a masterless host.
 fn states_beside_config(folder: &Path) -> Option<PathBuf> {
     let usual = ["", "salt", "srv/salt", "states"].map(|name| folder.join(name));
     let with_top = usual.iter().find(|root| root.join("top.sls").exists());
     with_top.or_else(|| usual[1..].iter().chain(&usual[..1]).find(|root| has_sls(root))).cloned()
 }
 
-/// It passes over what it may not read, such as the keys in Salt's `pki`.
+/// Whether there is an SLS file anywhere under the folder. Unreadable folders, such as Salt's
+/// `pki`, are skipped.
 fn has_sls(folder: &Path) -> bool {
     std::fs::read_dir(folder).into_iter().flatten().flatten().any(|entry| {
         let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
@@ -87,7 +92,7 @@ fn read_map(file: &Option<PathBuf>) -> Result<Keywords, Failure> {
     }
 }
 
-/// The master's config is in `dir`, and the minion's in `minion_dir`.
+/// Lints the tree. The master's config is read from `dir`, and the minion's from `minion_dir`.
 fn compile(
     tree: PathBuf,
     dir: &Path,
@@ -115,7 +120,7 @@ fn compile(
     }
 }
 
-/// The problems, what else is worth knowing, and what was looked at.
+/// Returns the report's errors, its warnings and notes, and a phrase for what was checked.
 fn describe(report: Report) -> (Vec<String>, Vec<String>, String) {
     let python = (report.python.iter()).map(|path| {
         format!("{path}: Brine runs no Python modules: make it a program that speaks JSON")

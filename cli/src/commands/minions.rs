@@ -1,4 +1,4 @@
-//! `brine minions`
+//! `brine minions`: lists the accepted minions, and whether each is up.
 
 use brine_frontend::records;
 use brine_messages::duration::show_time;
@@ -9,7 +9,7 @@ use crate::args::Out;
 use crate::display;
 use crate::failure::Failure;
 
-/// Warns a user who sees only some minions that a missing one may exist all the same.
+/// Tells a user whose rights cover only some minions that the list may be incomplete.
 pub async fn note_if_partial(client: &mut Client) -> Result<(), Failure> {
     if client.list_minions(ListMinions { limit: 1, ..Default::default() }).await?.partial {
         display::note("Only the minions that publisher_acl grants you are shown.");
@@ -48,7 +48,8 @@ pub async fn run(client: &mut Client, out: Out) -> Result<(), Failure> {
         display::listing(out, &minions, headings, short_row, record)?;
     }
     note_if_partial(client).await?;
-    let (info, up) = (client.info().await?, minions.iter().filter(|minion| minion.up).count());
+    let info = client.info().await?;
+    let up = minions.iter().filter(|minion| minion.up).count();
     if (1..minions.len() as u64).contains(&info.max_links) && up < minions.len() {
         display::note(&format!("warning: {}", info.at_max_links));
     }

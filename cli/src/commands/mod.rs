@@ -1,4 +1,4 @@
-//! What each command line does.
+//! Carries out a parsed command line. Each subcommand has a file here, or a folder beside this one.
 
 mod backup;
 mod call;
@@ -14,6 +14,7 @@ mod lint;
 mod minions;
 mod run;
 mod tokens;
+mod transfer;
 
 use std::path::Path;
 
@@ -30,9 +31,11 @@ pub fn execute(invocation: Invocation) -> Result<(), Failure> {
         Invocation::Job(args) => Some(&args.sending.format),
         Invocation::Command(args) => args.command.format(),
     };
-    format.map_or(Ok(()), display::configure).map_err(|error| {
-        Failure::usage(format!("--out-file: {}: {}", error.path.display(), error.source))
-    })?;
+    if let Some(format) = format {
+        display::configure(format).map_err(|error| {
+            Failure::usage(format!("--out-file: {}: {}", error.path.display(), error.source))
+        })?;
+    }
     let CommandArgs { command, config } = match invocation {
         Invocation::Job(args) => {
             Client::warm_up();
@@ -76,14 +79,11 @@ pub fn execute(invocation: Invocation) -> Result<(), Failure> {
     }
 }
 
-pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
-}
-
 fn block_on(work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
-    runtime()?.block_on(work)
+    crate::runtime::new()?.block_on(work)
 }
 
+/// Runs `work` with a client of the master whose config is in `dir`.
 fn as_client(
     dir: &Path,
     work: impl AsyncFnOnce(&mut Client, &MasterConfig) -> Result<(), Failure>,
@@ -91,13 +91,12 @@ fn as_client(
     let config = MasterConfig::load(dir)?;
     let mut client = Client::new(&config.base.run_dir).with_patience(config.lost_after);
     block_on(work(&mut client, &config)).inspect_err(|failure| {
-        // The master shows these when it starts. Here, a misspelt root_dir may be the cause.
+        // Normally only the master prints the config's warnings. Print them here too, as a misspelt
+        // `root_dir` may be why its socket was not found.
         if failure.exit == Exit::NoMaster {
-            config
-                .base
-                .warnings
-                .iter()
-                .for_each(|warning| display::note(&format!("warning: {warning}")));
+            for warning in &config.base.warnings {
+                display::note(&format!("warning: {warning}"));
+            }
         }
     })
 }

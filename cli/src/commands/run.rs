@@ -1,6 +1,6 @@
-//! `brine run`, or `salt-run`.
+//! `brine run`, also known as `salt-run`: calls one of Salt's runners.
 
-use brine_frontend::salt::{self, Given, Translator};
+use brine_frontend::salt::{self, RunnerArguments, RunnerCall, Translator};
 use brine_proto::client::{Client, Events, Since};
 use brine_sls::pattern::Pattern;
 
@@ -11,20 +11,21 @@ use crate::display;
 use crate::failure::Failure;
 
 pub async fn run(client: &mut Client, args: &RunArgs) -> Result<(), Failure> {
-    let given = Given::bind(&args.function, &args.arguments)?;
-    if args.function == salt::EVENTS {
-        return print_events(client, &given).await;
+    let call = RunnerCall::bind(&args.function, &args.arguments)?;
+    if args.function == salt::EVENT_RUNNER {
+        return print_events(client, call.arguments()).await;
     }
     let warn = |text: &str| display::note(&format!("warning: {text}"));
-    let value = salt::run(client, &given, args.timeout, warn).await?;
+    let value = call.run(client, args.timeout, warn).await?;
     Ok(display::print_value(&value, args.format.out)?)
 }
 
-async fn print_events(client: &mut Client, given: &Given) -> Result<(), Failure> {
-    let (pattern, quiet, pretty) =
-        (given.parsed("tagmatch", Pattern::glob)?, given.flag("quiet")?, given.flag("pretty")?);
-    // As in Salt, a negative count has no end.
-    let mut left = given
+async fn print_events(client: &mut Client, arguments: &RunnerArguments) -> Result<(), Failure> {
+    let pattern = arguments.parsed("tagmatch", Pattern::glob)?;
+    let quiet = arguments.flag("quiet")?;
+    let pretty = arguments.flag("pretty")?;
+    // As in Salt, a negative count means no limit.
+    let mut left = arguments
         .parsed("count", str::parse::<i64>)?
         .and_then(|count| u64::try_from(count).ok())
         .unwrap_or(u64::MAX);

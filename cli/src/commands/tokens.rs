@@ -1,4 +1,4 @@
-//! `brine token`
+//! `brine token`: creates, lists and revokes the tokens of the HTTP API.
 
 use brine_config::MasterConfig;
 use brine_frontend::records;
@@ -56,7 +56,9 @@ async fn create(
         _ if args.allow.is_empty() => Scope::Default,
         _ => Scope::Rules,
     };
-    let (name, rules, lifetime_ms) = (args.name, args.allow, millis(args.expires));
+    let name = args.name;
+    let rules = args.allow;
+    let lifetime_ms = millis(args.expires);
     let create = CreateApiToken { name, scope: scope.into(), rules, lifetime_ms };
     let token = client.create_api_token(create).await?;
     display::print(&format!("{}\n", token.secret))?;

@@ -8,18 +8,19 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use brine_proto::client::Client;
-use brine_sys::{Exit as Ending, Isolation, Launch, Process, Reaped, Signal, wait_for};
+use brine_sys::{Exit as ProcessExit, Isolation, Launch, Process, Reaped, Signal, wait_for};
 use tempfile::TempDir;
 
 use crate::failure::{Exit, Failure};
 
 pub const MINIONS: [&str; 3] = ["db1", "web1", "web2"];
 const MASTER: &str = "master";
-/// In the environment of every command that the fleet runs, so that none is left behind.
+/// This variable is set for every command that the fleet runs, so that all of them can be found and
+/// killed at the end.
 const MARK: &str = "BRINE_DEMO";
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// YAML reads a JSON string as it is.
+/// Quotes a path for a YAML file. A JSON string is valid YAML.
 fn yaml_text(path: &Path) -> String {
     serde_json::Value::from(path.to_string_lossy()).to_string()
 }
@@ -38,7 +39,7 @@ impl Fleet {
         Ok(Self { program: std::env::current_exe()?, client, services: BTreeMap::new(), folder })
     }
 
-    /// The master's config folder, and its root.
+    /// The master's config folder, which is also its `root_dir`.
     pub fn dir(&self) -> &Path {
         self.folder.path()
     }
@@ -55,7 +56,7 @@ impl Fleet {
         let port =
             self.until("the master answers", async |client| client.info().await.ok()).await?.port;
 
-        let token = self.client.create_token(MINIONS.len() as u32, PATIENCE).await?.token;
+        let token = self.client.create_token(MINIONS.len() as u32, TIMEOUT).await?.token;
         for id in MINIONS {
             let dir = self.dir().join(id);
             fs::create_dir(&dir)?;
@@ -104,7 +105,7 @@ impl Fleet {
         let process = launch.spawn()?;
         self.until("the command ends", async |_| (!process.is_alive()).then_some(())).await?;
         Ok(match wait_for(process.pid) {
-            Reaped::Child { exit: Ending::Code(code), .. } => Some(code),
+            Reaped::Child { exit: ProcessExit::Code(code), .. } => Some(code),
             _ => None,
         })
     }
@@ -117,12 +118,14 @@ impl Fleet {
         self.until("the minions are linked", enough).await
     }
 
+    /// Polls `check` until it gives a value. Fails if a service exits, or after [`TIMEOUT`].
+    /// `what` names the condition in the error.
     pub async fn until<T>(
         &mut self,
         what: &str,
         mut check: impl AsyncFnMut(&mut Client) -> Option<T>,
     ) -> Result<T, Failure> {
-        let give_up = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             if let Some(value) = check(&mut self.client).await {
                 return Ok(value);
@@ -134,7 +137,7 @@ impl Fleet {
                     format!("the demo's {name} has exited:\n{log}"),
                 ));
             }
-            if Instant::now() > give_up {
+            if Instant::now() > deadline {
                 return Err(Failure::new(
                     Exit::Failed,
                     format!("the demo gave up waiting until {what}"),
@@ -160,7 +163,7 @@ impl Drop for Fleet {
         for name in MINIONS.into_iter().chain([MASTER]) {
             self.kill(name);
         }
-        // Supervisors and drainers end by themselves once their commands are gone.
+        // Kill the commands that are left. Supervisors and drainers then exit by themselves.
         for _ in 0..100 {
             let commands = self.commands();
             if commands.is_empty() {

@@ -34,8 +34,8 @@ pub async fn run(keep: bool) -> Result<(), Failure> {
         () = &mut stopped => return Err(Failure::new(Exit::Interrupted, "")),
     }
     if keep {
-        let (program, config) =
-            (quote(&fleet.program.to_string_lossy()), quote(&fleet.dir().to_string_lossy()));
+        let program = quote(&fleet.program.to_string_lossy());
+        let config = quote(&fleet.dir().to_string_lossy());
         let lifetime_ms = duration::millis(Duration::from_secs(7 * 86_400));
         let scope = Scope::Full.into();
         let token = CreateApiToken { name: "demo".into(), scope, rules: Vec::new(), lifetime_ms };

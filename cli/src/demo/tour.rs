@@ -1,4 +1,4 @@
-//! The tour. Each stop runs the real CLI, and checks what the master then has on record.
+//! The demo's tour. Each step runs the real CLI, and checks what the master has then recorded.
 
 use std::io::{self, Write};
 
@@ -119,6 +119,7 @@ async fn command(fleet: &mut Fleet, arguments: &[&str]) -> Result<Option<i32>, F
     fleet.brine(arguments).await
 }
 
+/// Runs a CLI command, and checks how many runs of the latest job have each status.
 async fn job(
     fleet: &mut Fleet,
     arguments: &[&str],

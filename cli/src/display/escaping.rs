@@ -1,8 +1,8 @@
-//! Keeps control sequences in other people's text away from the terminal.
+//! Keeps control sequences in untrusted text, such as a minion's output, away from the terminal.
 
 use std::borrow::Cow;
 
-/// Controls, and the characters that reorder the text around them.
+/// Control characters, and the bidirectional characters that reorder the text around them.
 fn is_dangerous(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -13,7 +13,13 @@ fn replace<'a>(text: &'a str, keep: &[char], with: fn(u32) -> String) -> Cow<'a,
         return text.into();
     }
     let mut safe = String::with_capacity(text.len());
-    text.chars().for_each(|c| if must_go(c) { safe += &with(c.into()) } else { safe.push(c) });
+    for c in text.chars() {
+        if must_go(c) {
+            safe += &with(c.into());
+        } else {
+            safe.push(c);
+        }
+    }
     safe.into()
 }
 
@@ -25,16 +31,17 @@ fn unicode(code: u32) -> String {
     format!("\\u{code:04x}")
 }
 
+/// Escapes the dangerous characters, but keeps line breaks and tabs.
 pub fn escape(text: &str) -> Cow<'_, str> {
     replace(text, &['\n', '\t'], visible)
 }
 
-/// Also escapes line breaks, so that the text cannot forge a line of its own.
+/// Like [`escape`], but also escapes line breaks, so that the text cannot forge a line of output.
 pub fn escape_line(text: &str) -> Cow<'_, str> {
     replace(text, &['\t'], visible)
 }
 
-/// JSON itself escapes only the controls below the space.
+/// Escapes the dangerous characters in JSON text. The serialiser escapes only those below U+0020.
 pub fn escape_json(text: &str) -> Cow<'_, str> {
     replace(text, &['\n'], unicode)
 }

@@ -1,4 +1,4 @@
-//! A value in each of the output formats.
+//! Prints a value in each of the `--out` formats.
 
 use std::io;
 
@@ -11,7 +11,7 @@ use super::escaping::{escape_json, escape_line};
 use super::{nested, print, screen};
 use crate::args::Out;
 
-/// On one line, with Python's spaces.
+/// Formats JSON on one line, with a space after each comma and colon, as Python does.
 struct Spaced;
 
 impl Formatter for Spaced {
@@ -42,7 +42,7 @@ fn json_with(value: &Json, formatter: impl Formatter) -> String {
     escape_json(&String::from_utf8_lossy(&bytes)).into_owned()
 }
 
-/// A negative indent gives one line.
+/// Formats JSON as Salt does. A negative indent gives one line.
 pub fn json(value: &Json, indent: i8) -> String {
     match usize::try_from(indent) {
         Ok(indent) => json_with(value, PrettyFormatter::with_indent(&vec![b' '; indent])),

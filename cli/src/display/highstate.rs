@@ -2,7 +2,7 @@
 
 use std::io;
 
-use brine_frontend::gist::{self, has_changes};
+use brine_frontend::verdict::{Verdict, has_changes};
 use brine_messages::states::{Key, NOT_BEGUN, Step};
 use brine_messages::v1::{Run, Status, Value};
 use brine_sls::python;
@@ -12,43 +12,47 @@ use super::screen::Colour::{self, Cyan, Green, Red, Yellow};
 use super::{escape_line, nested, note, print, results};
 use crate::args::StateOutput::{self, *};
 
-/// Where the text of a field begins.
+/// The column at which the text of a field begins.
 const INDENT: usize = 14;
 const LONGEST_LABEL: usize = "Succeeded".len();
 
+/// The values of `--state-output` and `--state-verbose`.
 #[derive(Clone, Copy)]
 pub struct Layout {
     pub output: StateOutput,
     pub is_verbose: bool,
 }
 
-fn verdict(state: &Json) -> (&'static str, Colour) {
-    match gist::verdict(state) {
-        word @ "Clean" => (word, Green),
-        word @ "Changed" => (word, Cyan),
-        word @ ("Differs" | "Not begun") => (word, Yellow),
-        word => (word, Red),
+fn colour_of(verdict: Verdict) -> Colour {
+    match verdict {
+        Verdict::Clean => Green,
+        Verdict::Changed => Cyan,
+        Verdict::Differs | Verdict::NotBegun => Yellow,
+        Verdict::Failed | Verdict::CutShort | Verdict::Unknown => Red,
     }
 }
 
-/// For `--stream`.
+/// The line that `--stream` prints when a state begins or ends.
 pub fn live_line(step: Step) -> Option<String> {
     match step {
         Step::Began { key, number, total } => {
             Some(format!("{}\n", Key::parse(&key).describe(number, total)))
         }
-        Step::Ended { key, number, total, result } => {
-            Some(format!("{}: {}\n", Key::parse(&key).describe(number, total), verdict(&result).0))
-        }
+        Step::Ended { key, number, total, result } => Some(format!(
+            "{}: {}\n",
+            Key::parse(&key).describe(number, total),
+            Verdict::of(&result)
+        )),
         _ => None,
     }
 }
 
+/// The text for one minion, as it is built.
 #[derive(Default)]
 struct Page(String);
 
 impl Page {
-    /// Further lines of the text are indented.
+    /// Adds a labelled field. Further lines of its text are indented under the first.
     fn field(&mut self, colour: Colour, label: &str, text: &str) {
         let mut lines = nested::lines(text.trim());
         let first = format!("{label:>12}: {}", escape_line(lines.next().unwrap_or_default()));
@@ -61,24 +65,30 @@ impl Page {
     }
 
     fn terse(&mut self, key: &Key, state: &Json) {
-        let ((word, colour), Key { module, name, function, .. }) = (verdict(state), key);
-        let mut line = format!("  Name: {name} - Function: {module}.{function} - Result: {word}");
+        let verdict = Verdict::of(state);
+        let Key { module, name, function, .. } = key;
+        let mut line =
+            format!("  Name: {name} - Function: {module}.{function} - Result: {verdict}");
         if let Some(start) = state["start_time"].as_str() {
             line += &format!(" - Started: {start} - Duration: {} ms", state["duration"]);
         }
-        self.line(colour, &escape_line(&line));
+        self.line(colour_of(verdict), &escape_line(&line));
     }
 
     fn full(&mut self, key: &Key, state: &Json) {
-        let (word, colour) = verdict(state);
+        let verdict = Verdict::of(state);
+        let colour = colour_of(verdict);
         self.line(colour, "----------");
         self.field(colour, "ID", key.id);
         self.field(colour, "Function", &format!("{}.{}", key.module, key.function));
         if key.name != key.id {
             self.field(colour, "Name", key.name);
         }
-        let result =
-            if state["status"].is_null() { python::repr(&state["result"]) } else { word.into() };
+        let result = if state["status"].is_null() {
+            python::repr(&state["result"])
+        } else {
+            verdict.to_string()
+        };
         self.field(colour, "Result", &result);
         self.field(colour, "Comment", &python::text(&state["comment"]));
         if let Some(start) = state["start_time"].as_str() {
@@ -95,10 +105,8 @@ impl Page {
         let count = |is: &dyn Fn(&Json) -> bool| states.values().filter(|state| is(state)).count();
         let not_begun = count(&|state| state["status"] == NOT_BEGUN);
         let failed = count(&|state| state["result"] == false && state["status"] != NOT_BEGUN);
-        let (succeeded, warned) = (
-            count(&|state| state["result"] != false),
-            count(&|state| state["warnings"].is_array()),
-        );
+        let succeeded = count(&|state| state["result"] != false);
+        let warned = count(&|state| state["warnings"].is_array());
         let width = LONGEST_LABEL + 2 + succeeded.max(failed).max(not_begun).to_string().len();
         let row =
             |label: &str, count: usize| format!("{label}: {count:>0$}", width - label.len() - 2);
@@ -141,8 +149,9 @@ impl Layout {
         let Some(outcome) = run.late.as_mut().or(run.outcome.as_mut()) else {
             return results::print_nested(run);
         };
-        let (status, reason, mut page) =
-            (outcome.status(), outcome.reason.clone(), Page::default());
+        let status = outcome.status();
+        let reason = outcome.reason.clone();
+        let mut page = Page::default();
         page.line(
             if status == Status::Succeeded { Green } else { Red },
             &format!("{}:", run.minion),
@@ -175,19 +184,20 @@ impl Layout {
     }
 
     fn show(self, key: &str, state: &Json, page: &mut Page) {
-        let (mut key, word) = (Key::parse(key), verdict(state).0);
-        if word == "Clean" && !self.is_verbose && state["warnings"].is_null() {
+        let mut key = Key::parse(key);
+        let verdict = Verdict::of(state);
+        if verdict == Verdict::Clean && !self.is_verbose && state["warnings"].is_null() {
             return;
         }
         if matches!(self.output, FullId | TerseId | MixedId | ChangesId) {
             key.name = key.id;
         }
         let is_terse = match self.output {
-            _ if word == "Not begun" => true,
+            _ if verdict == Verdict::NotBegun => true,
             Full | FullId => false,
             Terse | TerseId => true,
             Mixed | MixedId => state["result"] != false,
-            Changes | ChangesId => word == "Clean",
+            Changes | ChangesId => verdict == Verdict::Clean,
         };
         if is_terse {
             page.terse(&key, state)

@@ -12,7 +12,7 @@ pub const MASTER_KEY: &str = "master.pub";
 pub const STATES: [KeyState; 4] =
     [KeyState::Accepted, KeyState::Denied, KeyState::Pending, KeyState::Rejected];
 
-/// Each with its heading and its name in JSON.
+/// The groups of keys: each one's state, its heading, and its name in JSON.
 const GROUPS: [(Option<KeyState>, &str, &str); 5] = [
     (None, "Local Keys", "local"),
     (Some(KeyState::Accepted), "Accepted Keys", "minions"),
@@ -24,11 +24,11 @@ const GROUPS: [(Option<KeyState>, &str, &str); 5] = [
 pub struct Key {
     pub id: String,
     pub fingerprint: String,
-    /// `None` for the master's own.
+    /// `None` for the master's own key.
     pub state: Option<KeyState>,
 }
 
-/// A group without keys is shown only if its state is in `always`.
+/// Prints the keys, grouped by state. An empty group is shown only if its state is in `always`.
 pub fn print_keys(
     keys: &[Key],
     always: &[KeyState],

@@ -1,4 +1,4 @@
-//! `--stream`: one run's output as whole lines, each after its minion's id.
+//! `--stream`: prints one run's output as whole lines, with the minion's id before each.
 
 use std::io;
 
@@ -12,7 +12,8 @@ use super::{escape_line, highstate, nested, screen};
 pub struct Lines {
     minion: String,
     all_to_stderr: bool,
-    /// The unfinished line of each stream. One that grows past a chunk is printed as it is.
+    /// The unfinished last line of stdout, and of stderr. A line that grows longer than a chunk is
+    /// printed without waiting for its end.
     partial: [Vec<u8>; 2],
 }
 
@@ -57,7 +58,7 @@ impl Lines {
             text.extend([&self.minion, ": ", &escape_line(line), "\n"]);
         }
         if stream == Stream::Stderr || self.all_to_stderr {
-            screen::print_aside(&text)
+            screen::print_stderr(&text)
         } else {
             screen::print(&text)
         }

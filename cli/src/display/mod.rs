@@ -1,12 +1,12 @@
-//! What the operator sees. No text from a minion is printed without passing through here.
+//! Everything that the CLI prints. All text from a minion passes through here, and is escaped.
 
 mod escaping;
 mod formats;
 mod grouped;
 mod highstate;
+mod id_ranges;
 pub mod keys;
 mod lines;
-mod names;
 mod nested;
 pub mod progress;
 mod results;
@@ -51,15 +51,17 @@ pub fn note_conflicts(minions: &[Minion]) {
     }
 }
 
-pub fn shorten(text: &str, most: usize) -> String {
-    if text.chars().count() <= most {
+/// Cuts a text to `most` characters, the last of which is then an ellipsis.
+pub fn shorten(text: &str, max_chars: usize) -> String {
+    if text.chars().count() <= max_chars {
         text.into()
     } else {
-        text.chars().take(most - 1).chain(['…']).collect()
+        text.chars().take(max_chars - 1).chain(['…']).collect()
     }
 }
 
-/// A table for people, a line an item for `jsonl`, or else one list.
+/// Prints a list of items: as a table for people, as a line for each item with `jsonl`, and
+/// otherwise as one list. `row` gives an item's cells, and `record` its data.
 pub fn listing<T, const N: usize>(
     out: Out,
     items: &[T],

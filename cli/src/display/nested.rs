@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use super::escape_line;
 use super::screen::Colour::{self, Cyan, Green, Red, Yellow};
 
-/// A carriage return ends a line too, as it does in Python.
+/// Splits a text into lines. A carriage return ends a line too, as it does in Python.
 pub fn lines(text: &str) -> impl Iterator<Item = &str> {
     text.lines().flat_map(|line| line.split('\r'))
 }
@@ -17,7 +17,7 @@ pub fn text(value: &Json, indent: usize) -> String {
     out
 }
 
-/// Like [`text`], for a run that did not succeed: text is not green.
+/// Like [`text`], for a run that did not succeed: a string is red, not green.
 pub fn failure(value: &Json, indent: usize) -> String {
     let Json::String(value) = value else { return text(value, indent) };
     let mut out = String::new();

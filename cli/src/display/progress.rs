@@ -1,4 +1,4 @@
-//! The bar at the foot of a terminal.
+//! The progress bar at the bottom of a terminal.
 
 use std::time::{Duration, Instant};
 
@@ -7,16 +7,16 @@ use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use super::{colour_of, escape_line, screen};
 
-/// How often the bar needs news. What ends sooner gets no bar at all.
+/// How often the bar is updated. Work that ends within one period gets no bar at all.
 pub const PERIOD: Duration = Duration::from_millis(250);
 
-/// It shows only where a person watches, and goes away when it is dropped.
+/// A progress bar. It appears only when a person is watching, and is removed when it is dropped.
 pub struct Bar {
     began: Instant,
     shown: Option<ProgressBar>,
 }
 
-/// Takes away any bar, for a process that is about to exit.
+/// Removes the bar, if there is one. For a process that is about to exit without dropping it.
 pub fn clear() {
     screen::set_bar(None);
 }
@@ -56,7 +56,8 @@ impl Bar {
         );
     }
 
-    /// `parcel_size` is what each minion has to fetch, for a job that sends files.
+    /// Shows a job's progress. For a job that sends files, `parcel_size` is the number of bytes
+    /// that each minion has to download.
     pub fn show_job(&mut self, overview: &Overview, parcel_size: Option<u64>) {
         let sum = |open: bool| {
             overview
@@ -66,9 +67,11 @@ impl Bar {
                 .map(|count| u64::from(count.runs))
                 .sum::<u64>()
         };
-        let (open, ended, moved) = (sum(true), sum(false), overview.parcel_bytes);
+        let open = sum(true);
+        let ended = sum(false);
+        let moved = overview.parcel_bytes;
         let counts = overview.counts.iter().map(|count| {
-            colour_of(count.status()).paint_aside(&format!(
+            colour_of(count.status()).paint_stderr(&format!(
                 "{} {}",
                 count.runs,
                 count.status().name()

@@ -1,9 +1,9 @@
-//! A job's runs, in the chosen format.
+//! Prints a job's runs in the chosen format, as they end or all together.
 
 use std::io;
 
 use brine_frontend::records;
-use brine_frontend::salt::Shown;
+use brine_frontend::salt::ReturnValue;
 use brine_messages::states;
 use brine_messages::v1::{Run, Status, Value};
 use serde_json::{Map, Value as Json};
@@ -15,9 +15,10 @@ use crate::args::{Format, Out};
 
 pub struct Results {
     out: Out,
-    /// `--static`
+    /// `--static`: print nothing until all runs have ended.
     together: bool,
     layout: Layout,
+    /// The runs that have been added, and are not printed yet.
     held: Vec<Run>,
     groups: Groups,
 }
@@ -42,7 +43,7 @@ impl Results {
         if self.together { Ok(()) } else { self.print() }
     }
 
-    /// For a run whose output has been shown line by line, and is not shown again.
+    /// Adds a run whose output `--stream` has already printed, so that the output is not repeated.
     pub fn add_streamed(&mut self, mut run: Run) -> io::Result<()> {
         let is_command = run.function.starts_with("cmd.");
         let Some(outcome) = &mut run.outcome else { return Ok(()) };
@@ -80,10 +81,10 @@ impl Results {
             out => {
                 let mut shown = Map::new();
                 for mut run in runs {
-                    let Shown { value, remark } = Shown::of_run(&mut run);
-                    remark.inspect(|remark| {
-                        note(&format!("{}: {}", run.minion, escape_line(remark)))
-                    });
+                    let ReturnValue { value, remark } = ReturnValue::of_run(&mut run);
+                    if let Some(remark) = remark {
+                        note(&format!("{}: {}", run.minion, escape_line(&remark)));
+                    }
                     shown.insert(run.minion, value);
                 }
                 print_value(&shown.into(), out)
@@ -93,7 +94,7 @@ impl Results {
 }
 
 pub(super) fn print_nested(mut run: Run) -> io::Result<()> {
-    let Shown { value, remark } = Shown::of_run(&mut run);
+    let ReturnValue { value, remark } = ReturnValue::of_run(&mut run);
     let (colour, body) = if run.status().is_open() || run.status() == Status::Succeeded {
         (Colour::Cyan, nested::text(&value, 4))
     } else {
@@ -102,9 +103,11 @@ pub(super) fn print_nested(mut run: Run) -> io::Result<()> {
     let mut text = format!("{}:\n{body}", colour.paint(&run.minion));
     if let Some(late) = run.late {
         text += &format!("    late outcome: {}\n", late.status().name());
-        text += &nested::text(&Shown::of(late).value, 8);
+        text += &nested::text(&ReturnValue::of(late).value, 8);
     }
     print(&text)?;
-    remark.inspect(|remark| note(&format!("{}: {}", run.minion, escape_line(remark))));
+    if let Some(remark) = remark {
+        note(&format!("{}: {}", run.minion, escape_line(&remark)));
+    }
     Ok(())
 }

@@ -1,22 +1,23 @@
-//! How a job's runs have ended, in sum.
+//! The summary of how a job's runs have ended.
 
 use std::collections::BTreeMap;
 use std::io;
 
 use brine_messages::v1::Status;
 
-use super::{colour_of, names, print, screen};
+use super::{colour_of, id_ranges, print, screen};
 use crate::args::Out;
 
 const RULE: &str = "-------------------------------------------";
 
-/// The minions with each outcome.
+/// The ids of the minions, by the status of their runs.
 #[derive(Default)]
 pub struct Tally(BTreeMap<Status, Vec<String>>);
 
-/// Salt has these lines on stdout, among its results. In `jsonl` every line is a run.
+/// Prints lines that Salt has on stdout, among its results. With `jsonl` they go to stderr, as
+/// every line of stdout must be a run.
 fn print_beside_results(text: &str, out: Out) -> io::Result<()> {
-    if out == Out::Jsonl { screen::print_aside(text) } else { print(text) }
+    if out == Out::Jsonl { screen::print_stderr(text) } else { print(text) }
 }
 
 impl Tally {
@@ -42,11 +43,12 @@ impl Tally {
         self.0.keys().all(|status| *status == Status::Succeeded)
     }
 
-    /// `--summary`
+    /// Prints Salt's summary, for `--summary`.
     pub fn print_as_salt(&self, with_names: bool, out: Out) -> io::Result<()> {
         let is_silent =
             |status| matches!(status, Status::Undelivered | Status::Skipped | Status::Lost);
-        let (all, silent) = (self.with(|_| true).len(), self.with(is_silent));
+        let all = self.with(|_| true).len();
+        let silent = self.with(is_silent);
         let failed = self.with(|status| status.is_failure() && !is_silent(status));
         let mut text = format!(
             "\n\n{RULE}\nSummary\n{RULE}\n# of minions targeted: {all}\n# of minions returned: {}\n\
@@ -64,7 +66,7 @@ impl Tally {
         print_beside_results(&format!("{text}{RULE}\n"), out)
     }
 
-    /// For a person. One run speaks for itself.
+    /// Prints the closing summary for a person at a terminal. A job with one run needs none.
     pub fn print_closing(&self, jid: &str, can_retry: bool) -> io::Result<()> {
         let all = self.with(|_| true).len();
         if all == 1 {
@@ -78,13 +80,16 @@ impl Tally {
                 status.name(),
                 width = all.to_string().len() + 2
             );
-            let names =
-                if *status == Status::Succeeded { String::new() } else { names::fold(minions, 40) };
-            text += &format!("{}  {names}\n", colour_of(*status).paint_aside(&count));
+            let names = if *status == Status::Succeeded {
+                String::new()
+            } else {
+                id_ranges::fold(minions, 40)
+            };
+            text += &format!("{}  {names}\n", colour_of(*status).paint_stderr(&count));
         }
         if can_retry && !self.all_succeeded() {
             text += &format!("To send it again where it did not succeed: brine --retry {jid}\n");
         }
-        screen::print_aside(&text)
+        screen::print_stderr(&text)
     }
 }

@@ -1,5 +1,5 @@
-//! The config that `brine service install` writes. It has a file of its own, so that the main
-//! one stays the operator's, and no upgrade of a package asks about it.
+//! The config that `brine service install` writes. It goes in a file of its own, so that the main
+//! config file stays the operator's, and a package upgrade never asks about a changed config.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, Read};
@@ -16,6 +16,7 @@ use crate::failure::Failure;
 
 const HEADING: &str = "# `brine service install` sets these.\n";
 
+/// The config keys that were given as flags, with their values.
 pub struct Settings(BTreeMap<&'static str, String>);
 
 impl Settings {
@@ -45,7 +46,8 @@ impl Settings {
         Ok(Self(settings))
     }
 
-    /// Lines that set other keys are kept.
+    /// Returns the file `old` with these settings in it. Lines that set other keys are kept, but
+    /// `join_token` and `master_finger` replace each other.
     fn merge(&self, old: &str) -> String {
         let is_trust = |key: &str| matches!(key, "join_token" | "master_finger");
         let is_replaced = |line: &&str| {
@@ -53,7 +55,7 @@ impl Settings {
             self.0.keys().any(|new| *new == key || (is_trust(new) && is_trust(key)))
         };
         let kept = old.lines().filter(|line| !is_replaced(line)).map(|line| format!("{line}\n"));
-        // YAML reads a JSON string as it is.
+        // A JSON string is valid YAML.
         let lines = self.0.iter().map(|(key, value)| format!("{key}: {}\n", Json::from(&**value)));
         match lines.clone().all(|line| old.contains(&line)) {
             true => old.into(),
@@ -62,7 +64,8 @@ impl Settings {
     }
 }
 
-/// Returns whether the config has changed. One that the service would refuse is not kept.
+/// Writes the config, and returns whether it has changed. If the service would refuse the new
+/// config, the old one is put back.
 pub fn write(dir: &Path, role: Role, settings: Settings) -> Result<bool, Failure> {
     let main_file = dir.join(role.name());
     if !main_file.exists() {
@@ -99,7 +102,8 @@ pub fn purge(dir: &Path, role: Role, base: &Base) -> Result<(), FileError> {
         logs.filter(|log| log.file_name().to_string_lossy().starts_with(&format!("{name}.log")));
     let mut paths = vec![base.pki_dir.join(format!("{name}.key")), base.data_dir.clone()];
     if role == Role::Minion {
-        // The folder stays, as the master's user could make one in its place.
+        // Empty the spool folder but keep it. Otherwise the master's user could create a folder in
+        // its place.
         let spools = std::fs::read_dir(base.run_dir.join("spool")).into_iter().flatten().flatten();
         paths.extend(spools.map(|spool| spool.path()).chain([base.pki_dir.join("master.finger")]));
     }

@@ -1,4 +1,5 @@
-//! The binary, and the init systems' files: those of the packages, with this host's paths.
+//! Installs the binary and the init systems' files. These are the packages' files, with this host's
+//! paths put in.
 
 use std::fs::{self, Permissions};
 use std::io::{ErrorKind, Write};
@@ -14,10 +15,11 @@ use crate::failure::Failure;
 
 const PACKAGED_BINARY: &str = "/usr/bin/brine";
 pub const LOCAL_BINARY: &str = "/usr/local/bin/brine";
-/// By this, a package that is installed later knows which files to clear out of its way.
+/// Ends each file that is written. A package that is installed later removes the files that have
+/// it: see `packaging/take-over`.
 const SIGNATURE: &str = "\n# Written by brine service install.\n";
 
-/// A file's place, its mode and its text.
+/// A file's path, its mode and its text.
 type Template = (String, u32, &'static str);
 
 macro_rules! of_role {
@@ -52,7 +54,8 @@ fn templates(init: Init, role: Role) -> Vec<Template> {
     }
 }
 
-/// The debs have the files of every init system, and the rpms only those of systemd.
+/// Whether a package has installed this service's files. The debs have files for every init system,
+/// and the rpms only for systemd.
 pub fn is_packaged(init: Init, role: Role) -> bool {
     let is_deb = Path::new("/etc/debian_version").exists();
     let unit = |lib| Path::new(lib).join(format!("systemd/system/brine-{}.service", role.name()));
@@ -60,8 +63,8 @@ pub fn is_packaged(init: Init, role: Role) -> bool {
         && ["/lib", "/usr/lib"].into_iter().any(|lib| unit(lib).exists())
 }
 
-/// What the service's command line needs for this config folder. No init system takes it for more
-/// than a word.
+/// The `-c` flag for the service's command line, or nothing for the default folder. The path may
+/// have only characters that no init system would split at or expand.
 pub fn config_flag(dir: &Path) -> Result<String, Failure> {
     match dir
         .to_str()
@@ -75,9 +78,9 @@ pub fn config_flag(dir: &Path) -> Result<String, Failure> {
     }
 }
 
-/// Returns where the service's binary is, and whether it has just changed. That of a package is
-/// left to the package.
-pub fn place_binary() -> Result<(&'static str, bool), FileError> {
+/// Copies this binary to `/usr/local/bin`, unless a package has installed one. Returns the path of
+/// the service's binary, and whether that file has changed.
+pub fn install_binary() -> Result<(&'static str, bool), FileError> {
     if Path::new(PACKAGED_BINARY).exists() {
         return Ok((PACKAGED_BINARY, false));
     }
@@ -85,17 +88,20 @@ pub fn place_binary() -> Result<(&'static str, bool), FileError> {
     Ok((LOCAL_BINARY, replace(Path::new(LOCAL_BINARY), &fs::read(own).at("read", own)?, 0o755)?))
 }
 
-/// Returns whether any file has changed.
+/// Writes the init system's files, and returns whether any has changed.
 pub fn write(init: Init, role: Role, program: &str, config_flag: &str) -> Result<bool, FileError> {
     let command = |program, flag| format!("{program} {}{flag}", role.name());
-    templates(init, role).into_iter().try_fold(false, |changed, (path, mode, text)| {
+    let mut changed = false;
+    for (path, mode, text) in templates(init, role) {
         let text = text.replace(&command(PACKAGED_BINARY, ""), &command(program, config_flag));
         let text = text.replace(PACKAGED_BINARY, program) + SIGNATURE;
-        Ok(changed | replace(path.as_ref(), text.as_bytes(), mode)?)
-    })
+        changed |= replace(path.as_ref(), text.as_bytes(), mode)?;
+    }
+    Ok(changed)
 }
 
-/// Also the links and overrides by which the service was enabled or disabled.
+/// Removes the files of every init system, and the links and overrides that enabled or disabled the
+/// service.
 pub fn remove(role: Role) -> Result<(), FileError> {
     let name = format!("brine-{}", role.name());
     let written = [Init::Systemd, Init::Upstart, Init::SysV]
@@ -113,27 +119,28 @@ pub fn remove(role: Role) -> Result<(), FileError> {
         .try_for_each(|path: std::path::PathBuf| delete(&path))
 }
 
-/// A file or a folder, if it is there.
+/// Deletes a file or a folder, if it exists.
 pub fn delete(path: &Path) -> Result<(), FileError> {
-    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+    let removed = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+    match removed {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         result => result.at("delete", path),
     }
 }
 
-/// Whole or not at all. Returns whether the file has changed.
+/// Writes a file atomically, unless it already has these contents. Returns whether it has changed.
 pub fn replace(path: &Path, contents: &[u8], mode: u32) -> Result<bool, FileError> {
     if fs::read(path).is_ok_and(|old| old == contents) {
         return Ok(false);
     }
     let dir = path.parent().unwrap_or(path);
     fs::create_dir_all(dir).at("create", dir)?;
-    let mut draft = tempfile::NamedTempFile::new_in(dir).at("write in", dir)?;
-    (draft.write_all(contents))
-        .and_then(|()| draft.as_file().set_permissions(Permissions::from_mode(mode)))
-        .and_then(|()| draft.as_file().sync_all())
+    let mut temp_file = tempfile::NamedTempFile::new_in(dir).at("write in", dir)?;
+    (temp_file.write_all(contents))
+        .and_then(|()| temp_file.as_file().set_permissions(Permissions::from_mode(mode)))
+        .and_then(|()| temp_file.as_file().sync_all())
         .at("write", path)?;
-    draft.persist(path).at("write", path)?;
+    temp_file.persist(path).at("write", path)?;
     Ok(true)
 }
 
@@ -157,7 +164,7 @@ mod tests {
         assert_eq!(master.replace("master", "minion"), templates(Init::SysV, Role::Minion)[0].2);
     }
 
-    /// Upstart voids a job with a stanza that it doesn't know.
+    /// Upstart ignores a whole job if it has an unknown stanza.
     #[test]
     fn the_upstart_jobs_have_only_stanzas_of_its_manual() {
         let known = [

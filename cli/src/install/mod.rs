@@ -20,7 +20,7 @@ use crate::args::{InstallArgs, Role};
 use crate::display;
 use crate::failure::{Exit, Failure};
 
-/// The master's, as its init files name it.
+/// The user that the master runs as. Its init files have the same name.
 const USER: &str = "brine";
 
 impl From<brine_exec::Failure> for Failure {
@@ -36,10 +36,14 @@ fn service_name(role: Role) -> Result<ServiceName, Failure> {
     format!("brine-{}", role.name()).try_into().map_err(Failure::usage)
 }
 
-/// Safe to repeat: it restarts the service only if something has changed.
+/// Installs and starts a service. It is safe to repeat: a running service is restarted only if
+/// something has changed.
 pub fn install(dir: &Path, args: &InstallArgs) -> Result<(), Failure> {
-    let (role, settings) = (args.role, config::Settings::of(dir, args)?);
-    let (name, dir, executor) = (service_name(role)?, path::absolute(dir)?, Executor::standalone());
+    let role = args.role;
+    let settings = config::Settings::of(dir, args)?;
+    let name = service_name(role)?;
+    let dir = path::absolute(dir)?;
+    let executor = Executor::standalone();
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     let init = Init::find(&executor)?;
     let is_packaged = files::is_packaged(init, role);
@@ -57,12 +61,13 @@ pub fn install(dir: &Path, args: &InstallArgs) -> Result<(), Failure> {
         Role::Minion => {
             let (id, key) =
                 identify_minion(&dir).map_err(|error| Failure::new(Exit::Config, error))?;
-            (report["id"], report["fingerprint"]) = (id.into(), key.into());
+            report["id"] = id.into();
+            report["fingerprint"] = key.into();
         }
     }
     let services = init.services(&executor);
     if !is_packaged {
-        let (program, is_new) = files::place_binary()?;
+        let (program, is_new) = files::install_binary()?;
         changed |= is_new | files::write(init, role, program, &config_flag)?;
         services.reread()?;
     }
@@ -107,14 +112,15 @@ pub fn install(dir: &Path, args: &InstallArgs) -> Result<(), Failure> {
     }?)
 }
 
-/// Upstart says that a job has started before it listens.
+/// Waits for the master's control socket, because Upstart reports a service as started before it
+/// listens.
 fn wait_for_master(run_dir: &Path, log: &str) -> Result<(), Failure> {
-    let give_up = Instant::now() + Duration::from_secs(60);
+    let deadline = Instant::now() + Duration::from_secs(60);
     while SocketPath::new(run_dir, sockets::CONTROL)
         .and_then(|path| UnixStream::connect(path.as_path()))
         .is_err()
     {
-        if Instant::now() >= give_up {
+        if Instant::now() >= deadline {
             return Err(Failure::new(
                 Exit::Failed,
                 format!("the master was started, and does not listen. Its log: {log}"),
@@ -125,7 +131,8 @@ fn wait_for_master(run_dir: &Path, log: &str) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Its id and its key's fingerprint. Both are made now, if it has never run.
+/// Returns the minion's id and its key's fingerprint. If the minion has never run, both are created
+/// now.
 fn identify_minion(dir: &Path) -> Result<(String, String), Box<dyn std::error::Error>> {
     let config = MinionConfig::load(dir)?;
     brine_sys::files::create_private_dir(&config.base.data_dir)?;
@@ -150,10 +157,12 @@ fn create_user(executor: &Executor) -> Result<(), Failure> {
 }
 
 pub fn uninstall(dir: &Path, role: Role, purge: bool) -> Result<(), Failure> {
-    let (name, executor) = (service_name(role)?, Executor::standalone());
+    let name = service_name(role)?;
+    let executor = Executor::standalone();
     let base = purge.then(|| Base::load(dir, role.name())).transpose()?;
     let init = Init::find(&executor)?;
-    let (services, mut stdout) = (init.services(&executor), io::stdout());
+    let services = init.services(&executor);
+    let mut stdout = io::stdout();
     if services.is_available(&name)? {
         services.act(&name, Action::Stop)?;
         services.set_enabled(&name, false)?;

@@ -1,4 +1,5 @@
-//! A service's log: stderr, which may be the journal, or a file that can be rotated.
+//! A service's log. It goes to stderr, which may be systemd's journal, or to a file that can be
+//! rotated.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -17,13 +18,14 @@ use tracing_subscriber::prelude::*;
 
 use crate::display;
 
-/// As the config has it.
+/// The name of a log level in the config and in `--log-level`.
 pub fn name_of(level: LevelFilter) -> String {
     if level == LevelFilter::OFF { "quiet".into() } else { level.to_string() }
 }
 
-/// `owner` is who the service will be, if it changes its user. A log that cannot be opened or
-/// written stops no service: a minion must come up on a full disk.
+/// Starts logging. If the service will change its user, `owner` is that user, who is given the
+/// file. A log that cannot be opened or written never stops a service: a minion must start on a
+/// full disk.
 pub fn start(level: LevelFilter, file: Option<&PathBuf>, owner: Option<&Credentials>) {
     let filter =
         Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("brine", level);
@@ -47,7 +49,7 @@ fn stderr_is_journal() -> bool {
     })
 }
 
-/// Puts its priority before each line.
+/// Writes to systemd's journal through stderr, with the syslog priority before each line.
 struct Journal;
 
 impl<'a> MakeWriter<'a> for Journal {
@@ -69,7 +71,8 @@ impl<'a> MakeWriter<'a> for Journal {
     }
 }
 
-/// Follows its path when the file is moved away, so that logrotate needs no signal.
+/// A log file that is reopened when it has been moved away, so that logrotate needs to send no
+/// signal.
 struct LogFile {
     path: PathBuf,
     file: Option<File>,

@@ -1,4 +1,4 @@
-//! `brine master` and `brine minion`.
+//! `brine master` and `brine minion`: run a service, in the foreground or with `--daemon`.
 
 mod logging;
 pub mod respawner;
@@ -17,7 +17,7 @@ use brine_transport::tls::IdentityError;
 use crate::args::{MasterArgs, MinionArgs, Role, ServiceArgs};
 use crate::display;
 use crate::failure::{Exit, Failure};
-use respawner::Charge;
+use respawner::DaemonSpec;
 
 pub fn master(dir: &Path, args: &MasterArgs) -> Result<(), Failure> {
     let failure = |error| match error {
@@ -29,7 +29,7 @@ pub fn master(dir: &Path, args: &MasterArgs) -> Result<(), Failure> {
     let owner = account::credentials(&config).map_err(failure)?;
     let flags =
         args.default_user.iter().map(|user| format!("--default-user={user}").into()).collect();
-    if let Some(result) = instead_of_serving(Role::Master, dir, &config.base, &args.service, flags)
+    if let Some(result) = check_or_daemonise(Role::Master, dir, &config.base, &args.service, flags)
     {
         return result;
     }
@@ -40,14 +40,15 @@ pub fn master(dir: &Path, args: &MasterArgs) -> Result<(), Failure> {
 pub fn minion(dir: &Path, args: &MinionArgs) -> Result<(), Failure> {
     let config = MinionConfig { owns_cgroup: args.cgroups, ..MinionConfig::load(dir)? };
     if let Some(result) =
-        instead_of_serving(Role::Minion, dir, &config.base, &args.service, Vec::new())
+        check_or_daemonise(Role::Minion, dir, &config.base, &args.service, Vec::new())
     {
         return result;
     }
     start_log(&config.base, &args.service, None);
     brine_minion::serve(config).map_err(|error| match error {
         MinionError::System(_) => Failure::new(Exit::Failed, error),
-        // Init systems don't start a minion again after bad config, and a disk may recover.
+        // A disk error may pass, so it must not exit as bad config: init systems don't restart a
+        // minion after that status.
         MinionError::File(ref file)
         | MinionError::Identity(IdentityError::File(ref file))
         | MinionError::Spool(SpoolError::File(ref file))
@@ -68,8 +69,9 @@ fn start_log(base: &Base, args: &ServiceArgs, owner: Option<&Credentials>) {
     base.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 }
 
-/// `flags` are those of the role's own that a daemon must get.
-fn instead_of_serving(
+/// Handles `--check-config` and `--daemon`. `None` means that neither was given, and this process
+/// is to be the service. `flags` are the role's own flags, which are passed on to the daemon.
+fn check_or_daemonise(
     role: Role,
     dir: &Path,
     base: &Base,
@@ -100,7 +102,7 @@ fn instead_of_serving(
         let program = std::env::current_exe()?;
         respawner::start(
             name,
-            &Charge { program, arguments, pid_file: path::absolute(pid_file)?, log_file },
+            &DaemonSpec { program, arguments, pid_file: path::absolute(pid_file)?, log_file },
         )
     })
 }

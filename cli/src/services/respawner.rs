@@ -1,7 +1,8 @@
-//! `--daemon`: a small parent that starts a service again when it ends, as SysV init does not.
+//! `--daemon`: a small parent process that restarts a service when it exits, as SysV init does not.
 //!
-//! Its stdin holds the [`Charge`]. On its stdout it says how the first start went, and closes it.
-//! SIGTERM stops both processes.
+//! The respawner reads a [`DaemonSpec`] from its stdin. It writes one [`FirstStart`] to its stdout,
+//! for the command that started it, and closes that. SIGTERM stops both the respawner and the
+//! service.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -16,7 +17,8 @@ use std::time::{Duration, Instant};
 use brine_messages::RequestId;
 use brine_sys::files::At;
 use brine_sys::{
-    Exit as Ending, Isolation, Launch, Process, Reaped, Signal, descriptors, reap, signals, tree,
+    Exit as ProcessExit, Isolation, Launch, Process, Reaped, Signal, descriptors, reap, signals,
+    tree,
 };
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signalfd::SignalFd;
@@ -26,83 +28,117 @@ use tracing::level_filters::LevelFilter;
 use super::logging;
 use crate::failure::{Exit, Failure};
 
-/// The first argument by which the binary knows that it is to be a respawner.
+/// The `argv[0]` that makes the binary run as a respawner.
 pub const NAME: &str = "brine-respawner";
-const READY: &str = "ready";
-const RETRYING: &str = "; it is tried again in the background";
-/// The pause before a new start doubles, for as long as the service ends sooner than the longest.
+
+/// The pause before a restart doubles from the first to the longest. It is reset once the service
+/// has run for more than the longest pause.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// How long the service has to exit after SIGTERM, before it is killed.
 const STOP_WAIT: Duration = Duration::from_secs(10);
 
+/// The service that a respawner keeps running.
 #[derive(Serialize, Deserialize)]
-pub struct Charge {
-    /// By its path, so that a new start after an upgrade runs the new version.
+pub struct DaemonSpec {
+    /// The binary's path, and not `/proc/self/exe`, so that a restart after an upgrade runs the new
+    /// version.
     pub program: PathBuf,
     pub arguments: Vec<OsString>,
-    /// For the service's pid. The respawner's own goes beside it, in `NAME.respawner.pid`.
+    /// The file for the service's pid. The respawner's own pid goes beside it, in
+    /// `NAME.respawner.pid`.
     pub pid_file: PathBuf,
     pub log_file: PathBuf,
 }
 
-/// Returns once the service is ready.
-pub fn start(role: &str, charge: &Charge) -> Result<(), Failure> {
-    let (mut news, writer) = io::pipe()?;
+/// How the service's first start went.
+#[derive(Serialize, Deserialize)]
+enum FirstStart {
+    Ready,
+    /// The service has exited, with this cause, and the respawner starts it again.
+    Retrying(String),
+    /// The respawner has given up, with this cause.
+    Failed(String),
+}
+
+impl FirstStart {
+    /// Sends the report and closes the pipe, unless an earlier report has closed it.
+    fn report_to(&self, starter: &mut Option<File>) {
+        if let Some(mut pipe) = starter.take()
+            && let Ok(json) = serde_json::to_vec(self)
+        {
+            let _ = pipe.write_all(&json);
+        }
+    }
+}
+
+/// Starts a respawner, and returns once its service is ready or has failed to start.
+pub fn start(role: &str, spec: &DaemonSpec) -> Result<(), Failure> {
+    let (mut reader, writer) = io::pipe()?;
     let mut launch = Launch::of_self(NAME, Isolation::Session);
     launch.args.push(role.into());
     launch.stdin = Some(
         descriptors::memory_file(
-            "brine-charge",
-            &serde_json::to_vec(charge).map_err(io::Error::from)?,
+            "brine-daemon-spec",
+            &serde_json::to_vec(spec).map_err(io::Error::from)?,
         )?
         .into(),
     );
     launch.stdout = Some(writer.into());
     launch.spawn()?;
-    let mut text = String::new();
-    news.read_to_string(&mut text)?;
-    match text.trim().trim_start_matches("error: ") {
-        READY => Ok(()),
-        "" => Err(Failure::new(Exit::Failed, format!("the {role} ended as it started"))),
-        message if message.ends_with(RETRYING) => Err(Failure::new(Exit::Failed, message)),
-        message => Err(Failure::new(Exit::Config, message)),
+    let mut json = Vec::new();
+    reader.read_to_end(&mut json)?;
+    let plain = |cause: &str| cause.trim().trim_start_matches("error: ").to_owned();
+    match serde_json::from_slice(&json) {
+        Ok(FirstStart::Ready) => Ok(()),
+        Ok(FirstStart::Retrying(cause)) => Err(Failure::new(
+            Exit::Failed,
+            format!("{}; it is tried again in the background", plain(&cause)),
+        )),
+        Ok(FirstStart::Failed(cause)) if !cause.is_empty() => {
+            Err(Failure::new(Exit::Config, plain(&cause)))
+        }
+        _ => Err(Failure::new(Exit::Failed, format!("the {role} ended as it started"))),
     }
 }
 
 pub fn main() -> ExitCode {
-    let Ok((charge, starter)) = descriptors::take_stdio() else { return ExitCode::FAILURE };
+    let Ok((spec, starter)) = descriptors::take_stdio() else { return ExitCode::FAILURE };
     let mut starter = Some(starter);
-    match run(charge, &mut starter) {
+    match run(spec, &mut starter) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
-            starter.map(|mut starter| starter.write_all(failure.message.as_bytes()));
+            FirstStart::Failed(failure.message).report_to(&mut starter);
             ExitCode::FAILURE
         }
     }
 }
 
-fn run(charge: File, starter: &mut Option<File>) -> Result<(), Failure> {
+fn run(spec: File, starter: &mut Option<File>) -> Result<(), Failure> {
     let signals = signals::take_over(&[Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT])?;
     nix::sys::prctl::set_name(c"brine-respawner").map_err(io::Error::from)?;
     let _mark = tree::leave_run()?;
-    // If a run has started this, the daemons of later runs must not fall to that run's supervisor.
+    // Become a subreaper. If a job has started this respawner, the daemons of later jobs must not
+    // be reparented to that job's supervisor.
     tree::adopt_orphans(true)?;
-    let charge: Charge =
-        serde_json::from_reader(io::BufReader::new(charge)).map_err(io::Error::from)?;
-    logging::start(LevelFilter::WARN, Some(&charge.log_file), None);
+    let spec: DaemonSpec =
+        serde_json::from_reader(io::BufReader::new(spec)).map_err(io::Error::from)?;
+    logging::start(LevelFilter::WARN, Some(&spec.log_file), None);
 
-    let own_pid_file = charge.pid_file.with_extension("respawner.pid");
-    let _lock = claim(&own_pid_file)?;
+    let own_pid_file = spec.pid_file.with_extension("respawner.pid");
+    let _lock = lock_pid_file(&own_pid_file)?;
     let address = format!("brine-{}", RequestId::random());
     let notices = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&address)?)?;
     notices.set_nonblocking(true)?;
     let result =
-        Respawner { charge: &charge, signals, notices, address, starter, stopping: false }.serve();
-    let _ = [&charge.pid_file, &own_pid_file].map(fs::remove_file);
+        Respawner { spec: &spec, signals, notices, address, starter, stopping: false }.serve();
+    let _ = [&spec.pid_file, &own_pid_file].map(fs::remove_file);
     result
 }
 
-fn claim(path: &std::path::Path) -> Result<File, Failure> {
+/// Locks the respawner's pid file and writes its pid, so that only one respawner runs for a
+/// service.
+fn lock_pid_file(path: &std::path::Path) -> Result<File, Failure> {
     let open = || {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         File::options().create(true).append(true).open(path)
@@ -120,11 +156,12 @@ fn claim(path: &std::path::Path) -> Result<File, Failure> {
 }
 
 struct Respawner<'a> {
-    charge: &'a Charge,
+    spec: &'a DaemonSpec,
     signals: SignalFd,
+    /// The service's `NOTIFY_SOCKET`, on which it reports that it is ready.
     notices: UnixDatagram,
     address: String,
-    /// Until the service has been ready once.
+    /// The pipe to the command that started the respawner, until the first start has been reported.
     starter: &'a mut Option<File>,
     stopping: bool,
 }
@@ -135,7 +172,7 @@ impl Respawner<'_> {
         loop {
             let began = Instant::now();
             let (cause, is_bad_config) = self.run_once().unwrap_or_else(|error| {
-                (format!("cannot start {}: {error}", self.charge.program.display()), false)
+                (format!("cannot start {}: {error}", self.spec.program.display()), false)
             });
             if self.stopping {
                 return Ok(());
@@ -143,13 +180,15 @@ impl Respawner<'_> {
             if self.starter.is_some() && is_bad_config {
                 return Err(Failure::new(Exit::Config, cause));
             }
-            self.starter.take().map(|mut starter| write!(starter, "{cause}{RETRYING}"));
-            let _ = fs::remove_file(&self.charge.pid_file);
-            pause = if began.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { pause };
+            FirstStart::Retrying(cause.clone()).report_to(self.starter);
+            let _ = fs::remove_file(&self.spec.pid_file);
+            if began.elapsed() > LONGEST_PAUSE {
+                pause = FIRST_PAUSE;
+            }
             tracing::error!(cause, "the service has ended; starting it again in {pause:?}");
-            let again_at = Instant::now() + pause;
-            while Instant::now() < again_at {
-                self.attend(Some(again_at));
+            let restart_at = Instant::now() + pause;
+            while Instant::now() < restart_at {
+                self.wait_for_event(Some(restart_at));
                 if self.stopping {
                     return Ok(());
                 }
@@ -158,33 +197,36 @@ impl Respawner<'_> {
         }
     }
 
-    /// Returns the service's last words, or else how it ended, and whether it blames its config.
+    /// Runs the service until it exits. Returns what it wrote to stderr, or else how it ended, and
+    /// whether its exit status means bad config.
     fn run_once(&mut self) -> io::Result<(String, bool)> {
         let mut stderr = descriptors::memory_file("brine-stderr", b"")?;
-        let mut launch = Launch::new(&self.charge.program, Isolation::Dependent);
-        launch.args = self.charge.arguments.clone();
+        let mut launch = Launch::new(&self.spec.program, Isolation::Dependent);
+        launch.args = self.spec.arguments.clone();
         launch.env.insert("NOTIFY_SOCKET".into(), format!("@{}", self.address).into());
         launch.stderr = Some(stderr.try_clone()?.into());
         let service = launch.spawn()?;
-        let _ = fs::write(&self.charge.pid_file, format!("{}\n", service.pid));
+        let _ = fs::write(&self.spec.pid_file, format!("{}\n", service.pid));
 
         let ending = self.watch(service);
-        let mut words = Vec::new();
+        let mut printed = Vec::new();
         stderr.rewind()?;
-        stderr.take(4096).read_to_end(&mut words)?;
-        let cause = match (String::from_utf8_lossy(&words).trim(), ending) {
-            ("", Ending::Code(code)) => format!("it exited with status {code}"),
-            ("", Ending::Signal(signal)) => format!("it was killed with {}", signals::name(signal)),
-            (words, _) => words.into(),
+        stderr.take(4096).read_to_end(&mut printed)?;
+        let cause = match (String::from_utf8_lossy(&printed).trim(), ending) {
+            ("", ProcessExit::Code(code)) => format!("it exited with status {code}"),
+            ("", ProcessExit::Signal(signal)) => {
+                format!("it was killed with {}", signals::name(signal))
+            }
+            (printed, _) => printed.into(),
         };
-        Ok((cause, ending == Ending::Code(Exit::Config as i32)))
+        Ok((cause, ending == ProcessExit::Code(Exit::Config as i32)))
     }
 
-    fn watch(&mut self, service: Process) -> Ending {
+    fn watch(&mut self, service: Process) -> ProcessExit {
         let mut kill_at = None;
         loop {
             if let Some((_, ending)) =
-                self.attend(kill_at).into_iter().find(|(pid, _)| *pid == service.pid)
+                self.wait_for_event(kill_at).into_iter().find(|(pid, _)| *pid == service.pid)
             {
                 return ending;
             }
@@ -196,22 +238,23 @@ impl Respawner<'_> {
                 }
                 Some(at) if Instant::now() >= at => {
                     service.signal(Signal::SIGKILL);
-                    return Ending::Signal(Signal::SIGKILL as i32);
+                    return ProcessExit::Signal(Signal::SIGKILL as i32);
                 }
                 _ => {}
             }
         }
     }
 
-    /// Waits for a signal or a notice. Returns the children that have ended.
-    fn attend(&mut self, until: Option<Instant>) -> Vec<(i32, Ending)> {
+    /// Waits for a signal, a notice from the service, or the time `until`. Returns the children
+    /// that have exited.
+    fn wait_for_event(&mut self, until: Option<Instant>) -> Vec<(i32, ProcessExit)> {
         let mut watched = [self.signals.as_fd(), self.notices.as_fd()]
             .map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         let wait_ms = until
             .map(|until| until.saturating_duration_since(Instant::now()).as_millis() as u16 + 1);
         let _ = poll(&mut watched, wait_ms);
         while self.notices.recv(&mut [0; 64]).is_ok() {
-            self.starter.take().map(|mut starter| starter.write_all(READY.as_bytes()));
+            FirstStart::Ready.report_to(self.starter);
         }
         while let Ok(Some(signal)) = self.signals.read_signal() {
             self.stopping |= signal.ssi_signo != Signal::SIGCHLD as u32;

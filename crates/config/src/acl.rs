@@ -10,17 +10,19 @@ use brine_sls::yaml::{self, Kind, Node};
 
 use crate::values;
 
+/// One right of a user or a token.
 #[derive(Clone, Debug)]
 pub enum Grant {
-    /// The functions that match, on the minions that do.
+    /// The right to call the matching functions on the matching minions.
     Call { functions: BoundedPattern, minions: Arc<Target> },
-    /// To read the jobs of others.
+    /// The right to read other users' jobs.
     AllJobs,
 }
 
 impl Grant {
-    /// Reads one item of a user's list: `pkg.*`, `@jobs`, or `{web*: [pkg.*, test.ping]}`.
-    /// The rules of one token share a budget, as if they were one target.
+    /// Reads one rule, written as an item of a user's list: `pkg.*`, `@jobs`, or `{web*: [pkg.*,
+    /// test.ping]}`. Pass the same `budget` for all rules of a token, so that together they may
+    /// cost no more than one target.
     pub fn parse(
         rule: &str,
         nodegroups: &Nodegroups,
@@ -35,26 +37,26 @@ impl Grant {
 }
 
 #[derive(Clone, Debug)]
-enum Who {
+enum Subject {
     Users(Pattern),
     Group(String),
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Acl(Vec<(Who, Vec<Grant>)>);
+pub struct Acl(Vec<(Subject, Vec<Grant>)>);
 
 impl Acl {
     pub(crate) fn read(node: &Node, nodegroups: &Nodegroups) -> Result<Self, String> {
         let mut rules = Vec::new();
         for (key, entries) in values::entries(node, "{alice: [test.ping, {'web*': [pkg.*]}]}")? {
             let name = &key.name;
-            let who = match name.strip_suffix('%') {
-                Some(group) => Ok(Who::Group(group.into())),
-                None => users(name).map(Who::Users),
+            let subject = match name.strip_suffix('%') {
+                Some(group) => Ok(Subject::Group(group.into())),
+                None => users(name).map(Subject::Users),
             };
             let of_entry = |entry| grants(entry, nodegroups, &mut Budget::default());
             let granted: Result<Vec<_>, _> = values::items(entries).iter().map(of_entry).collect();
-            let rule = who.and_then(|who| Ok((who, granted?.concat())));
+            let rule = subject.and_then(|subject| Ok((subject, granted?.concat())));
             rules.push(rule.map_err(|error| format!("for {name}, {error}"))?);
         }
         Ok(Self(rules))
@@ -64,20 +66,22 @@ impl Acl {
         self.0.is_empty()
     }
 
+    /// The rights of a user who is in these Unix groups.
     pub fn grants(&self, user: &str, groups: &[String]) -> Vec<Grant> {
-        let applies = |who: &Who| match who {
-            Who::Users(pattern) => pattern.matches(user).unwrap_or(false),
-            Who::Group(group) => groups.contains(group),
+        let applies = |subject: &Subject| match subject {
+            Subject::Users(pattern) => pattern.matches(user).unwrap_or(false),
+            Subject::Group(group) => groups.contains(group),
         };
         self.0
             .iter()
-            .filter(|(who, _)| applies(who))
+            .filter(|(subject, _)| applies(subject))
             .flat_map(|(_, grants)| grants.clone())
             .collect()
     }
 }
 
-/// A name or a glob, in which a dot is only a dot. Anything else is a regular expression.
+/// Parses a pattern for user names. A plain name or a glob is read as a glob, so a dot in it is
+/// literal. Anything else is a regular expression.
 fn users(text: &str) -> Result<Pattern, String> {
     let is_glob =
         !text.contains(".*") && text.chars().all(|c| c.is_alphanumeric() || "-_.@*".contains(c));

@@ -1,7 +1,9 @@
+//! The `HOST:PORT` address of a master.
+
 use std::fmt;
 use std::net::Ipv6Addr;
 
-/// Where a minion dials. The name is resolved afresh for each attempt.
+/// The address that a minion connects to. The host name is resolved again for each attempt.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MasterAddress {
     pub host: String,

@@ -1,4 +1,4 @@
-//! `store: postgres://…`
+//! The master's `store: postgres://…` setting.
 
 use std::error::Error;
 use std::fmt;
@@ -12,12 +12,12 @@ use tokio_postgres::config::{Host, SslMode};
 
 const FORM: &str = "postgres://USER:PASSWORD@HOST/DATABASE";
 
-/// It is shown with no password.
+/// How to connect to PostgreSQL. Neither `Display` nor `Debug` shows the password.
 #[derive(Clone, Debug)]
 pub struct DatabaseConfig {
-    /// With TLS, the certificate is always checked.
+    /// The connection settings. If they ask for TLS, the server's certificate is always verified.
     pub settings: Config,
-    /// A PEM file. `None` trusts the host's CAs.
+    /// A PEM file of the CAs to trust. `None` trusts the host's CAs.
     pub root_certificates: Option<PathBuf>,
 }
 
@@ -33,13 +33,15 @@ fn is_local(host: &Host) -> bool {
 impl FromStr for DatabaseConfig {
     type Err = String;
 
-    /// No error repeats any of the text, as that may hold a password.
+    /// No error quotes the URL, as that may hold a password.
     fn from_str(url: &str) -> Result<Self, String> {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             return Err(format!("write a URL, as in {FORM}"));
         }
         let (start, query) = url.split_once('?').unwrap_or((url, ""));
-        let (mut mode, mut root_certificates, mut rest) = (None, None, Vec::new());
+        let mut mode = None;
+        let mut root_certificates = None;
+        let mut rest = Vec::new();
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             match pair.split_once('=') {
                 Some(("sslmode", "disable")) => mode = Some(SslMode::Disable),

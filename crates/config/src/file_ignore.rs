@@ -14,7 +14,7 @@ fn patterns(
 ) -> impl Fn(&Node) -> Result<Vec<Pattern>, String> {
     move |node| {
         let mut patterns = Vec::new();
-        // As in Salt, `False` and an empty text switch the key off.
+        // As in Salt, `False` and an empty string turn the setting off.
         for item in values::items(node).iter().filter(|item| item.to_json() != false) {
             match values::text(item)? {
                 "" => {}

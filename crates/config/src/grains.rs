@@ -18,10 +18,12 @@ pub fn file(config_dir: &Path) -> PathBuf {
     config_dir.join("grains")
 }
 
+/// Reads the grains in the file `grains`.
 pub fn in_file(config_dir: &Path) -> Result<Grains, ConfigError> {
     Ok(to_map(&settings::read_map(&file(config_dir))?))
 }
 
+/// Reads the key `grains` of the minion's config, as it is on disk now.
 pub fn in_config(config_dir: &Path) -> Result<Grains, ConfigError> {
     take(&mut Settings::read(config_dir, "minion")?)
 }

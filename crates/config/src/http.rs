@@ -12,13 +12,16 @@ const FORM: &str = "{listen: '127.0.0.1:8000'}";
 #[derive(Clone, Debug)]
 pub struct HttpConfig {
     pub listen: SocketAddr,
-    /// The PEM files of the certificate chain, and of its key. Only loopback may go without.
+    /// The PEM files of the certificate chain and of its private key. `None` is plain HTTP, which
+    /// is allowed only on loopback.
     pub tls: Option<(PathBuf, PathBuf)>,
 }
 
 impl HttpConfig {
     pub(crate) fn read(node: &Node) -> Result<Self, String> {
-        let (mut listen, mut chain, mut key) = (None, None, None);
+        let mut listen = None;
+        let mut chain = None;
+        let mut key = None;
         for (name, value) in values::entries(node, FORM)? {
             let named = |error| format!("for {}, {error}", name.name);
             match name.name.as_str() {

@@ -30,25 +30,25 @@ pub use values::log_level;
 pub const DEFAULT_DIR: &str = "/etc/brine";
 pub const DEFAULT_PORT: u16 = 4507;
 
-/// Names the file, the line where there is one, and the fix.
+/// A config that cannot be used. The message names the file, the line if there is one, and the fix.
 #[derive(Debug, thiserror::Error)]
-#[error("{place}: {message}")]
+#[error("{location}: {message}")]
 pub struct ConfigError {
-    place: String,
+    location: String,
     message: String,
     forbidden: bool,
 }
 
 impl ConfigError {
-    /// Whether the file may be fine, and this user may not read it.
+    /// Whether the cause is only that this user may not read the file, which may itself be valid.
     pub fn is_forbidden(&self) -> bool {
         self.forbidden
     }
 }
 
-/// For a folder of Salt's config: what would stop a master or a minion that reads it. That is each
-/// key that Brine lacks, or else the first value that it cannot use.
-pub fn obstacles(dir: &Path) -> Result<Vec<String>, ConfigError> {
+/// Lists what in a folder of Salt's config would stop a master or a minion from starting: every key
+/// that Brine does not support or, if there are none, each role's first invalid value.
+pub fn find_problems(dir: &Path) -> Result<Vec<String>, ConfigError> {
     let mut found = settings::unsupported_keys(dir)?;
     if found.is_empty() {
         let errors = [MasterConfig::load(dir).err(), MinionConfig::load_for_call(dir).err()];
@@ -57,34 +57,36 @@ pub fn obstacles(dir: &Path) -> Result<Vec<String>, ConfigError> {
     Ok(found)
 }
 
-/// What a master and a minion both have.
+/// The settings that the master and the minion both have.
 #[derive(Clone, Debug)]
 pub struct Base {
-    /// The store, or the journal.
+    /// The folder of the master's store, or of the minion's journal.
     pub data_dir: PathBuf,
-    /// Sockets, and the spools of a minion whose disk is full.
+    /// The folder of the sockets. A minion whose disk is full also keeps its spools here.
     pub run_dir: PathBuf,
     pub pki_dir: PathBuf,
     pub root_dir: PathBuf,
-    /// Where these settings were read.
+    /// The folder from which these settings were read.
     pub config_dir: PathBuf,
-    /// The folders of each environment.
+    /// The file server's folders, by environment.
     pub file_roots: BTreeMap<String, Vec<PathBuf>>,
     pub file_ignore: FileIgnore,
     pub pillar: PillarConfig,
-    /// Every key as it is written, known or not, for `config.get`. Those with secrets are left out.
+    /// Every key as it is written, known to Brine or not, for `config.get`. The keys that hold
+    /// secrets (`join_token` and `store`) are left out.
     pub opts: serde_json::Map<String, serde_json::Value>,
-    /// `None` stands for stderr.
+    /// `None` logs to stderr.
     pub log_file: Option<PathBuf>,
     pub log_level: tracing::level_filters::LevelFilter,
-    /// One line for each key that is none of Brine's settings.
+    /// Warnings to print: one for each key that is not a setting of Brine's, and `missing_file`.
     pub warnings: Vec<String>,
-    /// The one among them, if any, that says that a folder named with `-c` has no config.
+    /// The warning that the folder named with `-c` has no config file, if that is so.
     pub missing_file: Option<String>,
 }
 
 impl Base {
-    /// For a role whose own keys may be missing or wrong.
+    /// Reads only the shared settings, so it works even if the role's own keys are missing or
+    /// invalid.
     pub fn load(dir: &Path, role: &'static str) -> Result<Self, ConfigError> {
         settings::Settings::read(dir, role)?.finish()
     }

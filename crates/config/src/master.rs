@@ -1,3 +1,5 @@
+//! The master's config file.
+
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -14,14 +16,16 @@ use crate::{Acl, Base, ConfigError, DEFAULT_PORT, DatabaseConfig, HttpConfig, va
 pub struct MasterConfig {
     pub base: Base,
     pub listen: SocketAddr,
-    /// Whom a master that is started as root becomes.
+    /// The user to switch to, if the master is started as root.
     pub user: Option<String>,
     pub auto_accept: bool,
+    /// How long a minion may be silent before its runs are lost.
     pub lost_after: Duration,
+    /// The default limit on a run's duration. `None` is no limit.
     pub job_deadline: Option<Duration>,
-    /// Bytes for one run.
+    /// The most bytes of output that are kept for one run.
     pub max_output: u64,
-    /// Runs at once on one minion.
+    /// The most runs at once on one minion.
     pub max_runs: usize,
     /// How long a job is kept once it has ended. `None` is for ever.
     pub keep_jobs_for: Option<Duration>,
@@ -29,7 +33,7 @@ pub struct MasterConfig {
     pub nodegroups: Nodegroups,
     pub publisher_acl: Acl,
     pub http: Option<HttpConfig>,
-    /// `None` keeps the store in the data folder.
+    /// The PostgreSQL database of the store. `None` keeps the store in the data folder, in sled.
     pub database: Option<DatabaseConfig>,
 }
 
@@ -94,7 +98,8 @@ fn keep_for(node: &Node) -> Result<Option<Duration>, String> {
     if node.text() == Some("0") { Ok(None) } else { values::limit(node) }
 }
 
-/// As in Salt, a list holds the words of one expression, or else patterns for ids.
+/// Reads each nodegroup as a compound target. As in Salt, a nodegroup that is a list holds either
+/// the words of one compound expression, or patterns for ids.
 fn nodegroups(node: &Node) -> Result<Nodegroups, String> {
     let mut groups = Nodegroups::new();
     for (name, members) in values::entries(node, "{web: 'web* and G@os:Debian'}")? {

@@ -1,3 +1,5 @@
+//! The minion's config file.
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -9,35 +11,38 @@ use crate::schedule::{self, Scheduled};
 use crate::settings::Settings;
 use crate::{Base, ConfigError, DEFAULT_PORT, MasterAddress, grains, values};
 
-/// How the minion knows its master.
+/// How the minion verifies its master's key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Trust {
     /// The config names the master's key.
     Key(Fingerprint),
-    /// The key that is pinned on disk. If there is none, the first that answers gets pinned.
+    /// The minion trusts the key that is pinned on disk. If there is none, it pins the key of the
+    /// first master that answers.
     Pinned,
 }
 
 #[derive(Clone, Debug)]
 pub struct MinionConfig {
     pub base: Base,
-    /// `None` stands for the host's name.
+    /// `None` uses the host's name.
     pub id: Option<MinionId>,
-    /// Tried in turn. Empty only after [`load_for_call`](Self::load_for_call).
+    /// The masters to try, in order. It can be empty only after
+    /// [`load_for_call`](Self::load_for_call).
     pub masters: Vec<MasterAddress>,
-    /// In an order of its own, so that a fleet spreads over them.
+    /// `random_master`: try the masters in a random order, so that a fleet spreads over them.
     pub shuffles_masters: bool,
     pub trust: Trust,
     pub join_token: Option<JoinToken>,
     pub job_env: BTreeMap<String, String>,
     /// `file_client: local` or `master_type: disable`: `brine call` needs no `--local`.
     pub is_masterless: bool,
-    /// In the config. Its pillar may have some too.
+    /// Whether the config sets `mine_functions`. The minion's pillar may set some too.
     pub has_mine_functions: bool,
     /// `None` if only `mine.update` updates the mine.
     pub mine_interval: Option<std::time::Duration>,
     pub schedule: Vec<Scheduled>,
-    /// The init system has delegated the minion's cgroup. It says so with a flag, not in a file.
+    /// Whether the init system has delegated the minion's cgroup to it. This comes from the flag
+    /// `--cgroups`, not from the config file.
     pub owns_cgroup: bool,
 }
 
@@ -46,7 +51,7 @@ impl MinionConfig {
         Self::read(dir, true)
     }
 
-    /// Needs no master.
+    /// Loads the config for `brine call`, which works without a master or a way to trust one.
     pub fn load_for_call(dir: &Path) -> Result<Self, ConfigError> {
         Self::read(dir, false)
     }
@@ -59,7 +64,7 @@ impl MinionConfig {
         let masters = settings.take("master", |node| masters(node, port))?;
         let shuffles_masters = settings.take("random_master", values::boolean)?.unwrap_or(false);
         let has_no_master = settings.take("master_type", |node| match values::text(node)? {
-            // With either of these, a minion has one link and fails over.
+            // Both values mean the same here: a minion has one link at a time, and fails over.
             "str" | "failover" => Ok(false),
             "disable" if !needs_master => Ok(true),
             "disable" => Err("with disable, the minion's service has nothing to do: use `brine call`, or remove the key".into()),
@@ -78,22 +83,22 @@ impl MinionConfig {
             settings.take("mine_interval", values::number_in(1, 1_000_000))?.unwrap_or(60);
         let is_mine_enabled = settings.take("mine_enabled", values::boolean)?.unwrap_or(true);
         let schedule = schedule::take(&mut settings)?;
-        // A run of states reads these anew.
+        // Only check these keys. Each state run reads them again.
         for key in ["test", "failhard"] {
             settings.take(key, values::boolean)?;
         }
         settings.take("hosts.file", values::absolute_path)?;
-        // The minion reads them anew whenever it collects its grains.
+        // Only check the grains. The minion reads them again whenever it collects its grains.
         grains::take(&mut settings).and(grains::in_file(dir))?;
         let base = settings.finish()?;
 
-        // A misspelt key is the likely reason for a missing one.
+        // A required key is most likely missing because it is misspelt, so add the suggestions.
         let missing = |message: &str| {
-            let hints = base.warnings.iter().filter(|warning| warning.ends_with('?'));
-            settings.error_at(
-                "",
-                hints.fold(message.to_owned(), |text, hint| format!("{text}\n{hint}")),
-            )
+            let mut text = message.to_owned();
+            for warning in settings.misspelling_warnings() {
+                text.extend(["\n", warning]);
+            }
+            settings.error_at("", text)
         };
         let masters = masters
             .or((!needs_master).then(Vec::new))
@@ -135,7 +140,7 @@ impl MinionConfig {
         self.base.pki_dir.join("minion.key")
     }
 
-    /// Holds the fingerprint of the master that the minion last trusted.
+    /// The file with the fingerprint of the master that the minion last trusted.
     pub fn pin_file(&self) -> PathBuf {
         pin_file(&self.base)
     }

@@ -1,4 +1,4 @@
-//! Where pillar comes from: on a master, or on a minion that has none.
+//! The pillar settings of a master, or of a masterless minion.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,24 +13,27 @@ use crate::{ConfigError, values};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PillarConfig {
     pub roots: BTreeMap<String, Vec<PathBuf>>,
-    /// `None` stands for all.
+    /// The only environment to render pillar from. `None` uses all of them.
     pub pillarenv: Option<String>,
     pub external: Vec<ExternalPillar>,
+    /// `pillar_allow_cmd`: pillar templates may run commands.
     pub allows_commands: bool,
+    /// `pillar_source_merging_strategy: overwrite`: a later source replaces a key, with no merging.
     pub overwrites: bool,
     pub merges_lists: bool,
-    /// For one minion's pillar, with all of its sources.
+    /// The time limit for rendering one minion's pillar, with all of its sources.
     pub timeout: Duration,
     pub gpg_keydir: PathBuf,
 }
 
-/// A program that prints pillar.
+/// An `ext_pillar` source: a program that prints pillar data.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ExternalPillar {
+    /// True for `cmd_json`, and false for `cmd_yaml`.
     pub prints_json: bool,
-    /// `%s` stands for the minion's id.
+    /// The program and its arguments, in which `%s` stands for the minion's id.
     pub words: Vec<String>,
-    /// All that it prints is secret, whatever the keys are.
+    /// Treat every value that the program prints as a secret, whatever its key is.
     pub is_secret: bool,
 }
 

@@ -1,8 +1,9 @@
-//! Keys that change results or access in Salt, and that Brine lacks. To ignore one would be to
-//! run a different system than its file describes.
+//! Config keys that change results or access in Salt, and that Brine does not support. They are
+//! errors: to ignore one would run a different system than the config describes.
 
 use brine_sls::yaml::{Kind, Node};
 
+/// Groups of unsupported keys, each with what to do instead.
 const UNSUPPORTED: &[(&[&str], &str)] = &[
     (
         &["external_auth"],
@@ -86,7 +87,7 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
     ),
 ];
 
-/// Keys that may be there with Salt's default, which is not "off".
+/// Keys that are allowed only with Salt's default value, and the ways to write that default.
 const ONLY_DEFAULT: &[(&str, &[&str])] = &[
     ("renderer", &["jinja|yaml", "yaml_jinja"]),
     ("state_top", &["top.sls", "salt://top.sls"]),
@@ -94,7 +95,7 @@ const ONLY_DEFAULT: &[(&str, &[&str])] = &[
     ("top_file_merging_strategy", &["merge"]),
 ];
 
-/// What to do instead, if the key is one of these and is switched on.
+/// If this key is unsupported and its value turns it on, returns what to do instead.
 pub fn unsupported(role: &str, key: &str, value: &Node) -> Option<&'static str> {
     if (role, key) == ("minion", "user") && !value.is_null() && value.text() != Some("root") {
         return Some("a minion works as the user that starts it; remove the key");
@@ -119,7 +120,7 @@ pub fn unsupported(role: &str, key: &str, value: &Node) -> Option<&'static str> 
     UNSUPPORTED.iter().find(|(keys, _)| !is_off && keys.contains(&key)).map(|(_, instead)| *instead)
 }
 
-/// Brine's nearest key to one of Salt's.
+/// Brine's closest equivalent of one of Salt's keys, to suggest in a warning.
 pub fn renamed(key: &str) -> Option<&'static str> {
     match key {
         "ret_port" | "publish_port" => Some("port"),

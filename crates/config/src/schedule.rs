@@ -31,30 +31,33 @@ const KEYS: [&str; 13] = [
     "enabled",
     "name",
 ];
-/// In Brine every run is a job, with its outcome on record.
-const IDLE: [&str; 2] = ["jid_include", "return_job"];
+/// Salt's keys that are accepted and ignored. In Brine every run is a job, with a recorded outcome.
+const IGNORED_KEYS: [&str; 2] = ["jid_include", "return_job"];
 
+/// When a scheduled job runs.
 #[derive(Clone, Debug)]
 pub enum Rhythm {
     Once,
     Every(Duration),
-    /// In the host's time zone.
+    /// At the times of a cron line, in the host's time zone.
     Cron(Box<Cron>),
 }
 
+/// One entry of `schedule`, or the job for `startup_states`.
 #[derive(Clone, Debug)]
 pub struct Scheduled {
     pub name: String,
     pub call: Call,
     pub rhythm: Rhythm,
-    /// Each run is later by a random time between these.
+    /// Each run is delayed by a random time between these two.
     pub splay: (Duration, Duration),
     pub runs_on_start: bool,
+    /// `maxrunning`: how many runs of this entry may be open at once.
     pub most_open: u32,
 }
 
 impl Rhythm {
-    /// For a cron line, its first time after this one.
+    /// The first time after `after` that the cron line matches. `None` if this is not a cron line.
     pub fn next_time(&self, after: DateTime<Local>) -> Option<DateTime<Local>> {
         let Self::Cron(cron) = self else { return None };
         cron.find_next_occurrence(&after, false).ok()
@@ -66,11 +69,12 @@ fn seconds(node: &Node) -> Result<Duration, String> {
         .map(|count| Duration::from_secs(count.into()))
 }
 
-/// `None` if it is switched off.
+/// Reads one entry of `schedule`. `None` if it has `enabled: false`.
 fn entry(name: &str, node: &Node) -> Result<Option<Scheduled>, String> {
     let all = values::entries(node, "{function: state.apply, minutes: 30}")?;
-    if let Some((key, _)) =
-        all.iter().find(|(key, _)| !KEYS.iter().chain(&IDLE).any(|known| *known == key.name))
+    if let Some((key, _)) = all
+        .iter()
+        .find(|(key, _)| !KEYS.iter().chain(&IGNORED_KEYS).any(|known| *known == key.name))
     {
         let advice = suggest::closest(&key.name, KEYS)
             .map_or(format!("it takes {}", KEYS.join(", ")), |meant| {
@@ -140,7 +144,8 @@ fn entry(name: &str, node: &Node) -> Result<Option<Scheduled>, String> {
             .collect(),
         ..Call::default()
     };
-    // Nobody is there to try again, and `maxrunning` keeps the queue short.
+    // Wait behind another state run by default, since nobody is there to retry a refused one.
+    // `maxrunning` keeps the queue short.
     if states::are_applied_by(&call.function)
         && !call.kwargs.iter().any(|entry| entry.key == "queue")
     {
@@ -149,7 +154,7 @@ fn entry(name: &str, node: &Node) -> Result<Option<Scheduled>, String> {
     let scheduled = Scheduled {
         name: name.into(),
         call,
-        // As in Salt, an interval begins with a run.
+        // As in Salt, an entry with an interval also runs when the minion starts.
         runs_on_start: flag("run_on_start")?.unwrap_or(matches!(rhythm, Rhythm::Every(_))),
         rhythm,
         splay,
@@ -190,7 +195,7 @@ pub(crate) fn take(settings: &mut Settings) -> Result<Vec<Scheduled>, ConfigErro
     })?;
     all.extend(words.flatten().map(|words| Scheduled {
         name: "startup_states".into(),
-        // The run that has restarted this minion may still be going.
+        // Queue, because the state run that restarted this minion may still be going.
         call: Call {
             function: "state.apply".into(),
             words: [words, vec!["queue=True".into()]].concat(),

@@ -1,4 +1,7 @@
-//! The keys of one role's files, each with the place where it was set.
+//! Reads the config files of one role, and remembers the file and line at which each key was set.
+//!
+//! The code for each setting takes its key with [`Settings::take`]. The keys that are left at the
+//! end are unknown to Brine, and give a warning or an error.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -14,21 +17,24 @@ use crate::{Base, ConfigError, DEFAULT_DIR, FileIgnore, PillarConfig, salt_keys,
 const MAX_FILE: u64 = 1 << 20;
 
 struct Setting {
-    place: String,
+    /// `FILE:LINE`.
+    location: String,
     node: Node,
 }
 
 pub struct Settings {
     role: &'static str,
     main_file: PathBuf,
+    /// The keys that are set in the files, and have not been taken yet.
     unread: BTreeMap<String, Setting>,
-    /// Every key that was asked for, and where it was set if it was.
+    /// Every key that has been taken, with its `FILE:LINE` if it was set.
     known: BTreeMap<&'static str, Option<String>>,
     opts: serde_json::Map<String, serde_json::Value>,
+    misspelling_warnings: Vec<String>,
 }
 
-fn error(place: impl ToString, message: impl ToString) -> ConfigError {
-    ConfigError { place: place.to_string(), message: message.to_string(), forbidden: false }
+fn error(location: impl ToString, message: impl ToString) -> ConfigError {
+    ConfigError { location: location.to_string(), message: message.to_string(), forbidden: false }
 }
 
 fn unreadable(path: &Path, cause: &std::io::Error) -> ConfigError {
@@ -37,7 +43,7 @@ fn unreadable(path: &Path, cause: &std::io::Error) -> ConfigError {
     ConfigError { forbidden, ..error(path.display(), format!("cannot read it: {cause}{advice}")) }
 }
 
-/// A file that is missing reads as an empty one.
+/// Reads a YAML file of `key: value` lines. A missing file counts as an empty one.
 pub fn read_map(file: &Path) -> Result<Vec<(Key, Node)>, ConfigError> {
     let mut bytes = Vec::new();
     match File::open(file).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes)) {
@@ -67,18 +73,20 @@ pub fn read_map(file: &Path) -> Result<Vec<(Key, Node)>, ConfigError> {
     }
 }
 
-/// For a folder of Salt's config: each key that Brine lacks, with its place and what to do instead.
+/// Lists the keys in a folder of Salt's config that Brine does not support, each with its file and
+/// line and with what to do instead.
 pub fn unsupported_keys(dir: &Path) -> Result<Vec<String>, ConfigError> {
     let mut found = Vec::new();
     for role in ["master", "minion"] {
-        for (key, Setting { place, node }) in &Settings::read(dir, role)?.unread {
+        for (key, Setting { location, node }) in &Settings::read(dir, role)?.unread {
             let instead = match key.as_str() {
                 "ext_pillar" => crate::pillar::external(node).err(),
                 _ => salt_keys::unsupported(role, key, node).map(String::from),
             };
             found.extend(
-                instead
-                    .map(|instead| format!("{place}: Brine does not support `{key}`: {instead}")),
+                instead.map(|instead| {
+                    format!("{location}: Brine does not support `{key}`: {instead}")
+                }),
             );
         }
     }
@@ -109,6 +117,7 @@ impl Settings {
             unread: BTreeMap::new(),
             known: BTreeMap::new(),
             opts: serde_json::Map::new(),
+            misspelling_warnings: Vec::new(),
         };
         for file in [main_file].iter().chain(&files) {
             settings.add(file)?;
@@ -123,7 +132,7 @@ impl Settings {
             }
             self.unread.insert(
                 key.name,
-                Setting { place: format!("{}:{}", file.display(), key.line), node },
+                Setting { location: format!("{}:{}", file.display(), key.line), node },
             );
         }
         Ok(())
@@ -136,20 +145,27 @@ impl Settings {
         read: impl FnOnce(&Node) -> Result<T, String>,
     ) -> Result<Option<T>, ConfigError> {
         let setting = self.unread.remove(key).filter(|setting| !setting.node.is_null());
-        self.known.insert(key, setting.as_ref().map(|setting| setting.place.clone()));
+        self.known.insert(key, setting.as_ref().map(|setting| setting.location.clone()));
         let value = setting.map(|setting| read(&setting.node)).transpose();
         value.map_err(|message| self.error_at(key, format!("{key}: {message}")))
     }
 
-    /// An error at the line of a key that was taken, or else at the main file.
+    /// An error at the line of a key that has been taken. If the key was not set, the error names
+    /// the main file.
     pub fn error_at(&self, key: &str, message: impl ToString) -> ConfigError {
         match self.known.get(key) {
-            Some(Some(place)) => error(place, message),
+            Some(Some(location)) => error(location, message),
             _ => error(self.main_file.display(), message),
         }
     }
 
-    /// Takes the keys of both roles, and then judges every key that is left.
+    /// The warnings of [`finish`](Self::finish) about unknown keys that resemble a known one.
+    pub fn misspelling_warnings(&self) -> &[String] {
+        &self.misspelling_warnings
+    }
+
+    /// Takes the settings that both roles have. Each key that is then left is an error if it is an
+    /// unsupported key of Salt's, and otherwise a warning.
     pub fn finish(&mut self) -> Result<Base, ConfigError> {
         let root = self.take("root_dir", values::absolute_path)?.unwrap_or_else(|| "/".into());
         let data_dir = root.join("var/lib/brine").join(self.role);
@@ -166,9 +182,10 @@ impl Settings {
         let file_roots = self.take("file_roots", values::roots)?;
         let file_ignore = FileIgnore::take(self)?;
 
-        let (dir, mut warnings) = (self.main_file.with_file_name(""), Vec::new());
+        let dir = self.main_file.with_file_name("");
+        let mut warnings = Vec::new();
         let pillar = PillarConfig::take(self, &root, &dir)?;
-        // The state functions read it from `opts`.
+        // Only check `saltenv`. The state functions read it from `opts`.
         self.take("saltenv", values::parsed::<String>)?;
         let is_set = !self.unread.is_empty() || self.known.values().any(Option::is_some);
         let is_missing = !is_set && !self.main_file.is_file() && dir != Path::new(DEFAULT_DIR);
@@ -180,23 +197,28 @@ impl Settings {
             )
         });
         warnings.extend(missing_file.clone());
-        for (key, Setting { place, node }) in &self.unread {
+        for (key, Setting { location, node }) in &self.unread {
             if let Some(instead) = salt_keys::unsupported(self.role, key, node) {
-                return Err(error(place, format!("Brine does not support `{key}`: {instead}")));
+                return Err(error(location, format!("Brine does not support `{key}`: {instead}")));
             }
             let meant = salt_keys::renamed(key).filter(|name| self.known.contains_key(name));
-            let advice = match meant.or_else(|| suggest::closest(key, self.known.keys().copied())) {
+            let meant = meant.or_else(|| suggest::closest(key, self.known.keys().copied()));
+            let advice = match meant {
                 Some(known) => format!(": did you mean `{known}`?"),
                 None => String::new(),
             };
-            // A minion's templates see all of its config.
+            // A minion's templates see all of its config, so an unknown key may still be in use.
             let effect = match self.role {
                 "minion" => {
                     "is not a setting of Brine's, so only `config.get` and templates see it"
                 }
                 _ => "has no effect in Brine",
             };
-            warnings.push(format!("{place}: the key {key:?} {effect}{advice}"));
+            let warning = format!("{location}: the key {key:?} {effect}{advice}");
+            if meant.is_some() {
+                self.misspelling_warnings.push(warning.clone());
+            }
+            warnings.push(warning);
         }
         Ok(Base {
             pki_dir: pki_dir.map_or_else(|| data_dir.join("pki"), |dir| root.join(dir)),

@@ -22,10 +22,10 @@ pub fn boolean(node: &Node) -> Result<bool, String> {
     node.to_json().as_bool().ok_or_else(|| "write true or false, without quotes".into())
 }
 
-pub fn number_in(least: u32, most: u32) -> impl Fn(&Node) -> Result<u32, String> {
+pub fn number_in(min: u32, max: u32) -> impl Fn(&Node) -> Result<u32, String> {
     move |node| {
-        let number = text(node)?.parse().ok().filter(|number| (least..=most).contains(number));
-        number.ok_or_else(|| format!("write a whole number from {least} to {most}"))
+        let number = text(node)?.parse().ok().filter(|number| (min..=max).contains(number));
+        number.ok_or_else(|| format!("write a whole number from {min} to {max}"))
     }
 }
 
@@ -35,7 +35,7 @@ pub fn absolute_path(node: &Node) -> Result<PathBuf, String> {
         .ok_or_else(|| "write an absolute path, which starts with /".into())
 }
 
-/// A list's items, or the one value that stands in its place.
+/// The items of a list. A single value counts as a list of one, and null as an empty list.
 pub fn items(node: &Node) -> &[Node] {
     match &node.kind {
         Kind::List(items) => items,
@@ -44,6 +44,7 @@ pub fn items(node: &Node) -> &[Node] {
     }
 }
 
+/// The entries of a map. `form` is an example of the map, for the error message.
 pub fn entries<'a>(node: &'a Node, form: &str) -> Result<&'a [(Key, Node)], String> {
     match &node.kind {
         Kind::Map(entries) => Ok(entries),
@@ -51,6 +52,7 @@ pub fn entries<'a>(node: &'a Node, form: &str) -> Result<&'a [(Key, Node)], Stri
     }
 }
 
+/// Reads `file_roots` or `pillar_roots`: the folders of each environment.
 pub fn roots(node: &Node) -> Result<BTreeMap<String, Vec<PathBuf>>, String> {
     let folder = |item: &Node| match absolute_path(item)? {
         path if path.to_string_lossy().contains('*')
@@ -71,7 +73,7 @@ pub fn limit(node: &Node) -> Result<Option<Duration>, String> {
     duration::parse_limit(text(node)?).map_err(|error| format!("{error}, or none"))
 }
 
-/// Bytes, with an optional unit. As in Salt, K, M and G are powers of 1024.
+/// A number of bytes, with an optional unit. As in Salt, K, M and G are powers of 1024.
 pub fn size(node: &Node) -> Result<u64, String> {
     let text = text(node)?.to_ascii_lowercase();
     let (number, unit) =
@@ -92,7 +94,7 @@ pub fn size(node: &Node) -> Result<u64, String> {
         .ok_or_else(|| "write a size above zero, such as 65536, 512KiB or 128MiB".into())
 }
 
-/// Takes the names of Salt's levels.
+/// Parses a log level. All of Salt's level names are accepted.
 pub fn log_level(name: &str) -> Result<LevelFilter, String> {
     Ok(match name.to_ascii_lowercase().as_str() {
         "quiet" => LevelFilter::OFF,

@@ -1,6 +1,8 @@
-//! What the CLI and the HTTP API both make of a master's answers. It needs only a client.
+//! What the CLI and the HTTP API share: turning the master's responses into JSON records and into
+//! Salt's shapes, and Salt's runners. This crate reaches the master only through a client.
 
-pub mod gist;
+pub mod grouping;
 pub mod records;
 pub mod retry;
 pub mod salt;
+pub mod verdict;

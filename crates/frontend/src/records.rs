@@ -15,6 +15,7 @@ fn time(unix_ms: u64) -> String {
     humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(unix_ms)).to_string()
 }
 
+/// `None` for an empty text, which is how protobuf says that a string is not set.
 pub fn unless_empty(text: impl Into<String>) -> Option<String> {
     Some(text.into()).filter(|text| !text.is_empty())
 }
@@ -25,13 +26,14 @@ fn statuses() -> ObjectBuilder {
         .enum_values(Some(Status::all().map(Status::name)))
 }
 
+/// The OpenAPI schema of a `target_type` field.
 pub fn target_types() -> ObjectBuilder {
     let names = target::Kind::all().map(target::Kind::name);
     (ObjectBuilder::new().schema_type(Type::String).enum_values(Some(names)))
         .description(Some("As Salt's `tgt_type`. Default `glob`."))
 }
 
-/// One job on one minion.
+/// A run: one job on one minion.
 #[derive(Serialize, ToSchema)]
 pub struct Run {
     pub jid: String,
@@ -39,17 +41,20 @@ pub struct Run {
     pub function: String,
     #[schema(schema_with = statuses)]
     pub status: &'static str,
-    /// False: it did not start, and never will. Null: nobody can know, or not yet.
+    /// Whether the function started. False means that it did not, and never will. Null means that
+    /// this is not known, or not yet.
     pub ran: Option<bool>,
+    /// The exit code, if the run has one.
     pub retcode: Option<i32>,
-    /// For example `SIGKILL`.
+    /// The signal that ended the command, for example `SIGKILL`.
     pub signal: Option<String>,
-    /// Why it did not succeed.
+    /// Why the run did not succeed.
     pub reason: Option<String>,
-    /// `{"output": "stdout"}` stands for output that is too large to be here.
+    /// The function's return value. In it, `{"output": "stdout"}` stands for output that is too
+    /// large to include.
     #[serde(rename = "return")]
     pub value: Json,
-    /// How much of its output was dropped.
+    /// How many bytes of the run's output were dropped.
     pub truncated_bytes: u64,
     #[schema(format = DateTime)]
     pub started_at: Option<String>,
@@ -57,13 +62,14 @@ pub struct Run {
     /// The real outcome of a run that had already ended as `lost`.
     #[schema(no_recursion)]
     pub late: Option<Box<Run>>,
-    /// The state that began last, until a run of states reports its end.
+    /// In a state run that has not reported its end, the state that began last.
     pub current_state: Option<String>,
 }
 
 impl From<v1::Run> for Run {
     fn from(mut run: v1::Run) -> Self {
-        let (outcome, late) = (run.outcome.take(), run.late.take());
+        let outcome = run.outcome.take();
+        let late = run.late.take();
         let record = |status: Status, outcome: Outcome, late| Self {
             jid: run.jid.clone(),
             minion: run.minion.clone(),
@@ -86,15 +92,16 @@ impl From<v1::Run> for Run {
 }
 
 impl Run {
-    /// Its value is moved, as `json!` would copy what may be a very long text.
+    /// Like `json!(self)`, but moves the return value, which may be too long to copy cheaply.
     pub fn into_json(mut self) -> Json {
-        let (value, mut record) = (self.value.take(), json!(self));
+        let value = self.value.take();
+        let mut record = json!(self);
         record["return"] = value;
         record
     }
 }
 
-/// One request: a function, its arguments, and the minions that its target matched then.
+/// A job: a function, its arguments, and the minions that its target matched when it was submitted.
 #[derive(Serialize, ToSchema)]
 pub struct Job {
     pub jid: String,
@@ -106,13 +113,16 @@ pub struct Job {
     pub target: String,
     #[schema(schema_with = target_types)]
     pub target_type: String,
-    /// Who asked: a user of the master's host, or the name of a token.
+    /// Who submitted the job: a user of the master's host, or the name of a token.
     pub user: String,
     #[schema(format = DateTime)]
     pub submitted_at: String,
+    /// How long the job waits for a minion that is not linked.
     pub delivery_wait_ms: u64,
+    /// How long each run may take before it is killed. Null means no limit.
     pub deadline_ms: Option<u64>,
     pub batch: Option<Batch>,
+    /// Who cancelled the job, if anyone did.
     pub cancelled_by: Option<String>,
     /// How many runs have each status.
     #[schema(value_type = BTreeMap<String, u32>)]
@@ -136,15 +146,18 @@ fn by_status(counts: &[v1::Count]) -> Json {
 
 #[derive(Serialize, ToSchema)]
 pub struct Batch {
-    /// Runs that have their turn at once.
+    /// How many runs may be in progress at once.
     pub size: Option<u32>,
+    /// How long to wait after a run ends, before the next minion's run starts.
     pub wait_ms: u64,
+    /// After this many failures, the runs that have not begun are skipped.
     pub max_failures: Option<u32>,
 }
 
 impl From<v1::Job> for Job {
     fn from(job: v1::Job) -> Self {
-        let (call, target) = (job.call.unwrap_or_default(), job.target.unwrap_or_default());
+        let call = job.call.unwrap_or_default();
+        let target = job.target.unwrap_or_default();
         let arguments = call
             .args
             .into_iter()
@@ -194,11 +207,12 @@ pub struct Minion {
     pub last_seen: Option<String>,
     pub version: Option<String>,
     pub address: Option<String>,
-    /// For example `Debian 12`.
+    /// The operating system, for example `Debian 12`.
     pub os: Option<String>,
-    /// A clash with another host over its id or its key, and the fix.
+    /// If another host has claimed this minion's id or its key: what happened, and how to fix it.
     pub conflict: Option<String>,
-    /// The `host:port` of the master that holds its link, if masters share their store.
+    /// If several masters share a store, the `host:port` of the one that this minion is connected
+    /// to.
     pub master: Option<String>,
 }
 
@@ -225,9 +239,9 @@ impl From<v1::Minion> for Minion {
 #[derive(Serialize, ToSchema)]
 pub struct Token {
     pub name: String,
-    /// `full`, `read_only`, `publisher_acl` or `rules`.
+    /// What the token may do: `full`, `read_only`, `publisher_acl` or `rules`.
     pub access: String,
-    /// With `rules`, what it may call.
+    /// If `access` is `rules`, the rules for what the token may call.
     pub rules: Vec<String>,
     pub created_by: String,
     #[schema(format = DateTime)]
@@ -256,6 +270,7 @@ fn chunk(chunk: &v1::Chunk) -> Json {
     }
 }
 
+/// The record of an event: `{topic, sequence, at, data}`.
 pub fn event(topic: &str, event: v1::Event) -> Json {
     let data = match event.body {
         Some(Body::NewJob(new)) => {

@@ -1,10 +1,11 @@
-//! The same job again, for the minions on which no attempt has succeeded.
+//! Builds the request that repeats a job on the minions where no attempt has succeeded.
 
 use brine_messages::RequestId;
 use brine_messages::v1::submit::Limit;
 use brine_messages::v1::{Call, RetryPlan, Submit, Target, target};
 
-/// Where a plan sends the job, by id. `force` includes the minions on which it may still be running.
+/// The sorted ids of the minions that a retry goes to. `force` includes those on which the job may
+/// still be running.
 pub fn minions(plan: &RetryPlan, force: bool) -> Vec<&str> {
     let forced = plan.unfinished.iter().filter(|_| force).map(|run| &run.minion);
     let mut minions: Vec<&str> = plan.minions.iter().chain(forced).map(String::as_str).collect();
@@ -12,7 +13,8 @@ pub fn minions(plan: &RetryPlan, force: bool) -> Vec<&str> {
     minions
 }
 
-/// The request that carries a plan out, with the job's waits and batch. `None` if no minion is left.
+/// The request for a retry, with the original job's delivery wait, deadline and batch. `None` if
+/// there is no minion to send it to.
 pub fn submission(plan: &RetryPlan, force: bool) -> Option<Submit> {
     let job = plan.job.as_ref()?;
     let minions = minions(plan, force);

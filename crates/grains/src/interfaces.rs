@@ -1,4 +1,4 @@
-//! The host's interfaces, from the kernel alone.
+//! The host's network interfaces, from `getifaddrs` and with no external program.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -12,10 +12,11 @@ pub struct Interface {
     pub up: bool,
     pub hardware_address: Option<String>,
     pub inet: Vec<Inet>,
-    /// Each with the length of its prefix.
+    /// The IPv6 addresses, each with its prefix length.
     pub inet6: Vec<(Ipv6Addr, u32)>,
 }
 
+/// One IPv4 address of an interface.
 pub struct Inet {
     pub address: Ipv4Addr,
     pub netmask: Option<Ipv4Addr>,
@@ -31,7 +32,7 @@ impl Interface {
     }
 }
 
-/// By name.
+/// The host's interfaces, by name. The addresses of an alias belong to its interface.
 pub fn interfaces() -> nix::Result<BTreeMap<String, Interface>> {
     let v4 = |address: Option<SockaddrStorage>| Some(address?.as_sockaddr_in()?.ip());
     let v6 = |address: Option<SockaddrStorage>| Some(address?.as_sockaddr_in6()?.ip());
@@ -42,7 +43,7 @@ pub fn interfaces() -> nix::Result<BTreeMap<String, Interface>> {
             interfaces.entry(label.split(':').next().unwrap_or_default().into()).or_default();
         interface.up |= entry.flags.contains(InterfaceFlags::IFF_UP);
         if let Some(address) = v4(entry.address) {
-            // With none set, libc gives the address itself.
+            // If no broadcast address is set, libc gives the interface's own address.
             let broadcast = v4(entry.broadcast)
                 .filter(|broadcast| *broadcast != address && !broadcast.is_unspecified());
             interface.inet.push(Inet { address, netmask: v4(entry.netmask), broadcast, label });

@@ -1,17 +1,18 @@
-//! Salt's grains that Brine lacks or gives another value, and the places where a tree uses them.
+//! For lint: Salt's grains that Brine lacks or gives a different value, and where a tree uses them.
 
 const NO_PYTHON: &str = "Brine runs no Python of its own";
-const GIVE_IT: &str = "set it in the minion's `grains`, or print it from a program in _grains/";
+const SET_IT_YOURSELF: &str =
+    "set it in the minion's `grains`, or print it from a program in _grains/";
 
-/// Each with what to do instead. A colon leads to a key inside a grain.
+/// Each grain, with advice on what to do instead. `a:b` is the key `b` inside the grain `a`.
 const LACKING: &[(&str, &str)] = &[
-    ("append_domain", GIVE_IT),
+    ("append_domain", SET_IT_YOURSELF),
     ("ca_truststore", "Brine always uses the host's certificates"),
     ("fqdns", "it is always empty, as Brine makes no reverse lookups: use `fqdn`"),
-    ("gpus", GIVE_IT),
-    ("locale_info", GIVE_IT),
-    ("lvm", GIVE_IT),
-    ("num_gpus", GIVE_IT),
+    ("gpus", SET_IT_YOURSELF),
+    ("locale_info", SET_IT_YOURSELF),
+    ("lvm", SET_IT_YOURSELF),
+    ("num_gpus", SET_IT_YOURSELF),
     ("package", "it tells how Salt was installed"),
     (
         "pythonexecutable",
@@ -20,18 +21,19 @@ const LACKING: &[(&str, &str)] = &[
     ("pythonpath", NO_PYTHON),
     ("pythonversion", "it always says 3.11.0"),
     ("saltpath", NO_PYTHON),
-    ("systemd:features", GIVE_IT),
-    ("virtual_hv_features", GIVE_IT),
-    ("virtual_hv_features_list", GIVE_IT),
-    ("virtual_hv_version", GIVE_IT),
-    ("virtual_hv_version_info", GIVE_IT),
+    ("systemd:features", SET_IT_YOURSELF),
+    ("virtual_hv_features", SET_IT_YOURSELF),
+    ("virtual_hv_features_list", SET_IT_YOURSELF),
+    ("virtual_hv_version", SET_IT_YOURSELF),
+    ("virtual_hv_version_info", SET_IT_YOURSELF),
     ("zmqversion", "Brine does not use libzmq"),
 ];
-/// Words that a grain's name follows, as in `grains.lvm`, `grain='lvm'` and `G@lvm:*`.
+/// Words that come directly before a grain's name, as in `grains.lvm`, `grain='lvm'` and `G@lvm:*`.
 const BEFORE_A_GRAIN: [&str; 5] = ["grains", "grain", "contents_grains", "G", "P"];
 /// Functions of `grains` and `config` that take a grain's name.
 const LOOKUPS: [&str; 6] = ["get", "fetch", "item", "has_value", "equals", "option"];
 
+/// A line that uses one of these grains.
 #[derive(Debug, PartialEq)]
 pub struct Use {
     pub line: usize,
@@ -39,7 +41,8 @@ pub struct Use {
     pub advice: &'static str,
 }
 
-/// It goes by the text, so it also finds uses in branches and files that lint does not render.
+/// Finds the uses of these grains in a file. It searches the text, so it also finds uses in
+/// branches and files that lint does not render.
 pub fn uses(path: &str, text: &str) -> Vec<Use> {
     let is_top_file = path.rsplit('/').next() == Some("top.sls");
     let mut found = Vec::new();

@@ -1,5 +1,6 @@
-//! Facts about the host, under Salt's names. They come from local files and the kernel, except
-//! for the full name of a host that is not in `/etc/hosts`.
+//! Grains: facts about the host, under Salt's names. They come from local files and the kernel. The
+//! one exception is the FQDN of a host that is not in `/etc/hosts`, for which the resolver is
+//! asked.
 
 pub mod interfaces;
 pub mod lacking;
@@ -11,7 +12,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use brine_config::grains::{self as given, Grains};
+use brine_config::grains::{self as configured, Grains};
 use brine_exec::context::MinionContext;
 use brine_exec::supervisor;
 use brine_messages::limits::{GRAINS, KIB, NESTING};
@@ -21,11 +22,12 @@ use brine_transport::tls::Fingerprint;
 use prost::Message;
 use serde_json::{Value as Json, json};
 
-/// In the cache: the programs of `_grains/`, and what each last printed.
+/// The folder in the minion's cache that holds the programs of `_grains/`.
 pub const PROGRAMS: &str = "grains";
+/// The file in the minion's cache that holds what each of those programs last printed.
 pub const PRINTED: &str = "grains.json";
 
-/// A file's text without the white space around it, if there is any.
+/// A file's text, trimmed. `None` if the file is unreadable or blank.
 fn read(path: impl AsRef<Path>) -> Option<String> {
     Some(String::from_utf8_lossy(&fs::read(path).ok()?).trim().to_owned())
         .filter(|text| !text.is_empty())
@@ -36,17 +38,19 @@ fn in_path(program: &str) -> Option<String> {
     paths.find(|path| Path::new(path).is_file())
 }
 
-/// Leaves out those that are null.
+/// Adds the entries of the object `more` to the grains, except those that are null.
 fn add(grains: &mut Grains, more: Json) {
     if let Json::Object(more) = more {
         grains.extend(more.into_iter().filter(|(_, value)| !value.is_null()));
     }
 }
 
+/// The grains that Brine itself collects.
 pub fn core(minion: &MinionContext) -> Grains {
     let mut grains = Grains::new();
-    let (uid, gid) = (user::current_uid(), nix::unistd::getegid().as_raw());
-    // The low 31 bits of the id's SHA-256.
+    let uid = user::current_uid();
+    let gid = nix::unistd::getegid().as_raw();
+    // `server_id` is the low 31 bits of the SHA-256 of the minion's id.
     let hash = Fingerprint::of(minion.id.as_bytes()).hex();
     let server_id = u32::from_str_radix(&hash[hash.len() - 8..], 16).unwrap_or(0) & 0x7fff_ffff;
     add(
@@ -57,7 +61,7 @@ pub fn core(minion: &MinionContext) -> Grains {
             "server_id": server_id,
             "saltversion": "3008.4",
             "saltversioninfo": [3008, 4],
-            // Formulas choose the names of packages by it.
+            // Brine has no Python of its own, but formulas choose package names by this grain.
             "pythonversion": [3, 11, 0, "final", 0],
             "pythonexecutable": in_path("python3"),
             "transactional": in_path("transactional-update").is_some(),
@@ -80,18 +84,19 @@ pub fn core(minion: &MinionContext) -> Grains {
     grains
 }
 
-/// By the program's name.
+/// The grains that each program of `_grains/` last printed, by the program's name.
 pub fn printed(minion: &MinionContext) -> BTreeMap<String, Grains> {
     read(minion.cache(PRINTED))
         .and_then(|text| serde_json::from_str(&text).ok())
         .unwrap_or_default()
 }
 
-/// Core grains, then those of `_grains/`, of the file `grains`, and of the config. A later one wins.
+/// All of a minion's grains: the core grains, then those from `_grains/`, from the file `grains`,
+/// and from the config. A later source overrides an earlier one.
 pub fn collect(minion: &MinionContext) -> Result<Json, String> {
     let mut grains = core(minion);
     grains.extend(printed(minion).into_values().flatten());
-    for source in [given::in_file, given::in_config] {
+    for source in [configured::in_file, configured::in_config] {
         grains.extend(source(minion.config_dir()).map_err(|error| format!("{error}."))?);
     }
     grains.insert("id".into(), minion.id.as_str().into());
@@ -99,6 +104,7 @@ pub fn collect(minion: &MinionContext) -> Result<Json, String> {
     Ok(grains.into())
 }
 
+/// Fails if the grains are too large, or too deeply nested, to send to the master.
 pub fn check(grains: &Grains) -> Result<(), String> {
     let value = Value::from(Json::from(grains.clone()));
     match value.encoded_len() <= GRAINS && value.nesting() <= NESTING {

@@ -1,4 +1,4 @@
-//! The processor, memory, disks, firmware, hypervisor and init system.
+//! The grains for the processor, memory, disks, firmware, hypervisor and init system.
 
 use std::fs;
 use std::path::Path;
@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 
 use crate::{add, read};
 
-/// Each grain with its file under `/sys/class/dmi/id`.
+/// The firmware grains, each with its file under `/sys/class/dmi/id`.
 const FIRMWARE: [(&str, &str); 8] = [
     ("biosvendor", "bios_vendor"),
     ("biosversion", "bios_version"),
@@ -20,7 +20,7 @@ const FIRMWARE: [(&str, &str); 8] = [
     ("serialnumber", "product_serial"),
     ("uuid", "product_uuid"),
 ];
-/// Words in the firmware's vendor or product, and the `virtual` that they mean.
+/// Words in the firmware's vendor or product name, each with the `virtual` grain that it gives.
 const HYPERVISORS: [(&str, &str); 10] = [
     ("VMware", "VMware"),
     ("VirtualBox", "VirtualBox"),
@@ -34,7 +34,7 @@ const HYPERVISORS: [(&str, &str); 10] = [
     ("QEMU", "kvm"),
 ];
 
-/// The values of lines such as `name : value`.
+/// The values of the lines `name : value` in a text such as `/proc/cpuinfo`.
 fn values<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
     let pairs = text.lines().filter_map(|line| line.split_once(':'));
     pairs.filter(move |(key, _)| key.trim() == name).map(|(_, value)| value.trim())
@@ -107,7 +107,8 @@ fn has_secure_boot() -> bool {
     fs::read(VARIABLE).is_ok_and(|bytes| bytes.last() == Some(&1))
 }
 
-/// From lines of `/proc/mdstat` such as `md0 : active raid1 sda1[0]`.
+/// The names of the RAID devices, from lines of `/proc/mdstat` such as `md0 : active raid1
+/// sda1[0]`.
 fn raid_devices(status: &str) -> Vec<String> {
     let names = status.lines().filter_map(|line| Some(line.split_once(" : ")?.0.to_owned()));
     let mut names: Vec<String> = names.filter(|name| name != "Personalities").collect();
@@ -115,6 +116,7 @@ fn raid_devices(status: &str) -> Vec<String> {
     names
 }
 
+/// The grains `virtual` and `virtual_subtype`.
 fn virtualisation(grains: &Grains, cpu_flags: &[&str]) -> (&'static str, Option<&'static str>) {
     let environment = fs::read("/proc/1/environ").unwrap_or_default();
     let declared =
@@ -128,7 +130,8 @@ fn virtualisation(grains: &Grains, cpu_flags: &[&str]) -> (&'static str, Option<
         _ if Path::new("/run/.containerenv").exists() => ("container", Some("Podman")),
         (Some(b"lxc"), _) => ("container", Some("LXC")),
         (Some(_), _) => ("container", None),
-        // EC2's bare machines have its name too.
+        // EC2's bare-metal instances also say "Amazon EC2", but their product name ends in
+        // `.metal`.
         (_, Some((_, kind))) if !firmware[1].ends_with(".metal") => (kind, None),
         _ if Path::new("/proc/xen").exists() => ("xen", None),
         _ if cpu_flags.contains(&"hypervisor") => ("kvm", None),
@@ -149,7 +152,8 @@ fn init() -> &'static str {
     }
 }
 
-/// From the name of its private library, such as `libsystemd-shared-252.so`.
+/// Reads systemd's version from the name of its private library, such as
+/// `libsystemd-shared-252.so`.
 fn systemd_version() -> Option<String> {
     let multiarch = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
     let folders =

@@ -1,4 +1,4 @@
-//! Names and addresses.
+//! The grains for the host's names, addresses, gateways and DNS settings.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -14,21 +14,22 @@ use crate::{add, in_path, read};
 /// How long the resolver may take to give the host's full name.
 const RESOLVER_SECONDS: &str = "2";
 
-/// The words of each line that has two or more, without comments.
+/// Splits a text into rows of words. Comments, and lines with fewer than two words, are dropped.
 fn rows(text: &str) -> Vec<Vec<&str>> {
     let lines = text.lines().filter_map(|line| line.split(['#', ';']).next());
     lines.map(|line| Vec::from_iter(line.split_whitespace())).filter(|row| row.len() > 1).collect()
 }
 
-/// What the resolver says of a name.
+/// The result of resolving a host name.
 #[derive(Debug, PartialEq)]
 struct Resolved {
     canonical: String,
-    /// Those of the canonical name.
+    /// The addresses of the canonical name.
     addresses: BTreeSet<IpAddr>,
 }
 
-/// As for the C library, the canonical name is the first name on the first line that has `name`.
+/// Resolves a name in the text of `/etc/hosts`. As in the C library, the canonical name is the
+/// first name on the first line that has `name`.
 fn in_hosts(hosts: &str, name: &str) -> Option<Resolved> {
     let rows = rows(hosts);
     let has = |row: &[&str], name: &str| row[1..].iter().any(|own| own.eq_ignore_ascii_case(name));
@@ -38,14 +39,15 @@ fn in_hosts(hosts: &str, name: &str) -> Option<Resolved> {
     Some(Resolved { canonical: canonical.into(), addresses: addresses.collect() })
 }
 
-/// `getent` asks DNS and every other source of `nsswitch.conf`, which a static binary cannot.
+/// Resolves a name with `getent`, which asks DNS and every other source in `nsswitch.conf`. A
+/// static binary could not do that itself.
 fn from_resolver(name: &str) -> Option<Resolved> {
     let output = Command::new(in_path("timeout")?)
         .args([RESOLVER_SECONDS, &in_path("getent")?, "ahosts", "--", name])
         .stdin(Stdio::null())
         .output()
         .ok()?;
-    // Its first line is `ADDRESS STREAM CANONICAL`, and the others have no name.
+    // The first line of output is `ADDRESS STREAM CANONICAL`. The other lines have no name.
     let rows = rows(str::from_utf8(&output.stdout).ok()?);
     let addresses = rows.iter().filter_map(|row| row[0].parse().ok()).collect();
     Some(Resolved { canonical: rows.first()?.get(2)?.to_string(), addresses })
@@ -71,7 +73,8 @@ pub fn add_to(grains: &mut Grains) {
     };
     let resolver_config =
         read("/run/systemd/resolve/resolv.conf").or_else(|| read("/etc/resolv.conf"));
-    let (gateway4, gateway6) = (gateway4(), gateway6());
+    let gateway4 = gateway4();
+    let gateway6 = gateway6();
     add(
         grains,
         json!({
@@ -96,7 +99,8 @@ pub fn add_to(grains: &mut Grains) {
     );
 }
 
-/// As in Salt, a default route without a gateway gives `true`.
+/// The value of `ip4_gw` or `ip6_gw`: the gateway's address, or `false` with no default route. As
+/// in Salt, a default route without a gateway gives `true`.
 fn gateway(address: Option<IpAddr>) -> Json {
     address
         .filter(|address| !address.is_unspecified())
@@ -118,7 +122,8 @@ fn gateway6() -> Option<IpAddr> {
     Some(Ipv6Addr::from(u128::from_str_radix(route[4], 16).ok()?).into())
 }
 
-/// From the text of `resolv.conf`. As in Salt, only the first option of each line counts.
+/// The grain `dns`, from the text of `resolv.conf`. As in Salt, only the first option of each line
+/// counts.
 fn dns(config: &str) -> Json {
     let rows = rows(config);
     let lines = |key: &'static str| rows.iter().filter(move |row| row[0].eq_ignore_ascii_case(key));

@@ -1,4 +1,4 @@
-//! The distribution, from `os-release`.
+//! The grains for the distribution, from `os-release`, and for the kernel.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,8 @@ use serde_json::{Value as Json, json};
 
 use crate::{add, read};
 
-/// Salt's `os`, by the `ID` of `os-release`, where that is not its `NAME` less "Linux".
+/// Salt's `os` grain, by the `ID` of `os-release`. For any other system it is `NAME` without
+/// "Linux".
 const NAMES: &[(&str, &str)] = &[
     ("almalinux", "AlmaLinux"),
     ("linuxmint", "Mint"),
@@ -18,7 +19,7 @@ const NAMES: &[(&str, &str)] = &[
     ("rhel", "RedHat"),
     ("sles", "SUSE"),
 ];
-/// Salt's `os_family`, by any of `ID` and `ID_LIKE`.
+/// Salt's `os_family` grain, by the words of `ID` and `ID_LIKE`.
 const FAMILIES: &[(&[&str], &str)] = &[
     (&["debian", "ubuntu"], "Debian"),
     (&["rhel", "fedora", "centos", "amzn"], "RedHat"),
@@ -26,6 +27,7 @@ const FAMILIES: &[(&[&str], &str)] = &[
     (&["arch"], "Arch"),
 ];
 
+/// The fields of an `os-release` file.
 pub struct Release(HashMap<String, String>);
 
 impl Release {
@@ -60,8 +62,8 @@ impl Release {
     }
 
     fn grains(&self, machine: &str) -> Json {
-        let (id, full_name) =
-            (self.get("ID").unwrap_or("linux"), self.get("NAME").unwrap_or("Linux"));
+        let id = self.get("ID").unwrap_or("linux");
+        let full_name = self.get("NAME").unwrap_or("Linux");
         let full_name = full_name.trim_start_matches("openSUSE ");
         let plain_name = full_name.replace(" GNU/Linux", "").replace(" Linux", "");
         let os = NAMES
@@ -100,7 +102,8 @@ impl Release {
     }
 }
 
-/// A 64-bit kernel may have a 32-bit system on it, so this goes by the binary where it can.
+/// Debian's name for the architecture. A 64-bit kernel may run a 32-bit system, so this uses the
+/// architecture that Brine was built for, and the kernel's `machine` only as a fallback.
 fn debian_architecture(machine: &str) -> &str {
     match std::env::consts::ARCH {
         "x86_64" => "amd64",

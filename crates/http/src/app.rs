@@ -1,30 +1,32 @@
-//! What all requests share, and the routes.
+//! The state that all requests share: the master, the limits and the metrics.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::{Router, middleware};
 use governor::{DefaultKeyedRateLimiter, RateLimiter};
 use prometheus::{IntCounter, IntCounterVec, IntGauge, Opts, Registry};
 
-use crate::error::{Code, Error};
-use crate::limits::{Places, STRANGERS_RATE, TOKEN_RATE, WAITS};
-use crate::{Master, api, dashboard, guard, probes, salt};
+use crate::Master;
+use crate::limits::{ANONYMOUS_RATE, MAX_WAITS, TOKEN_RATE};
+use crate::permits::Permits;
 
-/// Addresses whose rates are remembered before those that are idle are dropped.
-const STRANGERS_KEPT: usize = 4096;
+/// Once the rate limiter for requests without a token knows more addresses than this, it drops the
+/// idle ones.
+const MAX_ANONYMOUS_ADDRESSES: usize = 4096;
 
 pub struct App {
     pub master: Arc<dyn Master>,
     pub is_on_loopback: bool,
-    pub connections: Places<IpAddr>,
-    /// By the token's name, here and for the next.
-    pub waits: Places<String>,
+    pub connections: Permits<IpAddr>,
+    /// The permits for streams and long polls, by the token's name.
+    pub waits: Permits<String>,
+    /// The request rates, by the token's name.
     pub token_rates: DefaultKeyedRateLimiter<String>,
-    pub stranger_rates: DefaultKeyedRateLimiter<IpAddr>,
+    /// The rates of requests without a valid token, by address.
+    pub anonymous_rates: DefaultKeyedRateLimiter<IpAddr>,
     pub registry: Registry,
     pub responses: IntCounterVec,
-    pub turned_away: IntCounter,
+    pub refused_connections: IntCounter,
     pub open_connections: IntGauge,
     pub open_waits: IntGauge,
 }
@@ -40,13 +42,13 @@ impl App {
         let app = Self {
             master,
             is_on_loopback,
-            connections: Places::new(connections),
-            waits: Places::new(WAITS),
+            connections: Permits::new(connections),
+            waits: Permits::new(MAX_WAITS),
             token_rates: RateLimiter::keyed(TOKEN_RATE),
-            stranger_rates: RateLimiter::keyed(STRANGERS_RATE),
+            anonymous_rates: RateLimiter::keyed(ANONYMOUS_RATE),
             registry,
             responses: IntCounterVec::new(responses, &["route", "code"])?,
-            turned_away: IntCounter::new(
+            refused_connections: IntCounter::new(
                 "http_connections_refused_total",
                 "HTTP connections that were past a limit.",
             )?,
@@ -57,28 +59,15 @@ impl App {
             )?,
         };
         app.registry.register(Box::new(app.responses.clone()))?;
-        app.registry.register(Box::new(app.turned_away.clone()))?;
+        app.registry.register(Box::new(app.refused_connections.clone()))?;
         app.registry.register(Box::new(app.open_connections.clone()))?;
         app.registry.register(Box::new(app.open_waits.clone()))?;
         Ok(app)
     }
 
-    pub fn forget_strangers(&self) {
-        if self.stranger_rates.len() > STRANGERS_KEPT {
-            self.stranger_rates.retain_recent();
+    pub fn prune_anonymous_rates(&self) {
+        if self.anonymous_rates.len() > MAX_ANONYMOUS_ADDRESSES {
+            self.anonymous_rates.retain_recent();
         }
-    }
-
-    pub fn router(self: &Arc<Self>) -> Router {
-        let no_route = "there is no such route: /api/v1/openapi.json lists them";
-        let no_method =
-            "this route does not take that method: the Allow header has those that it does";
-        api::router(probes::router())
-            .merge(salt::router())
-            .merge(dashboard::router())
-            .fallback(async move || Error::new(Code::NotFound, no_route))
-            .method_not_allowed_fallback(async move || Error::new(Code::WrongMethod, no_method))
-            .layer(middleware::from_fn_with_state(self.clone(), guard::around))
-            .with_state(self.clone())
     }
 }

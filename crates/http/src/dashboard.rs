@@ -1,4 +1,4 @@
-//! The dashboard's files, which are served as they were written.
+//! Serves the dashboard's files, which are compiled into the binary with no build step.
 
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;

@@ -1,4 +1,4 @@
-//! Every response that is not a success.
+//! The error responses, and the HTTP status of each.
 
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Only after `in_doubt` may the request have taken effect.
+/// The kind of error. Only after `in_doubt` may the request have taken effect.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
@@ -52,7 +52,7 @@ impl Code {
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Error {
     pub code: Code,
-    /// For people: the cause, and the fix.
+    /// A message for people, with the cause and the fix.
     pub message: String,
 }
 

@@ -1,26 +1,28 @@
-//! What happens around every request: its token, its rate, its count, and the headers that keep
-//! a browser safe.
+//! The middleware around every request. It checks the token and the rate, counts the response, and
+//! adds the security headers for browsers.
 //!
-//! A token comes only from a header, a body or a query that the client itself has to set. There is
-//! no cookie, so another site has nothing to borrow.
+//! A token is taken only from a header, a body or a query, which the client itself has to set.
+//! There is no cookie, so another site cannot forge a request with the user's rights.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::{MatchedPath, Request, State};
-use axum::http::{HeaderMap, HeaderValue, header};
+use axum::http::HeaderValue;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use crate::app::App;
 use crate::error::{Code, Error, Result};
-use crate::session::Session;
+use crate::session::{self, Session};
 
+/// The client's address, by which its connections and requests are counted.
 #[derive(Clone, Copy)]
 pub struct Peer(pub IpAddr);
 
-/// No script or style but the dashboard's own files, and no way to make markup of a string.
+/// The content security policy: no script or style but the dashboard's own files, and no way to
+/// turn a string into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
@@ -35,23 +37,15 @@ const HEADERS: [(&str, &str); 7] = [
     ("cache-control", "no-store"),
 ];
 
-/// From `Authorization: Bearer`, or salt-api's `X-Auth-Token`.
-pub fn secret(headers: &HeaderMap) -> Option<&str> {
-    let bearer = || {
-        let (scheme, secret) =
-            headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-        scheme.eq_ignore_ascii_case("bearer").then_some(secret)
-    };
-    bearer().or_else(|| headers.get("x-auth-token")?.to_str().ok())
-}
-
+/// Applies the rate limits, and attaches a [`Session`] to a request that has a valid token.
 fn admit(app: &Arc<App>, peer: IpAddr, request: &mut Request) -> Result<()> {
-    match secret(request.headers()).map(|secret| Session::open(app, secret)) {
+    match session::secret(request.headers()).map(|secret| Session::open(app, secret)) {
         Some(Ok(session)) => drop(request.extensions_mut().insert(session)),
         Some(Err(error)) if error.code == Code::TooMany => return Err(error),
-        // Whoever shares a proxy with the supervisor must not be able to have the master restarted.
+        // The health check has no rate limit. Otherwise anyone behind the same proxy as the checker
+        // could use the limit up, and so have the master restarted.
         _ if request.uri().path() == "/healthz" => {}
-        _ => app.stranger_rates.check_key(&peer).map_err(|_| {
+        _ => app.anonymous_rates.check_key(&peer).map_err(|_| {
             Error::new(
                 Code::TooMany,
                 "too many requests without a token have come from this address: wait a second",
@@ -67,7 +61,7 @@ pub async fn around(
     mut request: Request,
     next: Next,
 ) -> Response {
-    // Never the path or the query themselves, which may hold a token.
+    // Log and count the route's pattern, never the path or the query, which may hold a token.
     let route = request.extensions().get::<MatchedPath>().cloned();
     let route = route.as_ref().map_or("other", MatchedPath::as_str);
     let admitted = admit(&app, peer, &mut request);

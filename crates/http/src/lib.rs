@@ -1,7 +1,7 @@
-//! The master's HTTP side: its own API, salt-api's routes, metrics and the dashboard.
+//! The master's HTTP server: Brine's own API, salt-api's routes, metrics and the dashboard.
 //!
-//! It knows the master only as a [`Master`], so each request becomes requests of an ordinary
-//! client, and the master alone decides what a token may do.
+//! It knows the master only through the trait [`Master`]. Each HTTP request becomes requests of an
+//! ordinary client, so the master alone decides what a token may do.
 
 mod api;
 mod app;
@@ -10,7 +10,9 @@ mod error;
 mod guard;
 mod input;
 mod limits;
+mod permits;
 mod probes;
+mod routes;
 mod salt;
 mod server;
 mod session;
@@ -24,10 +26,13 @@ use futures_util::future::BoxFuture;
 
 pub use server::{Server, StartError};
 
+/// What the HTTP server needs from the master.
 pub trait Master: Send + Sync {
-    /// The token that has this secret, though it may have expired, and its way to the master.
+    /// Finds the token that has this secret, even if it has expired. The transport sends requests
+    /// to the master with that token's rights.
     fn sign_in(&self, secret: &str) -> Option<(ApiToken, Arc<dyn Transport>)>;
 
-    /// The error is why no job can be taken now.
+    /// Checks that the master can take a job now, and otherwise says why not. With `sets_gauges`,
+    /// the master also updates its metrics.
     fn check(&self, sets_gauges: bool) -> BoxFuture<'_, Result<(), String>>;
 }

@@ -1,4 +1,4 @@
-//! Health, readiness and metrics.
+//! The routes for health, readiness and metrics.
 
 use std::sync::Arc;
 
@@ -27,18 +27,18 @@ struct Health {
     status: &'static str,
 }
 
-/// Whether the master's process answers.
+/// Check that the master's process answers.
 #[utoipa::path(get, path = "/healthz", tag = "monitoring", security(()),
-    responses((status = OK, description = "It does.", body = Health)))]
+    responses((status = OK, description = "The master's process answers.", body = Health)))]
 async fn health() -> Json<Health> {
     Json(Health { status: "ok" })
 }
 
-/// Whether the master can take a job now.
+/// Check that the master can take a job now.
 #[utoipa::path(get, path = "/readyz", tag = "monitoring", security(()),
-    responses((status = OK, description = "It can. Otherwise the status is 503.", body = Health)))]
+    responses((status = OK, description = "The master can take a job. Otherwise the status is 503.", body = Health)))]
 async fn readiness(State(app): State<Arc<App>>) -> Result<Json<Health>> {
-    // Anyone may ask, and the cause would name the master's files.
+    // Hide the cause: this route needs no token, and the cause would name the master's files.
     let not_ready = |_| {
         Error::new(
             Code::Unavailable,
@@ -59,7 +59,8 @@ async fn metrics(
     headers: HeaderMap,
     session: Result<Session>,
 ) -> Result<impl IntoResponse> {
-    // Anyone may be behind a proxy on this host.
+    // A forwarded request needs a token even on loopback, as a local proxy may pass on anyone's
+    // request.
     let is_forwarded = ["forwarded", "x-forwarded-for", "x-real-ip", "via"]
         .iter()
         .any(|it| headers.contains_key(*it));

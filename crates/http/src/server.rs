@@ -23,10 +23,10 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use crate::Master;
 use crate::app::App;
 use crate::guard::Peer;
-use crate::limits::{CONNECTIONS_EACH, HEAD, HEAD_TIME, STALL};
+use crate::limits::{HEAD_TIMEOUT, MAX_CONNECTIONS_PER_ADDRESS, MAX_HEAD, STALL_TIMEOUT};
+use crate::{Master, routes};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -61,7 +61,7 @@ fn acceptor(chain: &Path, key: &Path) -> Result<TlsAcceptor, StartError> {
 }
 
 impl Server {
-    /// Needs no runtime.
+    /// Binds the socket and reads the certificate. It can be called before a tokio runtime exists.
     pub fn bind(config: &HttpConfig) -> Result<Self, StartError> {
         let tls = config.tls.as_ref().map(|(chain, key)| acceptor(chain, key)).transpose()?;
         let bound = std::net::TcpListener::bind(config.listen).and_then(|listener| {
@@ -75,7 +75,8 @@ impl Server {
         format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
     }
 
-    /// Serves on the current runtime, for as long as that lives.
+    /// Serves on the current tokio runtime, for as long as that lives. `connections` is the most
+    /// that may be open.
     pub fn start(
         self,
         master: Arc<dyn Master>,
@@ -93,8 +94,9 @@ fn is_loopback(address: IpAddr) -> bool {
     address.to_canonical().is_loopback()
 }
 
-/// A host on IPv6 has a whole /64 to itself.
-fn holder(address: IpAddr) -> IpAddr {
+/// The address under which a client's limits are counted. For IPv6 that is its /64, since one host
+/// may use all of those addresses.
+fn client_key(address: IpAddr) -> IpAddr {
     match address.to_canonical() {
         IpAddr::V6(address) => IpAddr::V6((address.to_bits() >> 64 << 64).into()),
         other => other,
@@ -102,7 +104,7 @@ fn holder(address: IpAddr) -> IpAddr {
 }
 
 async fn accept_all(listener: TcpListener, tls: Option<TlsAcceptor>, app: Arc<App>) {
-    let router = app.router();
+    let router = routes::router(&app);
     loop {
         let (tcp, from) = match listener.accept().await {
             Ok(accepted) => accepted,
@@ -112,16 +114,18 @@ async fn accept_all(listener: TcpListener, tls: Option<TlsAcceptor>, app: Arc<Ap
                 continue;
             }
         };
-        app.forget_strangers();
-        let (peer, most) =
-            (holder(from.ip()), if is_loopback(from.ip()) { usize::MAX } else { CONNECTIONS_EACH });
-        let Some(place) = app.connections.take(peer, most) else {
-            app.turned_away.inc();
+        app.prune_anonymous_rates();
+        let peer = client_key(from.ip());
+        let max_connections =
+            if is_loopback(from.ip()) { usize::MAX } else { MAX_CONNECTIONS_PER_ADDRESS };
+        let Some(permit) = app.connections.take(peer, max_connections) else {
+            app.refused_connections.inc();
             continue;
         };
-        let (tls, router) = (tls.clone(), router.clone());
+        let tls = tls.clone();
+        let router = router.clone();
         tokio::spawn(async move {
-            let _place = place;
+            let _permit = permit;
             let _ = connect(tcp, tls, router, Peer(peer)).await;
         });
     }
@@ -135,22 +139,26 @@ async fn connect(
 ) -> io::Result<()> {
     tcp.set_nodelay(true)?;
     let socket = SockRef::from(&tcp);
-    socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(STALL / 2).with_interval(STALL / 6))?;
-    socket.set_tcp_user_timeout(Some(STALL))?;
+    socket.set_tcp_keepalive(
+        &TcpKeepalive::new().with_time(STALL_TIMEOUT / 2).with_interval(STALL_TIMEOUT / 6),
+    )?;
+    socket.set_tcp_user_timeout(Some(STALL_TIMEOUT))?;
     let Some(tls) = tls else { return serve(tcp, router, peer).await };
     let handshake = async {
         let mut first = [0];
         tcp.peek(&mut first).await?;
+        // An HTTP method begins with a capital letter, and a TLS handshake does not.
         if first[0].is_ascii_uppercase() {
             tcp.write_all(b"HTTP/1.1 400 Bad Request\r\ncontent-length: 35\r\n\r\nThis port takes only https:// URLs\n").await?;
             tcp.shutdown().await?;
-            // To close with the request unread would reset the connection, and lose the answer.
+            // Read the rest of the request. Closing with unread data would reset the connection,
+            // and lose the response.
             tokio::io::copy(&mut tcp, &mut tokio::io::sink()).await?;
             return Err(io::ErrorKind::InvalidData.into());
         }
         tls.accept(tcp).await
     };
-    serve(timeout(HEAD_TIME, handshake).await??, router, peer).await
+    serve(timeout(HEAD_TIMEOUT, handshake).await??, router, peer).await
 }
 
 async fn serve(
@@ -164,6 +172,6 @@ async fn serve(
         router.call(request)
     });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_buf_size(HEAD);
+    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD);
     builder.serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other)
 }

@@ -1,4 +1,4 @@
-//! A request whose token is good.
+//! A request with a valid token, and the clients that act with that token's rights.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, header};
 use brine_messages::duration::{now_ms, show_time};
 use brine_messages::limits::MIB;
 use brine_messages::v1::{self, ApiToken, Event, reply, request};
@@ -15,8 +16,9 @@ use futures_util::stream::BoxStream;
 
 use crate::app::App;
 use crate::error::{Code, Error, Result};
-use crate::guard;
-use crate::limits::{ANSWER, Place, WAITS, WAITS_EACH};
+
+use crate::limits::{MAX_RESPONSE, MAX_WAITS, MAX_WAITS_PER_TOKEN};
+use crate::permits::Permit;
 
 #[derive(Clone)]
 pub struct Session {
@@ -26,7 +28,7 @@ pub struct Session {
 }
 
 impl Session {
-    /// Counts as one request of the token.
+    /// Checks a token's secret. This counts as one request against the token's rate limit.
     pub fn open(app: &Arc<App>, secret: &str) -> Result<Self> {
         let unknown = "the token is unknown, or was revoked: `brine token create NAME` on the master makes one";
         let (token, transport) =
@@ -47,21 +49,21 @@ impl Session {
         Ok(Self { token, transport, app: app.clone() })
     }
 
-    /// It fails once it has read more than one response may hold.
+    /// A client that fails once it has read more from the master than one response may hold.
     pub fn client(&self) -> Client {
         Client::over(Arc::new(Metered { inner: self.transport.clone(), read: AtomicUsize::new(0) }))
     }
 
-    /// For a response that is sent as it is read.
+    /// A client with no limit on what it reads, for a response that is sent as it is read.
     pub fn streaming_client(&self) -> Client {
         Client::over(self.transport.clone())
     }
 
-    /// To be held by a stream, or by a request that waits for a job.
-    pub fn place(&self) -> Result<Place<String>> {
-        self.app.waits.take(self.token.name.clone(), WAITS_EACH).ok_or_else(|| {
+    /// Takes one of the token's permits. A stream or a long poll must hold one while it is open.
+    pub fn permit(&self) -> Result<Permit<String>> {
+        self.app.waits.take(self.token.name.clone(), MAX_WAITS_PER_TOKEN).ok_or_else(|| {
             let limit = format!(
-                "a token may have {WAITS_EACH} streams and waits open, and all tokens {WAITS}"
+                "a token may have {MAX_WAITS_PER_TOKEN} streams and waits open, and all tokens {MAX_WAITS}"
             );
             Error::new(Code::TooMany, format!("{limit}: close some"))
         })
@@ -72,7 +74,7 @@ impl FromRequestParts<Arc<App>> for Session {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
-        match (parts.extensions.remove(), guard::secret(&parts.headers)) {
+        match (parts.extensions.remove(), secret(&parts.headers)) {
             (Some(session), _) => Ok(session),
             (None, Some(secret)) => Self::open(app, secret),
             (None, None) => Err(Error::new(
@@ -83,6 +85,7 @@ impl FromRequestParts<Arc<App>> for Session {
     }
 }
 
+/// A transport that counts the bytes of the master's replies, and refuses requests past [`MAX_RESPONSE`].
 struct Metered {
     inner: Arc<dyn Transport>,
     read: AtomicUsize,
@@ -91,10 +94,10 @@ struct Metered {
 impl Transport for Metered {
     fn request(&self, body: request::Body) -> BoxFuture<'_, reply::Body> {
         Box::pin(async move {
-            if self.read.load(Relaxed) > ANSWER {
+            if self.read.load(Relaxed) > MAX_RESPONSE {
                 let message = format!(
                     "the answer would be over {} MiB: read it in pages, from /api/v1",
-                    ANSWER / MIB
+                    MAX_RESPONSE / MIB
                 );
                 return reply::Body::Error(v1::Error { message, ..Default::default() });
             }
@@ -107,4 +110,14 @@ impl Transport for Metered {
     fn subscribe(&self, topic_prefix: &str) -> (u64, BoxStream<'static, (String, Event)>) {
         self.inner.subscribe(topic_prefix)
     }
+}
+
+/// Finds the token's secret in `Authorization: Bearer`, or in salt-api's `X-Auth-Token`.
+pub fn secret(headers: &HeaderMap) -> Option<&str> {
+    let bearer = || {
+        let (scheme, secret) =
+            headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+        scheme.eq_ignore_ascii_case("bearer").then_some(secret)
+    };
+    bearer().or_else(|| headers.get("x-auth-token")?.to_str().ok())
 }

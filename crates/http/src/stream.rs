@@ -5,21 +5,22 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt};
 
-use crate::limits::Place;
+use crate::permits::Permit;
 
 pub const EVENTS: &str = "text/event-stream";
 
-/// An error breaks the connection off, so that the client can tell it from the end.
+/// A response that streams `parts`, and holds `permit` until it ends. An error breaks the
+/// connection, so that the client can tell it from a normal end.
 pub fn respond<B: Into<Bytes> + 'static>(
     media_type: &'static str,
-    place: Place<String>,
+    permit: Permit<String>,
     parts: impl Stream<Item = Result<B, brine_proto::client::ClientError>> + Send + 'static,
 ) -> Response {
     let parts = parts.map(move |part| {
-        let _held = &place;
+        let _held = &permit;
         part
     });
-    // The second keeps nginx from holding the stream back.
+    // `x-accel-buffering` keeps nginx from buffering the stream.
     ([(CONTENT_TYPE.as_str(), media_type), ("x-accel-buffering", "no")], Body::from_stream(parts))
         .into_response()
 }

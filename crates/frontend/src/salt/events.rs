@@ -1,4 +1,4 @@
-//! Events with Salt's tags and payloads.
+//! Translates Brine's events into Salt's tags and payloads.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -11,24 +11,27 @@ use serde_json::{Value as Json, json};
 use super::{Result, jobs};
 
 pub struct Translator {
-    /// The one that was last looked up.
+    /// The job that was last seen or looked up. Its runs' events need its user and arguments.
     job: Job,
-    most_output: u64,
+    max_output: u64,
 }
 
 impl Translator {
-    /// A return value with more output than `most_output` keeps its references to that.
-    pub fn new(most_output: u64) -> Self {
-        Self { job: Job::default(), most_output }
+    /// A run with more than `max_output` bytes of output keeps the references to that output in its
+    /// return value. For a smaller run, the output itself is filled in.
+    pub fn new(max_output: u64) -> Self {
+        Self { job: Job::default(), max_output }
     }
 
-    /// Its tag and its data. `None` for an event that Salt has no twin of.
+    /// Returns the event's Salt tag and data. `None` if Salt has no such event.
     pub async fn translate(
         &mut self,
         client: &mut Client,
         event: Event,
     ) -> Result<Option<(String, Json)>> {
-        let Some((tag, mut data)) = twin(client, self, event.body).await? else { return Ok(None) };
+        let Some((tag, mut data)) = salt_event(client, self, event.body).await? else {
+            return Ok(None);
+        };
         let stamp =
             humantime::format_rfc3339_micros(UNIX_EPOCH + Duration::from_millis(event.at_ms));
         data["_stamp"] = stamp.to_string().replace('Z', "+00:00").into();
@@ -36,17 +39,17 @@ impl Translator {
     }
 }
 
-async fn twin(
+async fn salt_event(
     client: &mut Client,
-    Translator { job, most_output }: &mut Translator,
+    Translator { job, max_output }: &mut Translator,
     body: Option<Body>,
 ) -> Result<Option<(String, Json)>> {
     let arguments = |job: &Job| job.call.as_ref().map(arguments::as_salt_shows);
     Ok(Some(match body {
         Some(Body::NewJob(new)) => {
             *job = new.job.unwrap_or_default();
-            let ((target, kind), function) =
-                (jobs::target(job), job.call.as_ref().map(|call| &call.function));
+            let (target, kind) = jobs::target(job);
+            let function = job.call.as_ref().map(|call| &call.function);
             let data = json!({
                 "jid": job.jid, "tgt_type": kind, "tgt": target, "user": job.user, "fun": function,
                 "arg": arguments(job), "minions": new.minions, "missing": [],
@@ -57,11 +60,12 @@ async fn twin(
             if job.jid != run.jid {
                 *job = client.job(&run.jid).await?;
             }
-            if run.output_end <= *most_output {
+            if run.output_end <= *max_output {
                 client.fill_output(&mut run).await?;
             }
-            let (id, function, status) =
-                (run.minion.clone(), run.function.clone(), run.latest_status());
+            let id = run.minion.clone();
+            let function = run.function.clone();
+            let status = run.latest_status();
             let mut result = jobs::result(run);
             let data = json!({
                 "cmd": "_return", "id": id, "success": result["success"], "return": result["return"].take(),
@@ -81,7 +85,8 @@ async fn twin(
             )
         }
         Some(Body::Custom(custom)) => {
-            // No minion may pass its event off as the master's, or as another minion's.
+            // Put a `salt/` tag under the minion's own prefix, so that no minion can pass its event
+            // off as the master's or as another minion's.
             let own = format!("salt/minion/{}/", custom.minion);
             let is_own_state = matches!(custom.tag.splitn(5, '/').collect::<Vec<_>>()[..], ["salt", "state_result", _, id, _] if id == custom.minion);
             let tag = if custom.tag.starts_with("salt/")

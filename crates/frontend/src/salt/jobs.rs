@@ -1,4 +1,4 @@
-//! `jobs.*`
+//! The `jobs.*` runners, and jobs and runs in Salt's shapes.
 
 use brine_messages::duration::moment;
 use brine_messages::v1::target::Kind;
@@ -8,14 +8,16 @@ use brine_sls::arguments;
 use brine_sls::pattern::Pattern;
 use serde_json::{Map, Value as Json, json};
 
-use super::{Given, Result, Shown};
+use super::Result;
+use super::arguments::RunnerArguments;
+use super::return_value::ReturnValue;
 
-/// The newest are kept.
+/// `list_jobs` and `active` read only this many of the newest jobs.
 const MAX_LISTED: usize = 100_000;
 const MONTHS: [&str; 12] =
     ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
-/// For example `2026, Jan 31 12:00:00.000000`.
+/// Salt's `StartTime` for a jid, for example `2026, Jan 31 12:00:00.000000`.
 pub fn start_time(jid: &str) -> String {
     let part = |range| jid.get(range).unwrap_or_default();
     let month = part(4..6)
@@ -34,7 +36,7 @@ pub fn start_time(jid: &str) -> String {
     )
 }
 
-/// Salt has a list's ids as a list.
+/// Salt's `tgt` and `tgt_type` for a job. A list target is a JSON list of ids.
 pub fn target(job: &Job) -> (Json, String) {
     let target = job.target.clone().unwrap_or_default();
     let expression = if target.kind() == Kind::List {
@@ -46,7 +48,8 @@ pub fn target(job: &Job) -> (Json, String) {
 }
 
 fn describe(job: &Job) -> Json {
-    let (call, (expression, kind)) = (job.call.clone().unwrap_or_default(), target(job));
+    let call = job.call.clone().unwrap_or_default();
+    let (expression, kind) = target(job);
     json!({
         "Function": call.function,
         "Arguments": arguments::as_salt_shows(&call),
@@ -57,20 +60,20 @@ fn describe(job: &Job) -> Json {
     })
 }
 
-/// A run's `return`, `retcode` and `success`. A late outcome stands for the lost one.
+/// A run's `return`, `retcode` and `success`. If a lost run has a late outcome, that one is used.
 pub fn result(mut run: Run) -> Json {
     run.outcome = run.late.take().or(run.outcome);
     let (retcode, success) = run
         .outcome
         .as_ref()
         .map_or((None, false), |outcome| (outcome.retcode, outcome.status() == Status::Succeeded));
-    json!({"return": Shown::of_run(&mut run).value, "retcode": retcode.unwrap_or((!success).into()), "success": success})
+    json!({"return": ReturnValue::of_run(&mut run).value, "retcode": retcode.unwrap_or((!success).into()), "success": success})
 }
 
 pub(super) async fn list_jobs(
     client: &mut Client,
-    given: &Given,
-    warn: impl Fn(&str),
+    given: &RunnerArguments,
+    warn: fn(&str),
 ) -> Result<Json> {
     let filter = JobFilter {
         function: given.text("search_function").unwrap_or_default().into(),
@@ -99,13 +102,14 @@ pub async fn active(client: &mut Client) -> Result<Json> {
     };
     let mut active = Map::new();
     for job in client.find_jobs(&open, "", MAX_LISTED).await?.iter().rev() {
-        let (runs, mut entry) = (client.all_runs(&job.jid).await?, describe(job));
+        let runs = client.all_runs(&job.jid).await?;
+        let mut entry = describe(job);
         let minions = |open: bool| {
             runs.iter()
                 .filter(move |run| run.status().is_open() == open)
                 .map(|run| run.minion.as_str())
         };
-        // Salt has a pid for each, which this master doesn't know.
+        // Salt gives a pid for each running minion. Brine's master doesn't know it, so it is null.
         entry["Running"] = minions(true).map(|minion| json!({minion: null})).collect();
         entry["Returned"] = minions(false).collect();
         active.insert(job.jid.clone(), entry);
@@ -113,12 +117,15 @@ pub async fn active(client: &mut Client) -> Result<Json> {
     Ok(active.into())
 }
 
+/// The ids of all of a job's minions, and the [`result`] of each run that has ended. `open_too`
+/// adds the runs that have not.
 async fn results(
     client: &mut Client,
     jid: &str,
     open_too: bool,
 ) -> Result<(Vec<String>, Map<String, Json>)> {
-    let (mut minions, mut results) = (Vec::new(), Map::new());
+    let mut minions = Vec::new();
+    let mut results = Map::new();
     for mut run in client.all_runs(jid).await? {
         minions.push(run.minion.clone());
         if open_too || !run.status().is_open() {
@@ -129,7 +136,9 @@ async fn results(
     Ok((minions, results))
 }
 
-pub async fn lookup_jid(client: &mut Client, name: &str, missing: bool) -> Result<Json> {
+pub(super) async fn lookup_jid(client: &mut Client, given: &RunnerArguments) -> Result<Json> {
+    let name = given.jid()?;
+    let missing = given.flag("missing")?;
     let jid = client.job(name).await?.jid;
     let (_, results) = results(client, &jid, missing).await?;
     Ok(results.into_iter().map(|(minion, mut result)| (minion, result["return"].take())).collect())
@@ -137,8 +146,10 @@ pub async fn lookup_jid(client: &mut Client, name: &str, missing: bool) -> Resul
 
 pub async fn list_job(client: &mut Client, name: &str) -> Result<Json> {
     let job = client.job(name).await?;
-    let ((minions, results), mut entry) = (results(client, &job.jid, false).await?, describe(&job));
-    (entry["jid"], entry["Minions"], entry["Result"]) =
-        (job.jid.into(), minions.into(), results.into());
+    let (minions, results) = results(client, &job.jid, false).await?;
+    let mut entry = describe(&job);
+    entry["jid"] = job.jid.into();
+    entry["Minions"] = minions.into();
+    entry["Result"] = results.into();
     Ok(entry)
 }

@@ -1,4 +1,4 @@
-//! `manage.*`
+//! The `manage.*` runners.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -9,10 +9,16 @@ use brine_messages::v1::{Status, Submit, Target, error};
 use brine_proto::client::Client;
 use serde_json::{Value as Json, json};
 
-use super::{Given, Result};
+use super::Result;
+use super::arguments::RunnerArguments;
 
-/// A minion is up if it answers a ping. One without a link is down, with no wait.
-pub async fn status(client: &mut Client, given: &Given, timeout: Option<Duration>) -> Result<Json> {
+/// Returns `{"up": […], "down": […]}`. A minion is up if it answers a ping. One that has no link is
+/// down at once, and is not pinged.
+pub async fn status(
+    client: &mut Client,
+    given: &RunnerArguments,
+    timeout: Option<Duration>,
+) -> Result<Json> {
     let kind = given.parsed("tgt_type", Kind::named)?;
     let target = |kind: Kind, expression: &str| Target {
         kind: kind.into(),
@@ -33,13 +39,13 @@ pub async fn status(client: &mut Client, given: &Given, timeout: Option<Duration
         .filter(|minion| minion.up)
         .map(|minion| minion.id)
         .collect();
-    let asked: Vec<&str> =
+    let pinged: Vec<&str> =
         matched.minions.iter().filter(|id| linked.contains(*id)).map(String::as_str).collect();
 
     let mut answered = HashSet::new();
-    if !asked.is_empty() {
+    if !pinged.is_empty() {
         let ping = Submit {
-            target: Some(target(Kind::List, &asked.join(","))),
+            target: Some(target(Kind::List, &pinged.join(","))),
             delivery_wait_ms: given.parsed("timeout", duration::parse)?.or(timeout).map(millis),
             ..Submit::new("", "test.ping", [""; 0])
         };
@@ -56,4 +62,20 @@ pub async fn status(client: &mut Client, given: &Given, timeout: Option<Duration
     let (up, down): (Vec<_>, Vec<_>) =
         matched.minions.into_iter().chain(matched.unknown).partition(|id| answered.contains(id));
     Ok(json!({"up": up, "down": down}))
+}
+
+pub async fn up(
+    client: &mut Client,
+    given: &RunnerArguments,
+    timeout: Option<Duration>,
+) -> Result<Json> {
+    Ok(status(client, given, timeout).await?["up"].take())
+}
+
+pub async fn down(
+    client: &mut Client,
+    given: &RunnerArguments,
+    timeout: Option<Duration>,
+) -> Result<Json> {
+    Ok(status(client, given, timeout).await?["down"].take())
 }

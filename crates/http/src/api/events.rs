@@ -19,24 +19,24 @@ use crate::error::{Code, Error, Failure, Result};
 use crate::input::Query;
 use crate::session::Session;
 
-/// A comment goes out after so much silence, as proxies end a stream that seems idle.
+/// After this much silence an SSE comment is sent, because proxies close a stream that seems idle.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub struct Wanted {
-    /// A glob for whole topics (`brine/job/*/ret/*`), or their start. Default `brine/`.
+pub struct EventsQuery {
+    /// A glob for whole topics (`brine/job/*/ret/*`), or a prefix of topics. Default `brine/`.
     #[param(pattern = "^brine/")]
     topic: Option<String>,
     /// First replay stored events: those after a sequence number (0 for all), or from a time on (`10m`, `2026-01-31`).
     since: Option<String>,
-    /// End the stream after this long. Default: never.
+    /// End the stream after this many milliseconds. Default: never.
     #[param(value_type = Option<u32>, maximum = 86400000)]
     wait_ms: Option<Within<0, 86_400_000>>,
 }
 
-fn start(headers: &HeaderMap, since: Option<&str>) -> Result<Since> {
+fn starting_point(headers: &HeaderMap, since: Option<&str>) -> Result<Since> {
     let Some(id) = headers.get("last-event-id") else {
         let read = |text: &str| {
             text.parse().map(Since::Sequence).or_else(|_| moment(text).map(Since::Time))
@@ -61,31 +61,37 @@ fn message(topic: &str, event: Event) -> String {
 /// its sequence number as its `id`, and comes once and in order however often the stream is resumed. Output
 /// and steps of states come only live, and only to a token that sees everything.
 ///
-/// The event `missed` stands for events that are no longer kept. The event `closed` has an error, and is the last.
+/// The event `missed` marks a gap: events that are no longer kept. The event `closed` carries an error, and ends the stream.
 #[utoipa::path(get, path = "/events", tag = "events",
-    params(Wanted, ("Last-Event-ID" = Option<u64>, Header, nullable = false, description = "Go on after this event. It wins over `since`.")),
+    params(EventsQuery, ("Last-Event-ID" = Option<u64>, Header, nullable = false, description = "Resume after the event with this id. It overrides `since`.")),
     responses((status = OK, description = "Server-sent events.", content_type = "text/event-stream")))]
 pub async fn stream_events(
     session: Session,
     headers: HeaderMap,
-    Query(wanted): Query<Wanted>,
+    Query(query): Query<EventsQuery>,
 ) -> Result<Response> {
-    let topic = wanted.topic.as_deref().unwrap_or("brine/");
+    let topic = query.topic.as_deref().unwrap_or("brine/");
     if !topic.starts_with("brine/") {
         return Err(Error::malformed("every topic starts with brine/; /events has Salt's tags"));
     }
-    let (place, since) = (session.place()?, start(&headers, wanted.since.as_deref())?);
+    let permit = session.permit()?;
+    let since = starting_point(&headers, query.since.as_deref())?;
     let events = Events::connect(session.streaming_client(), topic, since).await?;
-    let end = wanted.wait_ms.map(|Within(wait)| Instant::now() + Duration::from_millis(wait));
-    // So that a client which is cut off before its first event can resume too.
+    let end = query.wait_ms.map(|Within(wait)| Instant::now() + Duration::from_millis(wait));
+    // Send an id at once, so that a client which is cut off before its first event can also resume.
     let first = match since {
         Since::Time(_) => "retry: 1000\n\n".into(),
         _ => format!("retry: 1000\nid: {}\n\n", events.began_after()),
     };
     let messages = stream::unfold(Some(events), move |events| async move {
         let mut events = events.filter(|_| end.is_none_or(|end| Instant::now() < end))?;
-        let alarm = Instant::now() + KEEP_ALIVE;
-        let text = match timeout_at(end.map_or(alarm, |end| end.min(alarm)), events.next()).await {
+        let keep_alive_at = Instant::now() + KEEP_ALIVE;
+        let text = match timeout_at(
+            end.map_or(keep_alive_at, |end| end.min(keep_alive_at)),
+            events.next(),
+        )
+        .await
+        {
             Ok(Ok(Heard::Event { topic, event })) => message(&topic, event),
             Ok(Ok(Heard::Missed)) => "event: missed\ndata: {}\n\n".into(),
             Ok(Err(error)) => {
@@ -98,7 +104,7 @@ pub async fn stream_events(
     });
     Ok(crate::stream::respond(
         crate::stream::EVENTS,
-        place,
+        permit,
         stream::iter([first]).chain(messages).map(Ok),
     ))
 }

@@ -1,4 +1,4 @@
-//! Minions and their keys.
+//! The routes for minions and their keys.
 
 use axum::Json;
 use brine_frontend::records::{Minion, unless_empty};
@@ -11,8 +11,9 @@ use crate::error::{Code, Error, Result};
 use crate::input::{Object, Path, Query};
 use crate::session::Session;
 
-const MOST_CHANGES: usize = 1000;
+const MAX_CHANGES: usize = 1000;
 
+/// One page of minions, and the cursor for the next page if there is one.
 async fn page(
     session: &Session,
     after: Option<String>,
@@ -33,8 +34,9 @@ async fn page(
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub struct Page {
-    /// The `next` of the page before.
+    /// The `next` of the previous page.
     after: Option<String>,
+    /// The most minions on a page.
     #[param(value_type = Option<u32>, minimum = 1, maximum = 1000, default = 100)]
     limit: Limit,
 }
@@ -42,13 +44,13 @@ pub struct Page {
 #[derive(Serialize, ToSchema)]
 pub struct Minions {
     minions: Vec<Minion>,
-    /// Null on the last page.
+    /// The `after` for the next page. Null on the last page.
     next: Option<String>,
-    /// The token sees only the minions that its rules name, so there may be others.
+    /// True if the token sees only the minions that its rules name, so that there may be others.
     partial: bool,
 }
 
-/// List the minions whose keys are accepted, by id.
+/// List the minions whose keys are accepted, in order of id.
 #[utoipa::path(get, path = "/minions", tag = "fleet", params(Page),
     responses((status = OK, description = "One page.", body = Minions)))]
 pub async fn list_minions(session: Session, Query(query): Query<Page>) -> Result<Json<Minions>> {
@@ -62,7 +64,8 @@ pub struct Details {
     #[serde(flatten)]
     minion: Minion,
     key: Key,
-    /// As it last reported them. Null if the token may not call `grains.items` on it.
+    /// The grains as the minion last reported them. Null if the token may not call `grains.items`
+    /// on it.
     grains: serde_json::Value,
 }
 
@@ -71,12 +74,12 @@ pub struct Details {
     responses((status = OK, description = "The minion.", body = Details)))]
 pub async fn show_minion(session: Session, Path(id): Path<String>) -> Result<Json<Details>> {
     let details = session.client().minion(&id).await?;
-    let (minion, grains) =
-        (details.minion.unwrap_or_default(), details.grains.map(Value::into_json));
+    let minion = details.minion.unwrap_or_default();
+    let grains = details.grains.map(Value::into_json);
     Ok(Json(Details { key: Key::of(&minion), minion: minion.into(), grains: grains.into() }))
 }
 
-/// `denied` is a second key that has claimed an id which was taken.
+/// The state of a key. `denied` is a second key that has claimed an id which was already taken.
 #[derive(Clone, Copy, PartialEq, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 enum State {
@@ -103,10 +106,10 @@ struct Key {
     state: State,
     /// The SHA-256 of the public key.
     fingerprint: String,
-    /// Who accepted or rejected it. Null if a join token or `auto_accept` did.
+    /// Who accepted or rejected the key. Null if a join token or `auto_accept` did.
     changed_by: Option<String>,
     address: Option<String>,
-    /// A clash with another host over its id or its key, and the fix.
+    /// If another host has claimed this id or this key: what happened, and how to fix it.
     conflict: Option<String>,
 }
 
@@ -144,9 +147,9 @@ impl Key {
 pub struct KeyPage {
     #[param(inline)]
     state: Option<State>,
-    /// The `next` of the page before.
+    /// The `next` of the previous page.
     after: Option<String>,
-    /// Ids, each of which may have a denied key too.
+    /// The most minion ids on a page. An id may have a denied key too, so there may be more keys.
     #[param(value_type = Option<u32>, minimum = 1, maximum = 1000, default = 100)]
     limit: Limit,
 }
@@ -154,13 +157,13 @@ pub struct KeyPage {
 #[derive(Serialize, ToSchema)]
 pub struct Keys {
     keys: Vec<Key>,
-    /// Null on the last page.
+    /// The `after` for the next page. Null on the last page.
     next: Option<String>,
-    /// The token sees only the minions that its rules name, so there may be others.
+    /// True if the token sees only the minions that its rules name, so that there may be others.
     partial: bool,
 }
 
-/// List keys, by minion.
+/// List keys, in order of minion id.
 #[utoipa::path(get, path = "/keys", tag = "fleet", params(KeyPage),
     responses((status = OK, description = "One page.", body = Keys)))]
 pub async fn list_keys(session: Session, Query(query): Query<KeyPage>) -> Result<Json<Keys>> {
@@ -185,10 +188,12 @@ enum NewState {
 #[serde(deny_unknown_fields)]
 struct Change {
     minion: String,
-    /// Only this very key is changed, so that nobody accepts one that they have not seen.
+    /// Only the key with this fingerprint is changed, so that nobody accepts a key that they have
+    /// not seen.
     fingerprint: String,
     state: NewState,
-    /// The state in which the key was listed. If someone else has changed it since, their decision stands.
+    /// The state in which you last saw the key. If someone else has changed it since, it is left as
+    /// it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     expected_state: Option<State>,
 }
@@ -207,19 +212,17 @@ pub struct Changed {
 
 /// Accept, reject or delete keys.
 ///
-/// A change that names a key which the master does not have makes the status 404, or 409 if it has an `expected_state`. The others are made all the same.
+/// If a change names a key that the master does not have, the status is 404, or 409 if the change has an `expected_state`. The other changes are still made.
 #[utoipa::path(post, path = "/keys", tag = "fleet", request_body = KeyChanges,
     responses((status = OK, description = "Every change was made.", body = Changed)))]
 pub async fn change_keys(
     session: Session,
     Object(KeyChanges { changes }): Object<KeyChanges>,
 ) -> Result<Json<Changed>> {
-    if changes.len() > MOST_CHANGES {
-        return Err(Error::malformed(format!(
-            "one request may change {MOST_CHANGES} keys at most"
-        )));
+    if changes.len() > MAX_CHANGES {
+        return Err(Error::malformed(format!("one request may change {MAX_CHANGES} keys at most")));
     }
-    let ask = |change: &Change| KeyChange {
+    let to_message = |change: &Change| KeyChange {
         minion: change.minion.clone(),
         fingerprint: change.fingerprint.clone(),
         state: match change.state {
@@ -231,12 +234,14 @@ pub async fn change_keys(
         ..KeyChange::default()
     };
     let expected = |change: &Change| change.expected_state.map(KeyState::from);
-    let asked: Vec<_> = changes.iter().map(|change| (ask(change), expected(change))).collect();
-    let made = session.client().change_keys_from(&asked).await?;
-    let Some((missed, expected)) = asked.iter().find(|(change, _)| !made.contains(change)) else {
+    let requested: Vec<_> =
+        changes.iter().map(|change| (to_message(change), expected(change))).collect();
+    let made = session.client().change_keys_from(&requested).await?;
+    let Some((missed, expected)) = requested.iter().find(|(change, _)| !made.contains(change))
+    else {
         return Ok(Json(Changed { changed: changes }));
     };
-    let count = format!("{} of the {} changes were made", made.len(), asked.len());
+    let count = format!("{} of the {} changes were made", made.len(), requested.len());
     let (code, cause) = match expected {
         Some(_) => (Code::Conflict, "has a key that someone else has changed meanwhile"),
         None => (Code::NotFound, "has no such key that can be changed so"),

@@ -35,22 +35,25 @@ fn statuses() -> ObjectBuilder {
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub struct Filter {
-    /// A glob: only jobs with a run on such a minion.
+    /// Only jobs with a run on a minion whose id matches this glob.
     minion: Option<String>,
-    /// A glob.
+    /// Only jobs whose function matches this glob.
     function: Option<String>,
-    /// A glob.
+    /// Only jobs whose submitter matches this glob.
     user: Option<String>,
-    /// Only jobs with a run that has one of these statuses, with commas between them; with `minion`, that minion's run. A `lost` run with a late outcome has that outcome's status.
+    /// Only jobs with a run that has one of these statuses, with commas between them. With
+    /// `minion`, only that minion's run counts. A `lost` run with a late outcome has that outcome's
+    /// status.
     #[param(schema_with = statuses, required = false)]
     status: Option<String>,
-    /// A time in UTC (`2026-01-31T12:00:00Z`), or how long ago (`2h`).
+    /// Only jobs from this time on: a time in UTC (`2026-01-31T12:00:00Z`), or how long ago (`2h`).
     since: Option<String>,
-    /// The same.
+    /// Only jobs up to this time, written as for `since`.
     until: Option<String>,
-    /// The `next` of the page before.
+    /// The `next` of the previous page.
     #[param(pattern = "^[0-9]{20}$")]
     before: Option<String>,
+    /// The most jobs on a page.
     #[param(value_type = Option<u32>, minimum = 1, maximum = 1000, default = 100)]
     limit: Limit,
 }
@@ -58,9 +61,10 @@ pub struct Filter {
 #[derive(Serialize, ToSchema)]
 pub struct Jobs {
     jobs: Vec<Job>,
-    /// Null on the last page. With a filter, a page before that may be short, or empty.
+    /// The `before` for the next page. Null on the last page. With a filter, any page may be short
+    /// or empty.
     next: Option<String>,
-    /// The token may read only its own jobs, so there may be others.
+    /// True if the token may read only its own jobs, so that there may be others.
     partial: bool,
 }
 
@@ -107,9 +111,10 @@ pub async fn show_job(session: Session, Path(path): Path<JobPath>) -> Result<Jso
     Ok(Json(record(session.client().job(&path.jid).await?)))
 }
 
-/// Stop a job's open runs.
+/// Cancel a job's runs that have not ended.
 ///
-/// It answers once the cancellation is stored, and the runs end after that. A job that has ended stays as it is.
+/// The response comes once the cancellation is stored, and the runs end after that. A job that has
+/// already ended is not changed.
 #[utoipa::path(post, path = "/jobs/{jid}/cancel", tag = "jobs", params(JobPath),
     responses((status = OK, description = "The job.", body = Job)))]
 pub async fn cancel_job(session: Session, Path(path): Path<JobPath>) -> Result<Json<Job>> {

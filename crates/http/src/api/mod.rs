@@ -1,4 +1,5 @@
-//! `/api/v1`, and its OpenAPI document, which is made of the same declarations as its routes.
+//! `/api/v1`, and its OpenAPI document. The document is generated from the routes' declarations,
+//! and the `///` comments on routes and their types are its descriptions.
 
 mod events;
 mod fleet;
@@ -35,30 +36,32 @@ use crate::session::Session;
 )]
 struct Document;
 
+/// The error responses that the document lists for every operation: the status, and its
+/// description.
 const FAILURES: [(&str, &str); 10] = [
-    ("400", "`malformed`: it is not as this document says."),
+    ("400", "`malformed`: the request does not have the form that this document gives."),
     ("401", "`no_token`: the token is missing, unknown, revoked or expired."),
     ("403", "`not_allowed`: the token's access does not cover this."),
     ("404", "`not_found`, or `no_match` for a target."),
     ("408", "`too_slow`: the body did not come in time."),
     (
         "409",
-        "`conflict`: the key was used for another job, no run is left to retry, or what the request expects has changed.",
+        "`conflict`: the Idempotency-Key was used for another job, no run is left to retry, or what the request expects has changed.",
     ),
     ("413", "`too_large`"),
     ("415", "`wrong_media_type`"),
     (
         "422",
-        "`invalid`: it has the right form, and a value that cannot be used, such as a broken regular expression.",
+        "`invalid`: the request has the right form, but a value that cannot be used, such as a broken regular expression.",
     ),
     (
         "429",
-        "`too_many`: past a rate, or a limit on streams. `Retry-After` says when to ask again.",
+        "`too_many`: a rate limit or a limit on streams is reached. `Retry-After` says when to try again.",
     ),
 ];
 const OUTAGE: (&str, &str) = (
     "503",
-    "`unavailable`: nothing was done. `in_doubt`: it may have been, so ask again with the same key.",
+    "`unavailable`: nothing was done. `in_doubt`: the request may have taken effect, so repeat it with the same Idempotency-Key.",
 );
 
 pub fn router(others: OpenApiRouter<Arc<App>>) -> Router<Arc<App>> {
@@ -82,7 +85,7 @@ pub fn router(others: OpenApiRouter<Arc<App>>) -> Router<Arc<App>> {
         .nest("/api/v1", api)
         .merge(others)
         .split_for_parts();
-    let mut document = json!(completed(document));
+    let mut document = json!(with_shared_parts(document));
     bound_integers(&mut document);
     let document = Bytes::from(document.to_string());
     router.route(
@@ -91,8 +94,8 @@ pub fn router(others: OpenApiRouter<Arc<App>>) -> Router<Arc<App>> {
     )
 }
 
-/// Adds what all operations share.
-fn completed(mut document: openapi::OpenApi) -> openapi::OpenApi {
+/// Adds what all operations share: the bearer token scheme, and the error responses.
+fn with_shared_parts(mut document: openapi::OpenApi) -> openapi::OpenApi {
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
     let operations =
@@ -110,19 +113,20 @@ fn completed(mut document: openapi::OpenApi) -> openapi::OpenApi {
     document
 }
 
-/// utoipa gives an unsigned integer the format of a signed one, which holds only half as much.
+/// Replaces the `format` of each unsigned integer with a `maximum`. utoipa gives it the format of a
+/// signed integer, whose range is only half as large.
 fn bound_integers(schema: &mut Value) {
     match schema {
         Value::Array(items) => items.iter_mut().for_each(bound_integers),
         Value::Object(fields) => {
-            let most = match fields.get("format").and_then(Value::as_str) {
+            let max = match fields.get("format").and_then(Value::as_str) {
                 Some("int32") => Some(u32::MAX.into()),
                 Some("int64") => Some(u64::MAX),
                 _ => None,
             };
-            if let Some(most) = most.filter(|_| fields.contains_key("minimum")) {
+            if let Some(max) = max.filter(|_| fields.contains_key("minimum")) {
                 fields.shift_remove("format");
-                fields.entry("maximum").or_insert(most.into());
+                fields.entry("maximum").or_insert(max.into());
             }
             fields.values_mut().for_each(bound_integers);
         }
@@ -130,17 +134,18 @@ fn bound_integers(schema: &mut Value) {
     }
 }
 
-/// A number within bounds, which the document states too.
+/// A query parameter that must be a number from `MIN` to `MAX`. The parameter's own attributes must
+/// state the same bounds for the document.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "u64")]
-struct Within<const LEAST: u64, const MOST: u64>(u64);
+struct Within<const MIN: u64, const MAX: u64>(u64);
 
-impl<const LEAST: u64, const MOST: u64> TryFrom<u64> for Within<LEAST, MOST> {
+impl<const MIN: u64, const MAX: u64> TryFrom<u64> for Within<MIN, MAX> {
     type Error = String;
 
     fn try_from(number: u64) -> Result<Self, String> {
-        let fits = (LEAST..=MOST).contains(&number);
-        fits.then_some(Self(number)).ok_or_else(|| format!("write a number from {LEAST} to {MOST}"))
+        let fits = (MIN..=MAX).contains(&number);
+        fits.then_some(Self(number)).ok_or_else(|| format!("write a number from {MIN} to {MAX}"))
     }
 }
 
@@ -154,11 +159,11 @@ fn page_size(limit: Limit) -> u32 {
 struct Holder {
     #[serde(flatten)]
     token: records::Token,
-    /// The master's.
+    /// The master's version.
     version: &'static str,
 }
 
-/// The token of this request.
+/// Show the token that this request was made with.
 #[utoipa::path(get, path = "/whoami", tag = "access",
     responses((status = OK, description = "The token, without its secret.", body = Holder)))]
 async fn whoami(session: Session) -> Json<Holder> {

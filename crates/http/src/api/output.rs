@@ -1,4 +1,4 @@
-//! A run's output.
+//! The routes for a run's output.
 
 use axum::Json;
 use axum::response::Response;
@@ -16,8 +16,8 @@ use crate::session::Session;
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub struct From {
-    /// The `next` of the page before.
+pub struct OutputQuery {
+    /// Where to begin: the `next` of the previous page.
     #[serde(default)]
     position: u64,
 }
@@ -26,15 +26,16 @@ pub struct From {
 #[serde(untagged)]
 enum Chunk {
     Data {
-        /// `stdout`, `stderr`, or `states` with a line of JSON for each step of a run of states.
+        /// `stdout`, `stderr`, or `states`, which has a line of JSON for each step of a state run.
         stream: &'static str,
         text: String,
-        /// The exact bytes, if they are not UTF-8. A character may span two chunks.
+        /// The exact bytes, if they are not valid UTF-8. One character may be split over two
+        /// chunks.
         #[serde(skip_serializing_if = "Option::is_none")]
         base64: Option<String>,
     },
     Gap {
-        /// So many bytes were dropped here.
+        /// This many bytes of output were dropped here.
         gap: u64,
     },
 }
@@ -54,21 +55,21 @@ fn chunk(chunk: &v1::Chunk) -> Chunk {
 
 #[derive(Serialize, ToSchema)]
 pub struct Output {
-    /// About 1 MiB at most.
+    /// About 1 MiB of output at most.
     chunks: Vec<Chunk>,
-    /// Where the next page begins, now or once the run has printed more.
+    /// The `position` for the next page, which is also valid once the run has printed more.
     next: u64,
-    /// More is stored already.
+    /// True if more output is already stored.
     more: bool,
 }
 
 /// Read a run's output, in the order in which it was printed.
-#[utoipa::path(get, path = "/jobs/{jid}/runs/{minion}/output", tag = "runs", params(RunPath, From),
+#[utoipa::path(get, path = "/jobs/{jid}/runs/{minion}/output", tag = "runs", params(RunPath, OutputQuery),
     responses((status = OK, description = "One page.", body = Output)))]
 pub async fn read_output(
     session: Session,
     Path(RunPath { jid, minion }): Path<RunPath>,
-    Query(From { position }): Query<From>,
+    Query(OutputQuery { position }): Query<OutputQuery>,
 ) -> Result<Json<Output>> {
     let page = session.client().output(&jid, &minion, position).await?;
     Ok(Json(Output {
@@ -81,25 +82,29 @@ pub async fn read_output(
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub struct Which {
-    /// Give stderr. `cmd.run`, `cmd.shell` and `cmd.retcode` put both streams in stdout.
+pub struct DownloadQuery {
+    /// Return stderr, and not stdout. `cmd.run`, `cmd.shell` and `cmd.retcode` put both streams in
+    /// stdout.
     #[serde(default)]
     stderr: bool,
 }
 
-/// The exact bytes that a run has printed so far. Its `truncated_bytes` tells if any were dropped.
-#[utoipa::path(get, path = "/jobs/{jid}/runs/{minion}/output/raw", tag = "runs", params(RunPath, Which),
+/// Download the exact bytes that a run has printed so far. The run's `truncated_bytes` says whether
+/// any were dropped.
+#[utoipa::path(get, path = "/jobs/{jid}/runs/{minion}/output/raw", tag = "runs", params(RunPath, DownloadQuery),
     responses((status = OK, description = "All that is stored.", content_type = "application/octet-stream")))]
 pub async fn download_output(
     session: Session,
     Path(RunPath { jid, minion }): Path<RunPath>,
-    Query(Which { stderr }): Query<Which>,
+    Query(DownloadQuery { stderr }): Query<DownloadQuery>,
 ) -> Result<Response> {
-    let (place, mut client) = (session.place()?, session.streaming_client());
+    let permit = session.permit()?;
+    let mut client = session.streaming_client();
     let end = client.run(&jid, &minion).await?.output_end;
     let wanted = if stderr { Stream::Stderr } else { Stream::Stdout };
     let pages = stream::try_unfold((client, 0), move |(mut client, position)| {
-        let (jid, minion) = (jid.clone(), minion.clone());
+        let jid = jid.clone();
+        let minion = minion.clone();
         async move {
             if position >= end {
                 return Ok(None);
@@ -110,5 +115,5 @@ pub async fn download_output(
             Ok(Some((bytes, (client, page.next))))
         }
     });
-    Ok(crate::stream::respond("application/octet-stream", place, pages))
+    Ok(crate::stream::respond("application/octet-stream", permit, pages))
 }

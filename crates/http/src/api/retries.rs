@@ -1,4 +1,4 @@
-//! Repeating a job where it has not succeeded.
+//! The routes for repeating a job on the minions where it has not succeeded.
 
 use axum::Json;
 use axum::http::HeaderMap;
@@ -19,9 +19,10 @@ use crate::session::Session;
 
 #[derive(Serialize, ToSchema)]
 pub struct RetryPlan {
-    /// Every attempt on these minions has ended without success.
+    /// The minions on which every attempt has ended without success.
     minions: Vec<String>,
-    /// On these an attempt is open or `lost`, and none has succeeded. `force` includes them.
+    /// The minions on which no attempt has succeeded, but one is still open or is `lost`. `force`
+    /// includes them.
     unfinished: Vec<String>,
     /// Identifies `minions`, for the retry's `plan_digest`.
     digest: String,
@@ -52,26 +53,28 @@ pub async fn plan_retry(session: Session, Path(path): Path<JobPath>) -> Result<J
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub struct Conditions {
+pub struct RetryQuery {
     /// Include runs that are open or `lost`, and so may still be going.
     #[serde(default)]
     force: bool,
-    /// A digest from the retry's plan. If it would go to other minions by now, nothing is sent and the status is 409.
+    /// A digest from the retry's plan. If the retry would now go to other minions, nothing is sent
+    /// and the status is 409.
     plan_digest: Option<String>,
 }
 
 /// Submit the same job for the minions on which no attempt has succeeded.
-#[utoipa::path(post, path = "/jobs/{jid}/retry", tag = "jobs", params(JobPath, Conditions, Idempotency),
+#[utoipa::path(post, path = "/jobs/{jid}/retry", tag = "jobs", params(JobPath, RetryQuery, Idempotency),
     responses((status = CREATED, description = "The new job.", body = Job)))]
 pub async fn retry_job(
     session: Session,
     headers: HeaderMap,
     Path(JobPath { jid }): Path<JobPath>,
-    Query(Conditions { force, plan_digest }): Query<Conditions>,
+    Query(RetryQuery { force, plan_digest }): Query<RetryQuery>,
 ) -> Result<impl IntoResponse> {
     let request_id = Idempotency::of(&headers)?.request_id(&session, &jid);
     let mut client = session.streaming_client();
-    // By now the same retry could be for other minions.
+    // Look for an earlier request with this key before planning: a new plan could have other
+    // minions by now, and the master would refuse it as a different job.
     match client.job(&request_id).await {
         Err(error) if error.is(Kind::NotFound) => {}
         earlier => return Ok(created(earlier?)),

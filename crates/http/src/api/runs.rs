@@ -1,7 +1,7 @@
-//! A job's runs.
+//! The routes for a job's runs.
 
 use axum::Json;
-use brine_frontend::gist;
+use brine_frontend::grouping;
 use brine_frontend::records::Run;
 use brine_messages::states;
 use brine_messages::v1::{self, Follow, ListRuns, Outcome, Value};
@@ -13,11 +13,12 @@ use super::jobs::JobPath;
 use super::{Limit, Within, page_size};
 use crate::error::Result;
 use crate::input::{Path, Query};
-use crate::limits::{ANSWER, FILLED_OUTPUT};
+use crate::limits::{MAX_INLINE_OUTPUT, MAX_RESPONSE};
 use crate::session::Session;
 
-/// Characters.
-const BRIEF: usize = 1000;
+/// The most characters of a brief return value. A longer one is cut, and a hash of the whole is
+/// added.
+const MAX_BRIEF_CHARS: usize = 1000;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -27,11 +28,11 @@ pub struct RunPath {
     pub minion: String,
 }
 
-/// Two outcomes are alike if they are alike after this.
+/// Rewrites an outcome for `brief=true`. Outcomes that belong in one group are equal afterwards.
 fn shorten(function: &str, minion: &str, outcome: &mut Outcome) {
     let is_large = outcome.value.as_ref().is_some_and(|value| value.output_references() > 0);
     let value = outcome.value.take().filter(|_| !is_large);
-    let (reason, value) = gist::of(function, Outcome { value, ..outcome.clone() });
+    let (reason, value) = grouping::key(function, Outcome { value, ..outcome.clone() });
     let text = value.map(|value| match value {
         serde_json::Value::String(text) => text,
         // The errors of a tree that did not compile.
@@ -40,30 +41,32 @@ fn shorten(function: &str, minion: &str, outcome: &mut Outcome) {
         }
         other => format!("{other:#}"),
     });
-    let short = text.map(|text| match text.char_indices().nth(BRIEF) {
+    let short = text.map(|text| match text.char_indices().nth(MAX_BRIEF_CHARS) {
         Some((end, _)) => {
             format!("{}… [{:.8}]", &text[..end], Fingerprint::of(text.as_bytes()).hex())
         }
         None => text,
     });
-    // With the minion's id, so that results which were not compared never pass for alike.
+    // The note has the minion's id, so that results which were not compared are never grouped.
     let note = is_large.then(|| format!("[The output of {minion} is too large to compare.]"));
-    (outcome.reason, outcome.value) = (reason, short.or(note).as_deref().map(Value::from));
+    outcome.reason = reason;
+    outcome.value = short.or(note).as_deref().map(Value::from);
 }
 
 /// The bytes of output that must be read to compare this run's result with others.
 fn output_to_read(run: &v1::Run) -> u64 {
     let value = run.late.as_ref().or(run.outcome.as_ref()).and_then(|it| it.value.as_ref());
     let is_missing = value.is_some_and(|value| value.output_references() > 0);
-    if is_missing && run.output_end <= FILLED_OUTPUT { run.output_end } else { 0 }
+    if is_missing && run.output_end <= MAX_INLINE_OUTPUT { run.output_end } else { 0 }
 }
 
-/// How many of these runs one answer can make brief. One always fits.
+/// How many of these runs fit in one brief response, given the output that must be read. The first
+/// always fits.
 fn brief_page_size(runs: &[v1::Run]) -> usize {
     let mut bytes = 0;
     let fits = |run: &&v1::Run| {
         bytes += output_to_read(run);
-        bytes <= ANSWER as u64
+        bytes <= MAX_RESPONSE as u64
     };
     runs.iter().take_while(fits).count()
 }
@@ -85,8 +88,9 @@ async fn records(session: &Session, mut runs: Vec<v1::Run>, brief: bool) -> Resu
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub struct Page {
-    /// The `next` of the page before.
+    /// The `next` of the previous page.
     after: Option<String>,
+    /// The most runs on a page.
     #[param(value_type = Option<u32>, minimum = 1, maximum = 1000, default = 100)]
     limit: Limit,
     /// Make each `return` a short text for people, which is the same for results that are alike.
@@ -97,11 +101,11 @@ pub struct Page {
 #[derive(Serialize, ToSchema)]
 pub struct Runs {
     runs: Vec<Run>,
-    /// Null on the last page.
+    /// The `after` for the next page. Null on the last page.
     next: Option<String>,
 }
 
-/// List a job's runs as they stand, by minion.
+/// List a job's runs as they stand now, in order of minion id.
 #[utoipa::path(get, path = "/jobs/{jid}/runs", tag = "runs", params(JobPath, Page),
     responses((status = OK, description = "One page.", body = Runs)))]
 pub async fn list_runs(
@@ -131,7 +135,7 @@ pub async fn list_runs(
 pub async fn show_run(session: Session, Path(path): Path<RunPath>) -> Result<Json<Run>> {
     let mut client = session.client();
     let mut run = client.run(&path.jid, &path.minion).await?;
-    if run.output_end <= FILLED_OUTPUT {
+    if run.output_end <= MAX_INLINE_OUTPUT {
         client.fill_output(&mut run).await?;
     }
     Ok(Json(run.into()))
@@ -140,44 +144,47 @@ pub async fn show_run(session: Session, Path(path): Path<RunPath>) -> Result<Jso
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub struct Since {
-    /// That of the answer before. It stays good across a restart of the master.
+pub struct ChangesQuery {
+    /// The `cursor` of the previous response. It stays valid across a restart of the master.
     #[serde(default)]
     cursor: u64,
-    /// How long to wait for a change.
+    /// How many milliseconds to wait for a change.
     #[param(value_type = Option<u32>, maximum = 60000, default = 0)]
     wait_ms: Option<Within<0, 60_000>>,
-    /// Also give runs that have started or printed something, and not only those that have ended.
+    /// Also return runs that have started or printed something, and not only those that have ended.
     #[serde(default)]
     open: bool,
-    /// As for the list of runs.
+    /// Make each `return` a short text for people, which is the same for results that are alike.
     #[serde(default)]
     brief: bool,
 }
 
 #[derive(Serialize, ToSchema)]
 pub struct Changes {
-    /// At most 1,000, in the order of their latest change.
+    /// The runs that have changed, in the order of their latest change. At most 1,000.
     runs: Vec<Run>,
     cursor: u64,
-    /// Every run has ended, and has been given.
+    /// True once every run has ended and has been returned.
     done: bool,
 }
 
-/// Wait for a job's runs to change. Ask again with the cursor until it is done, and nothing is missed.
-#[utoipa::path(get, path = "/jobs/{jid}/changes", tag = "runs", params(JobPath, Since),
+/// Wait for a job's runs to change. Repeat the request with each new `cursor` until `done` is true,
+/// and no change is missed.
+#[utoipa::path(get, path = "/jobs/{jid}/changes", tag = "runs", params(JobPath, ChangesQuery),
     responses((status = OK, description = "What has changed, which is nothing if the wait ran out.", body = Changes)))]
 pub async fn follow_job(
     session: Session,
     Path(JobPath { jid }): Path<JobPath>,
-    Query(Since { cursor, wait_ms, open, brief }): Query<Since>,
+    Query(ChangesQuery { cursor, wait_ms, open, brief }): Query<ChangesQuery>,
 ) -> Result<Json<Changes>> {
-    let (_place, wait_ms) = (session.place()?, wait_ms.map_or(0, |Within(wait)| wait));
+    let _permit = session.permit()?;
+    let wait_ms = wait_ms.map_or(0, |Within(wait)| wait);
     let mut follow = Follow { jid, cursor, wait_ms, open_runs: open, ..Default::default() };
     let mut progress = session.client().progress(follow.clone()).await?;
     let size = brief_page_size(&progress.runs);
     if brief && size < progress.runs.len() {
-        // Only the master can give the cursor for a shorter page.
+        // Request the page again with a lower limit, as only the master can give the cursor for a
+        // shorter page.
         follow.limit = size as u32;
         progress = session.client().progress(follow).await?;
     }

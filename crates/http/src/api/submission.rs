@@ -1,4 +1,4 @@
-//! Making jobs.
+//! The routes for submitting a job, and for previewing its target.
 
 use axum::Json;
 use axum::http::header::LOCATION;
@@ -32,7 +32,7 @@ impl TryFrom<String> for TargetType {
     }
 }
 
-/// Tells `null` from a field that is left out.
+/// Deserialises a field so that `null` (`Some(None)`) differs from a missing field (`None`).
 fn present<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Option<u64>>, D::Error> {
     Deserialize::deserialize(from).map(Some)
 }
@@ -41,27 +41,30 @@ fn present<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Option<u64>>, D:
 #[serde(deny_unknown_fields)]
 #[schema(examples(json!({"target": "*", "function": "cmd.run", "arguments": ["uptime"]})))]
 pub struct NewJob {
-    /// For a list, the ids with commas between them.
+    /// The target expression. For the type `list`, the ids with commas between them.
     target: String,
     #[serde(default)]
     #[schema(schema_with = target_types)]
     target_type: TargetType,
-    /// What stands between the parts of a grain's name. Default `:`.
+    /// The separator between nested keys in a grain or pillar target. Default `:`.
     #[serde(default)]
     delimiter: String,
+    /// The function to run, such as `cmd.run`.
     #[schema(pattern = "^[A-Za-z0-9._-]{1,128}$")]
     function: String,
-    /// As on a command line (`uptime`, `cwd=/tmp`), each typed by the function's declaration.
+    /// Arguments as on a command line (`uptime`, `cwd=/tmp`). Each is converted to the type that
+    /// the function declares.
     #[serde(default)]
     arguments: Vec<String>,
-    /// Positional arguments that have their types. They come first.
+    /// Positional arguments as JSON values, which keep their types. They come before `arguments`.
     #[serde(default)]
     args: Vec<Value>,
-    /// Keyword arguments that have their types.
+    /// Keyword arguments as JSON values, which keep their types.
     #[serde(default)]
     #[schema(value_type = Object)]
     kwargs: Map<String, Value>,
-    /// How long an absent minion may take to turn up. Default 5,000.
+    /// How long to wait for a minion that is not linked, before its run is undelivered. Default
+    /// 5,000.
     #[schema(minimum = 1, maximum = 315360000000_u64)]
     delivery_wait_ms: Option<u64>,
     /// Each run is killed after this long. Null sets no limit. Default: the master's `job_deadline`.
@@ -69,7 +72,8 @@ pub struct NewJob {
     #[schema(value_type = Option<u64>, minimum = 1, maximum = 315360000000_u64)]
     deadline_ms: Option<Option<u64>>,
     batch: Option<NewBatch>,
-    /// Only this many of the minions that match, at random, and linked ones first. Zero means all.
+    /// Run on only this many of the matching minions, chosen at random, linked ones first. Zero
+    /// means all.
     #[serde(default)]
     subset: u32,
     /// The `digest` of a preview. If the target matches other minions by now, nothing is sent and the status is 409.
@@ -81,16 +85,17 @@ pub struct NewJob {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct NewBatch {
-    /// Runs that have their turn at once.
+    /// How many runs may be in progress at once.
     #[schema(minimum = 1)]
     size: Option<u32>,
+    /// The batch size as a percentage of the matching minions.
     #[schema(exclusive_minimum = 0, maximum = 100)]
     percent: Option<f64>,
-    /// How long a place stays empty after a run.
+    /// How long to wait after a run ends, before the next minion's run starts.
     #[serde(default)]
     #[schema(maximum = 315360000000_u64)]
     wait_ms: u64,
-    /// After this many failures, the runs that await their turn are skipped.
+    /// After this many failures, the runs that have not begun are skipped.
     #[schema(value_type = Option<u32>, minimum = 1)]
     max_failures: Option<std::num::NonZeroU32>,
 }
@@ -115,7 +120,8 @@ impl NewBatch {
 #[derive(IntoParams)]
 #[into_params(parameter_in = Header)]
 pub struct Idempotency {
-    /// The same key with the same token gives the same job, for as long as that is kept. So a request whose answer was lost is safe to repeat.
+    /// A request with the same key and the same token returns the same job, for as long as that job
+    /// is kept. So it is safe to repeat a request whose response was lost.
     #[param(rename = "Idempotency-Key", value_type = String, required = false, pattern = "^[!-~]{1,255}$")]
     key: Option<String>,
 }
@@ -133,7 +139,8 @@ impl Idempotency {
         Ok(Self { key: key.transpose()?.map(String::from) })
     }
 
-    /// No token can name the job of another.
+    /// The request id for the key, or a random one if there is no key. The token's name is hashed
+    /// in, so that one token's key cannot refer to another token's job.
     pub fn request_id(&self, session: &Session, purpose: &str) -> String {
         let Some(key) = &self.key else { return RequestId::random().to_string() };
         let hash = Fingerprint::of(format!("{} {purpose} {key}", session.token.name).as_bytes());
@@ -147,7 +154,8 @@ pub fn created(job: v1::Job) -> impl IntoResponse {
 
 /// Submit a job.
 ///
-/// It answers once the job is stored. From then on each of its runs ends in exactly one outcome.
+/// The response comes once the job is stored. From then on, each of its runs ends in exactly one
+/// outcome.
 #[utoipa::path(post, path = "/jobs", tag = "jobs", params(Idempotency), request_body = NewJob,
     responses((status = CREATED, description = "The job, which is the earlier one if the key is repeated.", body = Job)))]
 pub async fn submit_job(
@@ -196,20 +204,20 @@ pub struct Question {
     target_type: TargetType,
     #[serde(default)]
     delimiter: String,
-    /// The `next` of the page before.
+    /// The `next` of the previous page.
     after: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
 pub struct Preview {
-    /// At most 5,000, by id.
+    /// The ids of the matching minions, in order. At most 5,000.
     minions: Vec<String>,
-    /// Ids that a list names, and that have no accepted key. They come with the last page.
+    /// Ids in a list target that have no accepted key. They come with the last page.
     unknown: Vec<String>,
-    /// Minions whose match depends on a pillar that does not render, each with the cause. A job
-    /// gives each a `rejected` run. The first 1,000 come with the last page.
+    /// Minions that may match, but whose pillar does not render, each with the cause. A job gives
+    /// each of them a `rejected` run. The first 1,000 come with the last page.
     undecided: std::collections::BTreeMap<String, String>,
-    /// Null on the last page.
+    /// The `after` for the next page. Null on the last page.
     next: Option<String>,
     /// Identifies the minions of all pages together, for a job's `preview_digest`.
     digest: String,
@@ -220,16 +228,16 @@ pub struct Preview {
     responses((status = OK, description = "One page.", body = Preview)))]
 pub async fn preview_target(
     session: Session,
-    Object(asked): Object<Question>,
+    Object(body): Object<Question>,
 ) -> Result<Json<Preview>> {
     let target = Target {
-        kind: asked.target_type.0.into(),
-        expression: asked.target,
-        delimiter: asked.delimiter,
+        kind: body.target_type.0.into(),
+        expression: body.target,
+        delimiter: body.delimiter,
     };
-    let question = PreviewTarget { target: Some(target), after: asked.after.unwrap_or_default() };
+    let request = PreviewTarget { target: Some(target), after: body.after.unwrap_or_default() };
     let v1::Preview { minions, unknown, undecided, more, digest } =
-        session.client().preview_page(question).await?;
+        session.client().preview_page(request).await?;
     let undecided = undecided.into_iter().collect();
     Ok(Json(Preview {
         next: minions.last().filter(|_| more).cloned(),

@@ -1,4 +1,5 @@
-//! Signing in. The password is a token, and that same token is what comes back.
+//! salt-api's routes for signing in. The password is a Brine token, and the response returns that
+//! same token: no session is created.
 
 use std::sync::Arc;
 
@@ -12,10 +13,11 @@ use super::Result;
 use super::body::{self, Fields};
 use crate::app::App;
 use crate::error::{Code, Error};
-use crate::limits::STRANGERS_BODY;
+use crate::limits::MAX_ANONYMOUS_BODY;
 use crate::session::Session;
 
-/// The `username` and `eauth` beside it decide nothing.
+/// The token's secret, from the field `token` or `password`. `username` and `eauth` are not
+/// checked.
 pub fn secret(fields: &Fields) -> Result<&str> {
     let missing =
         "give a token as the `password`: `brine token create NAME` on the master makes one";
@@ -23,9 +25,10 @@ pub fn secret(fields: &Fields) -> Result<&str> {
     Ok(secret.map(str::trim).ok_or_else(|| Error::new(Code::NoToken, missing))?)
 }
 
-/// Its user is under `user_field`.
+/// Returns the token's secret, and salt-api's description of the token. The token's name is put
+/// under `user_field`, which differs between the routes.
 async fn sign_in(app: &Arc<App>, request: Request, user_field: &str) -> Result<(String, Value)> {
-    let fields = body::read(request, STRANGERS_BODY).await?.swap_remove(0);
+    let fields = body::read(request, MAX_ANONYMOUS_BODY).await?.swap_remove(0);
     let secret = secret(&fields)?;
     let token = Session::open(app, secret)?.token;
     let perms = match token.scope() {
@@ -44,6 +47,7 @@ async fn sign_in(app: &Arc<App>, request: Request, user_field: &str) -> Result<(
     Ok((secret.into(), grant))
 }
 
+/// `GET /login`.
 pub async fn invite() -> Json<Value> {
     Json(json!({"status": null, "return": "Please log in"}))
 }

@@ -1,4 +1,4 @@
-//! A body as salt-api takes it: a form, a JSON object, or a list of those.
+//! Reads a body as salt-api does: a form, a JSON object, or a list of JSON objects.
 
 use axum::extract::Request;
 use serde_json::{Map, Value as Json};
@@ -6,14 +6,14 @@ use serde_json::{Map, Value as Json};
 use crate::error::{Code, Error, Result};
 use crate::input;
 
-const MOST_COMMANDS: usize = 64;
+const MAX_COMMANDS: usize = 64;
 
 pub type Fields = Map<String, Json>;
 
-/// There is at least one.
-pub async fn read(request: Request, most: usize) -> Result<Vec<Fields>> {
+/// Returns the fields of each command in the body. There is always at least one command.
+pub async fn read(request: Request, max_bytes: usize) -> Result<Vec<Fields>> {
     let media_type = input::media_type(request.headers());
-    let bytes = input::bytes(request.into_body(), most).await?;
+    let bytes = input::bytes(request.into_body(), max_bytes).await?;
     let items = match media_type.as_str() {
         "application/x-www-form-urlencoded" => return Ok(vec![form(&bytes)]),
         "application/json" | "text/plain" => match input::json(&quote_jids(&bytes))? {
@@ -27,21 +27,21 @@ pub async fn read(request: Request, most: usize) -> Result<Vec<Fields>> {
             ));
         }
     };
-    let fits = (1..=MOST_COMMANDS).contains(&items.len());
+    let fits = (1..=MAX_COMMANDS).contains(&items.len());
     let objects = items
         .into_iter()
         .map(|item| if let Json::Object(fields) = item { Some(fields) } else { None });
     (objects.collect::<Option<_>>().filter(|_| fits)).ok_or_else(|| {
-        Error::malformed(format!("send an object, or a list of 1 to {MOST_COMMANDS} objects"))
+        Error::malformed(format!("send an object, or a list of 1 to {MAX_COMMANDS} objects"))
     })
 }
 
-/// A name that is repeated has a list.
+/// Parses a form. A name that is repeated gets a list of its values.
 fn form(bytes: &[u8]) -> Fields {
     let mut fields = Fields::new();
     for (name, value) in form_urlencoded::parse(bytes) {
         match fields.entry(name).or_insert(Json::Null) {
-            place @ Json::Null => *place = value.into(),
+            slot @ Json::Null => *slot = value.into(),
             Json::Array(list) => list.push(value.into()),
             first => *first = vec![first.take(), value.into()].into(),
         }
@@ -49,9 +49,12 @@ fn form(bytes: &[u8]) -> Fields {
     fields
 }
 
-/// Clients in Python send a jid as a number. It is past 64 bits, and would lose its last digits.
+/// Puts quotes around each 20-digit number in JSON text. Python clients send a jid as a number,
+/// which does not fit in 64 bits and would lose its last digits.
 fn quote_jids(json: &[u8]) -> Vec<u8> {
-    let (mut quoted, mut in_text, mut is_escaped) = (Vec::new(), false, false);
+    let mut quoted = Vec::new();
+    let mut in_text = false;
+    let mut is_escaped = false;
     let is_numeric = |byte: &u8| byte.is_ascii_digit() || b"+-.eE".contains(byte);
     for word in json.chunk_by(|one, next| is_numeric(one) && is_numeric(next)) {
         match !in_text && word.len() == 20 && word.iter().all(u8::is_ascii_digit) {

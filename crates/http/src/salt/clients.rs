@@ -1,8 +1,8 @@
-//! Carries out the commands of a lowstate, in their order.
+//! Carries out the commands of a lowstate in order, as salt-api's `local` and `runner` clients do.
 
 use std::time::Duration;
 
-use brine_frontend::salt::{self, Given, jobs};
+use brine_frontend::salt::{RunnerCall, jobs};
 use brine_messages::states;
 use brine_messages::v1::Submit;
 use brine_messages::v1::error::Kind;
@@ -18,18 +18,22 @@ type Result<T, E = ClientError> = std::result::Result<T, E>;
 struct Execution<'a> {
     client: Client,
     user: &'a str,
-    /// The jobs that it has made so far.
+    /// The jobs that this request has submitted so far. An error must name them, as they go on.
     jids: Vec<String>,
     returns: Vec<Json>,
 }
 
-/// Returns the list under `return`.
+/// Carries out the commands, and returns the list that the response has under `return`.
 pub async fn execute(session: &Session, commands: Vec<Command>) -> Result<Vec<Json>, Error> {
     let waits = commands.iter().any(|command| !matches!(command.action, Action::Start(_)));
-    let _place = waits.then(|| session.place()).transpose()?;
-    let (jids, returns) = Default::default();
-    let mut execution =
-        Execution { client: session.client(), user: &session.token.name, jids, returns };
+    let _permit = waits.then(|| session.permit()).transpose()?;
+
+    let mut execution = Execution {
+        client: session.client(),
+        user: &session.token.name,
+        jids: Vec::new(),
+        returns: Vec::new(),
+    };
     for command in commands {
         match execution.carry_out(command).await {
             Ok(()) => {}
@@ -51,9 +55,7 @@ impl Execution<'_> {
         let done = match action {
             Action::Start(submit) => self.start(submit).await,
             Action::Wait(submit) => self.wait(submit, full_return).await,
-            Action::Runner { function, given, timeout } => {
-                self.run(&function, &given, timeout, full_return).await
-            }
+            Action::Runner { call, timeout } => self.run(&call, timeout, full_return).await,
         };
         match done {
             Err(error) if error.is(Kind::NoMatch) => self.returns.push(json!({})),
@@ -76,11 +78,13 @@ impl Execution<'_> {
     }
 
     async fn wait(&mut self, submit: Submit, full_return: bool) -> Result<Vec<Json>> {
-        let (is_batch, jid) = (submit.batch.is_some(), self.submit(submit).await?);
+        let is_batch = submit.batch.is_some();
+        let jid = self.submit(submit).await?;
         let mut results = Map::new();
         for mut run in self.client.wait(&jid).await? {
             self.client.fill_output(&mut run).await?;
-            let (minion, status) = (run.minion.clone(), run.latest_status().name());
+            let minion = run.minion.clone();
+            let status = run.latest_status().name();
             let has_states = states::are_applied_by(&run.function);
             let mut result = jobs::result(run);
             let mut value = result["return"].take();
@@ -102,23 +106,22 @@ impl Execution<'_> {
 
     async fn run(
         &mut self,
-        function: &str,
-        given: &Given,
+        call: &RunnerCall,
         timeout: Option<Duration>,
         full_return: bool,
     ) -> Result<Vec<Json>> {
-        let value = salt::run(&mut self.client, given, timeout, warn).await?;
+        let value = call.run(&mut self.client, timeout, warn).await?;
         if !full_return {
             return Ok(vec![value]);
         }
         let mut data =
-            json!({"fun": format!("runner.{function}"), "user": self.user, "success": true});
+            json!({"fun": format!("runner.{}", call.name()), "user": self.user, "success": true});
         data["return"] = value;
         Ok(vec![Json::from_iter([("data", data)])])
     }
 }
 
-/// Salt's shapes have no place for it.
+/// Logs a runner's warning, since salt-api's responses have no field for one.
 pub fn warn(text: &str) {
     tracing::warn!("for a request over HTTP, {text}");
 }

@@ -1,4 +1,4 @@
-//! `/events`: Salt's tags and payloads, in salt-api's lines.
+//! `/events`: Salt's tags and payloads, in salt-api's format of server-sent events.
 
 use std::sync::Arc;
 
@@ -14,12 +14,12 @@ use serde_json::json;
 use super::Result;
 use crate::app::App;
 use crate::input::Query;
-use crate::limits::FILLED_OUTPUT;
+use crate::limits::MAX_INLINE_OUTPUT;
 use crate::session::Session;
 
-/// A browser's `EventSource` cannot set a header.
+/// The token in the query, for a browser's `EventSource`, which cannot set a header.
 #[derive(Deserialize)]
-pub struct InQuery {
+pub struct TokenQuery {
     #[serde(alias = "salt_token")]
     token: Option<String>,
 }
@@ -33,12 +33,12 @@ struct Feed {
 impl Feed {
     async fn next(mut self) -> std::result::Result<Option<(String, Self)>, ClientError> {
         loop {
-            // These lines have no way to tell of a gap, other than to end.
+            // salt-api's format cannot report missed events, so a gap ends the stream.
             let Heard::Event { event, .. } = self.events.next().await? else { return Ok(None) };
             match self.translator.translate(&mut self.client, event).await {
                 Err(error) if error.is(Kind::NotFound) => {}
-                twin => {
-                    if let Some((tag, data)) = twin? {
+                translated => {
+                    if let Some((tag, data)) = translated? {
                         let text =
                             format!("tag: {tag}\ndata: {}\n\n", json!({"data": data, "tag": tag}));
                         return Ok(Some((text, self)));
@@ -52,13 +52,14 @@ impl Feed {
 pub async fn stream(
     State(app): State<Arc<App>>,
     session: crate::error::Result<Session>,
-    Query(InQuery { token }): Query<InQuery>,
+    Query(TokenQuery { token }): Query<TokenQuery>,
 ) -> Result<Response> {
     let session = token.map_or(session, |secret| Session::open(&app, &secret))?;
-    let (place, client) = (session.place()?, session.streaming_client());
+    let permit = session.permit()?;
+    let client = session.streaming_client();
     let events = Events::connect(client.another(), "brine/", Since::Now).await?;
-    let feed = Feed { events, client, translator: Translator::new(FILLED_OUTPUT) };
+    let feed = Feed { events, client, translator: Translator::new(MAX_INLINE_OUTPUT) };
     let lines = stream::iter([Ok(String::from("retry: 400\n"))])
         .chain(stream::try_unfold(feed, Feed::next));
-    Ok(crate::stream::respond(crate::stream::EVENTS, place, lines))
+    Ok(crate::stream::respond(crate::stream::EVENTS, permit, lines))
 }

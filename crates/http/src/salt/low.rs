@@ -1,9 +1,10 @@
-//! Reads one command of a lowstate. Nothing is sent until all of a request's have been read.
+//! Parses one command of a lowstate, which is salt-api's name for a request's list of commands. All
+//! of a request's commands are parsed before any is carried out.
 
 use std::fmt::Display;
 use std::time::Duration;
 
-use brine_frontend::salt::Given;
+use brine_frontend::salt::RunnerCall;
 use brine_messages::duration::{self, millis};
 use brine_messages::v1::batch::Size;
 use brine_messages::v1::{Batch, Call, Entry, Submit, Target, target};
@@ -15,8 +16,9 @@ use crate::error::{Error, Result};
 
 pub const CLIENTS: [&str; 5] = ["local", "local_async", "local_batch", "local_subset", "runner"];
 
-/// They have been used already, or there is nothing here for them to change.
-const WITHOUT_EFFECT: [&str; 8] = [
+/// Fields that are accepted and dropped: the credentials, which have been checked already, and
+/// options that change nothing in Brine.
+const IGNORED_FIELDS: [&str; 8] = [
     "username",
     "password",
     "eauth",
@@ -28,12 +30,12 @@ const WITHOUT_EFFECT: [&str; 8] = [
 ];
 
 pub enum Action {
-    /// Waits for every outcome.
+    /// Submits a job, and waits for every outcome.
     Wait(Submit),
+    /// Submits a job, and returns its jid at once.
     Start(Submit),
     Runner {
-        function: String,
-        given: Given,
+        call: RunnerCall,
         timeout: Option<Duration>,
     },
 }
@@ -43,13 +45,15 @@ pub struct Command {
     pub full_return: bool,
 }
 
-struct Low {
+struct CommandParser {
     fields: Fields,
-    /// A form has no types, so its arguments are read as on a command line.
+    /// A form has only strings, so its arguments are parsed as on a command line.
     is_form: bool,
 }
 
-impl Low {
+impl CommandParser {
+    /// Removes a field, and parses its text with `read`. A list becomes its items with commas
+    /// between them.
     fn take<T, E: Display>(
         &mut self,
         name: &str,
@@ -73,7 +77,8 @@ impl Low {
         Ok(self.take(name, read)?.unwrap_or(false))
     }
 
-    /// Its `arg` and its `kwarg`, with the keywords that are maps in the first moved to the second.
+    /// Returns the command's `arg` and `kwarg`. A map in `arg` that is marked `__kwarg__` is moved
+    /// to `kwarg`.
     fn arguments(&mut self) -> Result<(Vec<Json>, Fields)> {
         let mut keywords = match self.fields.shift_remove("kwarg") {
             None => Fields::new(),
@@ -96,9 +101,11 @@ impl Low {
         Ok((list, keywords))
     }
 
-    /// As in Salt, text keeps its type, unless it has the form `KEY=VALUE`.
+    /// The function and its arguments. As in Salt, a string in a JSON body stays a string, unless
+    /// it has the form `KEY=VALUE`.
     fn call(&mut self) -> Result<Call> {
-        let (function, (list, keywords)) = (self.text("fun")?, self.arguments()?);
+        let function = self.text("fun")?;
+        let (list, keywords) = self.arguments()?;
         let entry = |(key, value): (String, Json)| Entry { key, value: Some(value.into()) };
         let words = list.iter().map(|item| item.as_str().unwrap_or_default().into()).collect();
         let mut call = Call {
@@ -158,29 +165,32 @@ impl Low {
         }
     }
 
-    /// A runner's keywords may stand in the command itself.
+    /// Parses a command for the `runner` client. Its keyword arguments may also be fields of the
+    /// command itself.
     fn runner(mut self) -> Result<Action> {
-        let (function, timeout) = (self.text("fun")?, self.take("timeout", duration::parse)?);
+        let function = self.text("fun")?;
+        let timeout = self.take("timeout", duration::parse)?;
         let (list, keywords) = self.arguments()?;
         let named = keywords
             .iter()
             .chain(&self.fields)
             .map(|(key, value)| format!("{key}={}", python::text(value)));
         let words: Vec<String> = list.iter().map(python::text).chain(named).collect();
-        Ok(Action::Runner { given: Given::bind(&function, &words)?, function, timeout })
+        Ok(Action::Runner { call: RunnerCall::bind(&function, &words)?, timeout })
     }
 }
 
 pub fn read(mut fields: Fields, is_form: bool) -> Result<Command> {
     fields.retain(|name, value| {
-        !value.is_null() && *value != "" && !WITHOUT_EFFECT.contains(&name.as_str())
+        !value.is_null() && *value != "" && !IGNORED_FIELDS.contains(&name.as_str())
     });
-    let mut low = Low { fields, is_form };
-    let (client, full_return) = (low.text("client")?, low.flag("full_return")?);
+    let mut parser = CommandParser { fields, is_form };
+    let client = parser.text("client")?;
+    let full_return = parser.flag("full_return")?;
     let action = match client.as_str() {
-        "runner" => low.runner()?,
-        "local_async" => Action::Start(low.job(&client)?),
-        known if CLIENTS.contains(&known) => Action::Wait(low.job(known)?),
+        "runner" => parser.runner()?,
+        "local_async" => Action::Start(parser.job(&client)?),
+        known if CLIENTS.contains(&known) => Action::Wait(parser.job(known)?),
         other => {
             let instead =
                 if other.starts_with("wheel") { "; for keys, use /api/v1/keys" } else { "" };

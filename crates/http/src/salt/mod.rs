@@ -33,18 +33,19 @@ pub fn router() -> Router<Arc<App>> {
         .route("/events", get(events::stream))
 }
 
-/// An error with the status that salt-api's clients know.
-struct Refusal(Error);
+/// An error that is sent with the status that salt-api's clients expect, where that differs from
+/// Brine's own.
+struct SaltApiError(Error);
 
-type Result<T> = std::result::Result<T, Refusal>;
+type Result<T> = std::result::Result<T, SaltApiError>;
 
-impl<E: Into<Error>> From<E> for Refusal {
+impl<E: Into<Error>> From<E> for SaltApiError {
     fn from(error: E) -> Self {
         Self(error.into())
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for SaltApiError {
     fn into_response(self) -> Response {
         match self.0.code {
             Code::NotAllowed => (StatusCode::UNAUTHORIZED, self.0).into_response(),

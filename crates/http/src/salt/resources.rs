@@ -1,4 +1,4 @@
-//! `/`, `/run`, `/jobs` and `/minions`.
+//! salt-api's routes `/`, `/run`, `/jobs` and `/minions`.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use axum::extract::{Request, State};
 use axum::http::header::{ACCEPT, VARY};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use brine_frontend::salt::{self, Given, jobs};
+use brine_frontend::salt::{RunnerCall, jobs};
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::{self, KeyState};
 use brine_sls::pattern::Pattern;
@@ -20,14 +20,14 @@ use crate::app::App;
 use crate::dashboard;
 use crate::error::{Code, Error};
 use crate::input::{self, Path};
-use crate::limits::{BODY, STRANGERS_BODY};
+use crate::limits::{MAX_ANONYMOUS_BODY, MAX_BODY};
 use crate::session::Session;
 
 fn returning(values: Vec<Value>) -> Json<Value> {
     Json(Value::from_iter([("return", values)]))
 }
 
-/// A browser gets the dashboard.
+/// `GET /`: salt-api's welcome message, or the dashboard for a browser.
 pub async fn welcome(headers: HeaderMap) -> Response {
     let accepted = headers.get(ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let response = match accepted.starts_with("text/html") {
@@ -43,9 +43,9 @@ struct Lowstate {
 }
 
 impl Lowstate {
-    async fn of(request: Request, most: usize) -> Result<Self> {
+    async fn of(request: Request, max_bytes: usize) -> Result<Self> {
         let is_form = input::media_type(request.headers()).ends_with("urlencoded");
-        Ok(Self { commands: body::read(request, most).await?, is_form })
+        Ok(Self { commands: body::read(request, max_bytes).await?, is_form })
     }
 
     async fn execute(self, session: &Session) -> Result<Vec<Value>> {
@@ -55,10 +55,10 @@ impl Lowstate {
 }
 
 pub async fn execute(session: Session, request: Request) -> Result<Json<Value>> {
-    Ok(returning(Lowstate::of(request, BODY).await?.execute(&session).await?))
+    Ok(returning(Lowstate::of(request, MAX_BODY).await?.execute(&session).await?))
 }
 
-/// Each command has the token.
+/// `POST /run`: like `POST /`, but the token may be in each command and not in a header.
 pub async fn run(
     State(app): State<Arc<App>>,
     session: crate::error::Result<Session>,
@@ -67,7 +67,7 @@ pub async fn run(
     if let Ok(session) = session {
         return execute(session, request).await;
     }
-    let lowstate = Lowstate::of(request, STRANGERS_BODY).await?;
+    let lowstate = Lowstate::of(request, MAX_ANONYMOUS_BODY).await?;
     let secrets = lowstate.commands.iter().map(access::secret).collect::<Result<Vec<_>>>()?;
     if secrets.iter().any(|secret| *secret != secrets[0]) {
         return Err(Error::malformed("the commands of one request must have the same token").into());
@@ -77,7 +77,7 @@ pub async fn run(
 }
 
 pub async fn start(session: Session, request: Request) -> Result<impl IntoResponse> {
-    let mut lowstate = Lowstate::of(request, BODY).await?;
+    let mut lowstate = Lowstate::of(request, MAX_BODY).await?;
     for fields in &mut lowstate.commands {
         fields.insert("client".into(), "local_async".into());
     }
@@ -90,12 +90,13 @@ pub async fn start(session: Session, request: Request) -> Result<impl IntoRespon
 }
 
 pub async fn jobs(session: Session) -> Result<Json<Value>> {
-    let (_place, all) = (session.place()?, Given::bind("jobs.list_jobs", &[])?);
-    Ok(returning(vec![salt::run(&mut session.client(), &all, None, clients::warn).await?]))
+    let _permit = session.permit()?;
+    let all = RunnerCall::bind("jobs.list_jobs", &[])?;
+    Ok(returning(vec![all.run(&mut session.client(), None, clients::warn).await?]))
 }
 
 pub async fn job(session: Session, Path(jid): Path<String>) -> Result<Json<Value>> {
-    let _place = session.place()?;
+    let _permit = session.permit()?;
     let info = match jobs::list_job(&mut session.client(), &jid).await {
         Err(error) if error.is(Kind::NotFound) => {
             json!({"jid": jid, "Error": error.to_string(), "StartTime": jobs::start_time(&jid), "Result": {}})
@@ -112,11 +113,14 @@ pub async fn minions(session: Session) -> Result<Json<Value>> {
     some_minions(session, Path("*".into())).await
 }
 
-/// The grains that the master has, with no job. As in Salt, a minion that is away has `false`.
+/// `GET /minions/GLOB`: the grains that the master has stored, so no job is sent. As in Salt, a
+/// minion that is down has `false`.
 pub async fn some_minions(session: Session, Path(glob): Path<String>) -> Result<Json<Value>> {
     let pattern =
         Pattern::glob(&glob).map_err(|error| Error::malformed(format!("in the glob, {error}")))?;
-    let (_place, mut client, mut all) = (session.place()?, session.client(), Map::new());
+    let _permit = session.permit()?;
+    let mut client = session.client();
+    let mut all = Map::new();
     for v1::Minion { id, up, key_state, .. } in client.minions().await? {
         if key_state == i32::from(KeyState::Accepted) && pattern.matches(&id).unwrap_or(false) {
             let refusal = || {

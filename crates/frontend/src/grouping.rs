@@ -1,0 +1,54 @@
+//! Removes from a result what differs on every host, so that results that are alike can be grouped.
+
+use brine_messages::states::{self, Key};
+use brine_messages::v1::{Outcome, Value};
+use brine_sls::python;
+use serde_json::Value as Json;
+
+use crate::verdict::Verdict;
+
+/// The reason and the value by which a run's outcome is compared with others.
+pub fn key(function: &str, outcome: Outcome) -> (String, Option<Json>) {
+    let mut reason = outcome.reason;
+    let mut value = outcome.value.map(Value::into_json);
+    if function.starts_with("cmd.") {
+        value.as_mut().and_then(|value| value.as_object_mut()?.shift_remove("pid"));
+    }
+    if states::are_applied_by(function) {
+        value = value.map(summarise_states);
+        // A list holds the errors of a tree that did not compile, which the reason only repeats.
+        if value.as_ref().is_some_and(Json::is_array) {
+            reason = "Nothing was applied.".into();
+        }
+    }
+    // An undelivered run's reason ends with a time that differs for each minion. The outcome has no
+    // field for that time, so it is cut from the text that the master's ledger wrote.
+    match reason.split_once("; it was last seen at") {
+        Some((reason, _)) => (format!("{reason}."), value),
+        None => (reason, value),
+    }
+}
+
+/// Summarises the results of states: a line for each state that was not clean, the warnings, and a
+/// count of the clean states. Times and changes are left out, as they differ from host to host.
+fn summarise_states(value: Json) -> Json {
+    let Json::Object(states) = value else { return value };
+    let line = |(key, state): (&String, &Json)| {
+        let Key { module, id, function, .. } = Key::parse(key);
+        match Verdict::of(state) {
+            Verdict::Clean => None,
+            Verdict::Failed => Some(format!(
+                "Failed: {module}.{function} {id}: {}",
+                python::text(&state["comment"])
+            )),
+            verdict => Some(format!("{verdict}: {module}.{function} {id}")),
+        }
+    };
+    let lines: Vec<String> = states.iter().filter_map(line).collect();
+    let clean = format!("Clean: {}", states.len() - lines.len());
+    let warnings = states.values().filter_map(|state| state["warnings"].as_array()).flatten();
+    [lines, warnings.map(|text| format!("Warning: {}", python::text(text))).collect(), vec![clean]]
+        .concat()
+        .join("\n")
+        .into()
+}
