@@ -1,7 +1,7 @@
-//! Thousands of minions in one process, as a load for a master.
+//! Thousands of simulated minions in one process, as a load for a master.
 //!
-//! Each has a key and a TLS connection of its own, and the real minion's dialer, link and journal.
-//! Only the supervisor is make-believe: a run prints `hi` and succeeds, at once or, if its command is
+//! Each has its own key and TLS connection, and the real minion's dialer, link and journal. Only
+//! the supervisor is simulated: a run prints `hi` and succeeds, at once or, if its command is
 //! `sleep N`, after N seconds. Its spool is in memory.
 
 use std::collections::BTreeMap;
@@ -43,7 +43,7 @@ pub async fn run(masters: Vec<MasterAddress>, numbers: RangeInclusive<usize>, mu
     minions.await
 }
 
-/// Changes the grains in which real hosts of one kind differ.
+/// Gives a minion its own values for the grains in which real hosts of one kind differ.
 fn individualise(grains: &mut Json, number: usize) {
     let hex = |digits: usize| String::from_iter((0..digits).map(|_| fastrand::digit(16)));
     let (name, ipv4) = (id(number), format!("10.0.{}.{}", number / 250, number % 250 + 1));
@@ -89,7 +89,7 @@ async fn serve(mut link: Link, mut journal: Journal, mut host: Host) {
 struct Run {
     spool: Vec<Record>,
     supervisor: Pid,
-    /// `None` once it has ended.
+    /// `None` once the run has ended.
     ends_at: Option<Instant>,
     outcome: Outcome,
 }
@@ -153,14 +153,14 @@ impl Run {
     }
 }
 
-/// An offset is a record's number.
+/// In these spools, an offset is a record's index.
 impl Spools for Host {
     fn list(&mut self) -> Vec<Jid> {
         self.0.keys().copied().collect()
     }
 
     fn epoch(&mut self) -> Vec<u8> {
-        // As long as a real one.
+        // Padded to the length of a real epoch.
         format!("{:24}", std::process::id()).into()
     }
 

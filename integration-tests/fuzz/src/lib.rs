@@ -1,5 +1,5 @@
-//! What must hold for any bytes that Brine reads. `scripts/fuzz` runs these checks under
-//! libFuzzer, and the test below runs them on seeded mutations of valid input.
+//! The properties that must hold for any bytes that Brine reads. `scripts/fuzz` runs these checks
+//! under libFuzzer, and the test below runs them on seeded mutations of valid input.
 
 pub mod messages;
 pub mod spool;
@@ -8,8 +8,10 @@ pub mod zmtp;
 
 pub struct Target {
     pub name: &'static str,
-    /// Panics if a property is broken. Returns how many items the input was good for.
+    /// Panics if a property is broken. Returns how many items of the input were valid, which shows
+    /// whether the fuzzing gets past the first check.
     pub check: fn(&[u8]) -> usize,
+    /// A valid input, from which mutations start.
     pub sample: fn() -> Vec<u8>,
 }
 
@@ -20,7 +22,7 @@ pub const TARGETS: [Target; 4] = [
     Target { name: "zmtp", check: zmtp::check, sample: zmtp::sample },
 ];
 
-/// Cuts input into pieces that each follow their length, in one byte.
+/// Cuts the input into pieces. Each piece comes after one byte that gives its length.
 fn pieces(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let (length, rest) = bytes.split_first()?;
@@ -30,6 +32,7 @@ fn pieces(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
+/// The inverse of [`pieces`].
 fn join(pieces: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
     let with_length = |piece: Vec<u8>| [vec![u8::try_from(piece.len()).unwrap()], piece].concat();
     pieces.into_iter().flat_map(with_length).collect()
@@ -40,14 +43,14 @@ mod tests {
     use super::*;
 
     fn mutate(bytes: &mut Vec<u8>, random: &mut fastrand::Rng) {
-        let place = random.usize(..bytes.len());
-        let span = place..random.usize(place..=bytes.len().min(place + 60));
+        let index = random.usize(..bytes.len());
+        let span = index..random.usize(index..=bytes.len().min(index + 60));
         match random.u8(..6) {
-            0 => bytes[place] ^= 1 << random.u8(..8),
-            1 => bytes[place] = random.choice([0, 1, 0x7f, 0x80, 0xff]).unwrap(),
+            0 => bytes[index] ^= 1 << random.u8(..8),
+            1 => bytes[index] = random.choice([0, 1, 0x7f, 0x80, 0xff]).unwrap(),
             2 => random.fill(&mut bytes[span]),
             3 if span.len() < bytes.len() => drop(bytes.drain(span)),
-            4 => drop(bytes.splice(place..place, bytes[span].to_vec())),
+            4 => drop(bytes.splice(index..index, bytes[span].to_vec())),
             _ => {
                 let mut parts: Vec<Vec<u8>> = pieces(bytes).map(Into::into).collect();
                 let (from, to) = (random.usize(..parts.len()), random.usize(..parts.len()));

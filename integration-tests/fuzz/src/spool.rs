@@ -1,4 +1,5 @@
-//! Whatever a dead supervisor's spool holds, the journal reports its output in order, and one outcome.
+//! Whatever bytes a dead supervisor's spool holds, the journal reports the run's output in order,
+//! and then exactly one outcome.
 
 use std::io::ErrorKind;
 
@@ -11,7 +12,7 @@ use brine_minion::journal::{Action, Journal};
 
 use crate::{join, pieces};
 
-/// One spool, or none.
+/// A minion's spools in memory: the bytes of one spool, or none.
 pub(crate) struct InMemory(pub Option<Vec<u8>>);
 
 pub(crate) fn jid() -> Jid {
@@ -42,7 +43,7 @@ impl Spools for InMemory {
     }
 }
 
-/// Returns the number of reports.
+/// Has a journal recover the spool, and returns the number of reports that it makes.
 fn replay(spool: Vec<u8>) -> usize {
     let (size, spools) = (spool.len() as u64, &mut InMemory(Some(spool)));
     let mut journal = Journal::new("boot".into(), spools);

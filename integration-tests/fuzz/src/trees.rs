@@ -1,4 +1,4 @@
-//! Any text compiles, or is an error, as an SLS and as a target.
+//! Any text either compiles or gives an error, both as an SLS file and as a target. Nothing panics.
 
 use brine_messages::v1::target::Kind;
 use brine_sls::target::{Nodegroups, Target};
@@ -6,7 +6,7 @@ use brine_sls::{InMemory, Matches};
 
 use crate::{join, pieces};
 
-/// Each piece is the file `N.sls`, and a target.
+/// Piece number N of the input is used as the file `N.sls`, and also as a compound target.
 pub fn check(bytes: &[u8]) -> usize {
     let id: brine_messages::MinionId = "web1".parse().unwrap();
     let files: Vec<_> = pieces(bytes)

@@ -1,4 +1,5 @@
-//! The ZMTP decoder keeps its limit, and gives the same result however its input is cut up.
+//! The ZMTP decoder keeps to its size limit, and gives the same result however its input is split
+//! into reads.
 
 use brine_transport::zmtp::{Decoder, Item, SocketType, encode_message, opening};
 use bytes::BytesMut;
@@ -7,7 +8,7 @@ const LIMIT: usize = 400;
 const TYPES: [SocketType; 4] =
     [SocketType::Router, SocketType::Pub, SocketType::Dealer, SocketType::Sub];
 
-/// The items, and whether the peer is then refused.
+/// Returns the decoded items, and whether decoding ended in an error.
 fn decode(own_type: SocketType, bytes: &[u8], read_size: usize) -> (Vec<Item>, bool) {
     let (mut decoder, mut input, mut items) =
         (Decoder::new(own_type, LIMIT), BytesMut::new(), Vec::new());

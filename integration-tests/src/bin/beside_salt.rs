@@ -1,4 +1,5 @@
-//! `beside-salt SALT_FLEET_DIR` holds Brine against real Salt. `scripts/beside-salt` runs this.
+//! `beside-salt SALT_FLEET_DIR` runs the same command lines with Brine and with real Salt, and
+//! compares the results. `scripts/beside-salt` runs this.
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -8,16 +9,16 @@ use std::{env, fs};
 use brine_integration_tests::harness::*;
 
 struct Side {
-    /// The folder with `salt` and its kin.
+    /// The folder with `salt`, `salt-call` and the other tools.
     tools: PathBuf,
     /// The config folder of the minion `m1`.
     minion: PathBuf,
-    /// Each side's own files. Its path is left out of the comparison.
+    /// A folder for this side's own files. Its path is replaced with `$D` before comparing.
     scratch: PathBuf,
 }
 
 impl Side {
-    /// Its stdout and exit status.
+    /// Runs a command line, and returns its stdout and exit status.
     fn run(&self, line: &str, fleet: &Fleet) -> String {
         let mut bash = Command::new("bash");
         bash.args(["-o", "pipefail", "-c", line]).current_dir(&self.scratch);
@@ -68,9 +69,9 @@ fn main() -> ExitCode {
                 None => (None, line),
             };
         let [theirs, ours] = [&salt, &brine].map(|side| side.run(line, &fleet));
-        let fault = match difference {
+        let problem = match difference {
             None if theirs != ours => "they differ",
-            // Two that fail to run at all would be the same too.
+            // A line that runs on neither side would also give equal results.
             None if ours.ends_with("[exit 127]")
                 || ours.starts_with("[exit") && !ours.ends_with("[exit 0]") =>
             {
@@ -82,15 +83,15 @@ fn main() -> ExitCode {
             }
             _ => "",
         };
-        match (fault, difference) {
+        match (problem, difference) {
             ("", None) => same += 1,
             ("", Some(_)) => deliberate += 1,
             _ => wrong += 1,
         }
-        if !fault.is_empty() || difference.is_some() {
+        if !problem.is_empty() || difference.is_some() {
             println!(
                 "$ {line}\n--- Salt\n{theirs:.600}\n--- Brine\n{ours:.600}\n==> {}\n",
-                if fault.is_empty() { "as documented" } else { fault }
+                if problem.is_empty() { "as documented" } else { problem }
             );
         }
     }

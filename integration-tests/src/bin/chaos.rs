@@ -1,4 +1,5 @@
-//! `chaos [RUNS [SEED [MASTERS]]]`. `scripts/chaos` runs this.
+//! `chaos [RUNS [SEED [MASTERS]]]` runs the chaos test and prints its report. `scripts/chaos` runs
+//! this.
 
 use std::process::ExitCode;
 

@@ -1,7 +1,7 @@
-//! `fixture FILE.tar.gz` packs what this version stores, for later versions to open.
+//! `fixture FILE.tar.gz` packs what this version stores, for the tests of later versions to open.
 //!
 //! Run it once for each new format, and never change a fixture that is committed. With
-//! `BRINE_TEST_STORE=postgres` it holds a dump of the database.
+//! `BRINE_TEST_STORE=postgres` the archive holds a dump of the database.
 
 use std::fs;
 use std::process::Command;
@@ -18,7 +18,8 @@ fn main() {
         fleet.call(&["m1", "test.echo", &"long ".repeat(2000)]),
         fleet.call(&["m1", "cmd.run", "echo a; sleep 9", "timeout=0.5"]),
     ];
-    // Output in a file, a job's log in a file, and enough for a shelf of jobs and one of events.
+    // Large enough that the store puts an output and a job's log in files of their own, and seals a
+    // segment of jobs and one of events.
     ended.push(fleet.run("m1", "yes | head -c 100000"));
     ended.push(fleet.call(&["m1", "test.echo", &"longer ".repeat(9000)]));
     let data = format!("data={{text: {}}}", "x".repeat(25_000));
@@ -29,7 +30,7 @@ fn main() {
     fs::write(fleet.path("token"), fleet.brine(&["key", "token", "--expires", "3650d"]).stdout)
         .unwrap();
 
-    // Two spools that the master has not heard the end of, and a run that is still queued.
+    // Leave two spools whose end the master has not received, and a run that is still queued.
     let done = fleet.begin("m1", &format!("echo a; {}; echo b", Fleet::GATE));
     let cut_short = fleet.begin("m1", "echo a; sleep 999");
     fleet.stop("m1");

@@ -1,5 +1,5 @@
-//! `swarm FIRST LAST GRAINS_FILE MASTER…`: the simulated minions with these numbers, for masters
-//! that accept their keys.
+//! `swarm FIRST LAST GRAINS_FILE MASTER…` runs the simulated minions with these numbers. The
+//! masters must accept every key.
 
 fn main() {
     let [_, first, last, grains, masters @ ..] = &std::env::args().collect::<Vec<_>>()[..] else {

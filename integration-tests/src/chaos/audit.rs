@@ -1,4 +1,5 @@
-//! Holds the ledger against the witnesses.
+//! Compares the master's record of each run with the witness files, in which the commands
+//! themselves noted their start and their end.
 
 use std::collections::HashMap;
 
@@ -9,21 +10,23 @@ use super::load::{Script, Sent};
 use super::rollback::Rollback;
 use super::{MINIONS, Report};
 
-/// How many lines a run has put in each witness file.
+/// How many times a run has noted its start, and its end, in the witness files.
 #[derive(Clone, Copy, Default)]
 struct Marks {
     started: u32,
     finished: u32,
 }
 
-/// What a store that has gone back can have cost a run. Running twice is never among it.
+/// Which checks a rollback of the store relaxes for a run. Running twice is never excused.
 #[derive(Clone, Copy, Default)]
 struct Excuses {
-    /// It was open in the copy, so `lost` takes the place of any outcome that it had since.
+    /// The run was open in the restored copy, so `lost` replaces any outcome that it got after the
+    /// copy.
     reopened: bool,
-    /// The same, and the master could end it otherwise before a minion showed it the loss.
+    /// As `reopened`, but the masters' whole disks went back. A master could then end the run in
+    /// another way before a minion revealed the rollback.
     reopened_unnoticed: bool,
-    /// Its minion can have handed in its outcome to the store that is gone.
+    /// The minion may have delivered the outcome in the commits that were lost.
     report_lost: bool,
 }
 
@@ -76,8 +79,8 @@ pub async fn compare(
                 reopened_unnoticed: reopening().any(|rollback| rollback.with_whole_disk),
                 report_lost: rollbacks.iter().any(|rollback| rollback.had_spool(&name)),
             };
-            if let Err(fault) = judge(run, first_seen, marks, &job.script, &output, excuses) {
-                report.violations.push(format!("{name} {fault}: {:.600}", format!("{run:?}")));
+            if let Err(violation) = judge(run, first_seen, marks, &job.script, &output, excuses) {
+                report.violations.push(format!("{name} {violation}: {:.600}", format!("{run:?}")));
             }
             let late = run.late.as_ref().map(|late| format!(", then {}", late.status().name()));
             let label = format!("{}{}", run.status().name(), late.unwrap_or_default());
@@ -98,6 +101,7 @@ async fn read_output(client: &mut Client, run: &Run) -> Vec<u8> {
     bytes
 }
 
+/// Checks one run against the guarantees. `first_seen` is the run as the client saw it end.
 fn judge(
     run: &Run,
     first_seen: &Run,
@@ -106,12 +110,13 @@ fn judge(
     output: &[u8],
     excuses: Excuses,
 ) -> Result<(), &'static str> {
-    let require = |holds: bool, fault| if holds { Ok(()) } else { Err(fault) };
+    let require = |holds: bool, violation| if holds { Ok(()) } else { Err(violation) };
     let outcome = run.outcome.as_ref().ok_or("has no outcome")?;
-    let gist = |outcome: &Outcome| Outcome { value: None, ..outcome.clone() };
+    let without_value = |outcome: &Outcome| Outcome { value: None, ..outcome.clone() };
     let is_rolled_back = excuses.reopened && outcome.reason.contains("store has gone back");
     let is_unnoticed = excuses.reopened_unnoticed && !is_rolled_back;
-    let is_unchanged = Some(gist(outcome)) == first_seen.outcome.as_ref().map(gist);
+    let is_unchanged =
+        Some(without_value(outcome)) == first_seen.outcome.as_ref().map(without_value);
     require(is_unchanged || is_rolled_back || is_unnoticed, "has changed its outcome")?;
     require(marks.started <= 1 && marks.finished <= 1, "ran twice")?;
     let expected = script.output(&format!("{}:{}", run.jid, run.minion));
@@ -123,7 +128,7 @@ fn judge(
     let last = run.late.as_ref().unwrap_or(outcome);
     let denies_its_start = last.ran == Some(false) && marks.started > 0;
     require(!denies_its_start || is_unnoticed, "ran, and says that it did not")?;
-    // The last line of output is written before the last mark.
+    // The command prints its last line of output before it notes its end.
     let is_whole = output.len() == expected.len();
     let has_its_supervisor = last.status() != Status::Interrupted && last.duration_ms.is_some();
     require(
@@ -140,7 +145,7 @@ fn judge(
             )?;
             require(is_whole, "has the end of its output missing")
         }
-        // No spool is ever wiped here, so a run that started is reported in the end.
+        // No spool is ever deleted in this test, so a run that started must be reported in the end.
         Status::Lost => {
             let is_excused = is_rolled_back || is_unnoticed || excuses.report_lost;
             require(marks.started == 0 || is_excused, "ran, and has no late outcome")
@@ -180,7 +185,7 @@ mod tests {
         let (absent, lost) = (&run(Status::Undelivered, false), &run(Status::Lost, true));
         let cancelled = &run(Status::Cancelled, true);
         assert_eq!(verdict(good, good, (1, 1), whole), "");
-        for (fault, words) in [
+        for (violation, words) in [
             (verdict(&Run::default(), good, (0, 0), ""), "no outcome"),
             (verdict(good, lost, (1, 1), whole), "changed"),
             (verdict(good, good, (2, 1), whole), "twice"),
@@ -191,7 +196,7 @@ mod tests {
             (verdict(lost, lost, (1, 0), ""), "no late outcome"),
             (verdict(cancelled, cancelled, (1, 0), ""), "nobody asked"),
         ] {
-            assert!(fault.contains(words), "{fault:?} lacks {words:?}");
+            assert!(violation.contains(words), "{violation:?} lacks {words:?}");
         }
         let all = Excuses { reopened: true, reopened_unnoticed: true, report_lost: true };
         let twice = Marks { started: 2, finished: 2 };

@@ -1,4 +1,4 @@
-//! The jobs, and a client that sends and follows each.
+//! The chaos test's jobs, and the client that submits and follows each.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,10 +12,11 @@ use brine_proto::client::{Client, ClientError};
 use super::rollback;
 use crate::harness::block_on;
 
+/// The shell command of one job, and what is expected of it.
 pub struct Script {
     lines: u32,
     pub exit_code: i32,
-    /// It never ends by itself.
+    /// The command never ends by itself, so its deadline must kill it.
     pub hangs: bool,
     pub cancelled: bool,
 }
@@ -33,7 +34,7 @@ impl Script {
         )
     }
 
-    /// `name` is `JID:MINION`.
+    /// The whole output of one run. `name` is `JID:MINION`.
     pub fn output(&self, name: &str) -> String {
         let lines: String = (1..=self.lines).map(|number| format!("{number}\n")).collect();
         format!("{name}\n{lines}end\n")
@@ -43,12 +44,12 @@ impl Script {
 pub struct Sent {
     pub jid: String,
     pub script: Script,
-    /// As the client saw them end. None, if it was told that there is no such job.
+    /// The runs as the client saw them end. Empty if the master said that there is no such job.
     pub runs: Vec<Run>,
     pub ended_at: Jid,
 }
 
-/// It is submitted to one master, and cancelled and followed on the next.
+/// Submits a job to one master, and then cancels or follows it on the next master.
 pub fn send(sockets: &[PathBuf], seed: u64, number: u64) -> Sent {
     let mut random = fastrand::Rng::with_seed(seed << 32 | number);
     let lines = if random.u32(..25) == 0 { 40_000 } else { random.choice([0, 3, 1000]).unwrap() };
@@ -67,25 +68,26 @@ pub fn send(sockets: &[PathBuf], seed: u64, number: u64) -> Sent {
     };
     let cancel_after = script.cancelled.then(|| Duration::from_millis(random.u64(..400)));
 
-    let [mut first, mut next] = [number, number + 1].map(|turn| {
-        Client::new(&sockets[turn as usize % sockets.len()]).with_patience(Duration::from_secs(600))
+    let [mut first, mut next] = [number, number + 1].map(|index| {
+        Client::new(&sockets[index as usize % sockets.len()])
+            .with_patience(Duration::from_secs(600))
     });
     block_on(async {
-        let jid = insist(async || first.submit(submit.clone()).await).await.unwrap().jid;
+        let jid = retry(async || first.submit(submit.clone()).await).await.unwrap().jid;
         if let Some(delay) = cancel_after {
             tokio::time::sleep(delay).await;
-            insist(async || next.cancel(&jid).await).await;
+            retry(async || next.cancel(&jid).await).await;
         }
-        let runs = insist(async || next.wait(&jid).await).await.unwrap_or_default();
+        let runs = retry(async || next.wait(&jid).await).await.unwrap_or_default();
         Sent { runs, jid, script, ended_at: rollback::now() }
     })
 }
 
-/// Asks again as long as the answer is that nothing was done, for want of a master or a store.
-/// `None` if there is no such job.
-async fn insist<T>(mut ask: impl AsyncFnMut() -> Result<T, ClientError>) -> Option<T> {
+/// Repeats a request for as long as it fails without effect, because no master or no store is
+/// available. `None` if there is no such job.
+async fn retry<T>(mut request: impl AsyncFnMut() -> Result<T, ClientError>) -> Option<T> {
     loop {
-        match ask().await {
+        match request().await {
             Err(ClientError::NoMaster { .. }) => {}
             Err(error) if error.is(Kind::Unavailable) => {}
             Err(error) if error.is(Kind::NotFound) => return None,

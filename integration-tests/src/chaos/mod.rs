@@ -1,5 +1,5 @@
-//! Real binaries take jobs under a storm of faults. Each run leaves its mark in witness files,
-//! which are then held against the ledger.
+//! The chaos test: real binaries run jobs while faults are injected. Each command notes its start
+//! and its end in witness files, which are then compared with the master's records.
 
 mod audit;
 mod load;
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use crate::harness::{Fleet, MASTERS, Proxy, block_on, until};
 use audit::Witnesses;
-use storm::{Storm, Wires};
+use storm::{Network, Storm};
 
 pub const MINIONS: usize = 10;
 const CLIENTS: u64 = 20;
@@ -23,12 +23,12 @@ pub struct Report {
     pub outcomes: BTreeMap<String, u32>,
     pub runs: usize,
     pub length: Duration,
-    /// One line for each broken promise.
+    /// One line for each broken guarantee.
     pub violations: Vec<String>,
 }
 
-/// The seed chooses the jobs and the faults. The kernel's scheduler still differs each time.
-/// One master has its own store, and more share a database.
+/// Runs the test. The seed chooses the jobs and the faults, but the kernel's scheduling still
+/// differs each time. A single master has its own store, and several share a database.
 pub fn run(jobs: u64, seed: u64, masters: usize) -> Report {
     let started = Instant::now();
     let (config, masters) = (format!("lost_after: {}", LOST_AFTER.as_secs()), &MASTERS[..masters]);
@@ -37,11 +37,11 @@ pub fn run(jobs: u64, seed: u64, masters: usize) -> Report {
         count => Fleet::with_masters(count, &config),
     };
     let to_masters = (0..MINIONS).map(|index| add_minion(&mut fleet, index, masters)).collect();
-    let wires = Wires { to_masters, to_database };
+    let network = Network { to_masters, to_database };
     fleet.wait_until_up(MINIONS);
 
     let sockets = Vec::from_iter(masters.iter().map(|master| fleet.socket_dir_of(master)));
-    let mut storm = Storm::new(&mut fleet, &wires, seed);
+    let mut storm = Storm::new(&mut fleet, &network, seed);
     let sent: Vec<load::Sent> = std::thread::scope(|scope| {
         let client = |first| {
             let (numbers, sockets) = ((first..jobs).step_by(CLIENTS as usize), &sockets);
@@ -49,7 +49,7 @@ pub fn run(jobs: u64, seed: u64, masters: usize) -> Report {
         };
         let clients: Vec<_> = (0..CLIENTS).map(client).collect();
         while !clients.iter().all(|client| client.is_finished()) {
-            storm.strike();
+            storm.inject_next();
         }
         clients.into_iter().flat_map(|client| -> Vec<_> { client.join().unwrap() }).collect()
     });
@@ -73,7 +73,7 @@ pub fn run(jobs: u64, seed: u64, masters: usize) -> Report {
     report
 }
 
-/// Returns its proxies, one for each master.
+/// Starts a minion that reaches each master through a proxy, and returns those proxies.
 fn add_minion(fleet: &mut Fleet, index: usize, masters: &[&str]) -> Vec<Proxy> {
     let mut proxies = Vec::from_iter(masters.iter().map(|name| Proxy::to(fleet.address_of(name))));
     proxies.rotate_left(index % masters.len());

@@ -1,4 +1,4 @@
-//! The fault in which the store goes back to an earlier commit, and what that excuses.
+//! The fault in which the store goes back to an earlier commit, and which runs that may affect.
 
 use std::collections::HashSet;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -8,9 +8,10 @@ use brine_messages::Jid;
 use super::{MINIONS, minion};
 use crate::harness::Fleet;
 
-/// From the moment that the store is copied to the moment that the copy is put back.
+/// One rollback, from the moment that the store is copied to the moment that the copy is put back.
 pub struct Rollback {
-    /// The masters' own records go back too, so that only a minion can show what has happened.
+    /// The masters' files outside the store go back too, so that only a minion can reveal the
+    /// rollback.
     pub with_whole_disk: bool,
     pub copied_at: Jid,
     pub put_back_at: Option<Jid>,
@@ -24,7 +25,7 @@ pub fn now() -> Jid {
 }
 
 impl Rollback {
-    /// No master may be running.
+    /// Copies the store. No master may be running.
     pub fn begin(fleet: &mut Fleet, with_whole_disk: bool) -> Self {
         let copied_at = now();
         let mut spools = HashSet::new();
@@ -39,7 +40,7 @@ impl Rollback {
         Self { with_whole_disk, copied_at, put_back_at: None, spools }
     }
 
-    /// No master may be running.
+    /// Puts the copy back. No master may be running.
     pub fn finish(&mut self, fleet: &mut Fleet) {
         fleet.put_the_store_back();
         if self.with_whole_disk {
@@ -48,7 +49,7 @@ impl Rollback {
         self.put_back_at = Some(now());
     }
 
-    /// Whether the job was made in the commits that are lost.
+    /// Whether the job was submitted in the commits that are lost.
     pub fn has_forgotten(&self, jid: &str) -> bool {
         jid > self.copied_at.as_str() && self.put_back_at.is_some_and(|end| jid < end.as_str())
     }
@@ -58,7 +59,7 @@ impl Rollback {
         jid < self.copied_at.as_str() && ended_at > self.copied_at
     }
 
-    /// Whether the minion may have handed in the run's outcome in the commits that are lost.
+    /// Whether the minion may have delivered the run's outcome in the commits that are lost.
     pub fn had_spool(&self, run: &str) -> bool {
         self.spools.contains(run)
     }

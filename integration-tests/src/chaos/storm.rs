@@ -1,4 +1,4 @@
-//! The faults.
+//! Injects faults into a fleet at random, and repairs each after a while.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -9,7 +9,8 @@ use super::rollback::Rollback;
 use super::{LOST_AFTER, MINIONS, minion};
 use crate::harness::{Fleet, MASTERS, Process, Proxy, Signal, let_pass};
 
-/// Between two rollbacks. Each excuses the jobs that are open then, so they must not be many.
+/// The least time between two rollbacks. Each relaxes the checks on the jobs that are open then, so
+/// there must not be many.
 const ROLLBACK_EVERY: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy)]
@@ -29,7 +30,8 @@ enum Fault {
     StallDatabase,
 }
 
-/// Each with its share. They are dealt like cards, so that even a short run meets them all.
+/// Each fault with its name, and how often it is in a shuffled deck. Faults are drawn from the deck
+/// until it is empty, so that even a short test meets them all.
 const DECK: [(Fault, &str, usize); 9] = [
     (Fault::KillMaster, "SIGKILL to a master", 1),
     (Fault::StopMaster, "SIGSTOP to a master", 1),
@@ -42,7 +44,7 @@ const DECK: [(Fault, &str, usize); 9] = [
     (Fault::RollBack, "the store goes back to an earlier commit", 1),
 ];
 
-/// More cards, for several masters.
+/// The faults that are added to the deck when several masters share a database.
 const DATABASE_DECK: [(Fault, &str, usize); 6] = [
     DECK[0],
     DECK[1],
@@ -52,17 +54,18 @@ const DATABASE_DECK: [(Fault, &str, usize); 6] = [
     (Fault::StallDatabase, "a master's way to the database stalled", 1),
 ];
 
-pub struct Wires {
-    /// For each minion, one to each master.
+/// The proxies through which connections go, so that they can be cut or stalled.
+pub struct Network {
+    /// For each minion, a proxy to each master.
     pub to_masters: Vec<Vec<Proxy>>,
-    /// For each master, if there are several.
+    /// For each master, its proxy to the database. Empty with a single master.
     pub to_database: Vec<Proxy>,
 }
 
 enum Repair<'a> {
     Start(String),
     StartDatabase,
-    /// No repair, but the second half of a rollback.
+    /// Not a repair, but the second half of a rollback.
     PutStoreBack,
     Continue(Vec<Process>),
     Forward(&'a [Proxy]),
@@ -70,45 +73,47 @@ enum Repair<'a> {
 
 pub struct Storm<'a> {
     fleet: &'a mut Fleet,
-    wires: &'a Wires,
+    network: &'a Network,
     random: Rng,
-    hand: Vec<(Fault, &'static str)>,
+    undrawn: Vec<(Fault, &'static str)>,
     repairs: Vec<(Instant, Repair<'a>)>,
-    played: BTreeMap<&'static str, u32>,
+    injected: BTreeMap<&'static str, u32>,
     rollbacks: Vec<Rollback>,
     next_rollback: Instant,
 }
 
 impl<'a> Storm<'a> {
-    pub fn new(fleet: &'a mut Fleet, wires: &'a Wires, seed: u64) -> Self {
-        let (hand, repairs, played, rollbacks) = Default::default();
+    pub fn new(fleet: &'a mut Fleet, network: &'a Network, seed: u64) -> Self {
+        let (undrawn, repairs, injected, rollbacks) = Default::default();
         let (random, next_rollback) = (Rng::with_seed(seed), Instant::now());
-        Self { fleet, wires, random, hand, repairs, played, rollbacks, next_rollback }
+        Self { fleet, network, random, undrawn, repairs, injected, rollbacks, next_rollback }
     }
 
-    pub fn strike(&mut self) {
+    pub fn inject_next(&mut self) {
         let_pass(Duration::from_millis(self.random.u64(..200)));
         self.repair(|due| due <= Instant::now());
-        if self.hand.is_empty() {
-            let more = DATABASE_DECK.iter().filter(|_| !self.wires.to_database.is_empty());
+        if self.undrawn.is_empty() {
+            let more = DATABASE_DECK.iter().filter(|_| !self.network.to_database.is_empty());
             let may_roll_back = Instant::now() >= self.next_rollback;
-            let cards = DECK.iter().chain(more);
-            let cards =
-                cards.filter(|(fault, ..)| may_roll_back || !matches!(fault, Fault::RollBack));
-            self.hand.extend(cards.flat_map(|(fault, name, share)| vec![(*fault, *name); *share]));
-            self.random.shuffle(&mut self.hand);
+            let faults = DECK.iter().chain(more);
+            let faults =
+                faults.filter(|(fault, ..)| may_roll_back || !matches!(fault, Fault::RollBack));
+            self.undrawn
+                .extend(faults.flat_map(|(fault, name, share)| vec![(*fault, *name); *share]));
+            self.random.shuffle(&mut self.undrawn);
         }
-        let (fault, name) = self.hand.pop().unwrap();
-        match self.play(fault) {
-            Some(()) => *self.played.entry(name).or_default() += 1,
-            None => self.hand.insert(0, (fault, name)),
+        let (fault, name) = self.undrawn.pop().unwrap();
+        match self.inject(fault) {
+            Some(()) => *self.injected.entry(name).or_default() += 1,
+            None => self.undrawn.insert(0, (fault, name)),
         }
     }
 
-    /// `None` if the victim is not there, and the card goes back into the hand.
-    fn play(&mut self, fault: Fault) -> Option<()> {
+    /// Injects one fault. `None` if its victim is not running, in which case the fault is drawn
+    /// again later.
+    fn inject(&mut self, fault: Fault) -> Option<()> {
         let index = self.random.usize(..MINIONS);
-        let Wires { to_masters, to_database } = self.wires;
+        let Network { to_masters, to_database } = self.network;
         let master = self.random.usize(..to_masters[index].len());
         let service = match fault {
             Fault::KillMaster | Fault::StopMaster => MASTERS[master].into(),
@@ -162,7 +167,7 @@ impl<'a> Storm<'a> {
 
     /// Kills the masters that are running, and starts them again afterwards.
     fn without_masters<T>(&mut self, work: impl FnOnce(&mut Fleet) -> T) -> T {
-        let masters = MASTERS[..self.wires.to_masters[0].len()].iter();
+        let masters = MASTERS[..self.network.to_masters[0].len()].iter();
         let running = Vec::from_iter(masters.filter(|name| self.running(name).is_some()));
         running.iter().for_each(|name| self.fleet.kill(name));
         let result = work(self.fleet);
@@ -194,10 +199,10 @@ impl<'a> Storm<'a> {
         }
     }
 
-    /// Ends every outage, and returns how often each fault was played.
+    /// Ends every outage. Returns how often each fault was injected, and the rollbacks.
     pub fn end(mut self) -> (BTreeMap<&'static str, u32>, Vec<Rollback>) {
         self.repair(|_| true);
-        (self.played, self.rollbacks)
+        (self.injected, self.rollbacks)
     }
 }
 

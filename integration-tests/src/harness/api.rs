@@ -1,4 +1,4 @@
-//! A client of a fleet's HTTP side.
+//! An HTTP client for a fleet's master.
 
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
@@ -27,7 +27,8 @@ impl Fleet {
         (self.address.ip(), 18_000).into()
     }
 
-    /// `arguments` follow `brine token create`. Unless they limit the token, it has full access.
+    /// Creates a token, and returns a client that has it. `arguments` follow `brine token create`.
+    /// Unless they limit the token, it has full access.
     #[track_caller]
     pub fn api(&self, arguments: &[&str]) -> Api {
         let has_access =
@@ -35,13 +36,14 @@ impl Fleet {
         self.api_as_typed(&[arguments, if has_access { &[] } else { &["--full"] }].concat())
     }
 
-    /// Like [`api`](Self::api), with no flag added.
+    /// Like [`api`](Self::api), but never adds `--full`.
     #[track_caller]
     pub fn api_as_typed(&self, arguments: &[&str]) -> Api {
         let made = self.brine(&[&["token", "create"], arguments].concat()).exits(0);
         Api { token: made.stdout.trim().into(), ..self.stranger() }
     }
 
+    /// A client with no token.
     pub fn stranger(&self) -> Api {
         Api::at(&format!("http://{}", self.http_address()), "")
     }
@@ -49,7 +51,7 @@ impl Fleet {
 
 pub struct Api {
     pub url: String,
-    /// Empty for none.
+    /// Empty to send no token.
     pub token: String,
     agent: Agent,
 }
@@ -61,7 +63,7 @@ impl Api {
         Self { url: url.into(), token: token.into(), agent }
     }
 
-    /// A path with no slash at its start is under `/api/v1/`.
+    /// A path that does not start with a slash is under `/api/v1/`.
     #[track_caller]
     fn open(&self, path: &str, headers: &[(&str, &str)], body: Option<&str>) -> Response<Body> {
         let base = if path.starts_with('/') { "" } else { "/api/v1/" };
@@ -76,7 +78,7 @@ impl Api {
         }
     }
 
-    /// With a body, it is a POST.
+    /// Sends a POST if there is a body, and otherwise a GET.
     #[track_caller]
     pub fn send(&self, path: &str, headers: &[(&str, &str)], body: Option<&str>) -> Answer {
         let (head, body) = self.open(path, headers, body).into_parts();
@@ -94,7 +96,7 @@ impl Api {
         self.send(path, &[("content-type", "application/json")], Some(&body.to_string()))
     }
 
-    /// Returns the jid.
+    /// Submits a job, and returns its jid.
     #[track_caller]
     pub fn submit(&self, target: &str, function: &str, arguments: &[&str]) -> String {
         let job = json!({"target": target, "function": function, "arguments": arguments, "delivery_wait_ms": 100_000});
@@ -135,6 +137,7 @@ impl Answer {
         String::from_utf8_lossy(&self.bytes).into()
     }
 
+    /// Asserts the status, and returns the body as JSON.
     #[track_caller]
     pub fn is(self, status: u16) -> Json {
         assert_eq!(self.status, status, "{:.2000}", self.text());

@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 
 use super::{until, until_some};
 
-/// Killed when dropped.
+/// A running program, which is killed when this is dropped.
 pub struct Background {
     child: Child,
     pub process: Process,
@@ -33,7 +33,7 @@ impl Background {
         Self { process: Process::find(child.id() as i32).unwrap(), child, stdout, stderr }
     }
 
-    /// All that it has written so far, stdout first.
+    /// All that the program has written so far: its stdout, and then its stderr.
     pub fn text(&self) -> String {
         [&self.stdout, &self.stderr]
             .map(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned())
@@ -78,7 +78,7 @@ pub struct Output {
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
-    /// Stdout, exactly.
+    /// The exact bytes of stdout.
     pub bytes: Vec<u8>,
 }
 
@@ -89,14 +89,14 @@ impl Output {
         self
     }
 
-    /// Checks stderr.
+    /// Asserts that stderr contains the text.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
         assert!(self.stderr.contains(text), "{text:?} is not in stderr: {}", self.stderr);
         self
     }
 
-    /// The lines of `--out=jsonl`, by minion.
+    /// The lines of `--out=jsonl`, sorted by minion.
     #[track_caller]
     pub fn records(&self) -> Vec<Record> {
         let mut records: Vec<Record> =
@@ -105,7 +105,7 @@ impl Output {
         records
     }
 
-    /// For example `m1 failed, m2 skipped`.
+    /// Each minion with its run's status, for example `m1 failed, m2 skipped`.
     #[track_caller]
     pub fn statuses(&self) -> String {
         let pair =
@@ -134,6 +134,7 @@ impl std::ops::Deref for Record {
 }
 
 impl Record {
+    /// Asserts the run's `status` and `ran`, and that it has a reason exactly if it needs one.
     #[track_caller]
     pub fn is(self, status: &str, ran: impl Into<Json>) -> Self {
         assert!(
@@ -145,6 +146,7 @@ impl Record {
         self
     }
 
+    /// Asserts that the run's reason contains the text.
     #[track_caller]
     pub fn because(self, text: &str) -> Self {
         assert!(self.field("reason").contains(text), "{text:?} is not in the reason: {self:?}");

@@ -15,17 +15,19 @@ use tempfile::TempDir;
 use super::{Background, MASTERS, Postgres, Proxy, binary, block_on, program, until};
 
 pub const MASTER: &str = "master";
-/// In the environment of every command that a fleet runs. Its value is the fleet's folder.
+/// This variable is set for every command that a fleet runs. Its value is the fleet's folder.
 const MARK: &str = "FLEET";
-/// Below the range from which the kernel picks ports, so that nothing takes it during a restart.
+/// The master's port. It is below the kernel's ephemeral range, so that no other socket takes it
+/// during a restart.
 const PORT: u16 = 14_507;
 
-/// Minions are named `m1`, `m2` and so on. Everything is killed and removed when it is dropped.
+/// A master and its minions, which are named `m1`, `m2` and so on. When the fleet is dropped, its
+/// processes are killed and its folder is removed.
 pub struct Fleet {
-    /// A loopback address that is this fleet's alone, as is the one 512 above it.
+    /// The master's address. Its loopback IP is this fleet's alone, as is the IP 512 above it.
     pub address: SocketAddr,
     services: BTreeMap<String, Background>,
-    /// The master to which the CLI goes.
+    /// The master that the CLI and the client connect to.
     pub(super) front: &'static str,
     pub(super) database: Option<Postgres>,
     folder: TempDir,
@@ -36,7 +38,7 @@ impl Fleet {
         Self::start_with(minions, "")
     }
 
-    /// `master_config` is YAML, and wins over the defaults.
+    /// `master_config` is YAML, and overrides the defaults.
     pub fn start_with(minions: usize, master_config: &str) -> Self {
         let mut fleet = Self::new(master_config);
         fleet.start_service(MASTER);
@@ -44,7 +46,7 @@ impl Fleet {
         fleet
     }
 
-    /// Starts the first so many, and waits until they are up.
+    /// Starts the minions `m1` to `m{count}`, and waits until they are up.
     pub fn add_minions(&mut self, count: usize) {
         for number in 1..=count {
             self.configure_minion(&format!("m{number}"), "");
@@ -92,12 +94,12 @@ impl Fleet {
         fs::write(root.join(format!("{role}.d/test.conf")), config).unwrap();
     }
 
-    /// Commands know it as `$FLEET`.
+    /// The fleet's folder, which commands know as `$FLEET`.
     pub fn dir(&self) -> &Path {
         self.folder.path()
     }
 
-    /// Each service's config and root folder is the path with its name.
+    /// A path in the fleet's folder. `path(name)` is a service's config folder and its `root_dir`.
     pub fn path(&self, relative: &str) -> PathBuf {
         self.dir().join(relative)
     }
@@ -118,8 +120,8 @@ impl Fleet {
         Client::new(self.socket_dir())
     }
 
-    /// `cp` makes it: a file that this process has open for writing could leak into another
-    /// test's child, and could then not be executed.
+    /// Copies the binary with `cp`. If this process wrote the file, the descriptor could leak into
+    /// another test's child, and the copy could then not be executed.
     pub fn copy_of_binary(&self) -> PathBuf {
         let copy = self.path("brine");
         Background::start(Command::new("cp").arg(binary()).arg(&copy)).finish().exits(0);
@@ -161,14 +163,16 @@ impl Fleet {
         self.swarm_on(&[MASTER], 1..=count)
     }
 
-    /// Each minion has this host's grains, with names and addresses of its own.
+    /// The command for a swarm of simulated minions. Each has this host's grains, but its own names
+    /// and addresses.
     pub fn swarm_on(&self, masters: &[&str], numbers: RangeInclusive<usize>) -> Command {
         self.configure_minion("swarm", "");
         let mut call = self.cli(&["call", "--local", "--out=json", "grains.items", "-c"]);
         let printed = Background::start(call.arg(self.path("swarm"))).finish().exits(0).stdout;
         let grains = serde_json::from_str::<serde_json::Value>(&printed).unwrap()["local"].take();
         let file = self.write("swarm/grains.json", &grains.to_string());
-        // Real hosts would not take processors from the master, or from a real minion.
+        // Run at the lowest priority: real hosts would not take CPU time from the master or a real
+        // minion.
         let mut command = Command::new("nice");
         command.arg("-19").arg(program("swarm"));
         command.args([numbers.start().to_string(), numbers.end().to_string(), file]);
@@ -176,7 +180,7 @@ impl Fleet {
         command
     }
 
-    /// Takes over a service that the test has started in a way of its own.
+    /// Adds a service that the test has started itself, so that the fleet stops it with the others.
     pub fn adopt(&mut self, name: &str, service: Background) {
         assert!(self.services.insert(name.into(), service).is_none(), "{name} is running already");
     }
@@ -185,12 +189,12 @@ impl Fleet {
         &self.services[name]
     }
 
-    /// `kill -9`.
+    /// Kills a service with SIGKILL.
     pub fn kill(&mut self, name: &str) {
         self.services.remove(name).unwrap();
     }
 
-    /// SIGTERM, which must end it cleanly.
+    /// Stops a service with SIGTERM, and asserts that it exits cleanly.
     pub fn stop(&mut self, name: &str) {
         let service = self.services.remove(name).unwrap();
         service.signal(Signal::SIGTERM);
@@ -202,7 +206,7 @@ impl Fleet {
         self.start_service(name);
     }
 
-    /// Returns once the service has stopped running.
+    /// Suspends a service with SIGSTOP, and returns once that has taken effect.
     pub fn freeze(&self, name: &str) {
         let service = self.service(name);
         service.signal(Signal::SIGSTOP);

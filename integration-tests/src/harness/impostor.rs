@@ -1,4 +1,5 @@
-//! A peer that speaks the link protocol by hand, and so can say what no minion would.
+//! A fake minion that sends the link protocol's messages directly, so that a test can send what no
+//! real minion would.
 
 use std::net::SocketAddr;
 
@@ -35,7 +36,7 @@ impl Impostor {
         (peer, admission.verdict.unwrap())
     }
 
-    /// The master must accept every key.
+    /// Enrols with a new key and says Hello. The master must accept every key.
     pub async fn link(master: SocketAddr, id: &str) -> Self {
         let (mut peer, verdict) = Self::enrol(master, &Identity::generate().unwrap(), id).await;
         assert!(matches!(verdict, Verdict::Welcome(_)), "{verdict:?}");
@@ -48,7 +49,7 @@ impl Impostor {
         let _ = self.0.flush().await;
     }
 
-    /// Answers heartbeats on the way, and drops receipts.
+    /// The master's next message. Heartbeats are answered and receipts are dropped on the way.
     pub async fn receive(&mut self) -> Result<from_master::Body, ZmtpError> {
         loop {
             match self.0.receive::<FromMaster>().await?.body.unwrap() {

@@ -9,7 +9,7 @@ use std::process::Command;
 use super::{Background, Fleet, Output, Record, binary, until, until_some};
 
 impl Fleet {
-    /// Shell that waits until the test calls [`open_gate`](Self::open_gate).
+    /// A shell command that waits until the test calls [`open_gate`](Self::open_gate).
     pub const GATE: &str = r#"until [ -e "$FLEET/gate" ]; do sleep 0.02; done"#;
 
     pub fn open_gate(&self) {
@@ -35,7 +35,7 @@ impl Fleet {
         self.background(arguments).finish()
     }
 
-    /// Runs a job on one minion, with a delivery wait that no busy machine will miss.
+    /// Runs a job on one minion, with a delivery wait that is long enough for a busy machine.
     #[track_caller]
     pub fn call(&self, arguments: &[&str]) -> Record {
         self.outcome(&[&["-t", "100"], arguments].concat())
@@ -46,14 +46,14 @@ impl Fleet {
         self.call(&[minion, "cmd.run", command])
     }
 
-    /// Returns the jid.
+    /// Submits a job without waiting for it, and returns its jid.
     #[track_caller]
     pub fn submit(&self, arguments: &[&str]) -> String {
         let output = self.brine(&[&["--async", "-t", "100"], arguments].concat()).exits(0);
         output.stdout.trim().strip_prefix("Executed command with job ID: ").unwrap().into()
     }
 
-    /// Submits a command, and waits until the master has the first of its output.
+    /// Submits a command, waits until the master has its first output, and returns the jid.
     #[track_caller]
     pub fn begin(&self, minion: &str, command: &str) -> String {
         let jid = self.submit(&[minion, "cmd.run", command]);
@@ -92,12 +92,13 @@ impl Fleet {
         self.brine(&["jobs", "output", jid, minion]).exits(0).stdout
     }
 
-    /// The master's one folder of `file_roots`.
+    /// The only folder in the master's `file_roots`.
     pub fn file_root(&self) -> PathBuf {
         self.path("master/srv/salt")
     }
 
-    /// Writes a file in the fleet's folder, with the folders on the way. One with `#!` can be run.
+    /// Writes a file in the fleet's folder, creating its parents, and returns its path. A text that
+    /// starts with `#!` is made executable.
     pub fn write(&self, name: impl AsRef<Path>, text: &str) -> String {
         let path = self.dir().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -110,7 +111,7 @@ impl Fleet {
         path.to_str().unwrap().into()
     }
 
-    /// The same, under [`file_root`](Self::file_root).
+    /// Like [`write`](Self::write), but under [`file_root`](Self::file_root).
     pub fn serve(&self, name: &str, text: &str) -> String {
         self.write(self.file_root().join(name), text)
     }
@@ -122,7 +123,7 @@ impl Fleet {
         command
     }
 
-    /// A file in the fleet's folder, or nothing if there is none.
+    /// Reads a file in the fleet's folder. A missing file gives an empty string.
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_default()
     }

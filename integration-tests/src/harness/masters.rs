@@ -8,13 +8,14 @@ use brine_proto::client::Client;
 use super::{Fleet, MASTER, Postgres, Proxy, block_on, until};
 
 pub const MASTERS: [&str; 3] = [MASTER, "master2", "master3"];
-/// For a test of the files of that store, as `BRINE_TEST_STORE=postgres` gives a fleet the other.
+/// The master's config for a test that looks at sled's files. Without it,
+/// `BRINE_TEST_STORE=postgres` would give the fleet PostgreSQL.
 pub const SLED: &str = "store: sled";
 const DATABASE_PORT: u16 = 15_432;
 
 impl Fleet {
-    /// Starts so many of [`MASTERS`], with one key and one tree. Each reaches the database through
-    /// a proxy of its own.
+    /// Starts the first `count` of [`MASTERS`], with one key and one state tree. Each reaches the
+    /// database through a proxy of its own.
     pub fn with_masters(count: usize, config: &str) -> (Self, Vec<Proxy>) {
         let mut fleet = Self::new(config);
         let database = fleet.database().address.unwrap();
@@ -35,7 +36,7 @@ impl Fleet {
         self.start_service(name);
     }
 
-    /// It is started at the first call.
+    /// The fleet's PostgreSQL, which is started at the first call.
     pub fn database(&mut self) -> &mut Postgres {
         let address = (self.address.ip(), DATABASE_PORT).into();
         self.database.get_or_insert_with(|| Postgres::start(Some(address)))
@@ -45,7 +46,7 @@ impl Fleet {
         self.database.as_ref()
     }
 
-    /// Kills it, and deletes its key and its store.
+    /// Kills the master, and deletes its key and its store.
     pub fn lose_the_master(&mut self) {
         self.kill(MASTER);
         std::fs::remove_dir_all(self.data_dir(MASTER)).unwrap();
@@ -69,7 +70,8 @@ impl Fleet {
         Client::new(self.socket_dir_of(master))
     }
 
-    /// Starts a minion that tries these masters in turn, and waits for its link.
+    /// Starts a minion that tries these masters in order, and waits until it is linked to the
+    /// first.
     pub fn add_minion_on(&mut self, name: &str, masters: &[&str]) {
         let addresses = masters.iter().map(|master| self.address_of(master).to_string());
         self.configure_minion(name, &format!("master: {:?}", Vec::from_iter(addresses)));

@@ -1,4 +1,4 @@
-//! Real fleets on loopback, in temporary folders.
+//! The tests' harness: real fleets on loopback, in temporary folders.
 
 mod api;
 mod cli;
@@ -34,7 +34,7 @@ pub fn binary() -> PathBuf {
     std::env::var_os("BRINE_BINARY").map_or_else(|| program("brine-under-test"), PathBuf::from)
 }
 
-/// One of this package's, as Cargo built it beside the running test.
+/// The path of one of this package's binaries, as Cargo built it beside the running test.
 pub fn program(name: &str) -> PathBuf {
     let test = std::env::current_exe().unwrap();
     let mut candidates = test.ancestors().map(|dir| dir.join(name));
@@ -46,8 +46,8 @@ pub fn repository(path: &str) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
-/// From its first section on, the page must be what the declarations give. With
-/// `BRINE_UPDATE_DOCS` it is made so.
+/// Asserts that a reference page, from its first `##` heading on, equals the generated text. With
+/// `BRINE_UPDATE_DOCS` set, it rewrites the page instead.
 #[track_caller]
 pub fn check_reference_page(path: &str, generated: &str) {
     let (page, path) = (std::fs::read_to_string(repository(path)).unwrap(), repository(path));

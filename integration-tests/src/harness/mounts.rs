@@ -5,7 +5,7 @@ use std::process::Command;
 
 use super::{Background, Fleet, MASTER};
 
-/// Needs root. Its mounts go away with its last process.
+/// A mount namespace, which needs root. Its mounts go away when its last process exits.
 pub struct Mounts(Background);
 
 impl Mounts {
@@ -25,12 +25,12 @@ impl Mounts {
         Self::new(fleet, &format!("mkdir -p {dir}; mount -t tmpfs -o size={mib}m small {dir}"))
     }
 
-    /// How a test reaches a path as the namespace has it.
+    /// The path through which the test can reach a file as it is inside the namespace.
     pub fn path(&self, path: &Path) -> PathBuf {
         format!("/proc/{}/root{}", self.0.process.pid, path.display()).into()
     }
 
-    /// Takes all the room on a service's small disk, with the file `big` at its top.
+    /// Fills a service's small disk with a file `big` at its top, and returns that file's path.
     pub fn fill(&self, fleet: &Fleet, service: &str) -> PathBuf {
         let big = self.path(&fleet.path(service).join("var/big"));
         let mut file = std::fs::File::options().create(true).append(true).open(&big).unwrap();

@@ -11,18 +11,19 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::broadcast;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Order {
+enum Mode {
     Forward,
     Stall,
     Cut,
 }
 
-/// Each order is for the connections that are there. Later ones work.
+/// A cut, a stall or a resume applies only to the connections that are open then. Later connections
+/// work normally.
 pub struct Proxy {
     pub address: SocketAddr,
-    orders: broadcast::Sender<Order>,
+    modes: broadcast::Sender<Mode>,
     accepted: Arc<AtomicUsize>,
-    ration: Arc<AtomicU64>,
+    byte_limit: Arc<AtomicU64>,
     carried: Arc<AtomicU64>,
     _runtime: Runtime,
 }
@@ -36,11 +37,12 @@ impl Proxy {
     pub fn at(address: SocketAddr, target: SocketAddr) -> Self {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_io().build().unwrap();
         let listener = runtime.block_on(TcpListener::bind(address)).unwrap();
-        let (orders, accepted) = (broadcast::Sender::new(64), Arc::new(AtomicUsize::new(0)));
+        let (modes, accepted) = (broadcast::Sender::new(64), Arc::new(AtomicUsize::new(0)));
         let (address, source, count) =
-            (listener.local_addr().unwrap(), orders.clone(), accepted.clone());
-        let (ration, carried) = (Arc::new(AtomicU64::new(u64::MAX)), Arc::new(AtomicU64::new(0)));
-        let (allowed, meter) = (ration.clone(), carried.clone());
+            (listener.local_addr().unwrap(), modes.clone(), accepted.clone());
+        let (byte_limit, carried) =
+            (Arc::new(AtomicU64::new(u64::MAX)), Arc::new(AtomicU64::new(0)));
+        let (allowed, meter) = (byte_limit.clone(), carried.clone());
         runtime.spawn(async move {
             while let Ok((near, _)) = listener.accept().await {
                 tokio::spawn(relay(
@@ -53,44 +55,44 @@ impl Proxy {
                 count.fetch_add(1, Relaxed);
             }
         });
-        Self { address, orders, accepted, ration, carried, _runtime: runtime }
+        Self { address, modes, accepted, byte_limit, carried, _runtime: runtime }
     }
 
-    /// How many connections it has ever had.
+    /// How many connections the proxy has accepted in all.
     pub fn accepted(&self) -> usize {
         self.accepted.load(Relaxed)
     }
 
     /// Cuts each connection once this many bytes have gone through it, from now on.
     pub fn cut_every(&self, bytes: u64) {
-        self.ration.store(bytes, Relaxed);
+        self.byte_limit.store(bytes, Relaxed);
         self.cut();
     }
 
-    /// How many bytes have gone through, both ways, on connections that have ended or not.
+    /// How many bytes have gone through in all, in both directions.
     pub fn carried(&self) -> u64 {
         self.carried.load(Relaxed)
     }
 
     pub fn cut(&self) {
-        let _ = self.orders.send(Order::Cut);
+        let _ = self.modes.send(Mode::Cut);
     }
 
-    /// Forwards nothing more, not even a close.
+    /// Stops forwarding on the open connections, not even a close, until [`resume`](Self::resume).
     pub fn stall(&self) {
-        let _ = self.orders.send(Order::Stall);
+        let _ = self.modes.send(Mode::Stall);
     }
 
     pub fn resume(&self) {
-        let _ = self.orders.send(Order::Forward);
+        let _ = self.modes.send(Mode::Forward);
     }
 }
 
 async fn relay(
     mut near: TcpStream,
     target: SocketAddr,
-    mut orders: broadcast::Receiver<Order>,
-    ration: u64,
+    mut modes: broadcast::Receiver<Mode>,
+    byte_limit: u64,
     meter: Arc<AtomicU64>,
 ) {
     let mut copy = std::pin::pin!(async {
@@ -98,16 +100,16 @@ async fn relay(
         near.set_nodelay(true).and(far.set_nodelay(true))?;
         let ((near_in, near_out), (far_in, far_out)) = (near.split(), far.split());
         tokio::try_join!(
-            pump(near_in, far_out, ration, &meter),
-            pump(far_in, near_out, ration, &meter)
+            pump(near_in, far_out, byte_limit, &meter),
+            pump(far_in, near_out, byte_limit, &meter)
         )
     });
-    let mut order = Order::Forward;
-    while order != Order::Cut {
-        order = tokio::select! {
+    let mut mode = Mode::Forward;
+    while mode != Mode::Cut {
+        mode = tokio::select! {
             biased;
-            next = orders.recv() => next.unwrap_or(Order::Cut),
-            _ = &mut copy, if order == Order::Forward => Order::Cut,
+            next = modes.recv() => next.unwrap_or(Mode::Cut),
+            _ = &mut copy, if mode == Mode::Forward => Mode::Cut,
         };
     }
 }
@@ -115,12 +117,12 @@ async fn relay(
 async fn pump(
     mut from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,
-    mut ration: u64,
+    mut byte_limit: u64,
     meter: &AtomicU64,
 ) -> io::Result<()> {
     let mut buffer = vec![0; 64 * 1024];
     while let count @ 1.. = from.read(&mut buffer).await? {
-        ration = ration.checked_sub(count as u64).ok_or(io::ErrorKind::QuotaExceeded)?;
+        byte_limit = byte_limit.checked_sub(count as u64).ok_or(io::ErrorKind::QuotaExceeded)?;
         to.write_all(&buffer[..count]).await?;
         meter.fetch_add(count as u64, Relaxed);
     }

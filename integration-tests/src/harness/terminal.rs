@@ -76,7 +76,7 @@ impl Terminal {
         until(&format!("the screen shows {text:?}"), || self.screen().contains(text));
     }
 
-    /// Returns the exit code.
+    /// Waits for the program to end, and returns its exit code.
     #[track_caller]
     pub fn finish(&mut self) -> Option<i32> {
         let status = until_some("the program ends", || self.child.try_wait().unwrap());

@@ -10,11 +10,12 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 pub struct WebServer {
     pub url: String,
-    /// By path, each with how often it was asked for.
+    /// For each path, its body and how often it was requested.
     pages: Arc<Mutex<HashMap<String, (String, usize)>>>,
 }
 
-/// A new certificate for `host` in PEM, and what puts a server's connection under it.
+/// Makes a self-signed certificate for `host`. Returns it in PEM, with a function that wraps an
+/// accepted connection in TLS with it.
 pub fn self_signed(
     host: &str,
 ) -> (String, impl Fn(TcpStream) -> StreamOwned<ServerConnection, TcpStream> + use<>) {
@@ -33,7 +34,7 @@ impl WebServer {
         Self::listen("http", |stream| stream)
     }
 
-    /// HTTPS, under a certificate that it has signed itself.
+    /// Serves HTTPS with a self-signed certificate.
     pub fn with_unknown_certificate() -> Self {
         let (_, wrap) = self_signed("127.0.0.1");
         Self::listen("https", wrap)

@@ -1,6 +1,7 @@
-//! The least that a master could do: one message to each minion over TLS, and one back.
+//! A baseline for the master's CPU time: a bare server that sends one message to each minion over
+//! TLS, and reads one back.
 //!
-//! It has the real master's runtime, TLS and framing, and no ledger, store or client.
+//! It has the real master's runtime, TLS and framing, but no ledger, store or client.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
@@ -22,32 +23,33 @@ use crate::samples::Samples;
 
 pub const NAME: &str = "--bare";
 
-/// Its CPU time for one round with so many simulated minions.
+/// Measures the bare server's CPU time for each of `rounds` rounds with simulated minions.
 pub fn cpu_of_rounds(minions: usize, rounds: usize) -> Samples {
     let fleet = Fleet::new("");
     let mut server = Command::new(std::env::current_exe().unwrap());
     server.args([NAME, &fleet.address.to_string()]).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut server = server.spawn().unwrap();
     let _swarm = Background::start(&mut fleet.swarm_command(minions));
-    let (mut orders, me) = (server.stdin.take().unwrap(), process(&server.id().to_string()));
+    let (mut requests, server_process) =
+        (server.stdin.take().unwrap(), process(&server.id().to_string()));
     let mut answers = BufReader::new(server.stdout.take().unwrap()).lines();
     let mut wait = || {
-        writeln!(orders, "{minions}").unwrap();
+        writeln!(requests, "{minions}").unwrap();
         answers.next().unwrap().unwrap();
     };
     wait();
     let samples = Samples::take(rounds, || {
-        let before = cpu_time(me);
+        let before = cpu_time(server_process);
         wait();
-        cpu_time(me) - before
+        cpu_time(server_process) - before
     });
-    drop(orders);
+    drop(requests);
     server.wait().unwrap();
     samples
 }
 
-/// For each number on stdin it prints a line, once that many minions have linked or answered.
-/// Each number but the first begins a round.
+/// Runs the bare server. For each number that it reads on stdin, it prints a line once that many
+/// minions have linked or answered. Each number after the first starts a round.
 pub fn serve(address: &str) {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let _context = runtime.enter();

@@ -1,4 +1,4 @@
-//! Runs that print a great deal.
+//! Measures runs with very large output.
 
 use brine_integration_tests::harness::*;
 use brine_messages::v1::{Status, Submit};
@@ -8,7 +8,7 @@ use crate::samples::{self, Samples, mib, number, time_call, timed};
 
 const SIZE: usize = 100_000_000;
 
-/// Returns the jid once the outcome is stored.
+/// Has `m1` print the large file, and returns the jid once the outcome is stored.
 fn print_file(fleet: &Fleet) -> String {
     let mut client = fleet.client();
     block_on(async {
@@ -52,7 +52,7 @@ fn one_run(report: &mut Report) {
     }
 }
 
-/// Pings a quiet minion and a busy one in turn, for as long as 20 send 60 MB each.
+/// Pings a quiet minion and a busy one alternately, while 20 minions send 60 MB each.
 fn flood(report: &mut Report) {
     let fleet = Fleet::start(21);
     let busy = (2..=21).map(|number| format!("m{number}")).collect::<Vec<_>>().join(",");

@@ -1,4 +1,4 @@
-//! Compiling a large tree, with no master.
+//! Measures compiling a large state tree, with no master.
 
 use std::process::Command;
 
@@ -7,7 +7,8 @@ use brine_integration_tests::harness::Fleet;
 use crate::report::Report;
 use crate::samples::{Samples, count, ms, number, spread, time_call};
 
-/// Files of 50 states, each of which imports a map, loops, and requires the state before it.
+/// Writes a tree in files of 50 states, and returns its folder. Each file imports a map and loops,
+/// and each state requires the one before it.
 fn write_tree(fleet: &Fleet, states: usize) -> String {
     let name = format!("tree{states}");
     std::fs::create_dir_all(fleet.path(&name).join("s")).unwrap();

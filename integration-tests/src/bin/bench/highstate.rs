@@ -1,4 +1,4 @@
-//! Pillar and states for many real minions at once. They all share this machine with the master.
+//! Measures pillar and states for many real minions at once, which share one host with the master.
 
 use brine_integration_tests::harness::*;
 
@@ -26,7 +26,7 @@ pub fn measure(report: &mut Report) {
     write_trees(&fleet);
     for minions in [100, 1000] {
         for name in (std::mem::replace(&mut started, minions)..minions).map(|n| format!("m{n}")) {
-            // Its first update would render a pillar in the middle of a measurement.
+            // The mine's first update would render a pillar in the middle of a measurement.
             fleet.configure_minion(&name, "mine_enabled: false");
             fleet.spawn_service(&name);
         }

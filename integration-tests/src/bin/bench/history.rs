@@ -1,4 +1,4 @@
-//! A master with 10,000 stored runs, and with 1,000,000.
+//! Measures a master with 10,000 stored runs, and with 1,000,000.
 
 use brine_integration_tests::harness::*;
 use brine_integration_tests::swarm;
@@ -12,7 +12,7 @@ use crate::samples::{SETTLE, Samples, count, mib, pss_mib, time, time_call, time
 const MINIONS: usize = 1000;
 const SIZES: [usize; 2] = [10_000, 1_000_000];
 
-/// Pings so many minions at a time, until there are `runs` more. Returns the first jid.
+/// Stores `runs` more runs, with ping jobs of `width` minions each. Returns the first jid.
 fn add_runs(fleet: &Fleet, runs: usize, width: usize) -> String {
     let clients = (MINIONS / width).min(50);
     let keep_pinging = async |mut client: Client, first: usize| {
@@ -33,11 +33,11 @@ fn add_runs(fleet: &Fleet, runs: usize, width: usize) -> String {
     block_on(join_all(all)).swap_remove(0)
 }
 
-/// The same cells as the table's.
+/// Measures one row of the table, in the order of its headings.
 fn cells(fleet: &mut Fleet, oldest: &str, width: usize) -> [String; 6] {
     let_pass(SETTLE);
     let at_work = pss_mib(fleet.service(MASTER).process);
-    // So that no minion's handshake counts.
+    // Freeze the minions, so that their handshakes do not count in the master's start.
     fleet.freeze("swarm");
     fleet.kill(MASTER);
     let (start, ()) = timed(|| fleet.start_service(MASTER));

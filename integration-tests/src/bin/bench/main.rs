@@ -1,7 +1,8 @@
 //! Measures Brine, with Salt beside it, and writes a table and a plot. `scripts/bench` runs this.
 //!
-//! `bench FOLDER [PART…]` writes into that folder. With `SALT_FLEET` set, it must run beside that
-//! fleet of `scripts/salt-fleet`, and ends its daemons once it has measured them.
+//! `bench FOLDER [PART…]` writes into that folder. If `SALT_FLEET` names a fleet of
+//! `scripts/salt-fleet`, this must run in that fleet's namespaces, and it kills the fleet's daemons
+//! once it has measured them.
 
 mod bare;
 mod bulk;

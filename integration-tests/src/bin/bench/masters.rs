@@ -1,4 +1,4 @@
-//! Three masters on one PostgreSQL, with 3,000 and 30,000 simulated minions.
+//! Measures three masters on one PostgreSQL, with 3,000 and 30,000 simulated minions.
 
 use std::time::Duration;
 
@@ -13,10 +13,10 @@ const SIZES: [usize; 2] = [3000, 30_000];
 const ROUNDS: usize = 5;
 const IDLE: Duration = Duration::from_secs(20);
 
-/// The medians of some work.
+/// The median time and CPU time of one piece of work.
 struct Cost {
     time: Duration,
-    /// Of all three.
+    /// The sum for all three masters.
     masters_cpu: Duration,
     database_cpu: Duration,
 }
@@ -32,7 +32,7 @@ struct Figures {
     lost: usize,
 }
 
-/// One round more only warms up.
+/// Measures `work` over `rounds` rounds, after one more round that only warms up.
 fn cost(fleet: &mut Fleet, rounds: usize, work: impl Fn(&Fleet) -> Duration) -> Cost {
     let server = fleet.database().process();
     let masters = MASTERS.map(|name| fleet.service(name).process);
@@ -53,7 +53,8 @@ fn start(minions: usize) -> Fleet {
     let url = fleet.database().url();
     MASTERS.iter().for_each(|name| fleet.add_master(name, &url, ""));
     fleet.add_minion_on("m1", &[MASTERS[2], MASTERS[0]]);
-    // In halves, so that the minions of a master that fails go to both of the others.
+    // Each master's minions are in two halves with different second choices, so that the minions of
+    // a failed master spread over both of the others.
     let share = minions / 6;
     for (part, order) in [[0, 1], [0, 2], [1, 2], [1, 0], [2, 0], [2, 1]].iter().enumerate() {
         let numbers = part * share + 1..=(part + 1) * share;

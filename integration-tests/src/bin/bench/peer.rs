@@ -1,4 +1,4 @@
-//! The same work for Brine and for Salt, each with one master and real minions.
+//! Measures the same work on Brine and on Salt, each with one master and real minions.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,9 +14,9 @@ use crate::samples::{self, SETTLE, Samples, mib, ms, number, pss_mib, time_call,
 const MINIONS: usize = 20;
 const MINUTE: Duration = Duration::from_secs(60);
 
-/// A fleet of either kind, with minions from `m1` to `m20`.
+/// A fleet of Brine or of Salt, with minions from `m1` to `m20`.
 pub trait Contender {
-    /// For each figure of a quick call.
+    /// How many times a quick call is repeated for one figure.
     const CALLS: usize;
 
     fn command(&self, arguments: &[&str]) -> Command;
@@ -24,7 +24,8 @@ pub trait Contender {
     fn file_root(&self) -> PathBuf;
     /// Where `m1` keeps the files that it has fetched.
     fn file_cache(&self) -> PathBuf;
-    /// The time of so many `cmd.run` jobs, each after the other's outcome, from one client.
+    /// The time that one client takes for `count` `cmd.run` jobs, each sent after the previous
+    /// outcome.
     fn serial_jobs(&self, count: usize) -> Duration;
 
     fn end(&self, name: &str) {
@@ -65,12 +66,12 @@ impl Contender for Fleet {
     }
 }
 
-/// The folder of `scripts/salt-fleet`.
+/// A Salt fleet, by the folder that `scripts/salt-fleet` made for it.
 pub struct Salt(pub PathBuf);
 
 impl Salt {
     /// Does the work with only the master and `m1` running, whether or not an earlier part has
-    /// ended the fleet's daemons. Leaves none running.
+    /// killed the fleet's daemons. Leaves no daemon running.
     pub fn with_one_minion<T>(&self, work: impl FnOnce(&Self) -> T) -> T {
         let pid_file = |name: &str| self.0.join(format!("run/{name}.pid"));
         let is_running = |name: &String| {
@@ -125,10 +126,10 @@ impl Contender for Salt {
     }
 }
 
-/// Less is better.
+/// One measurement. A lower `cost` is better.
 struct Figure {
     name: &'static str,
-    /// How many times better than Salt it is meant to be.
+    /// How many times better than Salt Brine is meant to be.
     target: Option<f64>,
     cost: f64,
     shown: String,
@@ -146,7 +147,7 @@ fn managed(path: &Path, source: &str) -> String {
     )
 }
 
-/// Each has a source of its own on the master.
+/// Times a `state.apply` of 20 unchanged files, each with its own source on the master.
 fn twenty_files<C: Contender>(fleet: &C, folder: &Path) -> Samples {
     let state = |number| {
         let name = format!("file{number}");
@@ -161,7 +162,7 @@ fn twenty_files<C: Contender>(fleet: &C, folder: &Path) -> Samples {
     Samples::take(C::CALLS, || time_call(&mut apply, "\nSucceeded: 20\n", 1))
 }
 
-/// Each time, the minion has neither the file nor a copy in its cache.
+/// Times a `file.managed` of 100 MB. Each time, the minion has neither the file nor a cached copy.
 fn large_file(fleet: &impl Contender, folder: &Path) -> Samples {
     let (mut bytes, path) = (vec![0; 100_000_000], folder.join("large"));
     fastrand::fill(&mut bytes);
@@ -183,7 +184,7 @@ fn idle(fleet: &impl Contender, began: Instant) -> [Figure; 3] {
         let cost = pss_mib(fleet.daemon(daemon));
         Figure { name, target: Some(10.0), cost, shown: mib(cost) }
     };
-    // Memory comes first. A host that reclaims idle pages would make it look smaller later.
+    // Measure memory first. A host that reclaims idle pages would make it look smaller later.
     let_pass(SETTLE);
     let [master, minion] = [memory("Idle master, PSS", MASTER), memory("Idle minion, PSS", "m1")];
     let cpu = || family(fleet.daemon("m1")).into_iter().map(cpu_time).sum::<Duration>();
@@ -208,7 +209,7 @@ fn stopping(fleet: &impl Contender) -> Figure {
     Figure { name: "Stopping a minion that has a run", target: None, cost, shown }
 }
 
-/// Leaves none of its daemons running.
+/// Takes all measurements of one fleet, and leaves none of its daemons running.
 fn figures<C: Contender>(fleet: &C) -> Vec<Figure> {
     let began = Instant::now();
     let calls = |count, arguments: &[&str], text, times| {
@@ -239,7 +240,7 @@ fn figures<C: Contender>(fleet: &C) -> Vec<Figure> {
 fn brine_fleet() -> Fleet {
     let mut fleet = Fleet::start(0);
     fleet.configure_minion("m1", "");
-    // A copy shares no pages with the master, as on a host of its own.
+    // A copy of the binary shares no pages with the master, as if the minion had its own host.
     let mut minion = Command::new(fleet.copy_of_binary());
     fleet.adopt("m1", Background::start(minion.args(["minion", "-c"]).arg(fleet.path("m1"))));
     for name in (2..=MINIONS).map(|number| format!("m{number}")) {

@@ -1,4 +1,4 @@
-//! One picture: Brine beside Salt, and how a job's time grows with the fleet.
+//! Draws the benchmark's plot: Brine beside Salt, and how a job's time grows with the fleet.
 
 use std::error::Error;
 use std::path::Path;
@@ -17,9 +17,9 @@ type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 
 #[derive(Default)]
 pub struct Figures {
-    /// How many times better than Salt.
+    /// For each piece of work, how many times better than Salt Brine is.
     pub ratios: Vec<(String, f64)>,
-    /// Milliseconds by the number of minions.
+    /// Named lines, whose points are a number of minions and a time in milliseconds.
     pub growth: Vec<(&'static str, Vec<(f64, f64)>)>,
 }
 

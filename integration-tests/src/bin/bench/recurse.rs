@@ -1,5 +1,5 @@
-//! The first `file.recurse` of a folder, and of one with ten times the files. `BENCH_FILES` sets
-//! the size of the smaller.
+//! Measures the first `file.recurse` of a folder, and of one with ten times as many files.
+//! `BENCH_FILES` sets the number of files in the smaller folder.
 
 use std::fs;
 use std::time::Duration;
@@ -13,10 +13,11 @@ use crate::samples::{Samples, count, ms, number, time, time_call};
 const FILES: usize = 2000;
 const FILES_IN_A_FOLDER: usize = 100;
 const TARGET: f64 = 12.0;
-/// Salt's master answers from its last listing for 20 s.
+/// Salt's master caches its list of files for 20 s, and does not see new files until then.
 const LISTING_EXPIRES: Duration = Duration::from_secs(21);
 
-/// The median of so many runs for each size. Before each, the minion has neither the files nor a cache.
+/// The median time of `runs` runs for each size. Before each run, the minion has neither the files
+/// nor a cache.
 fn first_runs(fleet: &impl Contender, sizes: [usize; 2], runs: usize) -> [Duration; 2] {
     let folder = tempfile::tempdir().unwrap();
     let target = folder.path().join("site");
@@ -34,7 +35,8 @@ fn first_runs(fleet: &impl Contender, sizes: [usize; 2], runs: usize) -> [Durati
     let_pass(LISTING_EXPIRES);
     sizes.map(|size| {
         let run = |number: usize| {
-            // Moved aside, as deleting so many files can keep a disk busy well into the next run.
+            // Move the old files aside, as deleting so many can keep the disk busy well into the
+            // next run.
             for path in [target.clone(), fleet.file_cache()].iter().filter(|path| path.exists()) {
                 fs::rename(path, path.with_extension(format!("before-{size}-{number}"))).unwrap();
             }

@@ -1,5 +1,5 @@
-//! Timing the return of minions by their events. To list them over and over would take the
-//! master's time from the work that is measured.
+//! Times how long minions take to link again, by their `up` events. Polling the list of minions
+//! would take the master's time from the work that is measured.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use brine_proto::client::{Events, Heard, Since};
 
 use crate::samples::timed;
 
-/// From the start of `fault` until that many minions have come up.
+/// The time from the start of `fault` until this many minions have come up, and `fault`'s result.
 pub fn time_return<T>(
     fleet: &mut Fleet,
     minions: usize,

@@ -1,4 +1,4 @@
-//! Timing calls, and putting figures in words.
+//! Times calls, and formats the figures.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -8,11 +8,11 @@ use brine_integration_tests::harness::{Process, family, usage};
 /// How long a service is left alone before it counts as idle.
 pub const SETTLE: Duration = Duration::from_secs(5);
 
-/// In order.
+/// Measured times, sorted.
 pub struct Samples(Vec<Duration>);
 
 impl Samples {
-    /// The first call only warms up.
+    /// Calls `once` `count` times, after one more call that only warms up.
     pub fn take(count: usize, mut once: impl FnMut() -> Duration) -> Self {
         once();
         (0..count).map(|_| once()).collect()
@@ -41,7 +41,7 @@ pub fn timed<T>(work: impl FnOnce() -> T) -> (Duration, T) {
     (start.elapsed(), result)
 }
 
-/// From spawn to exit. It must succeed, and print `text` that many times.
+/// Times a command from spawn to exit. It must succeed, and print `text` exactly `times` times.
 #[track_caller]
 pub fn time_call(command: &mut Command, text: &str, times: usize) -> Duration {
     let (elapsed, output) = timed(|| command.output().unwrap());
@@ -55,7 +55,7 @@ pub fn time_call(command: &mut Command, text: &str, times: usize) -> Duration {
     elapsed
 }
 
-/// With its descendants.
+/// The PSS of a process and its descendants.
 pub fn pss_mib(root: Process) -> f64 {
     family(root).into_iter().map(|process| usage(process).pss_kib).sum::<u64>() as f64 / 1024.0
 }
@@ -64,7 +64,7 @@ pub fn ms(time: Duration) -> f64 {
     time.as_secs_f64() * 1000.0
 }
 
-/// To three digits, or to the unit with commas between thousands.
+/// Formats a number with three significant digits, or from 100 up as a whole number with commas.
 pub fn number(value: f64) -> String {
     match value {
         ..10.0 => format!("{value:.2}"),

@@ -1,4 +1,4 @@
-//! One master with 100, 1,000 and 10,000 simulated minions.
+//! Measures one master with 100, 1,000 and 10,000 simulated minions.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,10 +14,10 @@ use crate::samples::{SETTLE, Samples, count, mib, ms, number, time, time_call};
 
 const SIZES: [usize; 3] = [100, 1000, 10_000];
 const ROUNDS: usize = 9;
-/// Three heartbeats.
+/// Long enough for three heartbeats.
 const IDLE: Duration = Duration::from_secs(30);
 
-/// The medians of a job for all.
+/// The median time of a job for all minions, and the master's median CPU time for it.
 struct Round {
     time: Duration,
     cpu: Duration,
@@ -45,7 +45,8 @@ fn rounds(fleet: &Fleet, minions: usize, call: &[&str], text: &str) -> Round {
     Round { time: times.median(), cpu: Samples::from_iter(cpu.split_off(1)).median() }
 }
 
-/// The 99th percentile of `cmd.run` on the real minion, while jobs for all, and for it too, follow one another.
+/// The 99th percentile of `cmd.run` on the one real minion, while jobs for all minions, the real
+/// one included, follow one another.
 fn beside_jobs_for_all(fleet: &Fleet, minions: usize) -> Duration {
     let is_over = AtomicBool::new(false);
     std::thread::scope(|scope| {
@@ -62,7 +63,8 @@ fn beside_jobs_for_all(fleet: &Fleet, minions: usize) -> Duration {
     })
 }
 
-/// From `kill -9` until all are up again, and how many runs of a job that went on are lost.
+/// Kills and restarts the master during a job. Returns the time until all minions are up again, and
+/// how many of the job's runs were lost.
 fn relinking(fleet: &mut Fleet, minions: usize) -> (Duration, u32) {
     let jid = fleet.submit(&["s*", "cmd.run", "sleep 8"]);
     let mut client = fleet.client();
