@@ -6,12 +6,12 @@ Release: %{revision}
 Summary: Run commands across a fleet, and always learn how they ended
 License: MIT OR Apache-2.0
 
-# What rpm 4.11 can read, and no changes to the files.
+# A payload that rpm 4.11 can read, and no stripping or other changes to the files.
 %global _binary_payload w9.gzdio
 %global _build_id_links none
 %global __os_install_post %{nil}
 
-# Runs go on through a restart, even the one that is installing this package.
+# A restart is safe: runs survive it, even the run that is installing this package.
 %define after_install() \
 [ "$1" != 1 ] || systemctl enable brine-%1.service >/dev/null 2>&1 || : \
 if [ -d /run/systemd/system ] && /usr/bin/brine %1 --check-config -c /etc/brine 2>/dev/null; then \

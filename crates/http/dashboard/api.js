@@ -22,18 +22,18 @@
 
 const KEY = "brine-token";
 const RETRY_MS = 1000;
-/** The page says that it may be out of date once an answer is this late. */
+/** Once a response is this late, the page warns that it may be out of date. */
 const LATE_MS = 3000;
-/** A request is given up once its answer is this late. */
+/** A request is aborted once its response is this late. */
 const TIMEOUT_MS = 30000;
 
 /**
- * It gets `refused` when the token stops working, `away` when a read fails or is late, and `back`
- * when no read is in trouble any more.
+ * Events about the connection: `refused` when the token stops working, `away` when a read fails or
+ * is late, and `back` when no read is failing or late any more.
  */
 export const news = new EventTarget();
 /**
- * The reads that have failed or are late. Another's success does not make up for them.
+ * The reads that have failed or are late. The success of a different read does not clear them.
  * @type {Set<symbol>}
  */
 const troubledReads = new Set();
@@ -70,7 +70,8 @@ function unanswered(cause, signal) {
 }
 
 /**
- * A frozen master accepts a connection and never answers, which a browser does not give up on.
+ * Adds a timeout to a signal. A frozen master accepts a connection and never answers, and a
+ * browser would wait for ever.
  * @param {AbortSignal | undefined} signal
  * @param {number} waitMs How long the request asks the master to wait.
  */
@@ -107,7 +108,7 @@ export async function send(path, { signal, query = {}, body, method, headers } =
 }
 
 /**
- * One try, for a request that changes something.
+ * Sends a request once, with no retry: for a request that changes something.
  * @param {string} path
  * @param {Options} [options]
  */
@@ -123,7 +124,7 @@ export async function ask(path, options = {}) {
  */
 export async function pause(ms, signal) {
   await new Promise((resolve) => setTimeout(resolve, ms));
-  // A browser has only six connections for all of its tabs.
+  // A hidden tab waits, as a browser has only six connections to a host for all of its tabs.
   while (document.hidden) {
     await new Promise((resolve) =>
       document.addEventListener("visibilitychange", resolve, { once: true }),
@@ -133,7 +134,7 @@ export async function pause(ms, signal) {
 }
 
 /**
- * Tries for as long as the master is away or busy.
+ * Retries `work` for as long as the master is unreachable or busy.
  * @template T
  * @param {AbortSignal | undefined} signal
  * @param {() => Promise<T>} work
@@ -177,7 +178,7 @@ export function read(path, options) {
 }
 
 /**
- * Every page of a list, whose items are under the last part of its path.
+ * Reads every page of a list. The last part of `path` names the field that holds the items.
  * @template T
  * @param {string} path
  * @param {Options} options

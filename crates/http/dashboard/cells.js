@@ -4,7 +4,7 @@
 import { fill, h, searchBox, throttled } from "./dom.js";
 import { badge, inOrder, number, sign, tally, tone, words } from "./format.js";
 
-/** Up to so many have their names on them. */
+/** With up to this many cells, each shows its minion's id. */
 const NAMED = 48;
 const MANY = 1500;
 
@@ -60,7 +60,7 @@ export class Cells {
   /**
    * @param {string} id
    * @param {string} status
-   * @param {string} text What a search looks in, beside the id.
+   * @param {string} text More text for the search to look in, beside the id.
    */
   set(id, status, text = "") {
     let element = this.#cells.get(id)?.element;
@@ -115,7 +115,7 @@ export class Cells {
       this.#shown.push(id);
       elements.push(element);
     }
-    // The others leave the page: hiding thousands of siblings takes a browser seconds.
+    // Filtered cells are removed, not hidden: hiding thousands of siblings takes seconds.
     if (elements.length !== inPage.length || elements.some((it, at) => it !== inPage[at])) {
       const all = document.createDocumentFragment();
       this.grid.replaceChildren();

@@ -31,7 +31,7 @@ function nodes(child) {
 }
 
 /**
- * An attribute whose name starts with `on` takes a listener.
+ * Makes an element. An attribute whose name starts with `on` takes a listener.
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
  * @param {Record<string, string | number | boolean | null | undefined | EventListener>} attributes
@@ -155,7 +155,7 @@ export function table(headings, rows, ifEmpty) {
 }
 
 /**
- * Those with no value are left out.
+ * A list of names and values. Entries with no value are left out.
  * @param {Record<string, Child>} named
  */
 export function facts(named) {
@@ -171,7 +171,7 @@ export function problem(error) {
 }
 
 /**
- * Asks first, and then acts. If that fails, the dialog stays and says why.
+ * Asks for confirmation, and then calls `act`. If that fails, the dialog stays and says why.
  * @param {string} question
  * @param {Child} details
  * @param {string} verb

@@ -84,7 +84,7 @@ export async function fleetPage({ root, signal }) {
     cells.set(it.minion, it.state, [it.os, it.address, it.version].join(" "));
   };
 
-  /** What events have told since the list began to load, and so may be missing from it. */
+  /** Changes from events that came after the list began to load. The list may lack them. */
   let newer = /** @type {Map<string, Partial<Minion>>} */ (new Map());
   /** Times are shown as ages, which change by the minute. */
   let drawnInMinute = -1;

@@ -1,4 +1,4 @@
-// Each result once, with the minions that gave it. What went wrong comes first.
+// Each distinct result once, with the minions that returned it. Failures come first.
 
 import { button, fill, h, throttled } from "./dom.js";
 import { badge, number, OPEN, several, tone } from "./format.js";
@@ -10,7 +10,7 @@ const NAMES = 6;
 const TONES = ["bad", "odd", "good"];
 
 /**
- * A dry run succeeds also where it finds something to change.
+ * Whether a dry run found something to change. Its status is `succeeded` either way.
  * @param {import("./api.js").Run} brief
  */
 const wouldChange = (brief) =>

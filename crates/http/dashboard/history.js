@@ -25,7 +25,7 @@ const PAGE = 30;
 
 /**
  * @param {Job} job
- * @param {string} minion The one whose run the link opens. Empty for any.
+ * @param {string} minion The minion whose run the link opens. Empty for any.
  */
 function jobLink(job, minion) {
   const given = argumentsOf(job);
@@ -35,7 +35,7 @@ function jobLink(job, minion) {
 }
 
 /**
- * In a list that is filtered by minion, only that minion's runs.
+ * A job's runs by status. In a list that is filtered by minion, only that minion's runs count.
  * @param {Job} job
  */
 function outcomes(job) {
@@ -52,7 +52,7 @@ function outcomes(job) {
 }
 
 /**
- * Stands in for an empty list, and claims no more than the search has shown.
+ * The text for an empty list. It says `none` only if the search is over and saw every job.
  * @param {Found} found
  * @param {string} none
  */
@@ -69,7 +69,7 @@ const caveats = ({ jobs, isSearching, partial }) => [
 
 /**
  * @param {Found} found
- * @param {string} minion The one that they are filtered by, if any.
+ * @param {string} minion The minion that the jobs are filtered by, if any.
  */
 export function jobList(found, minion = "") {
   const item = (/** @type {Job} */ job) => {
@@ -121,7 +121,7 @@ export async function historyPage({ root, signal, query }) {
     const filter = { ...Object.fromEntries(given), before };
     filter.function = functionGlob(filter.function);
     const minion = isGlob(filter.minion) ? "" : filter.minion;
-    // The last filter's jobs must not pass for this one's.
+    // Clear the list, so that the previous filter's jobs are not taken for this filter's.
     fill(results, h("p", { class: "empty" }, "Searching…"));
     try {
       await pause(100, own);

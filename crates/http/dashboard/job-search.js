@@ -14,7 +14,7 @@ import { whenChanged } from "./live.js";
  * @property {boolean} isSearching More may yet be found.
  */
 
-/** Between two searches, for each page that the last one took. */
+/** The pause between two searches, for each page that the previous search had to read. */
 const REFRESH_MS = 2000;
 
 /** @param {Job} job */
@@ -48,7 +48,7 @@ export async function followJobs(filter, count, signal, show) {
       if (found.isSearching && last && next <= settledBefore) appendOlder(found, last, count);
       if (!last || !found.isSearching) showIfChanged(found);
     }
-    // Any open job can come to pass a filter by status, also one that was not found.
+    // With a filter by status no job is settled: an open job that was not found may match later.
     const changing = [cursors[0], ...found.jobs.filter(mayChange).map((job) => job.jid)];
     settledBefore = filter.status ? "" : changing.sort()[0];
     await pause(REFRESH_MS * (last ? cursors.length : 1), signal);

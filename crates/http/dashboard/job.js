@@ -108,7 +108,7 @@ export async function jobPage({ root, signal, holder, path: [, name, wanted] }) 
       if (run.minion === panel.minion) panel.show(run);
     }
     if (panel.minion) return;
-    // The address names a run, so no other may pass for it.
+    // If the URL names a run, show that run or nothing, so that no other is taken for it.
     if (wanted) return runs.has(wanted) ? pick(wanted) : panel.showMissing(wanted);
     const all = [...runs.values()];
     const first = ["bad", "busy", "good", "odd"].map((it) =>
@@ -147,7 +147,7 @@ export async function jobPage({ root, signal, holder, path: [, name, wanted] }) 
     }
   }
 
-  // Someone else may cancel or retry it.
+  // Poll the job too, as someone else may cancel or retry it.
   const loadJob = async () => {
     job = await read(`jobs/${job.jid}`, { signal });
     return [job.cancelled_by, job.retries];

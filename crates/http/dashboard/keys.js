@@ -1,4 +1,5 @@
-// The minions' keys. Each change names the very key that was shown, and the state that it had.
+// The minions' keys. Each change sends the fingerprint and the state that were shown, so that a key
+// which has changed meanwhile is left alone.
 
 import { ask, readAll } from "./api.js";
 import { button, card, confirm, fill, h, searchBox, table } from "./dom.js";
@@ -18,7 +19,7 @@ const CHANGES = {
 };
 
 /**
- * In the order of the page.
+ * The changes that are offered for a key in each state, in the order of the page's sections.
  * @type {Record<string, string[]>}
  */
 const OFFERED = {

@@ -6,11 +6,11 @@ import { pause, persist, send, withTimeout } from "./api.js";
 
 /** A stream of events ends after this long, so that a hidden tab gives its connection up. */
 const STREAM_MS = 10000;
-/** Between two loads of a list, for each thousand of its items. */
+/** The pause between two loads of a list, for each thousand of its items. */
 const RELOAD_MS = 3000;
 
 /**
- * Passes on only what differs from the time before, so that the page keeps its text selection.
+ * Wraps `show` so that it runs only for changed data, and the page keeps its text selection.
  * @template T
  * @param {(loaded: T) => void} show
  */
@@ -25,7 +25,7 @@ export function whenChanged(show) {
 }
 
 /**
- * Loads again and again, and shows what differs from the time before.
+ * Calls `load` every `ms`, and `show` whenever the result has changed.
  * @template T
  * @param {number} ms
  * @param {AbortSignal} signal

@@ -8,7 +8,7 @@ import { followJobs } from "./job-search.js";
 import { poll } from "./live.js";
 
 /**
- * With spaces, at which a long value can break.
+ * A value on one line, with spaces at which the browser can wrap it.
  * @param {unknown} value
  */
 const inLine = (value) =>
@@ -34,7 +34,7 @@ export async function minionPage({ root, signal, holder, path: [, id] }) {
 
   const path = `minions/${encodeURIComponent(id)}`;
   await read(path, { signal });
-  // Its key may be deleted while the page is open, and may then come back.
+  // The minion's key may be deleted while the page is open, and may then come back.
   const load = () =>
     read(path, { signal }).catch((error) => {
       if (error instanceof Refusal && error.code === "not_found") return null;

@@ -49,7 +49,7 @@ async function matching(target, signal) {
     all.minions.push(...page.minions);
     all.unknown = page.unknown;
     all.undecided = page.undecided;
-    // That of the first page, so that a change between pages counts too.
+    // Keep the first page's digest, so that a change between pages is noticed too.
     all.digest ||= page.digest;
     after = page.next;
   } while (after);
@@ -76,7 +76,7 @@ export async function newJobPage({ root, signal, holder, query }) {
 
   const chosen = () => ({ target: target.value.trim(), target_type: type.value });
   const hasCommand = () => takesCommand(call.value.trim());
-  /** Of the minions that the preview shows. The master refuses the job if they are others by now. */
+  /** Identifies the previewed minions. The master refuses the job if its target now has others. */
   let previewDigest = "";
   /**
    * Lines that look like several arguments, and that the user has said are one.
@@ -151,7 +151,7 @@ export async function newJobPage({ root, signal, holder, query }) {
     const body = {
       ...chosen(),
       function: call.value.trim(),
-      // Typed, as a word such as `cmd=ls; $cmd` would be read as a keyword.
+      // In `args`, because in `arguments` a command such as `cmd=ls; $cmd` would be a keyword.
       args: hasCommand() ? [command.value] : [],
       arguments: lines,
       preview_digest: previewDigest,

@@ -4,14 +4,14 @@ import { read, send } from "./api.js";
 import { button, fill, h, problem } from "./dom.js";
 import { number } from "./format.js";
 
-/** Characters on the page. Earlier ones make room. */
+/** The most characters on the page. The earliest are removed to make room. */
 const KEPT = 300000;
 /** Bytes that are read before the user is asked whether to go on. */
 const PORTION = 16 << 20;
 
 export class Output {
   hasAny = false;
-  /** All that the master has was read, and it has no gap. */
+  /** True once all stored output has been read, if none of it was dropped. */
   isWhole = false;
   element = h("div", { hidden: true });
   #text = h("pre", { class: "output", tabindex: 0, role: "log", "aria-label": "Output" });
@@ -29,8 +29,8 @@ export class Output {
   #run;
 
   /**
-   * @param {string} path Of the run.
-   * @param {string} name For a download.
+   * @param {string} path The run's path in the API.
+   * @param {string} name The start of a download's file name.
    * @param {AbortSignal} signal
    * @param {(text: string) => void} onStates
    */

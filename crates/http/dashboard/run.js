@@ -9,7 +9,7 @@ import { States } from "./states.js";
 /** @typedef {import("./api.js").Run} Run */
 
 const LONGEST_VALUE = 200000;
-/** Their value is their output. */
+/** The functions whose return value is their output, which need not be shown twice. */
 const COMMANDS = ["cmd.run", "cmd.shell", "cmd.run_all", "cmd.script"];
 
 export class RunPanel {
@@ -88,7 +88,7 @@ export class RunPanel {
 }
 
 /**
- * A tree that does not compile returns the errors that its reason holds.
+ * Whether the value only repeats the reason, as the errors of a tree that does not compile do.
  * @param {unknown} value
  * @param {?string} reason
  */

@@ -63,13 +63,13 @@ export class States {
       try {
         this.#take(JSON.parse(line));
       } catch {
-        // A gap has cut the line, and the output says so.
+        // Dropped output has cut this line. The output box already shows the gap.
       }
     }
     this.#count();
   }
 
-  /** The run has ended, and all of its lines are here. */
+  /** Call this once the run has ended, and all of its lines have been added. */
   end() {
     for (const [key, { status }] of this.#states) {
       if (status === "running") this.#set(key, "cut_short");

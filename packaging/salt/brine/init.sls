@@ -94,7 +94,7 @@ brine-grains:
     - merge_if_exists: true
     - require: [brine-config]
 
-# It fails, and names the key, if Brine would not do what the config asks.
+# This fails, and names the key, if the config asks for something that Brine does not support.
 brine-check-config:
   cmd.run:
     - name: /usr/local/bin/brine minion --check-config
