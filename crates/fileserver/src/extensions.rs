@@ -1,4 +1,4 @@
-//! Which files in `_modules/`, `_states/` and `_grains/` are run.
+//! Chooses the program in `_modules/`, `_states/` or `_grains/` that provides a module.
 
 use brine_messages::v1::{FileEntry, Module};
 
@@ -6,7 +6,8 @@ pub const MODULES: &str = "_modules/";
 pub const STATES: &str = "_states/";
 pub const GRAINS: &str = "_grains/";
 
-/// The name, up to its first dot, of what an entry of `folder` provides.
+/// The module that a file in `folder` provides, and its name: the file's name up to the first dot.
+/// `None` if the entry is no module. If the file cannot be run, the module's `obstacle` says why.
 pub fn judge<'a>(folder: &str, entry: &'a FileEntry) -> Option<(&'a str, Module)> {
     let path = &entry.path;
     let file = path.strip_prefix(folder).filter(|_| !entry.is_folder)?;
@@ -14,7 +15,8 @@ pub fn judge<'a>(folder: &str, entry: &'a FileEntry) -> Option<(&'a str, Module)
     if file.contains('/') && file != format!("{name}/__init__.py") {
         return None;
     }
-    // Salt's modules often have a `#!` line and the mode to go with it, so only the name can tell.
+    // Salt's Python modules are often executable and have a `#!` line, so only the file's name
+    // tells them from programs.
     let obstacle = if [".py", ".pyc", ".pyx"].iter().any(|ending| file.ends_with(ending)) {
         format!(
             "{path} is taken for a Python module of Salt's, which Brine never runs. Make it a program \
@@ -28,17 +30,18 @@ pub fn judge<'a>(folder: &str, entry: &'a FileEntry) -> Option<(&'a str, Module)
     Some((name, Module { path: path.clone(), obstacle }))
 }
 
-/// What the paths of a function's module begin with.
+/// The prefix of the paths that may provide a function: `_modules/app` for `app.deploy`.
 pub fn module_prefix(function: &str) -> String {
     format!("{MODULES}{}", function.split('.').next().unwrap_or_default())
 }
 
-/// One that can be run wins, and then the shortest name, so that `app` beats `app.orig`.
+/// The program in `_modules/` that provides a function. See [`program_of`].
 pub fn module_of(function: &str, entries: &[FileEntry]) -> Option<Module> {
     program_of(MODULES, function.split_once('.')?.0, entries)
 }
 
-/// The same in any of the folders.
+/// The program in `folder` that provides the module `wanted`. Among several, one that can be run
+/// wins, and then the shortest name, so that `app` beats `app.orig`.
 pub fn program_of(folder: &str, wanted: &str, entries: &[FileEntry]) -> Option<Module> {
     let modules = entries.iter().filter_map(|entry| judge(folder, entry));
     let named = modules.filter(|(name, _)| *name == wanted).map(|(_, module)| module);

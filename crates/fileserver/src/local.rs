@@ -1,4 +1,4 @@
-//! A tree in folders of this host.
+//! Reads a tree straight from this host's folders, for pillar, lint and `brine call --local`.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -8,11 +8,14 @@ use brine_messages::v1::{FileEntry, FileName};
 
 use crate::Roots;
 
-/// Of one file. It is more than a template may be, so that a larger one is refused and not cut.
+/// The most bytes that are read of one file. It is above the limit for a template, so that an
+/// oversized template is refused and not silently cut short.
 pub const MOST_READ: u64 = 17 << 20;
 
+/// A file server that is called in process. Its errors are messages for the user.
 pub struct Folders(pub Roots);
 
+/// The paths of the entries that are not folders.
 pub fn files_of(entries: Vec<FileEntry>) -> Vec<String> {
     entries.into_iter().filter(|entry| !entry.is_folder).map(|entry| entry.path).collect()
 }
@@ -26,7 +29,7 @@ impl Folders {
         self.entries_from(saltenv, "")
     }
 
-    /// Those whose paths start with `prefix`.
+    /// The files and folders whose paths start with `prefix`.
     pub fn entries_from(&self, saltenv: &str, prefix: &str) -> Result<Vec<FileEntry>, String> {
         let entries = self
             .0
@@ -35,13 +38,13 @@ impl Folders {
         Ok(entries.into_values().collect())
     }
 
+    /// The file's first [`MOST_READ`] bytes, or `None` if no root serves that path.
     pub fn read(&self, saltenv: &str, path: &str) -> Result<Option<Vec<u8>>, String> {
+        let unreadable = |error| format!("{path:.200} cannot be read: {error}");
+        let name = FileName { saltenv: saltenv.into(), path: path.into() };
+        let Some(file) = self.0.open(&name).map_err(unreadable)? else { return Ok(None) };
         let mut bytes = Vec::new();
-        let file = self.0.open(&FileName { saltenv: saltenv.into(), path: path.into() });
-        let read = file.and_then(|file| {
-            file.map(|file| file.take(MOST_READ).read_to_end(&mut bytes)).transpose()
-        });
-        read.map(|read| read.map(|_| bytes))
-            .map_err(|error| format!("{path:.200} cannot be read: {error}"))
+        file.take(MOST_READ).read_to_end(&mut bytes).map_err(unreadable)?;
+        Ok(Some(bytes))
     }
 }

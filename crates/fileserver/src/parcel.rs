@@ -1,7 +1,9 @@
-//! Files and folders as one stream of bytes, so that a transfer resumes at a plain offset.
+//! A parcel is files and folders as one stream of bytes, so that a transfer can resume at a plain
+//! offset.
 //!
-//! Each entry is `length (u32 LE), Header`. A file's bytes follow, and then their SHA-256. An entry
-//! of the kind `End` is the last. Unlike in tar, a file is checked before it is put in its place.
+//! Each entry is `length (u32 LE), Header`. For a file, its bytes follow, and then their SHA-256.
+//! The last entry has the kind `End`. Unlike with tar, a file's checksum is verified before the
+//! file replaces its destination.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -16,7 +18,7 @@ use prost::Message;
 
 const LONGEST_HEADER: usize = 16 * 1024;
 const MAX_DEPTH: usize = 256;
-/// Of more files than this, [`unpack`] names only the top of each tree.
+/// With more files than this, [`unpack`] reports only the top of each tree.
 const MAX_NAMED: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, prost::Enumeration)]
@@ -42,7 +44,8 @@ struct Header {
     target: Vec<u8>,
 }
 
-fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
+/// For `map_err`: puts the path in front of an error's message.
+fn with_path(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
@@ -50,16 +53,17 @@ fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-/// The name under which each source is packed. That of `FOLDER/.` is empty, which stands for its
-/// contents. If two would have the same name, all keep the folders that tell them apart.
+/// The name under which each source is packed. `FOLDER/.` gets the empty name, which stands for the
+/// folder's contents. If two sources have the same name, each is named by its path below the
+/// deepest folder that holds them all.
 pub fn names(sources: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
     let name = |source: &PathBuf| {
-        let (real, text) =
-            (fs::canonicalize(source).map_err(about(source))?, source.as_os_str().as_bytes());
+        let real = fs::canonicalize(source).map_err(with_path(source))?;
+        let text = source.as_os_str().as_bytes();
         match source.file_name().or(real.file_name()) {
             _ if text == b"." || text.ends_with(b"/.") => Ok(PathBuf::new()),
             Some(name) => Ok(name.into()),
-            None => Err(about(source)(io::Error::other("name what is to be copied from it"))),
+            None => Err(with_path(source)(io::Error::other("name what is to be copied from it"))),
         }
     };
     let names: Vec<PathBuf> = sources.iter().map(name).collect::<io::Result<_>>()?;
@@ -83,28 +87,25 @@ pub fn names(sources: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
 
 /// About how many bytes [`pack`] will write.
 pub fn measure(source: &Path) -> u64 {
-    let inside = fs::read_dir(source).into_iter().flatten().flatten();
-    let inside =
-        inside.filter(|entry| !entry.path().is_symlink()).map(|entry| measure(&entry.path()));
-    inside.sum::<u64>()
-        + fs::metadata(source).map_or(0, |it| if it.is_file() { it.len() } else { 0 })
+    let own_size = fs::metadata(source).ok().filter(|it| it.is_file()).map_or(0, |it| it.len());
+    let children = fs::read_dir(source).into_iter().flatten().flatten().map(|entry| entry.path());
+    let children_size: u64 =
+        children.filter(|path| !path.is_symlink()).map(|path| measure(&path)).sum();
+    own_size + children_size
 }
 
-/// A source that is a symbolic link is followed, under the path policy. One inside a folder is packed as a link.
+/// Writes the sources as a parcel. A source that is a symbolic link is followed, where the rules of
+/// [`ResolvedPath`] allow that. A link inside a folder is packed as a link.
 pub fn pack(sources: &[PathBuf], to: &mut impl Write) -> io::Result<()> {
     for (source, name) in sources.iter().zip(names(sources)?) {
-        pack_tree(
-            &ResolvedPath::find(source, Links::Follow).map_err(about(source))?,
-            source,
-            &name,
-            to,
-        )?;
+        let resolved = ResolvedPath::find(source, Links::Follow).map_err(with_path(source))?;
+        pack_tree(&resolved, source, &name, to)?;
     }
-    put(to, &Header { kind: Kind::End.into(), ..Header::default() })?;
+    write_header(to, &Header { kind: Kind::End.into(), ..Header::default() })?;
     to.flush()
 }
 
-fn put(to: &mut impl Write, header: &Header) -> io::Result<()> {
+fn write_header(to: &mut impl Write, header: &Header) -> io::Result<()> {
     to.write_all(&(header.encoded_len() as u32).to_le_bytes())?;
     to.write_all(&header.encode_to_vec())
 }
@@ -115,72 +116,84 @@ fn pack_tree(
     name: &Path,
     to: &mut impl Write,
 ) -> io::Result<()> {
-    let it = resolved.handle().and_then(|it| it.metadata()).map_err(about(source))?;
-    let header =
-        Header { path: name.as_os_str().as_bytes().into(), mode: it.mode(), ..Header::default() };
-    if it.is_symlink() {
-        let target =
-            fs::read_link(resolved.path()).map_err(about(source))?.as_os_str().as_bytes().into();
-        put(to, &Header { kind: Kind::Link.into(), target, ..header })
-    } else if it.is_dir() && name.components().count() >= MAX_DEPTH {
-        Err(about(source)(io::Error::other(format!("it is over {MAX_DEPTH} folders deep"))))
-    } else if it.is_dir() {
+    let metadata = resolved.handle().and_then(|it| it.metadata()).map_err(with_path(source))?;
+    let header = Header {
+        path: name.as_os_str().as_bytes().into(),
+        mode: metadata.mode(),
+        ..Header::default()
+    };
+    if metadata.is_symlink() {
+        let target = fs::read_link(resolved.path())
+            .map_err(with_path(source))?
+            .as_os_str()
+            .as_bytes()
+            .into();
+        write_header(to, &Header { kind: Kind::Link.into(), target, ..header })
+    } else if metadata.is_dir() && name.components().count() >= MAX_DEPTH {
+        Err(with_path(source)(io::Error::other(format!("it is over {MAX_DEPTH} folders deep"))))
+    } else if metadata.is_dir() {
         if !header.path.is_empty() {
-            put(to, &Header { kind: Kind::Folder.into(), ..header })?;
+            write_header(to, &Header { kind: Kind::Folder.into(), ..header })?;
         }
-        resolved.list().map_err(about(source))?.iter().try_for_each(|(child, _)| {
-            let inside = resolved.child(child).map_err(about(source))?;
+        resolved.list().map_err(with_path(source))?.iter().try_for_each(|(child, _)| {
+            let inside = resolved.child(child).map_err(with_path(source))?;
             pack_tree(&inside, &source.join(child), &name.join(child), to)
         })
-    } else if it.is_file() {
-        let file = resolved.open_file().map_err(about(source))?;
-        pack_file(file, header, to).map_err(about(source))
+    } else if metadata.is_file() {
+        let file = resolved.open_file().map_err(with_path(source))?;
+        pack_file(file, header, to).map_err(with_path(source))
     } else {
-        Err(about(source)(io::Error::other("only files, folders and symbolic links can be copied")))
+        Err(with_path(source)(io::Error::other(
+            "only files, folders and symbolic links can be copied",
+        )))
     }
 }
 
-/// A log that grows meanwhile is packed up to the size that it had.
+/// A file that grows while it is read, such as a log, is packed up to the size that it had at the
+/// start.
 fn pack_file(file: File, header: Header, to: &mut impl Write) -> io::Result<()> {
-    // The sizes of small files under /proc and /sys are made up.
+    // Files under /proc and /sys report made-up sizes, so measure a small file by reading it.
     let mut head = Vec::new();
     (&file).take(brine_messages::limits::MIB as u64).read_to_end(&mut head)?;
     let size = match head.len() {
         length if length < brine_messages::limits::MIB => length as u64,
         length => file.metadata()?.len().max(length as u64),
     };
-    put(to, &Header { size, ..header })?;
+    write_header(to, &Header { size, ..header })?;
     match copy_summed(head.as_slice().chain(file).take(size), &mut *to)? {
         (copied, checksum) if copied == size => to.write_all(&checksum),
         _ => Err(io::Error::other("it has shrunk while it was read")),
     }
 }
 
-/// Unpacks beneath `folder`, and returns where the files went. With `rename`, the one source gets
-/// that name. Owners are not carried over, nor are the setuid, setgid and sticky bits.
+/// Unpacks beneath `folder`, and returns where the files went. `rename` is the new name for a
+/// parcel of one entry. Owners are not carried over, nor are the setuid, setgid and sticky bits.
 pub fn unpack(
     from: &mut impl Read,
     folder: &Path,
     rename: Option<&OsStr>,
 ) -> io::Result<Vec<PathBuf>> {
     if folder.exists() && !folder.is_dir() {
-        return Err(about(folder)(io::Error::other("it is not a folder")));
+        return Err(with_path(folder)(io::Error::other("it is not a folder")));
     }
-    let root = ResolvedPath::make_folders(folder, Access::default()).map_err(about(folder))?;
-    let (mut tops, mut files) = (Vec::new(), Vec::new());
+    let root = ResolvedPath::make_folders(folder, Access::default()).map_err(with_path(folder))?;
+    let mut top_paths = Vec::new();
+    let mut files = Vec::new();
     loop {
-        let header = take_header(from)?;
+        let header = read_header(from)?;
         if header.kind() == Kind::End {
-            return Ok(if files.is_empty() || files.len() > MAX_NAMED { tops } else { files });
+            return Ok(if files.is_empty() || files.len() > MAX_NAMED { top_paths } else { files });
         }
         let path = rename.map_or(path_of(&header.path), Path::new);
         if !path.components().all(|part| matches!(part, Component::Normal(_))) {
-            return Err(about(path)(io::Error::other("it leads out of the folder")));
+            return Err(with_path(path)(io::Error::other("it leads out of the folder")));
         }
         let whole = folder.join(path);
-        place(from, &root, path, &header).map_err(about(&whole))?;
-        if !tops.last().is_some_and(|top| whole.starts_with(top)) && tops.len() < MAX_NAMED {
-            tops.push(whole.clone());
+        unpack_entry(from, &root, path, &header).map_err(with_path(&whole))?;
+        if !top_paths.last().is_some_and(|top| whole.starts_with(top))
+            && top_paths.len() < MAX_NAMED
+        {
+            top_paths.push(whole.clone());
         }
         if header.kind() != Kind::Folder && files.len() <= MAX_NAMED {
             files.push(whole);
@@ -188,7 +201,7 @@ pub fn unpack(
     }
 }
 
-fn take_header(from: &mut impl Read) -> io::Result<Header> {
+fn read_header(from: &mut impl Read) -> io::Result<Header> {
     let mut length = [0; 4];
     from.read_exact(&mut length)?;
     let length = u32::from_le_bytes(length) as usize;
@@ -200,7 +213,8 @@ fn take_header(from: &mut impl Read) -> io::Result<Header> {
     header.ok_or_else(|| io::Error::other("the parcel is damaged, or from a newer Brine"))
 }
 
-fn place(
+/// Creates the file, folder or link that `header` describes, at `path` beneath `root`.
+fn unpack_entry(
     from: &mut impl Read,
     root: &ResolvedPath,
     path: &Path,
@@ -233,8 +247,11 @@ mod tests {
     use super::*;
 
     fn file(parcel: &mut Vec<u8>, path: &str) {
-        put(parcel, &Header { path: path.into(), size: 1, mode: 0o4755, ..Header::default() })
-            .unwrap();
+        write_header(
+            parcel,
+            &Header { path: path.into(), size: 1, mode: 0o4755, ..Header::default() },
+        )
+        .unwrap();
         let (_, checksum) = copy_summed(&b"x"[..], &mut *parcel).unwrap();
         parcel.extend(checksum);
     }
@@ -242,7 +259,8 @@ mod tests {
     #[test]
     fn no_entry_lands_outside_the_folder() {
         let outside = tempfile::tempdir().unwrap();
-        let (inside, absolute) = (outside.path().join("in"), outside.path().to_str().unwrap());
+        let inside = outside.path().join("in");
+        let absolute = outside.path().to_str().unwrap();
         for (link, path) in
             [("", "../x"), ("", &*format!("{absolute}/x")), ("..", "link/x"), (absolute, "link/x")]
         {
@@ -254,7 +272,7 @@ mod tests {
                     target: link.into(),
                     ..Header::default()
                 };
-                put(&mut parcel, &header).unwrap();
+                write_header(&mut parcel, &header).unwrap();
             }
             file(&mut parcel, path);
             pack(&[], &mut parcel).unwrap();
@@ -265,9 +283,11 @@ mod tests {
 
     #[test]
     fn a_file_that_is_damaged_or_cut_short_leaves_the_old_one() {
-        let (folder, mut parcel) = (tempfile::tempdir().unwrap(), Vec::new());
+        let folder = tempfile::tempdir().unwrap();
+        let mut parcel = Vec::new();
         file(&mut parcel, "f");
-        let (data_at, path) = (parcel.len() - 33, folder.path().join("f"));
+        let data_at = parcel.len() - 33;
+        let path = folder.path().join("f");
         pack(&[], &mut parcel).unwrap();
         unpack(&mut parcel.as_slice(), folder.path(), None).unwrap();
         assert_eq!(path.metadata().unwrap().mode() & 0o7777, 0o755);

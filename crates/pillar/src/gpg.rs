@@ -7,6 +7,8 @@ use brine_exec::{Command, Executor};
 
 const GPG_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Decrypts one armoured message with the keys in `keydir`, and registers the clear text as a
+/// secret to be masked.
 pub fn decrypt(executor: &Executor, keydir: &Path, message: &str) -> Result<String, String> {
     if !keydir.is_dir() {
         return Err(format!(

@@ -16,11 +16,15 @@ use brine_sls::pillar::{self, Merging};
 use brine_sls::{Error, Facts, Host, Keywords, Tree, yaml};
 use serde_json::Value as Json;
 
-/// What is being worked on, for the message about a timeout.
-static SOURCE: Mutex<String> = Mutex::new(String::new());
+/// The file or `ext_pillar` that is being rendered, so that a timeout can name it.
+static CURRENT_SOURCE: Mutex<String> = Mutex::new(String::new());
 
-fn begin(source: String) {
-    *SOURCE.lock().unwrap_or_else(PoisonError::into_inner) = source;
+fn set_current_source(source: String) {
+    *CURRENT_SOURCE.lock().unwrap_or_else(PoisonError::into_inner) = source;
+}
+
+fn current_source() -> String {
+    CURRENT_SOURCE.lock().unwrap_or_else(PoisonError::into_inner).clone()
 }
 
 /// Whether a pillar template may call the function. The error says why not.
@@ -37,14 +41,16 @@ pub fn find_function(registry: &Registry, name: &str, allows_commands: bool) -> 
     }
 }
 
-struct Source {
+/// Gives pillar templates the files of `pillar_roots`, and the functions that are allowed in
+/// pillar.
+struct PillarHost {
     registry: &'static Registry,
     folders: Folders,
     config: PillarConfig,
     executor: Executor,
 }
 
-impl Host for Source {
+impl Host for PillarHost {
     fn environments(&self) -> Result<Vec<String>, String> {
         Ok(self.folders.0.environments())
     }
@@ -58,7 +64,7 @@ impl Host for Source {
     }
 
     fn read(&self, saltenv: &str, path: &str) -> Result<Option<Vec<u8>>, String> {
-        begin(path.into());
+        set_current_source(path.into());
         self.folders.read(saltenv, path)
     }
 
@@ -78,10 +84,12 @@ impl Host for Source {
         gpg::decrypt(&self.executor, &self.config.gpg_keydir, message)
     }
 
-    /// What a pillar template logs is likely to be pillar.
+    /// Drops the message: what a pillar template logs is likely to hold secrets.
     fn log(&self, _: &str, _: &str) {}
 }
 
+/// Renders the files of `pillar_roots` for one minion, and merges each `ext_pillar` over the
+/// result. With no `pillarenv`, all environments are read.
 pub fn render(
     registry: &'static Registry,
     executor: &Executor,
@@ -92,21 +100,19 @@ pub fn render(
     if let Some(name) = pillarenv.filter(|name| !config.roots.contains_key(*name)) {
         return Err(Error::new(format!("pillar_roots has no environment {name:.80}")));
     }
-    let (merging, id) = (
-        Merging { overwrites: config.overwrites, merges_lists: config.merges_lists },
-        facts.id.clone(),
-    );
-    let source = Source {
+    let merging = Merging { overwrites: config.overwrites, merges_lists: config.merges_lists };
+    let id = facts.id.clone();
+    let host = PillarHost {
         registry,
         folders: Folders::new(config.roots.clone()),
         config: config.clone(),
         executor: executor.clone(),
     };
-    let mut pillar = pillar::compile(&mut Tree::new(Arc::new(source), facts), pillarenv, merging)?;
+    let mut pillar = pillar::compile(&mut Tree::new(Arc::new(host), facts), pillarenv, merging)?;
     for source in &config.external {
         let name = format!("ext_pillar `{}`", source.words[0]);
-        begin(name.clone());
-        let data = external(executor, source, id.as_str(), config.timeout);
+        set_current_source(name.clone());
+        let data = run_ext_pillar(executor, source, id.as_str(), config.timeout);
         let data = data.map_err(|reason| Error::new(format!("{name} {reason}")))?;
         if source.is_secret {
             secrets::learn_all(&data);
@@ -116,8 +122,9 @@ pub fn render(
     Ok(pillar)
 }
 
-/// An error quotes nothing that the program has printed, as that could be a secret.
-fn external(
+/// Runs an `ext_pillar` program, and parses its output. An error quotes none of that output, as it
+/// could be a secret.
+fn run_ext_pillar(
     executor: &Executor,
     source: &ExternalPillar,
     id: &str,
@@ -126,10 +133,10 @@ fn external(
     let command =
         Command::new(source.words.iter().map(|word| word.replace("%s", id))).timeout(timeout);
     let printed = executor.run_unquoted(command)?;
+    if printed.trim().is_empty() {
+        return Err("has printed nothing: for no data, print {}".into());
+    }
     let data = match source.prints_json {
-        _ if printed.trim().is_empty() => {
-            return Err("has printed nothing: for no data, print {}".into());
-        }
         true => serde_json::from_str(&printed).map_err(|error| error.line()),
         false => yaml::parse(&printed).map(|node| node.to_data()).map_err(|error| error.line),
     };

@@ -3,7 +3,6 @@
 
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::sync::PoisonError;
 
 use brine_config::PillarConfig;
 use brine_exec::{Executor, secrets};
@@ -14,9 +13,9 @@ use brine_sls::{Facts, Keywords};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use crate::{SOURCE, render};
+use crate::{current_source, render};
 
-/// The first argument by which the binary knows that it is to render a pillar.
+/// The name under which the master runs the binary (its `argv[0]`) to make it a renderer.
 pub const NAME: &str = "brine-pillar";
 
 /// What the master writes to the renderer's stdin, as JSON.
@@ -26,19 +25,22 @@ pub struct Request {
     pub nodegroups: Nodegroups,
     pub id: String,
     pub grains: Json,
+    /// Empty for the config's default.
     pub pillarenv: String,
     /// The call's `pillar=`, as JSON. Empty for none.
     pub given: String,
+    /// Also print the pillar's secrets, as a JSON list on a second line.
     pub lists_secrets: bool,
 }
 
-/// Reads a request on stdin. Prints the pillar as JSON, or else the reason, with status 1.
+/// Reads a [`Request`] from stdin, and prints the pillar as JSON. If that fails, it prints the
+/// reason and exits with status 1.
 pub fn main(registry: &'static Registry) -> ExitCode {
     let result = answer(registry).and_then(|json| match json.len() {
         ..=PILLAR => Ok(json),
         _ => Err(format!("it is over {} MiB", PILLAR / MIB)),
     });
-    // Once the time is up, the other thread has this lock.
+    // After a timeout, `give_up` holds this lock for good, so nothing more is printed.
     let mut stdout = io::stdout().lock();
     let (text, code) = match result {
         Ok(json) => (json, ExitCode::SUCCESS),
@@ -50,7 +52,8 @@ pub fn main(registry: &'static Registry) -> ExitCode {
         .map_or(ExitCode::FAILURE, |()| code)
 }
 
-/// Ends the renderer from another thread. It keeps stdout locked, so that no pillar follows.
+/// Prints the reason and ends the renderer, from a thread that watches its time or memory. It keeps
+/// stdout locked, so that no pillar can follow the reason.
 fn give_up(reason: &str) {
     let mut stdout = io::stdout().lock();
     let _ = write!(stdout, "The pillar does not render. {reason}");
@@ -70,14 +73,16 @@ fn answer(registry: &'static Registry) -> Result<String, String> {
     let _watch = brine_exec::memory_limit::watch("It");
     std::thread::spawn(move || {
         std::thread::sleep(config.timeout);
-        let source = SOURCE.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let source = current_source();
         give_up(&format!(
             "{source} was not done within the pillar_timeout of {:?}, and was stopped.",
             config.timeout
         ));
     });
-    // A minion can claim any grain, but this one is what its key says.
-    grains.as_object_mut().map(|grains| grains.insert("id".into(), id.as_str().into()));
+    // A minion can claim any grain, so overwrite `id` with the id that its key proves.
+    if let Some(grains) = grains.as_object_mut() {
+        grains.insert("id".into(), id.as_str().into());
+    }
     let opts = json!({"id": id, "__cli": "salt-master", "pillar_merge_lists": config.merges_lists});
     let facts = Facts {
         id: id.parse().map_err(|error| format!("{error}"))?,

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use super::Roots;
 
-/// They hold a checkout's history, and often the password of its remote.
+/// These folders are never served: they hold a checkout's history, and often the password of its
+/// remote.
 const VERSION_CONTROL: [&str; 7] = [".git", ".hg", ".svn", ".bzr", ".jj", ".pijul", "_darcs"];
 
 pub const LEADS_OUT: &str =
@@ -16,15 +17,16 @@ pub const LEADS_OUT: &str =
 
 /// A file or folder, by a path that has no link in it.
 #[derive(Clone)]
-pub struct Real {
+pub struct RealPath {
     /// The root that holds it.
     pub root: PathBuf,
     pub path: PathBuf,
     pub metadata: Metadata,
 }
 
-pub enum Target {
-    Inside(Box<Real>),
+/// What a served path leads to.
+pub enum Resolved {
+    Inside(Box<RealPath>),
     /// There is no such entry, or it is a link that dangles or points at itself.
     Nothing,
     VersionControl,
@@ -33,12 +35,14 @@ pub enum Target {
     },
 }
 
+/// Whether a folder of this name belongs to Git or another version-control system.
 pub fn is_version_control(name: &OsStr) -> bool {
-    // A file system may ignore case. `cvs` is left alone, as it may be the name of a formula.
+    // Ignore case, as a file system may. `CVS` is the exception, since `cvs` may be a formula's
+    // name.
     name == "CVS" || VERSION_CONTROL.iter().any(|folder| name.eq_ignore_ascii_case(folder))
 }
 
-/// `None` if the path leads to nothing.
+/// Turns the errors that mean "the path leads to nothing" into `None`.
 fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error)
@@ -51,7 +55,8 @@ fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// The path without `.`, `..` and doubled slashes, so that each file has one name to be judged by.
+/// The path without `.`, `..` and doubled slashes, so that the ignore rules see one spelling of
+/// each path.
 pub fn normalize(path: &str) -> io::Result<String> {
     let mut names = Vec::new();
     for name in path.split('/') {
@@ -65,8 +70,9 @@ pub fn normalize(path: &str) -> io::Result<String> {
     Ok(names.join("/"))
 }
 
-impl Real {
-    /// `None` if nothing has that name, as Salt's configs often list a root that was never made.
+impl RealPath {
+    /// Resolves a root of the config. A root that does not exist is `None` and not an error, as
+    /// Salt's configs often list one that was never made.
     pub fn of_root(root: &Path) -> io::Result<Option<Self>> {
         let named = |error| io::Error::other(format!("the root {}: {error}", root.display()));
         if let Some(path) = unless_absent(fs::canonicalize(root)).map_err(named)? {
@@ -85,42 +91,45 @@ impl Real {
 }
 
 impl Roots {
-    /// Where a [normalized](normalize) path leads from a root. It goes one name at a time, so that
-    /// no answer depends on what lies beyond a link that is not followed.
-    pub(super) fn resolve(&self, root: Real, path: &str) -> io::Result<Target> {
+    /// Where a [normalized](normalize) path leads from a root. It resolves one component at a time,
+    /// so that the result reveals nothing about what lies beyond a link that is refused.
+    pub(super) fn resolve(&self, root: RealPath, path: &str) -> io::Result<Resolved> {
         let mut names = path.split('/').filter(|name| !name.is_empty());
-        names.try_fold(Target::Inside(root.into()), |target, name| match target {
-            Target::Inside(folder) => self.child(&folder, name.as_ref()),
+        names.try_fold(Resolved::Inside(root.into()), |target, name| match target {
+            Resolved::Inside(folder) => self.child(&folder, name.as_ref()),
             refused => Ok(refused),
         })
     }
 
     /// Where one entry of a folder leads.
-    pub(super) fn child(&self, folder: &Real, name: &OsStr) -> io::Result<Target> {
+    pub(super) fn child(&self, folder: &RealPath, name: &OsStr) -> io::Result<Resolved> {
         if is_version_control(name) {
-            return Ok(Target::VersionControl);
+            return Ok(Resolved::VersionControl);
         }
         let path = folder.path.join(name);
         match unless_absent(fs::symlink_metadata(&path))? {
-            None => Ok(Target::Nothing),
+            None => Ok(Resolved::Nothing),
             Some(metadata) if metadata.is_symlink() => self.follow(&path),
             Some(metadata) => {
-                Ok(Target::Inside(Real { root: folder.root.clone(), path, metadata }.into()))
+                Ok(Resolved::Inside(RealPath { root: folder.root.clone(), path, metadata }.into()))
             }
         }
     }
 
-    fn follow(&self, link: &Path) -> io::Result<Target> {
-        let Some(path) = unless_absent(fs::canonicalize(link))? else { return Ok(Target::Nothing) };
+    fn follow(&self, link: &Path) -> io::Result<Resolved> {
+        let Some(path) = unless_absent(fs::canonicalize(link))? else {
+            return Ok(Resolved::Nothing);
+        };
         let metadata = fs::metadata(&path)?;
         let roots = self.environments.values().flatten().flat_map(fs::canonicalize);
-        // Of nested roots the outermost, so that every name on the way is checked.
+        // If roots are nested, take the outermost, so that the check for version-control folders
+        // sees every component below it.
         let Some(root) = roots.filter(|root| path.starts_with(root)).min() else {
-            return Ok(Target::Outside { is_folder: metadata.is_dir() });
+            return Ok(Resolved::Outside { is_folder: metadata.is_dir() });
         };
         if path.iter().skip(root.iter().count()).any(is_version_control) {
-            return Ok(Target::VersionControl);
+            return Ok(Resolved::VersionControl);
         }
-        Ok(Target::Inside(Real { root, path, metadata }.into()))
+        Ok(Resolved::Inside(RealPath { root, path, metadata }.into()))
     }
 }

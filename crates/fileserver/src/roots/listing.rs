@@ -1,8 +1,9 @@
-//! Lists the paths that start with a prefix. A listing is whole or it is an error, because `clean`
-//! deletes what a listing lacks, and a glob in a top file takes what it has.
+//! Lists the paths that start with a prefix. A listing is either complete or an error, because
+//! `clean: true` deletes the files that a listing lacks, and a glob in a top file matches only the
+//! files that are listed.
 //!
-//! A folder whose contents cannot be known fails the listing. Any other entry that cannot be served,
-//! such as a FIFO or a dangling link, is listed as a file, so that only those who want it fail.
+//! So a folder that cannot be read fails the listing. Any other entry that cannot be served, such
+//! as a FIFO or a dangling link, is listed as a file, so that only the states that fetch it fail.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -13,20 +14,23 @@ use std::{fs, io};
 use brine_messages::v1::FileEntry;
 
 use super::Roots;
-use super::links::{LEADS_OUT, Real, Target, is_version_control, normalize};
+use super::links::{LEADS_OUT, RealPath, Resolved, is_version_control, normalize};
 
 const MAX_LISTED: usize = 200_000;
-/// Ignored entries count too. Links can make a small tree have very many paths.
+/// Bounds the work of one walk, as links can give a small tree very many paths. Ignored entries
+/// count too.
 const MAX_VISITED: usize = 2_000_000;
 const MAX_DEPTH: usize = 256;
 
+/// One listing in progress, across all roots of an environment.
 struct Walk<'a> {
     roots: &'a Roots,
     prefix: &'a str,
     /// The root that is being walked, as the config has it.
     root: &'a Path,
     found: BTreeMap<String, FileEntry>,
-    /// Entries that cannot be served. A later root may have one of the same name that can.
+    /// Paths that cannot be served. They join `found` last, as a later root may have a servable
+    /// file at the same path.
     unservable: Vec<String>,
     visited: usize,
     /// The real paths of the folders that are being read, outermost first.
@@ -34,11 +38,12 @@ struct Walk<'a> {
 }
 
 impl Roots {
-    /// By path. A prefix that ends with a slash also lists that folder itself.
+    /// The entries whose paths start with `prefix`, by path. A prefix that ends with a slash also
+    /// lists that folder itself.
     pub fn list(&self, saltenv: &str, prefix: &str) -> io::Result<BTreeMap<String, FileEntry>> {
         let roots = self.roots(saltenv)?;
         let start = prefix.rsplit_once('/').map_or("", |(folder, _)| folder);
-        // No path is listed with `..` or a doubled slash.
+        // No listed path has `..` or a doubled slash, so such a prefix matches nothing.
         if !normalize(start).is_ok_and(|normal| normal == start) {
             return Ok(BTreeMap::new());
         }
@@ -63,22 +68,23 @@ impl Roots {
 }
 
 impl Walk<'_> {
-    /// Goes straight to the folder that the prefix names, so that nothing beside it can fail the listing.
-    fn start(&mut self, root: Real, path: &str) -> io::Result<()> {
+    /// Starts at the folder that the prefix names, so that an unreadable folder elsewhere cannot
+    /// fail the listing.
+    fn start(&mut self, root: RealPath, path: &str) -> io::Result<()> {
         match self.roots.resolve(root, path) {
-            Ok(Target::Inside(folder)) if folder.metadata.is_dir() => {
+            Ok(Resolved::Inside(folder)) if folder.metadata.is_dir() => {
                 if self.prefix.strip_suffix('/') == Some(path) && !path.is_empty() {
                     self.add(path, Some(&folder))?;
                 }
                 self.folder(&folder, path)
             }
-            Ok(Target::Outside { is_folder: true }) => self.unlistable(path, LEADS_OUT),
+            Ok(Resolved::Outside { is_folder: true }) => self.unlistable(path, LEADS_OUT),
             Ok(_) => Ok(()),
             Err(error) => self.unlistable(path, error),
         }
     }
 
-    fn folder(&mut self, folder: &Real, path: &str) -> io::Result<()> {
+    fn folder(&mut self, folder: &RealPath, path: &str) -> io::Result<()> {
         if path.matches('/').count() >= MAX_DEPTH {
             return self.unlistable(path, format!("it is over {MAX_DEPTH} folders deep"));
         }
@@ -102,7 +108,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn entry(&mut self, folder: &Real, name: &OsStr, path: &str) -> io::Result<()> {
+    fn entry(&mut self, folder: &RealPath, name: &OsStr, path: &str) -> io::Result<()> {
         self.visited += 1;
         if self.visited > MAX_VISITED || self.found.len() + self.unservable.len() > MAX_LISTED {
             return Err(io::Error::other(format!(
@@ -110,8 +116,8 @@ impl Walk<'_> {
             )));
         }
         let real = match self.roots.child(folder, name) {
-            Ok(Target::Inside(real)) => real,
-            Ok(Target::Outside { is_folder: true }) => return self.unlistable(path, LEADS_OUT),
+            Ok(Resolved::Inside(real)) => real,
+            Ok(Resolved::Outside { is_folder: true }) => return self.unlistable(path, LEADS_OUT),
             Ok(_) => return self.add(path, None),
             Err(error) => return self.unlistable(path, error),
         };
@@ -132,11 +138,11 @@ impl Walk<'_> {
     }
 
     /// `real` is `None` for an entry that cannot be served.
-    fn add(&mut self, path: &str, real: Option<&Real>) -> io::Result<()> {
+    fn add(&mut self, path: &str, real: Option<&RealPath>) -> io::Result<()> {
         match real {
             _ if self.roots.is_ignored(self.root, path)? => {}
             None => self.unservable.push(path.into()),
-            Some(Real { metadata, .. }) => {
+            Some(RealPath { metadata, .. }) => {
                 self.found.entry(path.into()).or_insert_with(|| FileEntry {
                     path: path.into(),
                     is_folder: metadata.is_dir(),
@@ -147,7 +153,8 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// Fails, unless the config ignores that folder or its contents.
+    /// Fails the listing for a folder that cannot be read, unless the config ignores that folder or
+    /// its contents.
     fn unlistable(&self, path: &str, cause: impl ToString) -> io::Result<()> {
         let is_ignored = |path: &str| self.roots.is_ignored(self.root, path);
         if !path.is_empty() && (is_ignored(path)? || is_ignored(&format!("{path}/"))?) {

@@ -1,5 +1,5 @@
-//! A listing in pages. A long one is kept between its pages, so that the tree is walked once for
-//! the listing and not once for each page.
+//! Serves a listing in pages. A long listing is cached between its pages, so that the tree is
+//! walked once for the listing and not once for each page.
 
 use std::collections::VecDeque;
 use std::io;
@@ -12,9 +12,10 @@ use brine_messages::v1::{FileEntry, FileList, ListFiles};
 use super::Roots;
 
 const PAGE_BYTES: usize = MIB / 4;
-const MAX_KEPT: usize = 4;
-/// A listing that its reader has abandoned must not be served to a reader who began on another master.
-const KEPT_FOR: Duration = Duration::from_secs(30);
+const MAX_CACHED: usize = 4;
+/// Cached listings expire. Otherwise a reader who got its first page from another master could be
+/// given the stale listing that an earlier reader abandoned here.
+const CACHED_FOR: Duration = Duration::from_secs(30);
 
 struct Listing {
     saltenv: String,
@@ -27,11 +28,11 @@ struct Listing {
 
 /// The listings whose last page nobody has read yet, oldest first.
 #[derive(Default)]
-pub struct Unfinished(Mutex<VecDeque<Arc<Listing>>>);
+pub struct ListingCache(Mutex<VecDeque<Arc<Listing>>>);
 
 impl Listing {
-    fn answers(&self, ask: &ListFiles) -> bool {
-        self.saltenv == ask.saltenv && self.prefix == ask.prefix
+    fn answers(&self, request: &ListFiles) -> bool {
+        self.saltenv == request.saltenv && self.prefix == request.prefix
     }
 
     fn page_after(&self, path: &str) -> FileList {
@@ -46,48 +47,49 @@ impl Listing {
     }
 }
 
-impl Unfinished {
+impl ListingCache {
     fn lock(&self) -> MutexGuard<'_, VecDeque<Arc<Listing>>> {
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        kept.retain(|listing| listing.walk_ended.elapsed() < KEPT_FOR);
-        kept
+        let mut cached = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        cached.retain(|listing| listing.walk_ended.elapsed() < CACHED_FOR);
+        cached
     }
 
-    /// Records that a page of `listing` was served. Only the newest walk for an ask is kept, so no
-    /// reader gets a page that is older than its first.
-    fn note(&self, ask: &ListFiles, listing: Arc<Listing>, has_more: bool) {
-        let mut kept = self.lock();
-        kept.retain(|other| !other.answers(ask) || other.walk_began > listing.walk_began);
-        if has_more && !kept.iter().any(|other| other.answers(ask)) {
-            if kept.len() == MAX_KEPT {
-                kept.pop_front();
+    /// Records that a page of `listing` was served. Only the newest walk for a request stays
+    /// cached, so that no reader gets a page that is older than its first page.
+    fn note(&self, request: &ListFiles, listing: Arc<Listing>, has_more: bool) {
+        let mut cached = self.lock();
+        cached.retain(|other| !other.answers(request) || other.walk_began > listing.walk_began);
+        if has_more && !cached.iter().any(|other| other.answers(request)) {
+            if cached.len() == MAX_CACHED {
+                cached.pop_front();
             }
-            kept.push_back(listing);
+            cached.push_back(listing);
         }
     }
 }
 
 impl Roots {
-    /// A first page always comes from a new walk.
-    pub(super) fn page(&self, ask: &ListFiles) -> io::Result<FileList> {
-        let is_first = ask.after.is_empty();
-        let kept = self.unfinished.lock().iter().find(|it| !is_first && it.answers(ask)).cloned();
-        let listing = match kept {
+    /// The page that a request asks for. A first page always comes from a new walk.
+    pub(super) fn page(&self, request: &ListFiles) -> io::Result<FileList> {
+        let is_first = request.after.is_empty();
+        let cached =
+            self.listing_cache.lock().iter().find(|it| !is_first && it.answers(request)).cloned();
+        let listing = match cached {
             Some(listing) => listing,
             None => {
                 let walk_began = Instant::now();
-                let entries = self.list(&ask.saltenv, &ask.prefix)?.into_values().collect();
+                let entries = self.list(&request.saltenv, &request.prefix)?.into_values().collect();
                 Arc::new(Listing {
-                    saltenv: ask.saltenv.clone(),
-                    prefix: ask.prefix.clone(),
+                    saltenv: request.saltenv.clone(),
+                    prefix: request.prefix.clone(),
                     walk_began,
                     walk_ended: Instant::now(),
                     entries,
                 })
             }
         };
-        let page = listing.page_after(&ask.after);
-        self.unfinished.note(ask, listing, page.more);
+        let page = listing.page_after(&request.after);
+        self.listing_cache.note(request, listing, page.more);
         Ok(page)
     }
 }
@@ -108,8 +110,8 @@ mod tests {
             let mut paths: Vec<String> = Vec::new();
             loop {
                 let after = paths.last().cloned().unwrap_or_default();
-                let ask = ListFiles { saltenv: "base".into(), prefix: String::new(), after };
-                let page = roots.page(&ask).unwrap();
+                let request = ListFiles { saltenv: "base".into(), prefix: String::new(), after };
+                let page = roots.page(&request).unwrap();
                 paths.extend(page.entries.into_iter().map(|entry| entry.path));
                 if !page.more {
                     return paths;
@@ -118,7 +120,7 @@ mod tests {
             }
         };
         assert_eq!(list(&|| fs::write(root.path().join("late"), "").unwrap()), names);
-        assert!(roots.unfinished.lock().is_empty());
+        assert!(roots.listing_cache.lock().is_empty());
         assert_eq!(list(&|| ()), [names, vec!["late".into()]].concat());
     }
 }
