@@ -1,8 +1,9 @@
-//! The host that templates have under lint. It reads the tree, and runs nothing.
+//! The [`Host`] that templates have under lint. It reads the tree and runs nothing: a function that
+//! would look at the minion returns a made-up result, called a stand-in.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use brine_exec::Executor;
 use brine_fileserver::extensions;
@@ -13,34 +14,31 @@ use brine_modules::REGISTRY;
 use brine_sls::{Host, Keywords, suggest};
 use serde_json::{Value as Json, json};
 
-use crate::Report;
+use crate::report::{Report, lock};
 
-/// What has come of the functions that templates have called.
+/// What happened to the function calls of the templates, since [`DryRunHost::take_calls`].
 #[derive(Clone, Copy, Default)]
 pub struct Calls {
-    /// One has got a made-up result, which may be the cause of a later error.
+    /// A call got a stand-in result, which may be the cause of a later error.
     pub has_stand_in: bool,
-    /// One would fail on any host.
+    /// A call would fail on any minion.
     pub has_failed: bool,
 }
 
-pub struct Dry {
+/// Serves one folder as the environment `base`.
+pub struct DryRunHost {
     folders: Folders,
     pub entries: Vec<FileEntry>,
-    /// Whether each path is a folder.
+    /// For each path, whether it is a folder.
     kinds: BTreeMap<String, bool>,
-    /// Read in place of `top.sls`.
-    top: Mutex<Option<String>>,
+    /// Text that is served instead of `top.sls`.
+    top_override: Mutex<Option<String>>,
     calls: Mutex<Calls>,
     is_pillar: bool,
     report: Arc<Mutex<Report>>,
 }
 
-pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl Dry {
+impl DryRunHost {
     pub fn new(
         root: PathBuf,
         is_pillar: bool,
@@ -51,7 +49,7 @@ impl Dry {
         Ok(Arc::new(Self {
             kinds: entries.iter().map(|entry| (entry.path.clone(), entry.is_folder)).collect(),
             entries,
-            top: Mutex::default(),
+            top_override: Mutex::default(),
             calls: Mutex::default(),
             folders,
             is_pillar,
@@ -59,25 +57,23 @@ impl Dry {
         }))
     }
 
-    /// From now on the top file gives every minion this one SLS.
-    pub fn give_only(&self, name: &str) {
-        *lock(&self.top) = Some(format!("#!yaml\nbase: {{'*': [{}]}}", json!(name)));
+    /// Replaces the top file with one that gives every minion only this SLS.
+    pub fn override_top(&self, name: &str) {
+        *lock(&self.top_override) = Some(format!("#!yaml\nbase: {{'*': [{}]}}", json!(name)));
     }
 
-    /// Since it was last asked.
+    /// What has happened to function calls since this was last called.
     pub fn take_calls(&self) -> Calls {
         std::mem::take(&mut lock(&self.calls))
     }
 
-    /// The last names, such as `defaults`, of the SLS files that a template imports. Such a file
-    /// may hold data, and no states.
+    /// The base names, such as `defaults`, of the SLS files that templates import. Such a file may
+    /// hold data instead of states.
     pub fn imported_sls_files(&self) -> BTreeSet<String> {
         let mut names = BTreeSet::new();
-        for entry in self
-            .entries
-            .iter()
-            .filter(|it| it.path.ends_with(".sls") || it.path.ends_with(".jinja"))
-        {
+        let may_import =
+            |entry: &&FileEntry| entry.path.ends_with(".sls") || entry.path.ends_with(".jinja");
+        for entry in self.entries.iter().filter(may_import) {
             let bytes = self.read("base", &entry.path).ok().flatten().unwrap_or_default();
             for line in String::from_utf8_lossy(&bytes).lines().filter(|it| it.contains("import")) {
                 let words = line.split(['"', '\'', '/']);
@@ -91,7 +87,7 @@ impl Dry {
         if is_folder {
             return path.is_empty() || self.kinds.get(path) == Some(&true);
         }
-        // The file server decides, as it does for a state.
+        // Ask the file server, as a state would: a listing also has entries that cannot be served.
         let name = FileName { saltenv: "base".into(), path: path.into() };
         self.folders.0.open(&name).is_ok_and(|file| file.is_some())
     }
@@ -100,13 +96,13 @@ impl Dry {
         self.folders.read(&name.saltenv, &name.path).ok().flatten()
     }
 
-    /// In hex.
+    /// The file's SHA-256, in hex.
     pub fn sha256(&self, name: &FileName) -> Option<String> {
         let file = self.folders.0.open(name).ok()??;
         brine_sys::paths::copy_summed(file, std::io::sink()).ok().map(|(_, sum)| hex::encode(sum))
     }
 
-    /// At any depth.
+    /// The paths of the files in a folder, at any depth.
     pub fn files_under(&self, folder: &str) -> impl Iterator<Item = &str> + use<'_> {
         let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
         let inside = self.kinds.range(prefix.clone()..);
@@ -120,9 +116,10 @@ impl Dry {
         suggest::closest(path, candidates.map(|(path, _)| path.as_str()))
     }
 
-    /// Reports each missing function that a template names as `salt['…'](`, also in a branch that
-    /// only other minions take.
-    pub fn note_lacking_functions(&self, template: &str) {
+    /// Reports each missing function that a template calls as `salt['…'](`. This searches the text,
+    /// so it also finds calls in a branch that only other minions take.
+    pub fn note_missing_functions(&self, template: &str) {
+        // Restored below, since a call that is only in the text has not failed this render.
         let calls = *lock(&self.calls);
         for after in template.split("salt[").skip(1) {
             let quoted = after.split_once("](").map(|(quoted, _)| quoted);
@@ -131,7 +128,7 @@ impl Dry {
             let is_plain =
                 |name: &&str| name.chars().all(|c| c.is_alphanumeric() || "._".contains(c));
             if let Some(name) = name.filter(is_plain)
-                && !brine_sls::template_functions().any(|own| own == name)
+                && !brine_sls::is_template_function(name)
             {
                 let _ = self.find_function(name);
             }
@@ -153,7 +150,7 @@ impl Dry {
     }
 }
 
-impl Host for Dry {
+impl Host for DryRunHost {
     fn environments(&self) -> Result<Vec<String>, String> {
         Ok(vec!["base".into()])
     }
@@ -163,13 +160,14 @@ impl Host for Dry {
     }
 
     fn read(&self, saltenv: &str, path: &str) -> Result<Option<Vec<u8>>, String> {
-        match &*lock(&self.top) {
-            Some(top) if path == "top.sls" => Ok(Some(top.clone().into())),
-            _ => self.folders.read(saltenv, path).inspect(|file| {
-                let text = String::from_utf8_lossy(file.as_deref().unwrap_or_default());
-                self.note_lacking_functions(&text)
-            }),
+        if let Some(top) = &*lock(&self.top_override)
+            && path == "top.sls"
+        {
+            return Ok(Some(top.clone().into()));
         }
+        let file = self.folders.read(saltenv, path)?;
+        self.note_missing_functions(&String::from_utf8_lossy(file.as_deref().unwrap_or_default()));
+        Ok(file)
     }
 
     fn find_function(&self, name: &str) -> Result<(), String> {
@@ -188,7 +186,8 @@ impl Host for Dry {
     }
 
     fn call(&self, name: &str, args: Vec<Json>, keywords: Keywords) -> Result<Json, String> {
-        // After a stand-in result, a wrong value may be lint's own doing.
+        // After a stand-in result, a wrong argument may be that stand-in, so it is not the tree's
+        // error.
         if !lock(&self.calls).has_stand_in {
             let checked = calls::check_arguments(&REGISTRY, name, &args, &keywords);
             checked.inspect_err(|_| lock(&self.calls).has_failed = true)?;
@@ -227,7 +226,7 @@ impl Host for Dry {
     }
 
     fn log(&self, level: &str, message: &str) {
-        if level == "top" {
+        if level == brine_sls::TOP_FILE_WARNING {
             lock(&self.report).warnings.insert(message.into());
         }
     }

@@ -7,11 +7,12 @@ use brine_module_api::state::task::Task;
 use brine_sls::{Error, Keywords, Tree, data, python};
 use serde_json::{Value as Json, json};
 
-use crate::dry::Dry;
+use crate::dry::DryRunHost;
 
-/// Arguments that name files of which each is needed. Of those in `source`, one is enough.
+/// Arguments that name files which must all exist. `source` is not among them, as one of its files
+/// is enough.
 const FILE_ARGUMENTS: &[&str] = &["sources", "source_hash", "key_url", "requirements", "identity"];
-/// A state with one of these may never run.
+/// A state with one of these arguments may never run.
 const CONDITIONS: &[&str] = &[
     "onlyif",
     "unless",
@@ -26,12 +27,12 @@ const CONDITIONS: &[&str] = &[
 /// A template with one of these words may depend on the pillar.
 const READS_PILLAR: &[&str] = &["pillar", "config.", "import", "include", "extends"];
 
-/// Which of the facts that lint has are those with which a state will be applied.
+/// How closely lint's facts match those that a state will be applied with.
 #[derive(Clone, Copy)]
 pub struct Known {
     /// The state is one that the top file gives this minion, or its SLS was named.
     pub is_applied: bool,
-    /// A pillar was given.
+    /// The user gave lint a pillar.
     pub has_pillar: bool,
 }
 
@@ -39,11 +40,12 @@ pub struct Known {
 pub struct Findings {
     /// The state fails whenever it runs.
     pub errors: Vec<Error>,
-    /// Lint cannot tell.
+    /// The state fails with lint's facts, but may work with the real ones.
     pub doubts: Vec<Error>,
 }
 
-pub fn check(task: &Task, tree: &mut Tree, host: &Dry, known: Known) -> Findings {
+/// Checks the inputs of one state.
+pub fn check(task: &Task, tree: &mut Tree, host: &DryRunHost, known: Known) -> Findings {
     let mut inputs = Inputs { task, tree, host, known, found: Findings::default() };
     match inputs.function().as_str() {
         "file.recurse" => inputs.check_folder(),
@@ -53,12 +55,15 @@ pub fn check(task: &Task, tree: &mut Tree, host: &Dry, known: Known) -> Findings
     inputs.check_certain_failure();
     if task.common.no_log {
         let Findings { errors, doubts } = &mut inputs.found;
-        errors.iter_mut().chain(doubts).for_each(|it| *it = std::mem::take(it).without_text());
+        for error in errors.iter_mut().chain(doubts) {
+            *error = std::mem::take(error).without_text();
+        }
     }
     inputs.found
 }
 
-/// A template that fails although none of it runs has a syntax error.
+/// Whether a template has valid syntax. It is rendered inside `{% if false %}`, where nothing else
+/// can fail.
 pub fn parses(tree: &mut Tree, path: &str, text: &str) -> bool {
     let skipped = format!("{{% if false %}}{text}{{% endif %}}");
     tree.render_file("base", path, &skipped, &Keywords::new()).is_ok()
@@ -67,12 +72,12 @@ pub fn parses(tree: &mut Tree, path: &str, text: &str) -> bool {
 struct Inputs<'a> {
     task: &'a Task,
     tree: &'a mut Tree,
-    host: &'a Dry,
+    host: &'a DryRunHost,
     known: Known,
     found: Findings,
 }
 
-/// One value, or those of a list.
+/// The items of a list, or else the value as the only item. Null has none.
 fn items(value: &Json) -> &[Json] {
     match value {
         Json::Null => &[],
@@ -81,7 +86,8 @@ fn items(value: &Json) -> &[Json] {
     }
 }
 
-/// The URLs and paths in an argument, which may be a list, and hold `{URL: HASH}` or `{NAME: URL}`.
+/// The URLs and paths in an argument. The argument may be a list, whose items may be `{URL: HASH}`
+/// or `{NAME: URL}`.
 fn locations(value: &Json) -> Vec<&str> {
     items(value).iter().filter_map(location).collect()
 }
@@ -107,11 +113,13 @@ impl<'a> Inputs<'a> {
         if is_certain { self.found.errors.push(error) } else { self.found.doubts.push(error) }
     }
 
-    /// The first of these that the tree has. Reports it if the state is sure to find none.
+    /// The first of `urls` that the tree has. If the state is sure to find none of them, this
+    /// reports an error.
     fn find(&mut self, argument: &str, urls: &[&str], is_folder: bool) -> Option<FileName> {
         let chunk = &self.task.chunk;
         for url in urls {
-            // A path on the host, or a URL, may well exist.
+            // Lint cannot check a path on the minion or a remote URL, so it assumes that they
+            // exist.
             let mut name = fetch::parse(url, Some(self.task.saltenv())).ok()?;
             if name.saltenv != "base" {
                 let message =
@@ -126,10 +134,12 @@ impl<'a> Inputs<'a> {
         }
         let first = fetch::parse(urls.first()?, None).ok()?;
         let kind = if is_folder { "folder" } else { "file" };
-        let error = chunk.error(argument, format!("the tree has no {kind} {}", urls.join(" or ")));
-        let hint = self.host.closest(&first.path, is_folder);
-        let hint = hint.map(|meant| format!("did you mean salt://{meant}?"));
-        self.report(true, hint.into_iter().fold(error, Error::hint));
+        let mut error =
+            chunk.error(argument, format!("the tree has no {kind} {}", urls.join(" or ")));
+        if let Some(meant) = self.host.closest(&first.path, is_folder) {
+            error = error.hint(format!("did you mean salt://{meant}?"));
+        }
+        self.report(true, error);
         None
     }
 
@@ -157,10 +167,11 @@ impl<'a> Inputs<'a> {
         }
     }
 
+    /// Checks the `source` of `file.recurse`, and renders the templates in that folder.
     fn check_folder(&mut self) {
         let sources = locations(self.argument("source"));
         let Some(folder) = self.find("source", &sources, true) else { return };
-        // Which files these take is the state's own business, so a fault may be in one that it skips.
+        // Lint does not apply these filters, so an error may be in a file that the state skips.
         let is_filtered = ["include_pat", "exclude_pat", "maxdepth"]
             .iter()
             .any(|name| !self.argument(name).is_null());
@@ -176,7 +187,7 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    /// Only a SHA-256 sum is compared.
+    /// Compares `source_hash` with the file in the tree, if that argument is a SHA-256 sum.
     fn check_sum(&mut self, source: &FileName) {
         let hash = self.argument("source_hash").as_str().unwrap_or_default();
         let given = hash.rsplit(['=', ':']).next().unwrap_or_default().trim();
@@ -197,15 +208,17 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    /// `target` is the path that it is rendered for.
+    /// Renders a file of the tree, if the state uses it as a template. `target` is the path that
+    /// the state would write.
     fn render_source(&mut self, source: &FileName, target: &str) {
         let bytes = self.is_template().then(|| self.host.contents(source)).flatten();
-        // `file.recurse` only copies a picture among its templates.
+        // `file.recurse` copies a binary file, such as a picture, without rendering it.
         let Some(bytes) = bytes.filter(|bytes| !bytes.contains(&0)) else { return };
         let url = format!("salt://{}", source.path);
         self.render(&source.path, &String::from_utf8_lossy(&bytes), url.into(), target);
     }
 
+    /// Renders a template with the variables that the state would give it, and reports a failure.
     fn render(&mut self, path: &str, text: &str, source: Json, target: &str) {
         let mut variables: Keywords = self.task.variables.clone();
         variables.extend([("name".into(), json!(target)), ("source".into(), source)]);
@@ -217,7 +230,7 @@ impl<'a> Inputs<'a> {
             variables.extend(self.argument(given).as_object().cloned().unwrap_or_default());
         }
 
-        self.host.note_lacking_functions(text);
+        self.host.note_missing_functions(text);
         self.host.take_calls();
         let Err(error) = self.tree.render_file("base", path, text, &variables) else { return };
         let calls = self.host.take_calls();
@@ -227,10 +240,12 @@ impl<'a> Inputs<'a> {
             || (reads_pillar && !has_pillar)
             || (!is_applied && (reads_pillar || text.contains("grains")));
         let is_certain = calls.has_failed || !rests_on_guesses || !parses(self.tree, path, text);
-        let user = format!("it is a template of {}", self.task.chunk.place_of("template"));
-        self.report(is_certain, error.hint(user));
+        let hint = format!("it is a template of {}", self.task.chunk.place_of("template"));
+        self.report(is_certain, error.hint(hint));
     }
 
+    /// Checks that the keys of the pillar and the grains that the state names exist, with the right
+    /// types.
     fn check_keys(&mut self) {
         let delimiter = self.argument("contents_delimiter").as_str().unwrap_or(":");
         let pillar_arguments: &[&str] = match self.function().as_str() {
@@ -258,7 +273,8 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    /// A formula declares such a state for hosts that it does not support.
+    /// Reports a `test.fail_*` state that always runs. Formulas declare one for the minions that
+    /// they do not support.
     fn check_certain_failure(&mut self) {
         let fails = self.function().starts_with("test.fail_");
         let always_runs = CONDITIONS.iter().all(|name| self.argument(name).is_null());

@@ -1,4 +1,4 @@
-//! The words after a function's name on a command line.
+//! Parses the words after a function's name on a command line into arguments, as Salt does.
 
 use std::time::Duration;
 
@@ -32,8 +32,8 @@ fn keyword(word: &str) -> Option<(&str, &str)> {
     (is_name && !text.starts_with('=')).then_some((key, text))
 }
 
-/// The `timeout=` of a `cmd.*` job, which is that job's deadline. If it is not a duration, the
-/// minion rejects the run.
+/// The `timeout=` of a `cmd.*` job, which becomes that job's deadline. A value that is not a
+/// duration gives `None` here, and the minion rejects the run.
 pub fn timeout(call: &Call) -> Option<Duration> {
     if !call.function.starts_with("cmd.") {
         return None;
@@ -67,7 +67,7 @@ pub fn all_untyped(call: &Call) -> (Vec<Json>, Map<String, Json>) {
     (args, kwargs)
 }
 
-/// The list in Salt's `arg`, with the keywords in a map at its end.
+/// The arguments as Salt's `arg` field shows them: a list, with the keywords in a map at its end.
 pub fn as_salt_shows(call: &Call) -> Vec<Json> {
     let (mut args, kwargs) = all_untyped(call);
     if !kwargs.is_empty() {
@@ -76,12 +76,14 @@ pub fn as_salt_shows(call: &Call) -> Vec<Json> {
     args
 }
 
-/// Reads an untyped word as Salt does: as YAML, except where that would surprise.
+/// Reads a word as Salt does when no type is declared: as YAML, except where that would surprise.
+/// For example, `a: b` and `a #b` stay text.
 pub fn untyped(word: &str) -> Json {
     yaml::parse(word).map_or_else(|_| word.into(), |node| data::untyped(value_of(word, &node)))
 }
 
-/// Like [`untyped`], for a keyword that `state.single` hands to a state: a version stays as written,
+/// Like [`untyped`], for a keyword that `state.single` hands to a state: a version stays as
+/// written,
 /// and maps have [typed keys](data::key_of).
 pub fn state_keyword(call: &Call, keyword: &str, word: &str) -> Json {
     let function = split(call).find(|(key, _)| key.is_none_or(|key| key == "fun"));
@@ -93,6 +95,8 @@ pub fn state_keyword(call: &Call, keyword: &str, word: &str) -> Json {
     value_of(word, &node)
 }
 
+/// The value of `word`, which YAML has parsed as `node`. YAML's reading counts only for brackets,
+/// quotes and scalars that make up the whole word.
 fn value_of(word: &str, node: &Node) -> Json {
     let trimmed = word.trim();
     match &node.kind {

@@ -1,4 +1,5 @@
-//! Nested data, such as grains and pillar.
+//! Nested data, such as grains and pillar, held as JSON. This also encodes the two things that YAML
+//! has and JSON lacks: bytes, and keys that are not text.
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
@@ -17,10 +18,10 @@ pub fn traverse<'a>(data: &'a Json, path: &str, delimiter: &str) -> Option<&'a J
     })
 }
 
-/// JSON has no bytes. Those that are not UTF-8 are a map of this one key to their base64.
+/// Bytes that are not UTF-8 are held as a map with this one key, whose value is their base64.
 pub(crate) const BINARY: &str = "!!binary";
 
-/// Text, if the bytes are UTF-8. Otherwise a value that [`binary`] reads.
+/// The bytes as text if they are UTF-8, and otherwise as a value that [`binary`] decodes.
 pub fn of_bytes(bytes: Vec<u8>) -> Json {
     String::from_utf8(bytes)
         .map_or_else(|error| json!({BINARY: BASE64_STANDARD.encode(error.as_bytes())}), Json::from)
@@ -32,10 +33,12 @@ pub fn binary(value: &Json) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(entries.get(BINARY)?.as_str()?).ok()
 }
 
-/// JSON has only text keys, and YAML has `80:` too. Between YAML and templates, such a key is its
-/// JSON behind this mark.
+/// The first character of a typed key. See [`key_of`].
 const TYPED: char = '\0';
 
+/// Encodes a map's key. YAML and Jinja have keys such as `80` and `true`, and JSON has only text.
+/// Such a *typed key* is held as a NUL followed by its JSON. Data must pass through [`untyped`]
+/// before it is shown or sent on.
 pub fn key_of(value: Json) -> String {
     match value {
         Json::String(text) if !text.starts_with(TYPED) => text,
@@ -43,12 +46,13 @@ pub fn key_of(value: Json) -> String {
     }
 }
 
+/// Decodes what [`key_of`] has encoded.
 pub fn value_of_key(key: &str) -> Json {
     let typed = key.strip_prefix(TYPED).and_then(|json| serde_json::from_str(json).ok());
     typed.unwrap_or_else(|| key.into())
 }
 
-/// With every key as the text that JSON would have for it.
+/// Replaces each [typed key](key_of) with plain text, such as `"80"`.
 pub fn untyped(data: Json) -> Json {
     if has_typed_key(&data) { with_text_keys(data) } else { data }
 }

@@ -2,14 +2,16 @@
 
 use std::fmt;
 
-use crate::secrets::lines::{Below, below_secret_name, omit_secret};
+use crate::secrets::lines::{SecretBlock, below_secret_name, omit_secret};
 use crate::yaml;
 
-/// Characters of a line that an error shows.
+/// The most characters of a source line that an error shows.
 const EXCERPT: usize = 160;
-/// Errors that are shown at once.
+/// The most errors that are shown at once.
 const SHOWN: usize = 20;
 
+/// A problem in a tree. Its text shows the file, the line and a hint where they are known, and
+/// leaves out secrets.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Error(Box<Parts>);
 
@@ -17,14 +19,15 @@ pub struct Error(Box<Parts>);
 struct Parts {
     message: String,
     /// A file, and a line in its source.
-    place: Option<(String, usize)>,
+    location: Option<(String, usize)>,
+    /// The text of that line.
     source: Option<String>,
-    /// What a template has made of the line.
+    /// What the template rendered that line to, if that differs.
     rendered: Option<String>,
-    /// Whether an earlier line makes this one a secret.
-    below: Option<Below>,
+    /// Set if the line is nested under a secret's name, which makes its value a secret.
+    below: Option<SecretBlock>,
     hint: Option<String>,
-    /// The message may hold a value.
+    /// The message may quote a value, which could be a secret.
     quotes: bool,
 }
 
@@ -38,10 +41,11 @@ impl Error {
         Self(Box::new(Parts { message: message.into(), ..Parts::default() }))
     }
 
-    /// An error that has a place keeps it.
+    /// Locates the error at `line` of `file`, whose whole source is `text`. An error that already
+    /// has a location keeps it.
     pub(crate) fn at(mut self, file: &str, line: usize, text: &str) -> Self {
-        if self.0.place.is_none() {
-            self.0.place = Some((file.into(), line));
+        if self.0.location.is_none() {
+            self.0.location = Some((file.into(), line));
             self.0.hint = yaml::false_space_near(text, line).or(self.0.hint.take());
             self.0.below = below_secret_name(text, line);
             self.0.source = text.lines().nth(line.saturating_sub(1)).map(excerpt);
@@ -49,26 +53,31 @@ impl Error {
         self
     }
 
-    pub(crate) fn has_place(&self) -> bool {
-        self.0.place.is_some()
+    pub(crate) fn has_location(&self) -> bool {
+        self.0.location.is_some()
     }
 
+    /// Adds the text that the source line was rendered to.
     pub(crate) fn rendered(mut self, line: Option<&str>) -> Self {
         self.0.rendered = line.map(excerpt).filter(|line| Some(line) != self.0.source.as_ref());
         self
     }
 
+    /// Adds advice, unless the error already has some.
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint.get_or_insert(hint.into());
         self
     }
 
+    /// Marks the message as one that may quote a value, so that
+    /// [`without_text`](Self::without_text) replaces it.
     pub(crate) fn quoting(mut self) -> Self {
         self.0.quotes = true;
         self
     }
 
-    /// For one who may not read the file, as a minion may not read pillar.
+    /// Removes all that the error quotes from its file. This is for a reader who may not see the
+    /// file, as a minion may not see the pillar's sources.
     pub fn without_text(mut self) -> Self {
         for line in [self.0.source.take(), self.0.rendered.take()].into_iter().flatten() {
             omit_secret(&line, self.0.below, &mut self.0.message);
@@ -84,31 +93,35 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Parts { message, place, source, rendered, below, hint, .. } = &*self.0;
-        if let Some((file, line)) = place {
+        let Parts { message, location, source, rendered, below, hint, .. } = &*self.0;
+        if let Some((file, line)) = location {
             write!(out, "{file}:{line}: ")?;
         }
         let mut message = format!("{message:.2000}");
         let [source, rendered] =
             [source, rendered].map(|line| Some(omit_secret(line.as_ref()?, *below, &mut message)));
         write!(out, "{message}")?;
-        if let (Some((_, line)), Some(source)) = (place, &source) {
+        if let (Some((_, line)), Some(source)) = (location, &source) {
             write!(out, "\n{line:>6} | {source}")?;
         }
         if let Some(rendered) = rendered.filter(|it| Some(it) != source.as_ref()) {
             write!(out, "\nbecame | {rendered}")?;
         }
-        hint.iter().try_for_each(|hint| write!(out, "\n  hint: {hint}"))
+        if let Some(hint) = hint {
+            write!(out, "\n  hint: {hint}")?;
+        }
+        Ok(())
     }
 }
 
 impl std::error::Error for Error {}
 
-/// One or more.
+/// One or more errors.
 #[derive(Debug)]
 pub struct Errors(pub Vec<Error>);
 
 impl Errors {
+    /// Fails unless the list is empty.
     pub(crate) fn check(errors: Vec<Error>) -> Result<(), Self> {
         if errors.is_empty() { Ok(()) } else { Err(Self(errors)) }
     }
@@ -132,3 +145,28 @@ impl fmt::Display for Errors {
 }
 
 impl std::error::Error for Errors {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_shows_nothing_of_a_line_below_a_secrets_name() {
+        let error =
+            |text: &str| Error::new("`ZQ55` is undefined").at("f", text.lines().count(), text);
+        for text in [
+            "db_password: ab{{ZQ55}}cd",
+            "a:\n  b.c:\n    - password: |\n        first\n\n        ab{{ZQ55}}cd",
+            "secrets:\n  db:\n    main: ab{{ZQ55}}cd",
+            "passwords:\n- ab{{ZQ55}}cd",
+        ] {
+            for error in [error(text), error(text).without_text()] {
+                assert!(!error.to_string().contains("ZQ55"), "{error}");
+            }
+        }
+        for text in ["password: |\n  x\nb: a{{ZQ55}}", "root_password:\n  b.c:\n    - d: a{{ZQ55}}"]
+        {
+            assert_eq!(error(text).to_string().matches("ZQ55").count(), 2, "{text}");
+        }
+    }
+}

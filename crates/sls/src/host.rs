@@ -1,40 +1,46 @@
-//! All that rendering knows of the world outside.
+//! What rendering needs from outside this crate: a [`Host`] for files and functions, and the
+//! minion's [`Facts`].
 
 use std::any::Any;
-use std::sync::Arc;
 
 use brine_messages::MinionId;
 use serde_json::Value as Json;
 
-use crate::Tree;
 use crate::target::{Nodegroups, Subject};
 
+/// Values by name: keyword arguments, or the variables of a template.
 pub type Keywords = serde_json::Map<String, Json>;
 
-/// The files of one tree, and the functions that its templates may call. Errors are sentences.
+/// The level at which [`Host::log`] gets warnings about a top file.
+pub const TOP_FILE_WARNING: &str = "top";
+
+/// The files of one tree, and the functions that its templates may call. Each error is a message
+/// for the user.
 pub trait Host: Send + Sync {
     fn environments(&self) -> Result<Vec<String>, String>;
 
-    /// The path of every file.
+    /// The path of every file in an environment.
     fn list(&self, saltenv: &str) -> Result<Vec<String>, String>;
 
-    /// At least those that start with `prefix`. A host whose listing can fail looks no further, so
-    /// that a folder which it cannot read fails only the globs that cover it.
+    /// The paths that start with `prefix`, and perhaps more. A host whose listing can fail should
+    /// list only those, so that an unreadable folder fails only the globs that cover it.
     fn list_from(&self, saltenv: &str, _prefix: &str) -> Result<Vec<String>, String> {
         self.list(saltenv)
     }
 
+    /// A file's contents, or `None` if there is no such file.
     fn read(&self, saltenv: &str, path: &str) -> Result<Option<Vec<u8>>, String>;
 
-    /// The error says what to use instead.
+    /// Checks that templates may call a function. The error says what to use instead.
     fn find_function(&self, name: &str) -> Result<(), String>;
 
+    /// Runs a function for `salt[name](…)`.
     fn call(&self, name: &str, args: Vec<Json>, keywords: Keywords) -> Result<Json, String>;
 
-    /// Takes one armoured PGP message.
+    /// Decrypts one armoured PGP message, for the `gpg` renderer.
     fn decrypt(&self, message: &str) -> Result<String, String>;
 
-    /// For `salt.log.*`, and for warnings about the tree.
+    /// Takes the messages of `salt.log.*`, and those of the level [`TOP_FILE_WARNING`].
     fn log(&self, level: &str, message: &str);
 
     /// Called before a file is rendered. The result is dropped afterwards, so that the host can
@@ -51,7 +57,7 @@ pub struct Facts {
     pub grains: Json,
     /// With [typed keys](crate::data::key_of).
     pub pillar: Json,
-    /// Its config.
+    /// The minion's config.
     pub opts: Json,
     pub nodegroups: Nodegroups,
 }
@@ -68,43 +74,4 @@ impl Subject for Facts {
     fn pillar(&self) -> &Json {
         &self.pillar
     }
-}
-
-/// Files by path, as the environment `base`, and no functions.
-pub struct InMemory(pub Vec<(String, Vec<u8>)>);
-
-impl InMemory {
-    /// For a minion with no grains, pillar or config.
-    pub fn into_tree(self, id: MinionId) -> Tree {
-        let [grains, pillar, opts] = [(); 3].map(|()| Keywords::new().into());
-        Tree::new(Arc::new(self), Facts { id, grains, pillar, opts, nodegroups: Nodegroups::new() })
-    }
-}
-
-impl Host for InMemory {
-    fn environments(&self) -> Result<Vec<String>, String> {
-        Ok(vec!["base".into()])
-    }
-
-    fn list(&self, _: &str) -> Result<Vec<String>, String> {
-        Ok(self.0.iter().map(|(path, _)| path.clone()).collect())
-    }
-
-    fn read(&self, _: &str, path: &str) -> Result<Option<Vec<u8>>, String> {
-        Ok(self.0.iter().find(|(own, _)| own == path).map(|(_, bytes)| bytes.clone()))
-    }
-
-    fn find_function(&self, _: &str) -> Result<(), String> {
-        Err("this tree has no host".into())
-    }
-
-    fn call(&self, name: &str, _: Vec<Json>, _: Keywords) -> Result<Json, String> {
-        self.find_function(name).map(|()| Json::Null)
-    }
-
-    fn decrypt(&self, _: &str) -> Result<String, String> {
-        Err("this tree has no keys".into())
-    }
-
-    fn log(&self, _: &str, _: &str) {}
 }

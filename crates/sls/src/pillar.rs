@@ -1,4 +1,4 @@
-//! One minion's pillar, from a tree of SLS files.
+//! Compiles one minion's pillar from a tree of SLS files.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,22 +10,24 @@ use crate::tree::{MAX_INCLUDE_DEPTH, Sls};
 use crate::yaml::{self, Kind, Node};
 use crate::{Error, Keywords, Tree, data};
 
-/// How a later source goes over an earlier one.
+/// How a later source of pillar is merged over an earlier one.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Merging {
     /// A later top-level key replaces an earlier one whole.
     pub overwrites: bool,
+    /// A later list adds its new items to an earlier list, instead of replacing it.
     pub merges_lists: bool,
 }
 
 impl Merging {
-    /// Both are maps with [typed keys](crate::data::key_of).
+    /// Merges `later` into `pillar`. Both are maps with [typed keys](crate::data::key_of).
     pub fn merge(self, pillar: &mut Json, later: Json) {
         match (pillar, later) {
             (Json::Object(old), Json::Object(new)) if self.overwrites => old.extend(new),
             (Json::Object(old), Json::Object(new)) => {
                 for (key, value) in new {
-                    // In JSON, such as that of `pillar=`, the key 80 is text.
+                    // A source in JSON, such as `pillar=`, has the key `"80"` where YAML has `80`.
+                    // Treat them as one key.
                     let typed = data::key_of(yaml::resolve(&key));
                     let key = if old.contains_key(&typed) && !old.contains_key(&key) {
                         typed
@@ -44,7 +46,8 @@ impl Merging {
     }
 }
 
-/// The tree's own facts hold the pillar that its templates see.
+/// Renders and merges the SLS files that the top file gives the minion. While they render, their
+/// `pillar` variable is the one in the tree's facts.
 pub fn compile(tree: &mut Tree, pillarenv: Option<&str>, merging: Merging) -> Result<Json, Error> {
     let mut pillar = Json::Object(Keywords::new());
     for (saltenv, all) in tree.read_top(pillarenv, Purpose::Pillar)?.0 {
@@ -52,8 +55,7 @@ pub fn compile(tree: &mut Tree, pillarenv: Option<&str>, merging: Merging) -> Re
             Reader { tree, saltenv: &saltenv, merging, seen: HashMap::new(), depth: 0 };
         let mut listed = HashSet::new();
         for wanted in all.iter().filter(|wanted| listed.insert(&wanted.name)) {
-            let mark =
-                |error: Error| wanted.place.iter().fold(error, |error, place| place.mark(error));
+            let mark = |error: Error| wanted.locate(error);
             for name in reader.tree.expand(&saltenv, &wanted.name)? {
                 match reader.tree.find(&saltenv, &name).map_err(mark)? {
                     Some(sls) => merging.merge(&mut pillar, reader.read(&sls, &Keywords::new())?),
@@ -66,17 +68,19 @@ pub fn compile(tree: &mut Tree, pillarenv: Option<&str>, merging: Merging) -> Re
     Ok(pillar)
 }
 
+/// Reads the pillar files of one environment, with their includes.
 struct Reader<'a> {
     tree: &'a mut Tree,
     saltenv: &'a str,
     merging: Merging,
-    /// By path. As in Salt, a file that is included again gives only its own keys.
+    /// The keys of each file that has been read, by path. As in Salt, a file that is included a
+    /// second time gives only its own keys, and not those of its includes.
     seen: HashMap<String, Json>,
     depth: usize,
 }
 
 impl Reader<'_> {
-    /// A file's own keys go over those that it includes.
+    /// The data of one file. Its own keys override those of the files that it includes.
     fn read(&mut self, sls: &Sls, variables: &Keywords) -> Result<Json, Error> {
         let document = self.tree.render(sls, variables)?;
         let entries = document.entries(&document.node, "a pillar file")?;
@@ -99,7 +103,8 @@ impl Reader<'_> {
         Ok(pillar)
     }
 
-    /// `item` is a name, or `NAME: {defaults: VARIABLES, key: PATH}`.
+    /// Merges one item of an `include` list into `pillar`. `item` is a name, or
+    /// `NAME: {defaults: VARIABLES, key: PATH}`.
     fn include(
         &mut self,
         from: &Sls,
@@ -131,10 +136,11 @@ impl Reader<'_> {
                 None => self.read(&sls, &variables)?,
             };
             if data.as_object().is_some_and(|entries| !entries.is_empty()) {
+                // With `key: a:b`, the data is nested under those keys.
                 let keys =
                     options["key"].as_str().into_iter().flat_map(|path| path.rsplitn(32, ':'));
-                self.merging
-                    .merge(pillar, keys.fold(data, |data, key| Json::from_iter([(key, data)])));
+                let nested = keys.fold(data, |data, key| Json::from_iter([(key, data)]));
+                self.merging.merge(pillar, nested);
             }
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Values as Python prints them, since Salt's users see and match them so.
+//! Prints values and parses numbers as Python does, since Salt's users see and match that text.
 
 use std::num::ParseIntError;
 
@@ -9,6 +9,7 @@ pub fn text(value: &Json) -> String {
     value.as_str().map_or_else(|| repr(value), String::from)
 }
 
+/// Python's `repr`.
 pub fn repr(value: &Json) -> String {
     match value {
         Json::Null => "None".into(),
@@ -30,10 +31,12 @@ pub fn repr(value: &Json) -> String {
     }
 }
 
-/// The shortest text that reads back the same, with an exponent below 1e-4 and from 1e16.
+/// Python's `repr` of a float: the shortest text that parses to the same number, with an exponent
+/// below 1e-4 and from 1e16.
 pub(crate) fn float(real: f64) -> String {
     let shortest = format!("{real:?}").to_lowercase();
-    // Of two texts that are as short and as near, Python takes the even one, as rounding does.
+    // If two shortest texts are equally near the number, Python takes the one with an even last
+    // digit. Rounding to the same length does that too.
     let fraction = shortest.split('e').next().and_then(|digits| digits.split('.').nth(1));
     let decimals = fraction.map_or(0, str::len);
     let rounded = match shortest.contains('e') {
@@ -51,11 +54,12 @@ pub(crate) fn float(real: f64) -> String {
 
 /// Python's `str.isprintable`, for one character.
 pub(crate) fn is_printable(c: char) -> bool {
-    // Rust escapes the same categories of Unicode. The space keeps it from escaping a combining mark.
+    // `escape_debug` escapes the same Unicode categories as Python. It would also escape a
+    // combining mark at the start, so a space goes first.
     if c.is_ascii() { !c.is_control() } else { format!(" {c}").escape_debug().count() == 2 }
 }
 
-/// As `\xe9`, `\u20ac` or `\U0001f600`.
+/// A character as Python escapes it: `\xe9`, `\u20ac` or `\U0001f600`.
 pub(crate) fn escape(c: char) -> String {
     match u32::from(c) {
         code @ ..=0xff => format!("\\x{code:02x}"),
@@ -64,6 +68,7 @@ pub(crate) fn escape(c: char) -> String {
     }
 }
 
+/// Python's `repr` of a string.
 pub(crate) fn quote(text: &str) -> String {
     let mark = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
     let mut quoted = String::from(mark);
@@ -94,7 +99,7 @@ pub(crate) fn radix_of(text: &str) -> Option<u32> {
     }
 }
 
-/// `None` unless each underscore is between two digits.
+/// Removes the underscores from a number. `None` unless each one is between two digits.
 fn without_underscores(text: &str, radix: u32) -> Option<String> {
     let is_digit = |c: char| c.is_digit(radix);
     let is_between =
@@ -102,7 +107,8 @@ fn without_underscores(text: &str, radix: u32) -> Option<String> {
     text.match_indices('_').all(is_between).then(|| text.replace('_', ""))
 }
 
-/// Python's `int(text, base)`. `None` if it is no number, and an error if it is too large.
+/// Python's `int(text, base)`. `None` if the text is no number, and an error if the number is too
+/// large.
 pub(crate) fn parse_integer(text: &str, base: u32) -> Option<Result<i128, ParseIntError>> {
     let text = text.trim_matches(is_space);
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);

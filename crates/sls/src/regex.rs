@@ -3,17 +3,20 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::python_regex::{Dialect, Dollar, Translation};
 use brine_messages::limits::MIB;
 use fancy_regex::{Captures, Error, Expr, RegexBuilder, RuntimeError};
 
-/// How much longer a replacement may make a text.
+/// How many bytes all replacements together may add to a text.
 const MAX_GROWTH: usize = 64 * MIB;
 /// Steps of backtracking for each byte of the text. Only look-around and back-references take any,
-/// but they take one at each place where a match could start, so no fixed bound would do.
+/// but they take one at each offset where a match could start, so the limit must grow with the
+/// text.
 const STEPS_PER_BYTE: usize = 100;
-/// A shorter text gets the steps of one this long.
+/// A shorter text gets as many steps as a text of this length.
 const SHORT_TEXT: usize = 64 * 1024;
 
+/// A compiled regular expression. Its errors are messages for the user.
 #[derive(Clone)]
 pub struct Regex(fancy_regex::Regex);
 
@@ -29,8 +32,9 @@ fn compile(pattern: &str, text_length: usize) -> Result<fancy_regex::Regex, Stri
 
 /// The same pattern, with each greedy repeat of one character taken in strides of 256.
 ///
-/// Beside look-around, `.*` keeps a choice open for each character, and the engine has room for a
-/// million. In strides it tries the same lengths in the same order, and has room for 256 million.
+/// In a pattern with look-around, `.*` pushes a backtracking entry for each character, and the
+/// engine's stack holds a million. In strides it tries the same lengths in the same order, and can
+/// cover 256 million characters.
 fn in_strides(pattern: &str) -> Result<String, String> {
     const PART: &str =
         r"(?s)(\.|\\[sSwWdD]|\[(?:\\.|[^\]\\])*\])([*+])(?![?+])|\[(?:\\.|[^\]\\])*\]|\\.";
@@ -54,7 +58,8 @@ fn has_required_part(pattern: &Expr, test: &dyn Fn(&Expr) -> bool) -> bool {
     }
 }
 
-/// Runs `search`. If that runs out of room, `engine` becomes one that works [`in_strides`].
+/// Runs `search`. If the engine's stack overflows, this replaces `engine` with one that works
+/// [`in_strides`], and tries again.
 fn run<T>(
     engine: &mut Cow<'_, fancy_regex::Regex>,
     text: &str,
@@ -70,13 +75,16 @@ fn run<T>(
 }
 
 impl Regex {
-    /// `flags` are letters as in `(?im)`.
+    /// Compiles a pattern in Python's syntax. `flags` are letters as in `(?im)`.
     pub fn new(pattern: &str, flags: &str) -> Result<Self, String> {
         let start = if flags.is_empty() { String::new() } else { format!("(?{flags})") };
-        compile(&(start + &from_python(pattern, flags.contains('m'))), SHORT_TEXT).map(Self)
+        let dialect = Dialect { dollar: Dollar::LooksAhead, has_posix_classes: false };
+        let translated = Translation::new(pattern, flags, dialect).text();
+        compile(&(start + &translated), SHORT_TEXT).map(Self)
     }
 
-    /// The bound on backtracking is compiled in, so a long text needs an engine of its own.
+    /// The limit on backtracking is fixed at compile time, so the pattern is compiled again for a
+    /// long text.
     fn engine_for(&self, text: &str) -> Result<Cow<'_, fancy_regex::Regex>, String> {
         match text.len() {
             ..=SHORT_TEXT => Ok(Cow::Borrowed(&self.0)),
@@ -84,8 +92,9 @@ impl Regex {
         }
     }
 
-    /// Whether the pattern names this character as one to match, however it is escaped.
-    /// The `\r?` of `^a=.*\r?$` only tolerates a CR, but `\r?\n` is about nothing else.
+    /// Whether the pattern is meant to match the character `wanted`, however that is escaped. For a
+    /// CR, `\r?\n` is, since it matches nothing but line endings. `^a=.*\r?$` is not: it only
+    /// tolerates a CR.
     pub fn asks_for(&self, wanted: char) -> bool {
         let matches = |class: &str, c: char| {
             let regex = fancy_regex::Regex::new(class);
@@ -93,7 +102,8 @@ impl Regex {
         };
         let names_it = |part: &Expr| match part {
             Expr::Literal { val, .. } => val.contains(wanted),
-            // `\s` and `[^#]` match a CR too, along with the form feed that no one asks for.
+            // Broad classes such as `\s` and `[^#]` match a CR by accident. They are recognised by
+            // also matching a form feed or U+FFFD, which nobody asks for.
             Expr::Delegate { inner, .. } => {
                 matches(inner, wanted) && !matches(inner, '\x0c') && !matches(inner, '\u{fffd}')
             }
@@ -117,11 +127,13 @@ impl Regex {
         run(&mut self.engine_for(text)?, text, |engine| engine.captures(text))
     }
 
+    /// Whether the pattern matches anywhere in the text.
     pub fn is_in(&self, text: &str) -> Result<bool, String> {
         run(&mut self.engine_for(text)?, text, |engine| engine.is_match(text))
     }
 
-    /// As in Python, a group that the pattern lacks is an error even if nothing matches.
+    /// Checks the groups that a replacement refers to. As in Python, a group that the pattern lacks
+    /// is an error even if nothing matches.
     pub fn check_replacement(&self, with: &str) -> Result<(), String> {
         for escape in with.replace("\\\\", "").split('\\').skip(1) {
             let Some((group, _)) = group_at(escape) else { continue };
@@ -136,8 +148,8 @@ impl Regex {
         Ok(())
     }
 
-    /// Gives `take` the place of each match and its replacement, and returns how many there were.
-    /// A `count` of 0 means all.
+    /// Calls `take` with the range of each match and its replacement, and returns the number of
+    /// matches. A `count` of 0 means all.
     pub fn each_replacement(
         &self,
         text: &str,
@@ -168,7 +180,7 @@ impl Regex {
         Ok(found)
     }
 
-    /// Also tells how many matches it has replaced. A `count` of 0 means all.
+    /// Python's `re.subn`: the new text, and the number of replacements. A `count` of 0 means all.
     pub fn replace(&self, text: &str, with: &str, count: usize) -> Result<(String, usize), String> {
         let mut replaced = String::new();
         let mut copied = 0;
@@ -180,40 +192,16 @@ impl Regex {
     }
 }
 
-/// In Python `$` may have a last line break after it, `\Z` may not, `\<` is `<`, and a `[` inside a class is only itself.
-fn from_python(pattern: &str, is_multiline: bool) -> String {
-    let is_multiline = is_multiline || pattern.starts_with("(?m");
-    let (mut text, mut rest, mut class_start) = (String::new(), pattern.chars(), None);
-    while let Some(c) = rest.next() {
-        match (c, class_start) {
-            ('\\', _) => match rest.next() {
-                Some('Z') => text += "\\z",
-                Some(c @ ('<' | '>')) => text.push(c),
-                escaped => text.extend(['\\'].into_iter().chain(escaped)),
-            },
-            ('$', None) if !is_multiline => text += "(?=\\n?\\z)",
-            ('[', None) => {
-                text.push(c);
-                class_start = Some(text.len());
-            }
-            (']', Some(start)) if !["", "^"].contains(&&text[start..]) => {
-                text.push(c);
-                class_start = None;
-            }
-            ('[' | ']' | '&' | '~', Some(_)) => text.extend(['\\', c]),
-            _ => text.push(c),
-        }
-    }
-    text
-}
-
-/// The number or name of the group that follows a backslash, as in `1` or `g<name>`, and the rest.
+/// Parses the text after a backslash, such as `1` or `g<name>`, into a group's number or name and
+/// the rest.
 fn group_at(escape: &str) -> Option<(&str, &str)> {
     let digits = escape.bytes().take(2).take_while(u8::is_ascii_digit).count();
     let named = escape.strip_prefix("g<").and_then(|rest| rest.split_once('>'));
     named.or_else(|| (digits > 0).then(|| escape.split_at(digits)))
 }
 
+/// Appends a replacement to `into`, with its escapes and groups filled in. Fails if `into` gets
+/// longer than `room`.
 fn expand(
     mut template: &str,
     groups: &Captures<'_, str>,
@@ -248,6 +236,7 @@ fn expand(
     if into.len() > room { Err("the replacements add over 64 MiB".into()) } else { Ok(()) }
 }
 
+/// Python's `re.escape`.
 pub fn escape(text: &str) -> String {
     let is_special = |c: char| "()[]{}?*+-|^$\\.&~# \t\n\r".contains(c);
     text.chars().flat_map(|c| is_special(c).then_some('\\').into_iter().chain([c])).collect()

@@ -1,21 +1,16 @@
-//! Renderers: from a file's text to data, in which every line can be traced to its source.
+//! Salt's renderers (`jinja`, `yaml`, `json` and `gpg`). They turn a file's text into data, in
+//! which every line can be traced to its source.
 
 use std::sync::Arc;
 
-use crate::jinja::{Output, Templates};
-use crate::yaml::{self, Key, Kind, Node, YamlError};
-use crate::{Error, Host, Keywords};
+use serde_json::Value as Json;
+
+use crate::jinja::{Output, SourceFile, Templates, TreeContext};
+use crate::yaml::{self, Key, Kind, Node, parse_json};
+use crate::{Error, Host};
 
 const PGP_BEGIN: &str = "-----BEGIN PGP MESSAGE-----";
 const PGP_END: &str = "-----END PGP MESSAGE-----";
-
-pub struct Subject<'a> {
-    /// As it is included.
-    pub name: &'a str,
-    pub path: &'a str,
-    pub text: &'a str,
-    pub extra: &'a Keywords,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Format {
@@ -23,6 +18,7 @@ enum Format {
     Json,
 }
 
+/// The renderers that a file goes through, as in `#!jinja|yaml|gpg`.
 #[derive(Default)]
 pub struct Pipeline {
     jinja: bool,
@@ -31,12 +27,13 @@ pub struct Pipeline {
     has_shebang: bool,
 }
 
+/// A rendered and parsed file.
 pub struct Document {
     pub node: Node,
     output: Arc<Output>,
 }
 
-/// A line of a rendered file.
+/// A line of a rendered file, which can be traced back to its source for an error.
 #[derive(Clone)]
 pub struct Place {
     output: Arc<Output>,
@@ -48,11 +45,12 @@ impl Place {
         self.mark(Error::new(message))
     }
 
+    /// Locates an error at this line, unless it already has a location.
     pub fn mark(&self, error: Error) -> Error {
         self.output.mark(error, self.line)
     }
 
-    /// For example `web/init.sls:3`.
+    /// The source's file and line, such as `web/init.sls:3`.
     pub fn describe(&self) -> String {
         let (file, line) = self.output.source_of(self.line);
         format!("{file}:{line}")
@@ -64,7 +62,8 @@ impl Document {
         Place { output: self.output.clone(), line }
     }
 
-    /// Those of a map, or none for an empty value.
+    /// The entries of a map. An empty value has none. For any other value, the error says that
+    /// `what` must be a map.
     pub fn entries<'a>(&self, node: &'a Node, what: &str) -> Result<&'a [(Key, Node)], Error> {
         match &node.kind {
             Kind::Map(entries) => Ok(entries),
@@ -76,6 +75,7 @@ impl Document {
         }
     }
 
+    /// The items of `node`, which is the value of `key` and must be a list.
     pub fn items<'a>(&self, key: &Key, node: &'a Node) -> Result<&'a [Node], Error> {
         match &node.kind {
             Kind::List(items) => Ok(items),
@@ -88,9 +88,9 @@ impl Document {
 }
 
 impl Pipeline {
-    /// That of the file's `#!` line, if it has one.
-    pub fn of(subject: &Subject, default: &str) -> Result<Self, Error> {
-        let first = subject.text.lines().next().unwrap_or_default();
+    /// The pipeline that the file's `#!` line names, or else `default`.
+    pub fn of(file: &SourceFile, default: &str) -> Result<Self, Error> {
+        let first = file.text.lines().next().unwrap_or_default();
         let shebang = first.strip_prefix("#!").filter(|rest| !rest.starts_with('/'));
         let names = match shebang.unwrap_or(default).trim() {
             "yaml_jinja" => "jinja|yaml",
@@ -104,25 +104,22 @@ impl Pipeline {
                 ("yaml", None) => pipeline.format = Some(Format::Yaml),
                 ("json", None) => pipeline.format = Some(Format::Json),
                 ("gpg", Some(_)) => pipeline.gpg = true,
-                _ => return Err(refusal(name).at(subject.path, 1, subject.text)),
+                _ => return Err(refusal(name).at(file.path, 1, file.text)),
             }
         }
         Ok(pipeline)
     }
 
-    pub fn makes_text(&self) -> bool {
-        self.format.is_none()
-    }
-
-    pub fn text(&self, templates: &Templates, subject: &Subject) -> Result<Output, Error> {
+    fn text(&self, templates: &Templates, file: &SourceFile) -> Result<Output, Error> {
         match self.jinja {
-            true => templates.render(subject),
-            false => Ok(Output::unchanged(subject.path, subject.text)),
+            true => templates.render(file),
+            false => Ok(Output::unchanged(file.path, file.text)),
         }
     }
 
-    pub fn document(&self, templates: &Templates, subject: &Subject) -> Result<Document, Error> {
-        let output = Arc::new(self.text(templates, subject)?);
+    /// Runs all the renderers. Fails if none of them makes data.
+    pub fn document(&self, templates: &Templates, file: &SourceFile) -> Result<Document, Error> {
+        let output = Arc::new(self.text(templates, file)?);
         let parsed = match self.format {
             Some(Format::Yaml) => yaml::parse(&output.text),
             Some(Format::Json) if self.has_shebang => {
@@ -131,7 +128,7 @@ impl Pipeline {
             Some(Format::Json) => parse_json(&output.text),
             None => {
                 let error = Error::new("these renderers make text, and an SLS must be data");
-                return Err(error.at(subject.path, 1, subject.text).hint("write `#!jinja|yaml`"));
+                return Err(error.at(file.path, 1, file.text).hint("write `#!jinja|yaml`"));
             }
         };
         let mut node = parsed.map_err(|error| output.explain(error))?;
@@ -139,6 +136,21 @@ impl Pipeline {
             decrypt(&mut node, templates.host(), &output)?;
         }
         Ok(Document { node, output })
+    }
+}
+
+/// Renders a file for `slsutil.renderer`: to data, or to a string if its pipeline makes only text.
+pub fn render_nested(
+    context: &Arc<TreeContext>,
+    saltenv: &str,
+    file: &SourceFile,
+    default_renderers: &str,
+) -> Result<Json, Error> {
+    let pipeline = Pipeline::of(file, default_renderers)?;
+    let templates = Templates::new(context.clone(), saltenv);
+    match pipeline.format {
+        None => Ok(pipeline.text(&templates, file)?.text.into()),
+        Some(_) => Ok(pipeline.document(&templates, file)?.node.to_data()),
     }
 }
 
@@ -153,14 +165,7 @@ fn refusal(renderer: &str) -> Error {
     }
 }
 
-pub fn parse_json(text: &str) -> Result<Node, YamlError> {
-    let text = if text.trim().is_empty() { "null" } else { text };
-    serde_json::from_str(text).map(|value| Node::from_json(&value)).map_err(|error| YamlError {
-        line: error.line(),
-        message: format!("this is not valid JSON: {error}"),
-    })
-}
-
+/// The `gpg` renderer: replaces each PGP message in the values with its clear text.
 fn decrypt(node: &mut Node, host: &dyn Host, output: &Output) -> Result<(), Error> {
     match &mut node.kind {
         Kind::List(items) => items.iter_mut().try_for_each(|item| decrypt(item, host, output))?,
@@ -168,7 +173,8 @@ fn decrypt(node: &mut Node, host: &dyn Host, output: &Output) -> Result<(), Erro
             entries.iter_mut().try_for_each(|(_, value)| decrypt(value, host, output))?
         }
         Kind::Plain(text) | Kind::Quoted(text) if text.contains(PGP_BEGIN) => {
-            let (mut clear, mut rest) = (String::new(), text.as_str());
+            let mut clear = String::new();
+            let mut rest = text.as_str();
             while let Some(start) = rest.find(PGP_BEGIN) {
                 let end =
                     rest[start..].find(PGP_END).map_or(rest.len(), |at| start + at + PGP_END.len());

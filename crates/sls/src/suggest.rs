@@ -1,4 +1,4 @@
-//! "Did you mean…?"
+//! Finds the name for a "did you mean…?" hint.
 
 /// The candidate that `word` is most likely a misspelling of.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

@@ -10,21 +10,34 @@ use crate::target::{Target, kind_named};
 use crate::yaml::{Key, Kind, Node};
 use crate::{Error, Facts, Keywords, Tree};
 
+/// An SLS that a top file or a job asks for.
 #[derive(Clone, Default)]
 pub(crate) struct Wanted {
-    /// It may be a glob.
+    /// An SLS name, or a glob of names.
     pub name: String,
     pub may_be_missing: bool,
+    /// Where the top file lists it.
     pub place: Option<Place>,
-    /// The target that it stands under in a top file.
+    /// The target that the top file lists it under.
     pub target: String,
 }
 
-/// SLS names by environment.
+impl Wanted {
+    /// Locates an error at this entry of the top file, if the SLS comes from one.
+    pub fn locate(&self, error: Error) -> Error {
+        match &self.place {
+            Some(location) => location.mark(error),
+            None => error,
+        }
+    }
+}
+
+/// The SLS files to apply, by environment.
 #[derive(Clone, Default)]
 pub struct Matches(pub(crate) IndexMap<String, Vec<Wanted>>);
 
 impl Matches {
+    /// These SLS files, as `state.apply NAMES` asks for them.
     pub fn named(saltenv: &str, names: impl IntoIterator<Item = String>) -> Self {
         let wanted = names.into_iter().map(|name| Wanted { name, ..Wanted::default() });
         Self([(saltenv.into(), wanted.collect())].into())
@@ -41,25 +54,30 @@ impl Matches {
     }
 }
 
+/// What a top file is read for.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
     States,
-    /// What any minion could get.
+    /// The states of every target, whether or not it matches this minion.
     AllStates,
     Pillar,
 }
 
-/// One target, with what is under it.
+/// One target of a top file, with the SLS files that are listed under it.
 struct Rule {
     target: Target,
+    /// Pillar's `order` option.
     order: i64,
-    /// With their environments.
+    /// Each SLS with its environment.
     wanted: Vec<(String, Wanted)>,
     place: Place,
 }
 
+/// The rules of top files, by environment and then by the text of their target.
+type Rules = IndexMap<String, IndexMap<String, Vec<Rule>>>;
+
 impl Tree {
-    /// The states of one environment, or else of all.
+    /// The SLS files that the top files give this minion, in one environment or else in all.
     pub fn top(&mut self, saltenv: Option<&str>) -> Result<Matches, Error> {
         self.read_top(saltenv, Purpose::States)
     }
@@ -76,8 +94,8 @@ impl Tree {
         Ok(targets.into_iter().map(of_target).collect())
     }
 
-    /// Each SLS of a top file, whomever it is for: its name, or the error that it does not exist.
-    /// Only the top file of a pillar heeds `ignore_missing`.
+    /// For each SLS in a top file, whichever minions it is for: its name, or the error that it does
+    /// not exist. Only pillar's top file heeds `ignore_missing`.
     pub fn check_top(
         &mut self,
         saltenv: &str,
@@ -89,9 +107,7 @@ impl Tree {
                 if self.find(saltenv, &name)?.is_some() {
                     checked.push(Ok(name));
                 } else if !(is_pillar && wanted.may_be_missing) {
-                    let missing = self.missing(saltenv, &name);
-                    checked
-                        .push(Err(wanted.place.iter().fold(missing, |it, place| place.mark(it))));
+                    checked.push(Err(wanted.locate(self.missing(saltenv, &name))));
                 }
             }
         }
@@ -103,29 +119,36 @@ impl Tree {
         Ok(matches.0.shift_remove(saltenv).unwrap_or_default())
     }
 
-    /// As in Salt, the state top file of `base` speaks for every environment that it names, and
-    /// another one only for its own. Those of pillar all speak for every environment. Where two
-    /// files have the same target, it gets the entries of both: Salt drops the first file's.
+    /// Reads the top files, of the environment `only` or else of all, and matches their targets.
     pub(crate) fn read_top(
         &mut self,
         only: Option<&str>,
         purpose: Purpose,
     ) -> Result<Matches, Error> {
+        let rules = self.read_rules(only, purpose)?;
+        self.match_rules(rules, purpose)
+    }
+
+    /// As in Salt, the state top file of `base` applies to every environment that it names. That of
+    /// another environment applies only to its own, and only if `base` has no rules for it.
+    /// Pillar's top files all apply to every environment. Where two files have the same target, the
+    /// target gets the entries of both, whereas Salt drops the first file's.
+    fn read_rules(&mut self, only: Option<&str>, purpose: Purpose) -> Result<Rules, Error> {
         let mut saltenvs = match only {
             Some(saltenv) => vec![saltenv.to_owned()],
-            None => self.world.host.environments().map_err(Error::new)?,
+            None => self.context.host.environments().map_err(Error::new)?,
         };
         saltenvs.sort_by_key(|saltenv| saltenv != "base");
-        let mut rules = IndexMap::<String, IndexMap<String, Vec<Rule>>>::new();
+        let mut rules = Rules::new();
         for source in &saltenvs {
-            let is_taken = purpose != Purpose::Pillar && rules.contains_key(source);
+            let is_set_by_base = purpose != Purpose::Pillar && rules.contains_key(source);
             for document in self.top_files(source)? {
                 for (section, targets) in document.entries(&document.node, "a top file")? {
-                    let speaks = purpose == Purpose::Pillar
+                    let applies = purpose == Purpose::Pillar
                         || source == "base"
-                        || (section.name == *source && !is_taken);
+                        || (section.name == *source && !is_set_by_base);
                     if section.name == "include"
-                        || !speaks
+                        || !applies
                         || only.is_some_and(|only| only != section.name)
                     {
                         continue;
@@ -140,14 +163,19 @@ impl Tree {
                 }
             }
         }
+        Ok(rules)
+    }
+
+    fn match_rules(&self, rules: Rules, purpose: Purpose) -> Result<Matches, Error> {
         let mut matches = Matches::default();
-        // A minion can claim any `pillar=`, so as in Salt that matches no target of pillar's own.
+        // A minion can send any `pillar=`. So, as in Salt, the targets of pillar's top file are
+        // matched against an empty pillar.
         let without_pillar;
         let minion = if purpose == Purpose::Pillar {
-            without_pillar = Facts { pillar: Keywords::new().into(), ..self.world.facts.clone() };
+            without_pillar = Facts { pillar: Keywords::new().into(), ..self.context.facts.clone() };
             &without_pillar
         } else {
-            &self.world.facts
+            &self.context.facts
         };
         for by_target in rules.into_values() {
             let mut rules: Vec<(usize, Rule)> = (by_target.into_values().enumerate())
@@ -161,7 +189,9 @@ impl Tree {
             for (number, Rule { target, wanted, place, .. }) in rules {
                 if purpose == Purpose::Pillar && target.uses_grains() {
                     let warning = "this pillar is chosen by grains, and a minion can claim any grain: target secrets by id";
-                    self.world.host.log("top", &format!("{}: {warning}", place.describe()));
+                    self.context
+                        .host
+                        .log(crate::TOP_FILE_WARNING, &format!("{}: {warning}", place.describe()));
                 }
                 if purpose == Purpose::AllStates
                     || target.matches(minion).map_err(|error| place.error(error.to_string()))?
@@ -177,9 +207,10 @@ impl Tree {
         Ok(matches)
     }
 
-    /// `top.sls`, and all that it includes.
+    /// Renders an environment's `top.sls`, and all the files that it includes.
     fn top_files(&mut self, saltenv: &str) -> Result<Vec<Document>, Error> {
-        let (mut names, mut documents) = (IndexSet::from(["top".to_owned()]), Vec::new());
+        let mut names = IndexSet::from(["top".to_owned()]);
+        let mut documents = Vec::new();
         while let Some(name) = names.get_index(documents.len()).cloned() {
             let mut sls = match self.find(saltenv, &name)? {
                 Some(sls) => sls,
@@ -200,6 +231,7 @@ impl Tree {
         Ok(documents)
     }
 
+    /// Parses one target of a top file. `body` is its list of SLS names and options, or one name.
     fn rule(
         &self,
         document: &Document,
@@ -211,8 +243,10 @@ impl Tree {
             Some(_) if !body.is_null() => std::slice::from_ref(body),
             _ => document.items(target, body)?,
         };
-        let (mut kind, mut order, mut may_be_missing, mut wanted) =
-            (TargetKind::Compound, 0, false, Vec::new());
+        let mut kind = TargetKind::Compound;
+        let mut order = 0;
+        let mut may_be_missing = false;
+        let mut wanted = Vec::new();
         for item in items {
             let place = document.place(item.line);
             let mut want = |saltenv: &str, node: &Node| {
@@ -255,7 +289,7 @@ impl Tree {
         if target.name.starts_with(['‘', '’', '“', '”', '„']) {
             return Err(place.error("this target is in curly quotes: use ' or \""));
         }
-        let target = Target::of(kind, &target.name, &self.world.facts.nodegroups);
+        let target = Target::of(kind, &target.name, &self.context.facts.nodegroups);
         Ok(Rule {
             target: target.map_err(|error| place.error(error.to_string()))?,
             order,

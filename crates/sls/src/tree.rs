@@ -5,23 +5,26 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use crate::jinja::{Templates, World};
+use crate::jinja::{SourceFile, Templates, TreeContext};
 use crate::pattern::Pattern;
-use crate::render::{Document, Pipeline, Subject};
+use crate::render::{Document, Pipeline, render_nested};
+use crate::sls_names::names_of;
 use crate::{Error, Facts, Host, Keywords, suggest};
 
-/// Files that include one another.
+/// How deep SLS files may include one another.
 pub(crate) const MAX_INCLUDE_DEPTH: usize = 100;
 
-/// It reads and parses a template once, however often that is imported.
+/// The files of a [`Host`], rendered for one minion. A template is read and parsed once, however
+/// often it is imported.
 pub struct Tree {
-    pub(crate) world: Arc<World>,
+    pub(crate) context: Arc<TreeContext>,
+    /// The Jinja engine of each environment.
     templates: HashMap<String, Templates>,
-    /// By environment, and by the prefix of the paths that were listed.
+    /// A cache of SLS names, by environment and by the prefix of the paths that were listed.
     names: HashMap<(String, String), Vec<String>>,
 }
 
-/// An SLS that exists.
+/// An SLS file that has been found and read.
 pub(crate) struct Sls {
     pub saltenv: String,
     pub name: String,
@@ -33,21 +36,8 @@ pub(crate) fn is_glob(text: &str) -> bool {
     text.contains(['*', '?', '['])
 }
 
-/// The name by which a file is included.
-fn name_of(path: &str) -> Option<String> {
-    let stem = path.strip_suffix("/init.sls").or_else(|| path.strip_suffix(".sls"))?;
-    (!stem.contains('.')).then(|| stem.replace('/', "."))
-}
-
-/// In order.
-pub(crate) fn names_of(paths: &[String]) -> Vec<String> {
-    let names: std::collections::BTreeSet<String> =
-        paths.iter().filter_map(|path| name_of(path)).collect();
-    names.into_iter().collect()
-}
-
 impl Sls {
-    /// The full name for one that begins with dots.
+    /// Makes a relative name in this file's `include`, such as `.config`, absolute.
     pub fn resolve(&self, name: &str) -> Result<String, Error> {
         let rest = name.trim_start_matches('.');
         let levels = name.len() - rest.len();
@@ -65,7 +55,11 @@ impl Sls {
 
 impl Tree {
     pub fn new(host: Arc<dyn Host>, facts: Facts) -> Self {
-        Self { world: World::new(host, facts), templates: HashMap::new(), names: HashMap::new() }
+        Self {
+            context: TreeContext::new(host, facts, render_nested),
+            templates: HashMap::new(),
+            names: HashMap::new(),
+        }
     }
 
     /// Calls one of the [functions that need only the facts](crate::template_functions).
@@ -75,23 +69,23 @@ impl Tree {
         args: &[Json],
         keywords: &Keywords,
     ) -> Result<Json, Error> {
-        let _guard = self.world.host.guard_render(function);
+        let _guard = self.context.host.guard_render(function);
         self.templates("base").call(function, args, keywords)
     }
 
-    /// The error says what to use instead.
+    /// Checks that templates may call a function. The error says what to use instead.
     pub fn find_function(&self, name: &str) -> Result<(), String> {
-        match crate::template_functions().any(|own| own == name) {
+        match crate::is_template_function(name) {
             true => Ok(()),
-            false => self.world.host.find_function(name),
+            false => self.context.host.find_function(name),
         }
     }
 
     pub fn facts(&self) -> &Facts {
-        &self.world.facts
+        &self.context.facts
     }
 
-    /// Renders the template of a file. Its imports are relative to `path`.
+    /// Renders the Jinja template of a managed file. Its imports are relative to `path`.
     pub fn render_file(
         &mut self,
         saltenv: &str,
@@ -99,27 +93,28 @@ impl Tree {
         text: &str,
         variables: &Keywords,
     ) -> Result<String, Error> {
-        let _guard = self.world.host.guard_render(path);
-        let subject = Subject { name: "", path, text, extra: variables };
-        Ok(self.templates(saltenv).render(&subject)?.text)
+        let _guard = self.context.host.guard_render(path);
+        let file = SourceFile { name: "", path, text, extra: variables };
+        Ok(self.templates(saltenv).render(&file)?.text)
     }
 
-    /// Of every SLS, in order.
+    /// The names of all SLS files in an environment, sorted.
     pub fn names(&mut self, saltenv: &str) -> Result<&[String], Error> {
         self.names_from(saltenv, String::new())
     }
 
-    /// At least those whose paths start with `prefix`.
+    /// The names of the SLS files whose paths start with `prefix`, and perhaps more.
     fn names_from(&mut self, saltenv: &str, prefix: String) -> Result<&[String], Error> {
         let key = (saltenv.to_owned(), prefix);
         if !self.names.contains_key(&key) {
-            let paths = self.world.host.list_from(saltenv, &key.1).map_err(Error::new)?;
+            let paths = self.context.host.list_from(saltenv, &key.1).map_err(Error::new)?;
             self.names.insert(key.clone(), names_of(&paths));
         }
         Ok(&self.names[&key])
     }
 
-    /// The names that a glob matches, or else the name itself.
+    /// The SLS names that a glob matches. If `name` is no glob or matches nothing, it is returned
+    /// itself.
     pub(crate) fn expand(&mut self, saltenv: &str, name: &str) -> Result<Vec<String>, Error> {
         let mut found = Vec::new();
         if let Some(Ok(glob)) = is_glob(name).then(|| Pattern::glob(name)) {
@@ -130,16 +125,18 @@ impl Tree {
         Ok(if found.is_empty() { vec![name.into()] } else { found })
     }
 
+    /// Reads the SLS `a.b` from `a/b.sls`, or else from `a/b/init.sls`.
     pub(crate) fn find(&self, saltenv: &str, name: &str) -> Result<Option<Sls>, Error> {
         let stem = name.replace('.', "/");
         for path in [format!("{stem}.sls"), format!("{stem}/init.sls")] {
-            if let Some(text) = self.world.read(saltenv, &path)? {
+            if let Some(text) = self.context.read(saltenv, &path)? {
                 return Ok(Some(Sls { saltenv: saltenv.into(), name: name.into(), path, text }));
             }
         }
         Ok(None)
     }
 
+    /// The error for an SLS that does not exist.
     pub(crate) fn missing(&mut self, saltenv: &str, name: &str) -> Error {
         let names = self.names(saltenv).unwrap_or_default();
         let hint = match suggest::closest(name, names.iter().map(String::as_str)) {
@@ -150,15 +147,15 @@ impl Tree {
         Error::new(format!("the environment {saltenv} has no SLS `{name}`")).hint(hint)
     }
 
-    /// `extra` holds further variables for its template.
+    /// Renders and parses an SLS. `extra` holds further variables for its template.
     pub(crate) fn render(&mut self, sls: &Sls, extra: &Keywords) -> Result<Document, Error> {
-        let _guard = self.world.host.guard_render(&sls.path);
-        let subject = Subject { name: &sls.name, path: &sls.path, text: &sls.text, extra };
-        Pipeline::of(&subject, "jinja|yaml")?.document(self.templates(&sls.saltenv), &subject)
+        let _guard = self.context.host.guard_render(&sls.path);
+        let file = SourceFile { name: &sls.name, path: &sls.path, text: &sls.text, extra };
+        Pipeline::of(&file, "jinja|yaml")?.document(self.templates(&sls.saltenv), &file)
     }
 
     fn templates(&mut self, saltenv: &str) -> &Templates {
-        let new = || Templates::new(self.world.clone(), saltenv);
+        let new = || Templates::new(self.context.clone(), saltenv);
         self.templates.entry(saltenv.into()).or_insert_with(new)
     }
 }

@@ -3,8 +3,8 @@
 
 use crate::yaml::{Kind, Node};
 
-/// By the module of the state. Elsewhere, as in the variables of a file's template, such a name
-/// gets the value that it has in Salt.
+/// The arguments that keep their spelling, by the state's module. Anywhere else, such as among the
+/// variables of a file's template, a key of the same name gets the value that it has in Salt.
 const ARGUMENTS: [(&str, &[&str]); 6] = [
     ("pkg", &["version", "pkgs", "fromrepo"]),
     ("module", &["version", "pkgs", "fromrepo"]),
@@ -14,6 +14,7 @@ const ARGUMENTS: [(&str, &[&str]); 6] = [
     ("virtualenv", &["python"]),
 ];
 
+/// The arguments of a module's states that keep their spelling.
 pub fn arguments_of(module: &str) -> &'static [&'static str] {
     ARGUMENTS.iter().find(|(own, _)| *own == module).map_or(&[], |(_, names)| names)
 }
@@ -34,7 +35,7 @@ pub(crate) fn keep_under(node: &mut Node, keys: &[&str]) {
     }
 }
 
-/// Turns each number that would be printed otherwise than it was written into text.
+/// Turns a number into text if it would not be printed as it was written, at any depth.
 pub(crate) fn keep_as_written(node: &mut Node) {
     match &mut node.kind {
         Kind::List(items) => items.iter_mut().for_each(keep_as_written),

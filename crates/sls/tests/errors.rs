@@ -1,4 +1,5 @@
-//! What a tree's author is told. What trees compile to is held against Salt by `scripts/compare-trees`.
+//! The errors that a tree's author sees. `scripts/compare-trees` compares what trees compile to
+//! with Salt.
 
 use brine_sls::{InMemory, Matches};
 use serde_json::{Value as Json, json};
@@ -42,7 +43,7 @@ fn an_error_in_an_imported_file_is_shown_there() {
 }
 
 #[test]
-fn each_fault_has_its_line_and_a_hint() {
+fn each_error_has_its_line_and_a_hint() {
     for (text, parts) in [
         ("a:\n  cmd.run:\n    - name: echo ${#a[@]}\n\n", &["a.sls:3: ", "{% raw %}"][..]),
         ("\na: {{ grains.nope }}", &["a.sls:2: ", "nope", "default"]),

@@ -1,4 +1,4 @@
-//! The engine's errors, in the author's terms.
+//! Turns minijinja's errors into errors for a template's author, with a location and a hint.
 
 use std::collections::BTreeMap;
 use std::error::Error as _;
@@ -6,15 +6,13 @@ use std::sync::Arc;
 
 use minijinja::ErrorKind;
 
-use super::FUEL;
-use super::arguments::UndefinedArgument;
-use super::syntax::MODULE;
+use super::fuel::FUEL;
+use super::python::arguments::UndefinedArgument;
+use super::syntax::{MODULE, RAW_HINT};
 use crate::Error;
 
-pub const RAW: &str =
-    "if this is not meant as Jinja, put it between `{% raw %}` and `{% endraw %}`";
-
-/// `refusal` is about the last function that a template has looked for in vain.
+/// Describes the innermost cause of an error. `refusal` says why the last function that a template
+/// looked up in `salt` is missing. It is used if the template then called that function.
 pub fn explain(
     outer: &minijinja::Error,
     sources: &BTreeMap<String, Arc<str>>,
@@ -27,11 +25,12 @@ pub fn explain(
         Some(own) => own.clone(),
         None => refusal.filter(|_| is_call_of_nothing(inner)).unwrap_or_else(|| describe(inner)),
     };
-    let place = chain.iter().rev().find_map(|error| Some((error.name()?, error.line()?)));
-    let Some((file, line)) = place else { return error };
+    let location = chain.iter().rev().find_map(|error| Some((error.name()?, error.line()?)));
+    let Some((file, line)) = location else { return error };
     error.at(file, line, sources.get(file).map_or("", |text| text))
 }
 
+/// minijinja has no kind of error for this case, so only its text tells.
 fn is_call_of_nothing(error: &minijinja::Error) -> bool {
     error.detail().is_some_and(|detail| detail.contains("undefined is not callable"))
 }
@@ -41,7 +40,7 @@ fn describe(error: &minijinja::Error) -> Error {
     let plain = detail.clone().unwrap_or_else(|| error.kind().to_string());
     match error.kind() {
         ErrorKind::SyntaxError | ErrorKind::BadEscape => {
-            Error::new(format!("this is not valid Jinja: {plain}")).hint(RAW)
+            Error::new(format!("this is not valid Jinja: {plain}")).hint(RAW_HINT)
         }
         ErrorKind::UndefinedError
             if error.source().is_some_and(|cause| cause.is::<UndefinedArgument>()) =>

@@ -1,4 +1,4 @@
-//! A template's output, and the way back from each of its lines to the source.
+//! A template's output, with a map from each of its lines back to the source.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,12 +12,14 @@ use crate::yaml::YamlError;
 pub struct Output {
     pub text: String,
     path: String,
-    /// In order. There are none if the text is its own source.
+    /// Which part of a template wrote each part of the text, in order. Empty if the text is its own
+    /// source.
     spans: Vec<OutputSpan>,
     sources: BTreeMap<String, Arc<str>>,
 }
 
 impl Output {
+    /// The output of a file that is no template.
     pub fn unchanged(path: &str, text: &str) -> Self {
         Self { text: text.into(), path: path.into(), spans: Vec::new(), sources: BTreeMap::new() }
     }
@@ -37,7 +39,7 @@ impl Output {
         Self { text, path: path.into(), spans, sources }
     }
 
-    /// Without its indent. A line past the end is the last one.
+    /// The bytes of a line, without its indent. A line past the end counts as the last line.
     fn range_of(&self, line: usize) -> Range<usize> {
         let mut range = 0..0;
         for text in self.text.split_inclusive('\n').take(line) {
@@ -52,6 +54,7 @@ impl Output {
         self.spans[first..].iter().take_while(|span| span.output_range().start <= range.end)
     }
 
+    /// The file and the line of source that wrote a line of the output.
     pub fn source_of(&self, line: usize) -> (&str, usize) {
         let range = self.range_of(line);
         let Some(span) = self.spans_in(&range).next() else { return (&self.path, line) };
@@ -64,8 +67,9 @@ impl Output {
         (span.name(), span.line() + passed.matches('\n').count())
     }
 
+    /// Locates an error at the source of a line of the output, unless it already has a location.
     pub fn mark(&self, error: Error, line: usize) -> Error {
-        if error.has_place() {
+        if error.has_location() {
             return error;
         }
         let (file, source_line) = self.source_of(line);
@@ -73,20 +77,23 @@ impl Output {
         error.at(file, source_line, source).rendered(self.text.lines().nth(line.saturating_sub(1)))
     }
 
-    pub fn explain(&self, YamlError { line, message }: YamlError) -> Error {
+    /// Locates an error from parsing the output, and adds a hint at its likely cause.
+    pub fn explain(&self, YamlError { line, message, is_yaml_syntax }: YamlError) -> Error {
+        let error = Error::new(message);
+        if !is_yaml_syntax {
+            return self.mark(error.quoting(), line);
+        }
         let has_value = |line: &usize| {
             self.spans_in(&self.range_of(*line)).any(|span| span.kind() != OutputSpanKind::Raw)
         };
-        // After a value of several lines, the parser gives up one line late.
-        let is_syntax = message.starts_with("this is not valid YAML");
-        match [line, line.saturating_sub(1)].into_iter().find(has_value).filter(|_| is_syntax) {
+        // After a `{{ value }}` of several lines, the parser fails one line late.
+        match [line, line.saturating_sub(1)].into_iter().find(has_value) {
             Some(line) => self
-                .mark(Error::new(message), line)
+                .mark(error, line)
                 .hint("a value that YAML could misread needs a filter, as in `{{ value | yaml }}`"),
-            None if is_syntax => self.mark(Error::new(message), line).hint(
+            None => self.mark(error, line).hint(
                 "check the indent, and put quotes around text that has `: ` or begins with a sign",
             ),
-            None => self.mark(Error::new(message).quoting(), line),
         }
     }
 }

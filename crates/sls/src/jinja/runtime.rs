@@ -3,21 +3,22 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use minijinja::value::{Kwargs, Object, Rest, ValueOrKwargs};
+use minijinja::value::{Kwargs, Object, Rest};
 use minijinja::{Environment, State, Value};
 
-use super::arguments::split;
+use super::fuel::charge;
+use super::paths::{join, variables_of_file};
+use super::python::arguments::split;
 use super::python::objects::{Blank, Module};
-use super::python::{Py, escape, joins_markup, methods, needs, operators};
-use super::work::paid;
-use super::{Result, fault, join, serial, values, variables_of_file};
+use super::python::{Py, escape, joins_markup, lookup, needs, operators, values};
+use super::{Result, invalid, serializers};
 
 /// The files that a render has imported without context, by path. As in Jinja, each is rendered
 /// once, so that all its importers share its lists and maps.
 #[derive(Default)]
 struct Imports(HashMap<String, Value>);
 
-/// In place of an argument that a macro has a default for.
+/// Passed for an argument that the caller left out, so that the macro's body sets its default.
 #[derive(Debug)]
 struct Omitted;
 
@@ -29,29 +30,32 @@ pub fn add_to(engine: &mut Environment) {
         if operator == "~" && joins_markup(state, [left, right]) {
             return operators::binary(&escape(left)?, "+", &escape(right)?);
         }
-        paid(state, operators::binary(left, operator, right))
+        charge(state, operators::binary(left, operator, right))
     });
     engine.add_filter("__sign", operators::sign);
-    engine
-        .add_filter("__compare", |state: &State, chain: Rest<Value>| paid(state, compare(&chain)));
+    engine.add_filter("__compare", |state: &State, chain: Rest<Value>| {
+        charge(state, compare(&chain))
+    });
     engine.add_filter("__slice", |state: &State, value: &Value, bounds: Rest<Value>| {
         let bound = |index| bounds.get(index).cloned().unwrap_or(().into());
-        paid(state, operators::slice(value, &bound(0), &bound(1), &bound(2)))
+        charge(state, operators::slice(value, &bound(0), &bound(1), &bound(2)))
     });
-    engine.add_filter("__item", item);
-    engine.add_filter("__list", |state: &State, items: &Value| paid(state, values::own(items)));
+    engine.add_filter("__item", lookup::item);
+    engine.add_filter("__list", |state: &State, items: &Value| charge(state, values::own(items)));
     engine.add_filter("__tuple", |state: &State, items: &Value| {
-        paid(state, values::items(items).map(values::tuple).and_then(values::own_new))
+        charge(state, values::items(items).map(values::tuple).and_then(values::own_new))
     });
-    engine.add_filter("__dict", |state: &State, items: &Value| paid(state, dict(items)));
+    engine.add_filter("__dict", |state: &State, items: &Value| charge(state, dict(items)));
     engine.add_filter("__each", |state: &State, value: &Value| match Py::of(value) {
         Py::List | Py::Generator(_) => Ok(value.clone()),
-        _ => paid(state, values::items(value).map(values::tuple)),
+        _ => charge(state, values::items(value).map(values::tuple)),
     });
     engine.add_filter("__cycle", |each: &Value, choices: Rest<Value>| {
-        let turn =
-            each.get_attr("index0")?.as_usize().and_then(|turn| turn.checked_rem(choices.len()));
-        turn.map(|turn| choices[turn].clone()).ok_or_else(|| fault("`loop.cycle` needs values"))
+        let index =
+            each.get_attr("index0")?.as_usize().and_then(|index| index.checked_rem(choices.len()));
+        index
+            .map(|index| choices[index].clone())
+            .ok_or_else(|| invalid("`loop.cycle` needs values"))
     });
 
     engine.add_filter(
@@ -66,7 +70,7 @@ pub fn add_to(engine: &mut Environment) {
         Py::Text(name) => Ok(join(name, state.name()).into_owned()),
         _ => Err(needs("the name of a file", name)),
     });
-    engine.add_function("__place", |path: &str| {
+    engine.add_function("__tpl_variables", |path: &str| {
         Vec::from(variables_of_file(path).map(|(_, text)| text))
     });
     engine.add_filter("__module", |module: Value| Value::from_object(Module(module)));
@@ -76,21 +80,21 @@ pub fn add_to(engine: &mut Environment) {
     });
     engine.add_test("__imported", |state: &State, path: &str| remembered(state, path).is_some());
     engine.add_filter("__remembered", remembered);
-    engine.add_filter("__parse", serial::imported);
+    engine.add_filter("__parse", serializers::imported);
 }
 
 fn remembered(state: &State, path: &str) -> Option<Value> {
     state.get_extension::<Imports>()?.0.get(path).cloned()
 }
 
-/// `a < b <= c` comes as `a, '<', b, '<=', c`.
+/// Evaluates a chain of comparisons: `a < b <= c` arrives as `a, '<', b, '<=', c`.
 fn compare(chain: &[Value]) -> Result<bool> {
     chain.windows(3).step_by(2).try_fold(true, |all, link| {
         Ok(all && operators::holds(&link[0], link[1].as_str().unwrap_or_default(), &link[2])?)
     })
 }
 
-/// From keys and values in turn.
+/// Makes a map from a list of alternating keys and values.
 fn dict(items: &Value) -> Result<Value> {
     let items = values::items(items)?;
     items.iter().step_by(2).try_for_each(values::check_key)?;
@@ -98,37 +102,15 @@ fn dict(items: &Value) -> Result<Value> {
     values::own_new(values::dict(entries))
 }
 
-/// `owner[key]`, or else the method of that name.
-pub fn item(owner: &Value, key: &Value) -> Result<Value> {
-    let found = values::defined(owner).and_then(|()| owner.get_item(key))?;
-    if let Py::Text(character) = Py::of(&found)
-        && owner.is_safe()
-    {
-        return Ok(Value::from_safe_string(character.into()));
-    }
-    let is_method = |name: &&str| found.is_undefined() && methods::has(owner, name);
-    let Some(method) = key.as_str().filter(is_method).map(String::from) else { return Ok(found) };
-    let owner = owner.clone();
-    Ok(Value::from_function(move |state: &mut State, args: Rest<ValueOrKwargs>| {
-        methods::call(state, &owner, &method, &args.into_values())
-    }))
-}
-
-/// A part of a path such as `ports.0`, where digits are an index.
-pub fn key_of(part: &str) -> Value {
-    let index = part.parse::<u64>().ok().filter(|_| !part.starts_with('+'));
-    index.map_or(part.into(), Value::from)
-}
-
-/// A macro that takes its arguments as Jinja's do.
+/// Wraps one of the engine's macros, so that it takes its arguments as Jinja's do.
 #[derive(Debug)]
 struct Macro {
-    /// It takes each of `parameters` and `extras`, and has no defaults.
+    /// The engine's macro. It takes each of `parameters` and `extras`, and has no defaults.
     inner: Value,
     parameters: Vec<String>,
     /// How many of the last parameters have a default.
     defaults: usize,
-    /// `varargs` and `kwargs`, if it reads them.
+    /// `varargs` and `kwargs`, if the body reads them.
     extras: Vec<String>,
 }
 

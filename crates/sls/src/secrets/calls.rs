@@ -1,4 +1,5 @@
-//! The secret arguments of a call. The master applies this to every job, so it parses no YAML.
+//! Finds the secret arguments of a call, and leaves them out. The master runs [`without_secrets`]
+//! on every job, so that function parses no YAML.
 
 use brine_messages::v1::value::Kind;
 use brine_messages::v1::{Call, Value};
@@ -12,13 +13,15 @@ use crate::arguments::{self, split};
 
 /// Whether the whole value of an argument with this name is secret.
 pub fn is_secret_argument(name: &str) -> bool {
-    // A misspelt `pillar` is rejected, but its job is stored first.
+    // Also match a misspelt `pillar`: the minion rejects it, but the master has stored the job by
+    // then.
     let is_pillar = strsim::osa_distance(name, "pillar") <= 1;
     is_pillar || matches!(name, "env" | "stdin" | "header_dict") || is_secret_name(name)
 }
 
-/// The name of a positional argument, if it is a secret one. The master has no declarations of
-/// functions, so a test of the minion's holds this to them.
+/// The name of a function's positional argument, if that argument is secret. This crate is below
+/// the registry of functions, so a test in `brine-modules` checks this table against their
+/// declarations.
 pub fn secret_at(function: &str, position: usize) -> Option<&'static str> {
     match (function, position) {
         ("cmd.script", 3) => Some("stdin"),
@@ -51,11 +54,13 @@ fn opened_brackets(word: &str) -> isize {
     depth
 }
 
-/// The name of each of a call's `words`, and its text. A positional one has a name only if it is secret.
+/// The argument's name and the text of each of a call's `words`. A positional word has a name only
+/// if it is secret.
 fn named_words(call: &Call) -> impl Iterator<Item = (Option<&str>, &str)> {
     let mut positions = call.args.len()..;
-    // Without quotes, the shell splits `pillar={a: b}` into two words, and both are that argument.
-    // So are all later positional words, as a secret may have a bracket of its own.
+    // Without quotes, the shell splits `pillar={a: b}` into two words, and both belong to that
+    // argument. All later positional words are treated as part of it too, as a bracket inside a
+    // secret could seem to close it early.
     let mut split_argument = None;
     let mut depth = 0;
     split(call).zip(&call.words).map(move |((keyword, text), word)| {
@@ -73,7 +78,7 @@ fn named_words(call: &Call) -> impl Iterator<Item = (Option<&str>, &str)> {
     })
 }
 
-/// `None` if there is no secret in it.
+/// The text with [`OMITTED`] for each secret in it, or `None` if it has no secret.
 fn text_without_secrets(text: &str) -> Option<String> {
     let is_data = text.trim_start().starts_with(['{', '[']);
     if has_private_key(text) || (is_data && value_after_name(text).is_some()) {
@@ -81,8 +86,11 @@ fn text_without_secrets(text: &str) -> Option<String> {
     }
     let mut shown = String::new();
     let mut done = 0;
-    for secret in embedded::places(text) {
-        shown.extend(text.get(done..secret.start).into_iter().flat_map(|before| [before, OMITTED]));
+    for secret in embedded::ranges(text) {
+        // Ranges may overlap, and then `before` does not exist.
+        if let Some(before) = text.get(done..secret.start) {
+            shown.extend([before, OMITTED]);
+        }
         done = done.max(secret.end);
     }
     (done > 0).then(|| shown + &text[done..])
@@ -143,7 +151,7 @@ pub fn without_secrets(call: &Call) -> Call {
     shown
 }
 
-/// Each argument with its name, which a positional one has only if it is secret.
+/// Each argument with its name. A positional argument has a name only if it is secret.
 fn named_values(call: &Call) -> impl Iterator<Item = (Option<&str>, Json)> {
     let positional = (call.args.iter().enumerate())
         .map(|(position, value)| (secret_at(&call.function, position), value.clone().into_json()));
@@ -153,7 +161,8 @@ fn named_values(call: &Call) -> impl Iterator<Item = (Option<&str>, Json)> {
     positional.chain(words).chain(keywords)
 }
 
-/// Whether it is a copy of a call [without its secrets](without_secrets), which must never run.
+/// Whether the call came from [`without_secrets`] and lost a secret there. Such a call must never
+/// run.
 pub fn has_omission(call: &Call) -> bool {
     let mut texts = Vec::new();
     for (_, value) in named_values(call) {
@@ -166,16 +175,18 @@ pub fn has_omission(call: &Call) -> bool {
 /// The texts in a call that no result may show.
 #[derive(Default)]
 pub struct CallSecrets {
-    /// Those that are secrets by their own name or shape.
+    /// Values that are secrets by their own name or shape, such as a `password` or a private key.
     pub named: Vec<String>,
     /// All that `pillar=`, `env=` and the other secret arguments hold.
     pub given: Vec<String>,
 }
 
+/// Collects the secrets in a call's arguments, so that the minion can mask them in results.
 pub fn secrets_of(call: &Call) -> CallSecrets {
     let mut found = CallSecrets::default();
     for (name, value) in named_values(call) {
-        // A function takes text as it is, or reads it as YAML.
+        // A function may take text as it is, as YAML, or with `\n` for line breaks, so collect each
+        // form.
         let parsed = value.as_str().map(arguments::untyped).filter(|parsed| *parsed != value);
         let with_line_breaks = value.as_str().map(|text| text.replace("\\n", "\n").into());
         for form in [Some(value), parsed, with_line_breaks].iter().flatten() {

@@ -8,14 +8,15 @@ use super::lines::is_switch;
 /// A URL's user with no password is a token if it has this many bytes, as at GitHub.
 const SHORTEST_TOKEN: usize = 16;
 
-/// Where the passwords of URLs such as `postgres://app:PASSWORD@db/app` are.
+/// The ranges of the passwords in URLs such as `postgres://app:PASSWORD@db/app`.
 pub fn url_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
     text.match_indices("://").filter_map(|(at, separator)| {
         let start = at + separator.len();
         let rest = text[start..].split("://").next()?;
         let rest = rest.split(|c: char| c.is_whitespace() || c == '"').next()?;
         let authority = rest.split('/').next()?;
-        // What follows the colon is no port, so the slash is part of a password.
+        // If the text between the colon and the first slash is no port number, that slash is part
+        // of a password.
         let is_cut = !authority.contains(['@', '['])
             && authority.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
         let (login, _host) =
@@ -30,8 +31,9 @@ pub fn url_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// Where the values of settings such as `password=VALUE` are, as in a query, a connection string or
-/// a command's options. A variable, a template's expression or a switch is no secret.
+/// The ranges of the values in settings such as `password=VALUE`, as in a query, a connection
+/// string or a command's options. A variable, a template's expression or a switch such as `false`
+/// is no secret.
 fn settings(text: &str) -> impl Iterator<Item = Range<usize>> {
     let mut done = 0;
     text.match_indices('=').filter_map(move |(at, _)| {
@@ -53,11 +55,11 @@ fn settings(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// All such places, in the order of their starts. They may overlap.
-pub fn places(text: &str) -> Vec<Range<usize>> {
-    let mut places: Vec<_> = url_passwords(text).chain(settings(text)).collect();
-    places.sort_by_key(|place| place.start);
-    places
+/// The ranges of all secrets in a text, sorted by their starts. They may overlap.
+pub fn ranges(text: &str) -> Vec<Range<usize>> {
+    let mut ranges: Vec<_> = url_passwords(text).chain(settings(text)).collect();
+    ranges.sort_by_key(|range| range.start);
+    ranges
 }
 
 #[cfg(test)]
@@ -77,7 +79,7 @@ mod tests {
             ("http://web:80/a@b http://[::1]/a@b", ""),
             ("TOKEN=$TOKEN password={{ x }} use_token=false password_file=/a", ""),
         ] {
-            let found = Vec::from_iter(places(text).into_iter().map(|place| &text[place]));
+            let found = Vec::from_iter(ranges(text).into_iter().map(|range| &text[range]));
             assert_eq!(found.concat(), expected, "{text}");
         }
     }

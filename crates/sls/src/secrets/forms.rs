@@ -1,16 +1,16 @@
-//! What templates, YAML and programs commonly make of a secret.
+//! The forms that a secret takes after a template, YAML, a shell or an encoding has changed it.
+//! Masking looks for these too.
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
 
-use crate::jinja::serial::ascii_double_quoted;
 use crate::{python, yaml};
 
 const IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// The other values that YAML reads where a template has put the secret without a filter: bare,
-/// in quotes, or at the end of a longer text, where ` #` starts a comment.
+/// The other values that YAML may read, if a template inserts the secret without a filter: bare, in
+/// quotes, or at the end of a longer text, where ` #` starts a comment.
 pub fn yaml_readings(secret: &str) -> Vec<String> {
     if secret.contains('\n') {
         return Vec::new();
@@ -24,18 +24,18 @@ pub fn yaml_readings(secret: &str) -> Vec<String> {
     written.iter().filter_map(read).chain(before_comment).filter(|it| it != secret).collect()
 }
 
-/// What a shell makes of a password that a template has left unquoted: it splits it into commands,
-/// and takes out what looks like a variable.
+/// The pieces that a shell makes of a password that a template has left unquoted. The shell splits
+/// it into commands and removes what looks like a variable, so an error may show any piece.
 pub fn shell_readings(secret: &str) -> Vec<String> {
     const SPECIAL: [char; 9] = [';', '&', '|', '<', '>', '(', ')', '`', '$'];
-    // The pieces of a sentence or a URL are ordinary words.
+    // Don't split a sentence or a URL: its pieces are ordinary words, which must not be masked.
     if !secret.contains(SPECIAL) || secret.contains(char::is_whitespace) || secret.contains("://") {
         return Vec::new();
     }
     secret.split(SPECIAL).map(String::from).collect()
 }
 
-/// The secret itself, and its quoted and encoded forms. Some may be alike.
+/// The secret itself, and its quoted and encoded forms. The list may have duplicates.
 pub fn encodings(secret: &str) -> Vec<String> {
     let unquoted = |quoted: String| quoted[1..quoted.len() - 1].to_owned();
     let json = unquoted(Json::from(secret).to_string());
@@ -51,7 +51,7 @@ pub fn encodings(secret: &str) -> Vec<String> {
         json,
         unquoted(python::repr(&secret.into())),
         unquoted(yaml::double_quoted(secret)),
-        unquoted(ascii_double_quoted(secret)),
+        unquoted(yaml::ascii_double_quoted(secret)),
         secret.replace('\'', "''"),
         secret.replace('\'', r#"'"'"'"#),
         secret.replace('\'', r"'\''"),
@@ -69,7 +69,8 @@ pub fn encodings(secret: &str) -> Vec<String> {
     for url in [url.replace("%2F", "/"), url] {
         forms.extend([url.replace("%20", "+"), url]);
     }
-    // Inside a longer text, such as `user:password`, its base64 depends on where it starts.
+    // Inside a longer text, such as `user:password`, the secret's base64 depends on its offset
+    // modulo 3.
     for rest in (0..3).filter_map(|skipped| secret.as_bytes().get(skipped..)) {
         forms.push(BASE64_STANDARD_NO_PAD.encode(&rest[..rest.len() / 3 * 3]));
     }

@@ -1,4 +1,5 @@
-//! Cuts the lines that errors and diffs quote, where a secret's name shows that a secret follows.
+//! Hides secrets in the lines that errors and diffs quote. A line is cut where a secret's name
+//! shows that a secret follows.
 
 use super::embedded::url_passwords;
 use super::{MASK, OMITTED, is_secret_name, value_after_name};
@@ -13,9 +14,10 @@ pub(super) fn is_switch(word: &str) -> bool {
     SWITCHES.iter().any(|it| it.eq_ignore_ascii_case(word))
 }
 
-/// What a line of YAML is part of, below a secret's name on an earlier line.
+/// The kind of YAML value that a line is part of, when a secret's name on an earlier line opens
+/// that value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Below {
+pub(crate) enum SecretBlock {
     /// As after `password: |`.
     BlockScalar,
     /// As after `passwords:`.
@@ -27,8 +29,9 @@ fn depth(line: &str) -> usize {
     line.len() - line.trim_start_matches([' ', '\t', '-']).len()
 }
 
-/// Goes by the indents, as the text has an error and cannot be parsed. `number` counts from 1.
-pub(crate) fn below_secret_name(text: &str, number: usize) -> Option<Below> {
+/// Whether the line `number` (counted from 1) is nested under a secret's name. This goes by the
+/// indents, as the text has an error and cannot be parsed.
+pub(crate) fn below_secret_name(text: &str, number: usize) -> Option<SecretBlock> {
     let lines: Vec<&str> = text.lines().take(number).collect();
     let (&line, earlier) = lines.split_last()?;
     let mut child = line;
@@ -42,26 +45,28 @@ pub(crate) fn below_secret_name(text: &str, number: usize) -> Option<Below> {
         // A state's id may be `root_password`, with a function such as `user.present` below it.
         let is_state = depth(parent) == 0 && child.split(':').next()?.contains('.');
         match value_after_name(parent).map(|at| parent[at..].trim()) {
-            Some(value) if value.starts_with(['|', '>']) => return Some(Below::BlockScalar),
-            Some("") if !is_state => return Some(Below::Collection),
+            Some(value) if value.starts_with(['|', '>']) => return Some(SecretBlock::BlockScalar),
+            Some("") if !is_state => return Some(SecretBlock::Collection),
             _ => child = parent,
         }
     }
     None
 }
 
-/// Where the first secret begins: at `named` or after the spaces there, or in a URL.
+/// The offset of the first secret in a line: the value at `named` (after any spaces), or a URL's
+/// password.
 fn secret_start(line: &str, named: Option<usize>) -> Option<usize> {
     let named = named.map(|at| line.len() - line[at..].trim_start().len());
     named.into_iter().chain(url_passwords(line).map(|it| it.start)).min()
 }
 
-/// A line for an error to quote, cut where a secret begins. The words of what is cut also go from
-/// the error's message. A template's expression stays, as it only says where the secret is.
-pub(crate) fn omit_secret(line: &str, below: Option<Below>, message: &mut String) -> String {
+/// Returns the line for an error to quote, cut where a secret begins. The words that were cut are
+/// also removed from the error's `message`. A template's expression stays, as it only says where
+/// the secret comes from.
+pub(crate) fn omit_secret(line: &str, below: Option<SecretBlock>, message: &mut String) -> String {
     let named = match below {
-        Some(Below::BlockScalar) => Some(0),
-        Some(Below::Collection) => Some(line.find(": ").map_or(depth(line), |at| at + 1)),
+        Some(SecretBlock::BlockScalar) => Some(0),
+        Some(SecretBlock::Collection) => Some(line.find(": ").map_or(depth(line), |at| at + 1)),
         None => value_after_name(line),
     };
     let (shown, value) = line.split_at(secret_start(line, named).unwrap_or(line.len()));
@@ -82,7 +87,8 @@ pub(crate) fn omit_secret(line: &str, below: Option<Below>, message: &mut String
     format!("{shown}{OMITTED}")
 }
 
-/// Where the secret begins on a line of a config file, which may also be just `NAME VALUE`.
+/// The offset of the secret on a line of a config file. Besides `NAME=VALUE` and the like, this
+/// knows `NAME VALUE`, netrc entries and PHP's `define`.
 pub(super) fn secret_in_config(line: &str) -> Option<usize> {
     let after_first_word = || {
         let (name, value) = line.trim().split_once([' ', '\t'])?;
@@ -103,14 +109,8 @@ pub(super) fn secret_in_config(line: &str) -> Option<usize> {
         let (name, value) = line.trim_start().strip_prefix("define(")?.split_once(',')?;
         is_secret_name(name).then(|| line.len() - value.len())
     };
-    secret_start(
-        line,
-        value_after_name(line)
-            .or_else(after_first_word)
-            .or_else(in_netrc)
-            .or_else(in_php)
-            .filter(is_value),
-    )
+    let named = value_after_name(line).or_else(after_first_word).or_else(in_netrc).or_else(in_php);
+    secret_start(line, named.filter(is_value))
 }
 
 /// The value of a line that is only a secret's name and one word, as in `password: VALUE`.
@@ -122,8 +122,9 @@ pub(super) fn lone_setting(line: &str) -> Option<&str> {
     (is_one_word(name) && is_one_word(value) && is_literal).then_some(value)
 }
 
-/// Masks the rest of each line of a unified diff after a secret's name. This hides what no run
-/// knows as a secret, such as the password in a file that Brine takes over, and short values.
+/// Masks the rest of each line of a unified diff after a secret's name. This also hides values that
+/// the run does not know as secrets, such as the old password in a file that Brine takes over, and
+/// values too short to be masked elsewhere.
 pub fn mask_in_diff(diff: &str) -> String {
     let mask = |line: &str| {
         let start = line.strip_prefix(['+', '-', ' ']).and_then(secret_in_config);
@@ -135,7 +136,6 @@ pub fn mask_in_diff(diff: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Error;
 
     #[test]
     fn a_diff_is_masked_after_a_secrets_name() {
@@ -157,25 +157,5 @@ mod tests {
             +passwd: sss files\n+memcached_pass 127.0.0.1:11211;\n\
             +passwd: files systemd\n+password required pam_unix.so\n+secrets:\n";
         assert_eq!(mask_in_diff(ordinary), ordinary);
-    }
-
-    #[test]
-    fn an_error_shows_nothing_of_a_line_below_a_secrets_name() {
-        let error =
-            |text: &str| Error::new("`ZQ55` is undefined").at("f", text.lines().count(), text);
-        for text in [
-            "db_password: ab{{ZQ55}}cd",
-            "a:\n  b.c:\n    - password: |\n        first\n\n        ab{{ZQ55}}cd",
-            "secrets:\n  db:\n    main: ab{{ZQ55}}cd",
-            "passwords:\n- ab{{ZQ55}}cd",
-        ] {
-            for error in [error(text), error(text).without_text()] {
-                assert!(!error.to_string().contains("ZQ55"), "{error}");
-            }
-        }
-        for text in ["password: |\n  x\nb: a{{ZQ55}}", "root_password:\n  b.c:\n    - d: a{{ZQ55}}"]
-        {
-            assert_eq!(error(text).to_string().matches("ZQ55").count(), 2, "{text}");
-        }
     }
 }

@@ -13,7 +13,8 @@ pub const MASK: &str = "**********";
 /// Stands for a secret argument of a job, or for the secret on a line that an error quotes.
 pub const OMITTED: &str = "…";
 
-/// A name that ends so is a secret's, even with no break before it, as in `PGPASSWORD`.
+/// A name with one of these endings is a secret's, even with no word break before the ending, as in
+/// `PGPASSWORD`.
 const ENDINGS: &[&str] = &[
     "password",
     "passwords",
@@ -46,9 +47,10 @@ const ENDINGS: &[&str] = &[
     "requirepass",
     "masterauth",
 ];
-/// These count only as a whole last word: `bypass` is no secret.
+/// Endings that count only as a whole last word: `db_pass` is a secret, and `bypass` is not.
 const LAST_WORDS: &[&str] = &["pass", "pw", "pwd", "psk"];
-/// The shell's folder, a tag of sudoers, and nginx's directives for an upstream.
+/// Names that look like a secret's and are not: the shell's working folder, a tag of sudoers, and
+/// nginx's directives for an upstream.
 const ORDINARY: &[&str] = &[
     "PWD",
     "NOPASSWD",
@@ -59,9 +61,10 @@ const ORDINARY: &[&str] = &[
     "grpc_pass",
     "memcached_pass",
 ];
-/// Settings of web servers, and counts.
+/// Endings that look like a secret's and are not: settings of web servers, and counts.
 const ORDINARY_ENDINGS: &[&str] = &["servertokens", "maxtokens", "numtokens"];
-/// Below a name such as `secrets:` or `token:`, these keys say what a secret is for.
+/// Below a name such as `secrets:` or `token:`, these keys describe the secret, and their values
+/// are not secret.
 const DESCRIPTIVE_KEYS: &[&str] = &[
     "user",
     "username",
@@ -86,6 +89,7 @@ const DESCRIPTIVE_KEYS: &[&str] = &[
 pub fn is_secret_name(name: &str) -> bool {
     let name = name.trim_end_matches(|c: char| !c.is_alphabetic());
     let last_word = name.rsplit(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
+    // The last word of a name in camel case, such as `Pass` in `dbPass`.
     let last_hump = &last_word[last_word.rfind(char::is_uppercase).unwrap_or(0)..];
     let letters: String =
         name.chars().filter(|c| c.is_alphabetic()).map(|c| c.to_ascii_lowercase()).collect();
@@ -97,12 +101,12 @@ pub fn is_secret_name(name: &str) -> bool {
             || is_listed(last_hump))
 }
 
-/// Whether it holds a private key in the armour of PEM, OpenSSH or PGP.
+/// Whether the text holds a private key in the armour of PEM, OpenSSH or PGP.
 pub fn has_private_key(text: &str) -> bool {
     text.contains("PRIVATE KEY-----") || text.contains("PRIVATE KEY BLOCK-----")
 }
 
-/// Where the value begins, after the first `NAME:`, `NAME=` or `<NAME>` in a text whose name is a secret's.
+/// The offset just after the first `NAME:`, `NAME=` or `<NAME>` in which `NAME` is a secret's name.
 fn value_after_name(text: &str) -> Option<usize> {
     let mut start = 0;
     for part in text.split_inclusive([':', '=', '>']) {
@@ -124,8 +128,9 @@ fn assigned_secret(item: &str) -> Option<&str> {
     (is_name && is_secret_name(name) && !is_reference).then(|| value.trim_matches(['"', '\'']))
 }
 
-/// Adds the private keys in a text such as a config file, and its settings with a secret's name.
-/// Its other lines are ordinary, so the whole is added as one line.
+/// Adds the private keys in a text such as a config file, and its settings that have a secret's
+/// name. The whole text is added too, joined into one line, so that its ordinary lines are not each
+/// masked as a secret.
 fn add_private_keys(text: &str, found: &mut Vec<String>) {
     const DASHES: &str = "-----";
     for part in text.split("-----BEGIN").skip(1) {
@@ -162,7 +167,7 @@ pub fn add_named(data: &Json, found: &mut Vec<String>) {
             if text.contains('\n') {
                 found.extend(text.lines().filter_map(lines::lone_setting).map(String::from));
             }
-            for password in embedded::places(text).into_iter().map(|range| &text[range]) {
+            for password in embedded::ranges(text).into_iter().map(|range| &text[range]) {
                 let decoded = percent_decode_str(password).decode_utf8_lossy();
                 found.push(password.into());
                 found.extend((decoded != password).then(|| decoded.into_owned()));
@@ -175,7 +180,7 @@ pub fn add_named(data: &Json, found: &mut Vec<String>) {
             }
         }
         Json::Object(entries) => {
-            // As Docker and Kubernetes list variables.
+            // `{name: DB_PASSWORD, value: …}` is how Docker and Kubernetes list variables.
             if data["name"].as_str().is_some_and(is_secret_name) {
                 add_all(&data["value"], found);
             }
@@ -199,8 +204,9 @@ pub fn add_entry(name: &str, value: &Json, found: &mut Vec<String>) {
     }
 }
 
-/// Adds all that is below `secrets:`, `credentials:` or a singular such as `token:`, except for values such as the `user`.
-/// Below `passwords:` there is no exception, as the keys there are the names of accounts.
+/// Adds everything below `secrets:`, `credentials:` or a singular such as `token:`, except for
+/// [descriptive keys](DESCRIPTIVE_KEYS) such as `user`. A plural such as `passwords:` is no such
+/// group, as the keys there are the names of accounts.
 fn add_group(data: &Json, found: &mut Vec<String>) {
     match data {
         Json::Array(items) => items.iter().for_each(|item| add_group(item, found)),
@@ -220,7 +226,8 @@ fn add_group(data: &Json, found: &mut Vec<String>) {
     }
 }
 
-/// As in Salt, the keys and the structure stay, and so do null, false, zero and empty text.
+/// Replaces each value with [`MASK`]. As in Salt, the keys and the structure stay, and so do null,
+/// false, zero and empty text.
 pub fn mask(data: Json) -> Json {
     match data {
         Json::Array(items) => items.into_iter().map(mask).collect(),
@@ -230,7 +237,8 @@ pub fn mask(data: Json) -> Json {
     }
 }
 
-/// Masks what stands under a secret's name. Unlike blanking, this hides short values too.
+/// [Masks](mask) everything under a secret's name, at any depth. Unlike searching output for known
+/// secrets, this hides short values too.
 pub fn mask_named(name: &str, data: Json) -> Json {
     match data {
         _ if is_secret_name(name) => mask(data),

@@ -7,8 +7,9 @@
 use brine_messages::limits::{KIB, MIB};
 use fancy_regex::{Assertion, Expr};
 
-use super::fault;
-use crate::pattern::{Pattern, PatternError};
+use super::error_at;
+use crate::pattern::{Pattern, PatternError, syntax_tree};
+use crate::python_regex::with_ascii_classes;
 
 /// Matchers in one target, with its nodegroups expanded.
 const MAX_MATCHERS: usize = 10_000;
@@ -16,17 +17,19 @@ const MAX_MATCHERS: usize = 10_000;
 const MAX_NODEGROUP_TEXT: usize = 4 * MIB;
 /// Bytes of globs and regular expressions.
 const MAX_PATTERN_TEXT: usize = MIB;
-/// Of all regular expressions together. One character or ASCII class has the size 1.
+/// The estimated size of all regular expressions together. One character or ASCII class has the
+/// size 1.
 const MAX_REGEX_SIZE: usize = 20_000;
 /// What each regular expression costs, however short it is.
 const BASE_SIZE: usize = 10;
-/// `\d`, `\s` and their opposites, which have tens of Unicode ranges.
+/// The size of `\d`, `\s` and their opposites, which have tens of Unicode ranges.
 const SMALL_CLASS_SIZE: usize = 8;
-/// `\w` and `\p{..}`, which have hundreds.
+/// The size of `\w` and `\p{..}`, which have hundreds of Unicode ranges.
 const LARGE_CLASS_SIZE: usize = 64;
-/// A regular expression's size times a text's length, which is the worst case of one match.
+/// Bounds a regular expression's size times a text's length, which is the worst case of one match.
 const MAX_MATCH_STEPS: usize = 256 * MIB;
-/// A look-around may scan the rest of the text at each position.
+/// The longest text for a backtracking expression, as a look-around may scan the rest of the text
+/// at each offset.
 const MAX_TEXT_FOR_BACKTRACKING: usize = 16 * KIB;
 
 /// What has been spent on one target, or on all the rules of one token.
@@ -51,7 +54,7 @@ impl BoundedPattern {
     pub fn matches(&self, text: &str) -> Result<bool, PatternError> {
         if text.len() > self.longest_text {
             let length = text.len();
-            return fault(
+            return error_at(
                 0,
                 format!(
                     "a regular expression takes too long on a value of {length} bytes: make it simpler"
@@ -78,7 +81,7 @@ impl Budget {
         } else if self.pattern_text > MAX_PATTERN_TEXT {
             format!("a target's patterns may hold {} MiB at most", MAX_PATTERN_TEXT / MIB)
         } else if self.regex_size > MAX_REGEX_SIZE {
-            return fault(
+            return error_at(
                 0,
                 format!(
                     "the regular expressions are over the limit of {MAX_REGEX_SIZE} characters in all, with each {{n}} written out: use fewer, or + in place of a count"
@@ -87,7 +90,7 @@ impl Budget {
         } else {
             return Ok(());
         };
-        fault(0, format!("{excess}: name each thing once, and use L@ for a list of ids"))
+        error_at(0, format!("{excess}: name each thing once, and use L@ for a list of ids"))
     }
 
     pub(super) fn add_matcher(&mut self) -> Result<(), PatternError> {
@@ -100,40 +103,44 @@ impl Budget {
         self.check()
     }
 
+    /// Compiles a glob, and charges it to the budget.
     pub fn glob(&mut self, text: &str) -> Result<BoundedPattern, PatternError> {
         let pattern = Pattern::glob(text)?;
         self.pattern_text += text.len();
         self.check().map(|()| BoundedPattern { pattern, longest_text: usize::MAX })
     }
 
-    /// For a value of a grain or of pillar, which is any text, and matches in any case.
+    /// Compiles a regular expression for the values of grains or pillar, which may be any text and
+    /// match in any case.
     pub(super) fn value_regex(&mut self, text: &str) -> Result<BoundedPattern, PatternError> {
-        let longest_text = self.add_regex("(?i)", text)?;
+        let longest_text = self.add_regex(text, true)?;
         Ok(BoundedPattern { pattern: Pattern::regex_in_any_case(text)?, longest_text })
     }
 
-    /// For minion ids and function names. They are ASCII, so `\w` needs none of its Unicode
-    /// ranges, and compiles a hundred times faster without them.
+    /// Compiles a regular expression for minion ids or function names. Those are ASCII, so `\w`
+    /// needs none of its Unicode ranges, and compiles a hundred times faster without them.
     pub fn ascii_regex(
         &mut self,
         text: &str,
         compile: Compile,
     ) -> Result<BoundedPattern, PatternError> {
         let narrowed = with_ascii_classes(text);
-        // An error must point into the text as it was written, and narrowing lengthens it.
-        let is_usable = narrowed.len() <= KIB && Expr::parse_tree(&narrowed).is_ok();
+        // Narrowing lengthens the pattern. If the result is too long or wrong, use the pattern as
+        // written, so that an error points into the user's text.
+        let is_usable = syntax_tree(&narrowed, false).is_some();
         let text = if is_usable { &narrowed } else { text };
-        let longest_text = self.add_regex("", text)?;
+        let longest_text = self.add_regex(text, false)?;
         Ok(BoundedPattern { pattern: compile(text)?, longest_text })
     }
 
-    /// Returns the longest text that the regular expression may be matched against.
-    fn add_regex(&mut self, flags: &str, text: &str) -> Result<usize, PatternError> {
-        // What is too long or does not parse is not compiled either, and `Pattern` says why.
-        let tree =
-            (text.len() <= KIB).then(|| Expr::parse_tree(&format!("{flags}{text}")).ok()).flatten();
+    /// Charges a regular expression to the budget, and returns the length of the longest text that
+    /// it may be matched against.
+    fn add_regex(&mut self, text: &str, ignores_case: bool) -> Result<usize, PatternError> {
+        // A pattern that is too long or does not parse has no size here: compiling it fails, with
+        // the reason.
         let mut backtracks = false;
-        let size = tree.map_or(0, |tree| size_of(&tree.expr, &mut backtracks));
+        let size =
+            syntax_tree(text, ignores_case).map_or(0, |tree| size_of(&tree, &mut backtracks));
         let size = size.saturating_add(BASE_SIZE);
         self.regex_size = self.regex_size.saturating_add(size);
         self.pattern_text += text.len().min(KIB);
@@ -143,27 +150,8 @@ impl Budget {
     }
 }
 
-/// The replacements are classes, which may also stand inside a class.
-fn with_ascii_classes(pattern: &str) -> String {
-    let mut narrowed = String::new();
-    let mut characters = pattern.chars();
-    while let Some(character) = characters.next() {
-        if character != '\\' {
-            narrowed.push(character);
-            continue;
-        }
-        match characters.next() {
-            Some('w') => narrowed += "[0-9A-Z_a-z]",
-            Some('W') => narrowed += "[^0-9A-Z_a-z]",
-            Some('d') => narrowed += "[0-9]",
-            Some('D') => narrowed += "[^0-9]",
-            escaped => narrowed.extend(['\\'].into_iter().chain(escaped)),
-        }
-    }
-    narrowed
-}
-
-/// Sets `backtracks` if the expression needs the backtracking engine.
+/// Estimates the compiled size of an expression. Sets `backtracks` if it needs the backtracking
+/// engine.
 fn size_of(expr: &Expr, backtracks: &mut bool) -> usize {
     let mut sum = |parts: &mut dyn Iterator<Item = &Expr>| {
         parts.map(|part| size_of(part, backtracks)).fold(0, usize::saturating_add)
@@ -201,7 +189,8 @@ fn size_of_class(class: &str, ignores_case: bool) -> usize {
     let large = escapes(&['w', 'W', 'p', 'P']);
     let small = escapes(&['d', 'D', 's', 'S']);
     let non_ascii = class.chars().filter(|character| !character.is_ascii()).count();
-    // To ignore case, a bracket is expanded code point by code point, and these may hold a million.
+    // To ignore case, the engine expands a class in brackets code point by code point, and a wide
+    // or negated class may hold a million.
     let is_folded = ignores_case && class.starts_with('[');
     let has_wide_range =
         class.split('-').skip(1).any(|end| !end.starts_with(|c: char| c.is_ascii()));

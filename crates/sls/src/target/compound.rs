@@ -1,11 +1,12 @@
-//! Matchers with `not`, `and`, `or` and parentheses, which bind in that order.
+//! Parses compound targets: matchers joined by `not`, `and` and `or`, which bind in that order, and
+//! parentheses.
 
 use std::iter::Peekable;
 use std::vec::IntoIter;
 
 use brine_messages::v1::target::Kind;
 
-use super::{MAX_DEPTH, Reader, Target, fault, offset};
+use super::{MAX_DEPTH, Reader, Target, error_at, offset};
 use crate::pattern::PatternError;
 
 type Parsed = Result<Target, PatternError>;
@@ -17,7 +18,8 @@ pub(super) fn parse(reader: &mut Reader, text: &str, delimiter: &str) -> Parsed 
     Ok(target)
 }
 
-/// Salt wants spaces around parentheses. Here, those that a word's own pattern doesn't pair stand apart too.
+/// Splits an expression into words. Salt needs spaces around parentheses. Here a parenthesis at a
+/// word's edge is also split off, unless it is paired within the word, as in `E@(a|b)`.
 fn words(text: &str) -> Vec<&str> {
     let mut words = Vec::new();
     for mut word in text.split_whitespace() {
@@ -30,7 +32,7 @@ fn words(text: &str) -> Vec<&str> {
         let closers = word.len() - word.trim_end_matches(')').len();
         let end = word.len() - count(")").saturating_sub(count("(")).min(closers);
         words.extend((end > 0).then(|| &word[..end]));
-        words.extend((end..word.len()).map(|place| &word[place..=place]));
+        words.extend((end..word.len()).map(|at| &word[at..=at]));
     }
     words
 }
@@ -43,6 +45,7 @@ struct Parser<'a, 'b> {
 }
 
 impl Parser<'_, '_> {
+    /// Operands joined by `or`.
     fn any(&mut self) -> Parsed {
         let mut parts = vec![self.all()?];
         while self.words.next_if_eq(&"or").is_some() {
@@ -51,7 +54,7 @@ impl Parser<'_, '_> {
         Ok(Target::Any(parts))
     }
 
-    /// As in Salt, `a not b` is `a and not b`.
+    /// Operands joined by `and`. As in Salt, `a not b` is `a and not b`.
     fn all(&mut self) -> Parsed {
         let mut parts = vec![self.operand()?];
         while self.words.next_if_eq(&"and").is_some() || self.words.peek() == Some(&"not") {
@@ -62,38 +65,41 @@ impl Parser<'_, '_> {
 
     fn operand(&mut self) -> Parsed {
         let Some(word) = self.words.next() else {
-            return fault(self.text.len(), "a matcher is missing at the end");
+            return error_at(self.text.len(), "a matcher is missing at the end");
         };
-        let place = offset(self.text, word);
+        let start = offset(self.text, word);
         if self.reader.depth == MAX_DEPTH {
-            return fault(place, format!("a target may be nested {MAX_DEPTH} deep at most"));
+            return error_at(start, format!("a target may be nested {MAX_DEPTH} deep at most"));
         }
         self.reader.depth += 1;
         let operand = match word {
-            "and" | "or" | ")" => fault(place, format!("a matcher is missing before `{word}`")),
+            "and" | "or" | ")" => error_at(start, format!("a matcher is missing before `{word}`")),
             "not" => Ok(Target::Not(Box::new(self.operand()?))),
             "(" => {
                 let inner = self.any()?;
-                self.expect(Some(place)).map(|()| inner)
+                self.expect(Some(start)).map(|()| inner)
             }
             _ => self
                 .matcher(word)
-                .map_err(|error| PatternError { place: place + error.place, ..error }),
+                .map_err(|error| PatternError { place: start + error.place, ..error }),
         };
         self.reader.depth -= 1;
         operand
     }
 
-    /// Takes the `)` for the `(` at `opened`, or else the end.
+    /// Consumes the `)` for the `(` at the offset `opened`. With `None`, the expression must end
+    /// here.
     fn expect(&mut self, opened: Option<usize>) -> Result<(), PatternError> {
         match (self.words.next(), opened) {
             (None, None) | (Some(")"), Some(_)) => Ok(()),
-            (None, Some(place)) => fault(place, "this `(` is never closed: add the `)`"),
-            (Some(word @ ")"), None) => fault(offset(self.text, word), "this `)` closes nothing"),
-            (Some(word @ ("AND" | "OR" | "NOT")), _) => {
-                fault(offset(self.text, word), "write this word in lower case")
+            (None, Some(start)) => error_at(start, "this `(` is never closed: add the `)`"),
+            (Some(word @ ")"), None) => {
+                error_at(offset(self.text, word), "this `)` closes nothing")
             }
-            (Some(word), _) => fault(
+            (Some(word @ ("AND" | "OR" | "NOT")), _) => {
+                error_at(offset(self.text, word), "write this word in lower case")
+            }
+            (Some(word), _) => error_at(
                 offset(self.text, word),
                 "`and` or `or` is missing before this; for a space in a value, write ?",
             ),
@@ -121,7 +127,7 @@ impl Parser<'_, '_> {
             b'I' => Kind::Pillar,
             b'J' => Kind::PillarPcre,
             _ => {
-                return fault(
+                return error_at(
                     0,
                     "there is no such matcher: use one of L@, E@, G@, P@, I@, J@, S@ and N@",
                 );
@@ -129,7 +135,7 @@ impl Parser<'_, '_> {
         };
         let start = offset(word, pattern);
         if pattern.is_empty() {
-            return fault(start, "the pattern is missing after the `@`");
+            return error_at(start, "the pattern is missing after the `@`");
         }
         let target = self.reader.read(kind, pattern, delimiter);
         target.map_err(|error| PatternError { place: start + error.place, ..error })

@@ -1,14 +1,16 @@
-//! `GRAIN:PATTERN`. The pattern may hold the delimiter too, so it can begin after any part.
+//! Matches `KEY:PATTERN` against grains or pillar. The key may be nested and the pattern may hold
+//! the delimiter, so in `a:b:c` the pattern is either `b:c` or `c`. Both are tried.
 
 use serde_json::Value as Json;
 
-use super::{BoundedPattern, Budget, Subject, any, fault, offset};
+use super::{BoundedPattern, Budget, Subject, any, error_at, offset};
 use crate::pattern::PatternError;
 use crate::python;
 
 const MAX_PARTS: usize = 32;
 
-/// Each part, with the pattern that the rest of the expression makes from there, if it is one.
+/// The parts between the delimiters. Each comes with the pattern that starts at that part and runs
+/// to the end, if that text is a valid pattern.
 #[derive(Clone, Debug)]
 pub struct GrainTest(Vec<(String, Option<BoundedPattern>)>);
 
@@ -21,12 +23,13 @@ impl GrainTest {
     ) -> Result<Self, PatternError> {
         let parts: Vec<&str> = text.split(delimiter).collect();
         if !(2..=MAX_PARTS).contains(&parts.len()) {
-            return fault(
+            return error_at(
                 text.len(),
                 format!("write a key and its value, such as os{delimiter}Debian"),
             );
         }
-        let (mut steps, mut error) = (vec![(parts[0].to_owned(), None)], None);
+        let mut steps = vec![(parts[0].to_owned(), None)];
+        let mut first_error = None;
         for part in &parts[1..] {
             let start = offset(text, part);
             let pattern = match is_regex {
@@ -34,17 +37,23 @@ impl GrainTest {
                 false => budget.glob(&text[start..].to_lowercase()),
             };
             budget.check()?;
-            let keep = |cause: PatternError| {
-                _ = error.get_or_insert(PatternError { place: start + cause.place, ..cause })
+            let pattern = match pattern {
+                Ok(pattern) => Some(pattern),
+                Err(cause) => {
+                    first_error.get_or_insert(PatternError { place: start + cause.place, ..cause });
+                    None
+                }
             };
-            steps.push(((*part).into(), pattern.map_err(keep).ok()));
+            steps.push(((*part).into(), pattern));
         }
-        match error {
+        match first_error {
             Some(error) if steps.iter().all(|(_, pattern)| pattern.is_none()) => Err(error),
             _ => Ok(Self(steps)),
         }
     }
 
+    /// Like [`matches`](Self::matches) on the minion's grains, but fetches only the grain that is
+    /// named.
     pub(super) fn matches_grains(&self, minion: &dyn Subject) -> Result<bool, PatternError> {
         match self.0.split_first() {
             Some(((name, _), rest)) if name != "*" => {

@@ -1,4 +1,4 @@
-//! Target expressions.
+//! Target expressions: parsing them within a [`Budget`], and matching them against a minion.
 
 mod budget;
 mod compound;
@@ -23,12 +23,12 @@ use grain::GrainTest;
 /// Compound expressions, by name.
 pub type Nodegroups = BTreeMap<String, String>;
 
-/// Groups and parentheses inside one another.
+/// How deep nodegroups, parentheses and `not` may be nested.
 const MAX_DEPTH: usize = 32;
-/// Characters that an error shows on each side of its place.
+/// Characters that an error shows on each side of the problem.
 const CONTEXT: usize = 40;
 
-/// Its text points at the place in the expression.
+/// A target that does not parse. The message shows the expression, with a `^` under the problem.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct TargetError(String);
@@ -52,21 +52,21 @@ impl TargetError {
 pub trait Subject {
     fn id(&self) -> &MinionId;
     fn grains(&self) -> &Json;
-    /// It may cost less than all of them.
+    /// One grain. Override this if fetching one is cheaper than fetching all.
     fn grain(&self, name: &str) -> Option<Cow<'_, Json>> {
         self.grains().get(name).map(Cow::Borrowed)
     }
     fn pillar(&self) -> &Json {
         &Json::Null
     }
-    /// Asked before each pattern and each value. An error ends the match, so a caller can bound
-    /// its time.
+    /// Called before each pattern and each value is tried. An error ends the match, which lets a
+    /// caller bound its time.
     fn may_go_on(&self) -> Result<(), PatternError> {
         Ok(())
     }
 }
 
-/// One of which only the id is known.
+/// A minion of which only the id is known.
 impl Subject for MinionId {
     fn id(&self) -> &MinionId {
         self
@@ -77,6 +77,7 @@ impl Subject for MinionId {
     }
 }
 
+/// A parsed target, with its nodegroups expanded.
 #[derive(Clone, Debug)]
 pub enum Target {
     Id(BoundedPattern),
@@ -89,15 +90,15 @@ pub enum Target {
     Any(Vec<Target>),
 }
 
-/// By the name that top files and `tgt_type=` have for it.
+/// The kind of target with this name, as top files and `tgt_type=` write it.
 pub fn kind_named(name: &str) -> Result<Kind, String> {
     Kind::from_str_name(&name.to_uppercase()).ok_or_else(|| {
         format!("there is no matcher `{name}`: use glob, pcre, list, grain, grain_pcre, pillar, pillar_pcre, ipcidr, nodegroup or compound")
     })
 }
 
-fn fault<T>(place: usize, message: impl Into<String>) -> Result<T, PatternError> {
-    Err(PatternError { place, message: message.into() })
+fn error_at<T>(offset: usize, message: impl Into<String>) -> Result<T, PatternError> {
+    Err(PatternError { place: offset, message: message.into() })
 }
 
 impl Target {
@@ -105,7 +106,7 @@ impl Target {
         Self::parse_within(target, nodegroups, &mut Budget::default())
     }
 
-    /// For targets that share one budget.
+    /// Like [`parse`](Self::parse), for several targets that share one budget.
     pub fn parse_within(
         target: &v1::Target,
         nodegroups: &Nodegroups,
@@ -126,6 +127,7 @@ impl Target {
             .map_err(|error| TargetError::at(&target.expression, error))
     }
 
+    /// Parses an expression that has the default delimiter.
     pub fn of(kind: Kind, expression: &str, nodegroups: &Nodegroups) -> Result<Self, TargetError> {
         let target =
             v1::Target { kind: kind.into(), expression: expression.into(), ..Default::default() };
@@ -152,11 +154,13 @@ impl Target {
         }
     }
 
-    /// `None` if the answer depends on the minion's pillar, which this does not look at.
+    /// Matches without looking at the minion's pillar, which is costly to render. `None` if the
+    /// answer depends on the pillar.
     pub fn matches_without_pillar(
         &self,
         minion: &impl Subject,
     ) -> Result<Option<bool>, PatternError> {
+        // One part with the `decisive` result decides the whole: false for `and`, true for `or`.
         let (parts, decisive) = match self {
             Self::Pillar(_) => return Ok(None),
             Self::Not(inner) => return Ok(inner.matches_without_pillar(minion)?.map(|it| !it)),
@@ -175,7 +179,7 @@ impl Target {
         Ok(answer)
     }
 
-    /// Whether it has a matcher of this sort.
+    /// Whether any of the target's matchers passes `is_of_sort`.
     fn uses(&self, is_of_sort: fn(&Self) -> bool) -> bool {
         match self {
             Self::Not(inner) => inner.uses(is_of_sort),
@@ -188,12 +192,13 @@ impl Target {
         self.uses(|matcher| matches!(matcher, Self::Pillar(_)))
     }
 
-    /// Whether a minion could get in by lying.
+    /// Whether the target depends on grains, so that a minion could match it by lying about them.
     pub fn uses_grains(&self) -> bool {
         self.uses(|matcher| matches!(matcher, Self::Grain(_) | Self::Subnet(_)))
     }
 
-    /// The ids that its lists ask for, which need not be those of any minion.
+    /// The ids that the target's lists name, except under `not`. They need not belong to any
+    /// minion.
     pub fn listed(&self) -> BTreeSet<&MinionId> {
         match self {
             Self::List(ids) => ids.iter().collect(),
@@ -203,6 +208,7 @@ impl Target {
     }
 }
 
+/// Like [`Iterator::any`], for a test that can fail.
 fn any<T>(
     items: impl IntoIterator<Item = T>,
     test: impl Fn(T) -> Result<bool, PatternError>,
@@ -210,9 +216,10 @@ fn any<T>(
     items.into_iter().map(test).find(|result| !matches!(result, Ok(false))).unwrap_or(Ok(false))
 }
 
+/// The state of parsing one target.
 struct Reader<'a> {
     nodegroups: &'a Nodegroups,
-    /// The groups that are being read.
+    /// The nodegroups that are being expanded, outermost first, to detect a cycle.
     within: Vec<&'a str>,
     depth: usize,
     budget: &'a mut Budget,
@@ -233,7 +240,7 @@ impl Reader<'_> {
             Kind::Ipcidr => match text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
             {
                 Ok(subnet) => Ok(Target::Subnet(subnet)),
-                Err(_) => fault(0, "write an address or a subnet, such as 10.0.0.0/24"),
+                Err(_) => error_at(0, "write an address or a subnet, such as 10.0.0.0/24"),
             },
             Kind::Nodegroup => self.nodegroup(text),
             Kind::Compound => compound::parse(self, text, delimiter),
@@ -248,10 +255,10 @@ impl Reader<'_> {
                     "add it to `nodegroups` in the master's config, and restart the master".into()
                 }
             };
-            return fault(0, format!("there is no such nodegroup: {advice}"));
+            return error_at(0, format!("there is no such nodegroup: {advice}"));
         };
         if self.within.contains(&name.as_str()) {
-            return fault(
+            return error_at(
                 0,
                 format!("a nodegroup holds itself: {} > {name}", self.within.join(" > ")),
             );
@@ -264,17 +271,17 @@ impl Reader<'_> {
     }
 }
 
-/// Ids between commas or white space.
+/// Parses a list of ids, separated by commas or white space.
 fn list(text: &str) -> Result<Target, PatternError> {
     let mut ids = BTreeSet::new();
     for word in text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty())
     {
-        ids.insert(word.parse().or_else(|error| fault(offset(text, word), format!("{error}")))?);
+        ids.insert(word.parse().or_else(|error| error_at(offset(text, word), format!("{error}")))?);
     }
-    if ids.is_empty() { fault(0, "the list is empty") } else { Ok(Target::List(ids)) }
+    if ids.is_empty() { error_at(0, "the list is empty") } else { Ok(Target::List(ids)) }
 }
 
-/// Where `part`, a slice of `whole`, begins.
+/// The offset of `part` in `whole`, of which it must be a slice.
 fn offset(whole: &str, part: &str) -> usize {
     part.as_ptr() as usize - whole.as_ptr() as usize
 }

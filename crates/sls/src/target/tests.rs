@@ -1,3 +1,5 @@
+//! What targets match, their errors, and the bounds on their cost.
+
 use serde_json::json;
 
 use super::*;
@@ -69,11 +71,12 @@ fn each_kind_matches_as_in_salt() {
 }
 
 #[test]
-fn an_error_points_at_its_place() {
-    for (kind, expression, place, words) in [
+fn an_error_points_at_the_problem() {
+    for (kind, expression, column, words) in [
         (Kind::Glob, "web[1", 3, "never closed"),
         (Kind::List, "a,b/c", 2, "not a valid minion id"),
         (Kind::Pcre, "*web", 0, "write .*"),
+        (Kind::Pcre, r"a$\<)", 4, "not a regular expression"),
         (Kind::Pcre, "a)|(b", 1, "not a regular expression"),
         (Kind::Grain, "os", 2, "os:Debian"),
         (Kind::Ipcidr, "10.0.0/8", 0, "a subnet"),
@@ -89,7 +92,7 @@ fn an_error_points_at_its_place() {
         (Kind::Compound, "a or G@os:[x", 10, "never closed"),
     ] {
         let error = Target::of(kind, expression, &groups()).unwrap_err().to_string();
-        let pointer = format!("\n  {expression}\n  {}^", " ".repeat(place));
+        let pointer = format!("\n  {expression}\n  {}^", " ".repeat(column));
         assert!(error.contains(words) && error.ends_with(&pointer), "{error}");
     }
 }
@@ -121,6 +124,8 @@ fn regular_expressions_share_one_bound_on_their_compiled_size() {
         (r"E@(?=\pL{400})", 1),
         (r"E@a", 2000),
         (r"P@os:\w{200}", 2),
+        (r"P@os:{2}\w{200}", 2),
+        (r"P@os:[[]\w{200}", 2),
         (r"J@a:b:c:\w{200}", 1),
         (r"P@os:[\S]", 100),
         (r"P@os:[a-\x{10FFFF}]", 100),
@@ -132,6 +137,7 @@ fn regular_expressions_share_one_bound_on_their_compiled_size() {
         (r"E@[\w.-]{1,253}\.example\.com", 20),
         (r"E@web-\w+-\d{2,3}$", 500),
         (r"P@uuid:\w{8}-\w{4}-\w{4}-\w{4}-\w{12}", 5),
+        (r"E@web[[:digit:]]+$", 500),
     ] {
         parse(matcher, count).unwrap();
     }

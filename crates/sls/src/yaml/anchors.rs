@@ -1,32 +1,38 @@
-//! Anchors and aliases, which Salt writes for a list or a map that a value holds twice.
+//! Anchors and aliases, which Salt writes when a value holds the same list or map twice.
 //!
-//! JSON cannot say that two parts are one object, so these are maps with one reserved key.
+//! JSON cannot say that two parts are one object. So each collection is first wrapped with its
+//! identity, and [`resolve`] then turns those wrappers into marks for the emitter. Both are maps
+//! with one reserved key.
 
 use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value as Json, json};
 
-/// No map has these keys: they begin as [typed keys](crate::data::key_of) do, and are no JSON.
+/// No real map has these keys: they begin as [typed keys](crate::data::key_of) do, but are not
+/// followed by JSON.
 const IDENTIFIED: &str = "\0identified";
 const MARKED: &str = "\0marked";
 
-/// A list or a map with a number that only that object has. [`resolve`] must follow.
+/// Wraps a list or a map with a number that identifies the object. The result must go through
+/// [`resolve`] before it is emitted.
 pub(crate) fn identified(identity: usize, collection: Json) -> Json {
     Json::from_iter([(IDENTIFIED, Json::from(vec![identity.into(), collection]))])
 }
 
-/// An anchor such as `&id001` with its value, or an alias such as `*id001` with none.
+/// If the value is a mark: an anchor such as `&id001` with its value, or an alias such as `*id001`
+/// with none.
 pub(super) fn mark_of(value: &Json) -> Option<(&str, Option<&Json>)> {
     let parts = value.get(MARKED)?;
     Some((parts[0].as_str()?, parts.get(1)))
 }
 
-/// A scalar that is written as it stands here, the way an alias is.
+/// A mark that makes the emitter write `text` exactly as it is.
 pub(super) fn verbatim(text: &str) -> Json {
     json!({MARKED: [text]})
 }
 
-/// Gives an anchor to each [identified] collection that comes again, and an alias to its repeats.
+/// Gives an anchor to each [identified] collection that occurs more than once, and replaces its
+/// later occurrences with aliases.
 pub(crate) fn resolve(value: &mut Json) {
     let mut numbers = HashMap::new();
     number_repeats(value, &mut HashSet::new(), &mut numbers);
@@ -45,7 +51,7 @@ fn identity_of(value: &Json) -> Option<u64> {
     value.get(IDENTIFIED)?[0].as_u64()
 }
 
-/// They are numbered in the order in which they come for the second time.
+/// Numbers the repeated collections, in the order of their second occurrences.
 fn number_repeats(value: &mut Json, seen: &mut HashSet<u64>, numbers: &mut HashMap<u64, usize>) {
     match identity_of(value).filter(|identity| !seen.insert(*identity)) {
         Some(repeated) => {

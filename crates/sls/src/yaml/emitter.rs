@@ -10,7 +10,8 @@ const WIDTH: usize = 80;
 /// A key that is longer must be marked with `?`.
 const LONGEST_SIMPLE_KEY: usize = 128;
 
-/// The text ends with a line break, and holds no other control character.
+/// Writes block style with sorted keys. The text ends with a line break, and holds no other control
+/// character.
 pub fn emit(value: &Json) -> String {
     emit_with(value, Flow::Never)
 }
@@ -20,11 +21,12 @@ pub fn emit(value: &Json) -> String {
 pub enum Flow {
     #[default]
     Never,
-    /// Those that hold only scalars.
+    /// Only the lists and maps that hold nothing but scalars.
     Innermost,
     Always,
 }
 
+/// Like [`emit`], with a choice of brackets.
 pub fn emit_with(value: &Json, flow: Flow) -> String {
     fn sort_all(value: &mut Json) {
         match value {
@@ -41,7 +43,7 @@ pub fn emit_with(value: &Json, flow: Flow) -> String {
     emit_in_order(&sorted, flow)
 }
 
-/// Each map's keys stay in the order that they have.
+/// Like [`emit_with`], without sorting the keys.
 pub fn emit_in_order(value: &Json, flow: Flow) -> String {
     let mut emitter = Emitter { flow, ..Emitter::default() };
     emitter.node(value, 0, 2);
@@ -60,7 +62,8 @@ fn children(value: &Json) -> impl Iterator<Item = &Json> {
     value.as_array().into_iter().flatten().chain(in_map)
 }
 
-/// Keys that Python cannot compare, such as a number with text, stay as they are.
+/// Sorts a map's keys as Python would. If Python could not compare them, such as a number with
+/// text, the order stays.
 pub fn sort_keys(entries: &mut serde_json::Map<String, Json>) {
     let number = |key: &str| match data::value_of_key(key) {
         Json::Bool(flag) => Some(f64::from(flag)),
@@ -85,7 +88,8 @@ fn is_unprintable(c: char) -> bool {
         || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}'..)
 }
 
-/// Other readers take these for dates or numbers, though Salt's does not.
+/// Whether other YAML readers would take this text for a date, a number or a special key, though
+/// Salt's does not.
 fn is_ambiguous(text: &str) -> bool {
     let shape: String =
         text.chars().take(11).map(|c| if c.is_ascii_digit() { '0' } else { c }).collect();
@@ -97,6 +101,7 @@ fn is_ambiguous(text: &str) -> bool {
         || [".inf", "-.inf", "+.inf", ".nan", "<<", "="].contains(&text.to_lowercase().as_str())
 }
 
+/// Whether the text reads back unchanged without quotes.
 fn may_be_plain(text: &str) -> bool {
     let first_word = text.split(' ').next().unwrap_or_default();
     scalar::resolve(text).is_string()
@@ -120,6 +125,7 @@ impl Emitter {
         self.put(&" ".repeat(indent));
     }
 
+    /// Whether a value is written in block style, with a line for each item.
     fn is_block(&self, value: &Json) -> bool {
         if let Some((_, anchored)) = mark_of(value) {
             return anchored.is_some_and(|value| self.is_block(value));
@@ -141,7 +147,7 @@ impl Emitter {
         }
     }
 
-    /// Its further lines begin at `hanging`.
+    /// Writes a value in flow style. Continuation lines begin at the column `hanging`.
     fn in_brackets(&mut self, value: &Json, hanging: usize) {
         if let Some((mark, anchored)) = mark_of(value) {
             self.put(mark);
@@ -177,7 +183,8 @@ impl Emitter {
         }
     }
 
-    /// A block's lines begin at `indent`, and the further lines of a scalar at `hanging`.
+    /// Writes any value. A block's lines begin at the column `indent`, and a scalar's continuation
+    /// lines at `hanging`.
     fn node(&mut self, value: &Json, indent: usize, hanging: usize) {
         if let Some((anchor, Some(value))) = mark_of(value).filter(|_| self.is_block(value)) {
             self.put(anchor);
@@ -216,7 +223,7 @@ impl Emitter {
         }
     }
 
-    /// Returns whether it is a simple key: one that needs no `?`.
+    /// Writes a key, and returns whether it is a simple key: one that needs no `?`.
     fn key(&mut self, key: &str, hanging: usize, is_in_brackets: bool) -> bool {
         let is_simple = key.len() <= LONGEST_SIMPLE_KEY && !key.contains(['\n', '\r']);
         self.put(if is_simple { "" } else { "? " });
@@ -244,7 +251,8 @@ impl Emitter {
         self.node(value, inner, indent + 2);
     }
 
-    /// With no `hanging` indent, it stays on one line.
+    /// Writes text in the plainest style that keeps it. With no `hanging` indent, the text is not
+    /// folded.
     fn scalar(&mut self, text: &str, hanging: Option<usize>, is_in_brackets: bool) {
         let needs_escapes =
             text.contains(is_unprintable) || text.contains(" \n") || text.contains("\n ");
@@ -262,7 +270,8 @@ impl Emitter {
 
     fn folded(&mut self, text: &str, hanging: Option<usize>) {
         let Some(indent) = hanging else { return self.put(text) };
-        let (mut previous, mut rest) = (' ', text.chars().peekable());
+        let mut previous = ' ';
+        let mut rest = text.chars().peekable();
         while let Some(c) = rest.next() {
             let next = rest.peek().copied().unwrap_or(' ');
             match c {
@@ -302,15 +311,21 @@ impl Emitter {
     }
 }
 
-/// On one line.
+/// The text in double quotes, on one line.
 pub(crate) fn double_quoted(text: &str) -> String {
     let mut emitter = Emitter::default();
     emitter.double_quoted(text, None);
     emitter.text
 }
 
-/// How a character is written in double quotes, where it cannot stand for itself.
-pub(crate) fn escape(c: char) -> String {
+/// Like [`double_quoted`], with an escape for each character that is not ASCII.
+pub(crate) fn ascii_double_quoted(text: &str) -> String {
+    let in_ascii = |c: char| if c.is_ascii() { c.into() } else { escape(c) };
+    double_quoted(text).chars().map(in_ascii).collect()
+}
+
+/// The escape for a character that cannot stand for itself in double quotes.
+fn escape(c: char) -> String {
     let named = "\0\x07\x08\t\n\x0b\x0c\r\x1b\"\\\u{85}\u{a0}\u{2028}\u{2029}".chars();
     match (named.zip("0abtnvfre\"\\N_LP".chars()).find(|(own, _)| *own == c), u32::from(c)) {
         (Some((_, name)), _) => format!("\\{name}"),

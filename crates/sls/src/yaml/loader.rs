@@ -1,4 +1,4 @@
-//! Builds the tree from the parser's events, within fixed bounds.
+//! Builds a tree of [`Node`]s from the parser's events, with limits on its depth and size.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,7 +7,7 @@ use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle};
 use super::{Key, Kind, Node, YamlError, tag};
 
 const MAX_DEPTH: usize = 64;
-/// Bytes of tree, with every alias expanded.
+/// The most bytes that a tree may take, with every alias expanded.
 const MAX_WEIGHT: usize = 64 << 20;
 
 /// Reads one document. An empty one is null.
@@ -32,12 +32,13 @@ pub fn parse(text: &str) -> Result<Node, YamlError> {
 }
 
 fn fail<T>(line: usize, message: impl Into<String>) -> Result<T, YamlError> {
-    Err(YamlError { line, message: message.into() })
+    Err(YamlError::new(line, message))
 }
 
 struct Loader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node>,
+    /// The bytes of tree so far.
     weight: usize,
 }
 
@@ -46,7 +47,8 @@ impl<'a> Loader<'a> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => Ok((event, span.start.line())),
             Some(Err(error)) => {
-                fail(error.marker().line(), format!("this is not valid YAML: {}", error.info()))
+                let message = format!("this is not valid YAML: {}", error.info());
+                Err(YamlError { line: error.marker().line(), message, is_yaml_syntax: true })
             }
             None => fail(1, "the YAML ends too soon"),
         }
@@ -75,7 +77,7 @@ impl<'a> Loader<'a> {
             _ => return fail(line, "a value is missing here"),
         };
         let kind = match tag {
-            Some(tag) => tag::apply(&tag, kind).map_err(|message| YamlError { line, message })?,
+            Some(tag) => tag::apply(&tag, kind).map_err(|message| YamlError::new(line, message))?,
             None => kind,
         };
         let node = Node { line, kind };
@@ -96,9 +98,12 @@ impl<'a> Loader<'a> {
         }
     }
 
-    /// `brace_line` is the line of the map's `{`, if it has one. No key in that line is indented.
+    /// Reads a map's entries. `brace_line` is the line of its `{`, if it has one. An unusual space
+    /// before a key on that line is not mistaken indentation.
     fn map(&mut self, depth: usize, brace_line: Option<usize>) -> Result<Kind, YamlError> {
-        let (mut entries, mut merged, mut names) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut entries = Vec::new();
+        let mut merged = Vec::new();
+        let mut names = HashSet::new();
         loop {
             let key = match self.next()? {
                 (Event::MappingEnd { .. }, _) => break,
@@ -128,6 +133,7 @@ impl<'a> Loader<'a> {
         Ok(Kind::Map(merged))
     }
 
+    /// Counts one node against the limits.
     fn charge(&mut self, text_len: usize, line: usize, depth: usize) -> Result<(), YamlError> {
         self.weight += size_of::<Node>() + text_len;
         if depth > MAX_DEPTH {
@@ -139,6 +145,7 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
+    /// Counts the copy that an anchor or an alias makes of a node against the limits.
     fn charge_copy(&mut self, node: &Node, line: usize, depth: usize) -> Result<(), YamlError> {
         self.charge(node.text().map_or(0, str::len), line, depth)?;
         match &node.kind {
@@ -154,6 +161,7 @@ impl<'a> Loader<'a> {
     }
 }
 
+/// Adds the entries that a merge key (`<<`) brings in.
 fn merge(value: Node, into: &mut Vec<(Key, Node)>) -> Result<(), YamlError> {
     match value.kind {
         Kind::Map(entries) => into.extend(entries),

@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 
 use crate::data;
 pub use emitter::{Flow, emit, emit_in_order, emit_with, sort_keys};
-pub(crate) use emitter::{double_quoted, escape};
+pub(crate) use emitter::{ascii_double_quoted, double_quoted};
 pub use loader::parse;
 pub(crate) use scalar::resolve;
 pub use spelling::keep_spelling;
@@ -21,14 +21,33 @@ pub use spelling::keep_spelling;
 pub struct YamlError {
     pub line: usize,
     pub message: String,
+    /// The YAML parser refused the text. Other errors, such as a duplicate key, are in text that
+    /// parses.
+    pub(crate) is_yaml_syntax: bool,
 }
 
+impl YamlError {
+    fn new(line: usize, message: impl Into<String>) -> Self {
+        Self { line, message: message.into(), is_yaml_syntax: false }
+    }
+}
+
+/// Parses JSON into the same tree as YAML. Empty text is null.
+pub(crate) fn parse_json(text: &str) -> Result<Node, YamlError> {
+    let text = if text.trim().is_empty() { "null" } else { text };
+    match serde_json::from_str::<Json>(text) {
+        Ok(value) => Ok(Node::from_json(&value)),
+        Err(error) => Err(YamlError::new(error.line(), format!("this is not valid JSON: {error}"))),
+    }
+}
+
+/// Whether a character looks like a space, but is none to YAML.
 fn is_false_space(c: char) -> bool {
     (c.is_whitespace() && !c.is_ascii()) || c == '\u{200b}'
 }
 
-/// Names a character on or just before `line` that looks like a space where YAML needs a real one:
-/// in the indent, or after `:` or `-`. Such characters come with text pasted from a web page.
+/// A hint about a character on or next to `line` that looks like a space, where YAML needs a real
+/// one: in the indent, or after `:` or `-`. Such characters come with text pasted from a web page.
 pub fn false_space_near(text: &str, line: usize) -> Option<String> {
     let mut near = (1..).zip(text.lines()).take(line + 1).skip(line.saturating_sub(2));
     near.find_map(|(number, text): (usize, &str)| {
@@ -64,7 +83,7 @@ pub enum Kind {
 pub struct Key {
     pub line: usize,
     pub name: String,
-    /// Its type depends on how it looks.
+    /// The key has no quotes, so its type depends on how it looks.
     is_plain: bool,
 }
 
@@ -104,7 +123,7 @@ impl Node {
         self.convert(scalar::resolve, Key::to_data)
     }
 
-    /// All of it is on line 1.
+    /// Converts JSON. Every node is on line 1.
     pub fn from_json(value: &Json) -> Self {
         let key = |name: &String| Key { line: 1, name: name.clone(), is_plain: false };
         let kind = match value {

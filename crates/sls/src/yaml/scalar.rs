@@ -2,6 +2,7 @@
 
 use serde_json::Value as Json;
 
+/// The value of a scalar that has no quotes.
 pub fn resolve(text: &str) -> Json {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Json::Null,
@@ -16,7 +17,7 @@ fn digits(text: &str, radix: u32) -> Option<i128> {
     valid.then(|| i128::from_str_radix(&text.replace('_', ""), radix).ok())?
 }
 
-/// Such as `1:30`, which is 90.
+/// Parses a sexagesimal number such as `1:30`, which is 90.
 fn base_60(text: &str) -> Option<i128> {
     let mut parts = text.split(':');
     let first = digits(parts.next()?, 10)?;
@@ -36,7 +37,8 @@ fn integer(text: &str) -> Option<Json> {
     } else if let Some(binary) = unsigned.strip_prefix("0b") {
         digits(binary, 2)?
     } else if text.starts_with('0') {
-        // Only what looks like octal is a number, and Salt then reads it as decimal.
+        // With a leading zero, only octal digits make a number, and Salt then reads them as
+        // decimal.
         digits(unsigned, 8).and(digits(unsigned, 10))?
     } else if unsigned.starts_with('0') {
         digits(unsigned, 8)?

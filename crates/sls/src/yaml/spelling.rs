@@ -1,11 +1,12 @@
-//! Keeps the meaning of a file that is read and written anew. Readers of YAML disagree on scalars
-//! such as `0644`, `yes`, `1.10` and `2024-01-01`, so only their own spelling means the same to all.
+//! Keeps the spelling of scalars in a file that is read and written again. Readers of YAML disagree
+//! on scalars such as `0644`, `yes`, `1.10` and `2024-01-01`, so only the original spelling keeps
+//! the file's meaning for all of them.
 
 use serde_json::Value as Json;
 
 use super::{Kind, Node, YamlError, anchors, emit, scalar};
 
-/// Whether a plain scalar would be written in another way. Text that is only folded is not.
+/// Whether [`emit`] would spell a plain scalar differently. Folding long text does not count.
 fn is_respelled(text: &str) -> bool {
     let value = scalar::resolve(text);
     let written = emit(&value);
@@ -13,8 +14,8 @@ fn is_respelled(text: &str) -> bool {
     is_one_word && written.trim_end() != text && (!value.is_string() || written.starts_with('\''))
 }
 
-/// Has [`emit`] spell each value of `data` that is still as in `original` the way it is spelled
-/// there. Fails for a key that would be spelled in another way.
+/// Marks each value of `data` that is unchanged from `original`, so that [`emit`] keeps its
+/// spelling. Fails if a key would be spelled differently, as keys cannot be marked.
 pub fn keep_spelling(data: &mut Json, original: &Node) -> Result<(), YamlError> {
     match (&original.kind, data) {
         (Kind::Plain(text), data) if *data == scalar::resolve(text) && is_respelled(text) => {
@@ -29,7 +30,7 @@ pub fn keep_spelling(data: &mut Json, original: &Node) -> Result<(), YamlError> 
                 if key.is_plain && is_respelled(&key.name) {
                     let written = emit(&scalar::resolve(&key.name));
                     let message = format!("the key {} would become {}", key.name, written.trim());
-                    return Err(YamlError { line: key.line, message });
+                    return Err(YamlError::new(key.line, message));
                 }
                 keep_spelling(value, node)?;
             }

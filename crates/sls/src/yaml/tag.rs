@@ -11,7 +11,7 @@ use crate::data;
 /// What `!!` stands for.
 const STANDARD: &str = "tag:yaml.org,2002:";
 
-/// The value that `untagged` has under `tag`. The error is a sentence.
+/// The value that `untagged` has under `tag`. The error is a message for the user.
 pub fn apply(tag: &Tag, untagged: Kind) -> Result<Kind, String> {
     let name = tag.suffix_in_namespace(STANDARD).unwrap_or_default();
     let wrong = |what: &str| format!("the value after {} must be {what}", tag.original());

@@ -1,4 +1,4 @@
-//! Functions such as `range` and `namespace`.
+//! Global functions of templates, such as `range` and `namespace`.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -7,17 +7,17 @@ use minijinja::value::Object;
 use minijinja::{ErrorKind, State, Value};
 
 use super::Filter;
-use crate::jinja::arguments::{bind, positional, split};
+use crate::jinja::python::arguments::{bind, positional, split};
+use crate::jinja::python::values::{self, Dict};
 use crate::jinja::python::{methods, operators, repr};
-use crate::jinja::values::{self, Dict};
-use crate::jinja::{Result, fault};
+use crate::jinja::{Result, invalid};
 
 pub const FUNCTIONS: &[(&str, Filter)] = &[
     ("cycler", |_, args| {
         let items =
             split(args).map(|(items, _)| values::tuple(items.into())).and_then(values::own_new)?;
         if args.is_empty() {
-            return Err(fault("a cycler needs values"));
+            return Err(invalid("a cycler needs values"));
         }
         Ok(Value::from_object(Cycler {
             items: values::items(&items)?,
@@ -37,7 +37,7 @@ pub const FUNCTIONS: &[(&str, Filter)] = &[
         Value::from_function(minijinja::functions::namespace).call(state, &[map_of(args, false)?])
     }),
     ("odict", |_, args| map_of(args, true)),
-    ("raise", |_, args| Err(fault(repr::text(bind(args, ["msg"])?[0].required()?)?))),
+    ("raise", |_, args| Err(invalid(repr::text(bind(args, ["msg"])?[0].required()?)?))),
     ("range", |_, args| {
         let [first, second, step] = positional(args, ["start", "stop", "step"])?;
         let (start, stop) = match second.given() {
@@ -48,11 +48,13 @@ pub const FUNCTIONS: &[(&str, Filter)] = &[
     }),
 ];
 
+/// A new map, from the arguments that Python's `dict` takes.
 fn map_of(args: &[Value], is_ordered: bool) -> Result<Value> {
     let map = Dict::value([], is_ordered);
     methods::update(&map, args).map(|()| map)
 }
 
+/// What `cycler(…)` returns.
 #[derive(Debug)]
 struct Cycler {
     /// Not empty.

@@ -3,10 +3,10 @@
 use minijinja::{State, Value};
 
 use super::{Filter, only};
-use crate::jinja::arguments::{Arg, bind, bind_any, split};
+use crate::jinja::python::arguments::{Arg, bind, bind_any, split};
 use crate::jinja::python::objects::{Generator, View, ViewKind};
-use crate::jinja::python::{self, Py, methods, needs, operators, repr, strings};
-use crate::jinja::{Result, fault, runtime, values};
+use crate::jinja::python::{self, Py, lookup, methods, needs, operators, repr, strings, values};
+use crate::jinja::{Result, invalid};
 
 pub const FILTERS: &[(&str, Filter)] = &[
     ("attr", |_, args| {
@@ -15,7 +15,7 @@ pub const FILTERS: &[(&str, Filter)] = &[
         // A map's keys are not its attributes.
         match matches!(Py::of(owner), Py::Dict) && !methods::has(owner, name.text()?) {
             true => Ok(Value::UNDEFINED),
-            false => runtime::item(owner, &name.text()?.into()),
+            false => lookup::item(owner, &name.text()?.into()),
         }
     }),
     ("batch", |_, args| deferred(batch(args))),
@@ -32,7 +32,7 @@ pub const FILTERS: &[(&str, Filter)] = &[
     ("dictsort", |_, args| {
         let [map, exact, by, reverse] = bind(args, ["value", "case_sensitive", "by", "reverse"])?;
         let index = ["key", "value"].iter().position(|name| by.or("key").as_str() == Some(name));
-        let index = index.ok_or_else(|| fault("`by` must be key or value"))?;
+        let index = index.ok_or_else(|| invalid("`by` must be key or value"))?;
         let key_of = |pair: &Value| Ok(sort_key(pair.get_item_by_index(index)?, &exact));
         operators::sorted(values::pairs(map.required()?)?, reverse.integer_or(0)? != 0, key_of)
             .map(values::list)
@@ -59,14 +59,14 @@ pub const FILTERS: &[(&str, Filter)] = &[
         Py::Generator(_) | Py::View(View { kind: ViewKind::Set, .. }) => {
             Err(needs("a list", &args[0]))
         }
-        Py::List | Py::Tuple | Py::Text(_) => runtime::item(&args[0], &(-1).into()),
+        Py::List | Py::Tuple | Py::Text(_) => lookup::item(&args[0], &(-1).into()),
         _ => Ok(values::items(&args[0])?.pop().unwrap_or_default()),
     }),
     ("list", |_, args| values::items(only(args)?).map(values::list)),
     ("map", |state, args| deferred(map(state, args))),
     ("random", |_, args| match Py::of(only(args)?) {
         Py::Dict => Err(needs("a list or text", &args[0])),
-        _ => runtime::item(&args[0], &fastrand::usize(..python::length(&args[0])?.max(1)).into()),
+        _ => lookup::item(&args[0], &fastrand::usize(..python::length(&args[0])?.max(1)).into()),
     }),
     ("reject", |state, args| deferred(select(state, args, false, false))),
     ("rejectattr", |state, args| deferred(select(state, args, true, false))),
@@ -87,30 +87,32 @@ pub const FILTERS: &[(&str, Filter)] = &[
     ("sum", |_, args| {
         let [items, attribute, start] = bind(args, ["iterable", "attribute", "start"])?;
         if matches!(Py::of(&start.or(0)), Py::Text(_)) {
-            return Err(fault("`sum` takes no text: use `join`"));
+            return Err(invalid("`sum` takes no text: use `join`"));
         }
         let add = |sum: Value, item| operators::binary(&sum, "+", &at(item, &attribute, None)?);
         items.items()?.into_iter().try_fold(start.or(0), add)
     }),
 ];
 
-/// For a filter that gives a generator: as in Python, it fails only when that is read.
+/// For a filter that returns a generator: as in Python, an error is raised only when the generator
+/// is read.
 fn deferred(generator: Result<Value>) -> Result<Value> {
     Ok(generator.unwrap_or_else(|error| Generator::value([Err(error)])))
 }
 
-/// Follows an attribute such as `address.ports.0`. With none, it is the item itself.
+/// The value at an attribute such as `address.ports.0` of an item. With no attribute, the item
+/// itself.
 fn at(item: Value, attribute: &Arg, default: Option<&Value>) -> Result<Value> {
     attribute.some().map_or(Ok(item.clone()), |path| follow(item, path, default))
 }
 
 fn follow(item: Value, path: &Value, default: Option<&Value>) -> Result<Value> {
     let step = |owner: Value, key: Value| {
-        let found = runtime::item(&owner, &key)?;
+        let found = lookup::item(&owner, &key)?;
         Ok(default.filter(|_| Py::of(&found).is_undefined()).cloned().unwrap_or(found))
     };
     match path.as_str() {
-        Some(path) => path.split('.').map(runtime::key_of).try_fold(item, step),
+        Some(path) => path.split('.').map(lookup::key_of).try_fold(item, step),
         None => step(item, path.clone()),
     }
 }
@@ -163,17 +165,17 @@ fn group(args: &[Value]) -> Result<Value> {
         .and_then(values::own_new)
 }
 
-/// The items of a value that is true. One that is false, such as `None`, has none.
+/// The items of the filter's value. A false value, such as `None`, has none.
 fn items_if_true(args: &[Value]) -> Result<impl Iterator<Item = Result<Value>>> {
     let value = args.first().unwrap_or(&Value::UNDEFINED);
     values::defined(value)?;
     Ok(value.is_true().then(|| values::stream(value)).transpose()?.into_iter().flatten())
 }
 
-/// `args` are the name of a filter or a test, and its arguments. This puts `item` in the name's place.
+/// Prepares a call of a filter or a test on `item`. `args` are its name and its further arguments.
 fn with_item(args: &[Value], item: Value) -> Result<(&str, Vec<Value>)> {
     let name = args.first().and_then(Value::as_str);
-    let name = name.ok_or_else(|| fault("the name of a filter or a test is missing"))?;
+    let name = name.ok_or_else(|| invalid("the name of a filter or a test is missing"))?;
     Ok((name, [item].into_iter().chain(args[1..].iter().cloned()).collect()))
 }
 
@@ -191,22 +193,22 @@ fn map(state: &mut State, args: &[Value]) -> Result<Value> {
     Ok(Generator::value(items.map(|item| change(item?))))
 }
 
-/// Keeps the items for which the test gives `wanted`.
+/// `select`, `reject` and their `attr` forms: keeps the items for which the test gives `wanted`.
 fn select(state: &mut State, args: &[Value], by_attribute: bool, wanted: bool) -> Result<Value> {
     let items = items_if_true(args)?;
     let test = args.get(1 + usize::from(by_attribute)..).unwrap_or_default();
     let mut passes = |item: &Value| {
         let path = by_attribute
-            .then(|| args.get(1).ok_or_else(|| fault("the attribute is missing")))
+            .then(|| args.get(1).ok_or_else(|| invalid("the attribute is missing")))
             .transpose()?;
         let tested = path.map_or(Ok(item.clone()), |path| follow(item.clone(), path, None))?;
-        let is_lacking = tested.is_undefined();
+        let is_undefined = tested.is_undefined();
         let result = match test {
             [] => values::defined(&tested).map(|()| tested.is_true()),
             _ => with_item(test, tested).and_then(|(name, args)| state.perform_test(name, &args)),
         };
-        result.map_err(|error| match path.filter(|_| is_lacking) {
-            Some(path) => fault(format!(
+        result.map_err(|error| match path.filter(|_| is_undefined) {
+            Some(path) => invalid(format!(
                 "an item has no `{path}`: first take those that do, with `selectattr('{path}', 'defined')`"
             )),
             None => error,
@@ -222,7 +224,7 @@ fn batch(args: &[Value]) -> Result<Value> {
     let [items, size, fill] = bind_any(args, ["value", "linecount", "fill_with"])?;
     let size =
         usize::try_from(size.integer()?).ok().filter(|size| (1..=values::MAX_ITEMS).contains(size));
-    let size = size.ok_or_else(|| fault("a batch must have from 1 to 2 million items"))?;
+    let size = size.ok_or_else(|| invalid("a batch must have from 1 to 2 million items"))?;
     let filled = |batch: &[Value]| {
         let filling = fill.some().into_iter().cycle().take(size - batch.len());
         values::own_new(values::list(batch.iter().chain(filling).cloned()))
@@ -236,9 +238,10 @@ fn columns(args: &[Value]) -> Result<Value> {
     let items = items.items()?;
     let count = count.integer()?.try_into().unwrap_or(0_usize);
     if count == 0 || count > values::MAX_ITEMS {
-        return Err(fault("there must be from 1 to 2 million slices"));
+        return Err(invalid("there must be from 1 to 2 million slices"));
     }
-    let (size, left_over) = (items.len() / count, items.len() % count);
+    let size = items.len() / count;
+    let left_over = items.len() % count;
     let start = |column: usize| column * size + column.min(left_over);
     Ok(Generator::value((0..count).map(|column| {
         let filling = fill.some().filter(|_| column >= left_over);

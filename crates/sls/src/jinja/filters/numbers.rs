@@ -3,9 +3,9 @@
 use minijinja::Value;
 
 use super::{Filter, only};
-use crate::jinja::arguments::{bind, bind_any};
-use crate::jinja::python::{Py, integer, needs, operators, too_many_digits, truncate};
-use crate::jinja::{Result, fault, values};
+use crate::jinja::python::arguments::{bind, bind_any};
+use crate::jinja::python::{Py, integer, needs, operators, too_many_digits, truncate, values};
+use crate::jinja::{Result, invalid};
 use crate::python;
 
 pub const FILTERS: &[(&str, Filter)] = &[
@@ -41,7 +41,7 @@ pub fn to_real(value: &Value) -> Result<Option<f64>> {
     match Py::of(value) {
         Py::Undefined | Py::Blank => Err(needs("a number or text", value)),
         Py::Text(text) if text.contains(|c: char| c.is_numeric() && !c.is_ascii()) => {
-            Err(fault("Brine reads only the digits 0 to 9"))
+            Err(invalid("Brine reads only the digits 0 to 9"))
         }
         other => Ok(value.as_str().map_or(other.real(), python::parse_float)),
     }
@@ -80,13 +80,13 @@ fn round(args: &[Value]) -> Result<Value> {
         }
         "ceil" => f64::ceil,
         "floor" => f64::floor,
-        _ => return Err(fault("the method must be common, ceil or floor")),
+        _ => return Err(invalid("the method must be common, ceil or floor")),
     };
     Py::of(value).real().ok_or_else(|| needs("a number", value))?;
     let scale = operators::binary(&10.into(), "**", &precision.or(0))?;
     let scaled = operators::binary(value, "*", &scale)?;
     let whole = match Py::of(&scaled) {
-        // Adding zero takes the sign from -0.0.
+        // Adding zero turns -0.0 into 0.0.
         Py::Float(real) if real.is_finite() => (round_to_whole(real) + 0.0).into(),
         Py::Float(_) => return Err(needs("a finite number", value)),
         _ => scaled,
@@ -94,13 +94,15 @@ fn round(args: &[Value]) -> Result<Value> {
     operators::binary(&whole, "/", &scale)
 }
 
-/// Python's `round`. With no precision at all, the result is a whole number.
+/// Python's `round`. `makes_integer` is for a precision of `None`, which gives a whole number.
 fn round_to_even(value: &Value, decimals: i64, makes_integer: bool) -> Result<Value> {
     values::defined(value)?;
     let unit = 10_i128.pow(decimals.clamp(-38, 0).unsigned_abs() as u32);
-    // `is_more` says that a fraction has been cut off `number`.
+    // Rounds half to even. `is_more` says that a fraction was cut off `number`, so it is above the
+    // half.
     let to_unit = |number: i128, is_more: bool| {
-        let (units, rest) = (number.div_euclid(unit), number.rem_euclid(unit));
+        let units = number.div_euclid(unit);
+        let rest = number.rem_euclid(unit);
         let goes_up = rest > unit - rest || (rest == unit - rest && (is_more || units % 2 != 0));
         (units + i128::from(goes_up)).checked_mul(unit).ok_or_else(too_many_digits)
     };

@@ -1,4 +1,5 @@
-//! Salt's own filters. Its `min`, `max`, `unique` and `tojson` replace Jinja's, and differ from them.
+//! Salt's own filters. Its `min`, `max`, `unique` and `tojson` replace Jinja's, and differ from
+//! them.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
@@ -9,12 +10,13 @@ use minijinja::Value;
 use ring::digest;
 
 use super::{Filter, numbers, only, regex};
-use crate::jinja::arguments::{Arg, bind, bind_any, positional};
+use crate::jinja::paths::tidy;
+use crate::jinja::python::arguments::{Arg, bind, bind_any, positional};
 use crate::jinja::python::objects::{Generator, View, ViewKind};
+use crate::jinja::python::values::{self, Dict};
 use crate::jinja::python::{Py, integer, methods, needs, operators, pretty, repr, text_like};
-use crate::jinja::values::{self, Dict};
-use crate::jinja::{Result, fault, serial, tidy};
-use crate::yaml::Flow;
+use crate::jinja::{Result, invalid, serializers};
+use crate::yaml::{self, Flow};
 
 pub const FILTERS: &[(&str, Filter)] = &[
     ("append_dict_key_value", |state, args| {
@@ -43,10 +45,10 @@ pub const FILTERS: &[(&str, Filter)] = &[
     ("is_ipv6", |_, args| is_address(args, &[6])),
     ("is_iter", |_, args| values::defined(only(args)?).map(|()| has_items(&args[0]).into())),
     ("is_list", |_, args| Ok(matches!(Py::of(only(args)?), Py::List).into())),
-    ("json", |_, args| unless_undefined(args, serial::json)),
-    ("load_json", |_, args| unless_undefined(args, |args| serial::load_json(only(args)?))),
-    ("load_text", |_, args| unless_undefined(args, |args| serial::load_text(only(args)?))),
-    ("load_yaml", |_, args| unless_undefined(args, |args| serial::load_yaml(only(args)?))),
+    ("json", |_, args| unless_undefined(args, serializers::json)),
+    ("load_json", |_, args| unless_undefined(args, |args| serializers::load_json(only(args)?))),
+    ("load_text", |_, args| unless_undefined(args, |args| serializers::load_text(only(args)?))),
+    ("load_yaml", |_, args| unless_undefined(args, |args| serializers::load_yaml(only(args)?))),
     ("max", |_, args| extreme(only(args)?, ">")),
     ("md5", |_, args| hash("md5", bytes(only(args)?)?)),
     ("min", |_, args| extreme(only(args)?, "<")),
@@ -92,7 +94,7 @@ pub const FILTERS: &[(&str, Filter)] = &[
             None => Ok(numbers::to_real(value)?.map_or(value.clone(), Value::from)),
         }
     }),
-    ("tojson", |_, args| unless_undefined(args, serial::tojson)),
+    ("tojson", |_, args| unless_undefined(args, serializers::tojson)),
     ("traverse", |_, args| {
         let [data, key, default, delimiter] =
             bind_any(args, ["data", "key", "default", "delimiter"])?;
@@ -113,17 +115,18 @@ pub const FILTERS: &[(&str, Filter)] = &[
     ("yaml", |_, args| {
         unless_undefined(args, |args| {
             let [value, flow_style] = bind(args, ["value", "flow_style"])?;
-            serial::to_yaml(value.required()?, &flow_style, Flow::Always)
+            serializers::to_yaml(value.required()?, &flow_style, Flow::Always)
                 .map(Value::from_safe_string)
         })
     }),
-    ("yaml_dquote", |_, args| Ok(serial::ascii_double_quoted(&repr::text(only(args)?)?).into())),
-    ("yaml_encode", |_, args| serial::yaml_encode(only(args)?).map(Value::from)),
-    ("yaml_squote", |_, args| Ok(serial::single_quoted(&repr::text(only(args)?)?).into())),
+    ("yaml_dquote", |_, args| Ok(yaml::ascii_double_quoted(&repr::text(only(args)?)?).into())),
+    ("yaml_encode", |_, args| serializers::yaml_encode(only(args)?).map(Value::from)),
+    ("yaml_squote", |_, args| Ok(serializers::single_quoted(&repr::text(only(args)?)?).into())),
     ("zip", |_, args| unless_undefined(args, zip)),
 ];
 
-/// Python's `isinstance(value, Hashable)`. For such a value, Salt's filters make a set.
+/// Python's `isinstance(value, Hashable)`. Salt's filters such as `unique` return a set for such a
+/// value, and a list for any other.
 fn is_hashable(value: &Value) -> bool {
     match Py::of(value) {
         Py::View(view) => !view.is_set_like(),
@@ -135,16 +138,16 @@ fn has_items(value: &Value) -> bool {
     Py::of(value).is_iterable() && !matches!(Py::of(value), Py::Text(_))
 }
 
-/// The first of the items that beat all others by `operator`.
+/// `min` with the operator `<`, and `max` with `>`. Of equal items, the first wins.
 fn extreme(items: &Value, operator: &str) -> Result<Value> {
     let mut items = values::items(items)?.into_iter();
-    let first = items.next().ok_or_else(|| fault("the list is empty"))?;
+    let first = items.next().ok_or_else(|| invalid("the list is empty"))?;
     items.try_fold(first, |best, item| {
         Ok(if operators::holds(&item, operator, &best)? { item } else { best })
     })
 }
 
-/// Each item once, in order.
+/// The items without duplicates, in order.
 #[allow(clippy::mutable_key_type)]
 fn distinct(items: Vec<Value>) -> Result<Value> {
     let mut hashed = std::collections::HashSet::new();
@@ -161,13 +164,16 @@ fn distinct(items: Vec<Value>) -> Result<Value> {
     Ok(values::list(kept))
 }
 
-/// The items of two lists, once each and in order, by which of the lists have them.
+/// The set operations on two lists. `keeps` decides on each item, from whether the first and the
+/// second list have it. The result is in order, without duplicates.
 #[allow(clippy::mutable_key_type)]
 fn combine(args: &[Value], keeps: fn(bool, bool) -> bool) -> Result<Value> {
     let [first, second] = bind(args, ["lst1", "lst2"])?;
-    let (first, second) = (first.required()?, second.required()?);
+    let first = first.required()?;
+    let second = second.required()?;
     if is_hashable(first) && is_hashable(second) {
-        let (first, second) = (values::set_of(first)?, values::set_of(second)?);
+        let first = values::set_of(first)?;
+        let second = values::set_of(second)?;
         let kept = first
             .union(&second)
             .filter(|item| keeps(first.contains(*item), second.contains(*item)));
@@ -176,6 +182,7 @@ fn combine(args: &[Value], keeps: fn(bool, bool) -> bool) -> Result<Value> {
     let takes_second = keeps(false, true);
     let candidates =
         if takes_second { operators::binary(first, "+", second)? } else { first.clone() };
+    // Where a list's items are hashable, look them up in a set, to avoid quadratic time.
     let lookups =
         [takes_second.then_some(first), Some(second)].map(|side| match side.map(Py::of) {
             Some(Py::List) => side.and_then(|side| values::set_of(side).ok()),
@@ -234,9 +241,11 @@ fn flatten(value: &Value, levels: i64, keeps_nulls: bool) -> Result<Vec<Value>> 
     Ok(flat)
 }
 
+/// The parameters of the `*_dict_key_value` filters.
 const AT_KEY: [&str; 5] = ["in_dict", "keys", "value", "delimiter", "ordered_dict"];
 
-/// For a path such as `a:b:c`, the map at `a:b` and the key `c`. It makes the maps on the way.
+/// For a path such as `a:b:c`, returns the map at `a:b` and the key `c`. Missing maps on the way
+/// are created.
 fn descend(map: &Arg, keys: &Arg, delimiter: &Arg, is_ordered: &Arg) -> Result<(Value, Value)> {
     let mut keys: Vec<Value> =
         keys.text()?.splitn(64, delimiter.text_or(":")?).map(Value::from).collect();
@@ -249,7 +258,8 @@ fn descend(map: &Arg, keys: &Arg, delimiter: &Arg, is_ordered: &Arg) -> Result<(
     Ok((inner, last))
 }
 
-/// Calls `change` with what a map has at a path, or else `empty`, and with the filter's `value`.
+/// Changes the value at a path of a map in place. `change` gets that value, or `empty` if there is
+/// none, and the filter's argument `value`.
 fn change_at_key(
     args: &[Value],
     empty: Value,
@@ -266,31 +276,33 @@ fn bytes(value: &Value) -> Result<&[u8]> {
     value.as_bytes().ok_or_else(|| needs("text", value))
 }
 
+/// The digest in hex, by the algorithm `name`.
 pub fn hash(name: &str, bytes: &[u8]) -> Result<Value> {
     let algorithm = match name {
         "md5" => return Ok(hex::encode(md5::Md5::digest(bytes)).into()),
         "sha1" => &digest::SHA1_FOR_LEGACY_USE_ONLY,
         "sha256" => &digest::SHA256,
         "sha512" => &digest::SHA512,
-        _ => return Err(fault("the hashes are md5, sha1, sha256 and sha512")),
+        _ => return Err(invalid("the hashes are md5, sha1, sha256 and sha512")),
     };
     Ok(hex::encode(digest::digest(algorithm, bytes)).into())
 }
 
-/// Bytes, unless they are UTF-8.
+/// The result is text if it is UTF-8, and otherwise bytes.
 fn base64_decode(value: &Value) -> Result<Value> {
     let digits =
         Vec::from_iter(bytes(value)?.iter().copied().filter(|byte| !byte.is_ascii_whitespace()));
-    let decoded = BASE64_STANDARD.decode(digits).map_err(|_| fault("this is not base64"))?;
+    let decoded = BASE64_STANDARD.decode(digits).map_err(|_| invalid("this is not base64"))?;
     Ok(String::from_utf8(decoded)
         .map_or_else(|error| Value::from_bytes(error.into_bytes()), Value::from))
 }
 
-/// An address of one of these versions of IP. It may have a mask, and in IPv6 a zone.
+/// Whether the value is an address of one of these versions of IP. It may have a mask, and in IPv6
+/// a zone.
 fn is_address(args: &[Value], versions: &[u8]) -> Result<Value> {
     let [value, options] = bind(args, ["ip_addr", "options"])?;
     if options.flag(false) {
-        return Err(fault(
+        return Err(invalid(
             "Brine has no `options` for this filter: use `salt.network.ip_in_subnet`",
         ));
     }
@@ -320,7 +332,7 @@ fn ip_version(text: &str) -> Option<u8> {
 }
 
 fn path_join(args: &[Value]) -> Result<Value> {
-    // As POSIX allows, exactly two slashes at the start stay.
+    // Python's `normpath`. As POSIX allows, exactly two slashes at the start stay.
     let normalized = |path: &str| {
         let tidied = tidy([path]);
         match path.len() - path.trim_start_matches('/').len() {
@@ -348,7 +360,7 @@ fn quote(value: &Value) -> Result<Value> {
         _ if !value.is_true() => values::defined(value).map(|()| "''".into()),
         Py::Text(text) if text.chars().all(is_plain) => Ok(value.clone()),
         // Salt escapes the quotes as HTML here, which breaks the command.
-        Py::Text(_) if value.is_safe() => Err(fault(
+        Py::Text(_) if value.is_safe() => Err(invalid(
             "`quote` cannot take the result of `json`, `yaml` or `escape`: use `tojson | quote`",
         )),
         Py::Text(text) => Ok(format!("'{}'", text.replace('\'', "'\"'\"'")).into()),

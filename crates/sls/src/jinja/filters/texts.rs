@@ -4,12 +4,12 @@ use minijinja::{AutoEscape, Value};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::{Filter, only, wrapping};
-use crate::jinja::arguments::{bind, split};
+use crate::jinja::python::arguments::{bind, split};
 use crate::jinja::python::strings::{self, call_on_text_of};
 use crate::jinja::python::{
-    self, Py, check_length, escape, operators, pretty, printf, repr, text_like,
+    self, Py, check_length, escape, operators, pretty, printf, repr, text_like, values,
 };
-use crate::jinja::{Result, fault, values};
+use crate::jinja::{Result, invalid};
 use crate::python::is_space;
 
 pub const FILTERS: &[(&str, Filter)] = &[
@@ -26,7 +26,7 @@ pub const FILTERS: &[(&str, Filter)] = &[
         let given = match (positional, named.is_empty()) {
             (_, true) => values::tuple(positional.into()),
             ([], false) => values::keywords(named),
-            _ => return Err(fault("give the arguments by position or by name, not both")),
+            _ => return Err(invalid("give the arguments by position or by name, not both")),
         };
         printf::format(&string(template)?, &given)
     }),
@@ -96,11 +96,12 @@ fn indent(args: &[Value]) -> Result<Value> {
 fn truncate(args: &[Value]) -> Result<Value> {
     let [value, length, kills, end, leeway] =
         bind(args, ["s", "length", "killwords", "end", "leeway"])?;
-    let (length, leeway) = (length.integer_or(255)?, leeway.number_or(5)?);
+    let length = length.integer_or(255)?;
+    let leeway = leeway.number_or(5)?;
     let end = end.or("...");
     let room = length.saturating_sub(python::length(&end)? as i64);
     if room < 0 || leeway < 0 {
-        return Err(fault("`length` must have room for `end`, and `leeway` cannot be negative"));
+        return Err(invalid("`length` must have room for `end`, and `leeway` cannot be negative"));
     }
     if python::length(value.required()?)? as i64 <= length.saturating_add(leeway) {
         return Ok(value.or(()));
@@ -140,7 +141,7 @@ fn xml_attributes(args: &[Value]) -> Result<String> {
         Py::Text(text) if !text.contains(|c| " \t\n\r\x0b\x0c/>=".contains(c)) => {
             Ok(format!("{}=\"{}\"", escape(name)?, escape(value)?))
         }
-        _ => Err(fault("an attribute's name must be text with no space, `/`, `>` or `=`")),
+        _ => Err(invalid("an attribute's name must be text with no space, `/`, `>` or `=`")),
     };
     let space = if autospace.flag(true) && !entries.is_empty() { " " } else { "" };
     Ok(format!("{space}{}", strings::join(entries.iter().map(attribute), " ")?))
@@ -165,7 +166,7 @@ fn strip_tags(html: &str) -> Result<String> {
     parts.try_fold(start, |text, part| Ok(text + &unescaped(part)?))
 }
 
-/// `part` follows an `&`.
+/// Decodes the HTML entity at the start of `part`, which is the text after an `&`.
 fn unescaped(part: &str) -> Result<String> {
     let named =
         [("amp", '&'), ("lt", '<'), ("gt", '>'), ("quot", '"'), ("apos", '\''), ("nbsp", '\u{a0}')];
@@ -175,18 +176,13 @@ fn unescaped(part: &str) -> Result<String> {
         let numbered = code.and_then(char::from_u32).filter(|c| !c.is_control());
         numbered.or_else(|| named.iter().find(|(own, _)| *own == name).map(|(_, c)| *c))
     };
+    let name_length =
+        part.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'#').count();
     match part.split_once(';').and_then(|(name, rest)| Some((character(name)?, rest))) {
         Some((c, rest)) => Ok(format!("{c}{rest}")),
-        None if part
-            .bytes()
-            .take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'#')
-            .count()
-            < 2 =>
-        {
-            Ok(format!("&{part}"))
-        }
-        None => {
-            Err(fault("`striptags` knows only numbered entities, amp, lt, gt, quot, apos and nbsp"))
-        }
+        None if name_length < 2 => Ok(format!("&{part}")),
+        None => Err(invalid(
+            "`striptags` knows only numbered entities, amp, lt, gt, quot, apos and nbsp",
+        )),
     }
 }

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use minijinja::Value;
 
-use crate::jinja::arguments::bind;
+use crate::jinja::python::arguments::bind;
 use crate::jinja::python::{strings, text_like};
-use crate::jinja::{Result, fault};
+use crate::jinja::{Result, invalid};
 use crate::python::is_space;
 
 struct Wrapper {
@@ -25,7 +25,7 @@ pub fn wordwrap(args: &[Value]) -> Result<Value> {
     };
     let line_break = separator.text_or("\n")?;
     let paragraphs = strings::lines(text.text()?, false).map(|line| match wrapper.width {
-        0 => Err(fault("`width` must be 1 or more")),
+        0 => Err(invalid("`width` must be 1 or more")),
         _ => strings::join(
             wrapper.wrap(&Vec::from_iter(line.chars())).into_iter().map(Ok),
             line_break,
@@ -34,7 +34,7 @@ pub fn wordwrap(args: &[Value]) -> Result<Value> {
     Ok(text_like(&separator.or(()), strings::join(paragraphs, line_break)?))
 }
 
-/// Whether the regex `\w` matches it.
+/// Whether the regex `\w` matches the character.
 pub fn is_in_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }
@@ -51,7 +51,7 @@ impl Wrapper {
         let is_gap = |offset| get(offset).is_some_and(|c| matches!(c, ' ' | '\t'));
         let is_letter = |offset| get(offset).is_some_and(|c| is_in_word(c) && !c.is_numeric());
         let is_hyphen = |offset| get(offset) == Some('-');
-        // Two or more hyphens between words, which begin at `start`.
+        // Whether a dash begins at `start`: two or more hyphens between words.
         let is_dash = |start: isize| {
             get(start - 1).is_some_and(|c| is_in_word(c) || "!\"'&.,?".contains(c)) && {
                 let length = (start..).take_while(|offset| is_hyphen(*offset)).count() as isize;
@@ -90,6 +90,7 @@ impl Wrapper {
         lines
     }
 
+    /// Takes the chunks that fit on one line. A chunk wider than a whole line may be broken.
     fn take_line<'a>(&self, chunks: &mut VecDeque<&'a [char]>) -> Vec<&'a [char]> {
         let mut line = Vec::new();
         let mut room = self.width;

@@ -2,8 +2,8 @@
 
 use minijinja::Value;
 
-use super::{Py, check_length, escape, needs, repr, text_like};
-use crate::jinja::{Result, fault, runtime, values};
+use super::{Py, check_length, escape, lookup, needs, repr, text_like, values};
+use crate::jinja::{Result, invalid};
 use crate::python;
 
 /// A format such as `>10.2f`.
@@ -12,10 +12,10 @@ pub struct Spec {
     pub fill: Option<char>,
     pub align: Option<char>,
     pub sign: Option<char>,
-    /// `#`
+    /// The flag `#`.
     pub is_alternate: bool,
     pub width: usize,
-    /// Between groups of digits.
+    /// What goes between groups of digits.
     pub separator: Option<char>,
     pub precision: Option<usize>,
     pub kind: Option<char>,
@@ -35,14 +35,16 @@ pub fn take_number(text: &mut &str) -> Result<Option<usize>> {
     (!digits.is_empty()).then(|| bounded(digits.parse().unwrap_or(i128::MAX))).transpose()
 }
 
+/// Checks a width or a precision against its limit.
 pub fn bounded(width: i128) -> Result<usize> {
     match width {
         ..=9_999_999 => Ok(width.max(0) as usize),
-        _ => Err(fault("a width in a format may have 7 digits at most")),
+        _ => Err(invalid("a width in a format may have 7 digits at most")),
     }
 }
 
-/// A real number with no sign, in the style `e`, `f` or `g`.
+/// Formats a real number that has no sign, in the style `e`, `f` or `g`, or else in Python's
+/// default style.
 fn real_digits(size: f64, style: char, precision: usize, is_alternate: bool) -> String {
     let scientific = |precision: usize| {
         let text = format!("{size:.precision$e}");
@@ -51,12 +53,14 @@ fn real_digits(size: f64, style: char, precision: usize, is_alternate: bool) -> 
     };
     let (mut digits, exponent) = match style {
         'f' => (format!("{size:.precision$}"), None),
-        'e' => Some(scientific(precision))
-            .map(|(digits, power)| (digits, Some(power)))
-            .unwrap_or_default(),
+        'e' => {
+            let (digits, power) = scientific(precision);
+            (digits, Some(power))
+        }
         _ => {
             let decimals = precision.max(1) as i64 - 1;
-            // With no style, a point and a digit must follow, so the exponent comes sooner.
+            // The default style always shows a digit after the point, so it switches to an exponent
+            // one digit sooner.
             let largest = decimals - i64::from(style != 'g');
             match scientific(decimals as usize) {
                 (_, power) if (-4..=largest).contains(&power) => {
@@ -79,7 +83,7 @@ fn real_digits(size: f64, style: char, precision: usize, is_alternate: bool) -> 
 
 impl Spec {
     fn parse(mut text: &str, is_number: bool) -> Result<Self> {
-        let wrong = fault(format!("`{text:.80}` is not a format"));
+        let wrong = invalid(format!("`{text:.80}` is not a format"));
         let mut spec = Self::default();
         let mut rest = text.chars();
         if let Some(fill) = rest.next().filter(|_| rest.as_str().starts_with(['<', '>', '^', '=']))
@@ -102,7 +106,8 @@ impl Spec {
         if text.is_empty() && has_point == spec.precision.is_some() { Ok(spec) } else { Err(wrong) }
     }
 
-    /// `prefix` is a sign, which zeros go after.
+    /// Pads to the width. `prefix` is a sign or a mark such as `0x`; the alignment `=` puts the
+    /// fill after it.
     pub fn pad(&self, prefix: &str, body: &str, default_align: char) -> String {
         let missing = self.width.saturating_sub(prefix.len() + body.chars().count());
         let fill = |count| String::from(self.fill.unwrap_or(' ')).repeat(count);
@@ -119,7 +124,8 @@ impl Spec {
         self.pad("", &shown, '<')
     }
 
-    /// `body` begins with `whole` digits, which are grouped.
+    /// Adds the sign, the separators and the padding. `body` begins with `whole` digits, which are
+    /// the ones to group.
     fn number(&self, is_negative: bool, radix_mark: &str, body: &str, whole: usize) -> String {
         let sign = if is_negative { Some('-') } else { self.sign.filter(|sign| *sign != '-') };
         let prefix = String::from_iter(sign) + radix_mark;
@@ -145,7 +151,8 @@ impl Spec {
         }
     }
 
-    /// The precision, which only `%` allows, is the least number of digits.
+    /// Formats a whole number. A precision, which only the `%` operator allows, is the least number
+    /// of digits.
     pub fn integer(&self, number: i128) -> String {
         let size = number.unsigned_abs();
         let (mark, digits) = match self.kind {
@@ -160,7 +167,7 @@ impl Spec {
 
     pub fn real(&self, real: f64) -> Result<String> {
         if self.precision > Some(1000) {
-            return Err(fault("a real number may have a precision of 1000 at most"));
+            return Err(invalid("a real number may have a precision of 1000 at most"));
         }
         let is_percent = self.kind == Some('%');
         let size = real.abs() * if is_percent { 100.0 } else { 1.0 };
@@ -181,7 +188,7 @@ impl Spec {
 
 pub fn character(code: i128) -> Result<String> {
     let c = u32::try_from(code).ok().and_then(char::from_u32);
-    c.map(String::from).ok_or_else(|| fault("no character has this number"))
+    c.map(String::from).ok_or_else(|| invalid("no character has this number"))
 }
 
 /// Python's `format(value, spec)`.
@@ -212,14 +219,14 @@ fn format_value(value: &Value, text: &str) -> Result<String> {
 struct Fields<'a> {
     positional: &'a [Value],
     named: &'a Value,
-    /// How many `{}` have come.
+    /// How many `{}` fields have been filled.
     counted: usize,
     has_numbered: bool,
-    /// The template is `Markup`.
+    /// The format is `Markup`, so the values are escaped as HTML.
     escapes: bool,
 }
 
-/// `named` is a map.
+/// `template.format(*positional, **named)`.
 pub fn format(template: &Value, positional: &[Value], named: &Value) -> Result<Value> {
     let escapes = template.is_safe();
     let mut fields = Fields { positional, named, counted: 0, has_numbered: false, escapes };
@@ -228,7 +235,7 @@ pub fn format(template: &Value, positional: &[Value], named: &Value) -> Result<V
 
 impl Fields<'_> {
     fn fill(&mut self, mut template: &str, may_nest: bool) -> Result<String> {
-        let unmatched = || fault("a brace in this format has no partner: write `{{` or `}}`");
+        let unmatched = || invalid("a brace in this format has no partner: write `{{` or `}}`");
         let mut out = String::new();
         while let Some(at) = template.find(['{', '}']) {
             out += &template[..at];
@@ -251,7 +258,7 @@ impl Fields<'_> {
         Ok(out + template)
     }
 
-    /// What is between two braces: `name!conversion:spec`.
+    /// Formats one field, given the text between its braces: `name!conversion:spec`.
     fn field(&mut self, field: &str, may_nest: bool) -> Result<String> {
         let (name, spec) = field.split_once(':').unwrap_or((field, ""));
         let value = match name.split_once('!') {
@@ -259,7 +266,7 @@ impl Fields<'_> {
             Some((name, "s")) => repr::text(&self.look_up(name)?)?.into(),
             Some((name, "r")) => repr::repr(&self.look_up(name)?)?.into(),
             Some((name, "a")) => repr::ascii(&repr::repr(&self.look_up(name)?)?).into(),
-            Some(_) => return Err(fault("after `!` a format takes `s`, `r` or `a`")),
+            Some(_) => return Err(invalid("after `!` a format takes `s`, `r` or `a`")),
         };
         let spec = if may_nest { self.fill(spec, false)? } else { spec.into() };
         let text = format_value(&value, &spec)?;
@@ -270,13 +277,13 @@ impl Fields<'_> {
         }
     }
 
-    /// A name such as `0`, `user.name` or `ports[0]`.
+    /// The value for a field's name, such as `0`, `user.name` or `ports[0]`.
     fn look_up(&mut self, name: &str) -> Result<Value> {
         let (first, mut path) = name.split_at(name.find(['.', '[']).unwrap_or(name.len()));
         self.counted += usize::from(name.is_empty());
         self.has_numbered |= name.parse::<usize>().is_ok();
         if self.counted > 0 && self.has_numbered {
-            return Err(fault("a format cannot have both `{}` and numbered fields"));
+            return Err(invalid("a format cannot have both `{}` and numbered fields"));
         }
         let found = match first.parse::<usize>() {
             _ if name.is_empty() => self.positional.get(self.counted - 1).cloned(),
@@ -284,16 +291,16 @@ impl Fields<'_> {
             Err(_) => values::Dict::of(self.named)?.get(&first.into()),
         };
         let mut value =
-            found.ok_or_else(|| fault(format!("no argument fills `{{{name:.80}}}`")))?;
+            found.ok_or_else(|| invalid(format!("no argument fills `{{{name:.80}}}`")))?;
         while let Some(mark) = take(&mut path, ".[") {
             let key;
             (key, path) = match mark {
-                '[' => {
-                    path.split_once(']').ok_or_else(|| fault("a `]` is missing in this format"))?
-                }
+                '[' => path
+                    .split_once(']')
+                    .ok_or_else(|| invalid("a `]` is missing in this format"))?,
                 _ => path.split_at(path.find(['.', '[']).unwrap_or(path.len())),
             };
-            value = runtime::item(&value, &runtime::key_of(key))?;
+            value = lookup::item(&value, &lookup::key_of(key))?;
         }
         Ok(value)
     }

@@ -1,12 +1,12 @@
-//! Calls of methods, and those of lists, maps and bytes.
+//! Dispatches calls of methods, and implements the methods of lists, tuples, maps and bytes.
 
 use minijinja::{ErrorKind, State, Value};
 
+use super::arguments::{bind, positional, positional_any, split};
 use super::objects::{View, ViewKind};
+use super::values::{self, Dict, List, MAX_ITEMS};
 use super::{Py, operators, strings};
-use crate::jinja::arguments::{bind, positional, positional_any, split};
-use crate::jinja::values::{self, Dict, List, MAX_ITEMS};
-use crate::jinja::{Result, fault, work};
+use crate::jinja::{Result, fuel, invalid};
 
 const OF_MAPS: &str = "clear copy fromkeys get items keys pop popitem setdefault update values";
 const OF_LISTS: &str = "append clear copy count extend index insert pop remove reverse sort";
@@ -22,6 +22,7 @@ fn lists(names: &str, wanted: &str) -> bool {
     names.split(' ').any(|name| name == wanted)
 }
 
+/// Whether the value's type has this method.
 pub fn has(value: &Value, method: &str) -> bool {
     let names = match Py::of(value) {
         Py::Text(_) => strings::METHODS,
@@ -42,12 +43,12 @@ pub fn call(state: &mut State, value: &Value, method: &str, args: &[Value]) -> R
         Py::Bytes(bytes) if method == "hex" => Ok(hex::encode(bytes).into()),
         Py::Bytes(bytes) => str::from_utf8(strings::check_encoding(bytes, args)?)
             .map(Value::from)
-            .map_err(|_| fault("these bytes are not UTF-8 text")),
+            .map_err(|_| invalid("these bytes are not UTF-8 text")),
         Py::Dict => of_map(&values::own(value)?, method, args),
         _ if lists(OF_TUPLES, method) => search(value, method, args),
         _ => of_list(state, &values::own(value)?, method, args),
     };
-    work::paid(state, result)
+    fuel::charge(state, result)
 }
 
 /// Python's `dict.update`, which takes a map or pairs, and then keywords.
@@ -79,7 +80,7 @@ fn of_map(value: &Value, method: &str, args: &[Value]) -> Result<Value> {
         values::check_key(key)?;
         let found = if method == "pop" { map.entries().shift_remove(key) } else { map.get(key) };
         match (method, &found, default.given()) {
-            ("pop", None, None) => return Err(fault(format!("the map has no key {key:?}"))),
+            ("pop", None, None) => return Err(invalid(format!("the map has no key {key:?}"))),
             ("setdefault", None, _) => values::insert(value, key.clone(), &default.or(()))?,
             _ => {}
         }
@@ -96,7 +97,7 @@ fn of_map(value: &Value, method: &str, args: &[Value]) -> Result<Value> {
         ),
         "copy" => Dict::value(values::entries(value)?, map.is_ordered),
         "popitem" => {
-            map.entries().pop().map(Value::from).ok_or_else(|| fault("the map is empty"))?
+            map.entries().pop().map(Value::from).ok_or_else(|| invalid("the map is empty"))?
         }
         _ => {
             map.entries().clear();
@@ -106,7 +107,7 @@ fn of_map(value: &Value, method: &str, args: &[Value]) -> Result<Value> {
 }
 
 fn not_held() -> minijinja::Error {
-    fault("the list does not hold this value")
+    invalid("the list does not hold this value")
 }
 
 /// `count` and `index`.
@@ -125,7 +126,8 @@ fn search(items: &Value, method: &str, args: &[Value]) -> Result<Value> {
     Ok((super::length(&before)? + found).into())
 }
 
-/// No lock is held while items are compared, as one may be the list's own holder.
+/// The methods that only lists have. The list is not locked while items are compared, as a
+/// comparison may read the list itself.
 fn of_list(state: &mut State, value: &Value, method: &str, args: &[Value]) -> Result<Value> {
     let list = value.downcast_object_ref::<List>().ok_or(ErrorKind::UnknownMethod)?;
     let length = list.items().len();
@@ -150,7 +152,7 @@ fn of_list(state: &mut State, value: &Value, method: &str, args: &[Value]) -> Re
         "pop" => {
             let index = from_start(positional(args, ["index"])?[0].integer_or(-1)?);
             let index = usize::try_from(index).ok().filter(|index| *index < length);
-            let index = index.ok_or_else(|| fault("the list has no such item to pop"))?;
+            let index = index.ok_or_else(|| invalid("the list has no such item to pop"))?;
             return Ok(list.items().remove(index));
         }
         "remove" => {

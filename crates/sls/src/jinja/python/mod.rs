@@ -1,6 +1,8 @@
 //! Python's values as a template meets them: their types, operators, methods and text.
 
+pub mod arguments;
 pub mod format;
+pub mod lookup;
 pub mod methods;
 pub mod objects;
 pub mod operators;
@@ -8,13 +10,14 @@ pub mod pretty;
 pub mod printf;
 pub mod repr;
 pub mod strings;
+pub mod values;
 
 use minijinja::value::ValueKind;
 use minijinja::{AutoEscape, State, Value};
 
-use super::values::{self, List};
-use super::{MAX_OUTPUT, Result, fault};
+use super::{MAX_OUTPUT, Result, invalid};
 use objects::{Blank, Generator, View, ViewKind};
+use values::List;
 
 /// The type that a value has in Python.
 #[derive(Clone, Copy)]
@@ -23,7 +26,7 @@ pub enum Py<'a> {
     /// See [`Blank`].
     Blank,
     None,
-    /// `True` and `False` too.
+    /// `True` and `False` are integers too.
     Int(i128),
     Float(f64),
     Text(&'a str),
@@ -75,12 +78,12 @@ impl<'a> Py<'a> {
         matches!(self, Self::Undefined | Self::Blank)
     }
 
-    /// Whether a loop can go over it.
+    /// Whether a loop can go over the value.
     pub fn is_iterable(self) -> bool {
         !matches!(self, Self::Undefined | Self::None | Self::Int(_) | Self::Float(_) | Self::Other)
     }
 
-    /// For messages.
+    /// The type's name in messages.
     pub fn name(self) -> &'static str {
         match self {
             Self::Undefined | Self::Blank => "an undefined value",
@@ -99,11 +102,11 @@ impl<'a> Py<'a> {
     }
 }
 
-/// The error for a value of the wrong type. An undefined one is named.
+/// The error for a value of the wrong type. For an undefined value, the error names the variable.
 pub fn needs(wanted: &str, value: &Value) -> minijinja::Error {
     let markup = "the Markup of `json`, `yaml` or `escape`, which `~ ''` makes plain text of";
     let found = if value.is_safe() { markup } else { Py::of(value).name() };
-    let wrong = || fault(format!("this needs {wanted}, and has {found}"));
+    let wrong = || invalid(format!("this needs {wanted}, and has {found}"));
     values::defined(value).err().unwrap_or_else(wrong)
 }
 
@@ -112,7 +115,7 @@ pub fn integer(number: i128) -> Value {
 }
 
 pub fn too_many_digits() -> minijinja::Error {
-    fault("a whole number may have 38 digits at most")
+    invalid("a whole number may have 38 digits at most")
 }
 
 /// Python's `int` of a real number.
@@ -120,9 +123,9 @@ pub fn truncate(real: f64) -> Result<i128> {
     if real.abs() < i128::MAX as f64 { Ok(real as i128) } else { Err(too_many_digits()) }
 }
 
-/// For text that is about to be made.
+/// Checks the length of a text against the limit, before the text is made.
 pub fn check_length(bytes: usize) -> Result<()> {
-    if bytes > MAX_OUTPUT { Err(fault("text may be 64 MiB long at most")) } else { Ok(()) }
+    if bytes > MAX_OUTPUT { Err(invalid("text may be 64 MiB long at most")) } else { Ok(()) }
 }
 
 /// Python's `len`.
@@ -152,7 +155,7 @@ pub fn joins_markup<'a>(state: &State, parts: impl IntoIterator<Item = &'a Value
     !matches!(state.auto_escape(), AutoEscape::None) && parts.into_iter().any(Value::is_safe)
 }
 
-/// Text that is `Markup` if its `origin` is.
+/// Makes a value of `text`, which is `Markup` if `origin` is.
 pub fn text_like(origin: &Value, text: impl Into<String>) -> Value {
     if origin.is_safe() { Value::from_safe_string(text.into()) } else { text.into().into() }
 }

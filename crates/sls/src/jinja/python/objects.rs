@@ -28,18 +28,18 @@ pub enum ViewKind {
         stop: i128,
         step: i128,
     },
-    /// Python's order is arbitrary. Here it is that in which the items came.
+    /// In Python a set's order is arbitrary. Here it is the order of insertion.
     Set,
-    /// A pair of `groupby`.
+    /// A `(grouper, list)` pair that `groupby` returns.
     Group,
 }
 
-/// A sequence that cannot change.
+/// A sequence that cannot change: a view of a map, a range, a set or a group.
 #[derive(Debug)]
 pub struct View {
     pub kind: ViewKind,
     pub items: Vec<Value>,
-    /// It is of an `OrderedDict`.
+    /// The view is of an `OrderedDict`, which changes how it prints.
     pub is_ordered: bool,
 }
 
@@ -80,8 +80,9 @@ impl Object for View {
     }
 }
 
-/// The result of `map`, `select` and their kin. As in Python it can be read once, and is true even
-/// when empty. It is computed at once, but an error counts only if the reader gets that far.
+/// The result of filters such as `map` and `select`. As in Python it can be read once, and is true
+/// even when empty. Its items are computed up front, but an error is raised only if the reader gets
+/// that far.
 #[derive(Debug)]
 pub struct Generator(Mutex<VecDeque<Result<Value>>>);
 
@@ -123,7 +124,7 @@ impl Object for Generator {
     }
 }
 
-/// An imported file. Its attributes are what it has set, and its text is what it has rendered to.
+/// An imported file. Its attributes are the variables that it has set, and its text is its output.
 #[derive(Debug)]
 pub struct Module(pub Value);
 

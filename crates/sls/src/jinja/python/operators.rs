@@ -1,4 +1,4 @@
-//! Arithmetic, comparisons and slices.
+//! Python's arithmetic, comparisons, sorting and slices.
 
 use std::cmp::Ordering;
 
@@ -6,20 +6,22 @@ use minijinja::Value;
 use minijinja::value::Tuple;
 
 use super::objects::{View, ViewKind};
+use super::values::{self, Dict, MAX_DEPTH, MAX_ITEMS};
 use super::{Py, check_length, escape, integer, needs, printf, repr, text_like, too_many_digits};
-use crate::jinja::values::{self, Dict, MAX_DEPTH, MAX_ITEMS};
-use crate::jinja::{Result, fault, work};
+use crate::jinja::{Result, fuel, invalid};
 
+/// The error for operands whose types do not fit the operator.
 fn cannot(operator: &str, left: &Value, right: &Value) -> minijinja::Error {
     let mismatch = || {
         let [left, right] = [left, right].map(|value| Py::of(value).name());
-        fault(format!(
+        invalid(format!(
             "`{operator}` cannot take {left} and {right}: make them alike, as with `| int` or `| string`"
         ))
     };
     values::defined(left).and(values::defined(right)).err().unwrap_or_else(mismatch)
 }
 
+/// An arithmetic operator, or Jinja's `~`.
 pub fn binary(left: &Value, operator: &str, right: &Value) -> Result<Value> {
     match (Py::of(left), operator, Py::of(right)) {
         (_, "~", _) => joined(&repr::text(left)?, &repr::text(right)?).map(Value::from),
@@ -69,12 +71,12 @@ fn repeat(value: &Value, count: i128) -> Result<Value> {
     }
     let items = values::items(value)?;
     let length = items.len().saturating_mul(count).min(MAX_ITEMS + 1);
-    work::count(length)?;
+    fuel::count(length)?;
     sequence_like(value, items.into_iter().cycle().take(length).collect())
 }
 
 fn by_zero() -> minijinja::Error {
-    fault("this divides by zero")
+    invalid("this divides by zero")
 }
 
 fn of_integers(left: i128, operator: &str, right: i128) -> Result<Value> {
@@ -94,7 +96,8 @@ fn of_integers(left: i128, operator: &str, right: i128) -> Result<Value> {
     result.map(integer).ok_or_else(too_many_digits)
 }
 
-/// Rounded once, where dividing two real numbers would round large ones twice. `right` is not 0.
+/// Divides with a single rounding, as Python does. Converting both numbers to floats first would
+/// round large ones twice. `right` is not 0.
 fn quotient(left: i128, right: i128) -> f64 {
     let divisor = right.unsigned_abs();
     let mut bits = left.unsigned_abs() / divisor;
@@ -117,7 +120,7 @@ fn of_reals(left: f64, operator: &str, right: f64) -> Result<f64> {
         "*" => left * right,
         "**" => match left.powf(right) {
             power if power.is_finite() || !left.is_finite() || !right.is_finite() => power,
-            _ => return Err(fault("this power is too large, or is no real number")),
+            _ => return Err(invalid("this power is too large, or is no real number")),
         },
         _ if right == 0.0 => return Err(by_zero()),
         "/" => left / right,
@@ -138,7 +141,7 @@ pub fn sign(value: &Value, sign: &str) -> Result<Value> {
     }
 }
 
-/// `operator` is one such as `==`, `<` or `not in`.
+/// Evaluates a comparison such as `==`, `<` or `not in`.
 pub fn holds(left: &Value, operator: &str, right: &Value) -> Result<bool> {
     let is = |wanted: fn(Ordering) -> bool| Ok(order(left, right, 0)?.is_some_and(wanted));
     match operator {
@@ -157,8 +160,9 @@ pub fn equal(left: &Value, right: &Value) -> Result<bool> {
     equal_at(left, right, 0)
 }
 
+/// Counts one step of a comparison into nested values, and returns the next depth.
 fn deeper(depth: usize) -> Result<usize> {
-    work::count(1)?;
+    fuel::count(1)?;
     if depth > MAX_DEPTH { Err(values::too_large()) } else { Ok(depth + 1) }
 }
 
@@ -169,7 +173,7 @@ fn equal_at(left: &Value, right: &Value, depth: usize) -> Result<bool> {
     let same_items = || Ok(is_as_long() && first_difference(left, right, depth)?.is_none());
     match (Py::of(left), Py::of(right)) {
         (Py::None, Py::None) | (Py::Blank, Py::Blank) => Ok(true),
-        (Py::Text(left), Py::Text(right)) => work::count(left.len() / 64).map(|()| left == right),
+        (Py::Text(left), Py::Text(right)) => fuel::count(left.len() / 64).map(|()| left == right),
         (Py::Bytes(left), Py::Bytes(right)) => Ok(left == right),
         (Py::Int(_) | Py::Float(_), Py::Int(_) | Py::Float(_)) => {
             Ok(order(left, right, depth)? == Some(Ordering::Equal))
@@ -207,10 +211,11 @@ fn first_difference(left: &Value, right: &Value, depth: usize) -> Result<Option<
     Ok(None)
 }
 
-/// `None` if one of them is NaN.
+/// Compares for `<` and the like. `None` if the values have no order, as with NaN.
 fn order(left: &Value, right: &Value, depth: usize) -> Result<Option<Ordering>> {
     let depth = deeper(depth)?;
-    // A large whole number may be rounded to the same real one.
+    // A large whole number may round to the float that it is compared with, so break a tie on the
+    // exact values.
     let mixed = |whole: i128, real: f64| {
         (whole as f64).partial_cmp(&real).map(|first| first.then(whole.cmp(&(real as i128))))
     };
@@ -250,10 +255,10 @@ pub fn position(items: &Value, wanted: &Value) -> Result<Option<usize>> {
 fn contains(whole: &Value, part: &Value) -> Result<bool> {
     match (Py::of(whole), Py::of(part)) {
         (Py::Text(whole), Py::Text(part)) => {
-            work::count(whole.len() / 64).map(|()| whole.contains(part))
+            fuel::count(whole.len() / 64).map(|()| whole.contains(part))
         }
         (Py::Text(_) | Py::Bytes(_), _) => Err(cannot("in", part, whole)),
-        // `salt` is such a map.
+        // `Other` covers objects that act as maps, such as `salt`.
         (Py::Dict | Py::Other, _) if whole.kind() == minijinja::value::ValueKind::Map => {
             values::check_key(part)?;
             Ok(whole.as_object().and_then(|map| map.get_value(part)).is_some())
@@ -265,7 +270,8 @@ fn contains(whole: &Value, part: &Value) -> Result<bool> {
     }
 }
 
-/// Stable, as Python's is. The standard library's sort cannot stop at an error.
+/// A stable sort, as Python's is. The standard library's sort is not used, as it cannot stop at an
+/// error.
 pub fn sorted(
     items: Vec<Value>,
     is_reversed: bool,
@@ -301,13 +307,13 @@ pub fn slice(value: &Value, start: &Value, stop: &Value, step: &Value) -> Result
     };
     let step = number(step)?.unwrap_or(1);
     if step == 0 {
-        return Err(fault("the step of a slice cannot be 0"));
+        return Err(invalid("the step of a slice cannot be 0"));
     }
     let length = super::length(value)? as i128;
     let (lowest, highest) = if step > 0 { (0, length) } else { (-1, length - 1) };
-    let place = |at: i128| if at < 0 { at + length } else { at }.clamp(lowest, highest);
-    let start = number(start)?.map_or(if step > 0 { lowest } else { highest }, place);
-    let stop = number(stop)?.map_or(if step > 0 { highest } else { lowest }, place);
+    let from_start = |at: i128| if at < 0 { at + length } else { at }.clamp(lowest, highest);
+    let start = number(start)?.map_or(if step > 0 { lowest } else { highest }, from_start);
+    let stop = number(stop)?.map_or(if step > 0 { highest } else { lowest }, from_start);
     fn picked<T: Clone>(all: &[T], indices: impl Iterator<Item = i128>) -> Vec<T> {
         indices.filter_map(|index| all.get(index as usize).cloned()).collect()
     }
@@ -331,15 +337,15 @@ fn steps(start: i128, stop: i128, step: i128) -> impl Iterator<Item = i128> {
 }
 
 pub fn range(start: i128, stop: i128, step: i128) -> Result<Value> {
-    /// Jinja's sandbox has the same.
+    /// The limit that Jinja's sandbox has too.
     const LONGEST: usize = 100_000;
     if step == 0 || [start, stop, step].into_iter().any(|bound| i64::try_from(bound).is_err()) {
-        return Err(fault("a range needs numbers of 64 bits, and a step that is not 0"));
+        return Err(invalid("a range needs numbers of 64 bits, and a step that is not 0"));
     }
     let items: Vec<Value> = steps(start, stop, step).take(LONGEST + 1).map(integer).collect();
-    work::count(items.len())?;
+    fuel::count(items.len())?;
     if items.len() > LONGEST {
-        return Err(fault(format!("a range may have {LONGEST} items at most")));
+        return Err(invalid(format!("a range may have {LONGEST} items at most")));
     }
     Ok(View::value(ViewKind::Range { start, stop, step }, items))
 }

@@ -1,9 +1,10 @@
-//! Python's `pprint.pformat`: maps are sorted, and what does not fit on a line gets one for each item.
+//! Python's `pprint.pformat`: maps are sorted, and a collection that does not fit on a line gets a
+//! line for each item.
 
 use minijinja::Value;
 
-use super::{Py, check_length, operators, repr, strings};
-use crate::jinja::{Result, values};
+use super::{Py, check_length, operators, repr, strings, values};
+use crate::jinja::Result;
 use crate::python;
 
 const WIDTH: usize = 80;
@@ -19,7 +20,8 @@ fn with_sorted_maps(value: &Value) -> Result<Value> {
         Py::List => items().map(values::list),
         Py::Tuple => items().map(values::tuple),
         Py::Dict if !values::is_ordered(value) => {
-            // Keys of different types go by the names of those: NoneType, int, str, tuple.
+            // Keys of different types are ordered by the names of their types: NoneType, int, str,
+            // tuple.
             let keys = operators::sorted(values::items(value)?, false, |key| {
                 let rank = match Py::of(key) {
                     Py::None => 0,
@@ -77,7 +79,7 @@ fn write(value: &Value, indent: usize, reserved: usize, out: &mut String) -> Res
     Ok(())
 }
 
-/// Long text, as several literals that each end at a line break or after a word.
+/// Writes long text as several literals, each of which ends at a line break or after a word.
 fn folded(text: &str, indent: usize, reserved: usize) -> String {
     let is_outermost = indent == 0;
     let (indent, reserved) = if is_outermost { (1, 1) } else { (indent, reserved) };

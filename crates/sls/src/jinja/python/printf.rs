@@ -1,11 +1,11 @@
-//! `%` on text.
+//! Python's `%` operator on text.
 
 use minijinja::Value;
 
 use super::format::{Spec, bounded, character, take, take_number};
+use super::values::{self, Dict};
 use super::{Py, check_length, escape, needs, repr, text_like, truncate};
-use crate::jinja::values::{self, Dict};
-use crate::jinja::{Result, fault};
+use crate::jinja::{Result, invalid};
 
 /// `given` is a tuple of arguments, a map for `%(name)s`, or the one argument.
 pub fn format(template: &Value, given: &Value) -> Result<Value> {
@@ -22,27 +22,28 @@ pub fn format(template: &Value, given: &Value) -> Result<Value> {
         }
         if let Some((key, after)) = rest.strip_prefix('(').and_then(|rest| rest.split_once(')')) {
             let value = Dict::of(given)?.get(&key.into());
-            args = vec![value.ok_or_else(|| fault(format!("the map has no key `{key:.80}`")))?]
+            args = vec![value.ok_or_else(|| invalid(format!("the map has no key `{key:.80}`")))?]
                 .into_iter();
             rest = after;
         }
-        let mut next = || args.next().ok_or_else(|| fault("the format needs more arguments"));
+        let mut next = || args.next().ok_or_else(|| invalid("the format needs more arguments"));
         let spec = read_spec(&mut rest, &mut next)?;
         out += &convert(spec, &next()?, template.is_safe())?;
         check_length(out.len())?;
     }
-    // Whatever has items by key may be meant for `%(name)s`, so it need not be used.
+    // As in Python, an argument that can be indexed may be meant for `%(name)s`, so it may stay
+    // unused.
     let may_be_unused = match Py::of(given) {
         Py::View(view) => view.is_indexed(),
         other => matches!(other, Py::Dict | Py::List | Py::Bytes(_) | Py::Blank | Py::Undefined),
     };
     if args.next().is_some() && !may_be_unused {
-        return Err(fault("the format has no place for an argument"));
+        return Err(invalid("the format has no place for an argument"));
     }
     Ok(text_like(template, out + rest))
 }
 
-/// What follows a `%`. For a `*` it takes the `next` argument.
+/// Parses what follows a `%`. For a `*` it takes the `next` argument.
 fn read_spec(rest: &mut &str, next: &mut dyn FnMut() -> Result<Value>) -> Result<Spec> {
     let mut flags: String = std::iter::from_fn(|| take(rest, "-+ #0")).collect();
     let mut number = |rest: &mut &str| match take(rest, "*").map(|_| next()).transpose()? {
@@ -57,7 +58,7 @@ fn read_spec(rest: &mut &str, next: &mut dyn FnMut() -> Result<Value>) -> Result
     let precision = take(rest, ".").map(|_| bounded(number(rest)?)).transpose()?;
     take(rest, "hlL");
     let kind = take(rest, "acdeEfFgGiorsuxX")
-        .ok_or_else(|| fault("a `%` begins no format: write `%%` for the sign itself"))?;
+        .ok_or_else(|| invalid("a `%` begins no format: write `%%` for the sign itself"))?;
     let has_zeros = flags.contains('0') && !flags.contains('-') && !"acrs".contains(kind);
     let align = if flags.contains('-') { '<' } else { '>' };
     Ok(Spec {
@@ -72,7 +73,7 @@ fn read_spec(rest: &mut &str, next: &mut dyn FnMut() -> Result<Value>) -> Result
     })
 }
 
-/// `escapes` says that the template is `Markup`.
+/// Formats one argument. `escapes` says that the format is `Markup`, so text is escaped as HTML.
 fn convert(spec: Spec, value: &Value, escapes: bool) -> Result<String> {
     let shown =
         |text: Value| Ok(spec.text(&repr::text(&if escapes { escape(&text)? } else { text })?));

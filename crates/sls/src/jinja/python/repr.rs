@@ -1,12 +1,12 @@
-//! Values as text.
+//! Python's `str` and `repr` for the values of templates.
 
 use minijinja::Value;
 use minijinja::value::ValueKind;
 
 use super::objects::{Module, View, ViewKind};
+use super::values::{self, MAX_DEPTH};
 use super::{Py, check_length, needs};
-use crate::jinja::values::{self, MAX_DEPTH};
-use crate::jinja::{Result, work};
+use crate::jinja::{Result, fuel};
 use crate::{python, yaml};
 
 /// Python's `str`.
@@ -49,7 +49,7 @@ impl Writer {
     }
 
     fn write(&mut self, value: &Value) -> Result<()> {
-        work::count(1).and(check_length(self.out.len()))?;
+        fuel::count(1).and(check_length(self.out.len()))?;
         self.out += &match Py::of(value) {
             Py::None => "None".into(),
             Py::Blank => "Undefined".into(),
@@ -59,12 +59,8 @@ impl Writer {
             Py::Text(text) if value.is_safe() => format!("Markup({})", python::quote(text)),
             Py::Text(text) => python::quote(text),
             Py::Bytes(bytes) => {
-                format!(
-                    "b{}",
-                    ascii(&python::quote(&String::from_iter(
-                        bytes.iter().map(|byte| char::from(*byte))
-                    )))
-                )
+                let latin1: String = bytes.iter().map(|byte| char::from(*byte)).collect();
+                format!("b{}", ascii(&python::quote(&latin1)))
             }
             Py::List => return self.sequence("[", value, "]"),
             Py::Tuple if value.len() == Some(1) => return self.sequence("(", value, ",)"),
@@ -132,7 +128,7 @@ impl Writer {
             match Py::of(&value) {
                 // In single quotes, YAML would read `\n` as two characters.
                 Py::Text(text) if writer.is_for_yaml && text.contains(['\n', '\r', '\t']) => {
-                    // Salt writes `NULL` here.
+                    // Salt would write `NULL` for `Markup` here, which nobody wants.
                     if value.is_safe() {
                         return Err(needs("plain text, a number, a list or a map", &value));
                     }
@@ -146,7 +142,7 @@ impl Writer {
     }
 }
 
-/// With escapes for all that is not ASCII.
+/// Escapes each character that is not ASCII, as Python's `ascii` does.
 pub fn ascii(text: &str) -> String {
     text.chars().map(|c| if c.is_ascii() { c.into() } else { python::escape(c) }).collect()
 }

@@ -1,10 +1,10 @@
-//! The methods of text.
+//! The methods of Python's `str`.
 
 use minijinja::Value;
 
-use super::{Py, check_length, escape, format, needs, repr, text_like};
-use crate::jinja::arguments::{Arg, bind, positional, split};
-use crate::jinja::{Result, fault, values};
+use super::arguments::{Arg, bind, positional, split};
+use super::{Py, check_length, escape, format, needs, repr, text_like, values};
+use crate::jinja::{Result, invalid};
 use crate::python::{is_printable, is_space};
 
 pub const METHODS: &str = "capitalize casefold center count encode endswith expandtabs find format \
@@ -13,7 +13,7 @@ pub const METHODS: &str = "capitalize casefold center count encode endswith expa
     replace rfind rindex rjust rpartition rsplit rstrip split splitlines startswith strip swapcase \
     title upper zfill";
 
-/// `method` is one of [`METHODS`].
+/// Calls `method`, which is one of [`METHODS`], on a text.
 pub fn call(value: &Value, method: &str, args: &[Value]) -> Result<Value> {
     let text = value.as_str().unwrap_or_default();
     let like = |part: &str| text_like(value, part);
@@ -78,18 +78,19 @@ pub fn call(value: &Value, method: &str, args: &[Value]) -> Result<Value> {
     })
 }
 
-/// Returns the bytes, if the encoding that `args` name writes them as UTF-8 does.
+/// For `encode` and `decode`: returns the bytes, if the encoding that `args` name agrees with UTF-8
+/// on them.
 pub fn check_encoding<'a>(bytes: &'a [u8], args: &[Value]) -> Result<&'a [u8]> {
     let [encoding, _] = bind(args, ["encoding", "errors"])?;
     match encoding.text_or("utf8")?.to_lowercase().replace(['-', '_'], "").as_str() {
         "utf8" => Ok(bytes),
         "ascii" | "latin1" if bytes.is_ascii() => Ok(bytes),
-        _ => Err(fault("Brine's only encoding is UTF-8")),
+        _ => Err(invalid("Brine's only encoding is UTF-8")),
     }
 }
 
 fn not_empty(separator: &str) -> Result<&str> {
-    if separator.is_empty() { Err(fault("the separator is empty")) } else { Ok(separator) }
+    if separator.is_empty() { Err(invalid("the separator is empty")) } else { Ok(separator) }
 }
 
 pub fn join(parts: impl IntoIterator<Item = Result<String>>, separator: &str) -> Result<String> {
@@ -101,14 +102,14 @@ pub fn join(parts: impl IntoIterator<Item = Result<String>>, separator: &str) ->
     Ok(joined)
 }
 
-/// A negative `count` means all.
+/// Python's `str.replace`. A negative `count` means all.
 pub fn replace(text: &str, old: &str, new: &str, count: i64) -> Result<String> {
     let count = usize::try_from(count).unwrap_or(usize::MAX);
     check_length(text.matches(old).take(count).count().saturating_mul(new.len()))?;
     Ok(text.replacen(old, new, count))
 }
 
-/// `method` says at which ends.
+/// `strip`, `lstrip` or `rstrip`.
 pub fn strip<'a>(text: &'a str, method: &str, chars: &Arg) -> Result<&'a str> {
     let chars = chars.some().map(|_| chars.text()).transpose()?;
     let is_unwanted = |c: char| chars.map_or(is_space(c), |chars| chars.contains(c));
@@ -147,7 +148,7 @@ fn split_text<'a>(text: &'a str, from_end: bool, args: &[Value]) -> Result<Vec<&
     if parts.len() > values::MAX_ITEMS { Err(values::too_large()) } else { Ok(parts) }
 }
 
-/// The last part keeps the white space inside it.
+/// Splits at white space into `most` parts at most. The last part keeps the white space inside it.
 fn words(mut text: &str, most: usize, from_end: bool) -> Vec<&str> {
     let mut parts = Vec::new();
     loop {
@@ -169,9 +170,10 @@ fn words(mut text: &str, most: usize, from_end: bool) -> Vec<&str> {
     }
 }
 
+/// `ljust`, `rjust`, `center` or `zfill`.
 pub fn pad(text: &str, method: &str, width: i64, fill: &str) -> Result<String> {
     if fill.chars().count() != 1 {
-        return Err(fault("the fill must be one character"));
+        return Err(invalid("the fill must be one character"));
     }
     let width = format::bounded(width.into())?;
     let missing = width.saturating_sub(text.chars().count());
@@ -198,13 +200,14 @@ fn expand_tabs(text: &str, size: usize) -> Result<String> {
     Ok(expanded)
 }
 
-/// The methods that look for a part, between two positions if those are given.
+/// The methods that look for a substring, such as `find` and `startswith`, between two positions if
+/// those are given.
 fn search(text: &str, method: &str, args: &[Value]) -> Result<Value> {
     let [part, start, end] = positional(args, ["sub", "start", "end"])?;
     let length = text.chars().count() as i64;
-    let place = |at: i64| if at < 0 { (at + length).max(0) } else { at };
-    let start = place(start.number_or(0)?) as usize;
-    let end = place(end.number_or(length)?).min(length) as usize;
+    let from_start = |at: i64| if at < 0 { (at + length).max(0) } else { at };
+    let start = from_start(start.number_or(0)?) as usize;
+    let end = from_start(end.number_or(length)?).min(length) as usize;
     let window = (start <= end).then(|| String::from_iter(text.chars().take(end).skip(start)));
     if method.ends_with("with") {
         let parts = if part.required()?.is_tuple() { part.items()? } else { vec![part.or(())] };
@@ -228,7 +231,7 @@ fn search(text: &str, method: &str, args: &[Value]) -> Result<Value> {
         Some(start + text[..at].chars().count())
     });
     match found {
-        None if method.ends_with("index") => Err(fault("the text does not hold this part")),
+        None if method.ends_with("index") => Err(invalid("the text does not hold this part")),
         found => Ok(found.map_or(-1, |at| at as i64).into()),
     }
 }
@@ -237,7 +240,7 @@ fn is_cased(c: char) -> bool {
     c.is_lowercase() || c.is_uppercase()
 }
 
-/// `isdigit` and its kin.
+/// The methods whose names begin with `is`, such as `isdigit`.
 pub fn has_form(text: &str, method: &str) -> Result<bool> {
     let all = |fits: fn(char) -> bool| !text.is_empty() && text.chars().all(fits);
     Ok(match method {
@@ -245,7 +248,7 @@ pub fn has_form(text: &str, method: &str) -> Result<bool> {
         "isalpha" => all(char::is_alphabetic),
         "isascii" => text.is_ascii(),
         "isdecimal" | "isdigit" if all(char::is_numeric) && !text.is_ascii() => {
-            return Err(fault("Brine cannot tell which numerals beyond ASCII are digits"));
+            return Err(invalid("Brine cannot tell which numerals beyond ASCII are digits"));
         }
         "isdecimal" | "isdigit" | "isnumeric" => all(char::is_numeric),
         "isidentifier" => {
@@ -259,7 +262,7 @@ pub fn has_form(text: &str, method: &str) -> Result<bool> {
     })
 }
 
-/// `upper` and its kin.
+/// `upper`, `lower`, `casefold`, `capitalize`, `title` or `swapcase`.
 pub fn change_case(text: &str, method: &str) -> String {
     // In title case `ß` is `Ss`, not `SS`.
     let capitalized = |word: &str| {
@@ -286,7 +289,7 @@ pub fn change_case(text: &str, method: &str) -> String {
     }
 }
 
-/// For filters that take any value as text.
+/// Calls a method on `str(value)`, for filters that take any value as text.
 pub fn call_on_text_of(value: &Value, method: &str, args: &[Value]) -> Result<Value> {
     call(&text_like(value, repr::text(value)?), method, args)
 }

@@ -3,9 +3,9 @@
 use minijinja::Value;
 use minijinja::value::ValueKind;
 
-use crate::jinja::arguments::bind;
-use crate::jinja::values::{self, Dict};
-use crate::jinja::{Result, fault};
+use crate::jinja::python::arguments::bind;
+use crate::jinja::python::values::{self, Dict};
+use crate::jinja::{Result, invalid};
 
 /// Merges `source` into `target`, at every depth.
 pub fn update(target: &Value, source: &Value, merge_lists: bool) -> Result<()> {
@@ -21,15 +21,16 @@ pub fn update(target: &Value, source: &Value, merge_lists: bool) -> Result<()> {
     Dict::of(target).map(drop)
 }
 
-/// A new list, with those of `new` that `old` lacks.
+/// A new list: the items of `old`, and then the items of `new` that `old` lacks.
 pub fn extended(old: &Value, new: &Value) -> Result<Value> {
-    let (mut items, mut added) = (values::items(old)?, values::items(new)?);
+    let mut items = values::items(old)?;
+    let mut added = values::items(new)?;
     added.retain(|item| !items.contains(item));
     items.extend(added);
     values::own(&items.into())
 }
 
-/// A new map. `strategy` is one of Salt's.
+/// Merges two maps into a new one, by one of Salt's strategies.
 pub fn merge(first: &Value, second: &Value, strategy: &str, merge_lists: bool) -> Result<Value> {
     let merged = values::copy(first)?;
     match strategy {
@@ -46,7 +47,7 @@ pub fn merge(first: &Value, second: &Value, strategy: &str, merge_lists: bool) -
             }
         }
         _ => {
-            return Err(fault(format!(
+            return Err(invalid(format!(
                 "the strategy must be smart, recurse, overwrite, list or none, not `{strategy}`"
             )));
         }
@@ -71,7 +72,8 @@ pub fn merge_all(args: &[Value]) -> Result<Value> {
 pub fn slsutil_update(args: &[Value]) -> Result<Value> {
     let [target, source, recursive, lists] =
         bind(args, ["dest", "upd", "recursive_update", "merge_lists"])?;
-    let (target, source) = (values::own(target.required()?)?, source.required()?);
+    let target = values::own(target.required()?)?;
+    let source = source.required()?;
     match recursive.flag(true) {
         true => update(&target, source, lists.flag(false))?,
         false => values::entries(source)?
@@ -85,7 +87,7 @@ fn target_of(given: Option<&Value>, in_place: bool) -> Result<Value> {
     match given {
         Some(map) if in_place => values::own(map),
         Some(map) => values::copy(map),
-        None if in_place => Err(fault("it cannot merge into None in place: pass in_place=False")),
+        None if in_place => Err(invalid("it cannot merge into None in place: pass in_place=False")),
         None => Ok(values::dict([])),
     }
 }
@@ -94,13 +96,13 @@ pub fn defaults_merge(args: &[Value]) -> Result<Value> {
     let [target, source, lists, in_place, _] =
         bind(args, ["dest", "src", "merge_lists", "in_place", "convert_none"])?;
     let target = target_of(target.some(), in_place.flag(true))?;
-    source
-        .some()
-        .map_or(Ok(()), |source| update(&target, source, lists.flag(false)))
-        .map(|()| target)
+    if let Some(source) = source.some() {
+        update(&target, source, lists.flag(false))?;
+    }
+    Ok(target)
 }
 
-/// Puts the defaults under each value of a map.
+/// `defaults.update`: merges each value of a map over a copy of the defaults.
 pub fn defaults_update(args: &[Value]) -> Result<Value> {
     let [target, defaults, lists, in_place, _] =
         bind(args, ["dest", "defaults", "merge_lists", "in_place", "convert_none"])?;

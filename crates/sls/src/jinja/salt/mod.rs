@@ -1,4 +1,5 @@
-//! The variable `salt`. Functions that need only the facts are here, and the rest are the host's.
+//! The variable `salt` of templates. Functions that need only the facts and the tree's files are
+//! implemented here. All others are passed to the host.
 
 mod lookups;
 mod merging;
@@ -14,11 +15,12 @@ use ipnet::IpNet;
 use minijinja::value::{Enumerator, Object, ObjectRepr};
 use minijinja::{State, Value};
 
-use super::arguments::{bind, split};
+use super::context::TreeContext;
 use super::filters::salt::hash;
-use super::python::repr;
-use super::{Result, World, fault, lock, values, wrap};
-use crate::{Error, data, tree};
+use super::python::arguments::{bind, split};
+use super::python::{repr, values};
+use super::{Result, invalid, lock, wrap};
+use crate::{Error, data, sls_names};
 
 type Function = fn(&Salt, &[Value]) -> Result<Value>;
 
@@ -27,9 +29,12 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("config.option", lookups::option),
     ("cp.get_file_str", rendering::file_text),
     ("cp.list_states", |salt, args| {
-        let paths =
-            salt.world.host.list(bind(args, ["saltenv"])?[0].text_or("base")?).map_err(fault)?;
-        Ok(values::list(tree::names_of(&paths).into_iter().map(Value::from)))
+        let paths = salt
+            .context
+            .host
+            .list(bind(args, ["saltenv"])?[0].text_or("base")?)
+            .map_err(invalid)?;
+        Ok(values::list(sls_names::names_of(&paths).into_iter().map(Value::from)))
     }),
     ("defaults.deepcopy", |_, args| values::copy(bind(args, ["source"])?[0].required()?)),
     ("defaults.get", rendering::defaults),
@@ -39,14 +44,15 @@ const FUNCTIONS: &[(&str, Function)] = &[
         let parts = args.iter().map(repr::text).collect::<Result<std::path::PathBuf>>()?;
         Ok(parts.to_string_lossy().as_ref().into())
     }),
-    ("grains.filter_by", |salt, args| lookups::filter_by(&salt.world.grains, "grain", args)),
+    ("grains.filter_by", |salt, args| lookups::filter_by(&salt.context.grains, "grain", args)),
     ("grains.get", lookups::grain),
     ("grains.has_value", |salt, args| {
-        let found = values::traverse(&salt.world.grains, bind(args, ["key"])?[0].required()?, ":")?;
+        let found =
+            values::traverse(&salt.context.grains, bind(args, ["key"])?[0].required()?, ":")?;
         Ok(found.is_some().into())
     }),
-    ("grains.item", |salt, args| lookups::item(&salt.world.grains, args)),
-    ("grains.items", |salt, _| Ok(salt.world.grains.clone())),
+    ("grains.item", |salt, args| lookups::item(&salt.context.grains, args)),
+    ("grains.items", |salt, _| Ok(salt.context.grains.clone())),
     ("hashutil.base64_b64encode", |_, args| {
         Ok(base64::prelude::BASE64_STANDARD.encode(bind(args, ["instr"])?[0].text()?).into())
     }),
@@ -84,17 +90,17 @@ const FUNCTIONS: &[(&str, Function)] = &[
         Ok(subnet(cidr.text()?)?.contains(&subnet(address.text()?)?).into())
     }),
     ("pillar.fetch", lookups::pillar),
-    ("pillar.filter_by", |salt, args| lookups::filter_by(&salt.world.pillar, "pillar", args)),
+    ("pillar.filter_by", |salt, args| lookups::filter_by(&salt.context.pillar, "pillar", args)),
     ("pillar.get", lookups::pillar),
-    ("pillar.item", |salt, args| lookups::item(&salt.world.pillar, args)),
+    ("pillar.item", |salt, args| lookups::item(&salt.context.pillar, args)),
     ("pillar.items", lookups::all_pillar),
     ("pillar.keys", lookups::pillar_keys),
-    ("pillar.ls", |salt, _| values::items(&salt.world.pillar).map(values::list)),
+    ("pillar.ls", |salt, _| values::items(&salt.context.pillar).map(values::list)),
     ("pillar.raw", |salt, args| match bind(args, ["key", "unmask"])?[0].some() {
         Some(key) => {
-            Ok(values::Dict::of(&salt.world.pillar)?.get(key).unwrap_or_else(|| values::dict([])))
+            Ok(values::Dict::of(&salt.context.pillar)?.get(key).unwrap_or_else(|| values::dict([])))
         }
-        None => Ok(salt.world.pillar.clone()),
+        None => Ok(salt.context.pillar.clone()),
     }),
     ("slsutil.boolstr", |_, args| {
         let [value, yes, no] = bind(args, ["value", "true", "false"])?;
@@ -110,12 +116,12 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("slsutil.update", |_, args| merging::slsutil_update(args)),
 ];
 
-/// Those that templates have whatever their host is.
+/// The names of the functions that templates have with any host.
 pub fn template_functions() -> impl Iterator<Item = &'static str> {
     FUNCTIONS.iter().map(|(name, _)| *name)
 }
 
-/// An address, alone or with a prefix length or a mask.
+/// Parses an address, alone or with a prefix length or a mask.
 fn subnet(text: &str) -> Result<IpNet> {
     let masked = || {
         let (address, mask) = text.split_once('/')?;
@@ -123,23 +129,26 @@ fn subnet(text: &str) -> Result<IpNet> {
     };
     let found =
         text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from)).or_else(masked);
-    found.ok_or_else(|| fault(format!("{text:.80} is not an address or a subnet")))
+    found.ok_or_else(|| invalid(format!("{text:.80} is not an address or a subnet")))
 }
 
 fn digest(name: &str, args: &[Value]) -> Result<Value> {
     hash(name, bind(args, ["instr"])?[0].text()?.as_bytes())
 }
 
+/// The object behind `salt['a.b'](…)` and `salt.a.b(…)`.
 pub struct Salt {
-    pub world: Arc<World>,
+    pub context: Arc<TreeContext>,
     saltenv: String,
-    /// A function that there is not must be undefined, for `in salt`. If it is then called, this says why.
+    /// Why the last function that was looked up is missing. The lookup itself must give an
+    /// undefined value, so that `'a.b' in salt` works. If the template then calls that value, this
+    /// is the error.
     refusal: Mutex<Option<Error>>,
 }
 
 impl Salt {
-    pub fn new(world: Arc<World>, saltenv: &str) -> Self {
-        Self { world, saltenv: saltenv.into(), refusal: Mutex::default() }
+    pub fn new(context: Arc<TreeContext>, saltenv: &str) -> Self {
+        Self { context, saltenv: saltenv.into(), refusal: Mutex::default() }
     }
 
     pub fn last_refusal(&self) -> Option<Error> {
@@ -151,13 +160,13 @@ impl Salt {
             return Ok(());
         }
         let refuse = |advice| Error::new(format!("there is no function `{name}`")).hint(advice);
-        self.world.host.find_function(name).map_err(refuse)
+        self.context.host.find_function(name).map_err(refuse)
     }
 
     pub fn invoke(&self, name: &str, args: &[Value]) -> Result<Value> {
         if let Some((_, function)) = FUNCTIONS.iter().find(|(known, _)| *known == name) {
             return function(self, args).map_err(|error| match error.detail() {
-                Some(detail) if !detail.is_empty() => fault(format!("{name}: {detail}")),
+                Some(detail) if !detail.is_empty() => invalid(format!("{name}: {detail}")),
                 _ => error,
             });
         }
@@ -165,18 +174,18 @@ impl Salt {
         let (positional, named) = split(args)?;
         let json = |value: &Value| values::to_json(value).map(data::untyped);
         let keywords = named.iter().map(|(name, value)| Ok((name.clone(), json(value)?)));
-        let result = self.world.host.call(
+        let result = self.context.host.call(
             name,
             positional.iter().map(json).collect::<Result<_>>()?,
             keywords.collect::<Result<_>>()?,
         );
         result
             .map(|value| values::from_json(&value))
-            .map_err(|reason| fault(format!("{name}: {reason}")))
+            .map_err(|reason| invalid(format!("{name}: {reason}")))
     }
 
     fn log(&self, level: &str, args: &[Value]) -> Result<Value> {
-        self.world.host.log(level, &repr::text(bind(args, ["message"])?[0].required()?)?);
+        self.context.host.log(level, &repr::text(bind(args, ["message"])?[0].required()?)?);
         Ok(true.into())
     }
 }
@@ -201,7 +210,7 @@ impl Object for Salt {
     }
 }
 
-/// A module, or a function.
+/// A module such as `salt.cmd`, or a function such as `salt.cmd.run`.
 #[derive(Debug)]
 struct Part {
     salt: Arc<Salt>,
@@ -226,6 +235,7 @@ impl Object for Part {
     }
 }
 
+/// Whether this is one of the [`template_functions`].
 pub fn is_template_function(name: &str) -> bool {
     template_functions().any(|known| known == name)
 }

@@ -4,28 +4,30 @@
 use super::lexer::{SyntaxError, Token};
 use crate::jinja::python::methods;
 
-/// Brackets, calls and conditions inside one another.
+/// How deep brackets, calls and conditions may be nested.
 const MAX_NESTING: usize = 64;
-/// Operators, filters and lookups in a row. The engine recurses for each.
+/// The most operators, filters and lookups in a row. The engine recurses for each, so this protects
+/// its stack.
 const MAX_CHAIN: usize = 500;
-/// From the loosest to the tightest. All group from the left.
+/// The arithmetic operators, from the loosest binding to the tightest. All group from the left.
 const ARITHMETIC: [&[&str]; 4] = [&["+", "-"], &["~"], &["*", "/", "//", "%"], &["**"]];
 pub const CONSTANTS: [&str; 6] = ["true", "True", "false", "False", "none", "None"];
 
 pub type Parsed<T = Code> = Result<T, SyntaxError>;
 
-/// What may follow an expression without parentheses around it.
+/// How tightly translated code binds, which decides what may follow it without parentheses around
+/// it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Binding {
-    /// `and`, `or` and `if`.
+    /// Only `and`, `or` and `if` may follow.
     Loose,
-    /// A filter or a test too.
+    /// A filter or a test may follow too.
     Filtered,
-    /// A call or a lookup too.
+    /// A call or a lookup may follow too.
     Tight,
 }
 
-/// An expression for the engine.
+/// A translated expression, in minijinja's syntax.
 pub struct Code {
     pub text: String,
     binding: Binding,
@@ -38,7 +40,8 @@ impl Code {
         Self { text, binding, height: 0 }
     }
 
-    /// Puts `suffix` after it, which needs the binding `needed` and gives that too.
+    /// Appends `suffix`, after adding parentheses if the code binds less tightly than `needed`. The
+    /// result has the binding `needed`.
     fn then(self, needed: Binding, suffix: &str) -> Self {
         let text = if self.binding < needed { format!("({})", self.text) } else { self.text };
         Self { text: text + suffix, binding: needed, height: self.height + 1 }
@@ -49,12 +52,12 @@ impl Code {
     }
 }
 
-/// For the tokens of one tag.
+/// Parses the tokens of one tag.
 pub struct Parser<'a> {
     source: &'a str,
     tokens: Vec<(Token<'a>, usize)>,
     position: usize,
-    /// The offset up to which the source's line breaks have been written.
+    /// The offset in the source up to which line breaks have been copied to the translation.
     written: usize,
     nesting: usize,
     /// The variables that the tag reads.
@@ -66,7 +69,7 @@ fn quoted(text: &str) -> String {
 }
 
 impl<'a> Parser<'a> {
-    /// The tag begins at `start`.
+    /// `start` is the offset of the tag in `source`.
     pub fn new(source: &'a str, tokens: Vec<(Token<'a>, usize)>, start: usize) -> Self {
         Self { source, tokens, position: 0, written: start, nesting: 0, variables: Vec::new() }
     }
@@ -86,6 +89,7 @@ impl<'a> Parser<'a> {
         })
     }
 
+    /// Consumes the next tokens, if they are these names and symbols.
     pub fn skip_all(&mut self, words: &[&str]) -> bool {
         let is_there = self.sees(words);
         self.position += if is_there { words.len() } else { 0 };
@@ -124,7 +128,8 @@ impl<'a> Parser<'a> {
         Ok(name)
     }
 
-    /// Those before the next token that are not written yet. They keep each line where it was.
+    /// The source's line breaks before the next token that have not been copied yet. Copying them
+    /// keeps each line's number in the translation.
     pub fn line_breaks(&mut self) -> String {
         let end = self.ahead(0).1;
         let start = std::mem::replace(&mut self.written, end);
@@ -141,7 +146,7 @@ impl<'a> Parser<'a> {
         parsed
     }
 
-    /// Items with commas between them, up to and including `closing`.
+    /// Parses items separated by commas, up to and including `closing`.
     pub fn list<T>(
         &mut self,
         closing: &str,
@@ -157,7 +162,7 @@ impl<'a> Parser<'a> {
         Ok(items)
     }
 
-    /// Makes `code` one higher than its `parts`.
+    /// Sets the height of `code` to one above its `parts`, and checks it against [`MAX_CHAIN`].
     fn above(&self, mut code: Code, parts: &[Code]) -> Parsed {
         code.height = parts.iter().map(|part| part.height + 1).fold(code.height, usize::max);
         if code.height > MAX_CHAIN {
@@ -174,7 +179,8 @@ impl<'a> Parser<'a> {
         self.above(Code::new(format!("[{}]|{filter}", joined(items)), Binding::Filtered), items)
     }
 
-    /// An expression, or a tuple with or without parentheses. `a if b` is taken only `with_if`.
+    /// Parses an expression, or a tuple with or without parentheses. Without `with_if`, it stops
+    /// before an `if`.
     pub fn tuple(&mut self, with_if: bool) -> Parsed {
         let item = |parser: &mut Self| if with_if { parser.expression() } else { parser.or() };
         let first = item(self)?;
@@ -211,7 +217,8 @@ impl<'a> Parser<'a> {
         let mut code = operand(self)?;
         while self.skip(word) {
             let right = operand(self)?.then(Binding::Filtered, "");
-            // `a and b or c` groups alike with no parentheses, and `(a or b) and c` keeps its own.
+            // `a and b or c` groups the same way in the engine, and `(a or b) and c` keeps the
+            // author's parentheses, so none are added.
             let both = code.then(Binding::Loose, &format!(" {word} {}", right.text));
             code = self.above(both, &[right])?;
         }
@@ -307,7 +314,7 @@ impl<'a> Parser<'a> {
         Ok(code)
     }
 
-    /// Attributes, items, slices and calls.
+    /// Parses the attributes, items, slices and calls that follow `code`.
     fn lookups(&mut self, mut code: Code) -> Parsed {
         while let Some(opening) = self.skip_any(&[".", "[", "("]) {
             code = match opening {
@@ -326,7 +333,7 @@ impl<'a> Parser<'a> {
         }
         let attribute = self.name()?;
         if attribute == "cycle" && owner.text.trim() == "loop" && self.skip("(") {
-            // The engine's own divides by the number of arguments, even by zero.
+            // The engine's own `loop.cycle` would divide by zero if it had no arguments.
             let args = self.arguments()?;
             return self.apply(owner, "__cycle", &args);
         }
@@ -341,7 +348,8 @@ impl<'a> Parser<'a> {
         if !self.sees(&[":"]) {
             let key = self.tuple(true)?;
             if self.skip("]") {
-                // The engine's own lookup has the better error, but its item of `Markup` is plain text.
+                // The engine's own lookup has the better error, but an item of `Markup` would lose
+                // its mark. A filter's result may be `Markup`, so that goes through `__item`.
                 if owner.binding < Binding::Tight {
                     return self.apply(owner, "__item", &[key]);
                 }
@@ -364,7 +372,7 @@ impl<'a> Parser<'a> {
         self.above(function.then(Binding::Tight, &format!("({})", joined(&args))), &args)
     }
 
-    /// What follows the `(` of a call.
+    /// Parses a call's arguments, after its `(`.
     fn arguments(&mut self) -> Parsed<Vec<Code>> {
         self.list(")", |parser| {
             let (before, after) = match *parser.peek() {
@@ -402,7 +410,7 @@ impl<'a> Parser<'a> {
         self.apply(value, &filter, &args)
     }
 
-    /// Filters with no value before them, as in `{% filter trim | upper %}`.
+    /// Parses filters with no value before them, as in `{% filter trim | upper %}`.
     pub fn filter_chain(&mut self) -> Parsed<String> {
         let mut code = self.filter(name(""))?;
         while self.skip("|") {

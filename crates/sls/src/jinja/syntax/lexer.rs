@@ -2,7 +2,7 @@
 
 use crate::python;
 
-/// Longer ones come first.
+/// Longer symbols come first, so that `**` is not read as two `*`.
 const SYMBOLS: [&str; 25] = [
     "//", "**", "==", "!=", ">=", "<=", "+", "-", "*", "/", "%", "~", "[", "]", "(", ")", "{", "}",
     ">", "<", "=", ".", ":", "|", ",",
@@ -29,7 +29,7 @@ pub enum Token<'a> {
 pub struct Tag<'a> {
     /// `{{` or `{%`, with its `-` or `+` if it has one.
     pub opening: &'a str,
-    /// Each with its offset. The last is [`Token::End`].
+    /// Each token with its offset in the source. The last is [`Token::End`].
     pub tokens: Vec<(Token<'a>, usize)>,
     pub closing: &'a str,
 }
@@ -61,7 +61,7 @@ impl<'a> Lexer<'a> {
         SyntaxError { offset: self.offset, message: message.into() }
     }
 
-    /// All up to the next tag or the end: text, comments and `raw` blocks.
+    /// Reads up to the next tag or the end: text, comments and `raw` blocks.
     pub fn text(&mut self) -> Result<&'a str, SyntaxError> {
         let start = self.offset;
         loop {
@@ -170,7 +170,7 @@ impl<'a> Lexer<'a> {
         .ok_or(wrong)
     }
 
-    /// With Python's escapes. A backslash that begins none stays.
+    /// Reads a string literal with Python's escapes. A backslash that begins no escape stays.
     fn string(&mut self, quote: char) -> Result<Token<'a>, SyntaxError> {
         let mut rest = self.rest()[1..].chars();
         let mut text = String::new();

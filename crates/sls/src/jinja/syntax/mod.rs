@@ -1,8 +1,8 @@
-//! Translates Salt's Jinja into minijinja's, and keeps every line where it was.
+//! Translates Salt's Jinja into minijinja's dialect, and keeps every line's number.
 //!
 //! The two look alike, but minijinja's operators, literals and imports are not Python's. So each
-//! tag is parsed here, and written with calls of the filters in [`super::runtime`]. The engine
-//! keeps what it does alike: white space, variables, loops, macros and blocks.
+//! tag is parsed here, and rewritten with calls of the filters in [`super::runtime`]. What
+//! minijinja does as Jinja does is left to it: white space, variables, loops, macros and blocks.
 
 mod expressions;
 mod lexer;
@@ -16,11 +16,15 @@ use statements::Translation;
 /// The variable that holds an imported file while `{% from %}` takes names from it.
 pub const MODULE: &str = "__module";
 
+/// The hint for a syntax error.
+pub const RAW_HINT: &str =
+    "if this is not meant as Jinja, put it between `{% raw %}` and `{% endraw %}`";
+
 pub fn translate(path: &str, source: &str) -> Result<String, Error> {
     translate_tags(source).map_err(|SyntaxError { offset, message }| {
         Error::new(format!("this is not valid Jinja: {message}"))
             .at(path, 1 + source[..offset].matches('\n').count(), source)
-            .hint(super::errors::RAW)
+            .hint(RAW_HINT)
     })
 }
 

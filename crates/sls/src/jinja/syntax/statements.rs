@@ -1,4 +1,5 @@
-//! The `{% … %}` tags. Where one becomes several, the first and the last keep its `-` signs.
+//! Translates the `{% … %}` tags. Where one tag becomes several, the first and the last keep the
+//! original's `-` signs.
 
 use std::collections::BTreeSet;
 
@@ -8,12 +9,12 @@ use super::lexer::Token;
 
 /// Ends a tag and begins the next.
 const NEXT: &str = " %}{% ";
-/// Renders `__file` unless this render has done so. Inside a macro of its own, the file sees none
-/// of its importer's variables.
+/// Imports `__file` unless this render has already done so. The import is inside a macro of its
+/// own, so that the file sees none of its importer's variables.
 const IMPORT_ONCE: &str = "if __file is not __imported %}{% with %}\
     {% macro __import(__file, tplfile, tpldir, tpldot) %}\
     {% import __file as module %}{% do __remember(__file, module) %}\
-    {% endmacro %}{% do __import(__file, *__place(__file)) %}{% endwith %}{% endif";
+    {% endmacro %}{% do __import(__file, *__tpl_variables(__file)) %}{% endwith %}{% endif";
 
 #[derive(Default)]
 struct Macro<'a> {
@@ -23,11 +24,13 @@ struct Macro<'a> {
     defaults: usize,
     /// The offset in the translation of the `)` after its parameters.
     header_end: usize,
+    /// The variables that the body reads.
     reads: BTreeSet<&'a str>,
-    /// It includes or imports a file, which may read any variable.
+    /// The body includes or imports a file, which may read any variable.
     loads: bool,
 }
 
+/// The translation of one template, in progress.
 #[derive(Default)]
 pub struct Translation<'a> {
     pub text: String,
@@ -40,7 +43,8 @@ pub struct Translation<'a> {
 }
 
 impl<'a> Macro<'a> {
-    /// Which of `varargs` and `kwargs` it takes.
+    /// Which of `varargs` and `kwargs` the macro takes. As in Jinja, it takes those that its body
+    /// reads.
     fn extras(&self) -> Vec<&'static str> {
         let is_extra = |name: &&str| self.reads.contains(name) && !self.parameters.contains(name);
         ["varargs", "kwargs"].into_iter().filter(is_extra).collect()
@@ -54,16 +58,18 @@ impl<'a> Translation<'a> {
 
     /// Completes the header of each macro, now that its body is known.
     ///
-    /// The engine gives a macro only the outer variables that it sees it read. It misses those of
-    /// an included file, and the `x` of `set x = x + 1`. So the macro begins by naming them.
+    /// The engine gives a macro only the outer variables that it finds the body reading. It misses
+    /// those that an included file reads, and the `x` of `set x = x + 1`. So each macro gets a dead
+    /// branch at its start that names them.
     pub fn finish(mut self) -> String {
         self.closed_macros.sort_by_key(|closed| closed.header_end);
         let mut text = String::with_capacity(self.text.len());
         let mut copied = 0;
         for closed in &self.closed_macros {
             let for_files = closed.loads.then_some(&self.assigned).into_iter().flatten();
-            let of_place = closed.loads.then_some(&["tplfile", "tpldir", "tpldot"]);
-            let names = closed.reads.iter().chain(for_files).chain(of_place.into_iter().flatten());
+            let of_location = closed.loads.then_some(&["tplfile", "tpldir", "tpldot"]);
+            let names =
+                closed.reads.iter().chain(for_files).chain(of_location.into_iter().flatten());
             let names = Vec::from_iter(names.copied().filter(|name| *name != "caller")).join(", ");
             let extras = closed.extras();
             text += &self.text[copied..closed.header_end];
@@ -113,7 +119,8 @@ impl<'a> Translation<'a> {
                 parser.expression().map(|_| "if true".into())?
             }
             "endprofile" => "endif".into(),
-            // These hold only names. The engine reports a keyword that it does not know.
+            // The remaining tags hold only names. The engine reports a keyword that it does not
+            // know.
             _ => {
                 let names = std::iter::from_fn(|| parser.name().ok());
                 let code = Vec::from_iter([keyword].into_iter().chain(names)).join(" ");
@@ -127,7 +134,8 @@ impl<'a> Translation<'a> {
         Ok(())
     }
 
-    /// What is set inside a block that captures its output stays inside it.
+    /// Opens a block that captures its output. A `with` inside it keeps its assignments local, as
+    /// in Jinja.
     fn open_scope(&mut self, keyword: &'a str, code: String) -> String {
         self.scopes.push(keyword);
         code + NEXT + "with"
@@ -147,7 +155,7 @@ impl<'a> Translation<'a> {
         Ok(name)
     }
 
-    /// What is assigned to: a name, a namespace's attribute, or a tuple of those.
+    /// Parses the target of an assignment: a name, a namespace's attribute, or a tuple of those.
     fn targets(&mut self, parser: &mut Parser<'a>) -> Parsed<String> {
         let mut code = String::new();
         loop {
@@ -195,7 +203,8 @@ impl<'a> Translation<'a> {
         Ok(self.open_scope("set", format!("set {targets}{filters}")))
     }
 
-    /// All values are computed before any name is set.
+    /// Translates `with` to one assignment of a tuple, since Jinja computes all values before it
+    /// sets any name.
     fn with(&mut self, parser: &mut Parser<'a>) -> Parsed<String> {
         let mut targets = String::new();
         let mut values = String::new();
@@ -215,7 +224,7 @@ impl<'a> Translation<'a> {
         })
     }
 
-    /// Each with the code of its default, if it has one. The `(` has been read.
+    /// Parses the parameters after a `(`. Each comes with the code of its default, if it has one.
     fn parameters(parser: &mut Parser<'a>) -> Parsed<Vec<(&'a str, Option<String>)>> {
         let mut needs_default = false;
         parser.list(")", |parser| {
@@ -227,7 +236,8 @@ impl<'a> Translation<'a> {
         })
     }
 
-    /// A default is set in the body, where it can read the parameters before it.
+    /// Translates `macro`. Defaults are set in the body, where each can read the parameters before
+    /// it.
     fn macro_header(&mut self, parser: &mut Parser<'a>) -> Parsed<()> {
         let name = self.variable(parser)?;
         parser.expect("(")?;
@@ -281,7 +291,7 @@ impl<'a> Translation<'a> {
         self.open_macros.last_mut().into_iter().for_each(|open| open.loads = true);
     }
 
-    /// What an included file sets stays in it.
+    /// Translates `include`. The `with` around it keeps the included file's assignments local.
     fn include(&mut self, parser: &mut Parser<'a>) -> Parsed<String> {
         let file = parser.expression()?.text;
         let missing = if parser.skip_all(&["ignore", "missing"]) { " ignore missing" } else { "" };
@@ -295,7 +305,8 @@ impl<'a> Translation<'a> {
         })
     }
 
-    /// Code that sets `__file` and [`MODULE`]. It reads the end of the tag.
+    /// Returns the code that imports `file`, and sets `__file` and [`MODULE`]. This consumes any
+    /// `with context` at the tag's end.
     fn load_module(&mut self, parser: &mut Parser<'a>, file: &str) -> String {
         self.note_load();
         let (import, module) = match Self::context(parser) {

@@ -1,18 +1,19 @@
-//! Names each use of a grain that Salt has and Brine lacks.
+//! Reports each use of a grain that Salt has and Brine lacks.
 
 use std::sync::Mutex;
 
 use brine_grains::lacking::{self, Use};
 use brine_sls::{Error, Host, Keywords};
 
-use crate::Report;
-use crate::dry::{Dry, lock};
+use crate::dry::DryRunHost;
+use crate::report::{Report, lock};
 
-/// Files that describe a tree and are never rendered.
+/// The endings of documentation files, which are never rendered.
 const DOCS: [&str; 2] = [".md", ".rst"];
 
-/// A grain that the user has `given` is no problem, as the minion will have it too.
-pub fn check(host: &Dry, given: &Keywords, report: &Mutex<Report>) {
+/// Searches every file of the tree. A grain in `given` is not reported, as the user says that the
+/// minion has it.
+pub fn check(host: &DryRunHost, given: &Keywords, report: &Mutex<Report>) {
     let files = host.entries.iter().filter(|entry| !entry.is_folder).map(|entry| &entry.path);
     for path in files.filter(|path| !DOCS.iter().any(|ending| path.ends_with(ending))) {
         // A file that cannot be read is reported where a state or a template needs it.
@@ -21,7 +22,8 @@ pub fn check(host: &Dry, given: &Keywords, report: &Mutex<Report>) {
         for Use { line, grain, advice } in lacking::uses(path, text) {
             if !given.contains_key(grain.split(':').next().unwrap_or(grain)) {
                 let message = format!("{path}:{line}: the grain `{grain}` lacks Salt's value");
-                // Its stand-in serves the usual purpose, which is to tell Python 3 from 2.
+                // Only a warning: Brine's fixed value serves the usual purpose, which is to tell
+                // Python 3 from 2.
                 if grain == "pythonversion" {
                     lock(report).warnings.insert(format!("{message}: {advice}"));
                 } else {

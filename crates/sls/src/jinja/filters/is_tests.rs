@@ -1,13 +1,13 @@
-//! What may follow `is`.
+//! Jinja's tests: what may follow `is` in a template.
 
 use minijinja::value::ValueKind;
 use minijinja::{State, Value};
 
 use super::{filter_names, only, regex, test_names};
-use crate::jinja::arguments::{bind, bind_any};
+use crate::jinja::Result;
+use crate::jinja::python::arguments::{bind, bind_any};
 use crate::jinja::python::objects::Module;
-use crate::jinja::python::{Py, operators, repr, strings};
-use crate::jinja::{Result, values};
+use crate::jinja::python::{Py, operators, repr, strings, values};
 
 type Test = fn(&mut State, &[Value]) -> Result<bool>;
 
@@ -47,7 +47,8 @@ pub const TESTS: &[(&str, Test)] = &[
     ("odd", |_, args| leaves(only(args)?, &2.into(), 1)),
     ("sameas", |_, args| {
         let [value, other] = bind_any(args, ["value", "other"])?;
-        let (value, other) = (value.required()?, other.required()?);
+        let value = value.required()?;
+        let other = other.required()?;
         Ok(!value.is_undefined() && minijinja::tests::is_sameas(value, other))
     }),
     ("sequence", |_, args| match type_of(args)? {
@@ -71,6 +72,7 @@ fn compare(args: &[Value], operator: &str, name: &'static str) -> Result<bool> {
     operators::holds(left.required()?, operator, right.required()?)
 }
 
+/// Whether dividing `value` by `divisor` leaves this remainder.
 fn leaves(value: &Value, divisor: &Value, remainder: i64) -> Result<bool> {
     operators::equal(&operators::binary(value, "%", divisor)?, &remainder.into())
 }

@@ -1,16 +1,18 @@
-//! Values to and from YAML and JSON, for templates.
+//! Converts the values of templates to and from YAML and JSON text.
 
 use minijinja::value::ValueKind;
 use minijinja::{State, Value};
 use serde_json::Value as Json;
 
-use super::arguments::{Arg, bind};
+use super::python::arguments::{Arg, bind};
 use super::python::objects::Module;
-use super::python::{Py, check_length, needs, operators, repr};
-use super::{Result, fault, values, wrap};
+use super::python::{Py, check_length, needs, operators, repr, values};
+use super::{Result, invalid, wrap};
 use crate::yaml::{self, Flow, Node, YamlError};
-use crate::{Error, python, render};
+use crate::{Error, python};
 
+/// Writes YAML. `flow_style` is PyYAML's `default_flow_style`, and `default` applies if it is not
+/// given.
 pub fn to_yaml(value: &Value, flow_style: &Arg, default: Flow) -> Result<String> {
     let flow = match flow_style.given() {
         None => default,
@@ -23,13 +25,13 @@ pub fn to_yaml(value: &Value, flow_style: &Arg, default: Flow) -> Result<String>
         .into())
 }
 
-/// As Python's `json.dumps` writes it.
+/// The options of Python's `json.dumps`.
 pub struct JsonStyle {
     is_sorted: bool,
     is_ascii: bool,
-    /// With none, it is one line.
+    /// With no indent, the JSON is on one line.
     indent: Option<String>,
-    /// Between items, and after a key.
+    /// What goes between items, and what goes after a key.
     separators: [String; 2],
 }
 
@@ -120,7 +122,7 @@ pub fn tojson(args: &[Value]) -> Result<Value> {
     Ok("<>&'".chars().fold(style.text(value.required()?)?, safe).into())
 }
 
-/// An imported file's text, and any other value as it is.
+/// The filter `load_text`: the output of an imported file, or any other value unchanged.
 pub fn load_text(value: &Value) -> Result<Value> {
     match value.downcast_object_ref::<Module>() {
         Some(_) => repr::text(value).map(Value::from),
@@ -131,22 +133,23 @@ pub fn load_text(value: &Value) -> Result<Value> {
 fn load(value: &Value, parse: fn(&str) -> Result<Node, YamlError>) -> Result<Value> {
     let text = load_text(value)?;
     let text = text.as_str().ok_or_else(|| needs("text", value))?;
-    let node = parse(text).map_err(|YamlError { line, message }| {
+    let node = parse(text).map_err(|YamlError { line, message, .. }| {
         let error = Error::new(format!("in line {line} of the text that this loads, {message}"));
         wrap(error.quoting().rendered(text.lines().nth(line.saturating_sub(1))))
     })?;
     Ok(values::from_json(&node.to_data()))
 }
 
-/// For `import_yaml` and its kin. An error is placed in that file, if the line is there as it is.
+/// Parses an imported file's output, for `import_yaml`, `import_json` and `import_text`. An error
+/// is located in that file, if its source has the offending line unchanged.
 pub fn imported(state: &State, module: &Value, file: &str, format: &str) -> Result<Value> {
     let text = repr::text(module)?;
     let parse = match format {
         "text" => return Ok(text.into()),
-        "json" => render::parse_json,
+        "json" => yaml::parse_json,
         _ => yaml::parse,
     };
-    let YamlError { line, message } = match parse(&text) {
+    let YamlError { line, message, .. } = match parse(&text) {
         Ok(node) => return Ok(values::from_json(&node.to_data())),
         Err(error) => error,
     };
@@ -168,15 +171,11 @@ pub fn load_yaml(value: &Value) -> Result<Value> {
 }
 
 pub fn load_json(value: &Value) -> Result<Value> {
-    load(value, render::parse_json)
+    load(value, yaml::parse_json)
 }
 
-pub fn ascii_double_quoted(text: &str) -> String {
-    let escape = |c: char| if c.is_ascii() { c.into() } else { yaml::escape(c) };
-    yaml::double_quoted(text).chars().map(escape).collect()
-}
-
-/// In YAML's single quotes one line break reads as a space, so each run of them gets one more.
+/// The filter `yaml_squote`. In single quotes one line break reads as a space, so each run of line
+/// breaks gets one more.
 pub fn single_quoted(text: &str) -> String {
     let mut quoted = String::from("'");
     for c in text.replace('\'', "''").chars() {
@@ -188,9 +187,9 @@ pub fn single_quoted(text: &str) -> String {
 
 pub fn yaml_encode(value: &Value) -> Result<String> {
     match values::to_yaml_data(value)? {
-        Json::String(text) => Ok(ascii_double_quoted(&text)),
+        Json::String(text) => Ok(yaml::ascii_double_quoted(&text)),
         Json::Array(_) | Json::Object(_) => {
-            Err(fault("`yaml_encode` takes no list or map: use `| yaml`"))
+            Err(invalid("`yaml_encode` takes no list or map: use `| yaml`"))
         }
         scalar => Ok(yaml::emit(&scalar).trim_end().into()),
     }

@@ -1,6 +1,8 @@
-//! Lists and maps that change in place, as Python's do, and their way to and from JSON.
+//! Lists and maps that change in place, as Python's do, and their conversion to and from JSON.
 //!
-//! All that one of them holds is changeable too, and none holds itself.
+//! minijinja's own lists and maps are immutable. A value is *owned* once it is a [`List`] or a
+//! [`Dict`] of this module. Two invariants hold: every list or map inside an owned value is owned
+//! too, and no value contains itself.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -10,12 +12,12 @@ use minijinja::value::{Enumerator, Object, ObjectRepr, Tuple, ValueKind};
 use serde_json::Value as Json;
 
 use super::arguments::Named;
-use super::python::{Py, needs, repr};
-use super::{MAX_OUTPUT, Result, fault, lock, work};
+use super::{Py, needs, repr};
+use crate::jinja::{MAX_OUTPUT, Result, fuel, invalid, lock};
 use crate::{data, yaml};
 
 pub const MAX_DEPTH: usize = 100;
-/// In one value, at all depths.
+/// The most items in one value, counted at all depths.
 pub const MAX_ITEMS: usize = 2_000_000;
 
 #[derive(Debug)]
@@ -24,7 +26,8 @@ pub struct List(Mutex<Vec<Value>>);
 #[derive(Debug)]
 pub struct Dict {
     entries: Mutex<IndexMap<Value, Value>>,
-    /// It is an `OrderedDict` in Salt, as all that comes from an SLS is. `| yaml` does not sort those.
+    /// In Salt this would be an `OrderedDict`, as every map from an SLS is. `| yaml` does not sort
+    /// such a map.
     pub is_ordered: bool,
 }
 
@@ -72,7 +75,7 @@ pub fn is_ordered(value: &Value) -> bool {
     value.downcast_object_ref::<Dict>().is_some_and(|map| map.is_ordered)
 }
 
-/// Fails for what Python cannot hash.
+/// Fails for a value that Python cannot hash.
 pub fn check_key(key: &Value) -> Result<()> {
     match Py::of(key) {
         Py::Tuple => items(key)?.iter().try_for_each(check_key),
@@ -86,7 +89,8 @@ pub fn check_key(key: &Value) -> Result<()> {
 
 pub fn insert(map: &Value, key: Value, value: &Value) -> Result<()> {
     check_key(&key)?;
-    let (key, value) = (own_for(map, &key)?, own_for(map, value)?);
+    let key = own_for(map, &key)?;
+    let value = own_for(map, value)?;
     Dict::of(map)?.entries().insert(key, value);
     Ok(())
 }
@@ -109,7 +113,8 @@ impl Object for List {
     }
 }
 
-/// As in Python, a loop over a list meets the items that are added on the way.
+/// Iterates over a list. As in Python, a loop also visits the items that are appended during the
+/// loop.
 struct Cursor {
     list: Arc<List>,
     index: usize,
@@ -143,7 +148,8 @@ impl Object for Dict {
     }
 }
 
-/// The engine has objects of its own that look like maps: macros, modules, namespaces and loops.
+/// Whether the value is a real map. The engine's macros, modules, namespaces and loops only look
+/// like maps.
 pub fn is_map(value: &Value) -> bool {
     value.kind() == ValueKind::Map
         && (value.downcast_object_ref::<Dict>().is_some()
@@ -159,14 +165,14 @@ fn is_owned(value: &Value) -> bool {
     value.downcast_object_ref::<List>().is_some() || value.downcast_object_ref::<Dict>().is_some()
 }
 
-/// The error names the variable.
+/// Fails for an undefined value, with the engine's own error, which names the variable.
 pub fn defined(value: &Value) -> Result<()> {
     if value.is_undefined() { value.get_attr("").map(drop) } else { Ok(()) }
 }
 
-/// The items one by one, so that a generator keeps those that are not taken.
+/// Iterates lazily, so that a generator keeps the items that are not taken.
 pub fn stream(value: &Value) -> Result<Box<dyn Iterator<Item = Result<Value>> + '_>> {
-    let counted = |item| work::count(1).map(|()| item);
+    let counted = |item| fuel::count(1).map(|()| item);
     Ok(match Py::of(value) {
         Py::Generator(generator) => Box::new(std::iter::from_fn(|| generator.next())),
         Py::Bytes(bytes) => Box::new(bytes.iter().copied().map(Value::from).map(counted)),
@@ -186,7 +192,7 @@ pub fn set_of(value: &Value) -> Result<IndexSet<Value>> {
 }
 
 pub fn entries(value: &Value) -> Result<Vec<(Value, Value)>> {
-    work::count(value.len().unwrap_or(0))?;
+    fuel::count(value.len().unwrap_or(0))?;
     if let Some(map) = value.downcast_object_ref::<Dict>() {
         return Ok(map.entries().iter().map(|(key, value)| (key.clone(), value.clone())).collect());
     }
@@ -201,31 +207,32 @@ pub fn pairs(map: &Value) -> Result<Vec<Value>> {
 
 pub fn as_pair(value: &Value) -> Result<(Value, Value)> {
     let pair = <[Value; 2]>::try_from(items(value)?);
-    pair.map(Into::into).map_err(|_| fault("each item must be a pair"))
+    pair.map(Into::into).map_err(|_| invalid("each item must be a pair"))
 }
 
 pub fn too_large() -> minijinja::Error {
-    fault(format!(
+    invalid(format!(
         "a value may hold {MAX_ITEMS} items at most, nested {MAX_DEPTH} deep, with 64 MiB of text"
     ))
 }
 
-/// One pass over a value, within the limits.
+/// One pass over a value, which enforces the limits on its size and depth.
 #[derive(Default)]
 struct Walk<'a> {
     visited: usize,
-    /// Of text.
+    /// The bytes of text so far.
     bytes: usize,
-    /// What the value is about to be put into.
+    /// The list or map that the value is about to be put into, and so must not contain.
     holder: Option<&'a Value>,
+    /// Copy owned values too, instead of sharing them.
     copies: bool,
-    /// The JSON is for the YAML emitter.
+    /// The resulting JSON is for the YAML emitter.
     is_for_yaml: bool,
 }
 
 impl Walk<'_> {
     fn step(&mut self, value: &Value, depth: usize) -> Result<usize> {
-        work::count(1)?;
+        fuel::count(1)?;
         self.visited += 1;
         self.bytes += value.as_bytes().map_or(0, <[u8]>::len);
         if self.visited > MAX_ITEMS || self.bytes > MAX_OUTPUT || depth > MAX_DEPTH {
@@ -242,7 +249,7 @@ impl Walk<'_> {
         }
         let is_kept = is_owned(value) && !self.copies;
         if is_kept && self.holder.is_some_and(|holder| minijinja::tests::is_sameas(holder, value)) {
-            return Err(fault("a list or a map cannot hold itself"));
+            return Err(invalid("a list or a map cannot hold itself"));
         }
         let mut own_all = |items: &[Value]| -> Result<Vec<Value>> {
             items.iter().map(|item| self.own(item, depth)).collect()
@@ -253,11 +260,18 @@ impl Walk<'_> {
                 let owned = keys.into_iter().zip(own_all(&items)?);
                 (!is_kept).then(|| Dict::value(owned, is_ordered(value)))
             }
-            Py::List => Some(own_all(&items(value)?)?).filter(|_| !is_kept).map(list),
-            Py::Generator(generator) => own_all(&generator.remaining()).map(|_| None)?,
-            _ => Some(own_all(&items(value)?)?)
-                .filter(|_| self.copies && value.is_tuple())
-                .map(tuple),
+            Py::List => {
+                let items = own_all(&items(value)?)?;
+                (!is_kept).then(|| list(items))
+            }
+            Py::Generator(generator) => {
+                own_all(&generator.remaining())?;
+                None
+            }
+            _ => {
+                let items = own_all(&items(value)?)?;
+                (self.copies && value.is_tuple()).then(|| tuple(items))
+            }
         };
         Ok(owned.unwrap_or_else(|| value.clone()))
     }
@@ -272,7 +286,8 @@ impl Walk<'_> {
 
     fn plain_json(&mut self, value: &Value, depth: usize) -> Result<Json> {
         let depth = self.step(value, depth)?;
-        let no_number = || fault("only a finite number of 64 bits can be passed on or serialized");
+        let no_number =
+            || invalid("only a finite number of 64 bits can be passed on or serialized");
         Ok(match Py::of(value) {
             Py::None => Json::Null,
             Py::Int(_) if value.kind() == ValueKind::Bool => value.is_true().into(),
@@ -283,7 +298,7 @@ impl Walk<'_> {
                 for (key, item) in entries(value)? {
                     let key = self.plain_json(&key, depth)?;
                     if key.is_array() && self.is_for_yaml {
-                        return Err(fault("Brine writes no tuple as a key in YAML"));
+                        return Err(invalid("Brine writes no tuple as a key in YAML"));
                     }
                     map.insert(data::key_of(key), self.json(&item, depth)?);
                 }
@@ -293,7 +308,7 @@ impl Walk<'_> {
                 map.into()
             }
             Py::Text(text) if !value.is_safe() => text.into(),
-            // Salt writes `NULL` for most of the rest.
+            // Salt writes `NULL` for most other types, which hides a mistake, so refuse them.
             other if self.is_for_yaml && !matches!(other, Py::List) && !value.is_tuple() => {
                 return Err(needs("plain text, a number, a list or a map", value));
             }
@@ -306,7 +321,7 @@ impl Walk<'_> {
     }
 }
 
-/// The address of a list, a map, or a tuple that is not empty.
+/// The address of a list, a map, or a tuple that is not empty. Equal addresses get a YAML anchor.
 fn identity(value: &Value) -> Option<usize> {
     fn address<T: 'static>(value: &Value) -> Option<usize> {
         value.downcast_object_ref::<T>().map(|object| std::ptr::from_ref(object).addr())
@@ -315,25 +330,29 @@ fn identity(value: &Value) -> Option<usize> {
     address::<List>(value).or(address::<Dict>(value)).or(of_tuple)
 }
 
-/// The same value, changeable. What was so already is shared, not copied.
+/// Makes a value owned, so that it can change in place. Parts that are already owned are shared,
+/// not copied.
 pub fn own(value: &Value) -> Result<Value> {
     if is_owned(value) { Ok(value.clone()) } else { Walk::default().own(value, 0) }
 }
 
-/// For a value that has just been put together from others: it checks the limits.
+/// Like [`own`], but always checks the limits. It is for a value that was just built from others.
 pub fn own_new(value: Value) -> Result<Value> {
     Walk::default().own(&value, 0)
 }
 
+/// Like [`own_new`], for a value that is about to be put into `holder`. Fails if that would make a
+/// cycle.
 pub fn own_for(holder: &Value, value: &Value) -> Result<Value> {
     Walk { holder: Some(holder), ..Walk::default() }.own(value, 0)
 }
 
+/// A deep copy.
 pub fn copy(value: &Value) -> Result<Value> {
     Walk { copies: true, ..Walk::default() }.own(value, 0)
 }
 
-/// With [typed keys](data::key_of).
+/// Converts to JSON with [typed keys](data::key_of).
 pub fn to_json(value: &Value) -> Result<Json> {
     Walk::default().json(value, 0)
 }
@@ -349,7 +368,7 @@ pub fn from_json(value: &Json) -> Value {
     from_json_with(value, false)
 }
 
-/// For data from an SLS, whose maps are [ordered](Dict::is_ordered).
+/// Like [`from_json`], for data from an SLS, whose maps are [ordered](Dict::is_ordered).
 pub fn from_sls(value: &Json) -> Value {
     from_json_with(value, true)
 }

@@ -1,0 +1,40 @@
+//! What lint has found.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use brine_sls::Error;
+
+#[derive(Default)]
+pub struct Report {
+    /// Problems that would make `state.apply` refuse the tree or fail.
+    pub errors: Vec<Error>,
+    /// Errors that may only be due to a made-up result of a function, or to a pillar or an
+    /// environment that lint was not given.
+    pub doubts: Vec<Error>,
+    /// Functions that templates call and cannot have, each with what to use instead.
+    pub lacking: BTreeMap<String, String>,
+    /// The paths of Python files in `_modules/` and similar folders, which Brine does not run.
+    pub python: Vec<String>,
+    /// Functions that got a made-up result.
+    pub not_run: BTreeSet<String>,
+    pub warnings: BTreeSet<String>,
+    /// The number of SLS files that were checked.
+    pub compiled: usize,
+}
+
+impl Report {
+    /// A problem is found once for each set of SLS files that includes it. Its hint may differ each
+    /// time, so only the first lines are compared.
+    pub(crate) fn remove_duplicates(&mut self) {
+        let mut seen = HashSet::new();
+        let mut is_new =
+            |error: &Error| seen.insert(error.to_string().lines().next().map(String::from));
+        self.errors.retain(&mut is_new);
+        self.doubts.retain(is_new);
+    }
+}
+
+pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
