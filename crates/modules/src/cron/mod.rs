@@ -1,5 +1,6 @@
-//! `cron`: lines of a user's crontab.
+//! `cron`: the jobs and variables in a user's crontab.
 
+mod provider;
 pub(crate) mod states;
 
 use brine_module_api::{Module, state};

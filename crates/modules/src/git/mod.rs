@@ -1,5 +1,6 @@
 //! `git`: git checkouts and their config.
 
+mod provider;
 pub(crate) mod states;
 
 use brine_module_api::{Module, state};

@@ -1,5 +1,6 @@
-//! `host`: lines of `/etc/hosts`.
+//! `host`: the names of IP addresses in `/etc/hosts`.
 
+mod provider;
 pub(crate) mod states;
 
 use brine_module_api::{Module, state};

@@ -1,6 +1,5 @@
-//! `host.*`: names in `/etc/hosts`, or in the file that the config's `hosts.file` names.
+//! The states of `host`. They edit `/etc/hosts`, or the file that the config's `hosts.file` names.
 
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use brine_module_api::arguments::{Line, Texts, Word};
@@ -12,91 +11,15 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-#[derive(Clone, PartialEq)]
-struct Entry {
-    address: String,
-    names: Vec<String>,
-    comment: String,
-}
-
-/// An address has many spellings, such as `2001:db8::1` and `2001:DB8:0::1`. It may end in a zone.
-fn is_same_address(one: &str, other: &str) -> bool {
-    let [left, right] = [one, other].map(|text| {
-        let (bare, zone) = text.split_once('%').unwrap_or((text, ""));
-        bare.parse::<IpAddr>().map(|address| (address, zone)).map_err(|_| text)
-    });
-    left == right
-}
-
-impl Entry {
-    fn is_among(&self, addresses: &[String]) -> bool {
-        addresses.iter().any(|address| is_same_address(&self.address, address))
-    }
-
-    /// The resolver ignores case.
-    fn has(&self, name: &str) -> bool {
-        self.names.iter().any(|own| own.eq_ignore_ascii_case(name))
-    }
-
-    fn remove(&mut self, name: &str) {
-        self.names.retain(|own| !own.eq_ignore_ascii_case(name));
-    }
-
-    fn parse(line: &str) -> Option<Self> {
-        let (line, comment) = line.split_once('#').unwrap_or((line, ""));
-        let mut words = line.split_whitespace().map(String::from);
-        Some(Self {
-            address: words.next()?,
-            names: words.collect(),
-            comment: comment.trim().into(),
-        })
-    }
-
-    fn line(&self) -> Option<String> {
-        let comment =
-            if self.comment.is_empty() { String::new() } else { format!("\t\t# {}", self.comment) };
-        (!self.names.is_empty())
-            .then(|| format!("{}\t\t{}{comment}", self.address, self.names.join(" ")))
-    }
-
-    /// `line` with the names and the comment of this entry. All else in it stays as it is written.
-    fn rewritten(&self, line: &str) -> Option<String> {
-        let had = Self::parse(line)?;
-        if had == *self {
-            return Some(line.into());
-        }
-        self.names.first()?;
-        let fields = line.split('#').next().unwrap_or_default().trim_end();
-        let (start, mut rest) = fields.split_at(fields.find(&had.address)? + had.address.len());
-        let first_gap = &rest[..rest.len() - rest.trim_start().len()];
-        let mut gaps = Vec::new();
-        for name in &had.names {
-            let (gap, after) = rest.split_once(name.as_str())?;
-            gaps.push((name, gap));
-            rest = after;
-        }
-        let mut new = String::from(start);
-        for (at, name) in self.names.iter().enumerate() {
-            let own_gap = gaps.iter().skip(1).find(|(own, _)| *own == name).map(|(_, gap)| *gap);
-            let gap = if at == 0 { Some(first_gap) } else { own_gap };
-            new.extend([gap.filter(|gap| !gap.is_empty()).unwrap_or(" "), name]);
-        }
-        Some(match had.comment == self.comment {
-            true => new + &line[fields.len()..],
-            false => format!("{new}\t\t# {}", self.comment),
-        })
-    }
-}
+use super::provider::{self, Hosts};
 
 fn check_addresses(addresses: &[String]) -> std::result::Result<(), String> {
-    let is_bad = |address: &&String| {
-        address.split('%').next().is_none_or(|bare| bare.parse::<IpAddr>().is_err())
-            || Word::try_from(address.to_string()).is_err()
-    };
-    addresses
-        .iter()
-        .find(is_bad)
-        .map_or(Ok(()), |address| Err(format!("{address:?} is not an IP address")))
+    let is_valid =
+        |address: &String| provider::is_address(address) && Word::try_from(address.clone()).is_ok();
+    match addresses.iter().find(|address| !is_valid(address)) {
+        Some(address) => Err(format!("{address:?} is not an IP address")),
+        None => Ok(()),
+    }
 }
 
 fn hosts_file(scope: &Scope) -> PathBuf {
@@ -105,36 +28,24 @@ fn hosts_file(scope: &Scope) -> PathBuf {
     )
 }
 
-/// Lines that `edit` leaves alone stay as they are written.
-fn plan<'a>(scope: &Scope, subject: &str, edit: impl FnOnce(&mut Vec<Entry>)) -> Result<Plan<'a>> {
+/// The plan that applies `edit` to the hosts file. `subject` names the host or address in the
+/// comments.
+fn plan_edit<'a>(scope: &Scope, subject: &str, edit: impl FnOnce(&mut Hosts)) -> Result<Plan<'a>> {
     let path = hosts_file(scope);
     let mut text = Text::read(&path)?.unwrap_or_default();
-    let old: Vec<Entry> = text.lines().filter_map(Entry::parse).collect();
+    let old = Hosts::parse(&text);
     let mut new = old.clone();
     edit(&mut new);
     if new == old {
         return Ok(Plan::unchanged(format!("{subject} is in the correct state")));
     }
     let mut changes = json!({});
-    for (key, these, those) in [("added", &new, &old), ("removed", &old, &new)] {
-        for entry in these {
-            let is_shared = |name: &&String| {
-                those
-                    .iter()
-                    .any(|other| is_same_address(&other.address, &entry.address) && other.has(name))
-            };
-            let names: Vec<&String> = entry.names.iter().filter(|name| !is_shared(name)).collect();
-            if !names.is_empty() {
-                changes[key][&entry.address] = json!(names);
-            }
+    for (key, entries) in [("added", new.names_not_in(&old)), ("removed", old.names_not_in(&new))] {
+        for (address, names) in entries {
+            changes[key][address] = json!(names);
         }
     }
-    let mut entries = new.iter();
-    text.rewrite(|line| match Entry::parse(line).and_then(|_| entries.next()) {
-        Some(entry) => entry.rewritten(line),
-        None => Some(line.into()),
-    });
-    text.extend(entries.filter_map(Entry::line));
+    new.write_into(&mut text);
     let changes = if changes == json!({}) { json!({"updated": subject}) } else { changes };
     Ok(Plan::unchanged("").or(
         Put::edit(&path, &text).step_as(changes)?,
@@ -143,25 +54,15 @@ fn plan<'a>(scope: &Scope, subject: &str, edit: impl FnOnce(&mut Vec<Entry>)) ->
     ))
 }
 
-fn entry_for<'a>(entries: &'a mut Vec<Entry>, address: &str, name: &str) -> &'a mut Entry {
-    let position = |test: &dyn Fn(&Entry) -> bool| {
-        entries.iter().position(|entry| is_same_address(&entry.address, address) && test(entry))
-    };
-    let at = position(&|entry| entry.has(name)).or(position(&|_| true)).unwrap_or(entries.len());
-    if at == entries.len() {
-        entries.push(Entry { address: address.into(), names: Vec::new(), comment: String::new() });
-    }
-    &mut entries[at]
-}
-
-/// Gives addresses a name, in `/etc/hosts` or the file that the config's `hosts.file` names.
+/// Gives one or more IP addresses a host name, in `/etc/hosts` or the file that the config's
+/// `hosts.file` names.
 #[derive(Deserialize, JsonSchema)]
 pub struct Present {
     #[serde(flatten)]
     host: Absent,
-    /// A comment on its lines.
+    /// A comment for the end of each address's line. By default a line keeps its comment.
     comment: Option<Line>,
-    /// Take the name from all other addresses.
+    /// Remove the name from all addresses that `ip` does not list. Default false.
     #[serde(default)]
     clean: bool,
 }
@@ -177,31 +78,24 @@ impl State for Present {
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let Absent { name, ip: Texts(addresses) } = &self.host;
-        plan(scope, &format!("Host {name}"), |entries| {
-            for entry in entries.iter_mut().filter(|entry| self.clean && !entry.is_among(addresses))
-            {
-                entry.remove(name);
+        let comment = self.comment.as_deref().filter(|text| !text.is_empty());
+        plan_edit(scope, &format!("Host {name}"), |hosts| {
+            if self.clean {
+                hosts.remove_name_except_from(addresses, name);
             }
             for address in addresses {
-                let entry = entry_for(entries, address, name);
-                if !entry.has(name) {
-                    entry.names.push(name.to_string());
-                }
-                self.comment
-                    .iter()
-                    .filter(|text| !text.is_empty())
-                    .for_each(|text| entry.comment = text.trim().into());
+                hosts.add_name(address, name, comment);
             }
         })
     }
 }
 
-/// Takes a name from addresses.
+/// Removes a host name from one or more IP addresses in the hosts file.
 #[derive(Deserialize, JsonSchema)]
 pub struct Absent {
-    /// The name.
+    /// The host name. Case is ignored when it is compared.
     name: Word,
-    /// An address, or a list.
+    /// An IPv4 or IPv6 address, or a list of them.
     ip: Texts,
 }
 
@@ -215,21 +109,18 @@ impl State for Absent {
     }
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
-        plan(scope, &format!("Host {}", self.name), |entries| {
-            entries
-                .iter_mut()
-                .filter(|entry| entry.is_among(&self.ip.0))
-                .for_each(|entry| entry.remove(&self.name))
+        plan_edit(scope, &format!("Host {}", self.name), |hosts| {
+            hosts.remove_name_from(&self.ip.0, &self.name)
         })
     }
 }
 
-/// Gives an address these names, and no others.
+/// Gives an IP address exactly these host names in the hosts file.
 #[derive(Deserialize, JsonSchema)]
 pub struct Only {
-    /// The address.
+    /// The IPv4 or IPv6 address.
     name: String,
-    /// Its names.
+    /// The address's host name, or a list of them. An empty list removes the address from the file.
     hostnames: Texts,
 }
 
@@ -244,14 +135,8 @@ impl State for Only {
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let names = self.hostnames.words()?;
-        plan(scope, &format!("IP address {}", self.name), |entries| {
-            entries
-                .iter_mut()
-                .filter(|entry| is_same_address(&entry.address, &self.name))
-                .for_each(|entry| entry.names.clear());
-            if !names.is_empty() {
-                entry_for(entries, &self.name, "").names = names;
-            }
+        plan_edit(scope, &format!("IP address {}", self.name), |hosts| {
+            hosts.set_names(&self.name, names)
         })
     }
 }

@@ -1,5 +1,6 @@
 //! `ini`: options in INI files.
 
+pub(crate) mod provider;
 pub(crate) mod states;
 
 use brine_module_api::{Module, state};

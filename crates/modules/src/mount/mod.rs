@@ -1,5 +1,6 @@
 //! `mount`: mounted file systems and `/etc/fstab`.
 
+mod provider;
 pub(crate) mod states;
 
 use brine_module_api::{Module, state};

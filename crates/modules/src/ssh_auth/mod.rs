@@ -1,5 +1,6 @@
-//! `ssh_auth`: lines of `authorized_keys`.
+//! `ssh_auth`: the public keys in a user's `authorized_keys`.
 
+pub(crate) mod provider;
 pub(crate) mod states;
 
 use brine_module_api::{Module, state};

@@ -1,5 +1,6 @@
-//! `ssh_known_hosts`: lines of `known_hosts`.
+//! `ssh_known_hosts`: the host keys in a `known_hosts` file.
 
+mod provider;
 pub(crate) mod states;
 
 use brine_module_api::{Module, state};

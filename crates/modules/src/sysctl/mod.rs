@@ -1,5 +1,6 @@
 //! `sysctl`: kernel parameters.
 
+mod provider;
 pub(crate) mod states;
 
 use brine_module_api::{Module, state};

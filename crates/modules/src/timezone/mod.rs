@@ -1,5 +1,6 @@
 //! `timezone`: the host's time zone.
 
+mod provider;
 pub(crate) mod states;
 
 use brine_module_api::{Module, state};

@@ -1,33 +1,32 @@
-//! `git.config_set` and `git.config_unset`
+//! The states `git.config_set` and `git.config_unset`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use brine_exec::Command;
 use brine_module_api::arguments::{Texts, Word};
-use brine_module_api::disk;
 use brine_module_api::state::footprint::Footprint;
-use brine_module_api::state::plan::{Plan, Result, State, Step, missing_prerequisite};
+use brine_module_api::state::plan::{Plan, Result, State, Step};
 use brine_module_api::state::scope::Scope;
 use brine_module_api::types::HostPath;
-use brine_sls::regex::{self, Regex};
+use brine_sls::regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::git;
+use crate::git::provider::{self, Config};
 
+/// The arguments that say which config a state changes.
 #[derive(Deserialize, JsonSchema)]
-struct File {
-    /// The repository whose config it is.
+struct ConfigFile {
+    /// The absolute path of the repository whose config to change. Give either this or `global`.
     repo: Option<HostPath>,
-    /// In its place, the user's own config.
+    /// Change the global config of `user`, and ignore `repo`. Default false.
     #[serde(default)]
     global: bool,
-    /// The user that runs git.
+    /// The user to run git as. Default: the minion's user.
     user: Option<Word>,
 }
 
-impl File {
+impl ConfigFile {
     fn check(&self) -> std::result::Result<(), String> {
         if self.global || self.repo.is_some() {
             Ok(())
@@ -36,47 +35,34 @@ impl File {
         }
     }
 
-    fn command(&self) -> Result<Command> {
-        let git = git(self.user.as_deref())?;
-        match self.repo.as_ref().filter(|_| !self.global).map(HostPath::plain).transpose()? {
-            Some(repo) if disk::is_folder(&repo)? => {
-                Ok(git.args(["-C", &disk::name(&repo), "config", "--local"]))
-            }
-            Some(repo) => {
-                Err(missing_prerequisite(format!("There is no repository {}.", repo.display())))
-            }
-            None => Ok(git.args(["config", "--global"])),
-        }
+    /// `None` stands for the global config.
+    fn repository(&self) -> Result<Option<PathBuf>> {
+        Ok(self.repo.as_ref().filter(|_| !self.global).map(HostPath::plain).transpose()?)
     }
 
-    /// The keys and values that a query prints. With none, git exits with 1.
-    fn ask(&self, scope: &Scope, query: [&str; 3]) -> Result<Vec<String>> {
-        let done = scope.executor.run(self.command()?.args(["--null"]).args(query))?;
-        Ok(if done.code == 1 && done.stderr.is_empty() {
-            Vec::new()
-        } else {
-            done.checked()?.split_terminator('\0').map(String::from).collect()
-        })
+    fn open<'a>(&self, scope: &'a Scope) -> Result<Config<'a>> {
+        let git = provider::git(self.user.as_deref())?;
+        Config::open(&scope.executor, git, self.repository()?.as_deref())
     }
 }
 
-/// Sets a key of git's config.
+/// Sets a key in a repository's git config, or in a user's global one.
 #[derive(Deserialize, JsonSchema)]
 pub struct ConfigSet {
-    /// For example `user.email`.
+    /// The key to set, such as `user.email`.
     name: String,
-    /// Its one value.
+    /// The key's value, which replaces all that it has. Give either this or `multivar`.
     value: Option<String>,
-    /// In its place, a list.
+    /// A list of values, for a key that may have several. They replace all that it has.
     multivar: Option<Texts>,
     #[serde(flatten)]
-    file: File,
+    file: ConfigFile,
 }
 
 impl State for ConfigSet {
     fn footprint(&self, _: &Scope, _: &Path) -> Result<Vec<Footprint>> {
-        Ok(vec![match self.file.repo.as_ref().filter(|_| !self.file.global) {
-            Some(repo) => Footprint::Tree(repo.plain()?.join(".git")),
+        Ok(vec![match self.file.repository()? {
+            Some(repository) => Footprint::Tree(repository.join(".git")),
             None => {
                 let home = format!("~{}", self.file.user.as_deref().unwrap_or_default());
                 Footprint::Entry(HostPath::try_from(home)?.plain()?.join(".gitconfig"))
@@ -94,28 +80,15 @@ impl State for ConfigSet {
     }
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
-        let (name, wanted) = (
-            &*self.name,
-            self.value
-                .clone()
-                .map_or_else(|| self.multivar.clone().unwrap_or_default().0, |value| vec![value]),
-        );
-        let (old, command) =
-            (self.file.ask(scope, ["--get-all", "--", name])?, self.file.command()?);
+        let name = &*self.name;
+        let wanted = match &self.value {
+            Some(value) => vec![value.clone()],
+            None => self.multivar.clone().unwrap_or_default().0,
+        };
+        let config = self.file.open(scope)?;
+        let old = config.values(name)?;
         let step = (old != wanted).then(|| {
-            Step::new(json!({"old": old, "new": wanted}), move || {
-                let set = |(index, value): (usize, &String)| {
-                    scope
-                        .check(command.clone().args([
-                            if index == 0 { "--replace-all" } else { "--add" },
-                            "--",
-                            name,
-                            value,
-                        ]))
-                        .map(drop)
-                };
-                wanted.iter().enumerate().try_for_each(set)
-            })
+            Step::new(json!({"old": old, "new": wanted}), move || config.set(name, &wanted))
         });
         Ok(Plan::unchanged(format!("Key '{name}' is already set"))
             .or(step, format!("Key '{name}' would be set"), format!("Key '{name}' was set"))
@@ -123,55 +96,48 @@ impl State for ConfigSet {
     }
 }
 
-/// Removes keys from git's config.
+/// Removes keys from a repository's git config, or from a user's global one.
 #[derive(Deserialize, JsonSchema)]
 pub struct ConfigUnset {
-    /// A regular expression for the whole key.
+    /// The keys to remove, as a regular expression that must match the whole key.
     name: String,
-    /// Only the values that match this one.
+    /// A regular expression: only the values in which it matches are removed. Default: all values.
     value_regex: Option<String>,
-    /// Without it, a key with several such values is a failure.
+    /// Allow several different values of one key to be removed. If false and a key has several that
+    /// match, the state fails and removes nothing. Default false.
     #[serde(default)]
     all: bool,
     #[serde(flatten)]
-    file: File,
+    file: ConfigFile,
 }
 
 impl State for ConfigUnset {
     fn check(&self) -> std::result::Result<(), String> {
-        self.value_regex
-            .iter()
-            .try_for_each(|pattern| Regex::new(pattern, "").map(drop))
-            .and(self.file.check())
+        if let Some(pattern) = &self.value_regex {
+            Regex::new(pattern, "")?;
+        }
+        self.file.check()
     }
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
-        let (regex, mut steps, mut seen) = (
-            Regex::new(self.value_regex.as_deref().unwrap_or_default(), "")?,
-            Vec::new(),
-            Vec::new(),
-        );
-        let entries =
-            self.file.ask(scope, ["--get-regexp", "--", &format!("^({})$", self.name)])?;
-        for entry in &entries {
-            let (key, value) = entry.split_once('\n').unwrap_or((entry, ""));
-            // A key that is written with no `=` has no value, and only a negated pattern finds it.
-            let pattern = match entry.contains('\n') {
-                true => format!("^{}$", regex::escape(value)),
-                false => "!^".into(),
-            };
-            if !regex.is_in(value)? || seen.contains(&(key, entry)) {
+        let regex = Regex::new(self.value_regex.as_deref().unwrap_or_default(), "")?;
+        let config = self.file.open(scope)?;
+        let mut steps = Vec::new();
+        let mut seen = Vec::new();
+        for entry in config.entries(&self.name)? {
+            let key = &entry.key;
+            let value = entry.value.as_deref().unwrap_or_default();
+            if !regex.is_in(value)? || seen.contains(&entry) {
                 continue;
             }
-            if !self.all && seen.iter().any(|(other, _)| *other == key) {
+            if !self.all && seen.iter().any(|other| other.key == *key) {
                 return Err(format!(
                     "Key '{key}' has several values: add `all: True`, or a value_regex."
                 )
                 .into());
             }
-            seen.push((key, entry));
-            let command = self.file.command()?.args(["--unset-all", "--", key, &pattern]);
-            steps.push(Step::new(json!({key: [value]}), scope.work(command)));
+            steps.push(Step::new(json!({key: [value]}), scope.work(config.unset_command(&entry))));
+            seen.push(entry);
         }
         let count = steps.len();
         Ok(Plan::unchanged("No matching keys are set")

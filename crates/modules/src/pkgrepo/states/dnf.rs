@@ -6,7 +6,7 @@ use brine_sls::python;
 use serde_json::{Value as Json, json};
 
 use super::{Managed, files_in};
-use crate::ini::states::Ini;
+use crate::ini::provider::Ini;
 
 const FOLDER: &str = "/etc/yum.repos.d";
 

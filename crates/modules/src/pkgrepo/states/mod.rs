@@ -136,7 +136,7 @@ impl State for Managed {
                 Err(format!("there is no argument `{name}`: did you mean `{meant}`?"))
             })?;
         }
-        crate::ini::states::check_names(options.keys(), "=")
+        crate::ini::provider::check_names(options.keys(), "=")
     }
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {

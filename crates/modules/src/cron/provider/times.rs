@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-/// Each with the values that it can have, and those that `random` draws from.
+/// Each field's name, its valid values, and the values that `random` draws from.
 const FIELDS: [(&str, RangeInclusive<u8>, RangeInclusive<u8>); 5] = [
     ("minute", 0..=59, 0..=59),
     ("hour", 0..=23, 0..=23),
@@ -11,7 +11,7 @@ const FIELDS: [(&str, RangeInclusive<u8>, RangeInclusive<u8>); 5] = [
     ("dayweek", 0..=7, 0..=6),
 ];
 
-/// The values to draw from, for `random` or a range such as `0:10`.
+/// The values to draw from, if `given` is `random` or a range such as `0:10`.
 fn choices(field: usize, given: &str) -> Result<Option<RangeInclusive<u8>>, String> {
     let (name, possible, usual) = &FIELDS[field];
     if given.eq_ignore_ascii_case("random") {
@@ -29,14 +29,15 @@ fn choices(field: usize, given: &str) -> Result<Option<RangeInclusive<u8>>, Stri
     }
 }
 
-/// A field of `old`, the job's present times, stays if it fits. So a value is drawn only once.
+/// The fields to write for the `given` arguments. A field of `old`, the job's current times, is
+/// kept if it fits the argument, so that a random value is drawn only once.
 pub fn resolve(given: [&str; 5], old: &[&str]) -> Result<Vec<String>, String> {
     let field = |(at, given): (usize, &str)| {
         let old = old.get(at).copied().unwrap_or_default();
         Ok(match choices(at, given)? {
             Some(range) if old.parse().is_ok_and(|number| range.contains(&number)) => old.into(),
             Some(range) => fastrand::u8(range).to_string(),
-            // Salt has written names such as `MON` in lower case.
+            // Salt writes names such as `MON` in lower case, and that is no reason for a change.
             None if old.eq_ignore_ascii_case(given) => old.into(),
             None => given.into(),
         })

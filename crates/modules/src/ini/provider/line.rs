@@ -1,5 +1,6 @@
-//! What one line of an INI file is.
+//! Classifies and splits single lines of an INI file.
 
+/// The section's name, if this line is a heading such as `[main]`.
 pub fn heading(line: &str) -> Option<&str> {
     line.trim().strip_prefix('[')?.split_once(']').map(|(name, _)| name.trim())
 }
@@ -16,7 +17,7 @@ pub fn is_blank_or_comment(line: &str) -> bool {
     line.trim().is_empty() || is_comment(line)
 }
 
-/// The text before and after the separator. A tab does for a space.
+/// The text before and after the separator. If the separator is a space, a tab counts too.
 pub fn split<'a>(line: &'a str, separator: &str) -> Option<(&'a str, &'a str)> {
     match separator {
         " " => line.trim().split_once([' ', '\t']),
@@ -25,7 +26,7 @@ pub fn split<'a>(line: &'a str, separator: &str) -> Option<(&'a str, &'a str)> {
 }
 
 /// The name of an option that has no value, such as `skip-networking`. A directive, such as
-/// `!includedir /etc/mysql`, is none.
+/// `!includedir /etc/mysql`, gives `None`.
 pub fn bare_option(line: &str) -> Option<&str> {
     let (name, _) = split_comment(line.trim());
     name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)).then_some(name)
@@ -38,7 +39,8 @@ pub fn is_url_or_requirement(line: &str) -> bool {
     })
 }
 
-/// Splits a value before the spaces that lead to a `#` or a `;` outside quotes.
+/// Splits a value from its trailing comment, which starts with white space and a `#` or `;` outside
+/// quotes. The comment keeps that white space.
 pub fn split_comment(value: &str) -> (&str, &str) {
     let mut quote = None;
     for (at, c) in value.char_indices() {

@@ -1,7 +1,6 @@
-//! The editing of INI files.
+//! Reads and edits INI files, in the dialects of Python, MySQL, dnf and others.
 
-mod line;
-mod options;
+pub mod line;
 
 use std::ops::Range;
 
@@ -11,35 +10,49 @@ use brine_sls::{Keywords, python};
 use serde_json::json;
 
 use line::{heading, indent, is_blank_or_comment, is_comment, split_comment};
-pub use options::OptionsPresent;
 
-/// Lines that no edit concerns stay as they are.
+/// The text of an INI file. Lines that no edit concerns stay as they are.
 pub struct Ini<'a> {
     text: Text,
-    /// Those of `text`, for access by number.
+    /// A copy of the lines of `text`, for access by number.
     lines: Vec<String>,
     separator: &'a str,
-    /// What stands between a new key and its value.
+    /// The separator as it is written between a key and its value, with any spaces.
     joint: String,
 }
 
 /// An option in the file.
 struct Setting {
     key: String,
-    /// With any comment that follows it on its line, which in many formats is a part of it.
+    /// Includes any comment that follows on the same line, since many dialects take that as part of
+    /// the value.
     value: String,
     lines: Range<usize>,
-    /// It has no separator.
+    /// The option is only a name, with no separator.
     is_bare: bool,
 }
 
-/// In MySQL's sections a comment may follow a value, and no value has a second line.
-fn is_of_mysql(section: Option<&str>) -> bool {
-    section
-        .is_some_and(|name| ["mysqld", "mariadb", "galera"].iter().any(|it| name.starts_with(it)))
+impl Setting {
+    fn has_value(&self, section: Option<&str>, value: &str) -> bool {
+        let may_have_comment = is_mysql_section(section) && !self.value.contains('\n');
+        self.value.trim() == value || (may_have_comment && split_comment(&self.value).0 == value)
+    }
 }
 
-/// Whether these can be written without becoming something else.
+/// A value as the file will give it back: each line trimmed, and no blank lines.
+fn as_read_back(value: &str) -> String {
+    let lines = value.lines().map(str::trim).filter(|line| !line.is_empty());
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// In MySQL's sections a comment may follow a value, and no value has a second line.
+fn is_mysql_section(section: Option<&str>) -> bool {
+    section.is_some_and(|name| {
+        ["mysqld", "mariadb", "galera"].iter().any(|start| name.starts_with(start))
+    })
+}
+
+/// Fails for a name of a section or an option that would be read back as something else.
 pub fn check_names<'a>(
     mut names: impl Iterator<Item = &'a String>,
     separator: &str,
@@ -76,7 +89,8 @@ impl<'a> Ini<'a> {
         self.lines.iter().filter_map(|line| heading(line))
     }
 
-    /// The lines after each heading of that name, which may be there twice. With no name, those before any section.
+    /// The range of lines after each heading of this section, which may occur several times. With
+    /// no section, the lines before the first heading.
     fn bodies(&self, section: Option<&str>) -> Vec<Range<usize>> {
         let is_own = |at: &usize| heading(&self.lines[*at]) == section;
         let starts: Vec<usize> = match section {
@@ -93,8 +107,10 @@ impl<'a> Ini<'a> {
         self.bodies(section).into_iter().next()
     }
 
-    /// Whether the line `at` goes on with the value of the option before it, also past blank lines
-    /// and comments. It must be indented further. If the option `takes_any_line`, that is enough.
+    /// Whether the line `at` continues the value of the option `last`. Blank lines and comments may
+    /// lie between them. The line must be indented further than the option. With `takes_any_line`
+    /// that is enough. Otherwise the line must not look like an option, or the value must be a list
+    /// that starts on its second line.
     fn continues(
         &self,
         last: &Setting,
@@ -109,9 +125,11 @@ impl<'a> Ini<'a> {
         let is_list = last.value.starts_with('\n');
         indent(line) > indent(&self.lines[last.lines.start])
             && self.lines[last.lines.end..at].iter().all(|line| is_blank_or_comment(line))
-            && (takes_any_line || (!is_of_mysql(section) && (is_no_option || is_list)))
+            && (takes_any_line || (!is_mysql_section(section) && (is_no_option || is_list)))
     }
 
+    /// Parses a section's options. `takes_any_line` tells, by key, whether every line that is
+    /// indented further belongs to an option's value.
     fn options(
         &self,
         section: Option<&str>,
@@ -126,19 +144,21 @@ impl<'a> Ini<'a> {
             if let Some(last) = options.last_mut()
                 && self.continues(last, at, section, takes_any_line(&last.key))
             {
-                (last.value, last.lines.end) = (format!("{}\n{line}", last.value), at + 1);
+                last.value = format!("{}\n{line}", last.value);
+                last.lines.end = at + 1;
                 continue;
             }
             let (key, value, is_bare) = match line::split(line, self.separator) {
                 Some((key, value)) => (key, value, false),
-                // A separator that is white space is not seen before an empty value.
+                // A separator that is white space has been trimmed away if the value is empty.
                 None if self.separator.trim().is_empty() => (line, "", false),
                 None => match line::bare_option(line) {
                     Some(key) => (key, &line[key.len()..], true),
                     None => continue,
                 },
             };
-            // Changes show an option's old value, which no pillar has any more.
+            // The changes show an option's old value. If it is a secret, no pillar has it any more,
+            // so register it for blanking here.
             brine_exec::secrets::learn((is_secret_name(key) && !is_bare).then_some(value));
             let value = if is_bare { value } else { value.trim() };
             options.push(Setting {
@@ -157,14 +177,15 @@ impl<'a> Ini<'a> {
         comments.map(|line| format!("{line}\n")).collect()
     }
 
+    /// The white space at the start of the line `at`.
     fn margin(&self, at: usize) -> &str {
         &self.lines[at][..indent(&self.lines[at])]
     }
 
-    /// The line at which a new option goes, and its margin. With less indent than the line after it,
-    /// that line would become a part of its value.
-    fn place_for_new(&self, section: Option<&str>, options: &[Setting]) -> (usize, &str) {
-        let models = || options.iter().filter(|it| !it.is_bare).map(|it| &it.lines);
+    /// The line at which a new option goes, and its margin. It goes after any lines that are
+    /// indented further, which would otherwise become part of its value.
+    fn position_for_new(&self, section: Option<&str>, options: &[Setting]) -> (usize, &str) {
+        let models = || options.iter().filter(|option| !option.is_bare).map(|option| &option.lines);
         let start = self.body(section).unwrap_or_default().start;
         let end = models().next_back().map_or(start, |lines| lines.end);
         let following = (end..self.lines.len())
@@ -177,80 +198,92 @@ impl<'a> Ini<'a> {
         (nested.last().map_or(end, |at| at + 1), margin)
     }
 
-    fn written(&self, margin: &str, key: &str, value: &str) -> String {
+    fn format_option(&self, margin: &str, key: &str, value: &str) -> String {
         let is_joint_unseen = value.is_empty() && self.joint.trim().is_empty();
         let joint = if is_joint_unseen { "" } else { &self.joint };
         format!("{margin}{key}{joint}{}", value.replace('\n', &format!("\n{margin}    ")))
     }
 
-    /// The lines that give `old` another value, with its comments. Where the format may have no
-    /// comments after values, such a one moves to the line above, so that it cannot join the value.
+    /// The lines that give `old` a new value, and keep its comments. Outside MySQL's sections a
+    /// trailing comment moves to the line above, as the dialect may take it for part of the value.
     fn rewritten(&self, section: Option<&str>, old: &Setting, value: &str) -> String {
-        let (margin, above) = (self.margin(old.lines.start), self.comments_in(old));
-        let own = self.written(margin, &old.key, value);
+        let margin = self.margin(old.lines.start);
+        let above = self.comments_in(old);
+        let own = self.format_option(margin, &old.key, value);
         let (_, comment) = split_comment(old.value.lines().next().unwrap_or_default());
         if comment.is_empty() || !split_comment(value).1.is_empty() {
             above + &own
-        } else if is_of_mysql(section) && !value.contains('\n') && !value.is_empty() {
+        } else if is_mysql_section(section) && !value.contains('\n') && !value.is_empty() {
             above + &own + comment
         } else {
             format!("{margin}{}\n{above}{own}", comment.trim_start())
         }
     }
 
+    /// Returns whether the file had the section.
     pub fn remove_section(&mut self, name: &str) -> bool {
         let bodies = self.bodies(Some(name));
         bodies.iter().rev().for_each(|body| self.splice(body.start - 1..body.end, &[]));
         !bodies.is_empty()
     }
 
-    /// Returns the changes, by key. If it `is_whole`, other options go.
-    pub fn set(&mut self, section: Option<&str>, wanted: &Keywords, is_whole: bool) -> Keywords {
-        let mut changes = Keywords::new();
-        // A value of several lines shows that the file's format has continuation lines.
-        let takes_any_line = |key: &str| {
-            wanted.get(key).map_or(is_whole, |value| python::text(value).trim().contains('\n'))
-        };
-        let mut unwanted = self.options(section, takes_any_line);
-        unwanted.retain(|it| is_whole && !wanted.contains_key(&it.key));
-        let cuts =
-            Vec::from_iter(unwanted.iter().map(|it| (it.lines.clone(), self.comments_in(it))));
+    /// Adds a section's heading at the end of the file, after a blank line.
+    fn add_section(&mut self, name: &str) {
+        let end = self.lines.len();
+        let heading = format!("[{name}]");
+        if self.lines.last().is_some_and(|last| !last.is_empty()) {
+            self.splice(end..end, &["", &heading]);
+        } else {
+            self.splice(end..end, &[&heading]);
+        }
+    }
+
+    /// Removes options, but keeps the comments inside their values.
+    fn remove_options(&mut self, options: &[Setting]) {
+        let cuts = Vec::from_iter(
+            options.iter().map(|option| (option.lines.clone(), self.comments_in(option))),
+        );
         self.text.splice_all(cuts);
         self.lines = self.text.lines().map(String::from).collect();
+    }
+
+    /// Sets options in a section, or with `None` before the first section. With `removes_others`,
+    /// the section's other options are removed. Returns Salt's `before` and `after` for each key
+    /// that has changed.
+    pub fn set(
+        &mut self,
+        section: Option<&str>,
+        wanted: &Keywords,
+        removes_others: bool,
+    ) -> Keywords {
+        let mut changes = Keywords::new();
+        // A wanted value of several lines shows that the file's dialect has continuation lines.
+        let takes_any_line = |key: &str| {
+            wanted
+                .get(key)
+                .map_or(removes_others, |value| python::text(value).trim().contains('\n'))
+        };
+        let mut unwanted = self.options(section, takes_any_line);
+        unwanted.retain(|option| removes_others && !wanted.contains_key(&option.key));
+        self.remove_options(&unwanted);
         for Setting { key, value, .. } in unwanted {
             changes.insert(key, json!({"before": value, "after": null}));
         }
         for (key, value) in wanted {
-            if let Some(name) = section.filter(|_| self.body(section).is_none()) {
-                let end = self.lines.len();
-                let heading = format!("[{name}]");
-                match self.lines.last().is_some_and(|last| !last.is_empty()) {
-                    true => self.splice(end..end, &["", &heading]),
-                    false => self.splice(end..end, &[&heading]),
-                }
+            if let Some(name) = section
+                && self.body(section).is_none()
+            {
+                self.add_section(name);
             }
-            let (options, after) = (
-                self.options(section, takes_any_line),
-                python::text(value)
-                    .lines()
-                    .map(str::trim)
-                    .filter(|line| !line.is_empty())
-                    .collect::<Vec<_>>()
-                    .join("\n"),
-            );
-            let old = options.iter().rfind(|it| it.key == *key);
-            let is_same = |old: &Setting| {
-                old.value.trim() == after
-                    || (is_of_mysql(section)
-                        && !old.value.contains('\n')
-                        && split_comment(&old.value).0 == after)
-            };
+            let options = self.options(section, takes_any_line);
+            let after = as_read_back(&python::text(value));
+            let old = options.iter().rfind(|option| option.key == *key);
             let (lines, text) = match old {
-                Some(old) if is_same(old) => continue,
+                Some(old) if old.has_value(section, &after) => continue,
                 Some(old) => (old.lines.clone(), self.rewritten(section, old, &after)),
                 None => {
-                    let (at, margin) = self.place_for_new(section, &options);
-                    (at..at, self.written(margin, key, &after))
+                    let (at, margin) = self.position_for_new(section, &options);
+                    (at..at, self.format_option(margin, key, &after))
                 }
             };
             self.splice(lines, &Vec::from_iter(text.lines()));
