@@ -1,4 +1,4 @@
-//! Owners and modes.
+//! The owner and mode of a file: the arguments that give them, and how to compare and set them.
 
 use std::fs::Metadata;
 use std::path::Path;
@@ -15,81 +15,88 @@ use super::{Links, ResolvedPath};
 use crate::arguments::Mode;
 use crate::state::plan::{Result, missing_prerequisite};
 
+/// The `user` and `group` arguments, which all states that make files share.
 #[derive(Default, Deserialize, JsonSchema)]
 pub struct Owner {
-    /// The owner's name or id.
+    /// The user that is to own the files, as a name or a uid. By default no owner is enforced,
+    /// except that `file.copy` and `file.symlink` use the minion's user.
     pub user: Option<String>,
-    /// The group's name or id.
+    /// The group that is to own the files, as a name or a gid. By default no group is enforced,
+    /// except that `file.copy` and `file.symlink` use the owner's primary group.
     pub group: Option<String>,
-    /// The same as `user`.
+    /// The owner's name or uid, as an alias of `user`. It is ignored if `user` is given.
     owner: Option<String>,
 }
 
-impl Owner {
-    fn find_user(&self) -> Result<Option<(u32, Option<u32>)>> {
-        let find = |name: &String| {
-            let known = User::from_name(name)
-                .ok()
-                .flatten()
-                .or_else(|| User::from_uid(Uid::from_raw(name.parse().ok()?)).ok()?);
-            let ids = known
-                .map(|user| (user.uid.as_raw(), Some(user.gid.as_raw())))
-                .or_else(|| Some((name.parse().ok()?, None)));
-            ids.ok_or_else(|| missing_prerequisite(format!("User {name} is not available.")))
-        };
-        self.user
-            .as_ref()
-            .or(self.owner.as_ref())
-            .filter(|name| !name.is_empty())
-            .map(find)
-            .transpose()
-    }
+struct UserIds {
+    uid: u32,
+    /// `None` for a uid that has no account.
+    primary_gid: Option<u32>,
+}
 
-    pub fn with(&self, mode: Option<Mode>) -> Result<Access> {
-        let find = |name: &String| {
-            let gid = Group::from_name(name)
-                .ok()
-                .flatten()
-                .map(|group| group.gid.as_raw())
-                .or(name.parse().ok());
-            gid.ok_or_else(|| missing_prerequisite(format!("Group {name} is not available.")))
-        };
-        let gid = self.group.as_ref().filter(|name| !name.is_empty()).map(find).transpose()?;
-        Ok(Access {
-            uid: self.find_user()?.map(|(uid, _)| uid),
-            gid,
-            mode: mode.map(|mode| mode.0),
-        })
-    }
-
-    /// The user defaults to the minion's, and the group to the user's.
-    pub fn in_full(&self, mode: Option<Mode>) -> Result<Access> {
-        let (uid, gid) =
-            self.find_user()?.unwrap_or((user::current_uid(), Some(Gid::effective().as_raw())));
-        let access = self.with(mode)?;
-        Ok(Access { uid: Some(uid), gid: access.gid.or(gid), ..access })
+fn find_user(name: &str) -> Result<UserIds> {
+    let given_uid: Option<u32> = name.parse().ok();
+    let by_uid = || User::from_uid(Uid::from_raw(given_uid?)).ok()?;
+    match (User::from_name(name).ok().flatten().or_else(by_uid), given_uid) {
+        (Some(user), _) => {
+            Ok(UserIds { uid: user.uid.as_raw(), primary_gid: Some(user.gid.as_raw()) })
+        }
+        (None, Some(uid)) => Ok(UserIds { uid, primary_gid: None }),
+        (None, None) => Err(missing_prerequisite(format!("User {name} is not available."))),
     }
 }
 
-/// As Salt's changes. With no file, all that is set. A link has no mode.
+fn find_group(name: &str) -> Result<u32> {
+    let group = Group::from_name(name).ok().flatten();
+    let gid = group.map(|group| group.gid.as_raw()).or(name.parse().ok());
+    gid.ok_or_else(|| missing_prerequisite(format!("Group {name} is not available.")))
+}
+
+impl Owner {
+    fn user_ids(&self) -> Result<Option<UserIds>> {
+        let name = self.user.as_deref().or(self.owner.as_deref());
+        name.filter(|name| !name.is_empty()).map(find_user).transpose()
+    }
+
+    /// Looks up the ids, and pairs them with `mode`. A user or group that is not given stays unset.
+    pub fn with(&self, mode: Option<Mode>) -> Result<Access> {
+        let group = self.group.as_deref().filter(|name| !name.is_empty());
+        let gid = group.map(find_group).transpose()?;
+        let uid = self.user_ids()?.map(|user| user.uid);
+        Ok(Access { uid, gid, mode: mode.map(|mode| mode.0) })
+    }
+
+    /// Like [`with`](Self::with), but the user defaults to the minion's, and the group to the
+    /// user's primary group.
+    pub fn or_minion_user(&self, mode: Option<Mode>) -> Result<Access> {
+        let minion_user =
+            UserIds { uid: user::current_uid(), primary_gid: Some(Gid::effective().as_raw()) };
+        let user = self.user_ids()?.unwrap_or(minion_user);
+        let access = self.with(mode)?;
+        Ok(Access { uid: Some(user.uid), gid: access.gid.or(user.primary_gid), ..access })
+    }
+}
+
+/// The parts of `wanted` that the file `old` lacks, in the form of Salt's changes. With no file,
+/// `wanted` is compared with the minion's own user and group. A link has no mode to compare.
 pub fn differences(wanted: Access, old: Option<&Metadata>) -> Json {
-    let (has, mut changes) = (old.map(Access::of).unwrap_or_default(), json!({}));
-    let mode = wanted.mode.filter(|_| !old.is_some_and(Metadata::is_symlink));
-    let parts = [
-        (
-            "user",
-            wanted.uid,
-            has.uid.or(Some(user::current_uid())),
-            user::name_of as fn(u32) -> String,
-        ),
-        ("group", wanted.gid, has.gid.or(Some(Gid::effective().as_raw())), user::group_name),
-        ("mode", mode, has.mode, |mode| format!("{mode:04o}")),
-    ];
-    for (key, wanted, has, show) in parts {
-        wanted
-            .filter(|_| wanted != has)
-            .into_iter()
-            .for_each(|value| changes[key] = show(value).into());
+    let current = old.map(Access::of).unwrap_or_default();
+    let mut changes = json!({});
+    if let Some(uid) = wanted.uid
+        && uid != current.uid.unwrap_or_else(user::current_uid)
+    {
+        changes["user"] = user::name_of(uid).into();
+    }
+    if let Some(gid) = wanted.gid
+        && gid != current.gid.unwrap_or_else(|| Gid::effective().as_raw())
+    {
+        changes["group"] = user::group_name(gid).into();
+    }
+    if let Some(mode) = wanted.mode
+        && Some(mode) != current.mode
+        && !old.is_some_and(Metadata::is_symlink)
+    {
+        changes["mode"] = format!("{mode:04o}").into();
     }
     changes
 }

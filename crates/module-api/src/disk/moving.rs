@@ -16,21 +16,22 @@ use super::{
 };
 use crate::state::plan::Result;
 
-/// What has the new path is replaced.
+/// Moves a file, a link or a folder, also to another file system. Whatever is at `to` is replaced.
+/// Files that are marked as holding secrets stay marked.
 pub fn rename(from: &Path, to: &Path) -> Result<()> {
-    let (old, new) = (
-        ResolvedPath::find(from, Links::Keep).at("move", from)?,
-        ResolvedPath::find(to, Links::Keep).at("create", to)?,
-    );
-    let moved = old.handle().and_then(|it| it.metadata()).at("move", from)?;
+    let old = ResolvedPath::find(from, Links::Keep).at("move", from)?;
+    let new = ResolvedPath::find(to, Links::Keep).at("create", to)?;
+    let moved = old.handle().and_then(|handle| handle.metadata()).at("move", from)?;
     new.owner_for(Access::of(&moved).uid).at("create", to)?;
     // A folder that is too large to walk can still be moved.
     let inside = if moved.is_dir() { walk(from, None).unwrap_or_default() } else { Vec::new() };
     let paths = inside.into_iter().map(|(path, _)| path).chain([from.to_owned()]);
     let marked: Vec<PathBuf> = paths.filter(|path| secret_files::is_marked(path)).collect();
-    let is_twin = |it: Metadata| !it.is_dir() && (it.dev(), it.ino()) == (moved.dev(), moved.ino());
-    if moved.nlink() > 1 && new.metadata().at("look at", to)?.is_some_and(is_twin) {
-        // The kernel would leave both names of a file with hard links.
+    let is_same_file = |other: Metadata| {
+        !other.is_dir() && (other.dev(), other.ino()) == (moved.dev(), moved.ino())
+    };
+    if moved.nlink() > 1 && new.metadata().at("look at", to)?.is_some_and(is_same_file) {
+        // rename(2) does nothing if both names are hard links to one file.
         remove(from)?;
     } else {
         match replace(&old, &new) {
@@ -46,7 +47,8 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-/// What is in the way is removed only once the kernel has found no other obstacle.
+/// Renames `old` over `new`. An entry of another kind, or a folder that is not empty, is removed
+/// only after rename(2) has named it as the obstacle, so that any other failure destroys nothing.
 fn replace(old: &ResolvedPath, new: &ResolvedPath) -> std::io::Result<()> {
     use ErrorKind::{AlreadyExists, DirectoryNotEmpty, IsADirectory, NotADirectory};
     match fs::rename(old.path(), new.path()) {
@@ -63,42 +65,43 @@ fn replace(old: &ResolvedPath, new: &ResolvedPath) -> std::io::Result<()> {
     }
 }
 
-/// Where a path at or under `from` is once that is moved or copied to `to`.
+/// The new path of `path`, which is at or under `from`, once `from` is moved or copied to `to`.
 fn relocated(path: &Path, from: &Path, to: &Path) -> PathBuf {
     to.components().chain(path.components().skip(from.components().count())).collect()
 }
 
-/// Copies a file, a link, or a folder with all in it. The copy replaces what is at `to` only once
-/// it is whole. With no `owner`, each part has the owner and attributes of its original.
+/// Copies a file, a link, or a folder with its contents. The copy replaces what is at `to` only
+/// once it is complete. With no `owner`, each entry keeps the owner and attributes of its original.
 pub fn copy(from: &Path, links: Links, to: &Path, owner: Option<Access>) -> Result<()> {
     let top = look(from, links)?.ok_or_else(|| format!("{} is gone.", from.display()))?;
     let inside = if top.is_dir() { walk(from, None)? } else { Vec::new() };
     let all = Vec::from_iter([(from.to_owned(), top)].into_iter().chain(inside));
-    // The name is the same in each run, so the next one clears up after one that was killed.
+    // The temp name depends only on `to`, so the next run clears up after one that was killed.
     let name = Fingerprint::of(to.as_os_str().as_bytes()).hex();
-    let draft = to.with_file_name(format!(".brine-copy-{name:.16}"));
-    remove(&draft)?;
+    let temp_path = to.with_file_name(format!(".brine-copy-{name:.16}"));
+    remove(&temp_path)?;
     let marked = all.iter().map(|(path, _)| path).filter(|path| secret_files::is_marked(path));
-    let copied = all
-        .iter()
-        .try_for_each(|(path, it)| copy_entry(path, it, &relocated(path, from, &draft), owner))
-        .and_then(|()| {
-            let resolved = |path: &Path| ResolvedPath::find(path, Links::Keep);
-            Ok(resolved(&draft)
-                .and_then(|draft| replace(&draft, &resolved(to)?))
-                .at("create", to)?)
-        });
-    copied.and(remove(&draft))?;
+    let copy_and_replace = || -> Result<()> {
+        for (path, metadata) in &all {
+            copy_entry(path, metadata, &relocated(path, from, &temp_path), owner)?;
+        }
+        let old = ResolvedPath::find(&temp_path, Links::Keep).at("create", to)?;
+        let new = ResolvedPath::find(to, Links::Keep).at("create", to)?;
+        Ok(replace(&old, &new).at("create", to)?)
+    };
+    let copied = copy_and_replace();
+    let cleared_up = remove(&temp_path);
+    copied.and(cleared_up)?;
     marked.for_each(|path| secret_files::mark(&relocated(path, from, to)));
     Ok(())
 }
 
-fn copy_entry(from: &Path, it: &Metadata, to: &Path, owner: Option<Access>) -> Result<()> {
-    let own = Access::of(it);
+fn copy_entry(from: &Path, metadata: &Metadata, to: &Path, owner: Option<Access>) -> Result<()> {
+    let own = Access::of(metadata);
     let access = Access { mode: own.mode, ..owner.unwrap_or(own) };
-    if it.is_dir() {
+    if metadata.is_dir() {
         make_folders(to, access)
-    } else if it.is_symlink() {
+    } else if metadata.is_symlink() {
         make_link(to, &read_link(from)?)?;
         set_access(to, Links::Keep, access)
     } else if owner.is_none() {

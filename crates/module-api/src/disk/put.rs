@@ -1,67 +1,46 @@
-//! Gives a file its contents, owner and mode, in one step.
+//! Gives a file its contents, owner and mode atomically, and works out the changes to report.
 
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use brine_exec::master::fetch::Large;
 use brine_exec::secrets::files as secret_files;
-use brine_messages::v1::Status;
-use brine_sls::python;
 use brine_sls::secrets::lines::mask_in_diff;
 use brine_sys::files::{self, At};
-use brine_sys::paths::{Access, Attributes, Checksum, copy_summed};
+use brine_sys::paths::{Access, Attributes};
 use serde_json::{Value as Json, json};
 
-use super::{Links, ResolvedPath, Text, differences, set_access, text};
+use super::{CheckCmd, Content, Links, ResolvedPath, Text, differences, set_access, text};
 use crate::state::plan::{Result, Step};
-use crate::state::scope::{Scope, keywords};
+use crate::state::scope::Scope;
 
-#[derive(Clone)]
-pub enum Content {
-    /// What it has, or else nothing.
-    Any,
-    Bytes(Vec<u8>),
-    /// The file's own text after an edit. All its hard links get it.
-    Edited(Vec<u8>),
-    /// A source, or its copy in the cache.
-    File(PathBuf),
-    /// A source that is not fetched yet, and that the file is known to differ from.
-    Large(Box<Large>),
-}
-
+/// Where to keep a copy of a file before its contents are replaced.
 pub enum Backup {
     None,
-    /// Beside the file, with this at the end of its name.
+    /// Beside the file, with this suffix added to its name.
     Suffix(String),
-    /// In this folder, which only the minion's user can enter.
-    Apart(PathBuf),
+    /// Under this folder, which only the minion's user can enter, by the file's path and the time.
+    InFolder(PathBuf),
 }
 
-/// A command that must accept the new contents first.
-pub struct Check<'a> {
-    pub command: &'a str,
-    pub folder: Option<&'a str>,
-    pub suffix: &'a str,
-}
-
+/// The wanted state of one regular file. [`step`](Self::step) compares it with the disk, and
+/// returns the step that makes up the difference.
 pub struct Put {
     pub path: PathBuf,
     pub content: Content,
     pub access: Access,
-    /// For a new file whose `access` has none.
+    /// The mode of a new file, if `access` has none.
     pub mode: u32,
-    /// For the folders on the way, if they are to be made.
+    /// The owner and mode of missing parent folders. `None` if they are not to be made.
     pub makedirs: Option<Access>,
+    /// Whether a link at `path` is followed, or replaced by the file.
     pub links: Links,
     pub backup: Backup,
+    /// Whether the changes include a diff.
     pub shows_changes: bool,
 }
 
-fn checksum(from: impl Read, path: &Path) -> Result<Checksum> {
-    Ok(copy_summed(from, io::sink()).at("read", path)?.1)
-}
-
+/// Writes a file atomically. `mode` is for a new file, if `access` has none.
 pub fn write(
     path: &Path,
     links: Links,
@@ -77,7 +56,8 @@ pub fn write(
         .at("write", path)?)
 }
 
-/// Copies a file with its owner, mode and ACL, so that no one can read the copy who could not read it.
+/// Copies a file with its owner, mode and ACL, so that no one can read the copy who could not read
+/// it.
 pub fn duplicate(from: &Path, to: &Path) -> Result<()> {
     let mut original = super::open(from)?;
     let attributes = Attributes::of(&original).at("read", from)?;
@@ -88,36 +68,12 @@ pub fn duplicate(from: &Path, to: &Path) -> Result<()> {
     Ok(atomic_file.like(attributes).write(0, fill).at("write", to)?)
 }
 
-impl Content {
-    fn reader(&self) -> Result<Box<dyn Read + '_>> {
-        Ok(match self {
-            Self::Any => Box::new(io::empty()),
-            Self::Bytes(bytes) | Self::Edited(bytes) => Box::new(io::Cursor::new(bytes)),
-            Self::File(path) => Box::new(super::open(path)?),
-            Self::Large(large) => Box::new(super::open(&large.cache()?)?),
-        })
-    }
-
-    fn is_in(&self, path: &Path, old: &Metadata) -> Result<bool> {
-        let size = match self {
-            Self::Any => return Ok(true),
-            Self::Large(_) => return Ok(false),
-            Self::Bytes(bytes) | Self::Edited(bytes) => Some(bytes.len() as u64),
-            Self::File(source) => super::look(source, Links::Follow)?.map(|it| it.len()),
-        };
-        Ok(old.is_file()
-            && size == Some(old.len())
-            && checksum(self.reader()?, path)? == checksum(super::open(path)?, path)?)
-    }
-}
-
 impl Put {
     pub fn new(path: &Path, content: Content) -> Self {
-        let (path, access) = (path.into(), Access::default());
         Self {
-            path,
+            path: path.into(),
             content,
-            access,
+            access: Access::default(),
             mode: 0o644,
             makedirs: None,
             links: Links::Follow,
@@ -126,12 +82,13 @@ impl Put {
         }
     }
 
-    /// Writes back a file that was read as a [`Text`]. It keeps its hard links, and all its attributes.
+    /// Writes back a file that was read as a [`Text`]. It keeps its hard links, and all its
+    /// attributes.
     pub fn edit(path: &Path, text: &Text) -> Self {
         Self::new(path, Content::Edited(text.to_bytes()))
     }
 
-    /// As much as a diff could show, and one byte more.
+    /// Reads as much as a diff could show, and one byte more to tell that the file is larger.
     fn start_of(&self, from: impl Read) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         from.take(text::LARGEST_DIFFED as u64 + 1)
@@ -140,8 +97,9 @@ impl Put {
         Ok(bytes)
     }
 
-    /// Contents in memory are looked at even if the file has them already, so that a file which
-    /// another tool wrote is known too. A source is read only if it is to be written.
+    /// Marks the file as holding a secret, if its new contents have one. Contents in memory are
+    /// searched even if the file has them already, so that a file which another tool wrote is
+    /// marked too. A source is read only if it is to be written.
     fn mark_if_secret(&self, is_right: bool) -> Result<()> {
         let has_secret = match &self.content {
             Content::Bytes(bytes) | Content::Edited(bytes) => secret_files::holds_secret(bytes),
@@ -157,7 +115,9 @@ impl Put {
         Ok(())
     }
 
-    /// Call it after the diff is made, in which such values are only blanked.
+    /// Marks the file if its new contents have a value of this job's `pillar=`, which a later job
+    /// would not know to blank. Call it after the diff is made: a marked file gets no diff, while
+    /// these values are only blanked in one.
     fn mark_if_given(&self) -> Result<()> {
         if secret_files::has_given_values()
             && !matches!(self.content, Content::Large(_))
@@ -169,29 +129,40 @@ impl Put {
     }
 
     fn diff(&self, old: &Metadata) -> Result<String> {
-        Ok(match () {
-            () if !self.shows_changes => "<show_changes=False>".into(),
-            () if old.is_symlink() => "Replace symbolic link with regular file".into(),
-            () if matches!(self.content, Content::Large(_)) => text::TOO_LARGE.into(),
-            () if secret_files::is_marked(&self.path) => secret_files::NO_DIFF.into(),
-            () => {
-                let old = self.start_of(super::open(&self.path)?)?;
-                let new = self.start_of(self.content.reader()?)?;
-                let is_hidden = secret_files::holds_secret(&old)
-                    || secret_files::holds_given_lines(&old)
-                    || secret_files::holds_given_lines(&new);
-                if is_hidden {
-                    secret_files::NO_DIFF.into()
-                } else {
-                    mask_in_diff(&text::diff(&old, &new))
-                }
-            }
-        })
+        if !self.shows_changes {
+            return Ok("<show_changes=False>".into());
+        }
+        if old.is_symlink() {
+            return Ok("Replace symbolic link with regular file".into());
+        }
+        if matches!(self.content, Content::Large(_)) {
+            return Ok(text::TOO_LARGE.into());
+        }
+        if secret_files::is_marked(&self.path) {
+            return Ok(secret_files::NO_DIFF.into());
+        }
+        let old = self.start_of(super::open(&self.path)?)?;
+        let new = self.start_of(self.content.reader()?)?;
+        if secret_files::holds_secret(&old)
+            || secret_files::holds_given_lines(&old)
+            || secret_files::holds_given_lines(&new)
+        {
+            return Ok(secret_files::NO_DIFF.into());
+        }
+        Ok(mask_in_diff(&text::diff(&old, &new)))
     }
 
-    /// The changes, and the work that makes them. `None` if the file is right.
+    /// Returns the changes, and the work that makes them. `None` if the file is as wanted.
     pub fn work(self) -> Result<Option<(Json, impl FnOnce() -> Result<()> + use<>)>> {
         let old = super::look(&self.path, self.links)?;
+        self.work_from(old)
+    }
+
+    /// `old` is the metadata of what is at the path now.
+    fn work_from(
+        self,
+        old: Option<Metadata>,
+    ) -> Result<Option<(Json, impl FnOnce() -> Result<()> + use<>)>> {
         let is_right = old.as_ref().map_or(Ok(false), |old| self.content.is_in(&self.path, old))?;
         self.mark_if_secret(is_right)?;
         let mut changes = json!({});
@@ -210,106 +181,103 @@ impl Put {
             }
             None => changes["diff"] = "New file".into(),
         }
-        let is_written = changes != json!({});
-        let replaced = old.as_ref().filter(|old| !(is_written && old.is_symlink()));
+        let needs_write = changes != json!({});
+        // A link that is replaced passes no owner or mode on to the file.
+        let replaced = old.as_ref().filter(|old| !(needs_write && old.is_symlink()));
         brine_sls::pillar::Merging::default()
             .merge(&mut changes, differences(self.access, replaced));
         if changes == json!({}) {
             return Ok(None);
         }
-        // So that `test=True` foresees the refusal, and no backup is made in vain.
+        // Check the owner now, so that `test=True` predicts a refusal, and no needless backup is
+        // made.
         if let Ok(resolved) = ResolvedPath::find(&self.path, self.links) {
             resolved.owner_for(self.access.uid).at("write", &self.path)?;
         }
         let make_parent = super::parent_maker(&self.path, self.makedirs)?;
-        Ok(Some((changes, move || match is_written {
-            true => {
-                let path = self.path.clone();
-                let is_edit = matches!(self.content, Content::Edited(_));
-                self.mark_if_given()?;
-                make_parent()?;
-                self.write(old.filter(Metadata::is_file))?;
-                secret_files::written(&path, is_edit);
-                Ok(())
+        let work = move || {
+            if !needs_write {
+                // Set the mode even if none is given: the kernel clears setuid when the owner
+                // changes.
+                let mode = self.access.mode.or(old.and_then(|old| Access::of(&old).mode));
+                return set_access(&self.path, self.links, Access { mode, ..self.access });
             }
-            // The kernel clears the setuid bit when the owner changes.
-            false => set_access(
-                &self.path,
-                self.links,
-                Access {
-                    mode: self.access.mode.or(old.and_then(|old| Access::of(&old).mode)),
-                    ..self.access
-                },
-            ),
-        })))
+            self.mark_if_given()?;
+            make_parent()?;
+            if old.is_some_and(|old| old.is_file()) {
+                self.back_up()?;
+            }
+            self.write()?;
+            secret_files::written(&self.path, matches!(self.content, Content::Edited(_)));
+            Ok(())
+        };
+        Ok(Some((changes, work)))
     }
 
+    /// The step that updates the file, or `None` if the file is as wanted.
     pub fn step<'a>(self) -> Result<Option<Step<'a>>> {
         let name = super::name(&self.path);
-        Ok(self.work()?.map(|(changes, work)| {
-            let is_new = changes["diff"] == "New file" || changes["new"].is_string();
-            Step::new(changes.clone(), work).predicted_as(if is_new {
-                json!({"newfile": name})
-            } else {
-                changes
-            })
-        }))
+        let old = super::look(&self.path, self.links)?;
+        let is_new = old.is_none();
+        let Some((changes, work)) = self.work_from(old)? else { return Ok(None) };
+        let predicted = if is_new { json!({"newfile": name}) } else { changes.clone() };
+        Ok(Some(Step::new(changes, work).predicted_as(predicted)))
     }
 
-    /// For a file whose changes Salt reports in other terms than a diff.
+    /// Like [`step`](Self::step), but reports `changes`, for a state whose changes in Salt are no
+    /// diff.
     pub fn step_as<'a>(self, changes: Json) -> Result<Option<Step<'a>>> {
         Ok(Self { shows_changes: false, ..self }.work()?.map(|(_, work)| Step::new(changes, work)))
     }
 
-    /// The step of `check`, if there is one and anything is to change, and then its own.
+    /// Like [`step`](Self::step), with a step before it that runs `check`. If the file is as
+    /// wanted, there are no steps, and the check does not run.
     pub fn checked_steps<'a>(
         mut self,
         scope: &'a Scope,
-        check: Option<Check<'a>>,
+        check: Option<CheckCmd<'a>>,
     ) -> Result<Vec<Step<'a>>> {
-        // What is checked must be what is written.
+        // Fetch a large source now, so that the bytes which are checked are the ones written.
         if let (Some(_), Content::Large(large)) = (&check, &self.content) {
             self.content = Content::File(large.cache()?);
         }
-        let (path, access) = (self.path.clone(), self.access);
-        let twin = match (&check, &self.content) {
+        let access = self.access;
+        let to_check = match (&check, &self.content) {
             (None, _) => Content::Any,
-            (_, Content::Any) if super::look(&path, Links::Follow)?.is_some() => {
-                Content::File(path)
+            (_, Content::Any) if super::look(&self.path, Links::Follow)?.is_some() => {
+                Content::File(self.path.clone())
             }
             (_, content) => content.clone(),
         };
         let Some(step) = self.step()? else { return Ok(Vec::new()) };
-        Ok(check
-            .map(|check| Step::new(json!({}), move || check.run(scope, &twin, access)))
-            .into_iter()
-            .chain([step])
-            .collect())
+        let Some(check) = check else { return Ok(vec![step]) };
+        Ok(vec![Step::new(json!({}), move || check.run(scope, &to_check, access)), step])
     }
 
-    fn write(self, old: Option<Metadata>) -> Result<()> {
+    fn back_up(&self) -> Result<()> {
         let backup = match &self.backup {
-            Backup::None => None,
-            Backup::Suffix(suffix) => Some(PathBuf::from(super::name(&self.path) + suffix)),
-            Backup::Apart(folder) if old.is_some() => {
+            Backup::None => return Ok(()),
+            Backup::Suffix(suffix) => PathBuf::from(super::name(&self.path) + suffix),
+            Backup::InFolder(folder) => {
                 let time = chrono::Local::now().format("%a_%b_%d_%H:%M:%S_%6f_%Y");
                 let copy =
                     PathBuf::from(format!("{}{}_{time}", folder.display(), self.path.display()));
                 files::create_private_dir(copy.parent().unwrap_or(folder))?;
-                Some(copy)
+                copy
             }
-            Backup::Apart(_) => None,
         };
-        if let Some(backup) = backup.filter(|_| old.is_some()) {
-            duplicate(&self.path, &backup)?;
-        }
+        duplicate(&self.path, &backup)
+    }
+
+    fn write(&self) -> Result<()> {
         let resolved = ResolvedPath::find(&self.path, self.links).at("write", &self.path)?;
         let mut atomic_file = resolved.atomic_file().at("write", &self.path)?;
         match &self.content {
             Content::Edited(_) => atomic_file = atomic_file.keeping_hard_links(),
             Content::Large(large) => {
                 match atomic_file.write_with(self.access, self.mode, |file| large.write(file)) {
-                    // The source has changed meanwhile, and the cache will fetch it anew.
+                    // The source changed on the master during the transfer. Go on to fetch it
+                    // again, through the cache.
                     Err(error) if error.kind() == ErrorKind::InvalidData => {}
                     written => return Ok(written.at("write", &self.path)?),
                 }
@@ -319,36 +287,5 @@ impl Put {
         let mut reader = self.content.reader()?;
         let fill = |mut file: &File| io::copy(&mut reader, &mut file).map(drop);
         Ok(atomic_file.write_with(self.access, self.mode, fill).at("write", &self.path)?)
-    }
-}
-
-impl Check<'_> {
-    fn run(&self, scope: &Scope, content: &Content, access: Access) -> Result<()> {
-        let folder = self.folder.map_or_else(std::env::temp_dir, PathBuf::from);
-        let folder = ResolvedPath::find(&folder, Links::Follow)
-            .and_then(|it| it.real_path())
-            .at("write in", &folder)?;
-        let mut draft = tempfile::Builder::new()
-            .prefix("brine-check-")
-            .suffix(self.suffix)
-            .tempfile_in(&folder)
-            .at("write in", &folder)?;
-        scope.executor.delete_if_stopped(draft.path());
-        io::copy(&mut content.reader()?, &mut draft).at("write in", &folder)?;
-        let draft = draft.into_temp_path();
-        set_access(&draft, Links::Keep, access)?;
-        let command = format!(
-            "{} {}",
-            self.command.trim_end(),
-            shlex::try_quote(&super::name(&draft)).unwrap_or_default()
-        );
-        match scope.outcome("cmd.run", Vec::new(), keywords(json!({"cmd": command})))? {
-            outcome if outcome.status() == Status::Succeeded => Ok(()),
-            outcome => {
-                let output =
-                    outcome.value.map_or(outcome.reason, |value| python::text(&value.into_json()));
-                Err(format!("check_cmd execution failed\n{output}").into())
-            }
-        }
     }
 }

@@ -1,5 +1,6 @@
 //! `archive`: tar and zip files, unpacked in place.
 
+mod provider;
 pub(crate) mod states;
 
 use brine_module_api::{Module, state};

@@ -1,45 +1,58 @@
 //! `file`: files, folders and links.
 
 pub(crate) mod functions;
+mod provider;
 pub(crate) mod states;
 
 use brine_module_api::{InPillar, Module, function, state};
 
 pub const MODULE: Module = Module {
     functions: &[
-        function!("file.basename", functions::basename, "Returns what follows the last slash.")
-            .in_pillar(InPillar::Always),
+        function!(
+            "file.basename",
+            functions::basename,
+            "Returns the part of a path after its last slash."
+        )
+        .in_pillar(InPillar::Always),
         function!(
             "file.contains_regex",
             functions::contains_regex,
-            "Returns whether a line of the file matches, or `False` if there is no file."
+            "Returns whether any line of a file matches a regular expression. A missing file gives `False`."
         ),
-        function!("file.dirname", functions::dirname, "Returns what comes before the last slash.")
-            .in_pillar(InPillar::Always),
+        function!(
+            "file.dirname",
+            functions::dirname,
+            "Returns the part of a path before its last slash."
+        )
+        .in_pillar(InPillar::Always),
         function!(
             "file.directory_exists",
             functions::directory_exists,
-            "Returns whether it is a folder."
+            "Returns whether a path is a folder, or a link to one."
         )
         .in_pillar(InPillar::Always),
         function!(
             "file.file_exists",
             functions::file_exists,
-            "Returns whether it is a regular file."
+            "Returns whether a path is a regular file, or a link to one."
         )
         .in_pillar(InPillar::Always),
         function!(
             "file.readdir",
             functions::readdir,
-            "Returns the names in a folder, after `.` and `..`."
+            "Returns `.`, `..` and the sorted names of a folder's entries."
         )
         .in_pillar(InPillar::Always),
-        function!("file.read", functions::read, "Returns a file's text, of up to 2 MiB.")
-            .in_pillar(InPillar::Always),
+        function!(
+            "file.read",
+            functions::read,
+            "Returns the text of a UTF-8 file that is under 2 MiB."
+        )
+        .in_pillar(InPillar::Always),
         function!(
             "file.remove",
             functions::remove,
-            "Deletes a file, a link, or a folder with all in it. Returns whether there was one."
+            "Deletes a file, a link, or a folder with its contents. Returns whether the path existed."
         ),
         function!(
             "file.search",
@@ -55,7 +68,7 @@ pub const MODULE: Module = Module {
         function!(
             "file.write",
             functions::write,
-            "Replaces a file, whole or not at all. It keeps its owner and mode."
+            "Writes lines to a file, and replaces it atomically. An existing file keeps its owner and mode."
         ),
     ],
     states: &[

@@ -1,24 +1,28 @@
-//! Rendering a source, or contents.
+//! Renders a file's source or its `contents` as a Jinja template.
 
 use brine_sls::Keywords;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::{Found, Place};
+use super::{Location, ResolvedSource};
 use crate::state::plan::Result;
 use crate::state::scope::Scope;
 
+/// The arguments of a state that can render its file as a template.
 #[derive(Default, Deserialize, JsonSchema)]
 pub struct Template {
-    /// `jinja`, to render it.
+    /// The engine that renders the file's text as a template: `jinja`, or `False` for none. By
+    /// default nothing is rendered, except for the sources of `file.append` and
+    /// `file.blockreplace`.
     template: Option<Renderer>,
-    /// Variables for the template.
+    /// A map of variables for the template. They override those of `defaults`.
     context: Option<Keywords>,
-    /// Variables that `context` goes over.
+    /// A map of default variables for the template, which `context` can override.
     defaults: Option<Keywords>,
 }
 
+/// The value of `template`: true for `jinja`, and false for no rendering.
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 struct Renderer(bool);
@@ -36,24 +40,28 @@ impl TryFrom<String> for Renderer {
 }
 
 impl Template {
+    /// Whether to render. `default` holds if the state has no `template` argument.
     pub fn is_wanted(&self, default: bool) -> bool {
         self.template.as_ref().map_or(default, |renderer| renderer.0)
     }
 
-    /// `own` has the state's own variables, such as `name`.
+    /// Renders `text`, which is from the source `found`, or else from `contents`. `state_variables`
+    /// is a map of what the state itself provides, such as `name`.
     pub fn render(
         &self,
         scope: &Scope,
-        found: Option<&Found>,
+        found: Option<&ResolvedSource>,
         text: &str,
-        own: Json,
+        state_variables: Json,
     ) -> Result<String> {
-        let mut variables = own;
+        let mut variables = state_variables;
         variables["source"] = found.map(|found| found.url.clone()).into();
         let given = [variables.as_object(), self.defaults.as_ref(), self.context.as_ref()];
         let variables = given.into_iter().flatten().flat_map(Keywords::clone).collect();
         let (saltenv, path) = match found {
-            Some(Found { place: Place::Served(name, _), .. }) => (&*name.saltenv, &*name.path),
+            Some(ResolvedSource { location: Location::Master(name, _), .. }) => {
+                (&*name.saltenv, &*name.path)
+            }
             Some(found) => (scope.saltenv, &*found.shown()),
             None => (scope.saltenv, "contents"),
         };

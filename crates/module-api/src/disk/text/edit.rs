@@ -1,7 +1,9 @@
-//! The one way to edit a file: read it as a [`Text`], change its lines, and write it with `Put::edit`.
+//! The one way to edit a file: read it as a [`Text`], change its lines, and write it with
+//! `Put::edit`.
 //!
 //! Callers see lines without endings or a byte order mark. What they don't change is written back
-//! byte for byte. A line that is replaced keeps its ending, and a new one gets that of its neighbour.
+//! byte for byte. A line that is replaced keeps its ending, and a new one gets that of its
+//! neighbour.
 
 use std::borrow::Cow;
 use std::io::Read;
@@ -15,17 +17,19 @@ use super::encoding::{BOM, Encoding};
 use crate::disk::{self, Links, Put, ResolvedPath};
 use crate::state::plan::{Result, missing_prerequisite};
 
+/// The text of a file that is being edited.
 #[derive(Clone, Default, PartialEq)]
 pub struct Text {
     encoding: Encoding,
     has_bom: bool,
-    /// Its lines end in a lone CR, for which `body` has LF. In a file with any LF, CR is only a byte.
+    /// The file's lines end in a lone CR, for which `body` has LF. In a file that has any LF, a
+    /// lone CR is an ordinary character.
     has_cr_endings: bool,
-    /// With its LF and CRLF endings.
+    /// The decoded text, with its own LF and CRLF endings, and without a byte order mark.
     body: String,
 }
 
-/// A line, and its ending, which is empty only for the last.
+/// Splits a line from its ending. Only a file's last line can have an empty ending.
 fn split_ending(line: &str) -> (&str, &'static str) {
     ["\r\n", "\n"]
         .into_iter()
@@ -34,7 +38,7 @@ fn split_ending(line: &str) -> (&str, &'static str) {
 }
 
 fn endings(text: &str) -> impl DoubleEndedIterator<Item = &'static str> {
-    text.split_inclusive('\n').map(|line| split_ending(line).1).filter(|it| !it.is_empty())
+    text.split_inclusive('\n').map(|line| split_ending(line).1).filter(|ending| !ending.is_empty())
 }
 
 fn is_unended(text: &str) -> bool {
@@ -48,8 +52,9 @@ fn take_lines<'a>(text: &mut &'a str, count: usize) -> &'a str {
     taken
 }
 
-/// Adds `new` in place of `old`. Its LFs become the endings of `old`, in their order, and then
-/// `usual`. If lines were added or deleted, those at the end that are the same keep theirs too.
+/// Appends `new`, which replaces `old`, to `into`. The LFs of `new` become the endings of `old`, in
+/// their order, and after those `usual`. Lines at the end that `old` and `new` share keep their own
+/// endings, even if lines were added or deleted before them.
 fn push_with_endings(into: &mut String, mut new: &str, old: &str, usual: &str) {
     let mut changed = old;
     for (old_line, new_line) in old.split_inclusive('\n').rev().zip(new.split_inclusive('\n').rev())
@@ -87,7 +92,7 @@ impl Text {
             .ok_or_else(|| missing_prerequisite(format!("{}: file not found", path.display())))
     }
 
-    /// For text that is in no file, such as a crontab. `name` is for errors.
+    /// Reads text that is in no file, such as a crontab. `name` is what errors call the text.
     pub fn decode(from: impl Read, name: &Path) -> Result<Self> {
         let bytes = super::read_bounded(from, name)?;
         let encoding = Encoding::of(&bytes);
@@ -103,7 +108,7 @@ impl Text {
         Ok(Self { encoding, has_bom, has_cr_endings, body })
     }
 
-    /// With its byte order mark and its own endings.
+    /// The text with its byte order mark and its original line endings.
     fn as_written(&self) -> String {
         let mut text = String::from_iter(self.has_bom.then_some(BOM));
         match self.has_cr_endings {
@@ -117,18 +122,18 @@ impl Text {
         self.encoding.encode(&self.as_written())
     }
 
-    /// For a function, which has no plan to show first.
+    /// Writes the text back at once. It is for functions, which have no plan to show first.
     pub fn save(&self, path: &Path) -> Result<()> {
         let put = Put { shows_changes: false, ..Put::edit(path, self) };
         put.work()?.map_or(Ok(()), |(_, work)| work())
     }
 
-    /// Without their endings.
+    /// The lines, without their endings.
     pub fn lines(&self) -> std::str::Lines<'_> {
         self.body.lines()
     }
 
-    /// For a parser or a search: every ending is LF.
+    /// The whole text with every ending as LF, for a parser or a search.
     pub fn with_lf(&self) -> Cow<'_, str> {
         match self.body.contains("\r\n") {
             true => self.body.replace("\r\n", "\n").into(),
@@ -142,7 +147,8 @@ impl Text {
         self.splice_all([(lines, super::of_lines(new))]);
     }
 
-    /// Replaces ranges of lines, which are in order, each with lines that end in LF.
+    /// Replaces ranges of lines, each with a text whose lines end in LF. The ranges must be in
+    /// order.
     pub fn splice_all(&mut self, changes: impl IntoIterator<Item = (Range<usize>, String)>) {
         let mut body = String::with_capacity(self.body.len());
         let mut rest = self.body.as_str();
@@ -165,6 +171,7 @@ impl Text {
         self.body = body + rest;
     }
 
+    /// Replaces the line `at`, counted from 0.
     pub fn set(&mut self, at: usize, line: &str) {
         self.splice(at..at + 1, [line]);
     }
@@ -178,7 +185,8 @@ impl Text {
         self.splice(usize::MAX..usize::MAX, lines);
     }
 
-    /// Puts what `change` returns in place of each line, which may be several lines. `None` deletes it.
+    /// Replaces each line with what `change` returns, which may be several lines. `None` deletes
+    /// the line.
     pub fn rewrite(&mut self, mut change: impl FnMut(&str) -> Option<String>) {
         let mut body = String::with_capacity(self.body.len());
         let mut usual = "\n";
@@ -205,9 +213,9 @@ impl Text {
 
     /// Replaces the first `count` matches, or all for 0, and returns how many it has found.
     ///
-    /// The pattern sees every ending as LF, and no byte order mark, so `^a=.*$` takes neither.
-    /// It sees CRs only if it asks for one, and the mark only if it asks for that, and so can
-    /// convert the file.
+    /// The pattern sees every ending as LF, and no byte order mark, so `^a=.*$` matches neither a
+    /// CR nor the mark. A pattern that names a CR, or the mark, does see it, and so can convert the
+    /// file.
     pub fn replace(&mut self, regex: &Regex, with: &str, count: usize) -> Result<usize> {
         if !regex.asks_for(BOM) {
             return self.replace_in_body(regex, with, count);
@@ -250,11 +258,12 @@ impl Text {
     }
 }
 
-/// Walks a text by the offsets that it has when every CRLF is LF.
+/// Walks a text that may have CRLFs, by offsets into its [`with_lf`](Text::with_lf) form. So it
+/// maps a regex's matches back to the original.
 struct Cursor<'a> {
     rest: &'a str,
     offset_with_lf: usize,
-    /// Of the line that it is in, once that is known.
+    /// The ending of the current line, once it has been looked up.
     ending: Option<&'static str>,
     last_ending: &'static str,
 }
@@ -264,7 +273,7 @@ impl<'a> Cursor<'a> {
         Self { rest: text, offset_with_lf: 0, ending: None, last_ending: "\n" }
     }
 
-    /// Returns what it has passed.
+    /// Returns the original text that the cursor has passed over.
     fn advance_to(&mut self, offset_with_lf: usize) -> &'a str {
         let mut length = 0;
         for _ in self.offset_with_lf..offset_with_lf {
@@ -281,7 +290,7 @@ impl<'a> Cursor<'a> {
         passed
     }
 
-    /// That of the line it is in, or of the one before if that has none.
+    /// The ending of the current line, or of the previous line if the current one has none.
     fn ending(&mut self) -> &'static str {
         self.ending.get_or_insert_with(|| endings(self.rest).next().unwrap_or(self.last_ending))
     }

@@ -1,12 +1,13 @@
 //! Turns a file's bytes into a string and back, with no loss.
 
 pub const BOM: char = '\u{feff}';
-/// A byte that is not UTF-8 is kept as this private character plus its value.
+/// A stray byte, which is one that is not valid UTF-8, is decoded to the private-use character at
+/// this code point plus the byte's value.
 const STRAY: u32 = 0x10_ff00;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Encoding {
-    /// Or any other superset of ASCII, whose other bytes pass through as they are.
+    /// Also stands for any other superset of ASCII, whose other bytes pass through as strays.
     #[default]
     Utf8,
     Utf16Le,
@@ -21,7 +22,7 @@ fn strays(bytes: &[u8]) -> impl Iterator<Item = char> {
     bytes.iter().filter_map(|byte| char::from_u32(STRAY + u32::from(*byte)))
 }
 
-/// Text without this byte has none of the private characters.
+/// A quick test: in UTF-8, every character that stands for a stray byte begins with 0xf4.
 fn may_hold_strays(text: &str) -> bool {
     text.as_bytes().contains(&0xf4)
 }
@@ -65,7 +66,8 @@ fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
 }
 
 impl Encoding {
-    /// UTF-16 is known by its byte order mark, and by the zero byte of any ASCII character after it.
+    /// UTF-16 is known by its byte order mark, and by the zero byte of any ASCII character after
+    /// it.
     pub fn of(bytes: &[u8]) -> Self {
         let is_wide = bytes.len() == 2 || bytes.contains(&0);
         match bytes {

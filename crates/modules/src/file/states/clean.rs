@@ -1,4 +1,5 @@
-//! `clean`, of `file.recurse` and `file.directory`: removes from a folder what no state wants there.
+//! The `clean` argument of `file.recurse` and `file.directory`, which removes from a folder what no
+//! state wants there.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -12,34 +13,36 @@ use brine_module_api::state::plan::{Result, StateError, Step};
 use brine_module_api::state::scope::Scope;
 use serde_json::json;
 
-/// What stays in a folder. Paths are kept by where they really are, since states may spell one
-/// path in several ways, and reach it through links.
+/// The paths that are to stay in a folder which is cleaned. They are stored with their links
+/// resolved, since states may spell one path in several ways.
 #[derive(Default)]
 pub struct Kept {
     folder: PathBuf,
     real_folder: PathBuf,
-    /// With every folder and link on the way to each.
+    /// Single paths that stay, with every folder and link on the way to each.
     entries: HashSet<PathBuf>,
+    /// Folders that stay with all their contents.
     trees: HashSet<PathBuf>,
-    /// Where each of those leads, so that the disk is asked about it once.
+    /// A cache of the real path of each of the `entries`, so that each link is read only once.
     resolved: HashMap<PathBuf, PathBuf>,
     /// All that the folder holds, each folder before its contents.
     present: Vec<PathBuf>,
 }
 
 impl Kept {
-    /// What is `excluded`, with all in it, and what the states that this one requires manage.
+    /// Starts with the paths that `excluded` matches, with their contents, and the paths that the
+    /// states which this state requires manage.
     pub fn in_folder(scope: &Scope, folder: &Path, excluded: &Patterns) -> Result<Self> {
         let mut kept = Self { folder: folder.into(), ..Self::default() };
         kept.real_folder = kept.keep(folder);
         for task in &scope.required {
-            let footprint = footprint::of_required(task, scope, folder).map_err(|fault| {
+            let footprint = footprint::of_required(task, scope, folder).map_err(|error| {
                 let id = &task.chunk.id;
                 let reason = format!(
                     "Nothing is cleaned, as what {id} manages is not known. {}",
-                    fault.reason
+                    error.reason
                 );
-                StateError { reason, ..fault }
+                StateError { reason, ..error }
             })?;
             footprint.into_iter().for_each(|path| kept.add(path));
         }
@@ -56,7 +59,8 @@ impl Kept {
         Ok(kept)
     }
 
-    /// The master never lists version-control folders, so their absence from a source says nothing.
+    /// Keeps folders such as `.git`. The master never lists those, so their absence from a source
+    /// does not mean that they are unwanted.
     pub fn keep_version_control(&mut self) {
         for path in &self.present {
             if path.strip_prefix(&self.folder).unwrap_or(path).iter().any(is_version_control) {
@@ -82,9 +86,10 @@ impl Kept {
         }
     }
 
-    /// Keeps a path and the way to it. Returns where it leads.
+    /// Keeps a path, and the folders and links on the way to it. Returns its real path.
     pub fn keep(&mut self, path: &Path) -> PathBuf {
-        self.follow(path, &mut { MAX_LINKS })
+        let mut links_left = MAX_LINKS;
+        self.follow(path, &mut links_left)
     }
 
     fn follow(&mut self, path: &Path, links_left: &mut usize) -> PathBuf {
@@ -103,7 +108,7 @@ impl Kept {
         real
     }
 
-    /// `path` has no link before its last name.
+    /// Keeps and resolves a path in which only the last component may be a link.
     fn follow_last_name(&mut self, path: PathBuf, links_left: &mut usize) -> PathBuf {
         self.entries.insert(path.clone());
         let real = match fs::read_link(&path) {
@@ -117,7 +122,8 @@ impl Kept {
         real
     }
 
-    /// Of a path that the walk of the folder has found, and which therefore has no link below it.
+    /// The real path of an entry of `present`. The walk has followed no links, so only the folder
+    /// itself needs resolving.
     fn real(&self, path: &Path) -> PathBuf {
         self.real_folder.join(path.strip_prefix(&self.folder).unwrap_or(path))
     }
@@ -126,16 +132,18 @@ impl Kept {
         self.entries.contains(&self.real(path))
     }
 
-    /// Removes all else. `None` if there is nothing else.
+    /// The step that removes everything which is not kept. `None` if there is nothing to remove.
     pub fn removal<'a>(&self) -> Option<Step<'a>> {
-        // A folder goes with all in it.
-        let goes =
-            |path: &&PathBuf| !self.has(path) && path.parent().is_some_and(|it| self.has(it));
-        let doomed: Vec<PathBuf> = self.present.iter().filter(goes).cloned().collect();
-        let names: Vec<String> = doomed.iter().map(|path| disk::name(path)).collect();
+        // A folder is removed with its contents, so list only the topmost paths.
+        let is_topmost_unwanted = |path: &&PathBuf| {
+            !self.has(path) && path.parent().is_some_and(|parent| self.has(parent))
+        };
+        let unwanted: Vec<PathBuf> =
+            self.present.iter().filter(is_topmost_unwanted).cloned().collect();
+        let names: Vec<String> = unwanted.iter().map(|path| disk::name(path)).collect();
         let step = Step::open(json!({"removed": names}), move |report| {
             let mut removed = Vec::new();
-            let result = doomed
+            let result = unwanted
                 .iter()
                 .try_for_each(|path| disk::remove(path).map(|()| removed.push(disk::name(path))));
             if !removed.is_empty() {

@@ -1,13 +1,13 @@
-//! `file.managed`
+//! The state `file.managed`.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use brine_exec::secrets;
-use brine_module_api::arguments::{FileMode, Mode, Texts, yes};
+use brine_module_api::arguments::{Texts, yes};
 use brine_module_api::disk::source::{Source, Template};
-use brine_module_api::disk::{self, Access, Backup, Check, Content, Links, Owner, Put, text};
-use brine_module_api::state::plan::{Plan, Result, State, Step};
+use brine_module_api::disk::{self, Content, Links, text};
+use brine_module_api::state::plan::{Plan, Result, State};
 use brine_module_api::state::scope::Scope;
 use brine_module_api::types::HostPath;
 use brine_sls::data;
@@ -16,157 +16,40 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-/// What the states that write a whole file share.
-#[derive(Deserialize, JsonSchema)]
-pub struct Writing {
-    #[serde(flatten)]
-    pub owner: Owner,
-    /// In octal, or `keep` for that of its source. Default: what it has, or 644.
-    mode: Option<FileMode>,
-    /// Make the folders on the way, with the file's owner.
-    #[serde(default)]
-    makedirs: bool,
-    /// Their mode. Default: `mode`, with `x` for all who have any right.
-    dir_mode: Option<Mode>,
-    /// With `minion`, keep what is replaced under `file_backup` in the minion's folder.
-    pub backup: Option<Keeper>,
-    /// Show a diff. Default true.
-    #[serde(default = "yes")]
-    show_changes: bool,
-    /// If false, a missing file stays missing.
-    #[serde(default = "yes")]
-    pub create: bool,
-    /// If false, a link is replaced by a file.
-    #[serde(default = "yes")]
-    follow_symlinks: bool,
-    /// A command that gets the path of a draft. If it fails, the file stays as it is.
-    #[serde(default)]
-    check_cmd: Texts,
-    /// The folder of that draft.
-    tmp_dir: Option<String>,
-    /// The end of its name.
-    #[serde(default)]
-    tmp_ext: String,
-}
+use super::writing::Writing;
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-pub struct Keeper(bool);
-
-impl TryFrom<String> for Keeper {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> std::result::Result<Self, Self::Error> {
-        match text.as_str() {
-            "master" | "both" => Err("backups stay on their host, so write `minion`"),
-            _ => Ok(Self(!["", "False"].contains(&&*text))),
-        }
-    }
-}
-
-impl Keeper {
-    pub fn backup(this: &Option<Self>, scope: &Scope) -> Backup {
-        match this {
-            Some(Self(true)) => Backup::Apart(scope.executor.minion().data("file_backup")),
-            _ => Backup::None,
-        }
-    }
-}
-
-/// For the folders of a file with this mode.
-pub fn searchable(mode: u32) -> u32 {
-    [0o700, 0o70, 0o7]
-        .into_iter()
-        .filter(|class| mode & class != 0)
-        .map(|class| (mode | 0o111) & class)
-        .sum()
-}
-
-impl Writing {
-    pub fn links(&self) -> Links {
-        if self.follow_symlinks { Links::Follow } else { Links::Keep }
-    }
-
-    pub fn check(&self) -> std::result::Result<(), String> {
-        if self.check_cmd.0.len() > 1 {
-            Err("check_cmd is one command here: join them with &&".into())
-        } else {
-            Ok(())
-        }
-    }
-
-    /// `content` is asked for only if the file is there or may be made.
-    pub fn plan<'a>(
-        &'a self,
-        scope: &'a Scope,
-        path: &Path,
-        source: Option<&Source>,
-        content: impl FnOnce(bool) -> Result<Content>,
-    ) -> Result<Plan<'a>> {
-        let (name, exists) = (path.display(), disk::look(path, self.links())?.is_some());
-        if !exists && !self.create {
-            return Ok(Plan::unchanged(format!(
-                "File {name} is not present and is not set for creation"
-            )));
-        }
-        let mode = match self.mode {
-            Some(FileMode(None)) => Some(
-                source.ok_or("With no source, there is no mode to keep.")?.find(scope)?.mode()?,
-            ),
-            mode => mode.and_then(|mode| mode.0),
-        };
-        let (content, access) = (content(exists)?, self.owner.with(mode)?);
-        let for_folders = Access {
-            mode: self.dir_mode.map(|mode| mode.0).or(access.mode.map(searchable)),
-            ..access
-        };
-        let put = Put {
-            access,
-            mode: 0o666 & !scope.umask,
-            makedirs: self.makedirs.then_some(for_folders),
-            links: self.links(),
-            backup: Keeper::backup(&self.backup, scope),
-            shows_changes: self.show_changes,
-            ..Put::new(path, content)
-        };
-        let check = self.check_cmd.0.first().map(|command| Check {
-            command,
-            folder: self.tmp_dir.as_deref(),
-            suffix: &self.tmp_ext,
-        });
-        let steps: Vec<Step> = put.checked_steps(scope, check)?;
-        Ok(Plan::unchanged(format!("File {name} is in the correct state")).or(
-            steps,
-            format!("The file {name} is set to be changed"),
-            format!("File {name} updated"),
-        ))
-    }
-}
-
-/// Gives a file its contents, owner and mode. It is replaced in one step.
+/// Gives a file its contents, owner and mode. The file is replaced atomically.
 #[derive(Deserialize, JsonSchema)]
 pub struct Managed {
-    /// An absolute path.
+    /// The absolute path of the file.
     name: HostPath,
     #[serde(flatten)]
     source: Source,
-    /// In place of `source`: text, or a list of lines.
+    /// The file's contents, as text, a list of lines or `!!binary` data. Give only one of `source`,
+    /// `contents`, `contents_pillar` and `contents_grains`. With none, an existing file keeps its
+    /// contents, and a new one is empty.
     contents: Option<Contents>,
-    /// The same, from this key of the pillar, or from these.
+    /// A pillar key, such as `app:config`, whose value is the file's contents. The values of a list
+    /// of keys follow one another.
     contents_pillar: Option<Texts>,
-    /// The same, from the grains.
+    /// A grain's key whose value is the file's contents. The values of a list of keys follow one
+    /// another.
     contents_grains: Option<Texts>,
-    /// What stands between the parts of those keys. Default `:`.
+    /// The separator between the levels of a key in `contents_pillar` and `contents_grains`.
+    /// Default `:`.
     contents_delimiter: Option<String>,
-    /// End the contents with a line break. Default true.
+    /// End the text of `contents`, `contents_pillar` or `contents_grains` with a line break. If
+    /// false, any at its end are removed. Default true.
     #[serde(default = "yes")]
     contents_newline: bool,
-    /// If false, empty contents are a failure.
+    /// Accept an empty text from `contents`, `contents_pillar` or `contents_grains`. If false, the
+    /// state fails on one. Default true.
     #[serde(default = "yes")]
     allow_empty: bool,
     #[serde(flatten)]
     template: Template,
-    /// If false, a file that is there keeps its contents.
+    /// Replace the contents of an existing file. If false, only its owner and mode are managed.
+    /// Default true.
     #[serde(default = "yes")]
     replace: bool,
     #[serde(flatten)]
@@ -177,7 +60,7 @@ pub struct Managed {
 #[serde(try_from = "Json")]
 enum Contents {
     Lines(Texts),
-    /// From `!!binary`.
+    /// From YAML's `!!binary`.
     Binary(Vec<u8>),
 }
 
@@ -192,40 +75,48 @@ impl TryFrom<Json> for Contents {
     }
 }
 
+/// The texts that these keys have in `all`, which is the pillar or the grains. `kind` says which,
+/// for errors.
+fn look_up(keys: &Texts, all: &Json, delimiter: &str, kind: &str) -> Result<Vec<String>> {
+    let mut texts = Vec::new();
+    for key in &keys.0 {
+        let value = data::traverse(all, key, delimiter)
+            .ok_or_else(|| format!("{kind} {key} does not exist"))?;
+        match Texts::try_from(value.clone()) {
+            Ok(found) if !value.is_null() => texts.extend(found.0),
+            _ => {
+                return Err(format!(
+                    "{kind} {key} is not text or a list of text: use file.serialize."
+                )
+                .into());
+            }
+        }
+    }
+    Ok(texts)
+}
+
 impl Managed {
-    /// Contents that are not text, and so are written as they are.
+    fn delimiter(&self) -> &str {
+        self.contents_delimiter.as_deref().unwrap_or(":")
+    }
+
+    /// Binary contents from `contents` or `contents_pillar`, which are written as they are.
     fn given_bytes(&self, scope: &Scope) -> Option<Vec<u8>> {
         if let Some(Contents::Binary(bytes)) = &self.contents {
             return Some(bytes.clone());
         }
         let [key] = self.contents_pillar.as_ref()?.0.as_slice() else { return None };
-        let delimiter = self.contents_delimiter.as_deref().unwrap_or(":");
         let tree = scope.run.tree.borrow();
-        data::binary(data::traverse(&tree.facts().pillar, key, delimiter)?)
+        data::binary(data::traverse(&tree.facts().pillar, key, self.delimiter())?)
     }
 
+    /// The text from `contents`, `contents_pillar` or `contents_grains`, if one is given.
     fn given_text(&self, scope: &Scope) -> Result<Option<String>> {
-        let (tree, delimiter) =
-            (scope.run.tree.borrow(), self.contents_delimiter.as_deref().unwrap_or(":"));
-        let look_up = |keys: &Texts, all: &Json, kind: &str| -> Result<Vec<String>> {
-            let value = |key: &String| {
-                let value = data::traverse(all, key, delimiter)
-                    .ok_or_else(|| format!("{kind} {key} does not exist"))?;
-                let texts = Some(value)
-                    .filter(|value| !value.is_null())
-                    .and_then(|value| Texts::try_from(value.clone()).ok());
-                Ok(texts
-                    .ok_or_else(|| {
-                        format!("{kind} {key} is not text or a list of text: use file.serialize.")
-                    })?
-                    .0)
-            };
-            Ok(keys.0.iter().map(value).collect::<Result<Vec<_>>>()?.concat())
-        };
+        let tree = scope.run.tree.borrow();
         let parts = match (&self.contents, &self.contents_pillar, &self.contents_grains) {
             (Some(Contents::Lines(texts)), ..) => texts.0.clone(),
-            (_, Some(keys), _) => look_up(keys, &tree.facts().pillar, "Pillar")?,
-            (.., Some(keys)) => look_up(keys, &tree.facts().grains, "Grain")?,
+            (_, Some(keys), _) => look_up(keys, &tree.facts().pillar, self.delimiter(), "Pillar")?,
+            (.., Some(keys)) => look_up(keys, &tree.facts().grains, self.delimiter(), "Grain")?,
             _ => return Ok(None),
         };
         if !self.allow_empty && parts.iter().all(String::is_empty) {
@@ -235,8 +126,9 @@ impl Managed {
         Ok(Some(if self.contents_newline { text } else { text.trim_end_matches('\n').into() }))
     }
 
-    /// What a template renders to must not take its place, by whatever path it is named.
-    fn check_apart(&self, template: &Path, path: &Path) -> Result<()> {
+    /// Fails if the template and the managed file are one file, by whatever paths: the output would
+    /// overwrite the template.
+    fn check_not_own_template(&self, template: &Path, path: &Path) -> Result<()> {
         let files =
             disk::look(template, Links::Follow)?.zip(disk::look(path, self.writing.links())?);
         if files.is_some_and(|(one, other)| (one.dev(), one.ino()) == (other.dev(), other.ino())) {
@@ -249,15 +141,15 @@ impl Managed {
         Ok(())
     }
 
-    /// Whether its contents are pillar that is secret by its key, or that others may not read.
+    /// Whether the contents come from the pillar and count as secret: a part of the key is named
+    /// like a secret, or the file's old or new mode keeps others from reading it.
     fn has_private_pillar(&self, scope: &Scope, path: &Path) -> Result<bool> {
         let Some(keys) = &self.contents_pillar else { return Ok(false) };
-        let delimiter = self.contents_delimiter.as_deref().unwrap_or(":");
         let old_mode = disk::look(path, self.writing.links())?.map(|old| old.mode());
         let new_mode = self.writing.mode.and_then(|mode| mode.0).map(|mode| mode.0);
         let new_mode = new_mode.or(old_mode).unwrap_or(!scope.umask);
         Ok(old_mode.into_iter().chain([new_mode]).any(|mode| mode & 0o004 == 0)
-            || keys.0.iter().flat_map(|key| key.split(delimiter)).any(is_secret_name))
+            || keys.0.iter().flat_map(|key| key.split(self.delimiter())).any(is_secret_name))
     }
 
     fn content(&self, scope: &Scope, path: &Path) -> Result<Content> {
@@ -269,20 +161,21 @@ impl Managed {
             (_, Some(text)) => text,
             (Some(found), _) if self.template.is_wanted(false) => {
                 let template = found.fetch(scope)?;
-                self.check_apart(&template, path)?;
+                self.check_not_own_template(&template, path)?;
                 text::decode(disk::open(&template)?, found.shown().as_ref())?
             }
             (Some(found), _) => return found.content_for(scope, path, self.writing.links()),
             (None, None) => return Ok(Content::Any),
         };
+        if !self.template.is_wanted(false) {
+            return Ok(Content::Bytes(text::encode(&text)));
+        }
         let Writing { owner, mode, .. } = &self.writing;
-        let own = json!({"name": path, "user": owner.user, "group": owner.group, "mode": mode.and_then(|mode| mode.0).map(|mode| format!("{:04o}", mode.0))});
-        let text = if self.template.is_wanted(false) {
-            self.template.render(scope, found.as_ref(), &text, own)?
-        } else {
-            text
-        };
-        Ok(Content::Bytes(text::encode(&text)))
+        let mode = mode.and_then(|mode| mode.0).map(|mode| format!("{:04o}", mode.0));
+        let variables =
+            json!({"name": path, "user": owner.user, "group": owner.group, "mode": mode});
+        let rendered = self.template.render(scope, found.as_ref(), &text, variables)?;
+        Ok(Content::Bytes(text::encode(&rendered)))
     }
 }
 
@@ -307,13 +200,9 @@ impl State for Managed {
         if self.has_private_pillar(scope, &path)? {
             secrets::files::mark(&path);
         }
-        self.writing.plan(
-            scope,
-            &path,
-            Some(&self.source).filter(|source| source.is_given()),
-            |exists| {
-                if exists && !self.replace { Ok(Content::Any) } else { self.content(scope, &path) }
-            },
-        )
+        let source = self.source.is_given().then_some(&self.source);
+        self.writing.plan(scope, &path, source, |exists| {
+            if exists && !self.replace { Ok(Content::Any) } else { self.content(scope, &path) }
+        })
     }
 }

@@ -1,23 +1,37 @@
-//! `file.*`
+//! The states of `file`. Most have a file of their own name. What several share is in `clean`,
+//! `editing`, `fragments`, `steps` and `writing`.
 
-mod block;
+mod append;
+mod blockreplace;
 mod clean;
+mod comment;
+mod copy;
 mod directory;
-mod edits;
+mod editing;
+mod existence;
+mod fragments;
 mod line;
 mod managed;
-mod markers;
-mod paths;
 mod recurse;
+mod rename;
+mod replace;
 mod serialize;
+mod steps;
 mod symlink;
+mod touch;
+mod writing;
 
-pub use block::{Append, BlockReplace};
+pub use append::Append;
+pub use blockreplace::BlockReplace;
+pub use comment::{Comment, Uncomment};
+pub use copy::Copy;
 pub use directory::Directory;
-pub use edits::{Comment, Replace, Uncomment};
+pub use existence::{Absent, Exists, Missing};
 pub use line::Line;
 pub use managed::Managed;
-pub use paths::{Absent, Copy, Exists, Missing, Rename, Touch};
 pub use recurse::Recurse;
+pub use rename::Rename;
+pub use replace::Replace;
 pub use serialize::Serialize;
 pub use symlink::Symlink;
+pub use touch::Touch;

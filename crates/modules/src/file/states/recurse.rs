@@ -1,4 +1,4 @@
-//! `file.recurse`
+//! The state `file.recurse`.
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use brine_exec::master::fetch;
 use brine_messages::v1::{FileEntry, FileName};
 use brine_module_api::arguments::{FileMode, Mode, Number, Patterns, Texts, yes};
-use brine_module_api::disk::source::{Found, Template};
+use brine_module_api::disk::source::{ResolvedSource, Template};
 use brine_module_api::disk::{self, Access, Content, Links, Owner, Put, text};
 use brine_module_api::state::footprint::{self, Footprint};
 use brine_module_api::state::plan::{Plan, Result, State, Step};
@@ -17,44 +17,52 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::clean::Kept;
-use super::directory::{adjustment, creation};
-use super::managed::Keeper;
+use super::steps::{create_folder, fix_access};
+use super::writing::BackupSetting;
 
-/// Fills a folder from one of the master's. A link there is copied as what it points at.
+/// Copies a folder of the master's to the host, with everything under it. A link on the master is
+/// copied as its target.
 #[derive(Deserialize, JsonSchema)]
 pub struct Recurse {
-    /// An absolute path.
+    /// The absolute path of the folder on the host. It is made if it is missing.
     name: HostPath,
-    /// `salt://FOLDER`. Of a list, the first that exists.
+    /// The folder on the master, as `salt://FOLDER`. Of a list, the first that exists is used.
     source: Texts,
     #[serde(flatten)]
     owner: Owner,
-    /// The mode of the folders.
+    /// The mode, in octal, of the folders. By default existing folders keep their modes.
     dir_mode: Option<Mode>,
-    /// The mode of the files, or `keep` for that of each source.
+    /// The mode, in octal, of the files, or `keep` for the mode of each file's source. By default
+    /// existing files keep their modes.
     file_mode: Option<FileMode>,
     #[serde(flatten)]
     template: Template,
-    /// Remove all that it does not put there, unless a state that it requires manages it. Also replace a file that stands in a folder's place, and the other way round.
+    /// Remove everything under `name` that is not from the source, except version-control folders,
+    /// what `exclude_pat` matches and what the states that this one requires manage. Also replace a
+    /// file where the source has a folder, and the other way round. Default false.
     #[serde(default)]
     clean: bool,
-    /// Take only these paths: globs, or regular expressions after `E@`.
+    /// Copy only the paths that match, relative to the source: a glob, a regular expression after
+    /// `E@`, or a list of these. Default: all paths.
     #[serde(default)]
     include_pat: Patterns,
-    /// Neither take nor clean these.
+    /// Neither copy nor clean the paths that match, relative to the folder: a glob, a regular
+    /// expression after `E@`, or a list of these.
     #[serde(default)]
     exclude_pat: Patterns,
-    /// How many folders down it goes.
+    /// How many levels of subfolders to copy: 0 is only the source's own files. Default: no limit.
     maxdepth: Option<Number>,
-    /// Make empty folders too.
+    /// Also make the folders that are empty in the source. Default false.
     #[serde(default)]
     include_empty: bool,
-    /// If false, files that are there keep their contents.
+    /// Replace the contents of existing files. If false, only their owners and modes are managed.
+    /// Default true.
     #[serde(default = "yes")]
     replace: bool,
-    /// With `minion`, keep what is replaced under `file_backup` in the minion's folder.
-    backup: Option<Keeper>,
-    /// Show diffs. Default true.
+    /// `minion` keeps a copy of each file that is replaced, under `file_backup` in the minion's
+    /// folder. By default no copy is kept.
+    backup: Option<BackupSetting>,
+    /// Show a diff of each file in the changes. Default true.
     #[serde(default = "yes")]
     show_changes: bool,
 }
@@ -62,20 +70,21 @@ pub struct Recurse {
 /// What the source puts on the host.
 struct Layout {
     top: PathBuf,
-    /// With `top`.
+    /// Includes `top`.
     folders: BTreeSet<PathBuf>,
-    /// Each with its source.
+    /// The path of each file on the host, with its source on the master.
     files: Vec<(PathBuf, FileName)>,
 }
 
 impl Recurse {
-    /// Its path ends with a slash, unless it is empty.
+    /// Returns the first source that exists, and its entries. The source's path ends with a slash,
+    /// unless it is the environment's root.
     fn listing(&self, scope: &Scope) -> Result<(FileName, Vec<FileEntry>)> {
         for url in &self.source.0 {
             let mut folder = fetch::parse(url, Some(scope.saltenv))?;
             let bare = folder.path.trim_end_matches('/').to_owned();
             folder.path = if bare.is_empty() { bare.clone() } else { format!("{bare}/") };
-            // The listing of an empty folder has the folder itself.
+            // An empty folder lists itself, so an empty listing means that the folder is missing.
             let mut entries = fetch::list(scope.executor.minion(), &folder.saltenv, &folder.path)?;
             if bare.is_empty() || !entries.is_empty() {
                 entries.retain(|entry| entry.path.starts_with(&folder.path));
@@ -90,11 +99,12 @@ impl Recurse {
         .into())
     }
 
+    /// Whether this entry of the source is to be copied.
     fn takes(&self, relative: &str, is_folder: bool) -> Result<bool> {
-        let is_near =
+        let is_within_depth =
             self.maxdepth.is_none_or(|most| relative.matches('/').count() as i64 <= most.0);
         let is_included = self.include_pat.is_empty() || self.include_pat.matches(relative)?;
-        Ok(is_near
+        Ok(is_within_depth
             && is_included
             && (self.include_empty || !is_folder)
             && !self.exclude_pat.matches(relative)?)
@@ -107,7 +117,7 @@ impl Recurse {
         let mut files = Vec::new();
         for entry in entries {
             let relative = &entry.path[source.path.len()..];
-            if !Path::new(relative).components().all(|it| matches!(it, Component::Normal(_))) {
+            if !Path::new(relative).components().all(|part| matches!(part, Component::Normal(_))) {
                 return Err(format!(
                     "The master lists {:.200}, which leaves its folder.",
                     entry.path
@@ -134,8 +144,8 @@ impl Recurse {
         }
     }
 
-    /// The step that removes what is unwanted, and the paths where an entry of the wrong kind may
-    /// be replaced: those that no other state manages.
+    /// For `clean`: the step that removes unwanted paths, and the paths at which an entry of the
+    /// wrong kind may be replaced, because no other state manages them.
     fn cleaning<'a>(
         &self,
         scope: &Scope,
@@ -154,7 +164,7 @@ impl Recurse {
     }
 
     fn put(&self, scope: &Scope, path: &Path, source: &FileName, access: Access) -> Result<Put> {
-        let found = Found::served(scope, source)?.ok_or_else(|| {
+        let found = ResolvedSource::on_master(scope, source)?.ok_or_else(|| {
             format!(
                 "salt://{} cannot be copied: it is a special file, its name is not UTF-8, or it is a link \
                  that dangles, loops or leads into a version-control folder. Remove it, or name it in exclude_pat.",
@@ -167,31 +177,28 @@ impl Recurse {
             access: Access { mode, ..access },
             mode: 0o666 & !scope.umask,
             makedirs: Some(Access::default()),
-            backup: Keeper::backup(&self.backup, scope),
+            backup: BackupSetting::backup(&self.backup, scope),
             shows_changes: self.show_changes,
             ..Put::new(path, self.content(scope, &found, path)?)
         })
     }
 
-    fn content(&self, scope: &Scope, found: &Found, path: &Path) -> Result<Content> {
+    fn content(&self, scope: &Scope, found: &ResolvedSource, path: &Path) -> Result<Content> {
         if !self.replace && disk::look(path, Links::Follow)?.is_some() {
             return Ok(Content::Any);
         }
-        // A picture among templates is only copied.
+        // A binary file among templates, such as a picture, is copied unrendered.
         if !self.template.is_wanted(false) || found.is_binary(scope)? {
             return found.content_for(scope, path, Links::Follow);
         }
-        let own = json!({"name": path, "user": self.owner.user, "group": self.owner.group});
-        Ok(Content::Bytes(text::encode(&self.template.render(
-            scope,
-            Some(found),
-            &found.text(scope)?,
-            own,
-        )?)))
+        let variables = json!({"name": path, "user": self.owner.user, "group": self.owner.group});
+        let rendered = self.template.render(scope, Some(found), &found.text(scope)?, variables)?;
+        Ok(Content::Bytes(text::encode(&rendered)))
     }
 }
 
-/// Removes what stands at `path`. `then` is planned only afterwards, as it looks at that path.
+/// The step that removes an entry of the wrong kind, and calls `then` to make the right one. `then`
+/// cannot be planned beforehand, as planning would find the old entry at `path`.
 fn replacement<'a>(path: &Path, diff: &str, then: impl FnOnce() -> Result<()> + 'a) -> Step<'a> {
     let path = path.to_owned();
     Step::new(json!({disk::name(&path): {"diff": diff}}), move || {
@@ -224,10 +231,10 @@ impl State for Recurse {
         let mut steps = Vec::from_iter(removal);
         for folder in folders {
             steps.extend(match disk::look(&folder, Links::Follow)? {
-                Some(it) if it.is_dir() => adjustment(&folder, &it, Links::Follow, for_folders)
+                Some(old) if old.is_dir() => fix_access(&folder, &old, Links::Follow, for_folders)
                     .map(|step| step.under(disk::name(&folder))),
                 None if disk::look(&folder, Links::Keep)?.is_none() => {
-                    Some(creation(&folder, for_folders))
+                    Some(create_folder(&folder, for_folders))
                 }
                 _ if replaceable.contains(&folder) => Some(replacement(
                     &folder.clone(),
@@ -245,7 +252,7 @@ impl State for Recurse {
             let put = self.put(scope, &path, &source, for_files)?;
             if self.replace
                 && replaceable.contains(&path)
-                && disk::look(&path, Links::Follow)?.is_some_and(|it| !it.is_file())
+                && disk::look(&path, Links::Follow)?.is_some_and(|metadata| !metadata.is_file())
             {
                 let write = move || put.work()?.map_or(Ok(()), |(_, work)| work());
                 steps.push(replacement(&path, "Replaced directory with a new file", write));

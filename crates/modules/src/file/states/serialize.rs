@@ -1,4 +1,4 @@
-//! `file.serialize`
+//! The state `file.serialize`.
 
 use brine_module_api::arguments::merged;
 use brine_module_api::disk::{Content, Text};
@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::managed::Writing;
+use super::writing::Writing;
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -24,23 +24,25 @@ enum Format {
     Json,
 }
 
-/// Writes data as YAML or JSON, with sorted keys.
+/// Writes data to a file as YAML or JSON, by default with sorted keys.
 #[derive(Deserialize, JsonSchema)]
 pub struct Serialize {
-    /// An absolute path.
+    /// The absolute path of the file.
     name: HostPath,
-    /// The data.
+    /// The data to write: a map, a list or any other value. Give either this or `dataset_pillar`.
     dataset: Option<Json>,
-    /// In its place, a key of the pillar.
+    /// A pillar key, such as `app:config`, whose value is the data to write.
     dataset_pillar: Option<String>,
-    /// `yaml` or `json`. Default `yaml`.
+    /// The file's format: `yaml` or `json`. Default `yaml`.
     serializer: Option<Format>,
-    /// The same.
+    /// The file's format, as an alias of `serializer`. It is ignored if `serializer` is given.
     formatter: Option<Format>,
-    /// A list of `indent` and `sort_keys` for JSON, or of `default_flow_style` for YAML.
+    /// Options for the format, as a map or a list of maps. JSON has `indent`, by default 2, and
+    /// `sort_keys`, by default true. YAML has `default_flow_style`, by default false.
     #[serde(default)]
     serializer_opts: Json,
-    /// Merge the data into what the file has.
+    /// Merge the data into the data of an existing file. If that changes no value, the file keeps
+    /// its text. Default false.
     #[serde(default)]
     merge_if_exists: bool,
     #[serde(flatten)]
@@ -52,7 +54,7 @@ fn has_huge_number(value: &Json) -> bool {
     match value {
         Json::Array(items) => items.iter().any(has_huge_number),
         Json::Object(entries) => entries.values().any(has_huge_number),
-        _ => value.is_f64() && value.as_f64().is_some_and(|it| it.abs() >= i64::MAX as f64),
+        _ => value.is_f64() && value.as_f64().is_some_and(|number| number.abs() >= i64::MAX as f64),
     }
 }
 
@@ -61,7 +63,8 @@ impl Serialize {
         self.serializer.or(self.formatter).unwrap_or_default()
     }
 
-    /// Sees to it that what is left of the file's `text` in `data` is written back as it was.
+    /// Makes sure that the values which `data` has kept from the file's `text` are written back
+    /// unchanged, or else says why they cannot be.
     fn keep_meaning(&self, data: &mut Json, text: &str) -> std::result::Result<(), String> {
         match self.format() {
             Format::Yaml => yaml::parse(text)
@@ -72,16 +75,37 @@ impl Serialize {
         }
     }
 
-    fn content(&self, scope: &Scope, file: Option<Text>) -> Result<Content> {
-        let mut data = match &self.dataset_pillar {
-            Some(key) => {
-                let tree = scope.run.tree.borrow();
-                data::traverse(&tree.facts().pillar, key, ":")
-                    .ok_or_else(|| format!("Pillar {key} does not exist"))?
-                    .clone()
-            }
-            None => self.dataset.clone().unwrap_or_default(),
+    fn dataset(&self, scope: &Scope) -> Result<Json> {
+        let Some(key) = &self.dataset_pillar else {
+            return Ok(self.dataset.clone().unwrap_or_default());
         };
+        let tree = scope.run.tree.borrow();
+        let value = data::traverse(&tree.facts().pillar, key, ":");
+        Ok(value.ok_or_else(|| format!("Pillar {key} does not exist"))?.clone())
+    }
+
+    fn emit(&self, scope: &Scope, data: Json) -> Result<String> {
+        let given = merged(&self.serializer_opts);
+        if self.format() == Format::Yaml {
+            return Ok(match given.get("default_flow_style") {
+                Some(Json::Bool(true)) => yaml::emit_with(&data, Flow::Always),
+                Some(Json::Null) => yaml::emit_with(&data, Flow::Innermost),
+                _ => yaml::emit(&data),
+            });
+        }
+        let defaults = keywords(json!({"indent": 2, "sort_keys": true}));
+        let options = defaults.into_iter().chain(given).collect();
+        // The writer of Python's style of JSON works on Jinja's values, so it is reached through
+        // the template function.
+        let text =
+            scope.run.tree.borrow_mut().call("slsutil.serialize", &["json".into(), data], &options);
+        let text = text.map_err(|error| error.to_string())?;
+        Ok(format!("{}\n", text.as_str().unwrap_or_default()))
+    }
+
+    /// `file` is the existing file, if the data is to be merged into it.
+    fn content(&self, scope: &Scope, file: Option<Text>) -> Result<Content> {
+        let mut data = self.dataset(scope)?;
         if let Some(text) = file.as_ref().map(Text::with_lf).filter(|text| !text.trim().is_empty())
         {
             let old = match self.format() {
@@ -101,27 +125,7 @@ impl Serialize {
                 format!("{cause} if the file were written anew: use file.replace.")
             })?;
         }
-        let given = merged(&self.serializer_opts);
-        let text = match (self.format(), given.get("default_flow_style")) {
-            (Format::Yaml, Some(Json::Bool(true))) => yaml::emit_with(&data, Flow::Always),
-            (Format::Yaml, Some(Json::Null)) => yaml::emit_with(&data, Flow::Innermost),
-            (Format::Yaml, _) => yaml::emit(&data),
-            (Format::Json, _) => {
-                let options = keywords(json!({"indent": 2, "sort_keys": true}))
-                    .into_iter()
-                    .chain(given)
-                    .collect();
-                let text = scope.run.tree.borrow_mut().call(
-                    "slsutil.serialize",
-                    &["json".into(), data],
-                    &options,
-                );
-                format!(
-                    "{}\n",
-                    text.map_err(|error| error.to_string())?.as_str().unwrap_or_default()
-                )
-            }
-        };
+        let text = self.emit(scope, data)?;
         let Some(mut file) = file else { return Ok(Content::Bytes(text.into())) };
         file.splice_all([(0..usize::MAX, text)]);
         Ok(Content::Edited(file.to_bytes()))

@@ -1,5 +1,6 @@
-//! Sparse files in the pax format, which bsdtar writes unasked. The `tar` crate reads only those of
-//! the older GNU format, and would give a map and the pieces as the file's contents.
+//! Sparse files in the pax format, which bsdtar writes by default. The `tar` crate expands only
+//! those of the older GNU format, and would return the map of holes and the stored pieces as the
+//! file's contents.
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
@@ -28,9 +29,10 @@ impl Records {
     }
 }
 
+/// Which parts of a sparse file are stored in the archive.
 pub struct Map {
     pub size: u64,
-    /// Where each stored piece starts and ends, in order. All between them is zeros.
+    /// Where each stored piece starts and ends, in order. The gaps between them are zeros.
     pieces: VecDeque<(u64, u64)>,
 }
 
@@ -42,7 +44,9 @@ fn number(text: &[u8]) -> io::Result<u64> {
     str::from_utf8(text).ok().and_then(|text| text.parse().ok()).ok_or_else(damaged)
 }
 
-/// In version 1.0 the data begins with lines of numbers, in whole blocks: a count of pairs, and the pairs.
+/// Reads the map of version 1.0, which is at the start of the entry's data and padded to whole
+/// blocks. It has one number on each line: a count of pieces, and then each piece's offset and
+/// length.
 fn numbers_in_data(data: &mut dyn Read) -> io::Result<Vec<u64>> {
     let mut numbers = Vec::new();
     let mut line = Vec::new();

@@ -17,20 +17,21 @@ pub struct Markers<'a> {
 #[derive(PartialEq)]
 pub enum Filled {
     Block,
-    /// Only a block with a longer name, which starts in this line, counted from 1.
+    /// Only a block whose marker has more words, and which therefore is another state's. It starts
+    /// at this line, counted from 1.
     Similar(usize),
     Nothing,
 }
 
-/// A line that holds a marker.
+/// A line that holds a marker, as the text on either side of the marker.
 #[derive(Clone, Copy)]
 struct Marked<'a> {
     before: &'a str,
     after: &'a str,
 }
 
-/// Whether these characters, read away from a marker, go on with its word: as in `app2`, `app_db`
-/// and `app-db`, but not in `app-->`.
+/// Whether these characters, read outwards from a marker, continue the marker's word. They do in
+/// `app2`, `app_db` and `app-db`, but not in `app-->`.
 fn continues_word(mut next: impl Iterator<Item = char>) -> bool {
     match next.next() {
         Some('-' | '.' | '/' | ':' | '@') => next.next().is_some_and(char::is_alphanumeric),
@@ -46,28 +47,31 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 impl<'a> Marked<'a> {
-    /// With `may_follow_text`, the marker may stand right after the last word of a block.
+    /// Finds the marker in a line, where it is not part of a longer word. With `may_follow_text`,
+    /// the marker may be joined to the last word of a block that has no final line break.
     fn find(line: &'a str, marker: &str, may_follow_text: bool) -> Option<Self> {
         let starts_word = !may_follow_text && marker.starts_with(char::is_alphanumeric);
         let ends_word = marker.ends_with(char::is_alphanumeric);
         line.match_indices(marker)
             .map(|(at, _)| Self { before: &line[..at], after: &line[at + marker.len()..] })
-            .filter(|it| !(starts_word && continues_word(it.before.chars().rev())))
-            .find(|it| !(ends_word && continues_word(it.after.chars())))
+            .filter(|found| !(starts_word && continues_word(found.before.chars().rev())))
+            .find(|found| !(ends_word && continues_word(found.after.chars())))
     }
 
-    /// Whether other words follow the marker, and precede it. Lines without any come first.
+    /// Whether other words follow the marker, and whether any precede it. The lines with the lowest
+    /// value are the best matches.
     fn looseness(self) -> (bool, bool) {
         (words(self.after).next().is_some(), words(self.before).next().is_some())
     }
 
-    /// The first word after the marker, like the `db` of `BEGIN app db replica` or `BEGIN app (db)`.
+    /// The first word after the marker, like the `db` of `BEGIN app db replica` or
+    /// `BEGIN app (db)`.
     fn suffix(self) -> Option<&'a str> {
         words(self.after).next()
     }
 }
 
-/// What stays of the text before the end marker.
+/// The part of the end marker's line, before the marker, that is not old content and so stays.
 fn kept_before_end<'a>(start: Marked<'a>, end: Marked<'a>, content: &str) -> &'a str {
     let last_line = content.lines().next_back().unwrap_or_default();
     if end.before == last_line && last_line != start.before && !last_line.trim().is_empty() {
@@ -90,8 +94,8 @@ impl Markers<'_> {
         format!("{}\n{content}{}", self.start, self.end)
     }
 
-    /// Whether the end marker lacks the block's name, as `END` does beside `BEGIN app`. One word of
-    /// the start marker is expected to differ.
+    /// Whether other blocks may have the same end marker, because it lacks the block's name, as
+    /// `END` does beside `BEGIN app`. One word, such as `BEGIN`, is expected to differ anyway.
     fn is_end_shared(&self) -> bool {
         words(self.start).filter(|word| !words(self.end).any(|own| own == *word)).count() > 1
     }
@@ -103,7 +107,7 @@ impl Markers<'_> {
         let Some(closest) = text.lines().filter_map(start_in).map(Marked::looseness).min() else {
             return Ok(Filled::Nothing);
         };
-        let own_start_in = |line| start_in(line).filter(|it| it.looseness() == closest);
+        let own_start_in = |line| start_in(line).filter(|found| found.looseness() == closest);
         let is_end_shared = self.is_end_shared();
 
         let mut blocks = Vec::new();
@@ -112,8 +116,8 @@ impl Markers<'_> {
         while let Some((first, start)) =
             lines.find_map(|(at, line)| Some((at + 1, own_start_in(line)?)))
         {
-            // The end of a block with a longer name is not this one's. And a second start means that
-            // this one has lost its end: what lies between may be anything, and must stay.
+            // Skip the end markers of nested blocks with longer names. Stop at a second start
+            // marker: this block has then lost its end, and the lines between must not be replaced.
             let mut others = HashSet::new();
             let mut is_inside = |line| match end_in(line) {
                 Some(end) => end.suffix().is_some_and(|suffix| others.contains(suffix)),
@@ -127,7 +131,8 @@ impl Markers<'_> {
             let closing = lines
                 .next_if(|(_, line)| end_in(*line).is_some())
                 .and_then(|(at, line)| Some((at, end_in(line)?)));
-            // Words after the start are only a remark if the end shows the name without them.
+            // Words after the start marker are part of the block's name, unless the end marker
+            // shows the name without them. Then they are only a remark.
             let has_longer_name = start.suffix().is_some()
                 && (is_end_shared || closing.is_none_or(|(_, end)| end.suffix() == start.suffix()));
             if has_longer_name {

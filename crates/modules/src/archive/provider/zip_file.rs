@@ -12,12 +12,13 @@ use zip::read::ZipFile;
 use zip::result::ZipError;
 use zip::{ExtraField, System, ZipArchive};
 
-use super::reading::{Entry, Kind, Visitor, refusal};
+use super::entry::{Entry, Kind, Visitor, entry_error};
 
 const DOS_READ_ONLY: u32 = 1;
 const LONGEST_LINK: u64 = 4096;
 
-/// Fails unless there are just as many bytes as the entry declares, so that the bound on sizes holds.
+/// A reader that fails unless an entry has exactly the size that it declares. The limit on an
+/// archive's unpacked size relies on the declared sizes.
 struct Declared<R> {
     data: R,
     left: u64,
@@ -34,7 +35,8 @@ impl<R: Read> Read for Declared<R> {
     }
 }
 
-/// A name from Unix is its bytes. One from Windows may be in an old code page, and have backslashes.
+/// A name that was written on Unix is taken byte for byte. One from Windows may be in an old code
+/// page, and have backslashes for slashes.
 fn name_of(member: &ZipFile<impl Read>) -> io::Result<Vec<u8>> {
     let raw = member.name_raw();
     if member.system() == System::Unix {
@@ -47,7 +49,8 @@ fn name_of(member: &ZipFile<impl Read>) -> io::Result<Vec<u8>> {
     Ok(if name.contains('/') { name } else { name.replace('\\', "/") }.into())
 }
 
-/// Only Unix has modes. Whatever else a program on Windows has put in their place is not heeded.
+/// Only an entry that was written on Unix has a mode. Programs on Windows put other things in those
+/// bits, which are ignored.
 fn mode_of(member: &ZipFile<impl Read>, is_folder: bool, umask: u32) -> u32 {
     let attributes = member.external_attributes();
     match (attributes >> 16) & 0o777 {
@@ -58,7 +61,8 @@ fn mode_of(member: &ZipFile<impl Read>, is_folder: bool, umask: u32) -> u32 {
     }
 }
 
-/// The format's own field is in local time, and to two seconds.
+/// Prefers the extended timestamp, as the format's basic field is in local time and accurate only
+/// to two seconds.
 fn modified(member: &ZipFile<impl Read>) -> Option<SystemTime> {
     let precise = member.extra_data_fields().find_map(|field| match field {
         ExtraField::ExtendedTimestamp(times) => times.mod_time(),
@@ -88,7 +92,7 @@ pub fn visit(file: impl Read + Seek, umask: u32, visit: Visitor) -> io::Result<(
         } else if member.system() == System::Unix && member.is_symlink() {
             let mut target = Vec::new();
             let read = (&mut member).take(LONGEST_LINK).read_to_end(&mut target);
-            read.map_err(|error| refusal(&path, format!("is damaged: {error}")))?;
+            read.map_err(|error| entry_error(&path, format!("is damaged: {error}")))?;
             Kind::Link(OsString::from_vec(target).into())
         } else {
             Kind::File

@@ -1,14 +1,15 @@
-//! How two paths are related, whatever links and mounts lead to them.
+//! Tells whether one path holds another or leads through it, despite links and bind mounts. States
+//! ask before they move or remove something that they still need.
 
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// For one path, as in the kernel.
+/// The most symbolic links that are followed for one path. It is the kernel's limit.
 pub const MAX_LINKS: usize = 40;
 
-/// With no link before its last name. It need not exist.
+/// Resolves the links in a path, except in its last component. The path need not exist.
 fn real(path: &Path) -> PathBuf {
     let last = usize::from(path.file_name().is_some());
     let through =
@@ -16,7 +17,8 @@ fn real(path: &Path) -> PathBuf {
     path.ancestors().skip(last).find_map(through).unwrap_or(path.into())
 }
 
-/// The device and inode of its folder, and its name. A bind mount gives one entry two real paths.
+/// Identifies a directory entry by its folder's device and inode, and its name. Real paths are not
+/// enough, as a bind mount gives one entry two of them.
 fn entry(path: &Path) -> Option<(u64, u64, &OsStr)> {
     let folder = path.parent()?.metadata().ok()?;
     Some((folder.dev(), folder.ino(), path.file_name()?))
@@ -26,14 +28,15 @@ fn is_same(one: &Path, other: &Path) -> bool {
     one == other || entry(one).is_some_and(|one| Some(one) == entry(other))
 }
 
-/// Whether one of them holds the other.
+/// Whether the paths are the same, or one lies inside the other.
 pub fn overlap(one: &Path, other: &Path) -> bool {
-    let (one, other) = (real(one), real(other));
+    let one = real(one);
+    let other = real(other);
     let holds = |outer: &Path, inner: &Path| inner.ancestors().any(|path| is_same(path, outer));
     holds(&one, &other) || holds(&other, &one)
 }
 
-/// Whether following `route` to its end comes by `stop`.
+/// Whether resolving `route`, with all its links, passes through `stop` or ends there.
 pub fn leads_through(route: &Path, stop: &Path) -> bool {
     let stop = real(stop);
     let mut pending: Vec<PathBuf> = route.iter().rev().map(PathBuf::from).collect();

@@ -1,4 +1,5 @@
-//! Writes an archive's entries. Each path is found beneath the folder, which no link can lead it out of.
+//! Writes an archive's entries. Each path is resolved beneath the destination, so that no link can
+//! lead an entry out of it.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -12,21 +13,24 @@ use nix::sys::stat::{Mode, UtimensatFlags, mknod, utimensat};
 use nix::sys::time::TimeSpec;
 
 use super::contents::Contents;
-use super::reading::{Archive, Entry, Kind, refusal};
+use super::entry::{Entry, Kind, entry_error};
+use super::reader::Archive;
 
 /// A run of zeros becomes a hole if it fills a block of this size.
 const HOLE: u64 = 4096;
 
 struct Unpacker {
     top: ResolvedPath,
-    /// What is set here wins over an entry's owner.
+    /// A user or group that is set here overrides the entry's own.
     owner: Access,
-    /// They get their mode and time last, since the mode may forbid writing, and writing changes the time.
+    /// Folders get their mode and time last, since the mode may forbid writing, and writing changes
+    /// the time.
     folders: BTreeMap<PathBuf, Entry>,
 }
 
-/// An entry `./` is for `folder` itself. It is heeded only if that `is_new`, so that unpacking into
-/// `/usr/local` does not hand that to whoever made the archive.
+/// Unpacks into an existing folder. An entry `./` sets the owner and mode of `folder` itself only
+/// if the folder `is_new`, so that unpacking into `/usr/local` does not hand that folder to whoever
+/// made the archive.
 pub fn unpack(archive: &Archive, folder: &Path, is_new: bool, owner: Access) -> io::Result<()> {
     let top = ResolvedPath::find(folder, Links::Follow)?;
     let mut unpacker = Unpacker { top, owner, folders: BTreeMap::new() };
@@ -38,7 +42,7 @@ pub fn unpack(archive: &Archive, folder: &Path, is_new: bool, owner: Access) -> 
             return Ok(());
         }
         let written = unpacker.write(entry, replaces, data);
-        written.map_err(|error| refusal(&path, format!("cannot be written: {error}")))
+        written.map_err(|error| entry_error(&path, format!("cannot be written: {error}")))
     })?;
     unpacker.folders.values().rev().try_for_each(|entry| {
         unpacker.set_attributes(&unpacker.top.beneath(&entry.path, Links::Follow)?, entry)
@@ -61,26 +65,24 @@ impl Unpacker {
                 Ok(())
             }
             Kind::File => {
-                if resolved.metadata()?.is_some_and(|it| !it.is_file() && !it.is_symlink()) {
+                if resolved.metadata()?.is_some_and(|old| !old.is_file() && !old.is_symlink()) {
                     remove(&resolved)?;
                 }
-                resolved.atomic_file()?.write_with(
-                    self.access(&resolved, &entry)?,
-                    0o644,
-                    |mut file| {
-                        match entry.is_sparse {
-                            true => copy_with_holes(data, file)?,
-                            false => drop(io::copy(data, &mut file)?),
-                        }
-                        entry.modified.map_or(Ok(()), |time| file.set_modified(time))
-                    },
-                )
+                let fill = |mut file: &File| {
+                    if entry.is_sparse {
+                        copy_with_holes(data, file)?;
+                    } else {
+                        io::copy(data, &mut file)?;
+                    }
+                    entry.modified.map_or(Ok(()), |time| file.set_modified(time))
+                };
+                resolved.atomic_file()?.write_with(self.access(&resolved, &entry)?, 0o644, fill)
             }
             Kind::Link(target) => {
                 resolved.atomic_file()?.link(target)?;
                 self.set_attributes(&resolved, &entry)
             }
-            // tar writes such a link for a file that it was given twice.
+            // tar writes a hard link to itself for a file that it was given twice.
             Kind::HardLink(target) if target == path => Ok(()),
             Kind::HardLink(target) => {
                 let original = self.top.beneath(target, Links::Keep)?;
@@ -95,7 +97,8 @@ impl Unpacker {
         }
     }
 
-    /// Below another user's link, all is that user's, whatever the archive says.
+    /// The owner and mode to give an entry. An entry that is reached through another user's link
+    /// goes to that user, whatever the archive says.
     fn access(&self, resolved: &ResolvedPath, entry: &Entry) -> io::Result<Access> {
         Ok(Access {
             uid: resolved.owner_for(self.owner.uid)?.or(entry.access.uid),
@@ -110,11 +113,11 @@ impl Unpacker {
     }
 }
 
-/// Whatever is there, but for a folder that is not empty.
+/// Removes whatever is at the path. A folder that is not empty is an error.
 fn remove(resolved: &ResolvedPath) -> io::Result<()> {
     match resolved.metadata()? {
         None => Ok(()),
-        Some(it) if it.is_dir() => fs::remove_dir(resolved.path()),
+        Some(metadata) if metadata.is_dir() => fs::remove_dir(resolved.path()),
         Some(_) => fs::remove_file(resolved.path()),
     }
 }

@@ -1,12 +1,24 @@
 //! Finds one file's checksum in a file of checksums, such as `SHA256SUMS`.
 
-use super::sum::Sum;
+use super::hash::SourceHash;
+
+/// How well a line's name fits a wanted path. A greater value is a better fit.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Likeness {
+    /// How many components at the ends of the two paths agree.
+    shared: usize,
+    /// The line's name has no other components: `initrd` fits `x/initrd` better than `y/initrd`
+    /// does.
+    is_whole: bool,
+    /// No number at the start of the name had to be taken for a size.
+    is_verbatim: bool,
+}
 
 struct Line {
-    sum: Sum,
+    sum: SourceHash,
     /// Empty where the line has only a sum.
     name: String,
-    /// The name without a size before it, as Debian's `.dsc` and `Release` files have one.
+    /// The name without a leading number, which in Debian's `.dsc` and `Release` files is the size.
     name_after_size: Option<String>,
 }
 
@@ -20,15 +32,12 @@ impl Line {
         Some(Self { sum, name_after_size: sized.map(|(_, name)| name.trim().into()), name })
     }
 
-    /// How well it names `wanted`: how many names at the end agree, and whether those are all
-    /// that it has, and then whether it does so without taking a number for a size.
-    fn likeness(&self, wanted: &str) -> (usize, bool, bool) {
+    fn likeness(&self, wanted: &str) -> Likeness {
         let likeness = |name: &String, is_verbatim| {
             let shared = names_last_first(name).zip(names_last_first(wanted));
             let count = shared.take_while(|(one, other)| one == other).count();
-            // `initrd` is the likelier name for `x/initrd` than `y/initrd` is.
             let is_whole = count > 0 && count == names_last_first(name).count();
-            (count, is_whole, is_verbatim)
+            Likeness { shared: count, is_whole, is_verbatim }
         };
         self.name_after_size
             .iter()
@@ -47,20 +56,20 @@ fn unescape(name: &str) -> String {
 }
 
 /// The forms are `SUM  NAME`, `SUM *NAME`, `SHA256 (NAME) = SUM`, `NAME SUM`, and a lone sum.
-fn split(line: &str) -> Option<(Sum, &str)> {
+fn split(line: &str) -> Option<(SourceHash, &str)> {
     let (first, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    if let Some(sum) = Sum::parse(first).filter(|_| !first.contains('(')) {
+    if let Some(sum) = SourceHash::parse(first).filter(|_| !first.contains('(')) {
         let name = rest.trim_start();
         return Some((sum, name.strip_prefix('*').unwrap_or(name)));
     }
     if let Some((tagged, sum)) = line.rsplit_once('=')
         && let Some((_, name)) =
-            tagged.trim_end().strip_suffix(')').and_then(|it| it.split_once('('))
+            tagged.trim_end().strip_suffix(')').and_then(|head| head.split_once('('))
     {
-        return Some((Sum::parse(sum)?, name));
+        return Some((SourceHash::parse(sum)?, name));
     }
     let mut words = line.split_whitespace();
-    let (word, sum) = words.find_map(|word| Some((word, Sum::parse(word)?)))?;
+    let (word, sum) = words.find_map(|word| Some((word, SourceHash::parse(word)?)))?;
     let (before, after) = line.split_once(word)?;
     let name = if after.trim().is_empty() {
         before.trim_end_matches([' ', '\t', ':', '='])
@@ -70,27 +79,30 @@ fn split(line: &str) -> Option<(Sum, &str)> {
     Some((sum, name.trim().trim_start_matches('*')))
 }
 
-/// The strongest, where a file has sums of several kinds. `None` if the lines disagree.
-fn agreed(lines: &[&Line]) -> Option<Sum> {
+/// The checksum that these lines agree on: the strongest, if they have several algorithms. `None`
+/// if the lines disagree.
+fn agreed(lines: &[&Line]) -> Option<SourceHash> {
     let strongest = &lines.iter().max_by_key(|line| line.sum.0.len())?.sum;
     let differs = |line: &&Line| line.sum.0.len() == strongest.0.len() && line.sum != *strongest;
     let is_one_file = lines.iter().all(|line| line.name == lines[0].name || line.sum == *strongest);
     (is_one_file && !lines.iter().any(differs)).then(|| strongest.clone())
 }
 
-/// The sum for `given`, which is `source_hash_name`, or else for the first of `defaults` that the
-/// text has. If the text tells of one file only, it may call that anything. The error goes after the
-/// name of the file of sums.
-pub fn find(text: &str, given: Option<&str>, defaults: &[&str]) -> Result<Sum, String> {
+/// Finds the checksum for `given`, which is `source_hash_name`, or else for the first of `defaults`
+/// that the text names. If the text lists only one file, its name does not matter. The error is a
+/// phrase to put after the name of the file of checksums.
+pub fn find(text: &str, given: Option<&str>, defaults: &[&str]) -> Result<SourceHash, String> {
     let lines: Vec<Line> = text.lines().filter_map(Line::parse).collect();
     let names: Vec<&str> = given.iter().chain(defaults).copied().collect();
     for name in &names {
         let best = lines.iter().map(|line| line.likeness(name)).max().unwrap_or_default();
-        let (shared, is_whole, _) = best;
-        // The folders in a URL are often not those of the build. Those of a given name must be.
+        let Likeness { shared, is_whole, .. } = best;
+        // The folders in a URL often differ from those in the list, so a default name may match by
+        // its end alone. The folders of a given name must match.
         let has_other_folders = !is_whole && shared < names_last_first(name).count();
         if shared > 0 && !(given.is_some() && has_other_folders) {
-            let named: Vec<&Line> = lines.iter().filter(|it| it.likeness(name) == best).collect();
+            let named: Vec<&Line> =
+                lines.iter().filter(|line| line.likeness(name) == best).collect();
             return agreed(&named)
                 .ok_or_else(|| format!("has several sums that could be for {name}"));
         }

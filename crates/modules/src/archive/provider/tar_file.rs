@@ -13,7 +13,7 @@ use nix::sys::stat::{SFlag, makedev};
 use nix::unistd::{Group, User};
 use tar::{EntryType, Header};
 
-use super::reading::{Entry, Kind, Visitor, drain, refusal};
+use super::entry::{Entry, Kind, Visitor, drain, entry_error};
 use super::sparse::{self, Records};
 
 const BLOCK: usize = 512;
@@ -22,16 +22,18 @@ const MAX_HEADERS: Allowance =
     Allowance { bytes: 16 << 20, excess: "an entry has over 16 MiB of headers" };
 const MAX_AFTER_END: Allowance =
     Allowance { bytes: 1 << 30, excess: "it has over 1 GiB after its last entry" };
-/// The size of an entry's data is bounded by whoever visits it.
+/// No limit here: `Archive::visit` bounds the size of the entries' data.
 const ANY: Allowance = Allowance { bytes: u64::MAX, excess: "" };
 
-/// How much may be read now, and the error past that.
+/// How many more bytes may be read, and the error message for reading more.
 #[derive(Clone, Copy)]
 struct Allowance {
     bytes: u64,
     excess: &'static str,
 }
 
+/// A reader that enforces an [`Allowance`], which can be changed while the `tar` crate owns the
+/// reader.
 struct Metered<'a> {
     from: &'a mut dyn Read,
     allowance: &'a Cell<Allowance>,
@@ -47,7 +49,7 @@ impl Read for Metered<'_> {
     }
 }
 
-/// Also true of the block of zeros that an empty tar file begins with.
+/// Whether the block is a tar header, or the block of zeros that an empty tar file begins with.
 pub fn is_header(start: &[u8]) -> bool {
     if start.len() != BLOCK {
         return false;
@@ -61,7 +63,7 @@ pub fn is_header(start: &[u8]) -> bool {
         || header.cksum().ok() == summed.cksum().ok()
 }
 
-/// The ids on this host of the owners that the file names.
+/// A cache of the ids that the archive's user and group names have on this host.
 #[derive(Default)]
 struct Owners {
     users: HashMap<String, Option<u32>>,
@@ -69,7 +71,8 @@ struct Owners {
 }
 
 impl Owners {
-    /// Root gets the owner and the whole mode. Any other user gets the mode less the umask.
+    /// As in GNU tar, root restores an entry's owner and its whole mode. Any other user restores
+    /// only the permissions, less the umask.
     fn access(&mut self, header: &Header, records: &Records, umask: u32) -> io::Result<Access> {
         let mode = header.mode()?;
         if brine_sys::user::current_uid() != 0 {
@@ -79,7 +82,7 @@ impl Owners {
         let group = records.text("gname").or(header.groupname().ok().flatten()).unwrap_or_default();
         let find_user = |name: &String| Some(User::from_name(name).ok()??.uid.as_raw());
         let find_group = |name: &String| Some(Group::from_name(name).ok()??.gid.as_raw());
-        // No account has a name this long, and the names are kept.
+        // Truncate the names to bound the cache's memory. No account has a name this long.
         let uid = *self.users.entry(format!("{user:.256}")).or_insert_with_key(find_user);
         let gid = *self.groups.entry(format!("{group:.256}")).or_insert_with_key(find_group);
         Ok(Access {
@@ -98,13 +101,13 @@ fn modified(header: &Header, records: &Records) -> Option<SystemTime> {
     UNIX_EPOCH.checked_add(precise.or_else(|| header.mtime().ok().map(Duration::from_secs))?)
 }
 
-/// `None` for what is no file, such as the comment that `git archive` writes.
+/// `None` for a member that is not unpacked, such as the comment that `git archive` writes.
 fn kind_of(member: &tar::Entry<impl Read>) -> io::Result<Option<Kind>> {
     let header = member.header();
     let target = || Ok::<_, io::Error>(member.link_name()?.unwrap_or_default().into_owned());
     let device = |kind| {
         if brine_sys::user::current_uid() != 0 {
-            return Err(refusal(&member.path()?, "is a device, which only root can make"));
+            return Err(entry_error(&member.path()?, "is a device, which only root can make"));
         }
         let major = header.device_major()?.unwrap_or_default();
         let minor = header.device_minor()?.unwrap_or_default();
@@ -121,7 +124,7 @@ fn kind_of(member: &tar::Entry<impl Read>) -> io::Result<Option<Kind>> {
             b'g' => return Ok(None),
             // A folder of an incremental archive.
             b'D' => Kind::Folder,
-            b'M' => return Err(refusal(&member.path()?, "begins in another volume")),
+            b'M' => return Err(entry_error(&member.path()?, "begins in another volume")),
             // Old programs mark a folder only by a slash.
             _ if member.path_bytes().ends_with(b"/") => Kind::Folder,
             _ => Kind::File,
@@ -161,7 +164,8 @@ pub fn visit(from: &mut dyn Read, umask: u32, visit: Visitor) -> io::Result<()> 
         };
         let stored = member.size();
         let mut data = (&mut member).take(stored);
-        let map = sparse::Map::read(&records, &mut data).map_err(|it| refusal(&path, it))?;
+        let map =
+            sparse::Map::read(&records, &mut data).map_err(|error| entry_error(&path, error))?;
         allowance.set(ANY);
         match map {
             Some(map) => {
@@ -173,7 +177,7 @@ pub fn visit(from: &mut dyn Read, umask: u32, visit: Visitor) -> io::Result<()> 
         }
         drain(&mut data)?;
         if data.limit() > 0 {
-            return Err(refusal(&path, "is cut short"));
+            return Err(entry_error(&path, "is cut short"));
         }
         allowance.set(MAX_HEADERS);
     }

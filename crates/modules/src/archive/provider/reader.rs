@@ -1,48 +1,21 @@
-//! The entries of a tar or zip file, as GNU tar and unzip read them.
+//! Opens a tar or zip file and visits its entries, within the limits that hold for both formats.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 use std::path::{Component, Path, PathBuf};
-use std::time::SystemTime;
 
-use brine_sys::paths::{Access, copy_summed};
-use nix::sys::stat::SFlag;
+use brine_sys::paths::copy_summed;
 
 use super::compression::Compression;
+use super::entry::{Entry, Kind, Visitor, drain, entry_error};
 use super::{tar_file, zip_file};
 
 const MAX_ENTRIES: usize = 1_000_000;
-/// Of all files together, unpacked.
+/// The limit on the unpacked size of all files together.
 const MAX_GIB: u64 = 128;
-/// As the kernel's, of a path and of each name in it.
+/// The kernel's limits on the length of a path, and of each name in it.
 const LONGEST_PATH: usize = 4095;
 const LONGEST_NAME: usize = 255;
-
-#[derive(Clone)]
-pub enum Kind {
-    File,
-    Folder,
-    Link(PathBuf),
-    /// To an earlier entry.
-    HardLink(PathBuf),
-    /// A FIFO, or a device with its number.
-    Special(SFlag, u64),
-}
-
-pub struct Entry {
-    /// Relative, and without `..`. It is empty for the folder that the archive is unpacked in.
-    pub path: PathBuf,
-    pub kind: Kind,
-    pub access: Access,
-    pub modified: Option<SystemTime>,
-    /// Unpacked.
-    pub size: u64,
-    /// Its runs of zeros are to become holes.
-    pub is_sparse: bool,
-}
-
-/// Gets each entry with its contents, which it need not read.
-pub type Visitor<'a> = &'a mut dyn FnMut(Entry, &mut dyn Read) -> io::Result<()>;
 
 enum Format {
     Tar(Compression),
@@ -52,19 +25,10 @@ enum Format {
 pub struct Archive {
     file: File,
     format: Format,
-    /// Names to take from the start of each path.
+    /// How many components to drop from the start of each path, as with `--strip-components`.
     strip: usize,
-    /// For entries that have no mode of their own.
+    /// Gives a mode to entries that have none of their own.
     umask: u32,
-}
-
-pub fn refusal(path: &Path, cause: impl std::fmt::Display) -> io::Error {
-    io::Error::other(format!("its entry {:.200} {cause}", path.display().to_string()))
-}
-
-/// Reads the rest of an entry, so that its checksum is checked.
-pub fn drain(data: &mut dyn Read) -> io::Result<u64> {
-    io::copy(data, &mut io::sink())
 }
 
 impl Archive {
@@ -81,37 +45,42 @@ impl Archive {
         Ok(Self { file, format, strip, umask })
     }
 
-    /// `None` if `--strip-components` leaves nothing of it. A slash at its start is dropped.
-    fn inside(&self, path: &Path) -> io::Result<Option<PathBuf>> {
+    /// Checks an entry's path, and makes it relative to the destination. `None` if
+    /// `--strip-components` leaves nothing of the path.
+    fn relative_path(&self, path: &Path) -> io::Result<Option<PathBuf>> {
         if path.components().any(|part| part == Component::ParentDir) {
-            return Err(refusal(path, "would leave the folder"));
+            return Err(entry_error(path, "would leave the folder"));
         }
-        if path.as_os_str().len() > LONGEST_PATH || path.iter().any(|it| it.len() > LONGEST_NAME) {
-            return Err(refusal(path, "has a name that is too long"));
+        if path.as_os_str().len() > LONGEST_PATH
+            || path.iter().any(|name| name.len() > LONGEST_NAME)
+        {
+            return Err(entry_error(path, "has a name that is too long"));
         }
         let names = path.components().filter(|part| *part != Component::RootDir).skip(self.strip);
         let rest: PathBuf = names.filter(|part| *part != Component::CurDir).collect();
         Ok((self.strip == 0 || rest != Path::new("")).then_some(rest))
     }
 
-    /// Its SHA-256, in hex.
+    /// The SHA-256 of the archive's file, in hex.
     pub fn sum(&self) -> io::Result<String> {
         (&self.file).rewind()?;
         Ok(hex::encode(copy_summed(&self.file, io::sink())?.1))
     }
 
-    /// Checks what a visit has not. A tar file can only be read whole, so any visit checks all of it.
+    /// Verifies the checksums of a zip file's entries, which a visit skips unless it reads their
+    /// data. A tar file can only be read whole, so any earlier visit has verified it.
     pub fn verify(&self) -> io::Result<()> {
         match self.format {
             Format::Tar(_) => Ok(()),
             Format::Zip => self.visit(&mut |entry, data| {
                 drain(data)
                     .map(drop)
-                    .map_err(|it| refusal(&entry.path, format!("is damaged: {it}")))
+                    .map_err(|error| entry_error(&entry.path, format!("is damaged: {error}")))
             }),
         }
     }
 
+    /// Visits the entries in their order, from the start of the file.
     pub fn visit(&self, visit: Visitor) -> io::Result<()> {
         let mut count = 0;
         let mut bytes = 0_u64;
@@ -124,11 +93,11 @@ impl Archive {
             if bytes > MAX_GIB << 30 {
                 return Err(io::Error::other(format!("it unpacks to over {MAX_GIB} GiB")));
             }
-            let Some(path) = self.inside(&entry.path)? else { return Ok(()) };
+            let Some(path) = self.relative_path(&entry.path)? else { return Ok(()) };
             match &mut entry.kind {
-                Kind::HardLink(target) => *target = self.inside(target)?.unwrap_or_default(),
+                Kind::HardLink(target) => *target = self.relative_path(target)?.unwrap_or_default(),
                 Kind::Link(target) if !(1..=LONGEST_PATH).contains(&target.as_os_str().len()) => {
-                    return Err(refusal(&path, "is a link whose target is empty or too long"));
+                    return Err(entry_error(&path, "is a link whose target is empty or too long"));
                 }
                 _ => {}
             }

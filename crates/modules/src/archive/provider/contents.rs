@@ -7,17 +7,19 @@ use std::ops::Bound;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use super::reading::{Archive, Entry, Kind, refusal};
+use brine_module_api::disk::MAX_LINKS;
 
-/// Of all paths, with those of the folders on the way, and the targets of links.
+use super::entry::{Entry, Kind, entry_error};
+use super::reader::Archive;
+
+/// A bound on memory: the total length of all paths, implied folders and link targets.
 const MAX_NAMES_MIB: usize = 256;
 const MAX_PATHS: usize = 1_000_000;
-/// For one path, as in the kernel.
-const MAX_LINKS: usize = 40;
 
 #[derive(Default)]
 pub struct Contents {
-    /// With the folders that are only on the way to an entry. A hard link has its target's kind.
+    /// Includes the folders that have no entry of their own, but hold one. A hard link has its
+    /// target's kind.
     paths: BTreeMap<PathBuf, Kind>,
     name_bytes: usize,
 }
@@ -29,17 +31,21 @@ impl Contents {
         Ok(contents)
     }
 
-    /// Each path, and whether it is a folder. A folder comes before what it holds.
+    /// Each path, and whether it is a folder. A folder comes before its contents.
     pub fn paths(&self) -> impl ExactSizeIterator<Item = (&Path, bool)> {
         self.paths.iter().map(|(path, kind)| (path.as_path(), matches!(kind, Kind::Folder)))
     }
 
-    /// Takes the archive's own links out of the entry's paths. Returns whether it replaces an
-    /// earlier entry, as a later one of the same name does.
+    pub fn top_level(&self) -> impl Iterator<Item = (&Path, bool)> {
+        self.paths().filter(|(path, _)| path.components().count() == 1)
+    }
+
+    /// Records an entry, and rewrites its paths so that they lead through none of the archive's own
+    /// links. Returns whether it replaces an earlier entry of the same name.
     pub fn add(&mut self, entry: &mut Entry) -> io::Result<bool> {
         let named = entry.path.clone();
         if named.as_os_str().as_bytes().contains(&0) {
-            return Err(refusal(&named, "has a NUL in its name"));
+            return Err(entry_error(&named, "has a NUL in its name"));
         }
         if named == Path::new("") {
             return match entry.kind {
@@ -47,20 +53,22 @@ impl Contents {
                 _ => Err(io::Error::other("one of its files has no name")),
             };
         }
-        entry.path = self.locate(&named).map_err(|cause| refusal(&named, cause))?;
+        entry.path = self.locate(&named).map_err(|cause| entry_error(&named, cause))?;
         let kind = match &mut entry.kind {
             Kind::HardLink(target) => {
-                *target = self.locate(target).map_err(|cause| refusal(&named, cause))?;
+                *target = self.locate(target).map_err(|cause| entry_error(&named, cause))?;
                 let kind = self.paths.get(target).filter(|kind| !matches!(kind, Kind::Folder));
-                kind.ok_or_else(|| refusal(&named, "is a hard link to no earlier file"))?.clone()
+                kind.ok_or_else(|| entry_error(&named, "is a hard link to no earlier file"))?
+                    .clone()
             }
             kind => kind.clone(),
         };
         let after = (Bound::Excluded(entry.path.as_path()), Bound::Unbounded);
         let next = self.paths.range::<Path, _>(after).next();
-        if !matches!(kind, Kind::Folder) && next.is_some_and(|(it, _)| it.starts_with(&entry.path))
+        if !matches!(kind, Kind::Folder)
+            && next.is_some_and(|(next, _)| next.starts_with(&entry.path))
         {
-            return Err(refusal(&named, "would replace a folder that is not empty"));
+            return Err(entry_error(&named, "would replace a folder that is not empty"));
         }
         let earlier = self.insert(entry.path.clone(), kind).map_err(io::Error::other)?;
         Ok(match (earlier, &entry.kind) {
@@ -83,8 +91,9 @@ impl Contents {
         Ok(self.paths.insert(path, kind))
     }
 
-    /// Where a path really is. The folders on its way are added. As in GNU tar, it may lead through
-    /// an earlier entry's link only if that is relative and has no `..`.
+    /// Resolves the archive's own links in a path, and records its parent folders. As in GNU tar,
+    /// the path may lead through an earlier entry's link only if the target is relative and has no
+    /// `..`.
     fn locate(&mut self, path: &Path) -> Result<PathBuf, String> {
         let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
             return Ok(PathBuf::new());

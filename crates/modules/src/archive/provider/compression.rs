@@ -7,7 +7,7 @@ use lzma_rust2::{LzmaReader, XzReader};
 use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
-/// Of a decoder's window. `xz -9` needs 65 MiB, and `zstd --long` 128.
+/// The most memory that a decoder's window may take. `xz -9` needs 65 MiB, and `zstd --long` 128.
 const MAX_MEMORY_KIB: u32 = 256 * 1024;
 
 #[derive(Clone, Copy)]
@@ -21,7 +21,7 @@ pub enum Compression {
 }
 
 impl Compression {
-    /// By a file's first bytes.
+    /// Recognises the compression by a file's first bytes.
     pub fn of(start: &[u8]) -> io::Result<Self> {
         let lacking = |name| {
             Err(io::Error::other(format!(
@@ -58,11 +58,14 @@ impl Compression {
 trait Stream: Read + Sized {
     type File: BufRead;
 
-    /// `None` if what is left of the file is something that the format's own program passes over.
+    /// Starts to decode the next stream. `None` at the end of the file, or if the rest is padding
+    /// that the format's own program ignores.
     fn begin(file: Self::File) -> io::Result<Option<Self>>;
+    /// Finishes a stream that has been read to its end, and gives the file back.
     fn end(self) -> io::Result<Self::File>;
 }
 
+/// Reads all the streams of a file as one.
 struct Streams<S>(Option<S>);
 
 impl<S: Stream> Streams<S> {
@@ -143,7 +146,7 @@ impl<R: BufRead> Stream for ZstdFrame<R> {
         while !file.fill_buf()?.is_empty() {
             match decoder.init(&mut file) {
                 Ok(()) => return Ok(Some(Self { decoder, file })),
-                // pzstd writes such a frame before each real one.
+                // pzstd writes a skippable frame before each real one.
                 Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
                     length,
                     ..
