@@ -1,13 +1,14 @@
 //! A cgroup (version 2) for a run's command, where the init system has delegated one.
 //!
-//! Nothing here is needed for a run to work, so failures are passed over. No controller is ever
-//! enabled: with one in `cgroup.subtree_control`, systemd could not start the minion again.
+//! A run works without a cgroup, so failures here are ignored. No controller is ever enabled: with
+//! one in `cgroup.subtree_control`, systemd could not start the minion again.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 const RUN_PREFIX: &str = "run-";
-/// Beside the runs' cgroups. It holds what their finished commands left running.
+/// A cgroup beside those of the runs. It holds the processes that finished commands have left
+/// running.
 const DAEMONS: &str = "daemons";
 
 /// The folder of this process's cgroup.
@@ -26,28 +27,28 @@ pub(crate) fn leave_run() {
         jid.is_some_and(|jid| jid.len() == 20 && jid.bytes().all(|byte| byte.is_ascii_digit()))
     };
     if let Some(folder) = own().filter(is_of_run) {
-        Cgroup(folder).expel(std::process::id() as i32);
+        Cgroup(folder).move_to_daemons(std::process::id() as i32);
     }
 }
 
-/// It exists while a command of the run does.
+/// A run's cgroup. It exists only while one of the run's commands is running.
 #[derive(Clone)]
 pub struct Cgroup(PathBuf);
 
 impl Cgroup {
-    /// `run` is `JID:MINION`.
+    /// `delegated` is the folder of the minion's own cgroup, and `run` is `JID:MINION`.
     pub fn of_run(delegated: impl AsRef<Path>, run: &str) -> Self {
         let jid = run.split(':').next().unwrap_or_default();
         Self(delegated.as_ref().join(format!("{RUN_PREFIX}{jid}")))
     }
 
-    /// Makes the cgroup. A process joins it by writing `0` to the result.
-    pub(crate) fn entrance(&self) -> Option<File> {
+    /// Makes the cgroup, and opens its `cgroup.procs`. A process joins by writing `0` to that file.
+    pub(crate) fn open_procs(&self) -> Option<File> {
         let _ = fs::create_dir(&self.0);
         File::options().write(true).open(self.0.join("cgroup.procs")).ok()
     }
 
-    /// Itself and any that the command has made, the deepest first.
+    /// The folders of this cgroup and of any that the command has made below it, the deepest first.
     fn folders(&self) -> Vec<PathBuf> {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
         let below = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
@@ -60,25 +61,26 @@ impl Cgroup {
         text.lines().filter_map(|pid| pid.parse().ok()).filter(|pid| *pid > 0).collect()
     }
 
-    /// SIGKILL to all members at once, which no fork outruns. It needs Linux 5.14.
+    /// Sends SIGKILL to all members at once, so that none escapes by forking. It needs Linux 5.14.
     pub fn kill(&self) {
         let _ = fs::write(self.0.join("cgroup.kill"), "1");
     }
 
-    fn expel(&self, pid: i32) {
+    fn move_to_daemons(&self, pid: i32) {
         let daemons = self.0.with_file_name(DAEMONS);
         let _ = fs::create_dir(&daemons);
         let _ = fs::write(daemons.join("cgroup.procs"), pid.to_string());
     }
 
-    /// Moves out whatever still lives, and removes the cgroup.
+    /// Moves any live processes to the cgroup for daemons, and removes this cgroup.
     pub fn dissolve(&self) {
-        // A daemon may be forking, and a process that is exiting cannot be moved.
+        // This may take several tries: a daemon may be forking, and a process that is exiting
+        // cannot be moved.
         for _ in 0..200 {
             if fs::remove_dir(&self.0).is_ok() || !self.0.exists() {
                 return;
             }
-            self.pids().into_iter().for_each(|pid| self.expel(pid));
+            self.pids().into_iter().for_each(|pid| self.move_to_daemons(pid));
             if self.folders().iter().any(|folder| fs::remove_dir(folder).is_err()) {
                 std::thread::sleep(std::time::Duration::from_millis(2));
             }

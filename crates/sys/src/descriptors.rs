@@ -15,7 +15,7 @@ pub(crate) fn close_all_on_exec() -> io::Result<()> {
     if result == 0 { Ok(()) } else { close_listed_on_exec() }
 }
 
-/// The way for kernels before 5.11.
+/// For kernels before 5.11, which lack `CLOSE_RANGE_CLOEXEC`.
 fn close_listed_on_exec() -> io::Result<()> {
     for entry in fs::read_dir("/proc/self/fd")? {
         let number = entry?.file_name().to_str().and_then(|name| name.parse::<i32>().ok());
@@ -27,7 +27,7 @@ fn close_listed_on_exec() -> io::Result<()> {
     Ok(())
 }
 
-/// Has the disk begin to write what the file holds, so that a later sync has less to wait for.
+/// Starts writing the file's dirty pages to disk, so that a later sync has less to wait for.
 pub fn begin_sync(file: &File) {
     // SAFETY: it is given an open descriptor, and no memory.
     unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
@@ -51,7 +51,7 @@ pub fn memory_file(name: &str, contents: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
-/// The raw call, as glibc has had a function for it only since 2.27.
+/// Makes the system call directly, as glibc has had a wrapper only since 2.27.
 fn memfd_create(name: &CStr) -> nix::Result<OwnedFd> {
     // SAFETY: the kernel only reads the name, which ends in a NUL.
     let fd = unsafe { libc::syscall(libc::SYS_memfd_create, name.as_ptr(), libc::MFD_CLOEXEC) };
@@ -84,7 +84,8 @@ pub fn bytes_waiting(pipe: &impl AsFd) -> usize {
     if result == 0 { usize::try_from(count).unwrap_or(0) } else { 0 }
 }
 
-/// The pid that holds an `fcntl` lock for writing on the file. It is 0 or -1 if that is unknown.
+/// The pid that holds an `fcntl` write lock on the file, if there is such a lock. The pid is 0 or
+/// -1 if the kernel cannot name the holder.
 pub fn write_lock_holder(file: &File) -> Option<i32> {
     // SAFETY: it is all integers, and zeros describe the whole file.
     let mut lock: libc::flock = unsafe { std::mem::zeroed() };

@@ -1,10 +1,12 @@
-//! Private folders and files, for keys and data.
+//! Brine's own files and folders, such as keys and data, and I/O errors that name their path. For a
+//! path that a user has named, see [`paths`](crate::paths).
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+/// An I/O error, with the operation and the path. [`At::at`] makes one.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {action} {}: {source}{}", path.display(), hint(source))]
 pub struct FileError {
@@ -48,11 +50,11 @@ pub fn private() -> OpenOptions {
 
 /// Replaces a file, whole or not at all, and syncs it. Its mode is 0600.
 pub fn write_private(path: &Path, contents: &[u8]) -> Result<(), FileError> {
-    let draft = path.with_extension("new");
-    let _ = fs::remove_file(&draft);
-    let mut file = private().create_new(true).open(&draft).at("create", &draft)?;
-    file.write_all(contents).and_then(|()| file.sync_all()).at("write", &draft)?;
-    fs::rename(&draft, path).at("create", path)?;
+    let temp_path = path.with_extension("new");
+    let _ = fs::remove_file(&temp_path);
+    let mut file = private().create_new(true).open(&temp_path).at("create", &temp_path)?;
+    file.write_all(contents).and_then(|()| file.sync_all()).at("write", &temp_path)?;
+    fs::rename(&temp_path, path).at("create", path)?;
     sync_parent(path)
 }
 
@@ -85,12 +87,13 @@ fn unless_absent<T>(read: io::Result<T>, path: &Path) -> Result<Option<T>, FileE
     }
 }
 
-/// Takes a data folder for this process, until the file is dropped. `None` if another has it.
+/// Locks a data folder until the returned file is dropped. `None` if another process has the lock.
 pub fn lock_dir(dir: &Path) -> Result<Option<File>, FileError> {
     create_private_dir(dir)?;
     let path = dir.join("lock");
     let file = private().open(&path).at("open", &path)?;
-    // A process that was killed a moment ago still holds its lock, and restarts don't wait.
+    // A process that was killed a moment ago may still hold its lock, and a service manager
+    // restarts at once. So wait for up to a second.
     for _ in 0..50 {
         match file.try_lock() {
             Ok(()) => return Ok(Some(file)),

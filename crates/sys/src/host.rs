@@ -14,7 +14,8 @@ pub fn uptime_ms() -> u64 {
     Duration::from(time).as_millis() as u64
 }
 
-/// Differs after each boot, and in each container: a pid means something only under one value.
+/// Identifies this boot and this pid namespace. A stored pid is valid only while the value is the
+/// same.
 pub fn boot_id() -> io::Result<String> {
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
     let pids = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
@@ -36,16 +37,19 @@ pub fn raise_descriptor_limit() -> io::Result<u64> {
     /// What systemd allows by default. SysV init leaves 4,096.
     const PLENTY: u64 = 524_288;
     let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    let _ = [hard.max(PLENTY), hard]
-        .into_iter()
-        .find(|limit| setrlimit(Resource::RLIMIT_NOFILE, *limit, *limit).is_ok());
+    // Only root may raise the hard limit.
+    for limit in [hard.max(PLENTY), hard] {
+        if setrlimit(Resource::RLIMIT_NOFILE, limit, limit).is_ok() {
+            break;
+        }
+    }
     Ok(getrlimit(Resource::RLIMIT_NOFILE)?.0)
 }
 
-/// Picks from the records of logins and boots.
+/// Maps and filters utmp, the host's records of logins and boots.
 fn from_utmp<T>(pick: impl FnMut(&libc::utmpx) -> Option<T>) -> Vec<T> {
     static UTMP: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let _turn = UTMP.lock();
+    let _guard = UTMP.lock();
     // SAFETY: these calls share one static record, and the lock keeps other threads away from it.
     // Each record is read before the next call.
     unsafe {
@@ -56,14 +60,14 @@ fn from_utmp<T>(pick: impl FnMut(&libc::utmpx) -> Option<T>) -> Vec<T> {
     }
 }
 
-/// As sysvinit and Upstart record it, for example `'2'`.
+/// The current runlevel, as sysvinit and Upstart record it: for example `'2'`.
 pub fn runlevel() -> Option<char> {
     from_utmp(|record| (record.ut_type == libc::RUN_LVL).then(|| char::from(record.ut_pid as u8)))
         .first()
         .copied()
 }
 
-/// How many sessions of users there are.
+/// How many login sessions there are.
 pub fn logins() -> usize {
     from_utmp(|record| (record.ut_type == libc::USER_PROCESS).then_some(())).len()
 }

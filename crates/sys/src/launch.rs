@@ -19,8 +19,10 @@ use crate::cgroup::Cgroup;
 use crate::user::Credentials;
 use crate::{Process, descriptors, signals};
 
+/// How often a start is tried again while the program's file is open for writing.
 const BUSY_TRIES: u32 = 200;
 
+/// How far a new process is separated from its parent.
 #[derive(Clone, Copy)]
 pub enum Isolation {
     /// A process group of its own.
@@ -31,6 +33,7 @@ pub enum Isolation {
     Dependent,
 }
 
+/// The working directory of a new process.
 pub enum Folder {
     /// The launch fails if the program's user cannot enter it.
     Required(PathBuf),
@@ -38,8 +41,8 @@ pub enum Folder {
     Preferred(PathBuf),
 }
 
-/// The program gets descriptors 0, 1 and 2 only, default signal handling, an empty signal mask,
-/// and no environment but `env`.
+/// A program to start. It gets descriptors 0, 1 and 2 only, default signal handling, an empty
+/// signal mask, and no environment but `env`.
 pub struct Launch {
     /// Looked up in the `PATH` of `env`, unless it has a slash.
     pub program: OsString,
@@ -52,7 +55,7 @@ pub struct Launch {
     pub credentials: Option<Credentials>,
     pub isolation: Isolation,
     pub cgroup: Option<Cgroup>,
-    /// `None` is `/dev/null`, here and for the other two.
+    /// For stdin, stdout and stderr, `None` means `/dev/null`.
     pub stdin: Option<OwnedFd>,
     pub stdout: Option<OwnedFd>,
     pub stderr: Option<OwnedFd>,
@@ -76,7 +79,8 @@ impl Launch {
         }
     }
 
-    /// This binary, even after an upgrade has replaced it. It knows its part by `name`.
+    /// Starts this same binary, even if an upgrade has replaced its file. `name` becomes the first
+    /// argument, from which the binary knows its role, such as supervisor or worker.
     pub fn of_self(name: &str, isolation: Isolation) -> Self {
         Self { name: Some(name.into()), ..Self::new("/proc/self/exe", isolation) }
     }
@@ -91,13 +95,15 @@ impl Launch {
         Ok(command)
     }
 
-    /// For a large parent, whose page tables a fork would have to copy. The program must be this
-    /// binary, and call [`settle_as_dependent`] first. Returns its pid, for the caller to reap.
+    /// Starts the program without a fork, which would copy the page tables of a large parent such
+    /// as the master. No code can then run before the exec, so the program must be this binary, and
+    /// must call [`settle_as_dependent`] first. Returns its pid, for the caller to reap.
     pub fn spawn_unsettled(mut self) -> io::Result<i32> {
         Ok(self.command()?.spawn()?.id() as i32)
     }
 
-    /// An error means that the program did not run. The caller must [`reap`](crate::reap) it.
+    /// An error means that the program did not run. Otherwise the caller must [`reap`](crate::reap)
+    /// it.
     pub fn spawn(mut self) -> io::Result<Process> {
         let mut command = self.command()?;
         let c_path = |path: &Path| CString::new(path.as_os_str().as_bytes());
@@ -105,11 +111,11 @@ impl Launch {
             Folder::Required(path) => (c_path(path)?, true),
             Folder::Preferred(path) => (c_path(path)?, false),
         };
-        let (isolation, credentials, mask) = (self.isolation, self.credentials, self.umask);
-        let entrance = self.cgroup.as_ref().and_then(Cgroup::entrance);
+        let Self { isolation, credentials, umask: mask, .. } = self;
+        let cgroup_procs = self.cgroup.as_ref().and_then(Cgroup::open_procs);
         let prepare = move || {
-            if let Some(entrance) = &entrance {
-                let _ = nix::unistd::write(entrance, b"0");
+            if let Some(cgroup_procs) = &cgroup_procs {
+                let _ = nix::unistd::write(cgroup_procs, b"0");
             }
             match isolation {
                 Isolation::Group => setpgid(Pid::from_raw(0), Pid::from_raw(0))?,
@@ -120,7 +126,7 @@ impl Launch {
                 setgid(credentials.gid)?;
                 setuid(credentials.uid)?;
             }
-            // After setuid, which would clear it.
+            // This must come after setuid, which clears the death signal.
             if let Isolation::Dependent = isolation {
                 prctl::set_pdeathsig(Signal::SIGKILL)?;
             }

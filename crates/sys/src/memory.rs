@@ -1,4 +1,4 @@
-//! This process's own memory.
+//! Tunes when the allocator gives this process's free memory back to the kernel.
 
 /// Gives the heap's free pages back to the kernel. glibc does that by itself only at a heap's end.
 pub fn release_heap() {
@@ -9,8 +9,8 @@ pub fn release_heap() {
     }
 }
 
-/// Lets the heap hold on to a little that is free, until [`release_heap`]. Otherwise each piece of
-/// bulk data gets fresh pages from the kernel, at twice the cost of decrypting it.
+/// Lets the heap keep a few MiB of free memory, until [`release_heap`]. Otherwise each piece of
+/// bulk data gets fresh pages from the kernel, which costs twice as much as decrypting it.
 pub fn keep_heap() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it takes the allocator's own locks, and only sets its thresholds.

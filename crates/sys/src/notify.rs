@@ -1,5 +1,6 @@
-//! What a service tells whoever started it, by systemd's protocol. Without a listener these do
-//! nothing. (The `sd-notify` crate cannot reach an abstract socket.)
+//! Tells the service manager that a service is ready or alive, by systemd's `sd_notify` protocol.
+//! Without `NOTIFY_SOCKET` these functions do nothing. (The `sd-notify` crate cannot reach an
+//! abstract socket.)
 
 use std::env;
 use std::os::linux::net::SocketAddrExt;

@@ -2,6 +2,7 @@
 
 use std::io;
 
+/// How a process has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Code(i32),

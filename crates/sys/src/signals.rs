@@ -7,7 +7,8 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 /// Gives every signal its default action and unblocks it. Safe between fork and exec.
 pub(crate) fn reset_all() -> io::Result<()> {
-    // All zeros is SIG_DFL with no flags and no mask, in the kernel's layout on every platform.
+    // A `sigaction` of all zeros is SIG_DFL with no flags and no mask, in the kernel's layout on
+    // every platform.
     let default = [0_u64; 4];
     for signal in 1..=64 {
         // SAFETY: the kernel reads at most `default`, and writes nothing. This is the raw call

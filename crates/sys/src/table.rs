@@ -32,7 +32,8 @@ impl Process {
 
     /// Does nothing if the pid now belongs to another process.
     pub fn signal(self, signal: Signal) {
-        // The descriptor comes first: if the check then passes, it is of the checked process.
+        // Open the pidfd before the check. If the check then passes, the pidfd is of the checked
+        // process, and a reuse of the pid cannot redirect the signal.
         let pidfd = self.open();
         if self.pid <= 0 || Self::find(self.pid) != Some(self) {
             return;
@@ -54,7 +55,7 @@ impl Process {
         }
     }
 
-    /// `None` on kernels before 5.3.
+    /// A pidfd for this pid. `None` on kernels before 5.3.
     fn open(self) -> Option<OwnedFd> {
         // SAFETY: the call takes two integers.
         let fd = unsafe { libc::syscall(libc::SYS_pidfd_open, self.pid, 0) };
@@ -62,7 +63,7 @@ impl Process {
         (fd >= 0).then(|| unsafe { OwnedFd::from_raw_fd(fd as i32) })
     }
 
-    /// The value that a variable had when the process was started.
+    /// The value that an environment variable had when the process was started.
     pub fn variable(self, name: &str) -> Option<Vec<u8>> {
         let environment = fs::read(format!("/proc/{}/environ", self.pid)).ok()?;
         let mut pairs = environment.split(|byte| *byte == 0);
@@ -88,6 +89,7 @@ impl Process {
     }
 }
 
+/// What `/proc/PID/stat` says of a process.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Row {
     pub process: Process,

@@ -1,4 +1,8 @@
-//! Finds the processes of a run, with its supervisor's help or without.
+//! Finds and kills the processes of a run.
+//!
+//! A live supervisor adopts orphans, so the run's processes are its descendants ([`Tree`]). Without
+//! a supervisor they are found by what they have inherited ([`Traces`]). Both ways leave out a
+//! minion that the run has started, and the daemons that a [keeper](become_keeper) holds.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
@@ -12,16 +16,19 @@ use crate::cgroup::{self, Cgroup};
 use crate::table::Row;
 use crate::{Process, descriptors};
 
-/// The variable that names a process's run.
+/// The environment variable that names a process's run, as `JID:MINION`.
 pub const RUN_VARIABLE: &str = "BRINE_RUN";
 
+/// A process shows its role to others by holding a file in memory with one of these names open.
+/// Unlike an environment variable, that is not inherited by the programs that it starts.
 const MINION_MARK: &str = "brine-minion-mark";
 const KEEPER_MARK: &str = "brine-keeper-mark";
 /// Tells a keeper that its run is over.
 pub const RELEASE: Signal = Signal::SIGUSR2;
 
-/// Takes this process and its descendants out of the run that started it, if one did, for as
-/// long as the result is held. That lets a run restart its own minion and then time out.
+/// For a minion that starts: takes this process and its descendants out of the run that started it,
+/// if one did, for as long as the result is held. So a run that restarts its own minion and then
+/// times out does not kill that minion.
 pub fn leave_run() -> io::Result<File> {
     // Otherwise the daemons of its own runs would become children of that run's supervisor.
     if std::env::var_os(RUN_VARIABLE).is_some() {
@@ -31,8 +38,11 @@ pub fn leave_run() -> io::Result<File> {
     descriptors::memory_file(MINION_MARK, b"")
 }
 
-/// Makes this process a keeper, for as long as the result is held. What a finished command left
-/// running stays below its keeper until [`RELEASE`], and is thus known to be no part of the run.
+/// Makes this process a *keeper*, for as long as the result is held.
+///
+/// A keeper is the supervisor of one of a worker's commands, after that command has ended. Daemons
+/// that the command has left stay below the keeper until [`RELEASE`]. That marks them as no part of
+/// the run, so they survive if the run is stopped later.
 pub fn become_keeper() -> io::Result<File> {
     descriptors::memory_file(KEEPER_MARK, b"")
 }
@@ -51,7 +61,7 @@ pub fn adopt_orphans(adopt: bool) -> io::Result<()> {
     Ok(nix::sys::prctl::set_child_subreaper(adopt)?)
 }
 
-/// A minion, or a process of a run that such a minion started.
+/// Whether the process is a minion, or belongs to a job that is not `run`.
 fn is_outsider(process: Process, run: &str) -> bool {
     let is_other_run = |name: Vec<u8>| name != run.as_bytes() && name.get(20) == Some(&b':');
     process.variable(RUN_VARIABLE).is_some_and(is_other_run) || has_mark(process, MINION_MARK)
@@ -61,7 +71,8 @@ fn is_outsider(process: Process, run: &str) -> bool {
 #[derive(Default)]
 pub struct Tree {
     pub members: Vec<Process>,
-    /// Some process was passed over because it is no part of the run.
+    /// A process was left out because it is no part of the run: a keeper, a minion, or another
+    /// job's.
     pub has_outsiders: bool,
     /// Process groups that hold nothing but members.
     groups: BTreeSet<i32>,
@@ -72,13 +83,18 @@ impl Tree {
     /// The descendants of this process, which must have called [`adopt_orphans`].
     pub fn below_self(run: &str) -> Self {
         let rows = Row::all();
-        let me = std::process::id() as i32;
-        Self::grow(&rows, rows.iter().filter(|row| row.parent == me).collect(), run, |row| {
-            row.group != me
-        })
+        let own_pid = std::process::id() as i32;
+        Self::with_descendants(
+            &rows,
+            rows.iter().filter(|row| row.parent == own_pid).collect(),
+            run,
+            |row| row.group != own_pid,
+        )
     }
 
-    fn grow<'a>(
+    /// Collects the processes in `pending` and their descendants. `owns_group` says whether a
+    /// member's process group may be signalled as a whole.
+    fn with_descendants<'a>(
         rows: &'a [Row],
         mut pending: Vec<&'a Row>,
         run: &str,
@@ -88,8 +104,9 @@ impl Tree {
         for row in rows {
             children.entry(row.parent).or_default().push(row);
         }
-        let (mut tree, mut seen, mut shared_groups) =
-            (Self::default(), BTreeSet::new(), Vec::new());
+        let mut tree = Self::default();
+        let mut seen = BTreeSet::new();
+        let mut shared_groups = Vec::new();
         while let Some(row) = pending.pop() {
             if !seen.insert(row.process) {
                 continue;
@@ -113,7 +130,8 @@ impl Tree {
         tree
     }
 
-    /// A process that keeps forking and exiting outruns any list of pids, but not its group.
+    /// Signals the process groups, and then each member. A process that keeps forking and exiting
+    /// escapes any list of pids, but stays in its group.
     pub fn signal(&self, signal: Signal) {
         for group in &self.groups {
             let _ = killpg(Pid::from_raw(*group), signal);
@@ -132,7 +150,8 @@ impl Tree {
     }
 }
 
-/// What is known of a run whose supervisor is dead or stuck. It must be of the current boot.
+/// What identifies the processes of a run whose supervisor is dead or stuck. The run must be of the
+/// current boot, or its pids would name other processes.
 pub struct Traces {
     /// The run's value of [`RUN_VARIABLE`].
     pub run: String,
@@ -146,14 +165,15 @@ pub struct Traces {
 }
 
 impl Traces {
+    /// The run's processes at this moment. `known` holds those that earlier scans have found.
     fn tree(&self, known: &BTreeSet<Process>) -> Tree {
         let mut rows = Row::all();
         rows.retain(|row| row.process.start_time >= self.supervisor.start_time);
         let pipes: Vec<String> = self.pipes.iter().map(|inode| format!("pipe:[{inode}]")).collect();
-        let contained = self.cgroup.as_ref().map(Cgroup::pids).unwrap_or_default();
+        let in_cgroup = self.cgroup.as_ref().map(Cgroup::pids).unwrap_or_default();
         let is_marked = |process: Process| {
             process == self.supervisor
-                || contained.contains(&process.pid)
+                || in_cgroup.contains(&process.pid)
                 || Some(process) == self.command
                 || known.contains(&process)
                 || process.variable(RUN_VARIABLE).is_some_and(|name| name == self.run.as_bytes())
@@ -163,6 +183,7 @@ impl Traces {
         };
         let mut roots: Vec<&Row> = rows.iter().filter(|row| is_marked(row.process)).collect();
 
+        // Leave out whatever is below a keeper, even though it has the run's marks.
         let parents: HashMap<i32, i32> =
             rows.iter().map(|row| (row.process.pid, row.parent)).collect();
         let keepers: Vec<i32> = (roots.iter().map(|row| row.process))
@@ -182,8 +203,10 @@ impl Traces {
         if owns_session {
             roots.extend(rows.iter().filter(in_session));
         }
-        let mut tree = Tree::grow(&rows, roots, &self.run, |row| owns_session && in_session(&row));
-        // The command's group can have members that no look at the table catches.
+        let mut tree =
+            Tree::with_descendants(&rows, roots, &self.run, |row| owns_session && in_session(&row));
+        // The command's process group can have short-lived members that no scan of the table
+        // catches.
         let is_current =
             |command: &Process| Process::find(command.pid).is_none_or(|holder| holder == *command);
         if self.supervisor_just_seen && !tree.has_outsiders {
@@ -197,18 +220,20 @@ impl Traces {
         tree
     }
 
-    /// Kills the supervisor and all that is left of the run. Returns whatever survives `limit`.
-    pub fn sweep(&self, limit: Duration) -> Tree {
-        let give_up = Instant::now() + limit;
+    /// Kills the supervisor and all that is left of the run. Returns the processes that are still
+    /// alive after `timeout`.
+    pub fn sweep(&self, timeout: Duration) -> Tree {
+        let deadline = Instant::now() + timeout;
         let mut known = BTreeSet::new();
-        // One look can miss a process that forks and exits while the table is being read.
-        let mut empty_looks = 0;
+        // One scan can miss a process that forks and exits while the table is being read, so it
+        // takes two empty scans in a row to finish.
+        let mut empty_scans = 0;
         loop {
             let tree = self.tree(&known);
-            empty_looks = if tree.members.is_empty() { empty_looks + 1 } else { 0 };
-            let out_of_time = Instant::now() >= give_up;
-            // Stop before killing: a child that is forked meanwhile can be traced only while its
-            // parent lives.
+            empty_scans = if tree.members.is_empty() { empty_scans + 1 } else { 0 };
+            let out_of_time = Instant::now() >= deadline;
+            // Send SIGSTOP until a scan finds nothing new, and only then SIGKILL. A child that is
+            // forked meanwhile can be traced only while its parent lives.
             let all_known = tree.members.iter().all(|process| known.contains(process));
             if all_known || out_of_time {
                 self.cgroup.iter().for_each(Cgroup::kill);
@@ -216,7 +241,7 @@ impl Traces {
             } else {
                 tree.signal(Signal::SIGSTOP);
             }
-            if empty_looks == 2 || out_of_time {
+            if empty_scans == 2 || out_of_time {
                 self.cgroup.iter().for_each(Cgroup::dissolve);
                 tree.release_keepers();
                 return tree;

@@ -30,7 +30,7 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    /// Gives this process these ids for good.
+    /// Gives this process these ids permanently.
     pub fn assume(&self) -> nix::Result<()> {
         keeping_death_signal(|| {
             setgroups(&self.groups)?;
@@ -49,22 +49,24 @@ impl Credentials {
     }
 }
 
+/// Undoes [`Credentials::borrow`] for the user id.
 pub fn regain_root() -> nix::Result<()> {
     keeping_death_signal(|| seteuid(Uid::from_raw(0)))
 }
 
-/// The kernel clears that signal at each change of ids.
+/// Changes ids, and restores the parent-death signal, which the kernel clears at each such change.
 fn keeping_death_signal(change: impl FnOnce() -> nix::Result<()>) -> nix::Result<()> {
     let death_signal = prctl::get_pdeathsig()?;
     change()?;
     prctl::set_pdeathsig(death_signal)
 }
 
+/// The user as whom a command runs.
 pub struct Account {
     pub name: String,
     pub home: PathBuf,
     pub shell: PathBuf,
-    /// `None` if this process cannot change its ids, and need not.
+    /// `None` if the command keeps this process's ids.
     pub credentials: Option<Credentials>,
 }
 

@@ -1,4 +1,4 @@
-//! Puts a file in its place, whole or not at all.
+//! Writes a file atomically: to a temp file, which is then renamed over the old one.
 
 use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind};
@@ -12,7 +12,8 @@ use cap_tempfile::TempFile;
 use super::resolved::path_of;
 use super::{Access, Attributes, ResolvedPath, in_place};
 
-/// Where a file is to be written, and how. For a user's path, get one from [`ResolvedPath::landing`].
+/// Where a file is to be written, and how. For a path that a user has named, get one from
+/// [`ResolvedPath::atomic_file`].
 pub struct AtomicFile {
     resolved: ResolvedPath,
     is_synced: bool,
@@ -33,7 +34,8 @@ impl AtomicFile {
         Ok(Self::new(ResolvedPath::unchecked(folder.into_std_file(), name)))
     }
 
-    /// For a file that is checked before each use, so that a power cut may damage it.
+    /// Skips the syncs. This is for a file that is checked before each use, so that damage from a
+    /// power cut does no harm.
     pub fn unsynced(self) -> Self {
         Self { is_synced: false, ..self }
     }
@@ -43,7 +45,8 @@ impl AtomicFile {
         Self { keeps_hard_links: true, ..self }
     }
 
-    /// For a backup or a move: it gets these attributes, so just those who could read the original can read it.
+    /// For a backup or a move: the new file gets the original's attributes, so that only those who
+    /// could read the original can read it.
     pub fn like(self, original: Attributes) -> Self {
         Self { attributes: Some(original), ..self }
     }
@@ -56,15 +59,15 @@ impl AtomicFile {
         File::open(path_of(self.resolved.parts().0))?.sync_all()
     }
 
-    /// The regular file that is there.
+    /// A handle to the regular file that is to be replaced. `None` if there is nothing, or a link.
     fn old_file(&self) -> io::Result<Option<File>> {
         let handle = match self.resolved.handle() {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             handle => handle?,
         };
         match handle.metadata()? {
-            it if it.is_symlink() => Ok(None),
-            it if it.is_file() => Ok(Some(handle)),
+            metadata if metadata.is_symlink() => Ok(None),
+            metadata if metadata.is_file() => Ok(Some(handle)),
             _ => Err(io::Error::new(
                 ErrorKind::AlreadyExists,
                 "a folder or a special file is in the way",
@@ -72,14 +75,15 @@ impl AtomicFile {
         }
     }
 
-    /// A file that is there keeps its [`Attributes`], and a new one gets `mode`. A symbolic link is
-    /// replaced, and not followed. Until `fill` succeeds the new file has no name, so even SIGKILL
-    /// leaves nothing behind, if the file system has `O_TMPFILE`.
+    /// Writes the file with `fill`. An existing file keeps its [`Attributes`], and a new one gets
+    /// `mode`. A symbolic link is replaced, and not followed. Until `fill` succeeds the temp file
+    /// has no name, so even SIGKILL leaves nothing behind, if the file system has `O_TMPFILE`.
     pub fn write<T>(&self, mode: u32, fill: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
         self.write_with(Access::default(), mode, fill)
     }
 
-    /// Like [`write`](Self::write). The file has `access` before it has its name.
+    /// Like [`write`](Self::write), with an owner or a mode. These are set before the file gets its
+    /// name.
     pub fn write_with<T>(
         &self,
         access: Access,
@@ -87,18 +91,20 @@ impl AtomicFile {
         fill: impl FnOnce(&File) -> io::Result<T>,
     ) -> io::Result<T> {
         let old = self.old_file()?;
-        let of_old = old.as_ref().map(Attributes::of).transpose()?;
-        let attributes = self.attributes.as_ref().or(of_old.as_ref());
+        let old_attributes = old.as_ref().map(Attributes::of).transpose()?;
+        let attributes = self.attributes.as_ref().or(old_attributes.as_ref());
         let defaults = Access { mode: Some(mode), ..Access::default() };
-        let access = access.or(attributes.map_or(defaults, |it| it.access));
+        let access = access.or(attributes.map_or(defaults, |attributes| attributes.access));
         let access = Access { uid: self.resolved.owner_for(access.uid)?, ..access };
 
         let folder = self.folder()?;
-        let draft = TempFile::new(&folder)?;
-        let file = draft.as_file().try_clone()?.into_std();
+        let temp = TempFile::new(&folder)?;
+        let file = temp.as_file().try_clone()?.into_std();
         file.set_permissions(Permissions::from_mode(0o600))?;
         let contents = File::open(path_of(&file))?;
-        attributes.map_or(Ok(()), |it| it.give_flags(&file))?;
+        if let Some(attributes) = attributes {
+            attributes.apply_flags(&file)?;
+        }
         let result = fill(&file)?;
 
         if let Some(old) = &old
@@ -108,7 +114,7 @@ impl AtomicFile {
             return in_place::overwrite(&self.resolved, old, &contents, access).map(|()| result);
         }
         match attributes {
-            Some(attributes) => attributes.give(&file, access)?,
+            Some(attributes) => attributes.apply(&file, access)?,
             None => access.apply(&file)?,
         }
         if self.is_synced {
@@ -116,7 +122,7 @@ impl AtomicFile {
         }
         // A program cannot be run while it is open for writing.
         drop(file);
-        match (draft.replace(self.resolved.parts().1), &old) {
+        match (temp.replace(self.resolved.parts().1), &old) {
             // A file that is mounted, as /etc/hosts is in a container, cannot be replaced.
             (Err(error), Some(old)) if error.kind() == ErrorKind::ResourceBusy => {
                 in_place::overwrite(&self.resolved, old, &contents, access)?
@@ -129,13 +135,14 @@ impl AtomicFile {
         Ok(result)
     }
 
-    /// Whatever has its name, other than a folder, is replaced in one step.
+    /// Makes a symbolic link to `target`. Anything but a folder that has its name is replaced
+    /// atomically.
     pub fn link(&self, target: &Path) -> io::Result<()> {
         let folder = self.folder()?;
-        let draft = format!(".{}", brine_messages::RequestId::random());
-        folder.symlink_contents(target, &draft)?;
+        let temp = format!(".{}", brine_messages::RequestId::random());
+        folder.symlink_contents(target, &temp)?;
         folder
-            .rename(&draft, &folder, self.resolved.parts().1)
-            .inspect_err(|_| drop(folder.remove_file(&draft)))
+            .rename(&temp, &folder, self.resolved.parts().1)
+            .inspect_err(|_| drop(folder.remove_file(&temp)))
     }
 }

@@ -11,9 +11,10 @@ use xattr::FileExt;
 use super::resolved::path_of;
 
 const ACL: &str = "system.posix_acl_access";
-/// These vouch for the old contents, so the kernel makes them anew.
+/// Extended attributes that sign the old contents. They are not copied, and the kernel makes new
+/// ones.
 const SIGNATURES: [&str; 2] = ["security.ima", "security.evm"];
-/// Those of `chattr` that a file's owner may set.
+/// The `chattr` flags that are copied: those that a file's owner may set.
 const KEPT_FLAGS: IFlags = IFlags::COMPRESSED
     .union(IFlags::NOATIME)
     .union(IFlags::NOCOW)
@@ -29,11 +30,15 @@ pub struct Access {
 }
 
 impl Access {
-    pub fn of(it: &Metadata) -> Self {
-        Self { uid: Some(it.uid()), gid: Some(it.gid()), mode: Some(it.mode() & 0o7777) }
+    pub fn of(metadata: &Metadata) -> Self {
+        Self {
+            uid: Some(metadata.uid()),
+            gid: Some(metadata.gid()),
+            mode: Some(metadata.mode() & 0o7777),
+        }
     }
 
-    /// With what it lacks taken from `other`.
+    /// Takes the fields that are not set from `other`.
     pub fn or(self, other: Self) -> Self {
         Self {
             uid: self.uid.or(other.uid),
@@ -44,16 +49,16 @@ impl Access {
 
     /// Sets only what differs, as even a `chown` to the same owner clears the setuid bit.
     pub(crate) fn apply(self, handle: &File) -> io::Result<()> {
-        let it = handle.metadata()?;
-        let uid = self.uid.filter(|uid| *uid != it.uid());
-        let gid = self.gid.filter(|gid| *gid != it.gid());
-        let is_given_away = uid.or(gid).is_some();
-        if is_given_away {
+        let metadata = handle.metadata()?;
+        let uid = self.uid.filter(|uid| *uid != metadata.uid());
+        let gid = self.gid.filter(|gid| *gid != metadata.gid());
+        let changes_owner = uid.or(gid).is_some();
+        if changes_owner {
             let uid = uid.map(Uid::from_raw_unchecked);
             chownat(handle, "", uid, gid.map(Gid::from_raw_unchecked), AtFlags::EMPTY_PATH)?;
         }
-        match self.mode.filter(|mode| is_given_away || *mode != it.mode() & 0o7777) {
-            Some(mode) if !it.is_symlink() => {
+        match self.mode.filter(|mode| changes_owner || *mode != metadata.mode() & 0o7777) {
+            Some(mode) if !metadata.is_symlink() => {
                 fs::set_permissions(path_of(handle), Permissions::from_mode(mode))
             }
             _ => Ok(()),
@@ -61,6 +66,7 @@ impl Access {
     }
 }
 
+/// The attributes of a file, to be given to the file that replaces it.
 pub struct Attributes {
     pub(crate) access: Access,
     extended: Vec<(OsString, Vec<u8>)>,
@@ -76,40 +82,45 @@ fn unless_unsupported<T: Default>(result: io::Result<T>) -> io::Result<T> {
 }
 
 impl Attributes {
-    /// Of a regular file, which need not be open for reading.
+    /// Reads the attributes of a regular file. The handle need not be open for reading.
     pub fn of(handle: &File) -> io::Result<Self> {
         let path = path_of(handle);
         let names: Vec<OsString> =
             unless_unsupported(xattr::list_deref(&path).map(Iterator::collect))?;
         let mut extended = Vec::new();
-        for name in names.into_iter().filter(|name| SIGNATURES.iter().all(|own| name != own)) {
+        for name in
+            names.into_iter().filter(|name| SIGNATURES.iter().all(|signature| name != signature))
+        {
             extended.extend(xattr::get_deref(&path, &name)?.map(|value| (name, value)));
         }
         let flags = File::open(&path).ok().and_then(|file| ioctl_getflags(file).ok());
         Ok(Self { access: Access::of(&handle.metadata()?), extended, flags })
     }
 
-    /// For a file that is still empty, as `NOCOW` has no effect on another.
-    pub(crate) fn give_flags(&self, file: &File) -> io::Result<()> {
-        let Some((old, has)) = self.flags.zip(ioctl_getflags(file).ok()) else { return Ok(()) };
-        let wanted = has.difference(KEPT_FLAGS).union(old.intersection(KEPT_FLAGS));
-        if wanted == has {
+    /// Call this while the file is still empty, as `NOCOW` has no effect on a file with contents.
+    pub(crate) fn apply_flags(&self, file: &File) -> io::Result<()> {
+        let Some((old, current)) = self.flags.zip(ioctl_getflags(file).ok()) else { return Ok(()) };
+        let wanted = current.difference(KEPT_FLAGS).union(old.intersection(KEPT_FLAGS));
+        if wanted == current {
             return Ok(());
         }
         unless_unsupported(ioctl_setflags(file, wanted).map_err(io::Error::from))
     }
 
-    /// After the last write, which would clear capabilities and the setuid bit. `access` wins.
-    pub(crate) fn give(&self, file: &File, access: Access) -> io::Result<()> {
+    /// Sets the owner, the mode and the extended attributes. The fields that are set in `access`
+    /// win. Call this after the last write, since a write clears capabilities and the setuid bit.
+    pub(crate) fn apply(&self, file: &File, access: Access) -> io::Result<()> {
         let access = access.or(self.access);
         Access { mode: None, ..access }.apply(file)?;
-        let has = |name: &std::ffi::OsStr| unless_unsupported(file.get_xattr(name));
+        let current_value = |name: &std::ffi::OsStr| unless_unsupported(file.get_xattr(name));
         // A new file has its folder's default ACL, which the old one may never have had.
-        if self.extended.iter().all(|(name, _)| name != ACL) && has(ACL.as_ref())?.is_some() {
+        if self.extended.iter().all(|(name, _)| name != ACL)
+            && current_value(ACL.as_ref())?.is_some()
+        {
             file.remove_xattr(ACL)?;
         }
         for (name, value) in &self.extended {
-            if has(name)?.as_ref() != Some(value) {
+            if current_value(name)?.as_ref() != Some(value) {
                 unless_unsupported(file.set_xattr(name, value))?;
             }
         }

@@ -1,3 +1,5 @@
+//! Copies bytes and works out their SHA-256 in one pass.
+
 use std::io::{self, ErrorKind, Read, Write};
 
 use brine_messages::limits::PIECE;
@@ -6,9 +8,11 @@ use ring::digest::{Context, SHA256};
 /// SHA-256.
 pub type Checksum = [u8; 32];
 
-/// Returns how many bytes there were, and their checksum.
+/// Copies to the end of `from`. Returns how many bytes there were, and their checksum.
 pub fn copy_summed(mut from: impl Read, mut to: impl Write) -> io::Result<(u64, Checksum)> {
-    let (mut size, mut sum, mut buffer) = (0, Context::new(&SHA256), vec![0; 4096]);
+    let mut size = 0;
+    let mut sum = Context::new(&SHA256);
+    let mut buffer = vec![0; 4096];
     loop {
         let count = match from.read(&mut buffer) {
             Ok(0) => break,
@@ -18,7 +22,8 @@ pub fn copy_summed(mut from: impl Read, mut to: impl Write) -> io::Result<(u64, 
         sum.update(&buffer[..count]);
         to.write_all(&buffer[..count])?;
         size += count as u64;
-        // Most files are small, and clearing a whole piece for each would take longer than its sum.
+        // The buffer grows only for a large file. Most are small, and zeroing a large buffer for
+        // each would take longer than hashing it.
         if count == buffer.len() {
             buffer.resize(PIECE, 0);
         }

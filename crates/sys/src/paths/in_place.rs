@@ -1,7 +1,8 @@
 //! Writes over a file that cannot be replaced by a rename: one that is mounted, or has other hard links.
 //!
-//! That is not atomic. So the old contents are first copied beside the file, and room is reserved.
-//! After a failure they are put back, and after a crash the copy is still there.
+//! That is not atomic. So the old contents are first copied beside the file, and disk space is
+//! reserved. After a failure the old contents are put back, and after a crash the copy is still
+//! there.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -16,9 +17,10 @@ use super::resolved::path_of;
 use super::{Access, Attributes, ResolvedPath, copy_summed};
 use crate::user;
 
-/// Of the file's name in that of its copy, which may have 255 bytes.
+/// How much of a file's name goes into the name of its copy, which may have at most 255 bytes.
 const LONGEST_NAME: usize = 240;
 
+/// Where the copy of the old contents goes: `.NAME.brine-old`.
 fn copy_beside(resolved: &ResolvedPath) -> io::Result<ResolvedPath> {
     let (folder, name) = resolved.parts();
     let name = &name.as_bytes()[..name.len().min(LONGEST_NAME)];
@@ -41,11 +43,11 @@ fn copy_over(mut from: &File, mut to: &File) -> io::Result<()> {
     to.sync_all()
 }
 
-/// Gives the file of `handle`, which is at `spot`, the contents of `draft`.
+/// Gives the file of `handle`, which is at `resolved`, the contents of `temp`.
 pub(crate) fn overwrite(
     resolved: &ResolvedPath,
     handle: &File,
-    draft: &File,
+    temp: &File,
     access: Access,
 ) -> io::Result<()> {
     if handle.metadata()?.nlink() > 1 {
@@ -59,8 +61,8 @@ pub(crate) fn overwrite(
     let private = Access { uid: Some(user::current_uid()), gid: None, mode: Some(0o600) };
     copy.atomic_file()?.write_with(private, 0, |mut to| io::copy(&mut &file, &mut to))?;
 
-    let written = reserve(&file, draft.metadata()?.len()).and_then(|()| {
-        copy_over(draft, &file).or_else(|error| {
+    let written = reserve(&file, temp.metadata()?.len()).and_then(|()| {
+        copy_over(temp, &file).or_else(|error| {
             copy_over(&copy.open_file()?, &file)?;
             Err(error)
         })
@@ -72,7 +74,7 @@ pub(crate) fn overwrite(
     }
     fs::remove_file(copy.path())?;
     resolved.atomic_file()?.sync_folder()?;
-    let kept = attributes.give(&file, if written.is_ok() { access } else { Access::default() });
+    let kept = attributes.apply(&file, if written.is_ok() { access } else { Access::default() });
     written.and(kept)
 }
 
@@ -80,7 +82,10 @@ impl ResolvedPath {
     /// Fails if a write in place was cut short, so that no edit builds on half a file.
     pub fn check_intact(&self) -> io::Result<()> {
         let copy = copy_beside(self)?;
-        if !copy.metadata()?.is_some_and(|it| it.is_file() && it.uid() == user::current_uid()) {
+        if !copy
+            .metadata()?
+            .is_some_and(|metadata| metadata.is_file() && metadata.uid() == user::current_uid())
+        {
             return Ok(());
         }
         let checksum = |resolved: &Self| copy_summed(resolved.open_file()?, io::sink());

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-/// A mount point at or under `folder`, which has no link in it.
+/// The first mount point at or under `folder`, whose path must be free of symbolic links.
 pub fn first_within(folder: &Path) -> io::Result<Option<PathBuf>> {
     let table = fs::read("/proc/self/mountinfo")?;
     let lines = table.split(|byte| *byte == b'\n');

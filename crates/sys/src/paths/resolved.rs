@@ -1,9 +1,11 @@
-//! The path policy, for everything that writes or deletes on a user's behalf.
+//! The path policy, for everything that writes or deletes on a user's behalf. It keeps an
+//! unprivileged user from steering the minion, which runs as root, with a symbolic link.
 //!
-//! A path is resolved one name at a time, on descriptors, so nothing that was checked can be swapped
-//! afterwards. Root and this process's user are trusted. A symbolic link is *another user's* if that
-//! user owns the link or its folder. Such a link is followed only to what that user owns, and all
-//! that is touched or made below it must be theirs too. So it gives them nothing they don't have.
+//! A path is resolved one name at a time, on descriptors, so nothing that was checked can be
+//! swapped afterwards. Root and this process's user are trusted. A symbolic link is *untrusted* if
+//! any other user owns the link or its folder. Such a link is followed only to what that user owns,
+//! and everything that is touched or made below it must be theirs too. So the link gives that user
+//! no access that they don't have already.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
@@ -20,12 +22,13 @@ use rustix::fs::{
 use super::{Access, AtomicFile, mounts};
 use crate::user;
 
-/// As the kernel's.
+/// The most symbolic links in one path, as in the kernel.
 const MAX_LINKS: usize = 40;
-/// Of a tree that is removed through another user's link. Each level holds a descriptor.
+/// The depth of a tree that may be removed through an untrusted link. Each level holds a
+/// descriptor.
 const MAX_DEPTH: usize = 256;
 
-/// What a link at the end of a path stands for.
+/// Whether a symbolic link at the end of a path is followed, or is itself the thing meant.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Links {
     Follow,
@@ -36,17 +39,18 @@ pub enum Links {
 pub struct ResolvedPath {
     folder: File,
     name: OsString,
-    reached_through: Option<UsersLink>,
+    /// The last untrusted link on the way here, if there was one.
+    reached_through: Option<UntrustedLink>,
 }
 
-/// A link that a user who is not trusted can change.
+/// A symbolic link that the untrusted user `uid` can change.
 #[derive(Clone)]
-struct UsersLink {
+struct UntrustedLink {
     path: PathBuf,
     uid: u32,
 }
 
-impl UsersLink {
+impl UntrustedLink {
     fn refusal(&self, cause: &str) -> io::Error {
         io::Error::other(format!(
             "{} is a link that the user {} can change, so it is followed only to what that user \
@@ -71,7 +75,7 @@ fn names_last_first(path: &Path) -> impl Iterator<Item = OsString> {
 }
 
 fn identity(file: &File) -> io::Result<(u64, u64)> {
-    file.metadata().map(|it| (it.dev(), it.ino()))
+    file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
 fn leads_out() -> io::Error {
@@ -84,6 +88,7 @@ impl ResolvedPath {
         Self { folder, name: name.into(), reached_through: None }
     }
 
+    /// Resolves a path under the policy. All but its last name must exist.
     pub fn find(path: &Path, links: Links) -> io::Result<Self> {
         let path = std::path::absolute(path)?;
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
@@ -99,18 +104,21 @@ impl ResolvedPath {
         Self::unchecked(folder.into(), ".".as_ref()).resolve(rest, links, None)
     }
 
-    /// Finds a relative path in the folder at this spot. Neither `..` nor a link can lead out of it.
+    /// Resolves a relative path inside this folder. Neither `..` nor a link can lead out of the
+    /// folder.
     pub fn beneath(&self, path: &Path, links: Links) -> io::Result<Self> {
         self.child(".".as_ref())?.resolve(path, links, Some(Vec::new()))
     }
 
-    /// An entry of the folder at this spot. Its owner is checked when it is opened.
+    /// An entry of this folder. Its owner is checked when it is opened.
     pub fn child(&self, name: &OsStr) -> io::Result<Self> {
         let reached_through = self.reached_through.clone();
         Ok(Self { folder: self.handle()?, name: name.into(), reached_through })
     }
 
-    /// `parents` is set for a path that must stay in its first folder, and holds the folders passed.
+    /// Walks `path` from `self.folder`. `parents` is `Some` if the path must stay inside that
+    /// folder. It holds the device and inode of each folder passed, so that `..` can be checked
+    /// against them.
     fn resolve(
         mut self,
         path: &Path,
@@ -119,7 +127,8 @@ impl ResolvedPath {
     ) -> io::Result<Self> {
         let mut pending: Vec<OsString> = names_last_first(path).collect();
         let mut followed = 0;
-        // The names that came after the last user's link. Those before them only lead to its target.
+        // How many names came after the last untrusted link. Owners are checked from that link's
+        // target on, and not for the folders that merely lead to the target.
         let mut names_below_link = usize::MAX;
         while let Some(name) = pending.pop() {
             self.name = name;
@@ -131,9 +140,9 @@ impl ResolvedPath {
                 }
                 handle => handle?,
             };
-            let it = handle.metadata()?;
-            if it.is_symlink() && !(is_last && links == Links::Keep) {
-                if self.admit_link(&it)? {
+            let metadata = handle.metadata()?;
+            if metadata.is_symlink() && !(is_last && links == Links::Keep) {
+                if self.note_link(&metadata)? {
                     names_below_link = pending.len();
                 }
                 followed += 1;
@@ -173,48 +182,56 @@ impl ResolvedPath {
         Ok(fstatfs(&self.folder)?.f_type == PROC_SUPER_MAGIC)
     }
 
-    /// Notes whose the link at this spot is, and returns whether it is another user's.
-    fn admit_link(&mut self, link: &Metadata) -> io::Result<bool> {
-        let mut is_users = false;
+    /// Records the link at this path if it is untrusted, and returns whether it is. A path may not
+    /// pass through links of two different untrusted users.
+    fn note_link(&mut self, link: &Metadata) -> io::Result<bool> {
+        let mut is_untrusted = false;
         for uid in [link.uid(), self.folder.metadata()?.uid()] {
             if is_trusted(uid) {
                 continue;
             }
             let path = self.real_path()?;
-            if let Some(earlier) = self.reached_through.as_ref().filter(|it| it.uid != uid) {
+            if let Some(earlier) =
+                self.reached_through.as_ref().filter(|earlier| earlier.uid != uid)
+            {
                 let other = user::name_of(uid);
                 return Err(earlier.refusal(&format!("{other} can change {}", path.display())));
             }
-            self.reached_through = Some(UsersLink { path, uid });
-            is_users = true;
+            self.reached_through = Some(UntrustedLink { path, uid });
+            is_untrusted = true;
         }
-        Ok(is_users)
+        Ok(is_untrusted)
     }
 
+    /// Below an untrusted link, fails unless `file` belongs to the link's user.
     fn check_owner(&self, file: &File) -> io::Result<()> {
         let Some(link) = &self.reached_through else { return Ok(()) };
-        let it = file.metadata()?;
+        let metadata = file.metadata()?;
         // A link of root's in the user's folder counts as the user's.
-        if it.uid() == link.uid || (it.is_symlink() && is_trusted(it.uid())) {
+        if metadata.uid() == link.uid || (metadata.is_symlink() && is_trusted(metadata.uid())) {
             return Ok(());
         }
         let path = fs::read_link(path_of(file))?;
-        Err(link.refusal(&format!("{} belongs to {}", path.display(), user::name_of(it.uid()))))
+        Err(link.refusal(&format!(
+            "{} belongs to {}",
+            path.display(),
+            user::name_of(metadata.uid())
+        )))
     }
 
-    /// The owner to give to what is at this spot. Below a user's link the default is that user, and
-    /// any other is refused, since the next run could not reach the file.
+    /// The owner that a file at this path is to get. Below an untrusted link the default is the
+    /// link's user. Any other owner is refused, since the next run could not reach the file.
     pub fn owner_for(&self, wanted: Option<u32>) -> io::Result<Option<u32>> {
         let Some(link) = &self.reached_through else { return Ok(wanted) };
-        let own = user::current_uid();
-        match wanted.unwrap_or(if own == 0 { link.uid } else { own }) {
+        let own_uid = user::current_uid();
+        match wanted.unwrap_or(if own_uid == 0 { link.uid } else { own_uid }) {
             uid if uid == link.uid => Ok(Some(uid)),
             uid => Err(link.refusal(&format!("this would belong to {}", user::name_of(uid)))),
         }
     }
 
-    /// For a file with several names. One in a user's folder may be that user's hard link to a file
-    /// of someone else's, which a write in place would change.
+    /// Checks a file with several hard links before a write in place. In an untrusted user's folder
+    /// it may be that user's link to someone else's file, which the write would change.
     pub(crate) fn check_hard_link(&self, file: &Metadata) -> io::Result<()> {
         let uid = self.folder.metadata()?.uid();
         if is_trusted(uid) || uid == file.uid() {
@@ -236,12 +253,12 @@ impl ResolvedPath {
         self.check_owner(&file).map(|()| file)
     }
 
-    /// Of whatever is there, a link too. It cannot be read or written.
+    /// An `O_PATH` handle to whatever is at this path, even a link. It cannot be read or written.
     pub fn handle(&self) -> io::Result<File> {
         self.open(OFlags::PATH)
     }
 
-    /// `None` if there is nothing.
+    /// `None` if nothing is at this path.
     pub fn metadata(&self) -> io::Result<Option<Metadata>> {
         match self.handle() {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -262,7 +279,7 @@ impl ResolvedPath {
         self.open(OFlags::DIRECTORY)
     }
 
-    /// The entries of the folder at this spot, sorted by name.
+    /// The entries of this folder, sorted by name.
     pub fn list(&self) -> io::Result<Vec<(OsString, Metadata)>> {
         let folder = self.open_folder()?;
         let mut entries = Vec::new();
@@ -270,19 +287,20 @@ impl ResolvedPath {
             let entry = entry?;
             match entry.metadata() {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
-                it => entries.push((entry.file_name(), it?)),
+                metadata => entries.push((entry.file_name(), metadata?)),
             }
         }
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(entries)
     }
 
-    /// Only for calls that follow no link at the end, and for as long as this lives.
+    /// A path through `/proc/self/fd`, valid while `self` lives. Use it only in calls that do not
+    /// follow a link at the end of a path.
     pub fn path(&self) -> PathBuf {
         path_of(&self.folder).join(&self.name)
     }
 
-    /// Where it is now, with no link in the way.
+    /// The absolute path as it is now, with no symbolic link among its folders.
     pub fn real_path(&self) -> io::Result<PathBuf> {
         Ok(fs::read_link(path_of(&self.folder))?.join(&self.name))
     }
@@ -297,7 +315,7 @@ impl ResolvedPath {
         Ok(AtomicFile::new(Self { folder, name: self.name.clone(), reached_through }))
     }
 
-    /// A link has no mode, and gets only the owner.
+    /// Sets the owner and the mode. A symbolic link has no mode, and gets only the owner.
     pub fn set_access(&self, access: Access) -> io::Result<()> {
         let handle = self.handle()?;
         if !(handle.metadata()?.is_symlink() && access.uid.is_some_and(is_trusted)) {
@@ -306,10 +324,11 @@ impl ResolvedPath {
         access.apply(&handle)
     }
 
-    /// It gets `mode`, less the umask, if `access` has none.
+    /// Makes a folder at this path. If `access` has no mode, the folder gets `mode`, less the
+    /// umask.
     pub fn make_folder(&self, access: Access, mode: u32) -> io::Result<()> {
         let access = Access { uid: self.owner_for(access.uid)?, ..access };
-        // Private until it has its owner.
+        // Keep the folder private until it has its owner.
         let mode = access.mode.map_or(mode, |mode| mode & 0o700);
         fs::DirBuilder::new().mode(mode).create(self.path())?;
         access.apply(&self.open_unchecked(OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW)?)
@@ -320,17 +339,20 @@ impl ResolvedPath {
         make_folders_with(&Self::find, &std::path::absolute(path)?, access)
     }
 
-    /// As [`make_folders`](Self::make_folders), for a path [`beneath`](Self::beneath) this spot.
+    /// Like [`make_folders`](Self::make_folders), for a path [`beneath`](Self::beneath) this
+    /// folder.
     pub fn make_folders_beneath(&self, path: &Path, access: Access) -> io::Result<Self> {
         make_folders_with(&|path, links| self.beneath(path, links), path, access)
     }
 
-    /// A folder goes with all in it. If any of that may not be touched, nothing goes.
+    /// Removes a file, a link, or a folder with its contents. If the policy forbids removing any of
+    /// the contents, nothing is removed.
     pub fn remove(&self) -> io::Result<()> {
         self.check_for_mounts()?;
         if self.reached_through.is_none() && self.handle()?.metadata()?.is_dir() {
             return fs::remove_dir_all(self.path());
         }
+        // The first pass only checks the owners.
         self.visit_tree(0, &|_, _| Ok(()))?;
         self.visit_tree(0, &|resolved, is_folder| match is_folder {
             true => fs::remove_dir(resolved.path()),
@@ -382,9 +404,9 @@ fn make_folders_with(
     path: &Path,
     access: Access,
 ) -> io::Result<ResolvedPath> {
-    let is_folder = |path: &Path| match find(path, Links::Follow).and_then(|it| it.metadata()) {
+    let is_folder = |path: &Path| match find(path, Links::Follow).and_then(|path| path.metadata()) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
-        found => found.map(|it| it.is_some_and(|it| it.is_dir())),
+        found => found.map(|found| found.is_some_and(|metadata| metadata.is_dir())),
     };
     let mut missing = Vec::new();
     for folder in path.ancestors() {
