@@ -1,3 +1,6 @@
+//! Generates the Rust types of the `.proto` files, with a compiler in Rust so that no `protoc` is
+//! needed.
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo:rerun-if-changed=../../proto/brine");
     let files =

@@ -34,13 +34,14 @@ pub fn parse_limit(text: &str) -> Result<Option<Duration>, DurationError> {
     if text.eq_ignore_ascii_case("none") { Ok(None) } else { parse(text).map(Some) }
 }
 
-/// Reads a time, or how long ago it was, as a Unix time in milliseconds.
+/// Reads a time in UTC, or a duration before now. Returns a Unix time in milliseconds.
 pub fn moment(text: &str) -> Result<u64, &'static str> {
     let ago = || SystemTime::now().checked_sub(parse_or_zero(text).ok()?);
-    let stamp = |rest: &str| {
+    let parse_padded = |rest: &str| {
         humantime::parse_rfc3339_weak(&format!("{}{rest}", text.trim_end_matches('Z'))).ok()
     };
-    let time = ["", ":00", " 00:00:00"].into_iter().find_map(stamp).or_else(ago);
+    // The seconds, or the whole time of day, may be left out.
+    let time = ["", ":00", " 00:00:00"].into_iter().find_map(parse_padded).or_else(ago);
     let time =
         time.ok_or("write how long ago (2h), or a time in UTC (2026-01-31, or 2026-01-31T12:00)")?;
     Ok(time.duration_since(UNIX_EPOCH).map_or(0, millis))

@@ -31,17 +31,18 @@ impl Jid {
         let time = UNIX_EPOCH + Duration::from_micros(micros.min(END_OF_YEAR_9999));
         let text = humantime::format_rfc3339_micros(time).to_string();
         let mut digits = [b'0'; Self::LEN];
-        for (place, digit) in digits.iter_mut().zip(text.bytes().filter(u8::is_ascii_digit)) {
-            *place = digit;
+        for (slot, digit) in digits.iter_mut().zip(text.bytes().filter(u8::is_ascii_digit)) {
+            *slot = digit;
         }
         Self(digits)
     }
 
-    /// `None` if its digits are no time.
+    /// When the job was submitted. `None` if the digits are not a valid time.
     pub fn time(&self) -> Option<SystemTime> {
-        let (mut text, mut digits) = (*b"0000-00-00T00:00:00.000000Z", self.0.iter());
-        for place in text.iter_mut().filter(|byte| **byte == b'0') {
-            *place = *digits.next()?;
+        let mut text = *b"0000-00-00T00:00:00.000000Z";
+        let mut digits = self.0.iter();
+        for slot in text.iter_mut().filter(|byte| **byte == b'0') {
+            *slot = *digits.next()?;
         }
         humantime::parse_rfc3339(str::from_utf8(&text).ok()?).ok()
     }
@@ -73,10 +74,11 @@ fn is_name(text: &str, longest: usize, punctuation: &[u8]) -> bool {
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(&byte))
 }
 
+/// A minion's id. It is cheap to clone.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MinionId {
-    /// The first 16 bytes, which sort as the text does. A master compares ids a few hundred times
-    /// for each run, and these nearly always decide.
+    /// The first 16 bytes as numbers, which sort as the text does. A master compares ids a few
+    /// hundred times for each run, and these nearly always decide the order without reading `text`.
     start: [u64; 2],
     text: Arc<str>,
 }
@@ -102,7 +104,8 @@ impl FromStr for MinionId {
     }
 }
 
-/// A client's own name for a submission, which makes it safe to repeat.
+/// The id that a client gives to a Submit. The same id gives the same job, so a Submit is safe to
+/// repeat.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RequestId(String);
 

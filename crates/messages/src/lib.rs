@@ -3,6 +3,7 @@
 
 pub mod duration;
 mod ids;
+mod keys;
 pub mod limits;
 mod outcome;
 pub mod output;

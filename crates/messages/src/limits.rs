@@ -13,11 +13,12 @@ pub const SMALL_MESSAGE: usize = 4 * KIB;
 pub const CALL: usize = MIB;
 /// A return value, encoded. Output is not part of it.
 pub const RETURN_VALUE: usize = 2 * MIB;
-/// All that one minion shares.
+/// All of one minion's entries in the mine.
 pub const MINE: usize = 60 * KIB;
-/// One minion's, as JSON. Also one answer from the mine.
+/// One minion's pillar, as JSON. Also one response from the mine.
 pub const PILLAR: usize = 3 * MIB;
-/// Lists and maps inside one another. Protobuf decoders stop at 100 messages, and a map takes 3.
+/// The depth of lists and maps in a value. Protobuf decoders stop at 100 nested messages, and each
+/// map takes 3.
 pub const NESTING: usize = 24;
 /// The data of one chunk of output.
 pub const CHUNK: usize = 64 * KIB;
@@ -27,11 +28,11 @@ pub const OUTPUT_TAIL: usize = MIB;
 pub const INLINE_OUTPUT: usize = 64 * KIB;
 /// One piece of a file in transit.
 pub const PIECE: usize = 128 * KIB;
-/// Unanswered asks on one link.
+/// Worker requests that may be in flight on one link.
 pub const ASKS: usize = 16;
-/// One ask, encoded. The largest has a call's `pillar=`.
+/// One worker request, encoded. The largest holds a call's `pillar=`.
 pub const ASK: usize = CALL + 64 * KIB;
-/// Files that one ask is about.
+/// The files that one `FindFiles` request may name.
 pub const FILES_AT_ONCE: usize = 64;
 /// A minion's grains, encoded.
 pub const GRAINS: usize = 256 * KIB;
@@ -40,18 +41,18 @@ pub const EVENT_DATA: usize = 64 * KIB;
 
 /// From SIGTERM to SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(5);
-/// How long a package manager that is at work may hold up a stop.
+/// How long a package manager that is changing packages may hold up a stop.
 pub const PACKAGE_GRACE: Duration = Duration::from_secs(600);
 /// How long a supervisor has to stop its run, before the minion kills the supervisor too.
 pub const SUPERVISOR_STOP: Duration =
     Duration::from_secs(GRACE.as_secs() + KILL_WAIT.as_secs() + 1);
-/// How long a process may survive SIGKILL before it is named and left.
+/// How long a process may survive SIGKILL before the outcome names it and the run ends without it.
 pub const KILL_WAIT: Duration = Duration::from_secs(3);
 /// From a connection's start to its admission.
 pub const HANDSHAKE: Duration = Duration::from_secs(10);
 /// How long the master holds the connection of a pending key.
 pub const PENDING_HOLD: Duration = Duration::from_secs(60);
-/// The delivery wait of a job that names none.
+/// How long a job waits for an absent minion, unless the job says otherwise.
 pub const DELIVERY_WAIT: Duration = Duration::from_secs(5);
 /// The longest duration that is accepted anywhere: ten years.
 pub const LONGEST: Duration = Duration::from_secs(10 * 365 * 86_400);

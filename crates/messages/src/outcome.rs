@@ -1,7 +1,6 @@
-//! The meaning of each status.
+//! The meaning of each status of a run, and counts of runs by status.
 
-use crate::v1::batch::Size;
-use crate::v1::{Count, Job, KeyState, Outcome, Run, Status, target};
+use crate::v1::{Count, Job, Outcome, Run, Status};
 
 impl Status {
     /// The name that users see.
@@ -37,6 +36,7 @@ impl Status {
         !self.is_open() && !matches!(self, Self::Succeeded | Self::Undelivered | Self::Skipped)
     }
 
+    /// Whether the run has no outcome yet.
     pub fn is_open(self) -> bool {
         matches!(self, Self::Queued | Self::Starting | Self::Running)
     }
@@ -45,7 +45,7 @@ impl Status {
         self.is_open() || self == Self::Lost
     }
 
-    /// Whether an outcome with this status may have this `ran`.
+    /// Whether an outcome with this status may have this value in its field `ran`.
     pub fn allows(self, ran: Option<bool>) -> bool {
         match self {
             Self::Succeeded | Self::Failed | Self::Killed | Self::TimedOut => ran == Some(true),
@@ -68,46 +68,13 @@ impl Outcome {
 }
 
 impl Run {
-    /// That of the late outcome, if a lost run has one.
+    /// The run's status, or for a lost run that has a late outcome, that outcome's status.
     pub fn latest_status(&self) -> Status {
         self.late.as_ref().map_or(self.status(), Outcome::status)
     }
 
     pub fn may_be_running(&self) -> bool {
         self.latest_status().may_be_running()
-    }
-}
-
-impl target::Kind {
-    /// As Salt's `tgt_type` has it.
-    pub fn name(self) -> String {
-        self.as_str_name().to_lowercase()
-    }
-
-    pub fn all() -> impl Iterator<Item = Self> {
-        (0..).map_while(|number| Self::try_from(number).ok())
-    }
-
-    /// The error lists the names.
-    pub fn named(name: &str) -> Result<Self, String> {
-        Self::all().find(|kind| kind.name() == name).ok_or_else(|| {
-            format!("write one of {}", Self::all().map(Self::name).collect::<Vec<_>>().join(", "))
-        })
-    }
-}
-
-impl Size {
-    /// Reads `5` or `10%`.
-    pub fn from_text(text: &str) -> Result<Self, &'static str> {
-        let size = match text.strip_suffix('%') {
-            Some(percent) => percent
-                .parse()
-                .ok()
-                .filter(|percent| *percent > 0.0 && *percent <= 100.0)
-                .map(Self::Percent),
-            None => text.parse().ok().filter(|runs| *runs > 0).map(Self::Runs),
-        };
-        size.ok_or("write a whole number from 1 up, or a percentage above 0% and up to 100%")
     }
 }
 
@@ -139,18 +106,5 @@ impl Job {
     /// How many of the job's runs have a status that `wanted` picks.
     pub fn count(&self, wanted: impl Fn(Status) -> bool) -> u32 {
         self.counts.iter().filter(|count| wanted(count.status())).map(|count| count.runs).sum()
-    }
-}
-
-impl KeyState {
-    /// The name that users see.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Absent => "deleted",
-            Self::Pending => "pending",
-            Self::Accepted => "accepted",
-            Self::Rejected => "rejected",
-            Self::Denied => "denied",
-        }
     }
 }

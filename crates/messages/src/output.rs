@@ -17,6 +17,7 @@ impl Chunk {
         Self { stream: stream.into(), data: data.into(), gap: 0 }
     }
 
+    /// A gap: the marker for this many bytes of output that were dropped.
     pub fn missing(bytes: u64) -> Self {
         Self { gap: bytes, ..Self::default() }
     }
@@ -27,7 +28,7 @@ pub fn gap_note(bytes: u64) -> String {
     format!("[{bytes} bytes of output were dropped here]")
 }
 
-/// What stands for one stream in a return value.
+/// The value that replaces a stream's placeholder in a return value.
 pub fn value(chunks: &[Chunk], stream: Stream) -> Value {
     match stream {
         Stream::States => crate::states::fold(chunks).into(),
@@ -39,9 +40,11 @@ pub fn value(chunks: &[Chunk], stream: Stream) -> Value {
 /// U+FFFD, and a gap becomes a line that says so.
 pub fn text(chunks: &[Chunk], stream: Stream) -> String {
     let mut bytes = Vec::new();
-    if chunks.iter().all(|chunk| chunk.gap > 0)
-        || chunks.iter().any(|chunk| chunk.gap == 0 && chunk.stream() == stream)
-    {
+    // A gap does not say which stream lost bytes. It shows in each stream that has any output, and in
+    // all streams if nothing but gaps is left.
+    let has_only_gaps = chunks.iter().all(|chunk| chunk.gap > 0);
+    let has_output = chunks.iter().any(|chunk| chunk.gap == 0 && chunk.stream() == stream);
+    if has_only_gaps || has_output {
         for chunk in chunks {
             if chunk.gap > 0 {
                 bytes.extend_from_slice(format!("\n{}\n", gap_note(chunk.gap)).as_bytes());
@@ -50,10 +53,7 @@ pub fn text(chunks: &[Chunk], stream: Stream) -> String {
             }
         }
     }
-    let mut text = String::from_utf8(bytes)
-        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
-    text.truncate(text.trim_end().len());
-    text
+    String::from_utf8_lossy(&bytes).trim_end().to_owned()
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ use crate::random;
 
 const KEY_BYTES: usize = 32;
 
+/// A key for ChaCha20-Poly1305.
 #[derive(Clone)]
 pub struct Key([u8; KEY_BYTES]);
 
@@ -41,7 +42,7 @@ impl Key {
         LessSafeKey::new(key.expect("the key has the cipher's length"))
     }
 
-    /// Returns a random nonce, the ciphertext and its tag.
+    /// Encrypts a message. Returns a random nonce, the ciphertext and its tag.
     pub fn seal(&self, message: &impl Message) -> Bytes {
         let nonce: [u8; NONCE_LEN] = random::bytes();
         let mut data = message.encode_to_vec();
@@ -51,7 +52,7 @@ impl Key {
         [&nonce[..], &data].concat().into()
     }
 
-    /// `None` if another key has sealed it, or if it is damaged.
+    /// Decrypts a message. `None` if it was sealed with a different key, or is damaged.
     pub fn open<M: Message + Default>(&self, sealed: &[u8]) -> Option<M> {
         let (nonce, data) = sealed.split_first_chunk::<NONCE_LEN>()?;
         let nonce = Nonce::assume_unique_for_key(*nonce);

@@ -1,5 +1,7 @@
-//! The stream `states` of a run: one line of JSON for each step, from which come both its events
-//! and its return value. So a run that is cut short in any way still tells what it did.
+//! The output stream `states`, in which a state run writes a line of JSON for each step.
+//!
+//! Both the run's events and its return value are made from these lines. So a run that is cut short
+//! in any way still tells what it did.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
@@ -7,17 +9,18 @@ use serde_json::{Map, Value as Json, json};
 use crate::limits::NESTING;
 use crate::v1::{Chunk, Stream};
 
-/// In the `status` of a state that has no result.
+/// The values of `status` in the return value, for a state that has no result.
 pub const RUNNING: &str = "running";
 pub const NOT_BEGUN: &str = "not_begun";
 pub const UNKNOWN: &str = "unknown";
 
 const SEPARATOR: &str = "_|-";
 
+/// One line of the stream.
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(tag = "step", rename_all = "snake_case")]
 pub enum Step {
-    /// For each state, before the first begins.
+    /// Written for every state, before the first one begins.
     Planned {
         key: String,
         sls: String,
@@ -27,14 +30,14 @@ pub enum Step {
         number: u32,
         total: u32,
     },
-    /// It always fits in one chunk.
+    /// A state's result, shortened if need be so that the line fits in one chunk.
     Ended {
         key: String,
         number: u32,
         total: u32,
         result: Json,
     },
-    /// Follows an `Ended` that had to leave something out.
+    /// The whole result, after an `Ended` that had to be shortened.
     Whole {
         key: String,
         result: Json,
@@ -43,7 +46,7 @@ pub enum Step {
     Over,
 }
 
-/// The parts of a state's key.
+/// The parts of a state's key in Salt's return value: `MODULE_|-ID_|-NAME_|-FUNCTION`.
 pub struct Key<'a> {
     pub module: &'a str,
     pub id: &'a str,
@@ -89,25 +92,29 @@ fn parse(lines: &[u8]) -> impl Iterator<Item = Step> {
     lines.filter_map(|line| serde_json::from_slice(line).ok()).filter(fits)
 }
 
-/// How many lists and maps lie inside one another.
+/// The depth of the lists and maps in `value`.
 pub fn nesting(value: &Json) -> usize {
     let in_map = value.as_object().into_iter().flat_map(Map::values);
     let children = value.as_array().into_iter().flatten().chain(in_map);
     children.map(|child| 1 + nesting(child)).max().unwrap_or(0)
 }
 
-/// The steps that one chunk holds whole. Only [`Step::Whole`] may span chunks.
+/// The steps whose lines lie wholly in this chunk. Only [`Step::Whole`] may span chunks.
 pub fn steps(chunk: &Chunk) -> impl Iterator<Item = Step> {
     parse(if chunk.stream() == Stream::States { &chunk.data } else { &[] })
 }
 
-/// Salt's return value. A state with no result is there too, with a `status` that says why.
+/// Makes Salt's return value from a run's output. A state with no result is in it too, with a
+/// `status` that says why.
 pub fn fold(chunks: &[Chunk]) -> Json {
     let has_gap = chunks.iter().any(|chunk| chunk.gap > 0);
-    let own = chunks.iter().filter(|chunk| chunk.gap > 0 || chunk.stream() == Stream::States);
+    let relevant = chunks.iter().filter(|chunk| chunk.gap > 0 || chunk.stream() == Stream::States);
+    // A gap ends the line that it has cut, so that the next line can still be parsed.
     let lines: Vec<&[u8]> =
-        own.map(|chunk| if chunk.gap > 0 { b"\n" } else { &chunk.data[..] }).collect();
-    let (mut ended, mut open) = (Map::new(), indexmap::IndexMap::new());
+        relevant.map(|chunk| if chunk.gap > 0 { b"\n" } else { &chunk.data[..] }).collect();
+    let mut ended = Map::new();
+    // By key: the state's SLS, and its `status` if no result follows.
+    let mut open = indexmap::IndexMap::new();
     for step in parse(&lines.concat()) {
         match step {
             Step::Planned { key, sls } => drop(open.insert(key, (sls, NOT_BEGUN))),

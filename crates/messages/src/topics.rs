@@ -2,7 +2,8 @@
 
 use crate::v1::event::Body;
 
-/// Subscribe to this last. The master confirms it, which shows that the others are in force.
+/// Subscribe to this topic last. The master confirms it with an event, which shows that the earlier
+/// subscriptions are in force.
 pub const SUBSCRIBED: &str = "brine/subscribed";
 
 pub fn of(event: &Body) -> String {
@@ -23,7 +24,7 @@ pub fn of(event: &Body) -> String {
     }
 }
 
-/// Whether `event.send` takes this tag. The error says what it does take.
+/// Checks a tag for `event.send`. The error gives the rule.
 pub fn check_tag(tag: &str) -> Result<(), &'static str> {
     match (1..=256).contains(&tag.len()) && tag.bytes().all(|byte| byte.is_ascii_graphic()) {
         true => Ok(()),

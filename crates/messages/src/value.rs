@@ -1,4 +1,7 @@
-//! Values, and their JSON form.
+//! Arguments and return values, and their JSON form.
+//!
+//! A return value may hold placeholders for the run's output, so that output is sent and stored
+//! only once.
 
 use serde_json::Value as Json;
 
@@ -6,6 +9,7 @@ use crate::v1::value::Kind;
 use crate::v1::{Entry, List, Map, Stream, Value};
 
 impl Value {
+    /// The placeholder for a stream of the run's output.
     pub fn output(stream: Stream) -> Self {
         Kind::Output(stream.into()).into()
     }
@@ -24,12 +28,12 @@ impl Value {
         items.iter().chain(entries.iter().filter_map(|entry| entry.value.as_ref()))
     }
 
-    /// How many lists and maps lie inside one another.
+    /// The depth of the lists and maps in this value.
     pub fn nesting(&self) -> usize {
         self.children().map(|child| 1 + child.nesting()).max().unwrap_or(0)
     }
 
-    /// How many parts stand for the run's output.
+    /// How many placeholders for output this value holds.
     pub fn output_references(&self) -> usize {
         match self.kind {
             Some(Kind::Output(_)) => 1,
@@ -37,22 +41,24 @@ impl Value {
         }
     }
 
-    /// Replaces each part that stands for output with its [value](crate::output::value).
-    pub fn fill_output(&mut self, of: &impl Fn(Stream) -> Value) {
+    /// Replaces each placeholder for output with the stream's [value](crate::output::value).
+    pub fn fill_output(&mut self, value_of: &impl Fn(Stream) -> Value) {
         match &mut self.kind {
             Some(Kind::Output(stream)) => {
-                *self = of(Stream::try_from(*stream).unwrap_or_default());
+                *self = value_of(Stream::try_from(*stream).unwrap_or_default());
             }
-            Some(Kind::List(list)) => list.items.iter_mut().for_each(|item| item.fill_output(of)),
+            Some(Kind::List(list)) => {
+                list.items.iter_mut().for_each(|item| item.fill_output(value_of))
+            }
             Some(Kind::Map(map)) => {
                 let values = map.entries.iter_mut().filter_map(|entry| entry.value.as_mut());
-                values.for_each(|value| value.fill_output(of));
+                values.for_each(|value| value.fill_output(value_of));
             }
             _ => {}
         }
     }
 
-    /// A part that still stands for output becomes `{"output": "stdout"}`.
+    /// A placeholder that was not filled becomes, for example, `{"output": "stdout"}`.
     pub fn into_json(self) -> Json {
         match self.kind {
             None => Json::Null,
