@@ -1,4 +1,4 @@
-//! Live events, with the gaps filled from the store.
+//! A stream of events that misses none: live events, with any gap replayed from the master's store.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -24,6 +24,7 @@ pub enum Since {
     Time(u64),
 }
 
+/// What a stream of events gives.
 #[allow(clippy::large_enum_variant)]
 #[derive(Debug)]
 pub enum Heard {
@@ -55,25 +56,29 @@ pub enum Heard {
 pub struct Events {
     client: Client,
     pattern: glob::Pattern,
+    /// The start of `pattern`, up to its first wildcard. The master filters by this.
     prefix: String,
     live: Option<Subscriber>,
-    /// The store has events that the subscription began too late for.
+    /// The store may have events after `cursor` that the live subscription will not give.
     is_behind: bool,
+    /// The sequence number of the last event that was read.
     cursor: u64,
     since_at_ms: Option<u64>,
+    /// Read from the store, and not yet returned.
     replayed: VecDeque<Heard>,
 }
 
 impl Events {
-    /// `pattern` is a glob for whole topics, or without a wildcard their start.
+    /// `pattern` is a glob that must match a whole topic. Without a wildcard, it is a prefix.
     pub async fn connect(client: Client, pattern: &str, since: Since) -> Result<Self, ClientError> {
-        // The master's HTTP server matches it against every event.
+        // For an HTTP client this runs in the master, which matches the pattern against every
+        // event.
         if pattern.len() > LONGEST_PATTERN {
             let message = format!("a topic pattern may have {LONGEST_PATTERN} characters at most");
             return Err(ClientError::refused(Kind::Invalid, message));
         }
         let (prefix, glob) = match pattern.find(['*', '?', '[']) {
-            Some(place) => (&pattern[..place], pattern.replace("**", "*")),
+            Some(wildcard) => (&pattern[..wildcard], pattern.replace("**", "*")),
             None => (pattern, format!("{pattern}*")),
         };
         let pattern = glob::Pattern::new(&glob).map_err(|error| {
@@ -81,23 +86,31 @@ impl Events {
                 format!("the topic pattern is wrong at character {}: {}", error.pos + 1, error.msg);
             ClientError::refused(Kind::Invalid, message)
         })?;
-        let live = Subscriber::beside(&client, prefix).await?;
+        let live = Subscriber::on(&*client.channel, prefix).await?;
         let (cursor, since_at_ms) = match since {
-            Since::Now => (live.began_after, None),
+            Since::Now => (live.began_after(), None),
             Since::Sequence(after) => (after, None),
             Since::Time(at_ms) => (0, Some(at_ms)),
         };
-        let (prefix, live, replayed) = (prefix.into(), Some(live), VecDeque::new());
-        Ok(Self { client, pattern, prefix, live, is_behind: true, cursor, since_at_ms, replayed })
+        Ok(Self {
+            client,
+            pattern,
+            prefix: prefix.into(),
+            live: Some(live),
+            is_behind: true,
+            cursor,
+            since_at_ms,
+            replayed: VecDeque::new(),
+        })
     }
 
-    /// The sequence number after which a new stream would go on, if nothing has been read yet.
+    /// The sequence number after which this stream begins. Call it before reading any event.
     pub fn began_after(&self) -> u64 {
         self.cursor
     }
 
-    /// Fails if the master stays away for longer than the client's patience. It may be called
-    /// again after that, and is safe to cancel.
+    /// The next event. Fails if the master stays away for longer than [`Client::with_patience`]
+    /// allows. It may be called again after that, and is safe to cancel.
     pub async fn next(&mut self) -> Result<Heard, ClientError> {
         loop {
             if let Some(heard) = self.replayed.pop_front() {
@@ -113,7 +126,9 @@ impl Events {
                     result => result?,
                 },
                 Some(live) => match live.next().await {
+                    // The replay has given this event already.
                     Ok((_, event)) if (1..=self.cursor).contains(&event.sequence) => {}
+                    // Only the store can tell whether the caller may see this event.
                     Ok((_, Event { body: None, sequence: 1.., .. })) => self.is_behind = true,
                     Ok((topic, event)) => {
                         self.cursor = self.cursor.max(event.sequence);
@@ -129,31 +144,38 @@ impl Events {
     }
 
     async fn reconnect(&mut self) -> Result<(), ClientError> {
-        let waited = self.client.patience;
-        let give_up = Instant::now() + waited;
+        let waited = self.client.outage_timeout;
+        let deadline = Instant::now() + waited;
         loop {
-            match Subscriber::beside(&self.client, &self.prefix).await {
+            match Subscriber::on(&*self.client.channel, &self.prefix).await {
                 Ok(live) => {
-                    (self.live, self.is_behind) = (Some(live), true);
+                    self.live = Some(live);
+                    self.is_behind = true;
                     return Ok(());
                 }
-                Err(_) if Instant::now() < give_up => sleep(RETRY_PAUSE).await,
+                Err(_) if Instant::now() < deadline => sleep(RETRY_PAUSE).await,
                 Err(error) => return Err(ClientError::Away { waited, cause: error.to_string() }),
             }
         }
     }
 
+    /// Reads one page of stored events.
     async fn replay(&mut self) -> Result<(), ClientError> {
-        let (after, since_at_ms, topic_prefix) =
-            (self.cursor, self.since_at_ms, self.prefix.clone());
-        let page = self.client.read_events(ReadEvents { after, since_at_ms, topic_prefix }).await?;
+        let request = ReadEvents {
+            after: self.cursor,
+            since_at_ms: self.since_at_ms,
+            topic_prefix: self.prefix.clone(),
+        };
+        let page = self.client.read_events(request).await?;
         self.replayed.extend(page.missed.then_some(Heard::Missed));
         for stored in page.events.into_iter().filter(|stored| self.pattern.matches(&stored.topic)) {
             let event = Event::decode(stored.event)
                 .map_err(|error| ClientError::BadReply(error.to_string()))?;
             self.replayed.push_back(Heard::Event { topic: stored.topic, event });
         }
-        (self.cursor, self.since_at_ms, self.is_behind) = (page.next, None, page.more);
+        self.cursor = page.next;
+        self.since_at_ms = None;
+        self.is_behind = page.more;
         Ok(())
     }
 }

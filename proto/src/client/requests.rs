@@ -8,7 +8,8 @@ use brine_messages::{duration, limits, output};
 
 use super::{Client, ClientError};
 
-macro_rules! ask {
+/// Sends a request, and unwraps the one kind of reply that it calls for.
+macro_rules! send {
     ($client:expr, $request:ident $body:expr => $reply:ident) => {
         match $client.request(request::Body::$request($body)).await? {
             reply::Body::$reply(reply) => reply,
@@ -20,22 +21,24 @@ macro_rules! ask {
 impl Client {
     /// Returns once the job is stored.
     pub async fn submit(&mut self, submit: v1::Submit) -> Result<v1::Job, ClientError> {
-        Ok(ask!(self, Submit submit => Job))
+        Ok(send!(self, Submit submit => Job))
     }
 
-    /// Where a retry would run. Takes a jid or a request id, and sends nothing.
+    /// The minions on which a retry of a job would run. Takes a jid or a request id, and starts
+    /// nothing.
     pub async fn plan_retry(&mut self, job: &str) -> Result<v1::RetryPlan, ClientError> {
-        Ok(ask!(self, PlanRetry v1::PlanRetry { job: job.into() } => RetryPlan))
+        Ok(send!(self, PlanRetry v1::PlanRetry { job: job.into() } => RetryPlan))
     }
 
-    /// Waits a while for runs that have changed since `cursor`.
+    /// Waits a while for runs that have changed since `cursor`, which is zero at first. With
+    /// `open_runs`, a start or new output counts as a change too.
     pub async fn follow(
         &mut self,
         jid: &str,
         cursor: u64,
         open_runs: bool,
     ) -> Result<v1::Progress, ClientError> {
-        let wait_ms = duration::millis(limits::heartbeat(self.patience));
+        let wait_ms = duration::millis(limits::heartbeat(self.outage_timeout));
         self.progress(v1::Follow {
             jid: jid.into(),
             cursor,
@@ -48,16 +51,16 @@ impl Client {
 
     /// Like [`follow`](Self::follow), with every field of the request.
     pub async fn progress(&mut self, follow: v1::Follow) -> Result<v1::Progress, ClientError> {
-        Ok(ask!(self, Follow follow => Progress))
+        Ok(send!(self, Follow follow => Progress))
     }
 
     /// The minions that a target matches now.
     pub async fn preview(&mut self, target: &v1::Target) -> Result<v1::Preview, ClientError> {
         let mut minions: Vec<String> = Vec::new();
         loop {
-            let (target, after) =
-                (Some(target.clone()), minions.last().cloned().unwrap_or_default());
-            let page = self.preview_page(v1::PreviewTarget { target, after }).await?;
+            let after = minions.last().cloned().unwrap_or_default();
+            let request = v1::PreviewTarget { target: Some(target.clone()), after };
+            let page = self.preview_page(request).await?;
             minions.extend(page.minions);
             if !page.more {
                 return Ok(v1::Preview { minions, ..page });
@@ -69,12 +72,13 @@ impl Client {
         &mut self,
         page: v1::PreviewTarget,
     ) -> Result<v1::Preview, ClientError> {
-        Ok(ask!(self, PreviewTarget page => Preview))
+        Ok(send!(self, PreviewTarget page => Preview))
     }
 
     /// Waits until every run has ended, and returns them by minion id.
     pub async fn wait(&mut self, jid: &str) -> Result<Vec<v1::Run>, ClientError> {
-        let (mut runs, mut cursor) = (BTreeMap::new(), 0);
+        let mut runs = BTreeMap::new();
+        let mut cursor = 0;
         loop {
             let progress = self.follow(jid, cursor, false).await?;
             runs.extend(progress.runs.into_iter().map(|run| (run.minion.clone(), run)));
@@ -85,9 +89,9 @@ impl Client {
         }
     }
 
-    /// Takes a jid or a request id.
+    /// Looks a job up by its jid or its request id.
     pub async fn job(&mut self, job: &str) -> Result<v1::Job, ClientError> {
-        Ok(ask!(self, GetJob v1::GetJob { job: job.into() } => Job))
+        Ok(send!(self, GetJob v1::GetJob { job: job.into() } => Job))
     }
 
     /// The newest jobs, newest first.
@@ -102,7 +106,8 @@ impl Client {
         before: &str,
         most: usize,
     ) -> Result<Vec<v1::Job>, ClientError> {
-        let (mut jobs, mut before) = (Vec::new(), before.to_owned());
+        let mut jobs = Vec::new();
+        let mut before = before.to_owned();
         while jobs.len() < most {
             let limit = u32::try_from(most - jobs.len()).unwrap_or(u32::MAX);
             let page = self
@@ -117,9 +122,9 @@ impl Client {
         Ok(jobs)
     }
 
-    /// One page.
+    /// One page of jobs.
     pub async fn list_jobs(&mut self, list: v1::ListJobs) -> Result<v1::Jobs, ClientError> {
-        Ok(ask!(self, ListJobs list => Jobs))
+        Ok(send!(self, ListJobs list => Jobs))
     }
 
     /// All of a job's runs as they stand, by minion id.
@@ -141,7 +146,7 @@ impl Client {
     }
 
     pub async fn list_runs(&mut self, list: v1::ListRuns) -> Result<v1::Runs, ClientError> {
-        Ok(ask!(self, ListRuns list => Runs))
+        Ok(send!(self, ListRuns list => Runs))
     }
 
     pub async fn run(&mut self, jid: &str, minion: &str) -> Result<v1::Run, ClientError> {
@@ -150,25 +155,27 @@ impl Client {
         run.ok_or_else(|| ClientError::BadReply("it lacks the run that was asked for".into()))
     }
 
+    /// One page of a run's output. `position` is zero, or the `next` of the page before.
     pub async fn output(
         &mut self,
         jid: &str,
         minion: &str,
         position: u64,
     ) -> Result<v1::OutputPage, ClientError> {
-        Ok(
-            ask!(self, ReadOutput v1::ReadOutput { jid: jid.into(), minion: minion.into(), position } => Output),
-        )
+        let request = v1::ReadOutput { jid: jid.into(), minion: minion.into(), position };
+        Ok(send!(self, ReadOutput request => Output))
     }
 
-    /// Puts the output into a return value for which it was too large to come with the run.
+    /// Replaces the placeholders for output in a run's return value. The master leaves them in when
+    /// the output is too large to come with the run.
     pub async fn fill_output(&mut self, run: &mut v1::Run) -> Result<(), ClientError> {
         let outcome = run.late.as_mut().or(run.outcome.as_mut());
         let value = outcome.and_then(|outcome| outcome.value.as_mut());
         let Some(value) = value.filter(|value| value.output_references() > 0) else {
             return Ok(());
         };
-        let (mut chunks, mut position) = (Vec::new(), 0);
+        let mut chunks = Vec::new();
+        let mut position = 0;
         loop {
             let page = self.output(&run.jid, &run.minion, position).await?;
             chunks.extend(page.chunks);
@@ -183,12 +190,12 @@ impl Client {
 
     /// Returns once the cancellation is stored. Follow the job to see its runs end.
     pub async fn cancel(&mut self, jid: &str) -> Result<v1::Job, ClientError> {
-        Ok(ask!(self, CancelJob v1::CancelJob { jid: jid.into() } => Job))
+        Ok(send!(self, CancelJob v1::CancelJob { jid: jid.into() } => Job))
     }
 
-    /// `job` is the jid or the request id of one that has ended. Returns its jid.
+    /// Deletes a job that has ended, by its jid or its request id. Returns its jid.
     pub async fn delete_job(&mut self, job: &str) -> Result<String, ClientError> {
-        Ok(ask!(self, DeleteJob v1::DeleteJob { job: job.into() } => JobDeleted).jid)
+        Ok(send!(self, DeleteJob v1::DeleteJob { job: job.into() } => JobDeleted).jid)
     }
 
     /// Every minion with a key in any state, by id.
@@ -204,16 +211,16 @@ impl Client {
         }
     }
 
-    /// One page.
+    /// One page of minions.
     pub async fn list_minions(
         &mut self,
         list: v1::ListMinions,
     ) -> Result<v1::Minions, ClientError> {
-        Ok(ask!(self, ListMinions list => Minions))
+        Ok(send!(self, ListMinions list => Minions))
     }
 
     pub async fn minion(&mut self, id: &str) -> Result<v1::MinionDetails, ClientError> {
-        Ok(ask!(self, GetMinion v1::GetMinion { id: id.into() } => Minion))
+        Ok(send!(self, GetMinion v1::GetMinion { id: id.into() } => Minion))
     }
 
     /// Returns the changes that were made.
@@ -238,23 +245,23 @@ impl Client {
             };
             let (changes, expected_states) = part.iter().map(numbered).unzip();
             let request = v1::ChangeKeys { changes, expected_states };
-            made.extend(ask!(self, ChangeKeys request => KeysChanged).changes);
+            made.extend(send!(self, ChangeKeys request => KeysChanged).changes);
         }
         Ok(made)
     }
 
+    /// Makes a join token, with which up to `uses` minions are accepted.
     pub async fn create_token(
         &mut self,
         uses: u32,
         lifetime: Duration,
     ) -> Result<v1::Token, ClientError> {
-        Ok(
-            ask!(self, CreateToken v1::CreateToken { uses, lifetime_ms: duration::millis(lifetime) } => Token),
-        )
+        let request = v1::CreateToken { uses, lifetime_ms: duration::millis(lifetime) };
+        Ok(send!(self, CreateToken request => Token))
     }
 
     pub async fn revoke_token(&mut self, token: &str) -> Result<(), ClientError> {
-        ask!(self, RevokeToken v1::RevokeToken { token: token.into() } => TokenRevoked);
+        send!(self, RevokeToken v1::RevokeToken { token: token.into() } => TokenRevoked);
         Ok(())
     }
 
@@ -262,20 +269,20 @@ impl Client {
         &mut self,
         create: v1::CreateApiToken,
     ) -> Result<v1::ApiToken, ClientError> {
-        Ok(ask!(self, CreateApiToken create => ApiToken))
+        Ok(send!(self, CreateApiToken create => ApiToken))
     }
 
     pub async fn api_tokens(&mut self) -> Result<Vec<v1::ApiToken>, ClientError> {
-        Ok(ask!(self, ListApiTokens v1::ListApiTokens {} => ApiTokens).tokens)
+        Ok(send!(self, ListApiTokens v1::ListApiTokens {} => ApiTokens).tokens)
     }
 
     pub async fn revoke_api_token(&mut self, name: &str) -> Result<v1::ApiToken, ClientError> {
-        Ok(ask!(self, RevokeApiToken v1::RevokeApiToken { name: name.into() } => ApiToken))
+        Ok(send!(self, RevokeApiToken v1::RevokeApiToken { name: name.into() } => ApiToken))
     }
 
     /// One page of a backup. The first cursor is zero.
     pub async fn backup(&mut self, cursor: u64) -> Result<v1::BackupPage, ClientError> {
-        Ok(ask!(self, ReadBackup v1::ReadBackup { cursor } => Backup))
+        Ok(send!(self, ReadBackup v1::ReadBackup { cursor } => Backup))
     }
 
     /// One page of stored events. [`Events`](super::Events) joins them to live ones.
@@ -283,18 +290,18 @@ impl Client {
         &mut self,
         read: v1::ReadEvents,
     ) -> Result<v1::EventPage, ClientError> {
-        Ok(ask!(self, ReadEvents read => Events))
+        Ok(send!(self, ReadEvents read => Events))
     }
 
-    /// Returns what was read, if anything.
+    /// Creates, writes, reads or deletes a parcel. Returns the bytes that were read, if any.
     pub async fn use_parcel(
         &mut self,
         request: v1::UseParcel,
     ) -> Result<bytes::Bytes, ClientError> {
-        Ok(ask!(self, UseParcel request => Parcel).data)
+        Ok(send!(self, UseParcel request => Parcel).data)
     }
 
     pub async fn info(&mut self) -> Result<v1::Info, ClientError> {
-        Ok(ask!(self, GetInfo v1::GetInfo {} => Info))
+        Ok(send!(self, GetInfo v1::GetInfo {} => Info))
     }
 }
