@@ -103,8 +103,8 @@ impl Host {
             match action {
                 Action::Send(message) => link.send(message),
                 Action::DropLink(reason) => link.hang_up(reason),
-                Action::Launch { jid, plan, .. } => drop(self.0.insert(jid, Run::of(&plan))),
-                Action::Rouse { supervisor, .. } => {
+                Action::Launch { jid, command, .. } => drop(self.0.insert(jid, Run::of(&command))),
+                Action::Wake { supervisor, .. } => {
                     for run in self.0.values_mut().filter(|run| run.supervisor == supervisor.into())
                     {
                         run.outcome =

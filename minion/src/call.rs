@@ -19,27 +19,30 @@ use brine_sys::{Isolation, Process, host};
 
 use crate::MinionError;
 
-/// As a master's default.
+/// Equal to the default of a master's `max_output`.
 const MAX_OUTPUT: u64 = 128 * MIB as u64;
 
+/// What [`begin`] has made of a call.
 pub enum Begun {
+    /// The call was rejected, or its function needed no process.
     Over(Outcome),
     Running(Running),
 }
 
+/// A supervisor that reports through a pipe in place of a spool.
 pub struct Running {
     supervisor: Process,
     records: File,
 }
 
-/// Folders that stand in for the config's, as the environment `base`.
+/// The options of `--local`: folders that replace the config's roots, as the environment `base`.
 #[derive(Default)]
 pub struct Local {
     pub file_roots: Vec<String>,
     pub pillar_roots: Vec<String>,
 }
 
-/// With `local`, or `file_client: local`, nothing is asked of a master.
+/// Starts a call. With `local`, or `file_client: local`, no request goes to a master.
 pub fn begin(
     config: &MinionConfig,
     call: &Call,
@@ -55,39 +58,44 @@ pub fn begin(
     let id = crate::identity::find_id(config)
         .or_else(|_| Ok::<_, MinionError>(host::name()?.parse()?))?;
     let mut minion = MinionContext::new(config, &id, master_access)?;
-    Local { file_roots: minion.file_roots, pillar_roots: minion.pillar_roots } =
-        local.unwrap_or_default();
-    let listed = match REGISTRY.function(&call.function).is_some() {
-        true => Ok(Vec::new()),
-        false => fetch::list(&minion, "base", &extensions::module_prefix(&call.function)),
+    let local = local.unwrap_or_default();
+    minion.file_roots = local.file_roots;
+    minion.pillar_roots = local.pillar_roots;
+
+    // A function that is not built in may be in `_modules/`.
+    let listing = if REGISTRY.function(&call.function).is_some() {
+        Ok(Vec::new())
+    } else {
+        fetch::list(&minion, "base", &extensions::module_prefix(&call.function))
     };
     let module =
-        listed.as_ref().ok().and_then(|entries| extensions::module_of(&call.function, entries));
-    let mut trouble = None;
+        listing.as_ref().ok().and_then(|entries| extensions::module_of(&call.function, entries));
+
+    let mut grains_error = None;
     let grains = || {
-        brine_grains::collect(&minion).map_err(|reason| trouble = Some(reason)).unwrap_or_default()
+        brine_grains::collect(&minion).unwrap_or_else(|reason| {
+            grains_error = Some(reason);
+            Default::default()
+        })
     };
-    let mut plan = match (REGISTRY.prepare(call, module).settle(grains), trouble) {
-        (_, Some(reason)) => return Ok(Begun::Over(Outcome::rejected(reason))),
-        (Next::Answer(mut outcome), _) => {
-            if let Err(failure) = listed {
+    let next = REGISTRY.prepare(call, module).settle(grains);
+    if let Some(reason) = grains_error {
+        return Ok(Begun::Over(Outcome::rejected(reason)));
+    }
+    let mut command = match next {
+        Next::Run(command) => command,
+        Next::Answer(mut outcome) => {
+            if let Err(failure) = listing {
                 outcome.reason += &format!(" It was not looked for in _modules. {failure}");
             }
             return Ok(Begun::Over(outcome));
         }
-        (Next::Run(plan), _) => plan,
     };
-    plan.add_env(&config.job_env);
-    let deadline = deadline_ms.into_iter().chain(plan.timeout_ms).min().map(Deadline::from_now);
+    command.add_env(&config.job_env);
+    let deadline = deadline_ms.into_iter().chain(command.timeout_ms).min().map(Deadline::from_now);
     let run = format!("call-{}-{}:{id}", std::process::id(), host::uptime_ms());
-    let spec = RunSpec {
-        command: plan,
-        run,
-        deadline,
-        max_output: MAX_OUTPUT,
-        minion,
-        ..RunSpec::default()
-    };
+    let spec =
+        RunSpec { command, run, deadline, max_output: MAX_OUTPUT, minion, ..RunSpec::default() };
     Ok(Begun::Running(Running::launch(&spec)?))
 }
 
@@ -105,7 +113,8 @@ impl Running {
         move || supervisor.signal(supervisor::CANCEL)
     }
 
-    /// The outcome's value may stand for the output.
+    /// Waits for the outcome, and passes each chunk of output to `on_output`. The outcome's value
+    /// may have placeholders for that output, which the caller fills in.
     pub fn finish(self, mut on_output: impl FnMut(Chunk)) -> Outcome {
         loop {
             match spool::read(|buffer, _| (&self.records).read_exact(buffer), 0) {

@@ -14,16 +14,18 @@ fn id_file(config: &MinionConfig) -> PathBuf {
 
 /// The id that the minion has, or would take.
 pub fn find_id(config: &MinionConfig) -> Result<MinionId, MinionError> {
-    match &config.id {
-        Some(id) => Ok(id.clone()),
-        None => Ok(files::read_optional(&id_file(config))?
-            .map_or_else(host::name, Ok)?
-            .trim()
-            .parse()?),
+    if let Some(id) = &config.id {
+        return Ok(id.clone());
     }
+    let name = match files::read_optional(&id_file(config))? {
+        Some(remembered) => remembered,
+        None => host::name()?,
+    };
+    Ok(name.trim().parse()?)
 }
 
-/// The host's name is remembered, as the master ties the key to the id.
+/// Like `find_id`, and stores an id that came from the host's name. The master ties the minion's
+/// key to its id, so the id must survive a change of that name.
 pub fn choose_id(config: &MinionConfig) -> Result<MinionId, MinionError> {
     let id = find_id(config)?;
     if config.id.is_none() && !id_file(config).exists() {

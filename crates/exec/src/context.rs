@@ -1,4 +1,4 @@
-//! Who a minion is and where it keeps things, in a form that it can pass to a worker.
+//! A minion's id and folders, as a protobuf message, so that the minion can pass them to a worker.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -7,14 +7,13 @@ use std::path::{self, Path, PathBuf};
 use brine_config::{Base, MinionConfig};
 use brine_messages::MinionId;
 
-/// In the folder of the master's sockets.
-pub const SOCKET: &str = "minion.sock";
-
+/// What a function needs to know about the minion that it runs on. Paths are absolute, and are
+/// held as bytes because they need not be UTF-8.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct MinionContext {
     #[prost(string, tag = "1")]
     pub id: String,
-    /// The first master's host, for the grain of that name.
+    /// The host of the first configured master, for the `master` grain.
     #[prost(string, tag = "2")]
     pub master: String,
     #[prost(bytes = "vec", tag = "3")]
@@ -25,9 +24,10 @@ pub struct MinionContext {
     run_dir: Vec<u8>,
     #[prost(enumeration = "MasterAccess", tag = "6")]
     pub master_access: i32,
-    /// From the command line, in place of the config's.
+    /// Folders from the command line of `brine call`. If there are any, they replace the config's.
     #[prost(string, repeated, tag = "7")]
     pub file_roots: Vec<String>,
+    /// Like `file_roots`, for the pillar.
     #[prost(string, repeated, tag = "8")]
     pub pillar_roots: Vec<String>,
 }
@@ -35,9 +35,10 @@ pub struct MinionContext {
 /// How a function reaches the master.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
 pub enum MasterAccess {
-    /// Through the minion, for however long that or the master is away. The run's deadline ends the wait.
+    /// For a job: through the minion. A request waits for as long as the minion or the master is
+    /// away, until the run's deadline.
     Job = 0,
-    /// Through the minion, if it is linked within seconds.
+    /// For `brine call`: through the minion, if the minion has a link within a few seconds.
     Call = 1,
     /// Not at all. Files come from this host's own `file_roots`.
     Local = 2,
@@ -66,16 +67,17 @@ impl MinionContext {
         })
     }
 
-    /// The minion's config as it is now.
+    /// Reads the minion's config from disk, and applies the roots from the command line.
     pub fn config(&self) -> Result<Base, String> {
         let mut base =
             MinionConfig::load_for_call(self.config_dir()).map_err(|error| error.to_string())?.base;
-        for (given, roots) in
-            [(&self.file_roots, &mut base.file_roots), (&self.pillar_roots, &mut base.pillar.roots)]
-        {
-            if !given.is_empty() {
-                *roots = [("base".into(), given.iter().map(PathBuf::from).collect())].into();
-            }
+        let as_base_env =
+            |folders: &[String]| [("base".into(), folders.iter().map(PathBuf::from).collect())];
+        if !self.file_roots.is_empty() {
+            base.file_roots = as_base_env(&self.file_roots).into();
+        }
+        if !self.pillar_roots.is_empty() {
+            base.pillar.roots = as_base_env(&self.pillar_roots).into();
         }
         Ok(base)
     }
@@ -88,7 +90,7 @@ impl MinionContext {
         path_of(&self.run_dir)
     }
 
-    /// A path in the minion's own folder.
+    /// A path in the minion's data folder.
     pub fn data(&self, name: &str) -> PathBuf {
         path_of(&self.data_dir).join(name)
     }

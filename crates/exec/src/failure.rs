@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 #[error("{reason}")]
 pub struct Failure {
     pub reason: String,
-    /// What it has to show all the same.
+    /// The return value, if the function has one despite failing.
     pub value: Option<Json>,
     pub retcode: i32,
 }
@@ -36,16 +36,24 @@ impl From<FileError> for Failure {
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
+/// The outcome of a run whose function has returned `result`. A value that is too large to send
+/// makes the run fail.
 pub fn outcome(result: Result<Json>) -> Outcome {
-    let (status, reason, value, retcode) = match result {
-        Ok(value) => (Status::Succeeded, String::new(), Some(value), 0),
-        Err(Failure { reason, value, retcode }) => (Status::Failed, reason, value, retcode),
+    let finished = match result {
+        Ok(value) => Outcome {
+            value: Some(Value::from(value)),
+            retcode: Some(0),
+            ..Outcome::new(Status::Succeeded, Some(true), "")
+        },
+        Err(Failure { reason, value, retcode }) => Outcome {
+            value: value.map(Value::from),
+            retcode: Some(retcode),
+            ..Outcome::new(Status::Failed, Some(true), reason)
+        },
     };
-    let value = value.map(Value::from);
-    if value.as_ref().is_some_and(|value| value.encoded_len() > RETURN_VALUE) {
-        return outcome(
-            Err(format!("The return value is over {} MiB.", RETURN_VALUE / MIB).into()),
-        );
+    if finished.value.as_ref().is_some_and(|value| value.encoded_len() > RETURN_VALUE) {
+        let reason = format!("The return value is over {} MiB.", RETURN_VALUE / MIB);
+        return outcome(Err(reason.into()));
     }
-    Outcome { value, retcode: Some(retcode), ..Outcome::new(status, Some(true), reason) }
+    finished
 }

@@ -1,5 +1,5 @@
 //! Runs things on a minion. Each run has a [`supervisor`] process, which starts its command and
-//! writes what happens to a [`spool`]. A function that is not one plain command works in a
+//! writes what happens to a [`spool`]. A function that is not one plain command runs in a
 //! [`worker`] process, which runs its commands through an [`Executor`].
 
 pub mod context;
@@ -13,6 +13,7 @@ pub mod spool;
 pub mod supervisor;
 pub mod web;
 pub mod worker;
+mod worker_protocol;
 
 pub use executor::{
     Command, Completed, ExecOptions, Executor, TRANSACTION_GRACE, find_program, stop,

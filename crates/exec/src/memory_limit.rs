@@ -1,8 +1,9 @@
 //! Bounds the memory of a process while it renders a template.
 //!
-//! The limits on one value and on a template's steps do not bound their product: a loop can keep
-//! thousands of large values. So a thread watches what the process really holds, and ends it. An
-//! rlimit would be inherited by commands, and would end in an abort that names no file.
+//! Templates have limits on the size of one value and on their number of steps, but a loop can
+//! still keep thousands of large values. So a thread watches how much memory the process holds, and
+//! ends the process at the limit. An rlimit would be inherited by commands, and would end in an
+//! abort that names no file.
 
 use std::sync::{Condvar, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::time::Duration;
@@ -13,7 +14,7 @@ const LIMIT_MIB: usize = 512;
 /// A process can fill about 20 MiB in this time.
 const POLL: Duration = Duration::from_millis(10);
 
-/// What is being rendered, with the innermost last.
+/// The names of the templates being rendered, with the innermost last.
 static RENDERING: Mutex<Vec<String>> = Mutex::new(Vec::new());
 static BEGUN: Condvar = Condvar::new();
 static REPORT: OnceLock<fn(&str)> = OnceLock::new();
@@ -25,12 +26,12 @@ fn rendering() -> MutexGuard<'static, Vec<String>> {
     RENDERING.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The reason goes to `report`, in place of stderr.
+/// If the limit is passed, the error goes to `report` instead of stderr.
 pub fn report_with(report: fn(&str)) {
     REPORT.get_or_init(|| report);
 }
 
-/// `subject` names what is rendered, for the error.
+/// Enforces the limit while the result is held. `subject` names what is rendered, for the error.
 pub fn watch(subject: &str) -> Watch {
     static THREAD: Once = Once::new();
     THREAD.call_once(|| drop(std::thread::Builder::new().spawn(enforce)));
@@ -51,7 +52,9 @@ fn enforce() {
         std::thread::sleep(POLL);
         // With this lock held, the render cannot end and let a state go on to change the host.
         let subjects = rendering();
-        if let Some(subject) = subjects.last().filter(|_| held_kib() > LIMIT_MIB * KIB) {
+        if let Some(subject) = subjects.last()
+            && held_kib() > LIMIT_MIB * KIB
+        {
             let reason = format!(
                 "{subject:.200} was stopped at the limit of {LIMIT_MIB} MiB of memory for rendering: look for a loop that builds large values."
             );
@@ -64,7 +67,7 @@ fn enforce() {
     }
 }
 
-/// The heap and the stacks, swapped out or not.
+/// The size of this process's heap and stacks, whether resident or swapped out.
 fn held_kib() -> usize {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let kib = |line: &str| {

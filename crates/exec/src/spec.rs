@@ -1,4 +1,5 @@
-//! What a supervisor is to do. It reaches the supervisor in memory, so secrets stay off the disk.
+//! The run spec: what a supervisor is to run. It reaches the supervisor in a file in memory, so
+//! that secrets stay off the disk.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +8,8 @@ use brine_sys::cgroup::Cgroup;
 
 use crate::context::MinionContext;
 
-/// A command, and how to judge it.
+/// A command, and how its exit and output become an outcome. Most fields are arguments of
+/// `cmd.run`.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct CommandSpec {
     /// The program, then its arguments.
@@ -31,7 +33,7 @@ pub struct CommandSpec {
     pub returns: i32,
     #[prost(bool, tag = "10")]
     pub hide_output: bool,
-    /// Start the command, and leave it.
+    /// Start the command, and succeed at once without waiting for it (`bg=True`).
     #[prost(bool, tag = "11")]
     pub background: bool,
     /// Exit codes that count as 0.
@@ -44,22 +46,23 @@ pub struct CommandSpec {
     /// The name of the level at which the minion logs the command and its output.
     #[prost(string, tag = "15")]
     pub log_level: String,
-    /// In place of `argv`: the command is a worker, which makes this call.
+    /// If set, `argv` is not used: the command is a worker, which runs this call.
     #[prost(message, optional, tag = "16")]
     pub call: Option<Call>,
     /// Added to the time that the run gets to stop, before SIGKILL.
     #[prost(uint64, tag = "17")]
     pub extra_grace_ms: u64,
-    /// A program and its arguments, to start if the run succeeds, once the master knows that.
+    /// A program and its arguments, started after the master has stored the run's success. This is
+    /// for actions such as a reboot, which would otherwise cut off the outcome.
     #[prost(string, repeated, tag = "18")]
     pub afterwards: Vec<String>,
-    /// The master's module for `call`, if it is none of the minion's own functions.
+    /// The file in `_modules/` that implements `call`, if the function is not built in.
     #[prost(message, optional, tag = "19")]
     pub module: Option<Module>,
 }
 
 impl CommandSpec {
-    /// The plan's own variables win.
+    /// Adds the variables that the command does not set itself.
     pub fn add_env(&mut self, variables: &BTreeMap<String, String>) {
         for (name, value) in variables {
             self.env.entry(name.clone()).or_insert_with(|| value.clone());
@@ -67,22 +70,23 @@ impl CommandSpec {
     }
 }
 
-/// A plan, with all else that its supervisor needs.
+/// A command, with everything else that its supervisor needs.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct RunSpec {
     #[prost(message, required, tag = "1")]
     pub command: CommandSpec,
-    /// `JID:MINION`.
+    /// The run's name: `JID:MINION`.
     #[prost(string, tag = "2")]
     pub run: String,
     #[prost(message, optional, tag = "3")]
     pub deadline: Option<Deadline>,
+    /// How many bytes of output are spooled as they come. Of the rest, only the tail is kept.
     #[prost(uint64, tag = "4")]
     pub max_output: u64,
     /// The folder of the cgroup that is delegated to the minion.
     #[prost(string, optional, tag = "5")]
     pub cgroups: Option<String>,
-    /// The command is one of a worker's, so its run goes on after it.
+    /// The command was started by a worker, so the run goes on after the command has ended.
     #[prost(bool, tag = "6")]
     pub is_step: bool,
     #[prost(message, required, tag = "7")]
@@ -90,16 +94,19 @@ pub struct RunSpec {
 }
 
 impl RunSpec {
+    /// The cgroup for the run's commands, if the minion has one delegated to it.
     pub fn cgroup(&self) -> Option<Cgroup> {
         self.cgroups.as_ref().map(|folder| Cgroup::of_run(folder, &self.run))
     }
 }
 
+/// When a run must have ended.
 #[derive(Clone, Copy, PartialEq, prost::Message)]
 pub struct Deadline {
     /// On the host's uptime clock.
     #[prost(uint64, tag = "1")]
     pub at_ms: u64,
+    /// How long the run was given, for messages.
     #[prost(uint64, tag = "2")]
     pub length_ms: u64,
 }
@@ -110,30 +117,32 @@ impl Deadline {
     }
 }
 
-/// The shape of a run's return value.
+/// What a run returns as its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
 pub enum Returns {
-    /// Both streams, through one pipe.
+    /// Stdout and stderr together, read through one pipe so that they keep their order.
     Merged = 0,
     Stdout = 1,
     Stderr = 2,
+    /// A map with the pid, the exit code and both streams, as from `cmd.run_all`.
     All = 3,
     Retcode = 4,
     /// `true`, if the command succeeds.
     True = 5,
-    /// What the worker replies.
+    /// The value in the worker's reply.
     Reply = 6,
     /// The results of states, from the worker's stdout.
     States = 7,
 }
 
 impl Returns {
+    /// Whether stdout and stderr are read separately.
     pub fn has_two_pipes(self) -> bool {
         matches!(self, Self::Stdout | Self::Stderr | Self::All | Self::Reply | Self::States)
     }
 
-    /// `retcode` is negative for a signal, as in Salt, and `None` if the command has not ended
-    /// by itself.
+    /// The return value, with placeholders for output. `retcode` is negative for a signal, as in
+    /// Salt, and `None` if the command has not ended by itself.
     pub fn value(self, pid: i32, retcode: Option<i32>) -> Option<Value> {
         let code = retcode.map(|code| Value::from(i64::from(code)));
         match self {

@@ -25,8 +25,10 @@ use shipping::Shipping;
 
 /// The most offers that wait for their Start at once.
 const MAX_OFFERS: usize = 16_384;
+/// In bytes. A longer receipt is ignored.
 const MAX_RECEIPT: usize = 256;
 
+/// An effect that the journal asks its caller for.
 #[allow(clippy::large_enum_variant)]
 pub enum Action {
     Send(from_minion::Body),
@@ -35,12 +37,13 @@ pub enum Action {
     /// Create and lock the spool, then start the supervisor. Or call [`Journal::launch_failed`].
     Launch {
         jid: Jid,
-        plan: CommandSpec,
+        command: CommandSpec,
         deadline: Option<Deadline>,
         max_output: u64,
     },
-    /// Let a stopped supervisor go on, and if `cancel` is set, tell it to cancel.
-    Rouse {
+    /// Send SIGCONT, in case the supervisor is stopped. If `cancel` is set, first tell it to
+    /// cancel.
+    Wake {
         supervisor: Process,
         cancel: bool,
     },
@@ -49,16 +52,18 @@ pub enum Action {
         jid: Jid,
         traces: Traces,
     },
+    /// Delete the run's spool, as the master has stored its outcome.
     Delete(Jid),
-    /// Keep it for [`Journal::set_receipt`] in the next minion.
+    /// Store the receipt, so that the minion can pass it to [`Journal::set_receipt`] after a
+    /// restart.
     SaveReceipt(Bytes),
 }
 
-/// All that is forgotten when a link ends.
+/// The state that lasts only as long as one link.
 struct Link {
     /// How long after its Ready a Start is good (rule 1).
     start_window_ms: u64,
-    /// With the time of each Ready.
+    /// The runs that have been answered with Ready and wait for Start: when, and what to run.
     offers: BTreeMap<Jid, (u64, CommandSpec)>,
     shipping: Shipping,
 }
@@ -66,7 +71,7 @@ struct Link {
 pub struct Journal {
     /// Kept encoded between uses, as that takes far less memory.
     grains: Vec<u8>,
-    /// The latest that a master has sent (rule 17).
+    /// The latest receipt that a master has sent (rule 17).
     receipt: Bytes,
     boot_id: String,
     runs: BTreeMap<Jid, Run>,
@@ -78,8 +83,14 @@ impl Journal {
     /// Takes over the runs that an earlier minion left.
     pub fn new(boot_id: String, spools: &mut impl Spools) -> Self {
         let runs = spools.list().into_iter().map(|jid| (jid, Run::default())).collect();
-        let (grains, receipt, actions) = Default::default();
-        Self { grains, receipt, boot_id, runs, link: None, actions }
+        Self {
+            grains: Vec::new(),
+            receipt: Bytes::new(),
+            boot_id,
+            runs,
+            link: None,
+            actions: Vec::new(),
+        }
     }
 
     pub fn set_receipt(&mut self, receipt: &[u8]) {
@@ -110,14 +121,18 @@ impl Journal {
             grains: Value::decode(self.grains.as_slice()).ok(),
             receipt: self.receipt.clone(),
         }));
-        let (offers, shipping) = Default::default();
-        self.link = Some(Link { start_window_ms: lost_after_ms / 2, offers, shipping });
+        self.link = Some(Link {
+            start_window_ms: lost_after_ms / 2,
+            offers: BTreeMap::new(),
+            shipping: Shipping::default(),
+        });
     }
 
     pub fn unlinked(&mut self) {
         self.link = None;
     }
 
+    /// Takes a message from the master. `now` is on the host's uptime clock, here and everywhere.
     pub fn receive(&mut self, now: u64, message: from_master::Body) {
         if let Err(reason) = self.handle(now, message) {
             self.unlinked();
@@ -125,6 +140,7 @@ impl Journal {
         }
     }
 
+    /// An error is the reason to drop the link.
     fn handle(&mut self, now: u64, message: from_master::Body) -> Result<(), &'static str> {
         use from_master::Body;
         let parse = |jid: &str| jid.parse::<Jid>().map_err(|_| "the master sent an invalid jid");
@@ -143,9 +159,9 @@ impl Journal {
                 let grains =
                     || Value::decode(self.grains.as_slice()).unwrap_or_default().into_json();
                 let reply = match prepared.settle(grains) {
-                    Next::Run(plan) => {
-                        let extra_grace_ms = plan.extra_grace_ms;
-                        link.offers.insert(jid, (now, plan));
+                    Next::Run(command) => {
+                        let extra_grace_ms = command.extra_grace_ms;
+                        link.offers.insert(jid, (now, command));
                         from_minion::Body::Ready(v1::Ready { jid: offer.jid, extra_grace_ms })
                     }
                     Next::Answer(outcome) => from_minion::Body::Answer(v1::Answer {
@@ -168,15 +184,15 @@ impl Journal {
                     .offers
                     .remove(&jid)
                     .filter(|(ready_at, _)| now - ready_at <= link.start_window_ms);
-                let (_, plan) = fresh.ok_or("a Start came too long after its Ready")?;
-                let length = start.deadline_ms.into_iter().chain(plan.timeout_ms).min();
+                let (_, command) = fresh.ok_or("a Start came too long after its Ready")?;
+                let length = start.deadline_ms.into_iter().chain(command.timeout_ms).min();
                 let deadline = length
                     .map(|length_ms| Deadline { at_ms: now.saturating_add(length_ms), length_ms });
                 link.shipping.resume(jid, 0, false);
                 self.runs.insert(jid, Run::launched(now));
                 self.actions.push(Action::Launch {
                     jid,
-                    plan,
+                    command,
                     deadline,
                     max_output: start.max_output,
                 });
@@ -218,7 +234,8 @@ impl Journal {
         }
     }
 
-    /// Looks at every spool. Returns true if it left some reading for the next call.
+    /// Reads what is new in every spool, and checks on the supervisors. Returns true if more is
+    /// left to read, so that the caller should poll again at once.
     pub fn poll(&mut self, now: u64, spools: &mut impl Spools) -> bool {
         let mut more = false;
         for (jid, run) in &mut self.runs {
@@ -232,8 +249,8 @@ impl Journal {
         self.runs.values().any(|run| run.outcome().is_none())
     }
 
-    /// The next Started, Output or Ended. Call it only when the link has room, so that bulk data
-    /// never queues in front of other messages.
+    /// The next Started, Output or Ended to send. Call this only when the link has room, so that
+    /// bulk data never queues in front of other messages.
     pub fn next_report(&mut self, spools: &mut impl Spools) -> Option<from_minion::Body> {
         self.link.as_mut()?.shipping.next(&self.runs, spools)
     }

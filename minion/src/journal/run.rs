@@ -1,4 +1,7 @@
-//! What the journal knows of one run, and what it does when the supervisor fails it.
+//! What the journal knows of one run, and how it ends a run whose supervisor has died or hangs.
+//!
+//! The minion then *sweeps* the run: it kills the supervisor and every process that it can trace to
+//! the run.
 
 use brine_exec::spool::{Opened, Pid, Record, Spools, Started};
 use brine_exec::supervisor::Stop;
@@ -11,18 +14,21 @@ use brine_sys::tree::Traces;
 
 use super::Action;
 
-/// Records read from one spool before other work gets a turn.
+/// How many records are read from one spool before the minion does other work.
 const SCAN_BUDGET: usize = 32;
-/// A pid is not reused, by a process that then founds a session and exits, this quickly.
+/// For this long after a supervisor was seen alive, a session with its pid must be its own. No
+/// other process could get that pid, found a session and exit so quickly.
 const JUST_SEEN_MS: u64 = 2000;
 
 #[derive(Default)]
 enum Phase {
     #[default]
     Watching,
-    /// The cause is `None` if the supervisor died by itself.
+    /// A sweep is under way. It holds why the run was to stop, or `None` if the supervisor has
+    /// died.
     Sweeping(Option<Stop>),
-    /// The sweep is over, and the spool needs a last look.
+    /// The sweep is over, and has named the processes that survive. The spool is read once more, as
+    /// the supervisor may have written an outcome after all.
     Swept(Option<Stop>, Vec<String>),
     Ended(Outcome),
 }
@@ -37,7 +43,9 @@ pub struct Run {
     started: Option<Started>,
     /// Where the last record of output ends.
     pub output_end: u64,
+    /// The supervisor holds output in memory, which is lost if it dies.
     overflowed: bool,
+    /// When the supervisor last held the spool's lock.
     seen_alive_at: Option<u64>,
     cancel_wanted: bool,
     cancel_sent: bool,
@@ -75,7 +83,8 @@ impl Run {
         }
     }
 
-    /// Returns true if there is more to read.
+    /// Reads what is new in the spool, and acts on the supervisor's state. Returns true if there is
+    /// more to read.
     pub fn poll(
         &mut self,
         jid: Jid,
@@ -87,7 +96,8 @@ impl Run {
         if matches!(self.phase, Phase::Sweeping(_) | Phase::Ended(_)) {
             return false;
         }
-        // Rule 4. The other way round, a supervisor could write its outcome and exit in between.
+        // Rule 4: try the lock, and only then read. The other way round, a supervisor could write
+        // its outcome and exit in between, and would seem to have died without one.
         let alive = spools.is_locked(jid);
         let more = self.scan(jid, spools);
         if more {
@@ -101,7 +111,7 @@ impl Run {
             }
             (Phase::Watching, Some(supervisor)) if alive => {
                 self.seen_alive_at = Some(now);
-                self.oversee(jid, now, supervisor, actions);
+                self.enforce_stop(jid, now, supervisor, actions);
             }
             (Phase::Watching, Some(supervisor)) => self.sweep(jid, now, supervisor, None, actions),
             (Phase::Watching, None) if !alive => {
@@ -119,6 +129,7 @@ impl Run {
         false
     }
 
+    /// Reads new records. Returns true if it stopped at its budget.
     fn scan(&mut self, jid: Jid, spools: &mut impl Spools) -> bool {
         for _ in 0..SCAN_BUDGET {
             let Some((record, next)) = spools.read(jid, self.scanned) else { return false };
@@ -138,9 +149,10 @@ impl Run {
         true
     }
 
-    /// The supervisor stops its own run. The minion steps in only if it fails to.
-    fn oversee(&mut self, jid: Jid, now: u64, supervisor: Pid, actions: &mut Vec<Action>) {
-        let passed = self
+    /// A supervisor enforces the deadline and a cancel by itself. The minion passes a cancel on,
+    /// and sweeps the run only if the supervisor has not ended it in time.
+    fn enforce_stop(&mut self, jid: Jid, now: u64, supervisor: Pid, actions: &mut Vec<Action>) {
+        let passed_deadline = self
             .opened
             .as_ref()
             .and_then(|opened| opened.deadline)
@@ -150,12 +162,12 @@ impl Run {
         if self.cancel_wanted && !self.cancel_sent {
             self.cancel_sent = true;
             self.stopping.get_or_insert((Stop::Cancel, kill_at));
-            actions.push(Action::Rouse { supervisor: supervisor.into(), cancel: true });
+            actions.push(Action::Wake { supervisor: supervisor.into(), cancel: true });
         }
-        match (self.stopping, passed) {
+        match (self.stopping, passed_deadline) {
             (None, Some(deadline)) => {
                 self.stopping = Some((Stop::Deadline(deadline.length_ms), kill_at));
-                actions.push(Action::Rouse { supervisor: supervisor.into(), cancel: false });
+                actions.push(Action::Wake { supervisor: supervisor.into(), cancel: false });
             }
             (Some((cause, at)), _) if now >= at => {
                 self.sweep(jid, now, supervisor, Some(cause), actions)
@@ -186,14 +198,14 @@ impl Run {
     }
 
     fn after_sweep(&self, cause: Option<Stop>, survivors: &[String]) -> Outcome {
-        let fate = Stop::fate(survivors);
+        let summary = Stop::describe_survivors(survivors);
         match cause {
             Some(stop) if self.has_started() => stop.outcome(survivors),
             Some(_) => self.interrupted(format!(
-                "The run's supervisor hung while it started the command, {fate}."
+                "The run's supervisor hung while it started the command, {summary}."
             )),
             None => self.interrupted(format!(
-                "The run's supervisor died without leaving a readable outcome, {fate}."
+                "The run's supervisor died without leaving a readable outcome, {summary}."
             )),
         }
     }

@@ -1,4 +1,5 @@
-//! Reports runs to the master on one link: in turns, in order, and within a window.
+//! Reports runs to the master on one link. Runs are served round-robin, each run's reports go in
+//! order, and a window bounds the output that the master has not stored yet.
 
 use std::collections::BTreeMap;
 
@@ -13,8 +14,11 @@ use super::run::Run;
 /// Bytes of spool that may be sent and not yet stored, over all runs.
 const WINDOW: u64 = 2 * MIB as u64;
 
+/// How far one run has been reported on this link.
 struct Shipment {
+    /// The offset in the spool up to which output has been sent.
     sent: u64,
+    /// The offset in the spool up to which the master has stored the output.
     stored: u64,
     skip_output: bool,
     started_sent: bool,
@@ -28,6 +32,7 @@ pub struct Shipping {
 }
 
 impl Shipping {
+    /// Begins to report a run, from the offset `cursor` in its spool.
     pub fn resume(&mut self, jid: Jid, cursor: u64, skip_output: bool) {
         let shipment = Shipment {
             sent: cursor,
@@ -45,19 +50,20 @@ impl Shipping {
         }
     }
 
-    /// Takes an Ack, if it answers an Ended (rule 5).
+    /// Forgets an acked run. Returns false, and does nothing, if its Ended was not sent (rule 5).
     pub fn finish(&mut self, jid: Jid) -> bool {
         self.shipments.get(&jid).is_some_and(|shipment| shipment.ended_sent)
             && self.shipments.remove(&jid).is_some()
     }
 
+    /// The next report of the first run after the last one served that has something to send.
     pub fn next(&mut self, runs: &BTreeMap<Jid, Run>, spools: &mut impl Spools) -> Option<Body> {
         let in_flight: u64 =
             self.shipments.values().map(|shipment| shipment.sent - shipment.stored).sum();
-        let mut order: Vec<(&Jid, &mut Shipment)> = self.shipments.iter_mut().collect();
-        let served = order.partition_point(|(jid, _)| Some(**jid) <= self.last_served);
-        order.rotate_left(served);
-        order.into_iter().find_map(|(jid, shipment)| {
+        let mut round_robin: Vec<(&Jid, &mut Shipment)> = self.shipments.iter_mut().collect();
+        let served = round_robin.partition_point(|(jid, _)| Some(**jid) <= self.last_served);
+        round_robin.rotate_left(served);
+        round_robin.into_iter().find_map(|(jid, shipment)| {
             let report = shipment.next(*jid, runs.get(jid)?, in_flight < WINDOW, spools)?;
             self.last_served = Some(*jid);
             Some(report)
@@ -86,8 +92,10 @@ impl Shipment {
         Some(Body::Ended(v1::Ended { jid: jid.to_string(), outcome: Some(outcome.clone()) }))
     }
 
+    /// About one chunk's worth of the output that is not sent yet. The output ends at `end`.
     fn gather(&mut self, jid: Jid, end: u64, spools: &mut impl Spools) -> v1::Output {
-        let (cursor, mut chunks) = (self.sent, Vec::new());
+        let cursor = self.sent;
+        let mut chunks = Vec::new();
         while self.sent < end && self.sent - cursor < CHUNK as u64 {
             self.sent = match spools.read(jid, self.sent) {
                 Some((Record::Output(chunk), next)) => {
@@ -95,7 +103,7 @@ impl Shipment {
                     next
                 }
                 Some((_, next)) => next,
-                // It could be read before, so it has been damaged since.
+                // The journal has read this record before, so the spool has been damaged since.
                 None => {
                     chunks.push(Chunk::missing(end - self.sent));
                     end

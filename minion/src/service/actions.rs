@@ -20,25 +20,23 @@ impl Minion {
                     self.schedule.unlinked();
                     self.link.hang_up(reason)
                 }
-                Action::Launch { jid, plan, deadline, max_output } => {
-                    self.log.launching(jid, &plan);
-                    let (run, cgroups) =
-                        (format!("{jid}:{}", self.minion.id), self.cgroups.clone());
+                Action::Launch { jid, command, deadline, max_output } => {
+                    self.log.launching(jid, &command);
                     let spec = RunSpec {
-                        command: plan,
-                        run,
+                        command,
+                        run: format!("{jid}:{}", self.context.id),
                         deadline,
                         max_output,
-                        cgroups,
+                        cgroups: self.cgroups.clone(),
                         is_step: false,
-                        minion: self.minion.clone(),
+                        minion: self.context.clone(),
                     };
                     if let Err(reason) = self.launch(jid, spec) {
                         tracing::error!(%jid, reason, "cannot start the run");
                         self.journal.launch_failed(jid, reason);
                     }
                 }
-                Action::Rouse { supervisor, cancel } => {
+                Action::Wake { supervisor, cancel } => {
                     if cancel {
                         supervisor.signal(supervisor::CANCEL);
                     }
@@ -50,7 +48,7 @@ impl Minion {
                 }
                 Action::SaveReceipt(receipt) => self.receipt.write(&receipt),
                 Action::Delete(jid) => {
-                    if let Err(error) = self.folders.delete(jid) {
+                    if let Err(error) = self.spools.delete(jid) {
                         tracing::warn!(%jid, "{error}");
                     }
                 }
@@ -58,6 +56,8 @@ impl Minion {
         }
     }
 
+    /// Creates the run's spool and starts its supervisor. An error is the reason for rejecting the
+    /// run.
     fn launch(&mut self, jid: Jid, mut spec: RunSpec) -> Result<(), String> {
         spec.command.add_env(&self.config.job_env);
         let opened = Opened {
@@ -70,10 +70,10 @@ impl Minion {
             cgroups: spec.cgroups.clone(),
         };
         let spool =
-            self.folders.create(jid, opened).map_err(|error| format!("The minion {error}."))?;
-        spec.max_output = self.folders.output_room(jid, spec.max_output);
-        // The folder may be new.
-        self.watcher.watch(self.folders.dirs());
+            self.spools.create(jid, opened).map_err(|error| format!("The minion {error}."))?;
+        spec.max_output = self.spools.output_room(jid, spec.max_output);
+        // Creating the spool may have created its folder, which is then not watched yet.
+        self.watcher.watch(self.spools.dirs());
         supervisor::launch(&spec, spool, Isolation::Session)
             .map(drop)
             .map_err(|error| format!("The minion cannot start a supervisor: {error}."))

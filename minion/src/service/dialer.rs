@@ -15,35 +15,41 @@ use brine_transport::zmtp::{Connection, SocketType};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{sleep, timeout};
 
-use super::MinionError;
+use crate::MinionError;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 /// Below the default delivery wait, so that a job sent as a master comes up finds its minions.
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
-const CONNECT_LIMIT: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// A connection that the master has admitted.
 pub(super) struct Welcomed {
     pub connection: Connection<ClientStream>,
     pub lost_after: Duration,
 }
 
+/// What lasts from one link to the next: which masters to try, which key to trust, and the
+/// back-off.
 #[derive(Clone)]
 pub struct Dialer {
-    /// The first is the next to try.
+    /// In the order in which they are tried next.
     masters: Vec<MasterAddress>,
-    /// Rounds over them so far. Each begins with another of a name's addresses.
+    /// How many times all masters have been tried. Each round begins with the next of a name's
+    /// addresses.
     rounds: usize,
     connector: Connector,
     enroll: Enroll,
-    /// `None` until the first master answers, with `trust_first_master`.
+    /// The master's key. With `trust_first_master` it is `None` until a master has answered.
     trusted: Option<Fingerprint>,
+    /// The key that `pin_file` holds.
     pinned: Option<Fingerprint>,
     pin_file: Option<PathBuf>,
     /// The next pause is a random time up to this.
     pause: Duration,
     longest_pause: Duration,
-    /// What has been logged since the last link, for each master, so that it isn't repeated.
-    complaints: Vec<String>,
+    /// For each master, the last failure that was logged since the last link, so that it isn't
+    /// repeated.
+    logged_failures: Vec<String>,
 }
 
 impl Dialer {
@@ -71,7 +77,7 @@ impl Dialer {
         })
     }
 
-    /// It trusts the first master that answers, and keeps nothing on disk.
+    /// A dialer that trusts the first master that answers, and keeps nothing on disk.
     pub fn with_key(
         masters: Vec<MasterAddress>,
         id: &MinionId,
@@ -94,12 +100,13 @@ impl Dialer {
             pin_file: None,
             pause: Duration::ZERO,
             longest_pause: LONGEST_PAUSE,
-            complaints: Vec::new(),
+            logged_failures: Vec::new(),
         })
     }
 
-    /// The dialer to use once a link has ended. One that ended at once counts as a failure.
-    /// Its master comes last, as a frozen one would cost a whole handshake's time.
+    /// The dialer to use once a link has ended. A link that ended at once counts as a failure, and
+    /// lengthens the pause. The link's master is tried last: if it is frozen, trying it costs a
+    /// whole handshake timeout.
     pub(super) fn after_link(&self, lasted: Duration) -> Self {
         let pause = if lasted > Duration::from_secs(1) { FIRST_PAUSE } else { self.longer_pause() };
         let mut dialer = Self { pause, rounds: self.rounds.wrapping_add(1), ..self.clone() };
@@ -112,7 +119,7 @@ impl Dialer {
     }
 
     pub(super) async fn dial(mut self) -> (Self, Welcomed) {
-        self.complaints = vec![String::new(); self.masters.len()];
+        self.logged_failures = vec![String::new(); self.masters.len()];
         loop {
             sleep(self.pause.mul_f64(fastrand::f64())).await;
             for index in 0..self.masters.len() {
@@ -124,17 +131,18 @@ impl Dialer {
                         self.masters.rotate_left(index);
                         return (self, welcomed);
                     }
-                    Err(error) => self.complain(index, error.to_string()),
+                    Err(error) => self.log_failure(index, error.to_string()),
                 }
             }
-            (self.pause, self.rounds) = (self.longer_pause(), self.rounds.wrapping_add(1));
+            self.pause = self.longer_pause();
+            self.rounds = self.rounds.wrapping_add(1);
         }
     }
 
-    fn complain(&mut self, index: usize, reason: String) {
-        if self.complaints[index] != reason {
+    fn log_failure(&mut self, index: usize, reason: String) {
+        if self.logged_failures[index] != reason {
             tracing::warn!(master = %self.masters[index], reason, "not linked; will keep trying");
-            self.complaints[index] = reason;
+            self.logged_failures[index] = reason;
         }
     }
 
@@ -143,14 +151,14 @@ impl Dialer {
         let (stream, key) = timeout(HANDSHAKE, self.connector.connect(tcp))
             .await
             .map_err(|_| "the TLS handshake timed out")??;
-        // Before the token is sent.
-        self.check(key)?;
+        // Check the master's key before Enroll gives it the join token.
+        self.check_and_pin(key)?;
 
         let mut connection = Connection::new(stream, SocketType::Dealer, limits::MESSAGE);
         connection.queue(&self.enroll);
-        let mut patience = HANDSHAKE;
+        let mut admission_timeout = HANDSHAKE;
         loop {
-            let admission: Admission = timeout(patience, connection.receive())
+            let admission: Admission = timeout(admission_timeout, connection.receive())
                 .await
                 .map_err(|_| "the master does not answer")??;
             match admission.verdict.ok_or("the master's answer is of an unknown kind")? {
@@ -159,14 +167,15 @@ impl Dialer {
                         .clamp(Duration::from_secs(1), limits::LONGEST);
                     return Ok(Welcomed { connection, lost_after });
                 }
-                Verdict::Pending(reason) => self.complain(index, reason),
+                Verdict::Pending(reason) => self.log_failure(index, reason),
                 Verdict::Refused(reason) => return Err(reason.into()),
             }
-            patience = PENDING_HOLD + HANDSHAKE;
+            admission_timeout = PENDING_HOLD + HANDSHAKE;
         }
     }
 
-    fn check(&mut self, key: Fingerprint) -> Result<(), Box<dyn Error>> {
+    /// Fails unless `key` is the trusted one. Otherwise pins it, if it is not pinned yet.
+    fn check_and_pin(&mut self, key: Fingerprint) -> Result<(), Box<dyn Error>> {
         if let Some(trusted) = self.trusted.filter(|trusted| *trusted != key) {
             return Err(format!(
                 "this master has the wrong key, {key}, and the minion trusts {trusted}; if the master's key was \
@@ -178,7 +187,8 @@ impl Dialer {
             files::write_private(pin_file, format!("{key}\n").as_bytes())?;
             tracing::info!(fingerprint = %key, "pinned the master's key");
         }
-        (self.trusted, self.pinned) = (Some(key), Some(key));
+        self.trusted = Some(key);
+        self.pinned = Some(key);
         Ok(())
     }
 }
@@ -191,7 +201,7 @@ async fn connect(master: &MasterAddress, round: usize) -> Result<TcpStream, Box<
     let first = round.checked_rem(addresses.len()).unwrap_or(0);
     addresses.rotate_left(first);
     for address in addresses {
-        failure = match timeout(CONNECT_LIMIT, TcpStream::connect(address)).await {
+        failure = match timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
             Ok(Ok(stream)) => return Ok(stream),
             Ok(Err(error)) => error.into(),
             Err(_) => "the connection timed out".into(),

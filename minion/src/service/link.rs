@@ -1,4 +1,4 @@
-//! The minion's one connection: dialling, or up.
+//! The link: the minion's one connection to a master. It is either up, or being dialled.
 
 use std::pin::Pin;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use super::dialer::{Dialer, Welcomed};
 
 /// Heartbeats that may go missing before the minion dials again.
 const MISSED_HEARTBEATS: u32 = 3;
-/// A master that sends and doesn't read is as good as gone.
+/// A master that leaves this many bytes unread counts as gone, even if it still sends.
 const MAX_BACKLOG: usize = 16 * MESSAGE;
 
 #[allow(clippy::large_enum_variant, reason = "each is used at once, and none is kept")]
@@ -33,6 +33,7 @@ struct Up {
     connection: Connection<ClientStream>,
     since: Instant,
     silence_limit: Duration,
+    /// When bytes last came from the master, and how many had come by then.
     heard_at: Instant,
     heard_bytes: u64,
 }
@@ -49,7 +50,7 @@ impl Link {
         Self(State::Dialling(Box::pin(dialer.dial())))
     }
 
-    /// With no link the message is dropped: whatever matters is sent again on the next.
+    /// With no link the message is dropped. The protocol repeats whatever matters on the next link.
     pub fn send(&mut self, message: from_minion::Body) {
         if let State::Up(up) = &mut self.0 {
             up.connection.queue(&FromMinion { body: Some(message) });
@@ -60,6 +61,8 @@ impl Link {
         matches!(self.0, State::Up(_))
     }
 
+    /// Bytes that are queued and not yet written. With no link there is never room, so it is the
+    /// maximum.
     pub fn backlog(&self) -> usize {
         match &self.0 {
             State::Up(up) => up.connection.backlog(),
@@ -75,12 +78,13 @@ impl Link {
         }
     }
 
-    /// Safe to cancel.
+    /// Dials or reads until something happens. Safe to cancel.
     pub async fn next(&mut self) -> LinkEvent {
         match &mut self.0 {
             State::Dialling(dialling) => {
                 let (dialer, Welcomed { connection, lost_after }) = dialling.await;
-                let (now, heard_bytes) = (Instant::now(), connection.received());
+                let now = Instant::now();
+                let heard_bytes = connection.received();
                 let silence_limit = limits::heartbeat(lost_after) * MISSED_HEARTBEATS;
                 self.0 = State::Up(Box::new(Up {
                     dialer,
@@ -101,6 +105,7 @@ impl Link {
 }
 
 impl Up {
+    /// An error is the reason to hang up.
     async fn next(&mut self) -> Result<LinkEvent, String> {
         loop {
             if self.connection.backlog() > MAX_BACKLOG {
@@ -112,7 +117,8 @@ impl Up {
                 () = sleep_until(self.heard_at + self.silence_limit) => None,
             };
             if self.connection.received() > self.heard_bytes {
-                (self.heard_at, self.heard_bytes) = (Instant::now(), self.connection.received());
+                self.heard_at = Instant::now();
+                self.heard_bytes = self.connection.received();
             } else if self.heard_at.elapsed() >= self.silence_limit {
                 return Err("the master has gone silent".into());
             }

@@ -11,17 +11,19 @@ use tracing::level_filters::LevelFilter;
 
 #[derive(Default)]
 pub struct RunLog {
+    /// By jid, the level for the output of each run whose output is logged.
     levels: HashMap<String, Level>,
 }
 
 impl RunLog {
-    pub fn launching(&mut self, jid: Jid, plan: &CommandSpec) {
+    pub fn launching(&mut self, jid: Jid, command: &CommandSpec) {
         tracing::info!(%jid, "starting a run");
-        let level = brine_config::log_level(&plan.log_level).ok().and_then(LevelFilter::into_level);
+        let level =
+            brine_config::log_level(&command.log_level).ok().and_then(LevelFilter::into_level);
         if let Some(level) = level.filter(|level| *level <= LevelFilter::current()) {
-            match &plan.call {
+            match &command.call {
                 Some(call) => log_at(level, jid.as_str(), "function", &call.function),
-                None => log_at(level, jid.as_str(), "command", &plan.argv.join(" ")),
+                None => log_at(level, jid.as_str(), "command", &command.argv.join(" ")),
             }
             self.levels.insert(jid.to_string(), level);
         }

@@ -2,33 +2,32 @@
 
 mod actions;
 mod dialer;
-mod errands;
 mod link;
 mod logging;
 mod receipt;
+mod refresh;
 mod relay;
+mod requests;
 mod schedule;
 mod watcher;
 
-use std::io;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use brine_config::MinionConfig;
 use brine_exec::context::{MasterAccess, MinionContext};
-use brine_exec::spool::{Folders, SpoolError};
+use brine_exec::spool::SpoolFiles;
 use brine_messages::limits::CHUNK;
 use brine_messages::v1::from_master;
-use brine_messages::{IdError, Jid, MinionId};
-use brine_sys::files::{self, FileError};
+use brine_messages::{Jid, MinionId};
+use brine_sys::files;
 use brine_sys::host::{self, uptime_ms};
 use brine_sys::{Reaped, cgroup, memory, notify, reap, tree};
-use brine_transport::tls::IdentityError;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
+use crate::MinionError;
 use crate::identity::choose_id;
 use crate::journal::Journal;
 pub use dialer::Dialer;
@@ -39,25 +38,8 @@ use relay::Relay;
 use schedule::Schedule;
 use watcher::Watcher;
 
+/// After this long without work from the master, the minion gives free memory back to the kernel.
 const IDLE_AFTER: Duration = Duration::from_secs(3);
-
-#[derive(Debug, thiserror::Error)]
-pub enum MinionError {
-    #[error("another minion is using {}: stop it, or give this one its own root_dir", .0.display())]
-    InUse(PathBuf),
-    #[error("the host's name cannot be the minion's id, so set `id` in its config: {0}")]
-    Id(#[from] IdError),
-    #[error("{} does not hold a fingerprint: remove it, and set master_finger or join_token", .0.display())]
-    BadPin(PathBuf),
-    #[error(transparent)]
-    File(#[from] FileError),
-    #[error(transparent)]
-    Identity(#[from] IdentityError),
-    #[error(transparent)]
-    Spool(#[from] SpoolError),
-    #[error("the minion cannot start (is /proc mounted?): {0}")]
-    System(#[from] io::Error),
-}
 
 /// Runs a minion until SIGTERM or SIGINT. Its runs go on without it.
 pub fn serve(config: MinionConfig) -> Result<(), MinionError> {
@@ -81,41 +63,39 @@ pub fn serve(config: MinionConfig) -> Result<(), MinionError> {
 
 struct Minion {
     config: MinionConfig,
-    minion: MinionContext,
+    context: MinionContext,
     relay: Relay,
     boot_id: String,
-    /// The folder of the cgroup that is delegated to it.
+    /// The folder of the cgroup that is delegated to the minion.
     cgroups: Option<String>,
     journal: Journal,
-    folders: Folders,
+    spools: SpoolFiles,
     receipt: ReceiptFile,
     link: Link,
     watcher: Watcher,
+    /// The sweeps under way. Each gives its run's jid, and the processes that survive.
     sweeps: JoinSet<(Jid, Vec<String>)>,
     log: RunLog,
     mine_due: Option<Instant>,
     schedule: Schedule,
-    /// When it counts as idle, unless the master has work for it first.
+    /// When the minion counts as idle, unless the master has work for it first.
     idle_at: Option<Instant>,
 }
 
 impl Minion {
     fn new(config: MinionConfig, id: MinionId) -> Result<Self, MinionError> {
         let boot_id = host::boot_id()?;
-        let mut folders =
-            Folders::open(&config.base.data_dir, &config.base.run_dir, boot_id.clone())?;
-        let cgroups = config
-            .owns_cgroup
-            .then(cgroup::own)
-            .flatten()
-            .and_then(|folder| folder.to_str().map(String::from));
+        let mut spools =
+            SpoolFiles::open(&config.base.data_dir, &config.base.run_dir, boot_id.clone())?;
+        let own_cgroup = if config.owns_cgroup { cgroup::own() } else { None };
+        let cgroups = own_cgroup.and_then(|folder| folder.to_str().map(String::from));
         if config.owns_cgroup && cgroups.is_none() {
             tracing::info!("this host has no cgroups of version 2, so runs get none");
         }
         let watcher = Watcher::new();
-        watcher.watch(folders.dirs());
+        watcher.watch(spools.dirs());
         let receipt = ReceiptFile::of(&config.base.data_dir);
-        let mut journal = Journal::new(boot_id.clone(), &mut folders);
+        let mut journal = Journal::new(boot_id.clone(), &mut spools);
         journal.set_receipt(&receipt.read());
         Ok(Self {
             journal,
@@ -126,12 +106,12 @@ impl Minion {
             mine_due: Self::first_mine_update(&config),
             idle_at: None,
             schedule: Schedule::new(&config.schedule),
-            minion: MinionContext::new(&config, &id, MasterAccess::Job)?,
+            context: MinionContext::new(&config, &id, MasterAccess::Job)?,
             relay: Relay::listen(&config.base.run_dir),
             config,
             boot_id,
             cgroups,
-            folders,
+            spools,
             watcher,
         })
     }
@@ -145,27 +125,27 @@ impl Minion {
         self.run_grain_programs();
         let mut watchdog = notify::watchdog_period().map(tokio::time::interval);
         loop {
-            let more_to_read = self.journal.poll(uptime_ms(), &mut self.folders);
+            let more_to_read = self.journal.poll(uptime_ms(), &mut self.spools);
             self.carry_out();
             self.report();
-            let look_again = if more_to_read { Duration::ZERO } else { self.watcher.interval() };
+            let poll_after = if more_to_read { Duration::ZERO } else { self.watcher.interval() };
             let mine_due = self.mine_due.filter(|_| self.link.is_up());
             let job_due = self.schedule.wait().filter(|_| self.link.is_up());
             tokio::select! {
                 event = self.link.next() => self.on_link(event),
                 () = self.watcher.changed() => {}
-                Some(errand) = self.relay.next() => self.on_errand(errand),
-                () = pause(look_again), if self.journal.is_watching() => {}
+                Some(request) = self.relay.next() => self.on_worker_request(request),
+                () = pause(poll_after), if self.journal.is_watching() => {}
                 Some(Ok((jid, survivors))) = self.sweeps.join_next() => self.journal.swept(jid, survivors),
                 _ = child_ended.recv() => while let Reaped::Child { .. } = reap() {},
                 Some(_) = async { Some(watchdog.as_mut()?.tick().await) } => notify::alive(),
-                () = sleep_until(mine_due.unwrap_or_else(Instant::now)), if mine_due.is_some() => self.update_mine(),
-                () = pause(job_due.unwrap_or_default()), if job_due.is_some() => self.ask_for_job(),
-                () = sleep_until(self.idle_at.unwrap_or_else(Instant::now)), if self.idle_at.is_some() => {
+                () = sleep_until_some(mine_due) => self.update_mine(),
+                () = pause(job_due.unwrap_or_default()), if job_due.is_some() => self.request_scheduled_job(),
+                () = sleep_until_some(self.idle_at) => {
                     self.idle_at = None;
                     memory::release_heap()
                 }
-                () = sleep_until(self.receipt.sync_at.unwrap_or_else(Instant::now)), if self.receipt.sync_at.is_some() => self.receipt.sync(),
+                () = sleep_until_some(self.receipt.sync_at) => self.receipt.sync(),
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
             }
@@ -175,35 +155,41 @@ impl Minion {
     }
 
     fn on_link(&mut self, event: LinkEvent) {
-        if !matches!(
+        let is_routine = matches!(
             event,
             LinkEvent::Message(from_master::Body::Heartbeat(_)) | LinkEvent::Drained
-        ) {
+        );
+        if !is_routine {
             self.idle_at = Some(Instant::now() + IDLE_AFTER);
         }
         match event {
             LinkEvent::Up { lost_after_ms } => {
-                self.grains_for_link();
-                self.journal.linked(lost_after_ms, &mut self.folders)
+                self.collect_grains();
+                self.journal.linked(lost_after_ms, &mut self.spools)
             }
             LinkEvent::Down => {
                 self.relay.unlinked();
                 self.schedule.unlinked();
                 self.journal.unlinked()
             }
-            LinkEvent::Message(from_master::Body::Response(told)) if Schedule::is_for(&told) => {
-                self.schedule.answered(told)
+            LinkEvent::Message(from_master::Body::Response(response))
+                if Schedule::expects(&response) =>
+            {
+                self.schedule.on_response(response)
             }
-            LinkEvent::Message(from_master::Body::Response(told)) => self.relay.answer(told),
+            LinkEvent::Message(from_master::Body::Response(response)) => {
+                self.relay.respond(response)
+            }
             LinkEvent::Message(message) => self.journal.receive(uptime_ms(), message),
             LinkEvent::Drained => {}
         }
         self.carry_out();
     }
 
+    /// Sends the runs' reports for as long as the link has room.
     fn report(&mut self) {
         while self.link.backlog() < CHUNK
-            && let Some(report) = self.journal.next_report(&mut self.folders)
+            && let Some(report) = self.journal.next_report(&mut self.spools)
         {
             self.log.reported(&report);
             self.link.send(report);
@@ -211,6 +197,15 @@ impl Minion {
     }
 }
 
+/// Never returns if `time` is `None`.
+async fn sleep_until_some(time: Option<Instant>) {
+    match time {
+        Some(time) => sleep_until(time).await,
+        None => std::future::pending().await,
+    }
+}
+
+/// A timer of zero would still wait for the runtime's next tick, so that case only yields.
 async fn pause(length: Duration) {
     if length.is_zero() { tokio::task::yield_now().await } else { tokio::time::sleep(length).await }
 }

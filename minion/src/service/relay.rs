@@ -1,7 +1,8 @@
-//! `minion.sock`, on which workers ask things of the master. Each message is `length (u32 BE),
-//! protobuf`, and answers come in the order of their asks.
+//! The server on `minion.sock`, where workers send their requests for the master. Each message is
+//! `length (u32 BE), protobuf`, and responses come in the order of their requests.
 //!
-//! When an ask cannot be answered, its connection is closed. The worker then asks again.
+//! When a request cannot get a response, as when the link goes down, its connection is closed. The
+//! worker then connects and sends the request again.
 
 use std::collections::HashMap;
 use std::fs::{self, Permissions};
@@ -9,44 +10,47 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use brine_exec::context::SOCKET;
-use brine_exec::master::client::framed;
-use brine_messages::limits::{ASK, ASKS};
+use brine_messages::limits::ASKS;
 use brine_messages::v1::{WorkerRequest, WorkerResponse, worker_response};
 use brine_sys::user;
-use brine_transport::sockets::SocketPath;
+use brine_transport::sockets::{self, SocketPath, WORKER_REQUESTS, WORKER_RESPONSES};
 use prost::Message;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
 
-pub struct Errand {
-    pub ask: WorkerRequest,
+/// A worker's request, with the way back for its response. Dropping it closes the worker's
+/// connection.
+pub struct PendingRequest {
+    pub request: WorkerRequest,
     reply: oneshot::Sender<WorkerResponse>,
 }
 
-impl Errand {
-    pub fn answer(self, body: worker_response::Body) {
+impl PendingRequest {
+    pub fn respond(self, body: worker_response::Body) {
         let _ = self.reply.send(WorkerResponse { id: 0, body: Some(body) });
     }
 }
 
 pub struct Relay {
     path: PathBuf,
-    errands: mpsc::Receiver<Errand>,
-    /// Those that the master has, by their id on the link.
-    unanswered: HashMap<u64, oneshot::Sender<WorkerResponse>>,
+    requests: mpsc::Receiver<PendingRequest>,
+    /// The requests that have gone to the master, by their id on the link.
+    in_flight: HashMap<u64, oneshot::Sender<WorkerResponse>>,
     last_id: u64,
 }
 
 impl Relay {
-    /// A minion without the socket still runs commands, one of which may mend the cause.
+    /// A failure is only logged. A minion without the socket still runs commands, and one of those
+    /// may fix the cause.
     pub fn listen(run_dir: &Path) -> Self {
-        let (path, (sender, errands)) = (run_dir.join(SOCKET), mpsc::channel(1));
+        let path = run_dir.join(sockets::MINION);
+        let (sender, requests) = mpsc::channel(1);
         let bind = || -> io::Result<UnixListener> {
             fs::create_dir_all(run_dir)?;
             let _ = fs::remove_file(&path);
-            let listener = UnixListener::bind(SocketPath::new(run_dir, SOCKET)?.as_path())?;
+            let listener =
+                UnixListener::bind(SocketPath::new(run_dir, sockets::MINION)?.as_path())?;
             fs::set_permissions(&path, Permissions::from_mode(0o600))?;
             Ok(listener)
         };
@@ -57,28 +61,32 @@ impl Relay {
                 path.display()
             ),
         }
-        Self { path, errands, unanswered: HashMap::new(), last_id: 0 }
+        Self { path, requests, in_flight: HashMap::new(), last_id: 0 }
     }
 
-    /// `None` at once if no errand can be taken now. Safe to cancel.
-    pub async fn next(&mut self) -> Option<Errand> {
-        // One place is kept for the minion's schedule.
-        if self.unanswered.len() + 1 < ASKS { self.errands.recv().await } else { None }
+    /// Waits for a worker's request. Returns `None` at once if the link has no room for another.
+    /// Safe to cancel.
+    pub async fn next(&mut self) -> Option<PendingRequest> {
+        // One of the link's requests is reserved for the minion's schedule.
+        if self.in_flight.len() + 1 < ASKS { self.requests.recv().await } else { None }
     }
 
-    /// Returns what to send to the master.
-    pub fn pass_on(&mut self, errand: Errand) -> WorkerRequest {
+    /// Gives the request its id on the link, and returns the message to send to the master.
+    pub fn forward(&mut self, pending: PendingRequest) -> WorkerRequest {
         self.last_id += 1;
-        self.unanswered.insert(self.last_id, errand.reply);
-        WorkerRequest { id: self.last_id, ..errand.ask }
+        self.in_flight.insert(self.last_id, pending.reply);
+        WorkerRequest { id: self.last_id, ..pending.request }
     }
 
-    pub fn answer(&mut self, told: WorkerResponse) {
-        self.unanswered.remove(&told.id).map(|reply| reply.send(told));
+    /// Passes the master's response to the worker that waits for it.
+    pub fn respond(&mut self, response: WorkerResponse) {
+        if let Some(reply) = self.in_flight.remove(&response.id) {
+            let _ = reply.send(response);
+        }
     }
 
     pub fn unlinked(&mut self) {
-        self.unanswered.clear();
+        self.in_flight.clear();
     }
 }
 
@@ -88,14 +96,14 @@ impl Drop for Relay {
     }
 }
 
-async fn accept_all(listener: UnixListener, errands: mpsc::Sender<Errand>) {
+async fn accept_all(listener: UnixListener, requests: mpsc::Sender<PendingRequest>) {
     let is_ours = |stream: &UnixStream| {
         stream.peer_cred().is_ok_and(|peer| [0, user::current_uid()].contains(&peer.uid()))
     };
     loop {
         match listener.accept().await {
             Ok((stream, _)) if is_ours(&stream) => {
-                drop(tokio::spawn(serve(stream, errands.clone())))
+                drop(tokio::spawn(serve(stream, requests.clone())))
             }
             Ok(_) => {}
             Err(_) => tokio::time::sleep(std::time::Duration::from_millis(500)).await,
@@ -103,27 +111,28 @@ async fn accept_all(listener: UnixListener, errands: mpsc::Sender<Errand>) {
     }
 }
 
-async fn serve(mut stream: UnixStream, errands: mpsc::Sender<Errand>) -> Option<()> {
-    let ((mut reader, mut writer), (owe, mut owed)) = (stream.split(), mpsc::channel(ASKS));
-    let take_asks = async {
+/// Serves one worker's connection. Any failure ends it, so the result is always `None`.
+async fn serve(mut stream: UnixStream, requests: mpsc::Sender<PendingRequest>) -> Option<()> {
+    let (mut reader, mut writer) = stream.split();
+    // The responses to come, in the order of their requests.
+    let (expect, mut expected) = mpsc::channel(ASKS);
+    let read_requests = async {
         loop {
-            let length = reader.read_u32().await.ok().filter(|length| *length as usize <= ASK)?;
-            let mut bytes = vec![0; length as usize];
-            reader.read_exact(&mut bytes).await.ok()?;
-            let (ask, (reply, answer)) =
-                (WorkerRequest::decode(bytes::Bytes::from(bytes)).ok()?, oneshot::channel());
-            owe.send(answer).await.ok()?;
-            errands.send(Errand { ask, reply }).await.ok()?;
+            let body = WORKER_REQUESTS.read_async(&mut reader).await.ok()?;
+            let request = WorkerRequest::decode(body).ok()?;
+            let (reply, response) = oneshot::channel();
+            expect.send(response).await.ok()?;
+            requests.send(PendingRequest { request, reply }).await.ok()?;
         }
     };
-    let give_answers = async {
+    let write_responses = async {
         loop {
-            let told: WorkerResponse = owed.recv().await?.await.ok()?;
-            writer.write_all(&framed(&told)).await.ok()?;
+            let response: WorkerResponse = expected.recv().await?.await.ok()?;
+            writer.write_all(&WORKER_RESPONSES.encode(&response)).await.ok()?;
         }
     };
     tokio::select! {
-        end = take_asks => end,
-        end = give_answers => end,
+        end = read_requests => end,
+        end = write_responses => end,
     }
 }

@@ -7,14 +7,15 @@ use std::time::Duration;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use tokio::net::unix::pipe::Receiver;
 
-/// Only ever a hint. A host can run out of inotify instances, and then the minion looks often.
+/// An inotify watch on the spool folders. It only saves latency: a host can run out of inotify
+/// instances, and then the minion polls more often.
 pub struct Watcher(Option<(Inotify, Receiver)>);
 
 impl Watcher {
     pub fn new() -> Self {
         let open = || {
             let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok()?;
-            // It reads like a pipe, and what the events say doesn't matter.
+            // The descriptor can be read like a pipe, and what its events say doesn't matter.
             let events =
                 Receiver::from_owned_fd_unchecked(inotify.as_fd().try_clone_to_owned().ok()?)
                     .ok()?;
@@ -30,12 +31,12 @@ impl Watcher {
         }
     }
 
-    /// How often to look at open runs in any case, for deadlines and dead supervisors.
+    /// How often to poll open runs even without an event, for deadlines and dead supervisors.
     pub fn interval(&self) -> Duration {
         Duration::from_millis(if self.0.is_some() { 250 } else { 20 })
     }
 
-    /// Safe to cancel.
+    /// Waits until a spool has been written to. Safe to cancel.
     pub async fn changed(&self) {
         if let Some((_, events)) = &self.0 {
             while events.readable().await.is_ok() {

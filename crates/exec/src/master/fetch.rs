@@ -1,4 +1,4 @@
-//! `salt://` files, through the minion's cache.
+//! Lists and fetches `salt://` files, and keeps copies in the minion's cache.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -19,12 +19,12 @@ use super::streams::Download;
 use crate::Result;
 use crate::context::MinionContext;
 
-/// Tries for a file that changes on the master while it is fetched.
+/// How often to try to fetch a file that keeps changing on the master.
 const TRIES: usize = 3;
-/// A state keeps no copy of a source that is larger.
+/// A state streams a larger source to its destination, and keeps no copy in the cache.
 const LARGEST_CACHED: u64 = 8 * MIB as u64;
 /// A cached file that has not been used for this long is deleted.
-const KEPT: Duration = Duration::from_secs(30 * 86_400);
+const MAX_UNUSED: Duration = Duration::from_secs(30 * 86_400);
 
 /// Reads `salt://PATH` or `salt://PATH?saltenv=NAME`. A `|` before the path is Salt's mark for a
 /// name with special characters, and is dropped.
@@ -43,16 +43,19 @@ pub fn parse(url: &str, saltenv: Option<&str>) -> std::result::Result<FileName, 
     Ok(FileName { saltenv: saltenv.into(), path: path.into() })
 }
 
+/// Every file and folder on the master whose path starts with `prefix`.
 pub fn list(minion: &MinionContext, saltenv: &str, prefix: &str) -> Result<Vec<FileEntry>> {
-    let (mut line, mut entries) = (MasterClient::open(minion)?, Vec::<FileEntry>::new());
+    let mut client = MasterClient::open(minion)?;
+    let mut entries = Vec::<FileEntry>::new();
     loop {
         let after = entries.last().map(|entry| entry.path.clone()).unwrap_or_default();
-        let ask = ListFiles {
+        let request = ListFiles {
             saltenv: format!("{saltenv:.200}"),
             prefix: format!("{prefix:.4096}"),
             after,
         };
-        let worker_response::Body::Files(page) = line.ask(worker_request::Body::ListFiles(ask))?
+        let worker_response::Body::Files(page) =
+            client.ask(worker_request::Body::ListFiles(request))?
         else {
             return Err(unexpected());
         };
@@ -63,23 +66,31 @@ pub fn list(minion: &MinionContext, saltenv: &str, prefix: &str) -> Result<Vec<F
     }
 }
 
+/// The cache's copy of a file on the master.
 pub struct Cached {
-    /// It has the file's own name, and only the minion's user may read and run it.
+    /// The copy has the original's file name. Only the minion's user may read and run it.
     pub path: PathBuf,
-    /// It was not there, or had changed.
+    /// The file had to be downloaded, as the copy was missing or out of date.
     pub is_new: bool,
 }
 
-/// A folder for each, so that a file can become a folder on the master. A URL has no `saltenv`.
+/// Where the cache keeps a file, which this marks as used. For an HTTP URL, `saltenv` is empty.
+///
+/// Each file has a folder of its own, named by a hash. A mirror of the master's tree would break
+/// when a file there becomes a folder.
 pub fn place_in_cache(minion: &MinionContext, saltenv: &str, path: &str) -> PathBuf {
     let key = Fingerprint::of(format!("{saltenv}\0{path}").as_bytes()).hex();
     let folder = minion.cache("files").join(&key[..32]);
     let _ = File::open(&folder).and_then(|folder| folder.set_modified(SystemTime::now()));
-    // The query of a URL may be a secret.
-    let name = path.split('?').next().filter(|_| saltenv.is_empty()).unwrap_or(path);
+    let name = match path.split_once('?') {
+        // The query of a URL may be a secret.
+        Some((before_query, _)) if saltenv.is_empty() => before_query,
+        _ => path,
+    };
     folder.join(Path::new(name).file_name().unwrap_or("file".as_ref()))
 }
 
+/// Brings the cache's copy of a file up to date.
 pub fn cache(minion: &MinionContext, name: &FileName) -> Result<Cached> {
     let path = place_in_cache(minion, &name.saltenv, &name.path);
     let is_new = fetch(minion, name, &path, AtomicFile::unsynced)?;
@@ -89,38 +100,39 @@ pub fn cache(minion: &MinionContext, name: &FileName) -> Result<Cached> {
     Ok(Cached { path, is_new })
 }
 
-/// Like [`cache`], for a file whose facts the master has just told, so that it is not asked again.
+/// Like [`cache`], with the file's size and checksum already known, which saves a request.
 pub fn cache_known(minion: &MinionContext, name: &FileName, facts: &FileFacts) -> Result<PathBuf> {
     let path = place_in_cache(minion, &name.saltenv, &name.path);
-    if holds(&path, facts) {
+    if is_current(&path, facts) {
         return Ok(path);
     }
-    // The facts may be a moment old, so a failure only means that they must be asked for again.
-    if !save(MasterClient::open(minion)?, minion, name, facts, &path, AtomicFile::unsynced)
-        .unwrap_or(false)
-    {
+    // The file may have changed since `facts` were read, so after a failure start afresh.
+    let client = MasterClient::open(minion)?;
+    let saved = save(client, minion, name, facts, &path, AtomicFile::unsynced);
+    if !saved.unwrap_or(false) {
         return Ok(cache(minion, name)?.path);
     }
     prune(minion);
     Ok(path)
 }
 
-/// Makes `path`, in the cache, the same as the master's file. Returns whether that has changed it.
+/// Makes `path`, in the cache, a synced copy of the master's file. Returns whether `path` changed.
 pub fn fetch_to(minion: &MinionContext, name: &FileName, path: &Path) -> Result<bool> {
     fetch(minion, name, path, std::convert::identity)
 }
 
+/// Returns whether `path` changed. `configure` says how the file is written.
 fn fetch(
     minion: &MinionContext,
     name: &FileName,
     path: &Path,
-    how: fn(AtomicFile) -> AtomicFile,
+    configure: fn(AtomicFile) -> AtomicFile,
 ) -> Result<bool> {
     let url = format!("salt://{:.200}", name.path);
     for _ in 0..TRIES {
-        let mut line = MasterClient::open(minion)?;
+        let mut client = MasterClient::open(minion)?;
         let worker_response::Body::File(facts) =
-            line.ask(worker_request::Body::FindFile(name.clone()))?
+            client.ask(worker_request::Body::FindFile(name.clone()))?
         else {
             return Err(format!(
                 "There is no file {url} in the environment {:.80}: cp.list_master lists them.",
@@ -128,10 +140,10 @@ fn fetch(
             )
             .into());
         };
-        if holds(path, &facts) {
+        if is_current(path, &facts) {
             return Ok(false);
         }
-        if save(line, minion, name, &facts, path, how)? {
+        if save(client, minion, name, &facts, path, configure)? {
             return Ok(true);
         }
     }
@@ -140,17 +152,17 @@ fn fetch(
 
 /// Returns false, and writes nothing, if the master's file no longer has these facts.
 fn save(
-    line: MasterClient,
+    client: MasterClient,
     minion: &MinionContext,
     name: &FileName,
     facts: &FileFacts,
     path: &Path,
-    how: fn(AtomicFile) -> AtomicFile,
+    configure: fn(AtomicFile) -> AtomicFile,
 ) -> Result<bool> {
     files::create_private_dir(&minion.cache(""))?;
     files::create_private_dir(path.parent().unwrap_or(path))?;
-    let atomic_file = AtomicFile::at(path).map(how).at("create", path)?;
-    match atomic_file.write(0o700, |file| download(line, name, facts, file)) {
+    let atomic_file = AtomicFile::at(path).map(configure).at("create", path)?;
+    match atomic_file.write(0o700, |file| download(client, name, facts, file)) {
         Err(error) if error.kind() == io::ErrorKind::InvalidData => Ok(false),
         result => {
             Ok(result.map(|()| true).at("fetch", format!("salt://{:.200}", name.path).as_ref())?)
@@ -158,24 +170,24 @@ fn save(
     }
 }
 
-fn pieces(line: MasterClient<'_>, name: &FileName, size: u64) -> impl Read {
-    Download::new(line, size, |offset| {
+fn pieces(client: MasterClient<'_>, name: &FileName, size: u64) -> impl Read {
+    Download::new(client, size, |offset| {
         worker_request::Body::ReadFile(ReadFile { name: Some(name.clone()), offset })
     })
 }
 
-/// Fails with `InvalidData` if what has come does not have these facts.
+/// Fails with `InvalidData` if the downloaded bytes do not have the checksum in `facts`.
 fn download(
-    line: MasterClient,
+    client: MasterClient,
     name: &FileName,
     facts: &FileFacts,
     to: impl Write,
 ) -> io::Result<()> {
-    let (_, checksum) = copy_summed(pieces(line, name, facts.size), to)?;
+    let (_, checksum) = copy_summed(pieces(client, name, facts.size), to)?;
     if checksum[..] == facts.sha256 { Ok(()) } else { Err(io::ErrorKind::InvalidData.into()) }
 }
 
-/// A file of the master's that is too large to be kept twice, and goes past the cache.
+/// A file on the master that is too large to keep a second copy of, so it bypasses the cache.
 #[derive(Clone)]
 pub struct Large {
     minion: MinionContext,
@@ -184,9 +196,9 @@ pub struct Large {
 }
 
 impl Large {
-    /// `None` if it is small, or the cache has it.
+    /// `None` if the file is small, or is in the cache already.
     pub fn of(minion: &MinionContext, name: &FileName, facts: &FileFacts) -> Option<Self> {
-        let is_cached = || holds(&place_in_cache(minion, &name.saltenv, &name.path), facts);
+        let is_cached = || is_current(&place_in_cache(minion, &name.saltenv, &name.path), facts);
         (facts.size > LARGEST_CACHED && !is_cached()).then(|| Self {
             minion: minion.clone(),
             name: name.clone(),
@@ -194,19 +206,19 @@ impl Large {
         })
     }
 
-    /// Fails with `InvalidData` if it has changed on the master.
+    /// Downloads the file. Fails with `InvalidData` if the file has changed on the master.
     pub fn write(&self, to: &File) -> io::Result<()> {
-        let line = MasterClient::open(&self.minion).map_err(io::Error::other)?;
-        download(line, &self.name, &self.facts, EarlySync { file: to, unsynced: 0 })
+        let client = MasterClient::open(&self.minion).map_err(io::Error::other)?;
+        download(client, &self.name, &self.facts, EarlySync { file: to, unsynced: 0 })
     }
 
-    /// For a use that must read it twice.
+    /// Puts the file in the cache after all, for a caller that must read it twice.
     pub fn cache(&self) -> Result<PathBuf> {
         cache_known(&self.minion, &self.name, &self.facts)
     }
 }
 
-/// Keeps the disk at work while the rest of the file comes.
+/// Starts writing to disk during the download, so that the final sync has less to wait for.
 struct EarlySync<'a> {
     file: &'a File,
     unsynced: usize,
@@ -226,7 +238,8 @@ impl Write for EarlySync<'_> {
     }
 }
 
-fn holds(path: &Path, facts: &FileFacts) -> bool {
+/// Whether the file at `path` has the size and the checksum in `facts`.
+fn is_current(path: &Path, facts: &FileFacts) -> bool {
     let is_same = |file: File| {
         Ok(file.metadata()?.len() == facts.size
             && copy_summed(file, io::sink())?.1[..] == facts.sha256)
@@ -234,23 +247,19 @@ fn holds(path: &Path, facts: &FileFacts) -> bool {
     File::open(path).and_then(is_same).unwrap_or(false)
 }
 
-/// Deletes what has not been used for a while. It looks at the whole cache, so a run does it once,
-/// however many files it fetches.
+/// Deletes cached files that have not been used for a while. That reads the whole cache, so a
+/// process does it only once, however many files it fetches.
 pub fn prune(minion: &MinionContext) {
     static PRUNED: Once = Once::new();
     PRUNED.call_once(|| delete_unused(minion));
 }
 
 fn delete_unused(minion: &MinionContext) {
-    let is_stale = |entry: &fs::DirEntry| {
-        entry
-            .metadata()
-            .and_then(|it| it.modified())
-            .is_ok_and(|at| at.elapsed().is_ok_and(|age| age > KEPT))
-    };
-    for entry in
-        fs::read_dir(minion.cache("files")).into_iter().flatten().flatten().filter(is_stale)
-    {
-        let _ = fs::remove_dir_all(entry.path());
+    let Ok(entries) = fs::read_dir(minion.cache("files")) else { return };
+    for entry in entries.flatten() {
+        let last_used = entry.metadata().and_then(|metadata| metadata.modified());
+        if last_used.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > MAX_UNUSED)) {
+            let _ = fs::remove_dir_all(entry.path());
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! What a worker asks of the master: files, its pillar, the mine. Its minion passes each request on.
+//! A worker's requests to the master, for files, its pillar or the mine. The minion relays each one
+//! over its link.
 
 pub mod client;
 pub mod fetch;

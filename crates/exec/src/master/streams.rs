@@ -1,4 +1,5 @@
-//! Bytes from and to the master, in pieces. After a lost link they go on where they were.
+//! Downloads from the master and uploads to it, a piece at a time. Each request names its offset,
+//! so a transfer resumes where it was after a lost link.
 
 use std::io::{self, Read, Write};
 
@@ -9,32 +10,35 @@ use bytes::{Buf, Bytes};
 
 use super::client::{MasterClient, unexpected};
 
-/// Pieces on their way at once.
+/// How many pieces are in flight at once.
 const WINDOW: usize = 8;
 
+/// Reads a file or a parcel of a known size from the master.
 pub struct Download<'a, F> {
-    line: MasterClient<'a>,
-    /// Makes the ask for the piece at an offset.
-    ask: F,
+    client: MasterClient<'a>,
+    /// Makes the request for the piece at an offset.
+    request_at: F,
+    /// The offsets of the pieces that are not requested yet.
     offsets: std::iter::StepBy<std::ops::Range<u64>>,
+    /// The unread rest of the latest piece.
     piece: Bytes,
 }
 
 impl<'a, F: Fn(u64) -> worker_request::Body> Download<'a, F> {
-    pub fn new(line: MasterClient<'a>, size: u64, ask: F) -> Self {
-        Self { line, ask, offsets: (0..size).step_by(PIECE), piece: Bytes::new() }
+    pub fn new(client: MasterClient<'a>, size: u64, request_at: F) -> Self {
+        Self { client, request_at, offsets: (0..size).step_by(PIECE), piece: Bytes::new() }
     }
 }
 
 impl<F: Fn(u64) -> worker_request::Body> Read for Download<'_, F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.piece.is_empty() {
-            for offset in self.offsets.by_ref().take(WINDOW - self.line.unanswered()) {
-                self.line.send((self.ask)(offset));
+            for offset in self.offsets.by_ref().take(WINDOW - self.client.pending()) {
+                self.client.send((self.request_at)(offset));
             }
-            if self.line.unanswered() > 0 {
+            if self.client.pending() > 0 {
                 let worker_response::Body::Data(piece) =
-                    self.line.receive().map_err(io::Error::other)?
+                    self.client.receive().map_err(io::Error::other)?
                 else {
                     return Err(io::Error::other(unexpected()));
                 };
@@ -45,31 +49,31 @@ impl<F: Fn(u64) -> worker_request::Body> Read for Download<'_, F> {
     }
 }
 
-/// This minion's stream of a parcel. Give it whole pieces. Only `flush` shows that all has arrived.
+/// Writes this minion's stream of a parcel. Each `write` is one request, so write whole pieces.
+/// Only a successful `flush` shows that everything has arrived.
 pub struct Upload<'a> {
-    line: MasterClient<'a>,
+    client: MasterClient<'a>,
     parcel: String,
     offset: u64,
 }
 
 impl<'a> Upload<'a> {
-    pub fn new(line: MasterClient<'a>, parcel: String) -> Self {
-        Self { line, parcel, offset: 0 }
+    pub fn new(client: MasterClient<'a>, parcel: String) -> Self {
+        Self { client, parcel, offset: 0 }
     }
 
+    /// Sends `data`, and waits until at most `window` requests are pending. Empty `data` syncs.
     fn put(&mut self, data: &[u8], window: usize) -> io::Result<()> {
-        let (parcel, offset, data) =
-            (self.parcel.clone(), self.offset, Bytes::copy_from_slice(data));
-        self.offset += data.len() as u64;
-        self.line.send(worker_request::Body::UseParcel(UseParcel {
-            parcel,
+        self.client.send(worker_request::Body::UseParcel(UseParcel {
+            parcel: self.parcel.clone(),
             action: Action::Write.into(),
-            offset,
-            data,
+            offset: self.offset,
+            data: Bytes::copy_from_slice(data),
             ..Default::default()
         }));
-        while self.line.unanswered() > window {
-            self.line.receive().map_err(io::Error::other)?;
+        self.offset += data.len() as u64;
+        while self.client.pending() > window {
+            self.client.receive().map_err(io::Error::other)?;
         }
         Ok(())
     }

@@ -5,20 +5,20 @@ use std::io;
 use brine_messages::limits::RETURN_VALUE;
 use brine_messages::v1::{Chunk, Outcome};
 use brine_sys::Process;
-use bytes::{Buf, Bytes};
+use brine_transport::framing::{Framing, Header};
 use prost::Message;
 
 use crate::spec::{Deadline, Returns};
 
+/// The version of the records that this build writes, and the newest that it reads.
 pub const FORMAT: u32 = 1;
 
-const HEADER: usize = 8;
-const LARGEST: usize = 2 * RETURN_VALUE;
+const FRAMING: Framing = Framing { header: Header::Checksummed, limit: 2 * RETURN_VALUE };
 
-/// In the order in which they are written.
+/// The kinds of record, in the order in which they are written.
 #[derive(Clone, PartialEq, prost::Oneof)]
 pub enum Record {
-    /// By the minion, before there is a supervisor.
+    /// Written by the minion, before it starts the supervisor. The supervisor writes all others.
     #[prost(message, tag = "1")]
     Opened(Opened),
     /// The supervisor is ready for signals, and has not started the command yet.
@@ -35,6 +35,7 @@ pub enum Record {
     Ended(Outcome),
 }
 
+/// What a minion needs to take a run over after a restart, copied from the run spec.
 #[derive(Clone, PartialEq, Message)]
 pub struct Opened {
     #[prost(uint32, tag = "1")]
@@ -42,7 +43,7 @@ pub struct Opened {
     /// Pids and times in this spool mean nothing under another boot id.
     #[prost(string, tag = "2")]
     pub boot_id: String,
-    /// `JID:MINION`.
+    /// The run's name: `JID:MINION`.
     #[prost(string, tag = "3")]
     pub run: String,
     #[prost(message, optional, tag = "4")]
@@ -56,6 +57,7 @@ pub struct Opened {
     pub cgroups: Option<String>,
 }
 
+/// A [`Process`], as it is stored.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Pid {
     #[prost(int32, tag = "1")]
@@ -68,7 +70,7 @@ pub struct Pid {
 pub struct Started {
     #[prost(message, required, tag = "1")]
     pub command: Pid,
-    /// The inodes of the output pipes.
+    /// The inodes of the output pipes. If the supervisor dies, they identify the run's processes.
     #[prost(uint64, repeated, tag = "2")]
     pub pipes: Vec<u64>,
 }
@@ -91,14 +93,11 @@ struct Envelope {
     record: Option<Record>,
 }
 
+/// The bytes of a record in a spool, with its frame's header.
 pub fn encode(record: &Record) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(HEADER + record.encoded_len());
-    bytes.resize(HEADER, 0);
-    record.encode(&mut bytes);
-    let (header, body) = bytes.split_at_mut(HEADER);
-    header[..4].copy_from_slice(&(body.len() as u32).to_le_bytes());
-    header[4..].copy_from_slice(&crc32fast::hash(body).to_le_bytes());
-    bytes
+    let mut frame = Vec::new();
+    FRAMING.append_with(&mut frame, record.encoded_len(), |body| record.encode(body));
+    frame
 }
 
 /// The record at `offset`, and where the next one starts. `None` where the spool ends, is cut
@@ -107,18 +106,12 @@ pub fn read(
     read_exact_at: impl Fn(&mut [u8], u64) -> io::Result<()>,
     offset: u64,
 ) -> Option<(Record, u64)> {
-    let mut header = [0; HEADER];
-    read_exact_at(&mut header, offset).ok()?;
-    let mut fields = &header[..];
-    let (length, checksum) = (fields.get_u32_le() as usize, fields.get_u32_le());
-    if length > LARGEST {
-        return None;
-    }
-    let mut body = vec![0; length];
-    read_exact_at(&mut body, offset + HEADER as u64).ok()?;
-    if crc32fast::hash(&body) != checksum {
-        return None;
-    }
-    let record = Envelope::decode(Bytes::from(body)).ok()?.record?;
-    Some((record, offset + (HEADER + length) as u64))
+    let mut next = offset;
+    let body = FRAMING.read_with(|buffer| {
+        read_exact_at(buffer, next)?;
+        next += buffer.len() as u64;
+        Ok(())
+    });
+    let record = Envelope::decode(body.ok()?).ok()?.record?;
+    Some((record, next))
 }

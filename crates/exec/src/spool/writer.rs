@@ -1,4 +1,4 @@
-//! Appends to a spool, and keeps room on the disk for what must still fit.
+//! Appends to a spool. It reserves disk space ahead, so that the outcome still fits on a full disk.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -11,12 +11,13 @@ use super::{Record, encode};
 
 /// Enough for every record that is not output.
 const OUTCOME_ROOM: u64 = 16 * KIB as u64;
-/// What a new spool holds on the disk.
+/// The disk space that is reserved for a new spool.
 const FIRST_ROOM: u64 = 2 * OUTCOME_ROOM;
 
 pub struct Writer {
     file: File,
     end: u64,
+    /// The file's size up to which disk space is reserved.
     reserved: u64,
     is_pipe: bool,
 }
@@ -52,8 +53,8 @@ impl Writer {
         Ok(())
     }
 
-    /// Whether `bytes` more fit, besides the outcome. If it has to ask the disk, it asks for
-    /// `spare` on top. Small output thus needs no more than the spool's first room.
+    /// Whether `bytes` more fit, besides the outcome. Once a spool outgrows its first reservation,
+    /// `spare` more bytes must fit too. So a run with little output works on a nearly full disk.
     pub fn make_room(&mut self, bytes: usize, spare: usize) -> bool {
         let needed = self.end + bytes as u64 + OUTCOME_ROOM;
         needed <= FIRST_ROOM || self.reserve_to(needed + spare as u64).is_ok()
@@ -61,7 +62,8 @@ impl Writer {
 
     fn reserve_to(&mut self, size: u64) -> io::Result<()> {
         if size > self.reserved {
-            let (start, length) = (self.reserved as i64, (size - self.reserved) as i64);
+            let start = self.reserved as i64;
+            let length = (size - self.reserved) as i64;
             match fallocate(&self.file, FallocateFlags::FALLOC_FL_KEEP_SIZE, start, length) {
                 Ok(()) | Err(nix::Error::EOPNOTSUPP | nix::Error::ENOSYS) => self.reserved = size,
                 Err(error) => return Err(error.into()),
@@ -80,7 +82,8 @@ impl Writer {
         self.file.metadata().is_ok_and(|metadata| metadata.nlink() == 0)
     }
 
-    /// Only lets a reboot be explained, so a failure costs nothing else.
+    /// Errors are ignored: a sync only serves to report a run properly after a reboot, and no
+    /// guarantee rests on it.
     pub fn sync(&self) {
         let _ = self.file.sync_data();
     }

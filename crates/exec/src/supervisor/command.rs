@@ -1,4 +1,4 @@
-//! Starts the command of a plan.
+//! Starts a run's command: as its user, in its folder, with its environment and its pipes.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -13,26 +13,30 @@ use brine_sys::{Folder, Isolation, Launch, Process, descriptors, host, tree};
 
 use super::pipes::Pipes;
 use crate::spec::{CommandSpec, Returns, RunSpec};
-use crate::worker::{self, ReplyFile};
+use crate::worker_protocol::{self, ReplyFile};
 
+/// The `PATH` that commands get, whatever the minion's own is.
 pub const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-pub struct Command {
+/// A command that has been started.
+pub struct RunningCommand {
     pub process: Process,
     pub pipes: Pipes,
     /// If the command is a worker, where its reply will be.
     pub reply_file: Option<ReplyFile>,
+    /// On the host's uptime clock.
     pub started_ms: u64,
+    /// The host's count of OOM kills at the start, to tell later whether a SIGKILL may be one.
     pub oom_kills_before: Option<u64>,
 }
 
 /// An error is the reason for rejecting the run: nothing has started.
-pub fn start(spec: &RunSpec) -> Result<Command, String> {
-    let plan = &spec.command;
-    let account = Account::resolve(plan.user.as_deref(), plan.group.as_deref())
+pub fn start(spec: &RunSpec) -> Result<RunningCommand, String> {
+    let command = &spec.command;
+    let account = Account::resolve(command.user.as_deref(), command.group.as_deref())
         .map_err(|error| error.to_string())?;
-    let (mut launch, reply_file) = match (&plan.call, plan.argv.split_first()) {
-        (Some(_), _) => worker::prepare(spec)
+    let (mut launch, reply_file) = match (&command.call, command.argv.split_first()) {
+        (Some(_), _) => worker_protocol::prepare_launch(spec)
             .map(|(launch, reply_file)| (launch, Some(reply_file)))
             .map_err(|error| format!("The minion cannot start a worker: {error}."))?,
         (None, Some((program, args))) => {
@@ -41,21 +45,22 @@ pub fn start(spec: &RunSpec) -> Result<Command, String> {
         }
         (None, None) => return Err("The command is empty.".into()),
     };
-    let program = plan.argv.first().map_or(worker::NAME, String::as_str);
+    let program = command.argv.first().map_or(worker_protocol::NAME, String::as_str);
     launch.env = environment(spec, &account);
-    launch.umask = plan.umask.unwrap_or(launch.umask);
+    launch.umask = command.umask.unwrap_or(launch.umask);
     launch.credentials = account.credentials;
-    launch.folder = match &plan.cwd {
+    launch.folder = match &command.cwd {
         Some(cwd) if Path::new(cwd).is_dir() => Folder::Required(cwd.into()),
         Some(cwd) => return Err(format!("The cwd {} is not a folder on this minion.", quote(cwd))),
         None => Folder::Preferred(account.home),
     };
-    let pipes = connect(plan, &mut launch)
+    let pipes = connect_stdio(command, &mut launch)
         .map_err(|error| format!("The minion cannot make a pipe: {error}."))?;
 
-    let (started_ms, oom_kills_before) = (host::uptime_ms(), host::oom_kills());
+    let started_ms = host::uptime_ms();
+    let oom_kills_before = host::oom_kills();
     let process = launch.spawn().map_err(|error| {
-        let advice = match (error.kind(), &plan.cwd) {
+        let advice = match (error.kind(), &command.cwd) {
             (ErrorKind::PermissionDenied, Some(cwd)) => {
                 format!("; check that {} may run it and enter {}", account.name, quote(cwd))
             }
@@ -64,10 +69,10 @@ pub fn start(spec: &RunSpec) -> Result<Command, String> {
         };
         format!("The minion cannot start {}: {error}{advice}.", quote(program))
     })?;
-    Ok(Command { process, pipes, reply_file, started_ms, oom_kills_before })
+    Ok(RunningCommand { process, pipes, reply_file, started_ms, oom_kills_before })
 }
 
-/// Short enough for the room that a spool keeps for its outcome.
+/// Quotes the start of `text`, so that the error fits the space that a spool keeps for its outcome.
 fn quote(text: &str) -> String {
     format!("{:?}", text.chars().take(200).collect::<String>())
 }
@@ -91,12 +96,12 @@ fn environment(spec: &RunSpec, account: &Account) -> BTreeMap<OsString, OsString
 }
 
 /// Gives the launch its stdin, stdout and stderr.
-fn connect(plan: &CommandSpec, launch: &mut Launch) -> io::Result<Pipes> {
-    if let Some(bytes) = &plan.stdin {
+fn connect_stdio(command: &CommandSpec, launch: &mut Launch) -> io::Result<Pipes> {
+    if let Some(bytes) = &command.stdin {
         launch.stdin = Some(descriptors::memory_file("brine-stdin", bytes)?.into());
     }
     let mut pipes = Pipes::default();
-    if plan.background || plan.hide_output {
+    if command.background || command.hide_output {
         return Ok(pipes);
     }
     let owner = launch.credentials.as_ref().map(|ids| (ids.uid.as_raw(), ids.gid.as_raw()));
@@ -110,8 +115,8 @@ fn connect(plan: &CommandSpec, launch: &mut Launch) -> io::Result<Pipes> {
         Ok(writer.into())
     };
     let stdout =
-        open(if plan.returns() == Returns::States { Stream::States } else { Stream::Stdout })?;
-    launch.stderr = Some(if plan.returns().has_two_pipes() {
+        open(if command.returns() == Returns::States { Stream::States } else { Stream::Stdout })?;
+    launch.stderr = Some(if command.returns().has_two_pipes() {
         open(Stream::Stderr)?
     } else {
         stdout.try_clone()?

@@ -6,10 +6,10 @@
 //! A worker starts each of its commands under a supervisor too, with a pipe in place of the spool.
 
 mod command;
+mod outcomes;
+mod output;
 mod pipes;
 mod post_exit;
-mod sink;
-mod verdict;
 mod watch;
 
 use std::fs::File;
@@ -25,12 +25,13 @@ use prost::Message;
 use crate::spec::RunSpec;
 use crate::spool::{Record, Writer};
 pub use command::PATH;
-pub use verdict::Stop;
+pub use outcomes::Stop;
 use watch::Supervisor;
 
 /// The first argument by which the binary knows that it is to be a supervisor.
 pub const NAME: &str = "brine-supervise";
-/// Tells a supervisor to cancel its run. It ignores SIGTERM, so that stopping Brine stops no run.
+/// Tells a supervisor to cancel its run. A supervisor ignores SIGTERM, so that stopping the
+/// minion's service stops no run.
 pub const CANCEL: Signal = Signal::SIGUSR1;
 
 /// Starts a supervisor. Afterwards only the supervisor holds the spool's lock.
@@ -38,7 +39,7 @@ pub fn launch(spec: &RunSpec, spool: File, isolation: Isolation) -> io::Result<P
     let mut launch = Launch::of_self(NAME, isolation);
     launch.args.push(spec.run.clone().into());
     launch.env.insert(tree::RUN_VARIABLE.into(), spec.run.clone().into());
-    launch.stdin = Some(descriptors::memory_file("brine-order", &spec.encode_to_vec())?.into());
+    launch.stdin = Some(descriptors::memory_file("brine-run-spec", &spec.encode_to_vec())?.into());
     launch.stdout = Some(spool.into());
     launch.spawn()
 }
@@ -59,8 +60,8 @@ fn run() -> io::Result<()> {
     drop((bytes, spec_file));
 
     let mut spool = Writer::resume(spool)?;
-    let me = Process::current().ok_or_else(|| io::Error::other("/proc is not mounted"))?;
-    spool.append(&Record::Supervisor(me.into()))?;
+    let process = Process::current().ok_or_else(|| io::Error::other("/proc is not mounted"))?;
+    spool.append(&Record::Supervisor(process.into()))?;
 
     match command::start(&spec) {
         Ok(command) => Supervisor::new(&spec, command, spool, signals).run(),

@@ -1,4 +1,4 @@
-//! The read ends of a command's output.
+//! The read ends of the pipes that carry a command's output.
 
 use std::fs::File;
 use std::io::{ErrorKind, Read};
@@ -37,13 +37,13 @@ impl Pipes {
     }
 
     /// Reads once from each pipe, without waiting. Returns how many bytes came.
-    pub fn read(&mut self, mut take: impl FnMut(Stream, &[u8])) -> usize {
+    pub fn read(&mut self, mut on_output: impl FnMut(Stream, &[u8])) -> usize {
         let mut total = 0;
         self.open.retain_mut(|(stream, file)| match file.read(&mut self.buffer) {
             Ok(0) => false,
             Ok(count) => {
                 total += count;
-                take(*stream, &self.buffer[..count]);
+                on_output(*stream, &self.buffer[..count]);
                 true
             }
             Err(error) => matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted),
@@ -51,13 +51,14 @@ impl Pipes {
         total
     }
 
-    /// Reads what the pipes hold at this moment, and nothing that a daemon adds later.
-    pub fn read_what_is_there(&mut self, mut take: impl FnMut(Stream, &[u8])) {
+    /// Reads what the pipes hold at this moment, and no more. A daemon that the command has left
+    /// behind may keep a pipe open, and write to it for ever.
+    pub fn read_buffered(&mut self, mut on_output: impl FnMut(Stream, &[u8])) {
         for (stream, file) in &mut self.open {
             let waiting = descriptors::bytes_waiting(file);
             let mut held = file.take(waiting as u64);
             while let Ok(count @ 1..) = held.read(&mut self.buffer) {
-                take(*stream, &self.buffer[..count]);
+                on_output(*stream, &self.buffer[..count]);
             }
         }
     }

@@ -10,13 +10,17 @@ use super::pipes::{Pipes, wait};
 use crate::spec::RunSpec;
 use crate::spool::Writer;
 
-/// The outcome is synced, so if the master is away for longer, it gets it after the reboot.
+/// How long a run's `afterwards` program waits for the master to store the outcome. The outcome is
+/// synced first, so a master that is away for longer gets it after the reboot.
 const ACK_WAIT: Duration = Duration::from_secs(60);
 
-/// How long a spool gets to reach the master: a base, more for each MB, and the most.
-const SHIPPING_MS: [u64; 3] = [100, 20, 3000];
+/// How long a spool gets to reach the master before it is synced: a base, more for each MB of its
+/// size, and an upper bound.
+const SYNC_DELAY_BASE_MS: u64 = 100;
+const SYNC_DELAY_PER_MB_MS: u64 = 20;
+const SYNC_DELAY_MAX_MS: u64 = 3000;
 
-/// Returns whether the master has stored the outcome in that time.
+/// Waits up to `limit` for the master to store the outcome, and returns whether it has.
 fn is_acked_within(limit: Duration, spool: &Writer) -> bool {
     let give_up = Instant::now() + limit;
     while !spool.is_deleted() && Instant::now() < give_up {
@@ -25,18 +29,18 @@ fn is_acked_within(limit: Duration, spool: &Writer) -> bool {
     spool.is_deleted()
 }
 
-/// Sees to it that the outcome survives a power cut. Most spools are deleted before that takes a
-/// sync, and so never reach the disk.
-pub fn secure(spool: &Writer) {
-    let [base, per_mb, most] = SHIPPING_MS;
-    let patience = |size| Duration::from_millis(most.min(base + per_mb * (size / 1_000_000)));
-    if spool.file_size().is_some_and(|size| !is_acked_within(patience(size), spool)) {
+/// Makes the outcome survive a power cut: either the master stores it soon, or the spool is synced.
+/// Most spools are deleted before the delay is over, and so never reach the disk.
+pub fn make_durable(spool: &Writer) {
+    let Some(size) = spool.file_size() else { return };
+    let delay_ms = SYNC_DELAY_BASE_MS + SYNC_DELAY_PER_MB_MS * (size / 1_000_000);
+    if !is_acked_within(Duration::from_millis(delay_ms.min(SYNC_DELAY_MAX_MS)), spool) {
         spool.sync();
     }
 }
 
-/// Starts the plan's `afterwards`, once the master has stored the outcome.
-pub fn follow_up(spec: &RunSpec, spool: &Writer) {
+/// Starts the command's `afterwards` program, once the master has stored the outcome.
+pub fn start_afterwards(spec: &RunSpec, spool: &Writer) {
     spool.sync();
     is_acked_within(ACK_WAIT, spool);
     if let Some((program, args)) = spec.command.afterwards.split_first() {
@@ -48,8 +52,9 @@ pub fn follow_up(spec: &RunSpec, spool: &Writer) {
     }
 }
 
-/// Discards what daemons go on writing, so that they neither block nor die of SIGPIPE. A keeper
-/// also stays the parent of what was left running, until its run is over.
+/// Discards what daemons go on writing to the command's pipes, so that they neither block nor die
+/// of SIGPIPE. A [keeper](tree::become_keeper) also stays the parent of the processes that were
+/// left running, until its run is over.
 pub fn drain(mut pipes: Pipes, signals: &SignalFd, mut is_keeper: bool) {
     let _ = nix::sys::prctl::set_name(c"brine-drainer");
     let _ = tree::adopt_orphans(is_keeper);
@@ -60,9 +65,14 @@ pub fn drain(mut pipes: Pipes, signals: &SignalFd, mut is_keeper: bool) {
                 let _ = tree::adopt_orphans(false);
             }
         }
-        let children =
-            std::iter::repeat_with(reap).find(|end| !matches!(end, Reaped::Child { .. }));
-        if pipes.is_empty() && !(is_keeper && children == Some(Reaped::Nothing)) {
+        let has_children = loop {
+            match reap() {
+                Reaped::Child { .. } => {}
+                Reaped::Nothing => break true,
+                Reaped::NoChildren => break false,
+            }
+        };
+        if pipes.is_empty() && !(is_keeper && has_children) {
             return;
         }
         wait(signals, Some(&pipes), u64::MAX);

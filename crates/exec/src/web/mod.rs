@@ -1,6 +1,7 @@
-//! The HTTP client of `http.query` and of sources. Proxies and redirects work as in `curl -L`,
-//! which is what operators try a URL with. ureq follows no redirect itself, since each step may
-//! need another proxy.
+//! The HTTP client for `http.query`, and for states whose `source` is a URL.
+//!
+//! Proxies and redirects work as in `curl -L`, since that is what operators test a URL with. This
+//! module follows redirects itself, because each hop may need a different proxy.
 
 mod proxy;
 
@@ -15,24 +16,25 @@ use ureq::http::{HeaderValue, Method, Request, Response, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
-/// Without a timeout: for a connection, and then for the head of the response. The run's deadline
-/// bounds the rest.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// If the caller sets no timeout: how long to wait for a connection, and then for the response's
+/// headers. The run's deadline bounds the rest.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REDIRECTS: usize = 50;
-/// What servers and users leave in URLs, and a request line may not have.
+/// Characters that servers and users leave in URLs, and that a request line may not have.
 const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
 pub struct Client<'a> {
     /// A PEM file with the certificates to trust, in place of the host's.
     pub ca_bundle: Option<&'a str>,
+    /// Whether the server's certificate is checked.
     pub verifies: bool,
-    /// For the whole exchange, with all redirects and the last body.
+    /// The time limit for the whole exchange, with all redirects and the last body.
     pub timeout: Option<Duration>,
 }
 
 /// The body at a URL. Any status but a success is an error.
 pub fn download(url: &str, verifies: bool) -> Result<impl Read + use<>, String> {
-    let request = Request::get(escape(url.as_bytes())).body(()).map_err(text)?;
+    let request = Request::get(escape(url.as_bytes())).body(()).map_err(error_text)?;
     let response = Client { ca_bundle: None, verifies, timeout: None }.send(request, None)?;
     match response.status() {
         status if status.is_success() => Ok(response.into_body().into_reader()),
@@ -48,37 +50,41 @@ pub fn basic(credentials: impl AsRef<[u8]>) -> String {
 /// Drops a fragment, and escapes spaces and bytes beyond ASCII. In a query, a space becomes `+`.
 pub fn escape(url: &[u8]) -> String {
     let url = url.split(|byte| *byte == b'#').next().unwrap_or_default();
-    let (path, query) = url.split_at(url.iter().position(|it| *it == b'?').unwrap_or(url.len()));
+    let (path, query) =
+        url.split_at(url.iter().position(|byte| *byte == b'?').unwrap_or(url.len()));
     let query: Vec<u8> =
         query.iter().map(|byte| if *byte == b' ' { b'+' } else { *byte }).collect();
     format!("{}{}", percent_encode(path, UNSAFE), percent_encode(&query, UNSAFE))
 }
 
-fn text(error: impl ToString) -> String {
+fn error_text(error: impl ToString) -> String {
     error.to_string()
 }
 
-/// Credentials go only to the scheme, host and port that they were given for.
+/// The scheme (true for HTTPS), host and port. Credentials go only to the origin they were given
+/// for.
 fn origin(url: &Uri) -> (bool, String, u16) {
     let is_tls = url.scheme_str() == Some("https");
     let port = url.port_u16().unwrap_or(if is_tls { 443 } else { 80 });
     (is_tls, url.host().unwrap_or_default().to_lowercase(), port)
 }
 
-/// Moves a user and a password from the URL to a header, unless there is one.
+/// Moves a user and a password from the URL to an `Authorization` header. A header that is set
+/// already wins.
 fn move_credentials(request: &mut Request<()>) -> Result<(), String> {
     let url = request.uri().to_string();
     let authority = request.uri().authority().map_or("", |authority| authority.as_str());
     let Some((credentials, _)) = authority.rsplit_once('@') else { return Ok(()) };
     let colon = if credentials.contains(':') { "" } else { ":" };
     let decoded: Vec<u8> = percent_decode_str(&format!("{credentials}{colon}")).collect();
-    *request.uri_mut() = url.replacen(&format!("{credentials}@"), "", 1).parse().map_err(text)?;
-    let header = HeaderValue::try_from(basic(decoded)).map_err(text)?;
+    *request.uri_mut() =
+        url.replacen(&format!("{credentials}@"), "", 1).parse().map_err(error_text)?;
+    let header = HeaderValue::try_from(basic(decoded)).map_err(error_text)?;
     request.headers_mut().entry(AUTHORIZATION).or_insert(header);
     Ok(())
 }
 
-/// Where a response sends its client, if anywhere.
+/// The URL to which a response redirects, if it is a redirect.
 fn location(from: &Uri, response: &Response<Body>) -> Result<Option<Uri>, String> {
     let header = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
     let Some(header) = header.filter(|header| !header.is_empty()) else { return Ok(None) };
@@ -107,7 +113,7 @@ impl Client<'_> {
                 Some(body) => agent.run(request.clone().map(|()| body)),
                 None => agent.run(request.clone()),
             };
-            let response = response.map_err(text)?;
+            let response = response.map_err(error_text)?;
             let Some(next) = location(request.uri(), &response)? else { return Ok(response) };
 
             let becomes_get = match response.status().as_u16() {
@@ -157,9 +163,9 @@ impl Client<'_> {
     }
 }
 
-/// For one request to `url`.
+/// An agent for one request to `url`, with the proxy for that URL.
 fn agent(url: &Uri, tls: TlsConfig, deadline: Option<Instant>) -> Result<Agent, String> {
-    let patience = deadline.is_none().then_some(PATIENCE);
+    let default_timeout = deadline.is_none().then_some(DEFAULT_TIMEOUT);
     let config = Agent::config_builder()
         .tls_config(tls)
         .proxy(proxy::choose(url, |name| std::env::var(name).ok())?)
@@ -167,8 +173,8 @@ fn agent(url: &Uri, tls: TlsConfig, deadline: Option<Instant>) -> Result<Agent, 
         .max_redirects(0)
         .http_status_as_error(false)
         .allow_non_standard_methods(true)
-        .timeout_connect(patience)
-        .timeout_recv_response(patience)
+        .timeout_connect(default_timeout)
+        .timeout_recv_response(default_timeout)
         .timeout_global(deadline.map(|at| at.saturating_duration_since(Instant::now())));
     Ok(config.build().into())
 }

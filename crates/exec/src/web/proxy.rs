@@ -6,20 +6,24 @@ use ipnet::IpNet;
 use ureq::http::Uri;
 use ureq::{Proxy, ProxyProtocol};
 
-/// `variable` looks in the environment. An error never quotes a value, which may have a password.
+/// The proxy for `url`, if any. `variable` reads an environment variable. An error never quotes a
+/// variable's value, which may hold a password.
 pub fn choose(
     url: &Uri,
     variable: impl Fn(&str) -> Option<String>,
 ) -> Result<Option<Proxy>, String> {
     let first_set = |names: &[&'static str]| {
-        names.iter().find_map(|name| Some((*name, variable(name).filter(|it| !it.is_empty())?)))
+        names
+            .iter()
+            .find_map(|name| Some((*name, variable(name).filter(|value| !value.is_empty())?)))
     };
     // Not `HTTP_PROXY`, which a client of a CGI program can set with a header.
-    let own: &[&str] = match url.scheme_str() {
+    let for_scheme: &[&str] = match url.scheme_str() {
         Some("https") => &["https_proxy", "HTTPS_PROXY"],
         _ => &["http_proxy"],
     };
-    let Some((name, address)) = first_set(own).or_else(|| first_set(&["all_proxy", "ALL_PROXY"]))
+    let Some((name, address)) =
+        first_set(for_scheme).or_else(|| first_set(&["all_proxy", "ALL_PROXY"]))
     else {
         return Ok(None);
     };
@@ -46,7 +50,8 @@ fn parse(address: &str) -> Option<Proxy> {
     }
 }
 
-/// A name in the list covers its subdomains, and an address may have a prefix length.
+/// Whether the `no_proxy` list covers `host`. A name in the list covers its subdomains, and an
+/// address may have a prefix length.
 fn is_exempt(host: &str, list: &str) -> bool {
     let host = host.trim_matches(['[', ']']).trim_end_matches('.').to_lowercase();
     let covers = |entry: &str| match host.parse::<IpAddr>() {

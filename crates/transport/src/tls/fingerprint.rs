@@ -1,3 +1,5 @@
+//! Fingerprints, by which a minion and a master know each other's keys.
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -18,12 +20,12 @@ impl Fingerprint {
         Self(hash)
     }
 
-    /// The first eight bytes.
+    /// The first eight bytes, as a number.
     pub fn short(&self) -> u64 {
         self.0[..8].iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
     }
 
-    /// With no colons.
+    /// In hex, without the colons that `Display` writes.
     pub fn hex(&self) -> String {
         hex::encode(self.0)
     }

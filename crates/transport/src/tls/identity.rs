@@ -1,4 +1,4 @@
-//! A host's own key, and its file.
+//! The private key of a master or a minion, and the file that holds it.
 
 use std::path::{Path, PathBuf};
 
@@ -54,7 +54,8 @@ impl Identity {
         Fingerprint::of(&self.0.subject_public_key_info())
     }
 
-    /// A secret for one purpose, which all holders of this key share. It tells nothing of the key.
+    /// A secret for one purpose, which all holders of this key share. It reveals nothing about the
+    /// key.
     pub fn derive_secret(&self, purpose: &str) -> [u8; 32] {
         *Key::derive_from(&self.0.serialize_der(), purpose).as_bytes()
     }

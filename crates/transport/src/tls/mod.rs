@@ -26,6 +26,7 @@ pub use token::{JoinToken, TokenError};
 pub type ServerStream = tokio_rustls::server::TlsStream<ReadAhead<TcpStream>>;
 pub type ClientStream = tokio_rustls::client::TlsStream<ReadAhead<TcpStream>>;
 
+/// The master's end.
 #[derive(Clone)]
 pub struct Acceptor(TlsAcceptor);
 
@@ -42,19 +43,21 @@ impl Acceptor {
     }
 
     pub async fn accept(&self, tcp: TcpStream) -> io::Result<(ServerStream, Fingerprint)> {
-        tune(&tcp)?;
+        set_socket_options(&tcp)?;
         let stream = self.0.accept(ReadAhead::new(tcp)).await?;
-        let fingerprint = peer(stream.get_ref().1)?;
+        let fingerprint = peer_fingerprint(stream.get_ref().1)?;
         Ok((stream, fingerprint))
     }
 }
 
+/// The minion's end.
 #[derive(Clone)]
 pub struct Connector(TlsConnector);
 
 impl Connector {
     pub fn new(identity: &Identity) -> Result<Self, IdentityError> {
-        // Given the choice, the master asks for P-384, at five times the cost of a handshake.
+        // Offer only X25519. Given the choice, the master asks for P-384, which makes a handshake
+        // five times as costly.
         let kx_groups = vec![rustls::crypto::ring::kx_group::X25519];
         let provider = Arc::new(CryptoProvider { kx_groups, ..Arc::unwrap_or_clone(provider()) });
         let mut config = ClientConfig::builder_with_provider(provider.clone())
@@ -67,27 +70,28 @@ impl Connector {
     }
 
     pub async fn connect(&self, tcp: TcpStream) -> io::Result<(ClientStream, Fingerprint)> {
-        tune(&tcp)?;
+        set_socket_options(&tcp)?;
         let name = ServerName::from(tcp.peer_addr()?.ip());
         let stream = self.0.connect(name, ReadAhead::new(tcp)).await?;
-        let fingerprint = peer(stream.get_ref().1)?;
+        let fingerprint = peer_fingerprint(stream.get_ref().1)?;
         Ok((stream, fingerprint))
     }
 }
 
+/// The cryptography for all of Brine's TLS.
 #[expect(deprecated, reason = "rustls marks ring for its lack of post-quantum key exchange")]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-fn tune(tcp: &TcpStream) -> io::Result<()> {
+fn set_socket_options(tcp: &TcpStream) -> io::Result<()> {
     // Keeps bulk data out of the kernel's queue, where urgent messages could not overtake it.
     // Kernels before 3.12 lack the option, and work without it.
     let _ = socket2::SockRef::from(tcp).set_tcp_notsent_lowat(128 * 1024);
     tcp.set_nodelay(true)
 }
 
-fn peer(state: &CommonState) -> io::Result<Fingerprint> {
+fn peer_fingerprint(state: &CommonState) -> io::Result<Fingerprint> {
     let certificate = state.peer_certificates().and_then(<[_]>::first);
     let certificate = certificate.ok_or_else(|| io::Error::other("the peer showed no key"))?;
     let parsed =
@@ -106,7 +110,8 @@ mod tests {
         let key = Identity::generate().unwrap();
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let tcp = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
-        let (acceptor, connector) = (Acceptor::new(&key).unwrap(), Connector::new(&key).unwrap());
+        let acceptor = Acceptor::new(&key).unwrap();
+        let connector = Connector::new(&key).unwrap();
         let accepted = acceptor.accept(listener.accept().await.unwrap().0);
         let ((stream, _), _) = tokio::try_join!(accepted, connector.connect(tcp)).unwrap();
         let state = stream.get_ref().1;

@@ -1,4 +1,5 @@
-//! rustls reads 4 KiB at a time, which for bulk data costs more than decrypting it.
+//! A read buffer below TLS. rustls reads 4 KiB at a time, and for bulk data those system calls cost
+//! more than decrypting it.
 
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
@@ -8,15 +9,16 @@ use brine_messages::limits::CHUNK;
 use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
-/// Reads a chunk at a time for as long as data keeps coming, and otherwise holds no buffer.
+/// Reads 64 KiB at a time for as long as data keeps coming. Otherwise it holds no buffer, as a
+/// master has many thousands of idle links.
 pub struct ReadAhead<S> {
     stream: S,
     held: BytesMut,
-    /// Reads in a row that had all the data which they asked for.
+    /// How many reads in a row have filled the caller's buffer.
     full_reads: u8,
 }
 
-/// More than a handshake and grains take.
+/// This many full reads in a row mean bulk data. A handshake and grains take fewer.
 const BULK: u8 = 4;
 
 impl<S> ReadAhead<S> {
@@ -90,9 +92,10 @@ mod tests {
 
     #[tokio::test]
     async fn it_reads_ahead_only_in_bulk_data_and_then_lets_its_buffer_go() {
-        let sent: Vec<u8> = (0..3 * CHUNK + 7).map(|place| (place % 251) as u8).collect();
-        let (mut reader, mut got, mut held) =
-            (ReadAhead::new(&sent[..]), Vec::<u8>::new(), Vec::new());
+        let sent: Vec<u8> = (0..3 * CHUNK + 7).map(|index| (index % 251) as u8).collect();
+        let mut reader = ReadAhead::new(&sent[..]);
+        let mut got = Vec::<u8>::new();
+        let mut held = Vec::new();
         let mut space = [0; 4096];
         while let count @ 1.. = reader.read(&mut space).await.unwrap() {
             got.extend(&space[..count]);

@@ -1,3 +1,5 @@
+//! Join tokens, and their text form: `brine1-FINGERPRINT-SECRET`.
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -5,7 +7,8 @@ use super::Fingerprint;
 
 const PREFIX: &str = "brine1-";
 
-/// Lets a minion know its master, and the master accept the minion, in one step.
+/// Sets up trust both ways in one step: the minion checks the master's key against `master`, and
+/// the master accepts a minion that shows `secret`.
 #[derive(Clone, PartialEq, Eq)]
 pub struct JoinToken {
     pub master: Fingerprint,

@@ -1,12 +1,13 @@
-//! Bytes to items and back, with no I/O.
+//! Encodes and decodes ZMTP's greeting, commands and messages, with no I/O.
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
 const GREETING_LEN: usize = 64;
+/// The flags of a frame: more frames follow, the size takes 8 bytes, and the frame is a command.
 const MORE: u8 = 1;
 const LONG: u8 = 2;
 const COMMAND: u8 = 4;
-/// Frames in one message.
+/// The most frames in one message.
 const MAX_FRAMES: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
@@ -51,11 +52,12 @@ impl SocketType {
     }
 }
 
+/// Something that the peer has sent.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Item {
     /// The peer's greeting. It is time to send READY.
     Greeting,
-    /// One frame or more.
+    /// The frames of a message. There is at least one.
     Message(Vec<Bytes>),
     /// Carries the context for the PONG.
     Ping(Bytes),
@@ -74,6 +76,7 @@ pub struct Decoder {
     expecting: Expecting,
     /// The most that one message may hold.
     pub limit: usize,
+    /// The frames so far of a message that is not complete.
     frames: Vec<Bytes>,
 }
 
@@ -102,12 +105,11 @@ impl Decoder {
     }
 
     fn greeting(&mut self, input: &mut BytesMut) -> Result<Option<Item>, ZmtpError> {
-        let is =
-            |place: usize, test: fn(u8) -> bool| input.get(place).is_none_or(|byte| test(*byte));
-        if !(is(0, |byte| byte == 0xff)
-            && is(9, |byte| byte & 1 == 1)
-            && is(10, |major| major >= 3))
-        {
+        // Check each byte as soon as it is there, so that a peer of another protocol is refused at once.
+        let has_signature = input.first().is_none_or(|byte| *byte == 0xff)
+            && input.get(9).is_none_or(|byte| byte & 1 == 1);
+        let has_version = input.get(10).is_none_or(|major| *major >= 3);
+        if !(has_signature && has_version) {
             return Err(ZmtpError::Protocol("its greeting is not ZMTP 3"));
         }
         if input.len() < GREETING_LEN {
@@ -133,7 +135,8 @@ impl Decoder {
             return Err(ZmtpError::TooLarge { size: total, limit: self.limit });
         }
         if let Some(missing @ 1..) = (1 + width + size as usize).checked_sub(input.len()) {
-            // Only so much on the peer's word, and a little for what follows the frame.
+            // The peer may lie about the size, so reserve only a bounded amount ahead of the data.
+            // Add a little for whatever follows the frame.
             input.reserve(missing.min(2 * brine_messages::limits::PIECE) + missing.min(16 * 1024));
             return Ok(None);
         }
@@ -146,7 +149,8 @@ impl Decoder {
             return Err(ZmtpError::Protocol("its first command is not READY"));
         }
         while !body.is_empty() {
-            let (name, value) = (field(&mut body, 1)?, field(&mut body, 4)?);
+            let name = field(&mut body, 1)?;
+            let value = field(&mut body, 4)?;
             if name.eq_ignore_ascii_case(b"Socket-Type") && self.own_type.talks_to(&value) {
                 self.expecting = Expecting::Traffic;
                 return Ok(());
@@ -166,6 +170,7 @@ impl Decoder {
         })
     }
 
+    /// Adds a frame to the current message, and returns the message once it is complete.
     fn part(&mut self, body: Bytes, more: bool) -> Result<Option<Item>, ZmtpError> {
         if self.frames.len() == MAX_FRAMES {
             return Err(ZmtpError::Protocol("a message has more than 16 frames"));

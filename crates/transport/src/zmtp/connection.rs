@@ -1,4 +1,4 @@
-//! One peer on a byte stream.
+//! A ZMTP connection to one peer, over any byte stream.
 
 use std::future::poll_fn;
 use std::io::ErrorKind;
@@ -13,9 +13,10 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
 use super::codec::{self, Decoder, Item, SocketType, ZmtpError};
 
+/// What has happened on a connection.
 #[derive(Debug)]
 pub enum Step {
-    /// One frame or more.
+    /// The frames of a message. There is at least one.
     Message(Vec<Bytes>),
     Subscribe(Bytes),
     Unsubscribe(Bytes),
@@ -34,6 +35,7 @@ pub struct Connection<S> {
     output: BytesMut,
     /// Messages that were queued before the peer's greeting, and so must wait for our READY.
     held: Option<BytesMut>,
+    /// Bytes have been written to `stream`, which may still buffer them, as TLS does.
     unflushed: bool,
     received: u64,
 }
@@ -55,6 +57,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         }
     }
 
+    /// Sets the most bytes that one incoming message may hold.
     pub fn set_limit(&mut self, limit: usize) {
         self.decoder.limit = limit;
     }
@@ -91,7 +94,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                 }
                 match self.decoder.decode(&mut self.input)? {
                     Some(item) => {
-                        if let Some(step) = self.absorb(item) {
+                        if let Some(step) = self.handle(item) {
                             return Poll::Ready(Ok(step));
                         }
                     }
@@ -120,7 +123,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         self.unflushed || !self.output.is_empty()
     }
 
-    fn absorb(&mut self, item: Item) -> Option<Step> {
+    fn handle(&mut self, item: Item) -> Option<Step> {
         match item {
             Item::Message(frames) => return Some(Step::Message(frames)),
             Item::Subscribe(prefix) => return Some(Step::Subscribe(prefix)),

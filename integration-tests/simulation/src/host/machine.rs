@@ -1,4 +1,5 @@
-//! What outlives a minion: its host's spools and supervisors.
+//! What outlives a minion's process on a simulated host: its spools, its receipt and its
+//! supervisors.
 
 use std::collections::BTreeMap;
 
@@ -13,46 +14,46 @@ use crate::scene::Scene;
 #[derive(Default)]
 pub struct Spool {
     pub records: Vec<Record>,
-    /// How many of them a reboot is sure to leave.
+    /// How many of the records are sure to survive a reboot.
     pub synced: usize,
-    /// It has been wiped, and lasts only while the minion holds it open.
+    /// The spool's folder has been wiped, so the spool lasts only while the minion holds it open.
     unlinked: bool,
 }
 
 pub struct Machine {
     pub id: MinionId,
-    /// What each record takes in a spool, which decides how output is cut into messages.
+    /// How many bytes each record counts for in a spool, which decides how output is cut into
+    /// messages.
     record_size: u64,
     boots: u32,
     booted_at: u64,
+    /// How often the spool folder has been deleted. With `boots`, it makes the epoch.
     wipes: u32,
     last_pid: i32,
     pub spools: BTreeMap<Jid, Spool>,
     pub receipt: Bytes,
-    /// Deleting is not synced, so a reboot may bring these back.
+    /// Spools that the minion has deleted. That is not synced, so a reboot may bring them back.
     deleted: Vec<(Jid, Spool)>,
-    /// Also those that are dead, while their command lives.
+    /// A dead supervisor stays in this list for as long as its command lives.
     pub supervisors: Vec<Supervisor>,
-    /// A supervisor moved while the minion was looking at the spools.
+    /// A supervisor has taken a step while the minion was reading the spools.
     pub changed_meanwhile: bool,
 }
 
 impl Machine {
     pub fn new(id: MinionId, record_size: u64) -> Self {
-        let (spools, receipt, deleted, supervisors) = Default::default();
-        let (boots, booted_at, wipes, last_pid, changed_meanwhile) = Default::default();
         Self {
             id,
             record_size,
-            boots,
-            booted_at,
-            wipes,
-            last_pid,
-            spools,
-            receipt,
-            deleted,
-            supervisors,
-            changed_meanwhile,
+            boots: 0,
+            booted_at: 0,
+            wipes: 0,
+            last_pid: 0,
+            spools: BTreeMap::new(),
+            receipt: Bytes::new(),
+            deleted: Vec::new(),
+            supervisors: Vec::new(),
+            changed_meanwhile: false,
         }
     }
 
@@ -86,20 +87,24 @@ impl Machine {
     }
 
     pub fn step_supervisor(&mut self, index: usize, scene: &mut Scene) {
-        let (uptime, supervisor) = (self.uptime(scene), &mut self.supervisors[index]);
+        let uptime = self.uptime(scene);
+        let supervisor = &mut self.supervisors[index];
+        // A supervisor whose spool is deleted goes on writing to a file that nobody reads.
         let mut gone = Spool::default();
-        supervisor.step(self.spools.get_mut(&supervisor.run.0).unwrap_or(&mut gone), uptime, scene);
+        let spool = self.spools.get_mut(&supervisor.run.0).unwrap_or(&mut gone);
+        supervisor.step(spool, uptime, scene);
         self.supervisors.retain(Supervisor::has_processes);
     }
 
-    pub fn rouse(&mut self, pid: i32, cancel: bool) {
+    pub fn wake(&mut self, pid: i32, cancel: bool) {
         if let Some(supervisor) =
             self.supervisors.iter_mut().find(|supervisor| supervisor.pid == pid)
         {
-            supervisor.rouse(cancel);
+            supervisor.wake(cancel);
         }
     }
 
+    /// Kills the run's supervisor and its command.
     pub fn sweep(&mut self, jid: Jid, scene: &mut Scene) {
         for supervisor in self.supervisors.extract_if(.., |supervisor| supervisor.run.0 == jid) {
             trace!(scene, "{} sweeps {jid}", self.id);
@@ -111,13 +116,14 @@ impl Machine {
         self.deleted.extend(self.spools.remove_entry(&jid).filter(|(_, spool)| !spool.unlinked));
     }
 
-    /// The minion has died.
+    /// Call this when the minion dies: the wiped spools that it held open are then gone.
     pub fn close_files(&mut self, scene: &mut Scene) {
         for (jid, _) in self.spools.extract_if(.., |_, spool| spool.unlinked) {
             scene.oracle.truth(&(jid, self.id.clone())).spool_harmed = true;
         }
     }
 
+    /// Deletes the spool folder behind the minion's back.
     pub fn wipe(&mut self, scene: &mut Scene) {
         self.wipes += 1;
         self.deleted.clear();
@@ -125,8 +131,11 @@ impl Machine {
         scene.oracle.new_epochs.insert(self.id.clone(), self.epoch());
     }
 
+    /// Kills every process. Each spool keeps its synced records, and a random number of the others.
     pub fn reboot(&mut self, scene: &mut Scene) {
-        (self.boots, self.booted_at, self.last_pid) = (self.boots + 1, scene.now, 0);
+        self.boots += 1;
+        self.booted_at = scene.now;
+        self.last_pid = 0;
         for supervisor in self.supervisors.drain(..) {
             scene.oracle.truth(&supervisor.run).alive = false;
         }
@@ -144,16 +153,23 @@ impl Machine {
     }
 }
 
-/// The spools as the journal sees them. Supervisors go on between any two of its looks.
+/// The spools as the journal sees them. A supervisor may take steps between any two of its reads.
 pub struct View<'a>(pub &'a mut Machine, pub &'a mut Scene);
 
 impl View<'_> {
+    /// Lets the run's supervisor take a random number of steps. Once a race has begun it is likely to
+    /// go on, so that a supervisor sometimes finishes between two reads.
     fn let_supervisor_race(&mut self, jid: Jid) {
         let Self(machine, scene) = self;
-        while let Some(index) = machine.supervisors.iter().position(|supervisor| {
-            supervisor.run.0 == jid && supervisor.can_step(machine.uptime(scene), scene.now)
-        }) && (scene.one_in(8) || (machine.changed_meanwhile && !scene.one_in(8)))
-        {
+        loop {
+            let ready = machine.supervisors.iter().position(|supervisor| {
+                supervisor.run.0 == jid && supervisor.can_step(machine.uptime(scene), scene.now)
+            });
+            let Some(index) = ready else { return };
+            let races = scene.one_in(8) || (machine.changed_meanwhile && !scene.one_in(8));
+            if !races {
+                return;
+            }
             machine.step_supervisor(index, scene);
             machine.changed_meanwhile = true;
         }

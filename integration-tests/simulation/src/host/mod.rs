@@ -1,4 +1,4 @@
-//! A host, and its minion: the real journal, driven as the service drives it.
+//! A simulated host and its minion: the real journal, driven as the minion's service drives it.
 
 mod machine;
 mod supervisor;
@@ -16,16 +16,17 @@ pub use supervisor::Supervisor;
 
 const HANDSHAKE: u64 = 10_000;
 
-/// All that a crash loses.
+/// The minion's process: all that is lost when it crashes.
 struct Minion {
     journal: Journal,
     link: Option<LinkId>,
     welcomed: bool,
-    /// When to give the link up, or to dial if there is none.
-    alarm: u64,
+    /// When to give the link up as silent, or to dial if there is no link.
+    link_timer: u64,
+    /// The runs whose sweep has begun and not ended.
     sweeps: Vec<Jid>,
-    /// Something has changed since it last looked at the spools.
-    stirred: bool,
+    /// Something has changed since the minion last polled the spools.
+    needs_poll: bool,
 }
 
 pub struct Host {
@@ -33,7 +34,7 @@ pub struct Host {
     minion: Option<Minion>,
     /// The minion is down or frozen until then.
     pub away_until: u64,
-    /// The minion dies among its next actions.
+    /// The minion is to crash at a random point among its next actions.
     pub doomed: bool,
     /// A sweep doesn't end until then, as when a process is stuck in the kernel.
     pub stuck_until: u64,
@@ -45,6 +46,7 @@ impl Host {
         Self { machine, minion: None, away_until: 0, doomed: false, stuck_until: 0 }
     }
 
+    /// Kills the minion, which stays down `until` then. With `reset`, the master sees its link end.
     pub fn crash(&mut self, until: u64, reset: bool, scene: &mut Scene) {
         trace!(scene, "{} is down", self.machine.id);
         let link = self.minion.take().and_then(|minion| minion.link);
@@ -55,17 +57,18 @@ impl Host {
         self.away_until = until;
     }
 
+    /// Tells the minion that a spool may have changed, as inotify does.
     pub fn stir(&mut self) {
         if let Some(minion) = &mut self.minion {
-            minion.stirred |= minion.journal.is_watching();
+            minion.needs_poll |= minion.journal.is_watching();
         }
     }
 
     pub fn has_work(&self, scene: &Scene) -> bool {
         let has_work = |minion: &Minion| {
             let connection = minion.link.and_then(|link| scene.network.connections.get(&link));
-            minion.stirred
-                || scene.now >= minion.alarm
+            minion.needs_poll
+                || scene.now >= minion.link_timer
                 || connection.is_some_and(|connection| connection.down.is_readable(scene.now))
                 || (!minion.sweeps.is_empty() && scene.now >= self.stuck_until)
         };
@@ -80,7 +83,14 @@ impl Host {
                 Journal::new(self.machine.boot_id(), &mut View(&mut self.machine, scene));
             journal.set_receipt(&self.machine.receipt);
             let sweeps = Vec::new();
-            Minion { journal, link: None, welcomed: false, alarm: 0, sweeps, stirred: false }
+            Minion {
+                journal,
+                link: None,
+                welcomed: false,
+                link_timer: 0,
+                sweeps,
+                needs_poll: false,
+            }
         });
         let survives = self.round(&mut minion, scene).is_some();
         self.minion = Some(minion);
@@ -90,6 +100,7 @@ impl Host {
         }
     }
 
+    /// `None` if the minion crashes in this round.
     fn round(&mut self, minion: &mut Minion, scene: &mut Scene) -> Option<()> {
         let now = self.machine.uptime(scene);
         if scene.now >= self.stuck_until
@@ -99,51 +110,52 @@ impl Host {
             self.machine.sweep(jid, scene);
             minion.journal.swept(jid, Vec::new());
         } else {
-            self.attend_link(minion, scene);
+            self.poll_link(minion, scene);
         }
         self.carry_out(minion, scene)?;
 
-        minion.stirred = false;
-        minion.stirred |= minion.journal.poll(now, &mut View(&mut self.machine, scene));
-        minion.stirred |= std::mem::take(&mut self.machine.changed_meanwhile);
+        minion.needs_poll = false;
+        minion.needs_poll |= minion.journal.poll(now, &mut View(&mut self.machine, scene));
+        minion.needs_poll |= std::mem::take(&mut self.machine.changed_meanwhile);
         self.carry_out(minion, scene)?;
 
-        // The link has room for only so many.
+        // The link has room for only a few reports in each round.
         for _ in 0..scene.random.u32(1..6) {
             let report = minion.journal.next_report(&mut View(&mut self.machine, scene));
             let Some((link, report)) = minion.link.zip(report) else { return Some(()) };
             scene.network.send_up(link, Packet::Message(report));
         }
-        minion.stirred = true;
+        minion.needs_poll = true;
         Some(())
     }
 
-    fn attend_link(&mut self, minion: &mut Minion, scene: &mut Scene) {
+    fn poll_link(&mut self, minion: &mut Minion, scene: &mut Scene) {
         let connection = minion.link.and_then(|link| scene.network.connections.get_mut(&link));
-        // What has arrived is read before any alarm is looked at.
+        // As in the real minion, what has arrived is read before the timeout is checked.
         match connection.and_then(|connection| connection.down.receive(scene.now)) {
             Some(Packet::Greeting) => {
-                (minion.welcomed, minion.alarm) = (true, scene.now + 3 * HEARTBEAT);
+                minion.welcomed = true;
+                minion.link_timer = scene.now + 3 * HEARTBEAT;
                 minion.journal.linked(LOST_AFTER, &mut View(&mut self.machine, scene));
             }
             Some(Packet::Message(message)) if minion.welcomed => {
                 trace!(scene, "{} takes {message:?}", self.machine.id);
-                minion.alarm = scene.now + 3 * HEARTBEAT;
+                minion.link_timer = scene.now + 3 * HEARTBEAT;
                 minion.journal.receive(self.machine.uptime(scene), message);
             }
             Some(Packet::Message(_)) => {}
             Some(Packet::Close) => minion.hang_up(scene),
-            None if scene.now < minion.alarm => {}
+            None if scene.now < minion.link_timer => {}
             None if minion.link.is_some() => minion.hang_up(scene),
             None => {
                 let master = scene.any_master();
                 minion.link = Some(scene.network.dial(&self.machine.id, master));
-                minion.alarm = scene.now + HANDSHAKE;
+                minion.link_timer = scene.now + HANDSHAKE;
             }
         }
     }
 
-    /// `None` if the minion dies on the way.
+    /// Carries out the journal's actions. `None` if the minion crashes among them.
     fn carry_out(&mut self, minion: &mut Minion, scene: &mut Scene) -> Option<()> {
         for action in minion.journal.take_actions() {
             if self.doomed && scene.one_in(3) {
@@ -151,9 +163,9 @@ impl Host {
             }
             match action {
                 Action::Send(message) => {
-                    minion
-                        .link
-                        .inspect(|link| scene.network.send_up(*link, Packet::Message(message)));
+                    if let Some(link) = minion.link {
+                        scene.network.send_up(link, Packet::Message(message));
+                    }
                 }
                 Action::DropLink(_) => minion.hang_up(scene),
                 Action::Launch { jid, deadline, .. } => {
@@ -170,7 +182,7 @@ impl Host {
                     }
                     self.machine.spawn_supervisor(jid, deadline, scene);
                 }
-                Action::Rouse { supervisor, cancel } => self.machine.rouse(supervisor.pid, cancel),
+                Action::Wake { supervisor, cancel } => self.machine.wake(supervisor.pid, cancel),
                 Action::Sweep { jid, .. } => minion.sweeps.push(jid),
                 Action::Delete(jid) => self.machine.delete(jid),
                 Action::SaveReceipt(receipt) => self.machine.receipt = receipt,
@@ -186,6 +198,7 @@ impl Minion {
             scene.network.send_up(link, Packet::Close);
         }
         self.journal.unlinked();
-        (self.welcomed, self.alarm) = (false, scene.now + scene.random.u64(..4000));
+        self.welcomed = false;
+        self.link_timer = scene.now + scene.random.u64(..4000);
     }
 }

@@ -1,4 +1,5 @@
-//! A supervisor and its command, in steps between which anything may happen.
+//! A model of a supervisor and its command. It advances in steps, and a fault may strike between
+//! any two.
 
 use brine_exec::spec::Deadline;
 use brine_exec::spool::{Pid, Record, Started};
@@ -7,6 +8,7 @@ use brine_messages::v1::{Chunk, Outcome, Status, Stream};
 use super::machine::Spool;
 use crate::scene::{RunId, Scene};
 
+/// What the supervisor does in its next step.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Next {
     Announce,
@@ -20,6 +22,13 @@ enum Next {
     Nothing,
 }
 
+/// Why the command ends.
+enum Ending {
+    Exits,
+    /// The supervisor stops it, and the run gets this status.
+    Stopped(Status),
+}
+
 pub struct Supervisor {
     pub run: RunId,
     pub pid: i32,
@@ -27,12 +36,13 @@ pub struct Supervisor {
     deadline: Option<Deadline>,
     cancelled: bool,
     command_lives: bool,
+    /// How many more lines the command prints before it can exit.
     lines_left: u32,
     /// When the command exits, if nothing stops it.
     pub exits_at: u64,
-    /// By SIGSTOP, so that SIGCONT ends it.
+    /// Stopped as by SIGSTOP, until the minion sends SIGCONT.
     pub stopped: bool,
-    /// Until then only SIGKILL has any effect.
+    /// Until this time the supervisor hangs, and only SIGKILL has any effect.
     pub hung_until: u64,
 }
 
@@ -65,25 +75,26 @@ impl Supervisor {
         self.is_alive() || self.command_lives
     }
 
-    /// The command lives on.
+    /// Kills the supervisor alone. Its command lives on.
     pub fn kill(&mut self) {
         self.next = Next::Nothing;
     }
 
-    pub fn rouse(&mut self, cancel: bool) {
+    pub fn wake(&mut self, cancel: bool) {
         self.stopped = false;
         self.cancelled |= cancel;
     }
 
-    fn ending(&self, uptime: u64, now: u64) -> Option<Option<Status>> {
+    /// `None` while the command is to go on.
+    fn ending(&self, uptime: u64, now: u64) -> Option<Ending> {
         if now >= self.exits_at && self.lines_left == 0 {
-            Some(None)
+            Some(Ending::Exits)
         } else if self.cancelled {
-            Some(Some(Status::Cancelled))
+            Some(Ending::Stopped(Status::Cancelled))
+        } else if self.deadline.is_some_and(|deadline| uptime >= deadline.at_ms) {
+            Some(Ending::Stopped(Status::TimedOut))
         } else {
-            self.deadline
-                .filter(|deadline| uptime >= deadline.at_ms)
-                .map(|_| Some(Status::TimedOut))
+            None
         }
     }
 
@@ -131,15 +142,20 @@ impl Supervisor {
 
     fn watch(&mut self, spool: &mut Spool, uptime: u64, scene: &mut Scene) -> Next {
         if scene.one_in(3) {
+            // The early sync, which covers the records Opened, Supervisor and Started.
             spool.synced = spool.synced.max(3).min(spool.records.len());
         }
-        let own_end =
+        let exit_status =
             scene.pick(&[Status::Succeeded, Status::Succeeded, Status::Failed, Status::Killed]);
         let ending = self.ending(uptime, scene.now);
         let truth = scene.oracle.truth(&self.run);
-        if let Some(stop) = ending {
-            (self.command_lives, truth.alive) = (false, false);
-            return Next::RecordEnd(stop.unwrap_or(own_end));
+        if let Some(ending) = ending {
+            self.command_lives = false;
+            truth.alive = false;
+            return Next::RecordEnd(match ending {
+                Ending::Exits => exit_status,
+                Ending::Stopped(status) => status,
+            });
         }
         self.lines_left -= 1;
         let chunk = Chunk::of(Stream::Stdout, vec![self.lines_left as u8]);

@@ -9,26 +9,28 @@ use crate::spec::CommandSpec;
 /// Why a run is stopped.
 #[derive(Clone, Copy, Debug)]
 pub enum Stop {
-    /// The deadline's length in milliseconds.
+    /// The run has passed its deadline, which was this many milliseconds long.
     Deadline(u64),
     Cancel,
 }
 
 impl Stop {
+    /// The outcome of a stopped run. `survivors` names the processes that SIGKILL has not ended.
     pub fn outcome(self, survivors: &[String]) -> Outcome {
-        let fate = Self::fate(survivors);
+        let survivors = Self::describe_survivors(survivors);
         let (status, reason) = match self {
             Self::Deadline(length) => (
                 Status::TimedOut,
-                format!("The run passed its deadline of {}, {fate}.", duration::show(length)),
+                format!("The run passed its deadline of {}, {survivors}.", duration::show(length)),
             ),
-            // The master knows who cancelled, and puts that first.
-            Self::Cancel => (Status::Cancelled, format!("the command was stopped, {fate}.")),
+            // The master knows who cancelled the run, and puts that in front of this reason.
+            Self::Cancel => (Status::Cancelled, format!("the command was stopped, {survivors}.")),
         };
         Outcome::new(status, Some(true), reason)
     }
 
-    pub fn fate(survivors: &[String]) -> String {
+    /// The end of a reason's sentence, which says whether any of the run's processes survive.
+    pub fn describe_survivors(survivors: &[String]) -> String {
         match survivors {
             [] => "and its processes are gone".into(),
             _ => format!("but SIGKILL has not ended {}: check for stuck I/O", survivors.join(", ")),
@@ -36,17 +38,18 @@ impl Stop {
     }
 }
 
-/// `oom_killer_struck` tells whether the OOM killer has killed anything since the start.
+/// The outcome of a command that has ended by itself. `oom_killer_struck` tells whether the OOM
+/// killer has killed anything since the command started.
 pub fn exited(
-    plan: &CommandSpec,
+    command: &CommandSpec,
     pid: i32,
     exit: Exit,
     oom_killer_struck: impl Fn() -> bool,
 ) -> Outcome {
     match exit {
         Exit::Code(code) => {
-            let code = if plan.success_retcodes.contains(&code) { 0 } else { code };
-            let outcome = if code == 0 || plan.ignore_retcode {
+            let code = if command.success_retcodes.contains(&code) { 0 } else { code };
+            let outcome = if code == 0 || command.ignore_retcode {
                 Outcome::new(Status::Succeeded, Some(true), "")
             } else {
                 Outcome::new(
@@ -55,7 +58,11 @@ pub fn exited(
                     format!("The command exited with status {code}."),
                 )
             };
-            Outcome { retcode: Some(code), value: plan.returns().value(pid, Some(code)), ..outcome }
+            Outcome {
+                retcode: Some(code),
+                value: command.returns().value(pid, Some(code)),
+                ..outcome
+            }
         }
         Exit::Signal(number) => {
             let signal = signals::name(number);
@@ -65,7 +72,7 @@ pub fn exited(
                 Some(true),
                 format!("The command was killed with {signal}{cause}."),
             );
-            Outcome { signal, value: plan.returns().value(pid, Some(-number)), ..outcome }
+            Outcome { signal, value: command.returns().value(pid, Some(-number)), ..outcome }
         }
     }
 }
@@ -77,7 +84,7 @@ fn cause_of(signal: i32, oom_killer_struck: impl Fn() -> bool) -> &'static str {
     }
 }
 
-/// A worker has ended without a whole reply.
+/// The outcome of a worker that has ended without a whole reply.
 pub fn worker_died(
     exit: Exit,
     oom_killer_struck: bool,
@@ -96,24 +103,26 @@ pub fn worker_died(
             format!("was killed with {}{}", outcome.signal, cause_of(number, || oom_killer_struck))
         }
     };
-    outcome.reason = format!("The function's worker {how}, {}.", Stop::fate(survivors));
+    outcome.reason =
+        format!("The function's worker {how}, {}.", Stop::describe_survivors(survivors));
     if !stderr.trim().is_empty() {
         outcome.reason += &format!(" Its stderr ends: {}", stderr.trim());
     }
     outcome
 }
 
-pub fn shut_down(plan: &CommandSpec, pid: i32) -> Outcome {
+/// The outcome of a command that the host's shutdown has ended.
+pub fn shut_down(command: &CommandSpec, pid: i32) -> Outcome {
     let reason = "The host rebooted or shut down during the run.";
     Outcome {
-        value: plan.returns().value(pid, None),
+        value: command.returns().value(pid, None),
         ..Outcome::new(Status::Interrupted, Some(true), reason)
     }
 }
 
-/// For `bg=True`.
-pub fn left_running(plan: &CommandSpec, pid: i32) -> Outcome {
-    let value = plan.returns().value(pid, None).unwrap_or_default();
+/// The outcome of a command that is started with `bg=True`.
+pub fn left_running(command: &CommandSpec, pid: i32) -> Outcome {
+    let value = command.returns().value(pid, None).unwrap_or_default();
     Outcome { value: Some(value), ..Outcome::new(Status::Succeeded, Some(true), "") }
 }
 

@@ -1,4 +1,5 @@
-//! The spools on disk: in the data folder, or under `run/` when that disk is full.
+//! The spools on disk: in the data folder, or in the run folder when the data folder's disk is
+//! full.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -26,20 +27,23 @@ pub enum SpoolError {
     Newer { path: PathBuf, format: u32 },
 }
 
-pub struct Folders {
-    /// In order of preference.
+/// The minion's open spools.
+pub struct SpoolFiles {
+    /// The `spool` folder in the data folder, and the fallback in the run folder.
     dirs: [PathBuf; 2],
     boot_id: String,
     open: BTreeMap<Jid, (PathBuf, File)>,
-    /// Random if a spool could not be opened. It changes the epoch, or that run would start again.
-    hidden: Vec<u8>,
+    /// Empty, or random bytes if a spool could not be opened. The master restarts a run whose spool
+    /// is not listed under an unchanged epoch, so these bytes are hashed into the epoch.
+    epoch_salt: Vec<u8>,
 }
 
-impl Folders {
+impl SpoolFiles {
     /// Opens every spool that an earlier minion left.
     pub fn open(data_dir: &Path, run_dir: &Path, boot_id: String) -> Result<Self, SpoolError> {
         let dirs = [data_dir.join("spool"), run_dir.join("spool")];
-        let (mut open, mut hidden) = (BTreeMap::new(), Vec::new());
+        let mut open = BTreeMap::new();
+        let mut epoch_salt = Vec::new();
         for dir in &dirs {
             let entries = match fs::read_dir(dir) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
@@ -53,7 +57,7 @@ impl Folders {
                     Ok(file) => file,
                     Err(error) => {
                         tracing::error!(%jid, "{error}; its run will be reported as lost");
-                        hidden = random::bytes::<16>().into();
+                        epoch_salt = random::bytes::<16>().into();
                         continue;
                     }
                 };
@@ -65,7 +69,7 @@ impl Folders {
                 open.insert(jid, (path, file));
             }
         }
-        Ok(Self { dirs, boot_id, open, hidden })
+        Ok(Self { dirs, boot_id, open, epoch_salt })
     }
 
     pub fn dirs(&self) -> &[PathBuf] {
@@ -75,27 +79,15 @@ impl Folders {
     /// Makes a spool, and returns it locked. The lock passes to whoever inherits the file.
     pub fn create(&mut self, jid: Jid, opened: Opened) -> Result<File, FileError> {
         let first = Record::Opened(opened);
-        let attempt = |dir: &Path| {
-            files::create_private_dir(dir)?;
-            let path = dir.join(jid.as_str());
-            let file = files::private().create_new(true).open(&path).at("create", &path)?;
-            let prepare = || -> io::Result<(File, File)> {
-                file.try_lock()?;
-                let mut writer = Writer::begin(file)?;
-                writer.append(&first)?;
-                Ok((writer.into_file(), File::open(&path)?))
-            };
-            let (locked, reader) =
-                prepare().inspect_err(|_| drop(fs::remove_file(&path))).at("write", &path)?;
-            Ok::<_, FileError>((locked, (path, reader)))
-        };
-        let (locked, entry) =
-            attempt(&self.dirs[0]).or_else(|error| attempt(&self.dirs[1]).map_err(|_| error))?;
-        self.open.insert(jid, entry);
-        Ok(locked)
+        let [preferred, fallback] = &self.dirs;
+        let created = create_in(preferred, jid, &first)
+            .or_else(|error| create_in(fallback, jid, &first).map_err(|_| error))?;
+        self.open.insert(jid, (created.path, created.reader));
+        Ok(created.locked)
     }
 
-    /// How much of `max_output` this spool may take. `run/` is in memory on most hosts.
+    /// How much of `max_output` this spool may take. A spool in the run folder gets at most 1 MiB,
+    /// since that folder is in memory on most hosts.
     pub fn output_room(&self, jid: Jid, max_output: u64) -> u64 {
         let is_in_run =
             self.open.get(&jid).is_some_and(|(path, _)| path.starts_with(&self.dirs[1]));
@@ -111,18 +103,40 @@ impl Folders {
     }
 }
 
-/// A read-only view of the spools.
+struct NewSpool {
+    path: PathBuf,
+    /// For the supervisor.
+    locked: File,
+    /// For the minion. It is opened separately, so that it does not share the lock.
+    reader: File,
+}
+
+fn create_in(dir: &Path, jid: Jid, first: &Record) -> Result<NewSpool, FileError> {
+    files::create_private_dir(dir)?;
+    let path = dir.join(jid.as_str());
+    let file = files::private().create_new(true).open(&path).at("create", &path)?;
+    let prepare = || -> io::Result<NewSpool> {
+        file.try_lock()?;
+        let mut writer = Writer::begin(file)?;
+        writer.append(first)?;
+        Ok(NewSpool { path: path.clone(), locked: writer.into_file(), reader: File::open(&path)? })
+    };
+    prepare().inspect_err(|_| drop(fs::remove_file(&path))).at("write", &path)
+}
+
+/// A read-only view of the spools, through which the journal sees them. The simulation has its own.
 pub trait Spools {
     fn list(&mut self) -> Vec<Jid>;
-    /// Differs from every earlier value if a spool may have vanished without being deleted by the minion.
+    /// A value that changes whenever a spool may have vanished without the minion deleting it, as
+    /// in a reboot. It never returns to an earlier value.
     fn epoch(&mut self) -> Vec<u8>;
     /// Whether the run's supervisor is alive.
     fn is_locked(&mut self, jid: Jid) -> bool;
-    /// A whole record, and where the next one starts.
+    /// The record at `offset` if it is complete, and where the next one starts.
     fn read(&mut self, jid: Jid, offset: u64) -> Option<(Record, u64)>;
 }
 
-impl Spools for Folders {
+impl Spools for SpoolFiles {
     fn list(&mut self) -> Vec<Jid> {
         self.open.keys().copied().collect()
     }
@@ -133,8 +147,8 @@ impl Spools for Folders {
             .dirs
             .iter()
             .flat_map(|dir| folder_id(dir).unwrap_or_else(|_| random::bytes::<16>().into()));
-        let whole = Vec::from_iter(self.boot_id.bytes().chain(ids).chain(self.hidden.clone()));
-        // The master stores it with each run that it starts.
+        let whole = Vec::from_iter(self.boot_id.bytes().chain(ids).chain(self.epoch_salt.clone()));
+        // The master stores the epoch with each run that it starts, so keep it short.
         Fingerprint::of(&whole).hex()[..EPOCH_LENGTH].into()
     }
 
@@ -172,8 +186,9 @@ mod tests {
     #[test]
     fn the_epoch_stays_until_a_spool_may_be_missing() {
         let root = tempfile::tempdir().unwrap();
-        let (data, run) = (root.path().join("data"), root.path().join("run"));
-        let epoch = |boot: &str| Folders::open(&data, &run, boot.into()).unwrap().epoch();
+        let data = root.path().join("data");
+        let run = root.path().join("run");
+        let epoch = |boot: &str| SpoolFiles::open(&data, &run, boot.into()).unwrap().epoch();
         let first = epoch("a");
         assert_eq!(epoch("a"), first);
         assert_ne!(epoch("b"), first);
