@@ -1,4 +1,4 @@
-//! Types of argument that many states have.
+//! Validated types for the arguments that many states share, and helpers for untyped ones.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-/// One text, or a list.
+/// One text, or a list of texts. Numbers and booleans become text as Python prints them.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Json")]
 pub struct Texts(pub Vec<String>);
@@ -27,7 +27,8 @@ impl TryFrom<Json> for Texts {
     }
 }
 
-/// It cannot pass for an option of a command, or break a line of a system file.
+/// Text that is not empty, has no white space and does not start with `-`. So a command cannot take
+/// it for an option, and it cannot break a line of a system file.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Word(String);
@@ -46,7 +47,7 @@ impl TryFrom<String> for Word {
     }
 }
 
-/// Text with no line break.
+/// Text with no line break or NUL. Line feeds at its end are dropped, as YAML's blocks add one.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Line(String);
@@ -64,7 +65,7 @@ impl TryFrom<String> for Line {
     }
 }
 
-macro_rules! is_text {
+macro_rules! deref_to_str {
     ($($name:ident),*) => {$(
         impl std::ops::Deref for $name {
             type Target = str;
@@ -82,10 +83,11 @@ macro_rules! is_text {
     )*};
 }
 
-is_text!(Word, Line);
+deref_to_str!(Word, Line);
 
 impl Texts {
-    /// Commas part them too. A space may be inside one, as in the group `domain users`.
+    /// The items, split at commas too. Each is checked as a [`Word`], except that it may hold a
+    /// space, as the group `domain users` does.
     pub fn words(&self) -> Result<Vec<String>, String> {
         let parts = self
             .0
@@ -103,7 +105,7 @@ impl Texts {
     }
 }
 
-/// Always octal: `644`, `0644` and `0o644` are the same.
+/// A file's permission bits. They are always read as octal: `644`, `0644` and `0o644` are equal.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Mode(pub u32);
@@ -120,7 +122,7 @@ impl TryFrom<String> for Mode {
     }
 }
 
-/// `None` stands for `keep`: that of the file's source.
+/// A [`Mode`], or `None` for `keep`, which means the mode of the file's source.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct FileMode(pub Option<Mode>);
@@ -147,6 +149,7 @@ impl TryFrom<String> for Number {
 }
 
 impl Number {
+    /// A negative number counts as zero.
     pub fn seconds(self) -> Duration {
         Duration::from_secs(self.0.try_into().unwrap_or(0))
     }
@@ -173,6 +176,7 @@ impl Patterns {
         self.0.is_empty()
     }
 
+    /// Whether any of the patterns matches.
     pub fn matches(&self, path: &str) -> Result<bool, String> {
         self.0.iter().try_fold(false, |found, pattern| {
             Ok(found || pattern.matches(path).map_err(|error| error.message)?)
@@ -180,7 +184,7 @@ impl Patterns {
     }
 }
 
-/// As Python judges it.
+/// Whether Python would take the value as true.
 pub fn is_true(value: &Json) -> bool {
     match value {
         Json::Null => false,
@@ -192,12 +196,14 @@ pub fn is_true(value: &Json) -> bool {
     }
 }
 
-/// A map, or Salt's list of maps, as one map.
+/// Joins a list of maps, which is how an SLS often writes a map, into one. A map is returned as it
+/// is, and any other value counts as empty.
 pub fn merged(value: &Json) -> brine_sls::Keywords {
     let maps = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     maps.iter().filter_map(Json::as_object).flat_map(Clone::clone).collect()
 }
 
+/// For `#[serde(default = "yes")]` on a flag that is true by default.
 pub fn yes() -> bool {
     true
 }

@@ -16,10 +16,11 @@ use crate::{Function, Prepared, Registry};
 pub struct Caller {
     registry: &'static Registry,
     executor: Executor,
-    /// What `_modules/` has, by prefix.
+    /// The listings of `_modules/` that have been fetched, by the prefix of their paths.
     programs: Mutex<HashMap<String, Vec<FileEntry>>>,
 }
 
+/// Builds a call whose arguments are all typed values.
 pub fn call_of(name: &str, args: Vec<Json>, keywords: Keywords) -> Call {
     let entry = |(key, value): (String, Json)| Entry { key, value: Some(value.into()) };
     Call {
@@ -30,7 +31,8 @@ pub fn call_of(name: &str, args: Vec<Json>, keywords: Keywords) -> Call {
     }
 }
 
-/// Why a built-in function would reject these arguments. It has no effect.
+/// Checks whether a built-in function accepts these arguments, without running it. Any other
+/// function passes, as its parameters are not known.
 pub fn check_arguments(
     registry: &Registry,
     name: &str,
@@ -49,8 +51,8 @@ pub fn check_nesting(function: &Function) -> Result<(), String> {
     }
 }
 
-/// The program among `entries` of `_modules/` that provides a function which is not built in. The
-/// error says what to use instead.
+/// Finds the program that provides a function which is not built in. `entries` is a listing of
+/// `_modules/`. The error says why the program cannot run, or what the user may have meant.
 pub fn find_program(
     registry: &Registry,
     name: &str,
@@ -68,7 +70,8 @@ impl Caller {
         Self { registry, executor: executor.nested(), programs: Mutex::default() }
     }
 
-    /// Whether the function can be called. Returns its program, unless it is built in.
+    /// Checks that the function exists and may be called from within a run. Returns its program in
+    /// `_modules/`, or `None` if it is built in.
     pub fn find(&self, name: &str) -> Result<Option<v1::Module>, String> {
         if let Some(function) = self.registry.function(name) {
             return check_nesting(function).map(|()| None);
@@ -85,8 +88,8 @@ impl Caller {
         find_program(self.registry, name, &programs[&prefix]).map(Some)
     }
 
-    /// The function's return value, as a template gets it. As in Salt, a command has no shell
-    /// unless it asks for one, and its exit status is only a value.
+    /// Calls the function, and returns its value as a template gets it. As in Salt, a command has
+    /// no shell unless the caller asks for one, and its failure is a value and not an error.
     pub fn value(
         &self,
         name: &str,
@@ -109,7 +112,7 @@ impl Caller {
         }
     }
 
-    /// The function's whole outcome, as a job would have it.
+    /// Calls the function, and returns the whole outcome that it would have as a job.
     pub fn outcome(
         &self,
         name: &str,

@@ -11,17 +11,19 @@ use crate::binder::Parameter;
 /// A function that a job, a template or a state can call. [`function!`](crate::function!) makes one.
 pub struct Function {
     pub name: &'static str,
+    /// What the function does and returns, for `brine doc` and the reference page.
     pub summary: &'static str,
-    /// Read from the struct of its arguments.
+    /// The fields of the function's struct of arguments.
     pub parameters: fn() -> &'static [Parameter],
     /// Binds and checks a call's arguments, and has no effect. An error rejects the run.
     pub prepare: fn(&Call) -> Result<Prepared, String>,
     pub in_pillar: InPillar,
-    /// No template, state or other function may call it.
+    /// Only a job may call the function: no template, state or other function.
     pub is_job_only: bool,
-    /// To a template, a command's failure is a value to look at, and not an error.
+    /// When the function's command fails, a template gets its result, and not an error.
     pub is_exit_status_a_value: bool,
-    /// In a template it has a shell by default. As in Salt, other commands have none there.
+    /// In a template, `python_shell` is true by default. As in Salt, it is false there for the
+    /// other functions that run commands.
     pub has_shell_in_templates: bool,
 }
 
@@ -29,9 +31,9 @@ pub struct Function {
 #[derive(Clone, Copy, PartialEq)]
 pub enum InPillar {
     Never,
-    /// It changes nothing, and runs no command of the caller's choice.
+    /// The function changes nothing, and runs no command of the caller's choice.
     Always,
-    /// Only with `pillar_allow_cmd: true`.
+    /// Only if the master's config has `pillar_allow_cmd: true`.
     IfCommandsAllowed,
 }
 
@@ -76,20 +78,21 @@ macro_rules! function {
     }};
 }
 
-/// What a call needs, by its function.
+/// A call whose arguments are checked, with what it needs to run.
 #[allow(clippy::large_enum_variant)]
 pub enum Prepared {
-    /// Nothing: it is over already, and had no effect.
+    /// The outcome is known already, and the call has had no effect.
     Answer(Outcome),
-    /// Only the grains.
+    /// The return value is computed from the grains alone, so the call needs no process.
     Reading(Box<dyn FnOnce(Json) -> Json>),
-    /// A supervisor.
+    /// One command, which runs under a supervisor.
     Run(CommandSpec),
-    /// A supervisor and a worker. The worker prepares the call again, and does the work.
+    /// Rust code, which runs in a worker process under a supervisor. A closure cannot be sent to
+    /// another process, so the worker prepares the call again to get it.
     Work(CommandSpec, Work),
 }
 
-/// What the minion does about a call.
+/// What the minion does with a call: answer at once, or start a supervisor.
 #[allow(clippy::large_enum_variant)]
 pub enum Next {
     Answer(Outcome),
@@ -101,38 +104,42 @@ fn answer(value: Json) -> Outcome {
 }
 
 impl Prepared {
+    /// Work for a worker that gives a return value. `command` has the settings of its supervisor.
     pub fn work(
-        plan: CommandSpec,
+        command: CommandSpec,
         work: impl FnOnce(&Executor) -> brine_exec::Result<Json> + 'static,
     ) -> Self {
-        Self::work_for_outcome(plan, |executor| brine_exec::outcome(work(executor)))
+        Self::work_for_outcome(command, |executor| brine_exec::outcome(work(executor)))
     }
 
+    /// Like [`work`](Self::work), for work that gives the whole outcome.
     pub fn work_for_outcome(
-        plan: CommandSpec,
+        command: CommandSpec,
         work: impl FnOnce(&Executor) -> Outcome + 'static,
     ) -> Self {
         Self::Work(
-            CommandSpec { returns: Returns::Reply.into(), log_level: "debug".into(), ..plan },
+            CommandSpec { returns: Returns::Reply.into(), log_level: "debug".into(), ..command },
             Box::new(work),
         )
     }
 
+    /// A call that succeeds at once with this value.
     pub fn value(value: impl Into<Json>) -> Self {
         Self::Answer(answer(value.into()))
     }
 
+    /// Answers the call if it needs no process. `grains` is called only if the call reads them.
     pub fn settle(self, grains: impl FnOnce() -> Json) -> Next {
         match self {
             Self::Answer(outcome) => Next::Answer(outcome),
             Self::Reading(read) => Next::Answer(answer(read(grains()))),
-            Self::Run(plan) | Self::Work(plan, _) => Next::Run(plan),
+            Self::Run(command) | Self::Work(command, _) => Next::Run(command),
         }
     }
 }
 
-/// For a function that needs a worker and no more. Even one that only reads takes one, as a disk
-/// or a name service that hangs must not hold up the minion.
+/// Prepares work for a worker with default settings. Even a function that only reads the host uses
+/// a worker, so that a disk or a name service that hangs cannot hold up the minion.
 pub fn in_worker(
     work: impl FnOnce(&Executor) -> brine_exec::Result<Json> + 'static,
 ) -> Result<Prepared, String> {

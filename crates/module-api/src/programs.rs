@@ -1,4 +1,5 @@
-//! The operator's own functions: programs in `_modules/`, which take JSON and answer in it.
+//! The operator's own functions: programs in `_modules/`, which read a JSON request from stdin and
+//! print a JSON response.
 
 use std::fs::File;
 use std::io::Read;
@@ -12,8 +13,10 @@ use serde_json::{Value as Json, json};
 
 use crate::{Prepared, in_worker};
 
+/// Prepares a call of the program `module`. The worker fetches the program, and runs it.
 pub fn call(module: &Module, call: &Call) -> Result<Prepared, String> {
-    let (function, path) = (call.function.clone(), module.path.clone());
+    let function = call.function.clone();
+    let path = module.path.clone();
     if !module.obstacle.is_empty() {
         return Err(format!("'{function}' is not available: {}", module.obstacle));
     }
@@ -23,12 +26,14 @@ pub fn call(module: &Module, call: &Call) -> Result<Prepared, String> {
         let program =
             fetch::cache(minion, &FileName { saltenv: "base".into(), path: path.clone() })?.path;
         let name = function.split_once('.').map_or("", |(_, name)| name);
-        let request = json!({"function": name, "args": args, "kwargs": kwargs, "grains": brine_grains::collect(minion)?});
+        let grains = brine_grains::collect(minion)?;
+        let request = json!({"function": name, "args": args, "kwargs": kwargs, "grains": grains});
         ask(executor, &path, &program, |command| command.args([name]).stdin(format!("{request}\n")))
     })
 }
 
-/// Runs a program of `_modules/` or `_grains/`, and reads its reply. Errors call it by `name`.
+/// Runs a program of `_modules/` or `_grains/`, and parses its response. Errors name the program by
+/// `name`, and not by its path in the cache. `prepare` adds to the command.
 pub fn ask(
     executor: &Executor,
     name: &str,
@@ -45,7 +50,8 @@ pub fn ask(
         .map_err(rename)
 }
 
-/// For these two faults, the kernel says only that there is no such file.
+/// Rejects a script whose `#!` line ends in CR LF, or names a missing interpreter. For both, the
+/// kernel would say only that there is no such file.
 pub fn check_first_line(program: &Path, name: &str) -> Result<(), String> {
     let mut head = Vec::new();
     let _ = File::open(program).and_then(|file| file.take(256).read_to_end(&mut head));
@@ -65,7 +71,7 @@ pub fn check_first_line(program: &Path, name: &str) -> Result<(), String> {
 }
 
 fn read_reply(done: Completed) -> brine_exec::Result<Json> {
-    let fault = match (serde_json::from_str(&done.stdout), done.code) {
+    let problem = match (serde_json::from_str(&done.stdout), done.code) {
         (Ok(value), 0) => return Ok(value),
         (Ok(value), retcode) => {
             return Err(Failure { value: Some(value), retcode, ..done.failure() });
@@ -76,6 +82,6 @@ fn read_reply(done: Completed) -> brine_exec::Result<Json> {
             format!("{:.40}", done.stdout.trim())
         ),
     };
-    let failure = done.failure_as(&format!("exited with status {} and {fault}", done.code));
+    let failure = done.failure_as(&format!("exited with status {} and {problem}", done.code));
     Err(Failure { retcode: done.code.max(1), ..failure })
 }

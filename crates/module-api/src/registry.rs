@@ -1,4 +1,4 @@
-//! The one place where a function or a state is found by its name.
+//! The registry, through which every built-in function and state is found by its name.
 
 use brine_exec::secrets;
 use brine_exec::spec::CommandSpec;
@@ -38,8 +38,8 @@ impl Registry {
         self.states().find(|state| state.name == name)
     }
 
-    /// Checks a call, and has no effect. `program` is what `_modules/` has for it, and a built-in
-    /// function wins over that.
+    /// Binds and checks a call, without running it. `program` is the file in `_modules/` that
+    /// provides the function, if there is one. A built-in function takes precedence over it.
     pub fn prepare(&self, call: &Call, program: Option<v1::Module>) -> Prepared {
         let name = &call.function;
         let result = match (self.function(name), &program) {
@@ -62,7 +62,7 @@ impl Registry {
         }
     }
 
-    /// What a worker is to do for the call, if the call needs a worker.
+    /// Prepares the call again in its worker. `None` if the call needs no worker.
     pub fn find_work(&self, call: &Call, program: Option<v1::Module>) -> Option<Work> {
         match self.prepare(call, program) {
             Prepared::Work(_, work) => Some(work),
@@ -96,7 +96,7 @@ impl Registry {
     }
 }
 
-/// Those of `names` that are in the same module as `name`.
+/// The functions or states among `names` that belong to the module of `name`.
 fn siblings<'a>(name: &str, names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     names.filter(|other| other.split('.').next() == name.split('.').next()).collect()
 }

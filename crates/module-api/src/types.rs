@@ -1,4 +1,5 @@
-//! Types of argument that need more than serde's own checks.
+//! Validated types for the arguments of functions, and types that tell the binder how to read an
+//! argument.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use serde_json::{Map, Value as Json};
 use crate::binder::{OTHER_KEYWORDS, TEXT_INSIDE, VARIADIC};
 use crate::marked_schema;
 
+/// A duration: a number of seconds, or text with units such as `500ms` or `1h30m`. It may be zero.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Seconds(pub Duration);
@@ -26,6 +28,7 @@ impl TryFrom<String> for Seconds {
     }
 }
 
+/// A umask, in octal.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Umask(pub u32);
@@ -41,6 +44,7 @@ impl TryFrom<String> for Umask {
     }
 }
 
+/// The name of a log level, or `quiet`.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct LogLevel(pub String);
@@ -53,6 +57,7 @@ impl TryFrom<String> for LogLevel {
     }
 }
 
+/// Exit codes: one, a list, or text with commas between them.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Json")]
 pub struct Retcodes(pub Vec<i32>);
@@ -72,7 +77,8 @@ impl TryFrom<Json> for Retcodes {
     }
 }
 
-/// The errors never show a value, which may be a secret.
+/// Environment variables, from a map or a list of maps. The errors never show a value, which may be
+/// a secret.
 #[derive(Clone, Default, Deserialize)]
 #[serde(try_from = "Json")]
 pub struct Environment(pub BTreeMap<String, String>);
@@ -103,10 +109,11 @@ impl TryFrom<Json> for Environment {
     }
 }
 
+/// The arguments of a function that takes none.
 #[derive(Deserialize, JsonSchema)]
 pub struct Nothing {}
 
-/// All further positional arguments.
+/// All further positional arguments, like Python's `*args`.
 #[derive(Default, Deserialize)]
 #[serde(try_from = "Json")]
 pub struct Words(pub Vec<String>);
@@ -114,7 +121,7 @@ pub struct Words(pub Vec<String>);
 impl TryFrom<Json> for Words {
     type Error = &'static str;
 
-    /// Given by name, they are a list in YAML, or one word.
+    /// A caller may also give the argument by keyword, as a list in YAML or as one word.
     fn try_from(value: Json) -> Result<Self, Self::Error> {
         let list = match value {
             Json::String(text) => yaml::parse(&text)
@@ -130,17 +137,19 @@ impl TryFrom<Json> for Words {
 
 marked_schema!(Words, VARIADIC);
 
+/// A map whose values are all text, as they were written.
 #[derive(Default, Deserialize)]
 pub struct TextMap(pub BTreeMap<String, String>);
 
 marked_schema!(TextMap, TEXT_INSIDE);
 
+/// The keywords that no other argument has, like Python's `**kwargs`.
 #[derive(Default, Deserialize)]
 pub struct Keywords(pub Map<String, Json>);
 
 marked_schema!(Keywords, OTHER_KEYWORDS);
 
-/// Absolute, or starting with `~` or `~USER`.
+/// A path on the minion: absolute, or starting with `~` or `~USER`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct HostPath(String);
@@ -158,7 +167,7 @@ impl TryFrom<String> for HostPath {
 }
 
 impl HostPath {
-    /// It may look up a user, so only a worker calls it.
+    /// The path with `~` expanded. Call it only in a worker, as the look-up of a user may hang.
     pub fn resolve(&self) -> Result<PathBuf, String> {
         let Some(rest) = self.0.strip_prefix('~') else { return Ok(self.0.as_str().into()) };
         let (user, rest) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
@@ -167,12 +176,13 @@ impl HostPath {
         Ok([account.home.as_os_str(), rest.as_ref()].join("".as_ref() as &std::ffi::OsStr).into())
     }
 
-    /// Without a slash at its end, which would make a link stand for its folder.
+    /// Like [`resolve`](Self::resolve), without a slash at the end. With one, the path of a
+    /// symbolic link would mean the folder that the link points at.
     pub fn plain(&self) -> Result<PathBuf, String> {
         Ok(self.resolve()?.components().collect())
     }
 
-    /// By its slash at the end.
+    /// Whether the path was written with a slash at its end.
     pub fn names_a_folder(&self) -> bool {
         self.0.ends_with('/')
     }

@@ -3,7 +3,7 @@
 use super::{fits, in_markdown, in_plain_text};
 use crate::Registry;
 
-/// Markdown. Neighbours that take the same arguments share a table.
+/// The page, in Markdown. Adjacent functions with equal arguments share a table.
 pub fn page(registry: &Registry) -> String {
     let mut page = String::new();
     let functions: Vec<_> = registry.functions().collect();
@@ -21,11 +21,11 @@ pub fn page(registry: &Registry) -> String {
     page
 }
 
-/// Each function's name and plain text.
+/// The name and the plain-text description of each function that `names` selects.
 pub fn manual(registry: &Registry, names: &[String]) -> Vec<(&'static str, String)> {
     registry
         .functions()
-        .filter(|it| fits(names, it.name))
-        .map(|it| (it.name, in_plain_text(it.summary, (it.parameters)())))
+        .filter(|function| fits(names, function.name))
+        .map(|function| (function.name, in_plain_text(function.summary, (function.parameters)())))
         .collect()
 }

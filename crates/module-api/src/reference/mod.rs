@@ -5,6 +5,7 @@ pub mod states;
 
 use crate::binder::Parameter;
 
+/// The table of arguments for a reference page.
 pub fn in_markdown(parameters: &[Parameter]) -> String {
     let row = |parameter: &Parameter| {
         let required = if parameter.required { " (required)" } else { "" };
@@ -14,7 +15,7 @@ pub fn in_markdown(parameters: &[Parameter]) -> String {
     [head.into()].into_iter().chain(parameters.iter().map(row)).collect()
 }
 
-/// Its first line is the summary.
+/// The summary on the first line, and then a line for each argument.
 pub fn in_plain_text(summary: &str, parameters: &[Parameter]) -> String {
     let mut text = format!("{summary}\n");
     let width = parameters.iter().map(|parameter| parameter.name.len()).max().unwrap_or(0);
@@ -25,7 +26,8 @@ pub fn in_plain_text(summary: &str, parameters: &[Parameter]) -> String {
     text.trim_end().into()
 }
 
-/// Each name is a function, a module or a glob. With none, all fit.
+/// Whether any of `names` selects the function. Each is a function's name, a module's name or a
+/// glob. An empty list selects every function.
 pub fn fits(names: &[String], function: &str) -> bool {
     let fits = |name: &String| {
         function.split('.').next() == Some(name.trim_end_matches('.'))

@@ -4,6 +4,7 @@ use super::{fits, in_markdown, in_plain_text};
 use crate::state::common::Common;
 use crate::{Registry, StateFunction};
 
+/// The sentences that list Salt's arguments which the state ignores or does not support.
 fn remarks(state: &StateFunction) -> String {
     let unsupported = state.fixed_arguments().map(|(name, _)| name).collect();
     let parts = [("Without effect", state.ignored.to_vec()), ("Not supported", unsupported)];
@@ -12,7 +13,7 @@ fn remarks(state: &StateFunction) -> String {
     sentences.collect::<Vec<_>>().join(" ")
 }
 
-/// Markdown.
+/// The page, in Markdown. Adjacent states with equal arguments share a table.
 pub fn page(registry: &Registry) -> String {
     let mut page = format!("\n## Every state\n{}", in_markdown(Common::parameters()));
     let is_alike = |a: &&StateFunction, b: &&StateFunction| {
@@ -30,16 +31,15 @@ pub fn page(registry: &Registry) -> String {
             page += &format!("{label}{}\n", (state.describe)().0);
         }
         page += &in_markdown(&(group[0].describe)().1);
-        page.extend(
-            Some(remarks(group[0]))
-                .filter(|text| !text.is_empty())
-                .map(|text| format!("\n{text}\n")),
-        );
+        let remarks = remarks(group[0]);
+        if !remarks.is_empty() {
+            page += &format!("\n{remarks}\n");
+        }
     }
     page
 }
 
-/// Each state's name and plain text. A name is a state, a module or a glob.
+/// The name and the plain-text description of each state that `names` selects.
 pub fn manual(registry: &Registry, names: &[String]) -> Vec<(&'static str, String)> {
     let common: Vec<&str> = Common::parameters().iter().map(|parameter| &*parameter.name).collect();
     let common = format!("Like every state, it also takes requisites, and {}.", common.join(", "));

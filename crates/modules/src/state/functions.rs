@@ -1,12 +1,12 @@
-//! `state.*`: applying states, and showing what a tree compiles to for this minion.
+//! The `state` functions, which apply states, or show what a tree compiles to for this minion.
 
 use brine_apply::tree::{self, Choice};
 use brine_apply::{Request, Wanted};
 use brine_exec::TRANSACTION_GRACE;
 use brine_exec::spec::{CommandSpec, Returns};
 use brine_messages::duration::millis;
-use brine_module_api::binder::TEXT_INSIDE;
-use brine_module_api::{Prepared, in_worker, marked_schema, types};
+use brine_module_api::binder::{STATE_KEYWORDS, TEXT_INSIDE};
+use brine_module_api::{Prepared, in_worker, marked_schema};
 use brine_sls::states::High;
 use brine_sls::{Errors, Keywords, Matches, Tree, data};
 use schemars::JsonSchema;
@@ -16,30 +16,33 @@ use serde_json::{Value as Json, json};
 use crate::REGISTRY;
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Options {
-    /// The environment of `file_roots`. Default: the config's `saltenv`, or else `base` for SLS names and all for the top file.
+pub struct TreeOptions {
+    /// The environment of `file_roots`. Default: the `saltenv` of the minion's config, or else
+    /// `base` for SLS names and all environments for the top file.
     saltenv: Option<String>,
-    /// The environment of `pillar_roots`. Default: all of them.
+    /// The environment of `pillar_roots` to render. Default: the `pillarenv` of the minion's
+    /// config, or else all environments.
     pillarenv: Option<String>,
-    /// A map that goes over the pillar: `pillar='{port: 81}'`.
+    /// A map that is merged over the rendered pillar: `pillar='{port: 81}'`.
     pillar: Option<Keywords>,
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Showing {
+pub struct ShowOptions {
     #[serde(flatten)]
-    options: Options,
-    /// Do not blank secrets. Only the job's submitter and full access then see any value.
+    options: TreeOptions,
+    /// Do not blank secrets. Then only the job's submitter and users with full access see the
+    /// return value. Default false.
     #[serde(default)]
     unmask: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Files {
-    /// SLS names or globs, with commas between them.
+    /// The SLS files to show: names or globs, with commas between them or as a list.
     mods: Names,
     #[serde(flatten)]
-    options: Showing,
+    options: ShowOptions,
 }
 
 #[derive(Deserialize)]
@@ -60,8 +63,10 @@ impl Names {
     }
 }
 
+/// Prepares a `state.show_*` function. `compile` gets the tree and the chosen environment, and
+/// `names_files` says whether the call names SLS files or uses the top file.
 fn show(
-    Showing { options: Options { saltenv, pillarenv, pillar }, unmask }: Showing,
+    ShowOptions { options: TreeOptions { saltenv, pillarenv, pillar }, unmask }: ShowOptions,
     names_files: bool,
     compile: impl FnOnce(&mut Tree, Option<&str>) -> Result<Json, Errors> + 'static,
 ) -> Result<Prepared, String> {
@@ -70,7 +75,8 @@ fn show(
         let (mut tree, saltenv) = tree::open(&REGISTRY, executor, choice)?;
         let compiled = compile(&mut tree, saltenv.as_deref());
         let compiled = data::untyped(compiled.map_err(|errors| errors.to_string())?);
-        // The keys at the top are ids, and a state with the id `db_password` is no secret.
+        // Look for secrets within each state, and not at the top: the keys there are ids, and a
+        // state with the id `db_password` is not itself a secret.
         let by_id = compiled.as_object().into_iter().flat_map(Keywords::values);
         for state in by_id.chain(compiled.as_array().into_iter().flatten()) {
             brine_exec::secrets::learn_named(state.as_object().into_iter().flatten());
@@ -86,12 +92,12 @@ fn low(high: &High) -> Result<Json, Errors> {
     Ok(high.low()?.into_iter().map(|chunk| chunk.data).collect())
 }
 
-fn of_top(tree: &mut Tree, saltenv: Option<&str>) -> Result<High, Errors> {
+fn compile_top(tree: &mut Tree, saltenv: Option<&str>) -> Result<High, Errors> {
     let matches = tree.top(saltenv)?;
     tree.high(&matches)
 }
 
-fn of_files(
+fn show_files(
     Files { mods, options }: Files,
     shape: fn(&High) -> Result<Json, Errors>,
 ) -> Result<Prepared, String> {
@@ -100,67 +106,76 @@ fn of_files(
     })
 }
 
-pub fn show_top(options: Showing) -> Result<Prepared, String> {
+pub fn show_top(options: ShowOptions) -> Result<Prepared, String> {
     show(options, false, |tree, saltenv| Ok(tree.top(saltenv)?.to_json()))
 }
 
-pub fn show_highstate(options: Showing) -> Result<Prepared, String> {
-    show(options, false, |tree, saltenv| Ok(of_top(tree, saltenv)?.to_json()))
+pub fn show_highstate(options: ShowOptions) -> Result<Prepared, String> {
+    show(options, false, |tree, saltenv| Ok(compile_top(tree, saltenv)?.to_json()))
 }
 
-pub fn show_lowstate(options: Showing) -> Result<Prepared, String> {
-    show(options, false, |tree, saltenv| low(&of_top(tree, saltenv)?.resolve()?))
+pub fn show_lowstate(options: ShowOptions) -> Result<Prepared, String> {
+    show(options, false, |tree, saltenv| low(&compile_top(tree, saltenv)?.resolve()?))
 }
 
 pub fn show_sls(files: Files) -> Result<Prepared, String> {
-    of_files(files, |high| Ok(high.to_json()))
+    show_files(files, |high| Ok(high.to_json()))
 }
 
 pub fn show_low_sls(files: Files) -> Result<Prepared, String> {
-    of_files(files, low)
+    show_files(files, low)
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Applying {
-    /// Only tell what would change. Default: the config's `test`, or else false.
+pub struct ApplyOptions {
+    /// Only report what would change, and change nothing. Default: the `test` of the minion's
+    /// config, or else false.
     test: Option<bool>,
     #[serde(flatten)]
-    options: Options,
-    /// SLS names or globs to leave out, with commas between them, or a list such as `[{id: motd}, {sls: web.*}]`.
+    options: TreeOptions,
+    /// What to leave out: SLS names or globs with commas between them, or a list such as `[{id:
+    /// motd}, {sls: web.*}]`.
     exclude: Option<Json>,
-    /// If states are being applied already, wait for that run's end, and do not fail.
+    /// If another run is applying states, wait for its end. By default this run fails instead.
     #[serde(default)]
     queue: bool,
-    /// Neither wait for another run nor hold one up.
+    /// Apply states even while another run does, and do not keep later runs from starting. Default
+    /// false.
     #[serde(default)]
     concurrent: bool,
-    /// Stop at the first state that fails. Default: the config's `failhard`, or else false.
+    /// Stop at the first state that fails. Default: the `failhard` of the minion's config, or else
+    /// false.
     failhard: Option<bool>,
-    /// If false, an unsupported or misspelt argument is a warning, and a wrong one fails only its own state. Default true.
+    /// If false, an unsupported or misspelt argument of a state is only a warning, and a wrong
+    /// value fails only that state. Default true: either stops the run before any state is applied.
     strict: Option<bool>,
 }
 
-impl Applying {
-    fn of(self, wanted: Wanted) -> Result<Prepared, String> {
+fn parse_exclude(exclude: Option<Json>) -> Result<Vec<Json>, String> {
+    let is_exclusion =
+        |item: &Json| item.is_string() || item.get("sls").or(item.get("id")).is_some();
+    match exclude {
+        None => Ok(Vec::new()),
+        // With misplaced quotes, `exclude="motd test=True"` would lose its dry run.
+        Some(Json::String(text)) if text.contains('=') => Err("The value of exclude has a `=`, so it seems to hold another argument: give each on its own.".into()),
+        Some(Json::String(text)) => Ok(text.split(',').map(|name| json!(name.trim())).collect()),
+        Some(Json::Array(items)) if items.iter().all(is_exclusion) => Ok(items),
+        Some(_) => Err("For exclude, write SLS names with commas between them, or a list such as '[{id: motd}]'.".into()),
+    }
+}
+
+impl ApplyOptions {
+    fn prepare(self, wanted: Wanted) -> Result<Prepared, String> {
         let Self {
             test,
-            options: Options { saltenv, pillarenv, pillar },
+            options: TreeOptions { saltenv, pillarenv, pillar },
             exclude,
             queue,
             concurrent,
             failhard,
             strict,
         } = self;
-        let is_exclusion =
-            |item: &Json| item.is_string() || item.get("sls").or(item.get("id")).is_some();
-        let exclude = match exclude {
-            None => Vec::new(),
-            // `exclude="motd test=True"` would apply for real.
-            Some(Json::String(text)) if text.contains('=') => return Err("The value of exclude has a `=`, so it seems to hold another argument: give each on its own.".into()),
-            Some(Json::String(text)) => text.split(',').map(|name| json!(name.trim())).collect(),
-            Some(Json::Array(items)) if items.iter().all(is_exclusion) => items,
-            Some(_) => return Err("For exclude, write SLS names with commas between them, or a list such as '[{id: motd}]'.".into()),
-        };
+        let exclude = parse_exclude(exclude)?;
         let request = Request {
             wanted,
             test,
@@ -173,15 +188,15 @@ impl Applying {
             failhard,
             is_strict: strict != Some(false),
         };
-        let plan = CommandSpec {
+        let spec = CommandSpec {
             returns: Returns::States.into(),
-            // Its output has diffs, and so may have pillar.
+            // The output has diffs of files, which may hold secrets from the pillar.
             log_level: "quiet".into(),
             extra_grace_ms: millis(TRANSACTION_GRACE),
             ..CommandSpec::default()
         };
         Ok(Prepared::Work(
-            plan,
+            spec,
             Box::new(|executor| brine_apply::apply(&REGISTRY, executor, request)),
         ))
     }
@@ -189,60 +204,67 @@ impl Applying {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Apply {
-    /// SLS names or globs, with commas between them. Default: all that the top file gives this minion.
+    /// The SLS files to apply: names or globs, with commas between them or as a list. Default: all
+    /// that the top file gives this minion.
     mods: Option<Names>,
     #[serde(flatten)]
-    applying: Applying,
+    options: ApplyOptions,
 }
 
-pub fn apply(Apply { mods, applying }: Apply) -> Result<Prepared, String> {
-    applying.of(mods.map_or(Wanted::Top, |mods| Wanted::Files(mods.list(), None)))
+pub fn apply(Apply { mods, options }: Apply) -> Result<Prepared, String> {
+    options.prepare(mods.map_or(Wanted::Top, |mods| Wanted::Files(mods.list(), None)))
 }
 
-pub fn highstate(applying: Applying) -> Result<Prepared, String> {
-    applying.of(Wanted::Top)
+pub fn highstate(options: ApplyOptions) -> Result<Prepared, String> {
+    options.prepare(Wanted::Top)
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Sls {
-    /// SLS names or globs, with commas between them.
+    /// The SLS files to apply: names or globs, with commas between them or as a list.
     mods: Names,
     #[serde(flatten)]
-    applying: Applying,
+    options: ApplyOptions,
 }
 
-pub fn sls(Sls { mods, applying }: Sls) -> Result<Prepared, String> {
-    applying.of(Wanted::Files(mods.list(), None))
+pub fn sls(Sls { mods, options }: Sls) -> Result<Prepared, String> {
+    options.prepare(Wanted::Files(mods.list(), None))
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct SlsId {
-    /// The id of a state.
+    /// The id of the states to apply, which must be in the SLS files of `mods` or those that they
+    /// include.
     id_: String,
     #[serde(flatten)]
     sls: Sls,
 }
 
 pub fn sls_id(SlsId { id_, sls }: SlsId) -> Result<Prepared, String> {
-    sls.applying.of(Wanted::Files(sls.mods.list(), Some(id_)))
+    sls.options.prepare(Wanted::Files(sls.mods.list(), Some(id_)))
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Single {
-    /// For example `pkg.installed`.
+    /// The state function to apply, such as `pkg.installed`.
     fun: String,
-    /// The state's `name`.
+    /// The state's `name` argument, such as a package or a path.
     name: String,
     #[serde(flatten)]
-    applying: Applying,
+    options: ApplyOptions,
     /// Any other keyword is an argument of the state.
     #[serde(default)]
-    kwargs: types::Keywords,
+    kwargs: StateArguments,
 }
 
-pub fn single(Single { fun, name, applying, kwargs }: Single) -> Result<Prepared, String> {
+#[derive(Default, Deserialize)]
+struct StateArguments(Keywords);
+
+marked_schema!(StateArguments, STATE_KEYWORDS);
+
+pub fn single(Single { fun, name, options, kwargs }: Single) -> Result<Prepared, String> {
     if !fun.contains('.') {
         return Err(format!("{fun:.80} is not a state: write one such as pkg.installed."));
     }
-    applying.of(Wanted::Single { function: fun, name, arguments: kwargs.0 })
+    options.prepare(Wanted::Single { function: fun, name, arguments: kwargs.0 })
 }
