@@ -1,4 +1,5 @@
-//! The ways in which `pkg.*` takes packages. All that passes is safe as a command's argument.
+//! The forms in which the `pkg` functions and states take packages. A name or a version that passes
+//! these checks is safe as an argument of apt, dnf or yum.
 
 use brine_module_api::binder::{TEXT_INSIDE, VARIADIC};
 use brine_module_api::marked_schema;
@@ -8,36 +9,38 @@ use serde_json::Value as Json;
 
 use super::provider::Wanted;
 
+const SOURCES_FORM: &str = "write a list such as '[{tool: salt://tool.deb}]', with salt:// or absolute paths on the minion";
+
+/// Checks a package's name, which may be a glob, and trims it.
 fn name(text: &str) -> Result<String, String> {
-    let is_fit = |c: char| c.is_ascii_alphanumeric() || "-_.+:*?@/()".contains(c);
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.+:*?@/()".contains(c);
     let text = text.trim();
     // To apt, a dash at the end means that the package is to be removed.
-    match text.starts_with(|c: char| c.is_ascii_alphanumeric() || "*@".contains(c))
+    let is_name = text.starts_with(|c: char| c.is_ascii_alphanumeric() || "*@".contains(c))
         && !text.ends_with('-')
-        && text.chars().all(is_fit)
-    {
-        true => Ok(text.into()),
-        false if text.starts_with(['/', '.']) => Err(format!(
-            "{text:.80} is a path: give a file as sources='[{{NAME: /absolute/path}}]'"
-        )),
-        false => Err(format!(
-            "{:?} is not the name of a package",
-            text.chars().take(80).collect::<String>()
-        )),
+        && text.chars().all(is_allowed);
+    if is_name {
+        Ok(text.into())
+    } else if text.starts_with(['/', '.']) {
+        Err(format!("{text:.80} is a path: give a file as sources='[{{NAME: /absolute/path}}]'"))
+    } else {
+        let start: String = text.chars().take(80).collect();
+        Err(format!("{start:?} is not the name of a package"))
     }
 }
 
+/// Checks a version, and pairs it with a name. Empty text and `latest` mean no particular version.
 pub fn with_version(name: String, version: &str) -> Result<Wanted, String> {
     let number = ["<=", ">=", "==", "<", ">", "="]
         .iter()
         .find_map(|operator| version.strip_prefix(operator));
     let number = number.unwrap_or(version).trim();
-    let is_fit = |c: char| c.is_ascii_alphanumeric() || "-_.+:~^*".contains(c);
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.+:~^*".contains(c);
     match version {
         "" | "latest" => Ok(Wanted::Latest(name)),
         _ if number.starts_with(|c: char| c.is_ascii_alphanumeric())
             && !number.ends_with('-')
-            && number.chars().all(is_fit) =>
+            && number.chars().all(is_allowed) =>
         {
             Ok(Wanted::Version(name, version.into()))
         }
@@ -62,7 +65,8 @@ marked_schema!(Names, VARIADIC);
 marked_schema!(Packages, TEXT_INSIDE);
 marked_schema!(Sources, TEXT_INSIDE);
 
-/// Each is text, or a map of one name to text.
+/// Reads a list whose items are names, or maps of one name to text. `form` is the error for
+/// anything else.
 fn items(list: Json, form: &str) -> Result<Vec<(String, Option<String>)>, String> {
     let item = |item: Json| match item {
         Json::String(text) => Ok((name(&text)?, None)),
@@ -80,6 +84,7 @@ fn items(list: Json, form: &str) -> Result<Vec<(String, Option<String>)>, String
     }
 }
 
+/// Names as positional arguments.
 #[derive(Deserialize)]
 #[serde(try_from = "Json")]
 pub struct Names(pub Vec<String>);
@@ -94,6 +99,7 @@ impl TryFrom<Json> for Names {
     }
 }
 
+/// A list of packages, each with or without a version.
 #[derive(Default, Deserialize)]
 #[serde(try_from = "Json")]
 pub struct Packages(pub Vec<Wanted>);
@@ -110,6 +116,7 @@ impl TryFrom<Json> for Packages {
     }
 }
 
+/// A list of packages, each with the path or the `salt://` URL of its file.
 #[derive(Default, Deserialize)]
 #[serde(try_from = "Json")]
 pub struct Sources(pub Vec<Wanted>);
@@ -118,21 +125,32 @@ impl TryFrom<Json> for Sources {
     type Error = String;
 
     fn try_from(list: Json) -> Result<Self, String> {
-        const FORM: &str = "write a list such as '[{tool: salt://tool.deb}]', with salt:// or absolute paths on the minion";
-        let file = |(name, path): (String, Option<String>)| {
-            let path =
-                path.map(|path| path.strip_prefix("file://").map(String::from).unwrap_or(path));
-            Ok(Wanted::File(
-                name,
-                path.filter(|path| path.starts_with('/') || path.starts_with("salt://"))
-                    .ok_or(FORM)?,
-            ))
-        };
-        items(list, FORM)?.into_iter().map(file).collect::<Result<_, _>>().map(Self)
+        let items = items(list, SOURCES_FORM)?.into_iter();
+        items.map(|(name, path)| with_file(name, path)).collect::<Result<_, _>>().map(Self)
     }
 }
 
-/// The packages of whichever one argument is given.
+fn with_file(name: String, path: Option<String>) -> Result<Wanted, String> {
+    let path = path.ok_or(SOURCES_FORM)?;
+    let path = path.strip_prefix("file://").unwrap_or(&path);
+    if path.starts_with('/') || path.starts_with("salt://") {
+        Ok(Wanted::File(name, path.into()))
+    } else {
+        Err(SOURCES_FORM.into())
+    }
+}
+
+/// Applies the checks of this file to a package that has not come straight from an argument.
+pub fn validate(package: &Wanted) -> Result<Wanted, String> {
+    let name = name(package.name())?;
+    match package {
+        Wanted::Latest(_) => Ok(Wanted::Latest(name)),
+        Wanted::Version(_, version) => with_version(name, version),
+        Wanted::File(_, path) => with_file(name, Some(path.clone())),
+    }
+}
+
+/// The packages of `pkgs` or `sources`, or else those of `name`.
 pub fn choose(name: Option<Name>, pkgs: Packages, sources: Sources) -> Result<Vec<Wanted>, String> {
     let named = name.into_iter().flat_map(|name| name.0).map(Wanted::Latest).collect();
     // As in Salt, a list wins over `name`.

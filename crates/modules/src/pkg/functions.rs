@@ -1,103 +1,100 @@
-//! `pkg.*`, in Salt's shapes.
+//! The `pkg` functions: Salt's arguments and return values over the provider.
 
-use std::time::Duration;
-
-use brine_exec::master::fetch;
 use brine_exec::spec::CommandSpec;
 use brine_exec::{Executor, Failure, TRANSACTION_GRACE};
 use brine_messages::duration::millis;
-use brine_module_api::Prepared;
 use brine_module_api::types::Seconds;
+use brine_module_api::{Prepared, in_worker};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
 
 use super::arguments::{Name, Names, Packages, Sources, choose, with_version};
-use super::provider::{self, Family, Inventory, Locks, Manager, Options, Versions, Wanted};
+use super::changes;
+use super::provider::{
+    self, Family, HoldChange, HoldReport, Manager, Options, Transaction, Versions, Wanted,
+    matches_glob, versions,
+};
 
-const LOCK_TIMEOUT: Duration = Duration::from_secs(300);
-
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 struct Locking {
-    /// How long to wait for another program that holds the package lock. Default 5 minutes.
+    /// How long to wait while another program holds the package lock, in seconds or with a unit
+    /// (`2m`). Default 5 minutes.
     lock_timeout: Option<Seconds>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+impl Locking {
+    fn options(self) -> Options {
+        Options { lock_timeout: self.lock_timeout.map(|timeout| timeout.0), ..Options::default() }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
 struct Repositories {
-    /// With apt, the release to prefer. With dnf, the only repository to use.
+    /// With apt, the release to prefer, such as `bookworm-backports`. With dnf, the only repository
+    /// to use.
     fromrepo: Option<String>,
-    /// dnf only: repositories to use as well, with commas between them.
+    /// dnf only: repositories to use as well as the enabled ones, with commas between them.
     enablerepo: Option<String>,
-    /// dnf only: repositories to leave out.
+    /// dnf only: repositories to leave out, with commas between them.
     disablerepo: Option<String>,
-    /// apt only: don't fetch the lists if they are younger than this.
+    /// apt only: do not fetch the package lists if they are younger than this, in seconds or with a
+    /// unit (`2h`). Default 0.
     cache_valid_time: Option<Seconds>,
 }
 
 impl Repositories {
-    fn options(self) -> Options {
+    fn options(self, locking: Locking) -> Options {
         let Self { fromrepo, enablerepo, disablerepo, cache_valid_time } = self;
         let cache_valid_time = cache_valid_time.map(|time| time.0).unwrap_or_default();
-        Options { fromrepo, enablerepo, disablerepo, cache_valid_time, ..Options::default() }
+        Options { fromrepo, enablerepo, disablerepo, cache_valid_time, ..locking.options() }
     }
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
-struct Unpacking {
-    /// Accept packages that are not signed.
+struct InstallFlags {
+    /// Accept packages whose signatures cannot be verified. Default false.
     #[serde(default)]
     skip_verify: bool,
-    /// Only download the packages.
+    /// Download the packages into the package manager's cache, and do not install them. Default
+    /// false.
     #[serde(default)]
     downloadonly: bool,
-    /// apt only: replace config files that were edited. By default they are kept.
+    /// apt only: replace edited config files with those of the package. By default they are kept.
     #[serde(default)]
     force_conf_new: bool,
 }
 
-impl Unpacking {
-    fn options(self, repositories: Repositories) -> Options {
+impl InstallFlags {
+    fn options(self, repositories: Repositories, locking: Locking) -> Options {
         let Self { skip_verify, downloadonly: download_only, force_conf_new } = self;
-        Options { skip_verify, download_only, force_conf_new, ..repositories.options() }
+        Options { skip_verify, download_only, force_conf_new, ..repositories.options(locking) }
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Access {
-    Read,
-    Write,
-}
-
-fn job(
-    access: Access,
-    locking: Locking,
+/// Prepares a function that changes no package.
+fn query(
     options: Options,
     work: impl FnOnce(&dyn Manager) -> brine_exec::Result<Json> + 'static,
 ) -> Result<Prepared, String> {
-    job_with_executor(access, locking, options, |manager, _| work(manager))
+    in_worker(move |executor| provider::query(executor, &options, work))
 }
 
-fn job_with_executor(
-    access: Access,
-    locking: Locking,
-    options: Options,
-    work: impl FnOnce(&dyn Manager, &Executor) -> brine_exec::Result<Json> + 'static,
+/// Prepares a function that changes packages. A cancel or a deadline gives it time to finish, since
+/// a package manager that is interrupted leaves packages half installed.
+fn change(
+    work: impl FnOnce(&Executor) -> brine_exec::Result<Json> + 'static,
 ) -> Result<Prepared, String> {
-    let extra_grace_ms = if access == Access::Write { millis(TRANSACTION_GRACE) } else { 0 };
-    Ok(Prepared::work(CommandSpec { extra_grace_ms, ..CommandSpec::default() }, move |executor| {
-        let (family, locks) =
-            (Family::find()?, Locks::new(locking.lock_timeout.map_or(LOCK_TIMEOUT, |time| time.0)));
-        let _turn = if access == Access::Write { locks.take_turn(executor)? } else { None };
-        work(&*family.manager(executor, &locks, &options), executor)
-    }))
+    let extra_grace_ms = millis(TRANSACTION_GRACE);
+    Ok(Prepared::work(CommandSpec { extra_grace_ms, ..CommandSpec::default() }, work))
 }
 
-fn refresh_if(wanted: bool, manager: &dyn Manager) -> brine_exec::Result<()> {
-    if wanted { manager.refresh().map(drop) } else { Ok(()) }
+fn report_transaction(transaction: Transaction) -> brine_exec::Result<Json> {
+    let changes = changes::of(&transaction);
+    report(transaction.result, changes)
 }
 
-/// A transaction that fails may have changed packages all the same, and says which.
+/// Returns the changes. A failure carries them too, as packages may have changed before it.
 fn report(result: brine_exec::Result<()>, changes: Map<String, Json>) -> brine_exec::Result<Json> {
     match result {
         Ok(()) => Ok(changes.into()),
@@ -111,7 +108,7 @@ fn required(wanted: Vec<Wanted>) -> Result<Vec<Wanted>, String> {
     if wanted.is_empty() { Err("Name a package, or give pkgs.".into()) } else { Ok(wanted) }
 }
 
-/// Gives `version=` to the one package that is named.
+/// Applies the argument `version` to the one package that is named.
 fn pin(wanted: Vec<Wanted>, version: Option<String>) -> Result<Vec<Wanted>, String> {
     match (&wanted[..], version) {
         (_, None) => Ok(wanted),
@@ -124,38 +121,39 @@ fn pin(wanted: Vec<Wanted>, version: Option<String>) -> Result<Vec<Wanted>, Stri
     }
 }
 
-fn matches(pattern: &str, text: &str) -> bool {
-    glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(text))
-}
-
 #[derive(Deserialize, JsonSchema)]
 pub struct Install {
-    /// A package, or several with commas between them.
+    /// The package's name, or several names with commas between them.
     name: Option<Name>,
-    /// Fetch the package lists first.
+    /// Fetch the package lists first. Default false.
     #[serde(default)]
     refresh: bool,
     #[serde(flatten)]
     repositories: Repositories,
-    /// The version of `name`: `1.2-3`, `1.2*` or `>=1.2`. It may be older than the installed one.
+    /// The version of the package in `name`: exact (`1.2-3`), with a wildcard (`1.2*`) or with a
+    /// comparison (`>=1.2`). It may be older than the installed one. Default: the latest.
     version: Option<String>,
-    /// In place of `name`, a list with or without versions: `pkgs='[curl, {nginx: 1.22.1-9}]'`.
+    /// A list of packages to use instead of `name`. Each is a name, or a map of a name to its
+    /// version: `pkgs='[curl, {nginx: 1.22.1-9}]'`.
     #[serde(default)]
     pkgs: Packages,
-    /// In place of `name`, files on the master or the minion: `sources='[{tool: salt://tool.deb}]'`.
+    /// A list of package files to use instead of `name`. Each maps a name to a `salt://` URL or an
+    /// absolute path on the minion: `sources='[{tool: salt://tool.deb}]'`.
     #[serde(default)]
     sources: Sources,
     #[serde(flatten)]
-    unpacking: Unpacking,
-    /// Install a package again if it has the wanted version already.
+    flags: InstallFlags,
+    /// Install a package again even if it has the wanted version already. Default false.
     #[serde(default)]
     reinstall: bool,
-    /// Leave out packages that are not installed.
+    /// Skip the packages that are not installed yet. Default false.
     #[serde(default)]
     only_upgrade: bool,
-    /// Whether recommended packages come too. Default: the package manager's setting.
+    /// Whether to install the packages that these recommend too. Default: the package manager's own
+    /// setting.
     install_recommends: Option<bool>,
-    /// Change held packages too, which then stay held. Without it they are left out, and the run fails.
+    /// Change held packages too, which then stay held. By default a held package is skipped, and
+    /// the run fails if it would have changed.
     #[serde(default)]
     update_holds: bool,
     #[serde(flatten)]
@@ -169,37 +167,22 @@ pub fn install(args: Install) -> Result<Prepared, String> {
         only_upgrade: args.only_upgrade,
         install_recommends: args.install_recommends,
         update_holds: args.update_holds,
-        ..args.unpacking.options(args.repositories)
+        refresh_first: args.refresh,
+        ..args.flags.options(args.repositories, args.locking)
     };
-    job_with_executor(Access::Write, args.locking, options.clone(), move |manager, executor| {
-        refresh_if(args.refresh, manager)?;
-        let (mut wanted, old) = (manager.all_plain(wanted)?, manager.installed()?);
-        for wanted in &mut wanted {
-            if let Wanted::File(_, path) = wanted
-                && let Ok(name) = fetch::parse(path, None)
-            {
-                *path = fetch::cache(executor.minion(), &name)?.path.to_string_lossy().into();
-            }
-        }
-        let result = provider::install(manager, &options, wanted.clone(), &old);
-        let new = manager.installed()?;
-        let mut changes = provider::changes(&old, &new);
-        if args.reinstall && !args.unpacking.downloadonly && result.is_ok() {
-            let names = wanted.iter().map(Wanted::name).filter(|name| old.contains_key(*name));
-            changes.extend(names.map(|name| (name.into(), provider::change(&old, &new, name))));
-        }
-        report(result, changes)
-    })
+    change(move |executor| report_transaction(provider::install(executor, &options, wanted)?))
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Removal {
-    /// A package or a glob, or several with commas between them.
+    /// The package's name or a glob, or several of these with commas between them.
     name: Option<Name>,
-    /// In place of `name`, a list, with or without versions.
+    /// A list of packages to use instead of `name`. Each is a name or a glob, or a map of one to
+    /// the version to remove.
     #[serde(default)]
     pkgs: Packages,
-    /// Remove only this version of `name`.
+    /// Remove the package in `name` only if it has this version, which is exact or ends in `*`.
+    /// Default: any version.
     version: Option<String>,
     #[serde(flatten)]
     locking: Locking,
@@ -215,83 +198,33 @@ pub fn purge(args: Removal) -> Result<Prepared, String> {
 
 fn uninstall(args: Removal, purge: bool) -> Result<Prepared, String> {
     let wanted = pin(required(choose(args.name, args.pkgs, Sources::default())?)?, args.version)?;
-    if wanted.iter().any(
-        |wanted| matches!(wanted, Wanted::Version(_, version) if version.starts_with(['<', '>'])),
-    ) {
+    let is_comparison = |package: &Wanted| match package {
+        Wanted::Version(_, version) => version.starts_with(['<', '>']),
+        _ => false,
+    };
+    if wanted.iter().any(is_comparison) {
         return Err("A version to remove must be exact, or end in *.".into());
     }
-    job(Access::Write, args.locking, Options::default(), move |manager| {
-        let old = manager.inventory()?;
-        let (wanted, mut doomed) = (manager.all_plain(wanted)?, Vec::new());
-        for (name, versions) in
-            old.installed.iter().chain(&old.unfinished).chain(old.removed.iter().filter(|_| purge))
-        {
-            for wanted in wanted.iter().filter(|wanted| matches(wanted.name(), name)) {
-                let Wanted::Version(_, pattern) = wanted else {
-                    doomed.push(Wanted::Latest(name.clone()));
-                    continue;
-                };
-                let meant = versions
-                    .iter()
-                    .filter(|version| matches(pattern.trim_start_matches('='), version));
-                doomed.extend(meant.map(|version| Wanted::Version(name.clone(), version.clone())));
-            }
-        }
-        if doomed.is_empty() {
-            return Ok(json!({}));
-        }
-        let result = manager.remove(&doomed, purge);
-        let new = manager.inventory()?;
-        let result = result.and_then(|()| check_removal(&doomed, &new, purge));
-        let changes = provider::changes(&old.present(), &new.present());
-        if !purge || manager.family() == Family::Rpm {
-            return report(result, changes);
-        }
-        let removed = provider::changes(&old.removed, &new.removed);
-        report(
-            result,
-            Map::from_iter([
-                ("removed".into(), removed.into()),
-                ("installed".into(), changes.into()),
-            ]),
-        )
-    })
-}
-
-/// yum and dnf exit with 0 when they find nothing to remove.
-fn check_removal(doomed: &[Wanted], now: &Inventory, purge: bool) -> brine_exec::Result<()> {
-    let mut present = now.present();
-    if purge {
-        present.extend(now.removed.clone());
-    }
-    let is_left = |package: &&Wanted| match (package, present.get(package.name())) {
-        (Wanted::Version(_, version), Some(versions)) => versions.contains(version),
-        (_, versions) => versions.is_some(),
-    };
-    let left: Vec<&str> = doomed.iter().filter(is_left).map(Wanted::name).collect();
-    if left.is_empty() {
-        return Ok(());
-    }
-    let left = left.join(", ");
-    Err(format!("The package manager has succeeded, yet these are still there: {left}.").into())
+    let options = args.locking.options();
+    change(move |executor| report_transaction(provider::remove(executor, &options, wanted, purge)?))
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Upgrade {
     /// Fetch the package lists first. Default true.
     refresh: Option<bool>,
-    /// apt only: also install and remove packages where an upgrade needs that.
+    /// apt only: also install and remove packages where an upgrade needs that. Default false.
     #[serde(default)]
     dist_upgrade: bool,
-    /// Only this package, or these with commas between them.
+    /// The package to upgrade, or several with commas between them. Default: every package.
     name: Option<Name>,
-    /// In place of `name`, a list.
+    /// A list of package names to use instead of `name`.
     #[serde(default)]
     pkgs: Packages,
     #[serde(flatten)]
     repositories: Repositories,
     #[serde(flatten)]
-    unpacking: Unpacking,
+    flags: InstallFlags,
     #[serde(flatten)]
     locking: Locking,
 }
@@ -305,21 +238,19 @@ pub fn upgrade(args: Upgrade) -> Result<Prepared, String> {
         .into_iter()
         .map(latest)
         .collect::<Result<_, _>>()?;
-    let options =
-        Options { dist_upgrade: args.dist_upgrade, ..args.unpacking.options(args.repositories) };
-    job(Access::Write, args.locking, options, move |manager| {
-        refresh_if(args.refresh.unwrap_or(true), manager)?;
-        let old = manager.installed()?;
-        let result = manager.upgrade(&names);
-        report(result, provider::changes(&old, &manager.installed()?))
-    })
+    let options = Options {
+        dist_upgrade: args.dist_upgrade,
+        refresh_first: args.refresh.unwrap_or(true),
+        ..args.flags.options(args.repositories, args.locking)
+    };
+    change(move |executor| report_transaction(provider::upgrade(executor, &options, &names)?))
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Selection {
-    /// A package, or several with commas between them.
+    /// The package's name, or several names with commas between them.
     name: Option<Name>,
-    /// In place of `name`, a list.
+    /// A list of package names to use instead of `name`.
     #[serde(default)]
     pkgs: Packages,
     #[serde(flatten)]
@@ -336,58 +267,40 @@ pub fn unhold(args: Selection) -> Result<Prepared, String> {
 
 fn set_held(args: Selection, hold: bool) -> Result<Prepared, String> {
     let wanted = required(choose(args.name, args.pkgs, Sources::default())?)?;
-    job(Access::Write, args.locking, Options::default(), move |manager| {
-        let (held, installed, is_apt) =
-            (manager.held()?, manager.installed()?, manager.family() == Family::Apt);
-        let (mut results, mut reason) = (Map::new(), None);
-        for name in manager.all_plain(wanted)?.iter().map(Wanted::name) {
-            let free = if is_apt { "install" } else { "" };
-            let done = match (hold, held.contains(name)) {
-                (true, true) => Ok(("is already set to be held", json!({}))),
-                (false, false) if is_apt => Ok(("is already set not to be held", json!({}))),
-                (false, false) => Ok(("is not being held", json!({}))),
-                (true, false) if !installed.contains_key(name) => {
-                    Err(format!("Package {name} is not installed.").into())
-                }
-                (true, false) => manager
-                    .set_held(name, true)
-                    .map(|()| ("is now being held", json!({"old": free, "new": "hold"}))),
-                (false, true) => {
-                    let words =
-                        if is_apt { "is no longer being held" } else { "is no longer held" };
-                    manager
-                        .set_held(name, false)
-                        .map(|()| (words, json!({"old": "hold", "new": free})))
-                }
-            };
-            let (result, comment, changes) = match done {
-                Ok((words, changes)) => (true, format!("Package {name} {words}."), changes),
-                Err(failure) => (false, reason.insert(failure.reason).clone(), json!({})),
-            };
-            results.insert(
-                name.into(),
-                json!({"name": name, "changes": changes, "result": result, "comment": comment}),
-            );
-        }
-        if reason.is_none() && results.values().any(|result| result["changes"] != json!({})) {
-            let held = manager.held()?;
-            for (name, result) in
-                results.iter_mut().filter(|(name, _)| held.contains(*name) != hold)
-            {
-                let state = if hold { "not" } else { "still" };
-                let comment =
-                    format!("The package manager has succeeded, yet {name} is {state} held.");
-                *result = json!({"name": name, "changes": {}, "result": false, "comment": comment});
-                reason = Some(comment);
-            }
-        }
-        report(reason.map_or(Ok(()), |reason| Err(reason.into())), results)
+    let options = args.locking.options();
+    change(move |executor| {
+        let holds = provider::set_held(executor, &options, wanted, hold)?;
+        report(holds.result(), describe_holds(&holds, hold))
     })
+}
+
+/// Salt's result for each package. Its words differ between apt and rpm.
+fn describe_holds(holds: &HoldReport, hold: bool) -> Map<String, Json> {
+    let is_apt = holds.family == Family::Apt;
+    let (unchanged, changed) = match (hold, is_apt) {
+        (true, _) => ("is already set to be held", "is now being held"),
+        (false, true) => ("is already set not to be held", "is no longer being held"),
+        (false, false) => ("is not being held", "is no longer held"),
+    };
+    let released = if is_apt { "install" } else { "" };
+    let (old, new) = if hold { (released, "hold") } else { ("hold", released) };
+    let describe = |(name, change): &(String, HoldChange)| {
+        let (result, comment, changes) = match change {
+            HoldChange::Unchanged => (true, format!("Package {name} {unchanged}."), json!({})),
+            HoldChange::Changed => {
+                (true, format!("Package {name} {changed}."), json!({"old": old, "new": new}))
+            }
+            HoldChange::Failed(reason) => (false, reason.clone(), json!({})),
+        };
+        let entry = json!({"name": name, "changes": changes, "result": result, "comment": comment});
+        (name.clone(), entry)
+    };
+    holds.packages.iter().map(describe).collect()
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct RefreshDb {
-    /// apt only: fail if any source cannot be fetched.
+    /// apt only: fail if any source cannot be fetched. Default false.
     #[serde(default)]
     failhard: bool,
     #[serde(flatten)]
@@ -397,15 +310,15 @@ pub struct RefreshDb {
 }
 
 pub fn refresh_db(args: RefreshDb) -> Result<Prepared, String> {
-    let options = Options { failhard: args.failhard, ..args.repositories.options() };
-    job(Access::Read, args.locking, options, |manager| manager.refresh())
+    let options = Options { failhard: args.failhard, ..args.repositories.options(args.locking) };
+    query(options, |manager| manager.refresh())
 }
 
-fn show(versions: &[String], as_list: bool) -> Json {
+fn versions_value(versions: &[String], as_list: bool) -> Json {
     if as_list { versions.into() } else { versions.join(",").into() }
 }
 
-/// One name gets its value alone.
+/// As in Salt, the result for a single name is its value, and not a map.
 fn one_or_map(names: &[String], map: Map<String, Json>) -> Json {
     match names {
         [name] if map.len() == 1 && map.contains_key(name) => map[name].clone(),
@@ -415,9 +328,10 @@ fn one_or_map(names: &[String], map: Map<String, Json>) -> Json {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Version {
-    /// Every positional argument. Each may be a glob.
+    /// The packages' names, as positional arguments. A name with a `*` is a glob.
     names: Names,
-    /// Give lists, and not text with commas between several versions.
+    /// Return each package's versions as a list, and not as text with commas between them. Default
+    /// false.
     #[serde(default)]
     versions_as_list: bool,
 }
@@ -425,19 +339,20 @@ pub struct Version {
 pub fn version(
     Version { names: Names(names), versions_as_list }: Version,
 ) -> Result<Prepared, String> {
-    job(Access::Read, Locking::default(), Options::default(), move |manager| {
-        let (installed, mut found) = (manager.installed()?, Map::new());
+    query(Options::default(), move |manager| {
+        let installed = manager.installed()?;
+        let mut found = Map::new();
         for pattern in &names {
             if !pattern.contains('*') {
                 let versions =
-                    installed.get(&manager.plain(pattern)?).map_or(&[][..], Vec::as_slice);
-                found.insert(pattern.clone(), show(versions, versions_as_list));
+                    installed.get(&manager.canonical_name(pattern)?).map_or(&[][..], Vec::as_slice);
+                found.insert(pattern.clone(), versions_value(versions, versions_as_list));
                 continue;
             }
-            let matching = installed.iter().filter(|(name, _)| matches(pattern, name));
-            found.extend(
-                matching.map(|(name, versions)| (name.clone(), show(versions, versions_as_list))),
-            );
+            let matching = installed.iter().filter(|(name, _)| matches_glob(pattern, name));
+            found.extend(matching.map(|(name, versions)| {
+                (name.clone(), versions_value(versions, versions_as_list))
+            }));
         }
         Ok(one_or_map(&names, found))
     })
@@ -445,11 +360,11 @@ pub fn version(
 
 #[derive(Deserialize, JsonSchema)]
 pub struct LatestVersion {
-    /// Every positional argument.
+    /// The packages' names, as positional arguments.
     names: Names,
     /// Fetch the package lists first. Default true.
     refresh: Option<bool>,
-    /// Give the installed version if there is no newer one.
+    /// Return the installed version, and not empty text, if there is no newer one. Default false.
     #[serde(default)]
     show_installed: bool,
     #[serde(flatten)]
@@ -460,36 +375,40 @@ pub struct LatestVersion {
 
 pub fn latest_version(args: LatestVersion) -> Result<Prepared, String> {
     let Names(names) = args.names;
-    job(Access::Read, args.locking, args.repositories.options(), move |manager| {
-        refresh_if(args.refresh.unwrap_or(true), manager)?;
-        let plain: Vec<String> =
-            names.iter().map(|name| manager.plain(name)).collect::<Result<_, _>>()?;
-        let candidates = manager.candidates(&plain)?;
+    query(args.repositories.options(args.locking), move |manager| {
+        if args.refresh.unwrap_or(true) {
+            manager.refresh()?;
+        }
+        let canonical: Vec<String> =
+            names.iter().map(|name| manager.canonical_name(name)).collect::<Result<_, _>>()?;
+        let candidates = manager.candidates(&canonical)?;
         let installed = if args.show_installed { manager.installed()? } else { Versions::new() };
-        let latest = |(name, plain): (&String, &String)| {
-            let version = candidates.get(plain).or_else(|| installed.get(plain)?.last());
+        let latest = |(name, canonical): (&String, &String)| {
+            let version = candidates.get(canonical).or_else(|| installed.get(canonical)?.last());
             (name.clone(), version.cloned().unwrap_or_default().into())
         };
-        Ok(one_or_map(&names, names.iter().zip(&plain).map(latest).collect()))
+        Ok(one_or_map(&names, names.iter().zip(&canonical).map(latest).collect()))
     })
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ListPkgs {
-    /// Give lists, and not text with commas between several versions.
+    /// Return each package's versions as a list, and not as text with commas between them. Default
+    /// false.
     #[serde(default)]
     versions_as_list: bool,
-    /// List the packages of which only config files are left.
+    /// List the packages of which only config files are left, instead of the installed ones. Only
+    /// apt has such packages. Default false.
     #[serde(default)]
     removed: bool,
 }
 
 pub fn list_pkgs(ListPkgs { versions_as_list, removed }: ListPkgs) -> Result<Prepared, String> {
-    job(Access::Read, Locking::default(), Options::default(), move |manager| {
+    query(Options::default(), move |manager| {
         let list = if removed { manager.inventory()?.removed } else { manager.installed()? };
         Ok(list
             .into_iter()
-            .map(|(name, versions)| (name, show(&versions, versions_as_list)))
+            .map(|(name, versions)| (name, versions_value(&versions, versions_as_list)))
             .collect())
     })
 }
@@ -498,7 +417,8 @@ pub fn list_pkgs(ListPkgs { versions_as_list, removed }: ListPkgs) -> Result<Pre
 pub struct ListUpgrades {
     /// Fetch the package lists first. Default true.
     refresh: Option<bool>,
-    /// apt only: count upgrades that install or remove other packages. Default true.
+    /// apt only: include upgrades that need other packages to be installed or removed. Default
+    /// true.
     dist_upgrade: Option<bool>,
     #[serde(flatten)]
     repositories: Repositories,
@@ -507,10 +427,29 @@ pub struct ListUpgrades {
 }
 
 pub fn list_upgrades(args: ListUpgrades) -> Result<Prepared, String> {
-    let options =
-        Options { dist_upgrade: args.dist_upgrade.unwrap_or(true), ..args.repositories.options() };
-    job(Access::Read, args.locking, options, move |manager| {
-        refresh_if(args.refresh.unwrap_or(true), manager)?;
+    let options = Options {
+        dist_upgrade: args.dist_upgrade.unwrap_or(true),
+        ..args.repositories.options(args.locking)
+    };
+    query(options, move |manager| {
+        if args.refresh.unwrap_or(true) {
+            manager.refresh()?;
+        }
         Ok(manager.upgrades()?.into_iter().collect())
     })
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct VersionCmp {
+    /// The first version, such as `1:2.0-3`. Empty text is older than any version.
+    pkg1: String,
+    /// The version to compare `pkg1` with.
+    pkg2: String,
+}
+
+pub fn version_cmp(VersionCmp { pkg1, pkg2 }: VersionCmp) -> Result<Prepared, String> {
+    match versions::compare_if_empty(&pkg1, &pkg2) {
+        Some(order) => Ok(Prepared::value(order)),
+        None => in_worker(move |executor| Ok(versions::compare(executor, &pkg1, &pkg2)?.into())),
+    }
 }

@@ -1,10 +1,11 @@
 //! `pkg`: packages, with apt, dnf or yum.
 
-pub(crate) mod arguments;
-pub(crate) mod functions;
+mod arguments;
+pub(crate) mod cache;
+mod changes;
+mod functions;
 pub(crate) mod provider;
-pub(crate) mod states;
-pub(crate) mod version_cmp;
+mod states;
 
 use brine_module_api::{Module, function, state};
 
@@ -13,9 +14,13 @@ pub const MODULE: Module = Module {
         function!(
             "pkg.hold",
             functions::hold,
-            "Keeps installed packages at their versions. Returns `name`, `changes`, `result` and `comment` for each."
+            "Holds installed packages at their versions. Returns `name`, `changes`, `result` and `comment` for each package."
         ),
-        function!("pkg.unhold", functions::unhold, "Undoes `pkg.hold`, and returns the same."),
+        function!(
+            "pkg.unhold",
+            functions::unhold,
+            "Releases held packages. Returns `name`, `changes`, `result` and `comment` for each package."
+        ),
         function!(
             "pkg.install",
             functions::install,
@@ -24,7 +29,7 @@ pub const MODULE: Module = Module {
         function!(
             "pkg.latest_version",
             functions::latest_version,
-            "Returns the version that `pkg.install` would bring, or empty text if there is no newer one. For several names, a map."
+            "Returns the version that `pkg.install` would bring, or empty text if there is no newer one. For several names, it returns a map by name."
         ),
         function!(
             "pkg.list_pkgs",
@@ -44,7 +49,7 @@ pub const MODULE: Module = Module {
         function!(
             "pkg.remove",
             functions::remove,
-            "Removes packages. Returns `old` and `new` for each that changed."
+            "Removes packages. Returns `old` and `new` for each package that changed."
         ),
         function!(
             "pkg.purge",
@@ -54,17 +59,17 @@ pub const MODULE: Module = Module {
         function!(
             "pkg.upgrade",
             functions::upgrade,
-            "Upgrades every package, or those named. Returns `old` and `new` for each that changed."
+            "Upgrades every package, or the named ones. Returns `old` and `new` for each package that changed."
         ),
         function!(
             "pkg.version",
             functions::version,
-            "Returns the installed version, or empty text. For several names or a glob, a map."
+            "Returns a package's installed version, or empty text if it is not installed. For several names or a glob, it returns a map by name."
         ),
         function!(
             "pkg.version_cmp",
-            version_cmp::version_cmp,
-            "Returns -1, 0 or 1, as the first version is older, the same or newer."
+            functions::version_cmp,
+            "Compares two versions as the host's package manager does. Returns -1 if the first is older, 0 if they are equal, and 1 if the first is newer."
         ),
     ],
     states: &[

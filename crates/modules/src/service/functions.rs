@@ -1,108 +1,96 @@
-//! `service.*`, in Salt's shapes.
+//! The `service` functions: Salt's arguments and return values over the provider.
 
-use brine_exec::spec::CommandSpec;
-use brine_exec::{supervisor, worker};
-use brine_module_api::Prepared;
-use brine_sys::Process;
+use brine_module_api::binder::wrong_argument;
+use brine_module_api::types::Nothing;
+use brine_module_api::{Prepared, in_worker};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
-use super::provider::{Action, Init, ServiceName, Services, Systemd};
+use super::provider::{self, Action, Change, Init, ServiceName, Services, SystemdOptions};
 
-fn job(
+/// Prepares a function that works on the services of the running init system.
+fn with_services(
     work: impl FnOnce(&dyn Services) -> brine_exec::Result<Json> + 'static,
 ) -> Result<Prepared, String> {
-    Ok(Prepared::work(CommandSpec::default(), |executor| {
-        work(&*Init::find(executor)?.services(executor))
-    }))
+    in_worker(|executor| work(&*Init::find(executor)?.services(executor)))
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Service {
-    /// The service.
+    /// The service's name, such as `nginx`.
     name: ServiceName,
 }
 
 pub fn available(Service { name }: Service) -> Result<Prepared, String> {
-    job(move |services| Ok(services.is_available(&name)?.into()))
+    with_services(move |services| Ok(services.is_available(&name)?.into()))
 }
 
-pub fn reread(_: brine_module_api::types::Nothing) -> Result<Prepared, String> {
-    job(|services| services.reread().map(|()| true.into()))
+pub fn reread(_: Nothing) -> Result<Prepared, String> {
+    with_services(|services| services.reread().map(|()| true.into()))
 }
 
 pub fn enabled(Service { name }: Service) -> Result<Prepared, String> {
-    job(move |services| Ok(services.is_enabled(&name)?.into()))
+    with_services(move |services| Ok(services.is_enabled(&name)?.into()))
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Change {
-    /// The service.
+pub struct Target {
+    /// The service's name, such as `nginx`.
     name: ServiceName,
-    /// systemd only: don't wait for the service.
+    /// systemd only: queue the action, and do not wait for the service. Default false.
     #[serde(default)]
     no_block: bool,
-    /// systemd only: remove a mask first.
+    /// systemd only: first remove the unit's mask. Default false.
     #[serde(default)]
     unmask: bool,
-    /// systemd only: remove a mask that was set with `--runtime` first.
+    /// systemd only: first remove a mask that was set with `systemctl mask --runtime`. Default
+    /// false.
     #[serde(default)]
     unmask_runtime: bool,
 }
 
-impl Change {
-    fn job(
-        self,
-        work: impl FnOnce(&dyn Services, &ServiceName) -> brine_exec::Result<()> + 'static,
-    ) -> Result<Prepared, String> {
-        Ok(Prepared::work(CommandSpec::default(), move |executor| {
-            match Init::find(executor)? {
-                Init::Systemd => {
-                    let systemd = Systemd { executor, no_block: self.no_block };
-                    for (wanted, runtime) in [(self.unmask, false), (self.unmask_runtime, true)] {
-                        if wanted {
-                            systemd.unmask(&self.name, runtime)?;
-                        }
-                    }
-                    work(&systemd, &self.name)?;
-                }
-                other => work(&*other.services(executor), &self.name)?,
-            }
+impl Target {
+    fn prepare(self, change: Change) -> Result<Prepared, String> {
+        let Self { name, no_block, unmask, unmask_runtime } = self;
+        let options = SystemdOptions { no_block, unmask, unmask_runtime };
+        in_worker(move |executor| {
+            provider::change(executor, &name, change, options)?;
             Ok(true.into())
-        }))
+        })
     }
 }
 
-pub fn start(change: Change) -> Result<Prepared, String> {
-    change.job(|services, name| services.act(name, Action::Start))
+pub fn start(target: Target) -> Result<Prepared, String> {
+    target.prepare(Change::Act(Action::Start))
 }
 
-pub fn stop(change: Change) -> Result<Prepared, String> {
-    change.job(|services, name| services.act(name, Action::Stop))
+pub fn stop(target: Target) -> Result<Prepared, String> {
+    target.prepare(Change::Act(Action::Stop))
 }
 
-pub fn restart(change: Change) -> Result<Prepared, String> {
-    change.job(|services, name| services.act(name, Action::Restart))
+pub fn restart(target: Target) -> Result<Prepared, String> {
+    target.prepare(Change::Act(Action::Restart))
 }
 
-pub fn reload(change: Change) -> Result<Prepared, String> {
-    change.job(|services, name| services.act(name, Action::Reload))
+pub fn reload(target: Target) -> Result<Prepared, String> {
+    target.prepare(Change::Act(Action::Reload))
 }
 
-pub fn enable(change: Change) -> Result<Prepared, String> {
-    change.job(|services, name| services.set_enabled(name, true))
+pub fn enable(target: Target) -> Result<Prepared, String> {
+    target.prepare(Change::SetEnabled(true))
 }
 
-pub fn disable(change: Change) -> Result<Prepared, String> {
-    change.job(|services, name| services.set_enabled(name, false))
+pub fn disable(target: Target) -> Result<Prepared, String> {
+    target.prepare(Change::SetEnabled(false))
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Status {
-    /// The service, or a glob.
+    /// The service's name, or a glob that selects several services.
     name: String,
-    /// Except under systemd: don't ask the service, but look for a command line with this text.
+    /// Text to look for in the command lines of all processes, instead of asking the init system.
+    /// It is ignored under systemd, and with a glob.
     sig: Option<String>,
 }
 
@@ -110,7 +98,7 @@ pub fn status(Status { name, sig }: Status) -> Result<Prepared, String> {
     if name.contains(['*', '?', '[']) {
         let pattern = glob::Pattern::new(&name)
             .map_err(|error| format!("The glob is wrong: {}.", error.msg))?;
-        return job(move |services| {
+        return with_services(move |services| {
             let mut running = Map::new();
             for name in services.names()?.into_iter().filter(|name| pattern.matches(name)) {
                 if let Ok(service) = name.clone().try_into() {
@@ -121,21 +109,6 @@ pub fn status(Status { name, sig }: Status) -> Result<Prepared, String> {
         });
     }
     let name = ServiceName::try_from(name)
-        .map_err(|error| format!("The argument `name` of service.status is wrong: {error}."))?;
-    Ok(Prepared::work(CommandSpec::default(), move |executor| {
-        let init = Init::find(executor)?;
-        Ok(Json::Bool(match sig.filter(|sig| init != Init::Systemd && !sig.is_empty()) {
-            Some(sig) => {
-                {
-                    // Their arguments hold the minion's id.
-                    let is_ours = |line: &str| {
-                        [supervisor::NAME, worker::NAME].iter().any(|name| line.starts_with(name))
-                    };
-                    let mut lines = Process::all().into_iter().map(Process::command_line);
-                    lines.any(|line| line.contains(&sig) && !is_ours(&line))
-                }
-            }
-            None => init.services(executor).is_running(&name)?,
-        }))
-    }))
+        .map_err(|cause| wrong_argument("service.status", "name", cause))?;
+    in_worker(move |executor| Ok(provider::is_running(executor, &name, sig.as_deref())?.into()))
 }

@@ -1,36 +1,40 @@
 //! `service`: services, under systemd, Upstart or SysV init.
 
-pub(crate) mod functions;
+mod functions;
 pub mod provider;
-pub(crate) mod states;
+mod states;
 
 use brine_module_api::{Module, function, state};
 
 pub const MODULE: Module = Module {
     functions: &[
         function!("service.available", functions::available, "Returns whether the service exists."),
-        function!("service.enabled", functions::enabled, "Returns whether it starts at boot."),
-        function!("service.start", functions::start, "Starts it, and returns `True`."),
-        function!("service.stop", functions::stop, "Stops it, and returns `True`."),
+        function!(
+            "service.enabled",
+            functions::enabled,
+            "Returns whether the service starts at boot."
+        ),
+        function!("service.start", functions::start, "Starts a service, and returns `True`."),
+        function!("service.stop", functions::stop, "Stops a service, and returns `True`."),
         function!(
             "service.restart",
             functions::restart,
-            "Restarts it, or starts it if it is stopped, and returns `True`."
+            "Restarts a service, or starts it if it is stopped, and returns `True`."
         ),
         function!(
             "service.reload",
             functions::reload,
-            "Makes it read its config again, and returns `True`."
+            "Makes a service read its config again, and returns `True`."
         ),
         function!(
             "service.enable",
             functions::enable,
-            "Makes it start at boot, and returns `True`."
+            "Makes a service start at boot, and returns `True`."
         ),
         function!(
             "service.disable",
             functions::disable,
-            "Keeps it from starting at boot, and returns `True`."
+            "Keeps a service from starting at boot, and returns `True`."
         ),
         function!(
             "service.systemctl_reload",
@@ -40,7 +44,7 @@ pub const MODULE: Module = Module {
         function!(
             "service.status",
             functions::status,
-            "Returns whether the service is running. For a glob, a map."
+            "Returns whether the service is running. For a glob, it returns a map by the services' names."
         ),
     ],
     states: &[

@@ -1,11 +1,15 @@
+//! The package manager of Debian and its derivatives: apt and dpkg.
+
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use brine_exec::{Command, Executor, Failure, Result};
 use serde_json::{Map, Value as Json};
 
-use super::{Family, Inventory, Locks, Manager, Options, Wanted, comparison};
+use super::versions::comparison;
+use super::{Family, Inventory, Locks, Manager, Options, Wanted};
 
+/// Keeps the output in English, and keeps apt and its hooks from asking questions.
 const ENVIRONMENT: [(&str, &str); 5] = [
     ("LC_ALL", "C"),
     ("DEBIAN_FRONTEND", "noninteractive"),
@@ -14,8 +18,9 @@ const ENVIRONMENT: [(&str, &str); 5] = [
     ("NEEDRESTART_MODE", "l"),
 ];
 
-/// What dpkg prints before it changes anything.
-const SIGNS_OF_WORK: &[&str] =
+/// What dpkg prints before it changes anything. From then on it must not be interrupted or run
+/// again.
+const TRANSACTION_STARTED: &[&str] =
     &["(Reading database", "\nPreparing to ", "\nSetting up ", "\nProcessing triggers"];
 
 pub struct Apt<'a> {
@@ -31,7 +36,7 @@ pub struct Apt<'a> {
 struct Policy {
     installed: Option<String>,
     candidate: Option<String>,
-    /// The newest first.
+    /// All versions that apt knows, the newest first.
     versions: Vec<String>,
 }
 
@@ -41,7 +46,8 @@ fn command(words: &[&str]) -> Command {
 }
 
 impl Apt<'_> {
-    /// Settings are given with `-o`, which an apt that is too old for one passes over.
+    /// The start of a command of apt's. Settings are given with `-o`, because an older apt ignores
+    /// a setting that it does not know, and would fail on a flag.
     fn apt(&self, program: &str) -> Command {
         let release =
             self.options.fromrepo.iter().map(|name| format!("-oAPT::Default-Release={name}"));
@@ -56,7 +62,7 @@ impl Apt<'_> {
             false => (&["confold", "confdef"], "UCF_FORCE_CONFFOLD"),
         };
         let command = (self.apt("apt-get").env(ucf, "1"))
-            // apt closes its own terminal when it exits, and that ends daemons that packages start.
+            // No pseudo-terminal: apt closes it on exit, which kills daemons that packages start.
             .args(["-y", "-oDpkg::Use-Pty=0"])
             .args(conffiles.iter().map(|choice| format!("-oDpkg::Options::=--force-{choice}")))
             .args(
@@ -68,15 +74,16 @@ impl Apt<'_> {
             .arg_if(options.download_only, "--download-only")
             .args(words.iter().copied())
             .args(targets);
-        self.locks.run(self.executor, command.transaction(SIGNS_OF_WORK))?.checked().map(drop)
+        self.locks.run(self.executor, command.transaction(TRANSACTION_STARTED))?.checked().map(drop)
     }
 
+    /// The host's architecture.
     fn native(&self) -> Result<&str> {
         if let Some(native) = self.native.get() {
             return Ok(native);
         }
-        let answer = self.executor.check(command(&["dpkg", "--print-architecture"]))?;
-        Ok(self.native.get_or_init(|| answer.trim().into()))
+        let printed = self.executor.check(command(&["dpkg", "--print-architecture"]))?;
+        Ok(self.native.get_or_init(|| printed.trim().into()))
     }
 
     fn policy(&self, name: &str) -> Result<Policy> {
@@ -95,6 +102,8 @@ impl Apt<'_> {
         if done.code > 1 { Err(done.failure()) } else { Ok(done.code == 0) }
     }
 
+    /// The argument for `apt-get install`. apt takes no comparison, so for one this picks the
+    /// newest version that meets it.
     fn target(&self, wanted: &Wanted) -> Result<String> {
         let (name, version) = match wanted {
             Wanted::Latest(target) | Wanted::File(_, target) => return Ok(target.clone()),
@@ -139,7 +148,8 @@ impl Manager for Apt<'_> {
     fn inventory(&self) -> Result<Inventory> {
         let format = "--showformat=${Status} ${Package} ${Version} ${Architecture}\\n";
         let list = self.executor.check(command(&["dpkg-query", "--show", format]))?;
-        let (native, mut inventory) = (self.native()?, Inventory::default());
+        let native = self.native()?;
+        let mut inventory = Inventory::default();
         for line in list.lines() {
             let [_, _, status, name, version, architecture] =
                 line.split(' ').collect::<Vec<_>>()[..]
@@ -161,7 +171,8 @@ impl Manager for Apt<'_> {
 
     fn refresh(&self) -> Result<Json> {
         let age = || std::fs::metadata("/var/lib/apt/lists").ok()?.modified().ok()?.elapsed().ok();
-        let (mut sources, mut errors) = (Map::new(), Vec::new());
+        let mut sources = Map::new();
+        let mut errors = Vec::new();
         if age().is_some_and(|age| age < self.options.cache_valid_time) {
             return Ok(sources.into());
         }
@@ -170,6 +181,7 @@ impl Manager for Apt<'_> {
             .run(self.executor, command(&["apt-get", "-q", "update"]).streamed())?
             .checked()?;
         for (kind, rest) in text.lines().filter_map(|line| line.split_once(' ')) {
+            // A line of a download ends in its size, such as ` [1,234 kB]`.
             let source = rest
                 .rsplit_once(" [")
                 .filter(|_| rest.ends_with("B]"))
@@ -180,7 +192,9 @@ impl Manager for Apt<'_> {
                 Some("Ign" | "Err") => false.into(),
                 _ => continue,
             };
-            errors.extend(kind.starts_with("Err").then_some(source));
+            if kind.starts_with("Err") {
+                errors.push(source);
+            }
             sources.insert(source.into(), fetched);
         }
         if self.options.failhard && !errors.is_empty() {
@@ -200,19 +214,21 @@ impl Manager for Apt<'_> {
                 Some(installed) => self.compare(&installed, "<", &candidate)?,
                 None => true,
             };
-            candidates.extend(is_new.then(|| (name.clone(), candidate)));
+            if is_new {
+                candidates.insert(name.clone(), candidate);
+            }
         }
         Ok(candidates)
     }
 
     fn upgrades(&self) -> Result<BTreeMap<String, String>> {
         let verb = if self.options.dist_upgrade { "dist-upgrade" } else { "upgrade" };
-        let plan = self.executor.check(self.apt("apt-get").args(["--just-print", verb]))?;
+        let printed = self.executor.check(self.apt("apt-get").args(["--just-print", verb]))?;
         let entry = |line: &str| {
             let (name, rest) = line.strip_prefix("Conf ")?.split_once(" (")?;
             Some((name.into(), rest.split(' ').next()?.into()))
         };
-        Ok(plan.lines().filter_map(entry).collect())
+        Ok(printed.lines().filter_map(entry).collect())
     }
 
     fn available(&self, name: &str) -> Result<Vec<String>> {
@@ -233,6 +249,7 @@ impl Manager for Apt<'_> {
         let words: Vec<&str> =
             flags.into_iter().filter_map(|(wanted, flag)| wanted.then_some(flag)).collect();
         let result = self.transact(&words, &targets);
+        // apt drops the hold of a package that it changes, so put it back even after a failure.
         result.and(held.iter().try_for_each(|name| self.set_held(name, true)))
     }
 
@@ -249,24 +266,24 @@ impl Manager for Apt<'_> {
         self.transact(&[if purge { "purge" } else { "remove" }], &names)
     }
 
-    fn foresee_removal(
+    fn predict_removal(
         &self,
         packages: &[Wanted],
         purge: bool,
     ) -> Result<BTreeMap<String, String>> {
-        let question =
+        let simulation =
             self.apt("apt-get").args(["--just-print", if purge { "purge" } else { "remove" }]);
-        let plan = self.executor.check(question.args(packages.iter().map(Wanted::name)))?;
+        let printed = self.executor.check(simulation.args(packages.iter().map(Wanted::name)))?;
         let mut changes = BTreeMap::new();
-        for line in plan.lines() {
+        for line in printed.lines() {
             let mut words = line.split(' ');
             let (name, version) = match (words.next(), words.next()) {
                 (Some("Remv" | "Purg"), Some(name)) => (name, None),
-                // apt may install another package that meets a dependency in its place.
+                // apt may install a replacement for a package that others depend on.
                 (Some("Inst"), Some(name)) => (name, words.find_map(|word| word.strip_prefix('('))),
                 _ => continue,
             };
-            changes.insert(self.plain(name)?, version.unwrap_or_default().into());
+            changes.insert(self.canonical_name(name)?, version.unwrap_or_default().into());
         }
         Ok(changes)
     }

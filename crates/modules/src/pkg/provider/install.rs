@@ -1,33 +1,73 @@
-//! An installation with either package manager: holds stand, and the result is checked.
+//! Installs and upgrades packages with either package manager. Holds are respected, and the
+//! installed versions are checked afterwards.
 
 use std::path::Path;
 
-use brine_exec::Result;
+use brine_exec::master::fetch;
+use brine_exec::{Executor, Result};
 use brine_sys::files::At;
 
-use super::{Manager, Options, Versions, Wanted};
+use super::{Diff, Manager, Options, Transaction, Versions, Wanted, with_lock};
 
-/// Installs all that no hold forbids, and then fails if a hold has kept a package back.
-pub fn install(
+/// Installs packages, or upgrades those that are installed. A file may be a `salt://` URL.
+pub fn install(executor: &Executor, options: &Options, wanted: Vec<Wanted>) -> Result<Transaction> {
+    with_lock(executor, options, |manager| {
+        if options.refresh_first {
+            manager.refresh()?;
+        }
+        let mut wanted = manager.with_canonical_names(wanted)?;
+        let old = manager.installed()?;
+        for package in &mut wanted {
+            if let Wanted::File(_, path) = package
+                && let Ok(name) = fetch::parse(path, None)
+            {
+                *path = fetch::cache(executor.minion(), &name)?.path.to_string_lossy().into();
+            }
+        }
+        let result = install_respecting_holds(manager, options, wanted.clone(), &old);
+        let new = manager.installed()?;
+        let mut reinstalled = Vec::new();
+        if options.reinstall && !options.download_only && result.is_ok() {
+            let names = wanted.iter().map(Wanted::name).filter(|name| old.contains_key(*name));
+            reinstalled.extend(names.map(String::from));
+        }
+        Ok(Transaction { reinstalled, ..Transaction::new(Diff { old, new }, result) })
+    })
+}
+
+/// Upgrades the named packages, or every package if `names` is empty.
+pub fn upgrade(executor: &Executor, options: &Options, names: &[String]) -> Result<Transaction> {
+    with_lock(executor, options, |manager| {
+        if options.refresh_first {
+            manager.refresh()?;
+        }
+        let old = manager.installed()?;
+        let result = manager.upgrade(names);
+        Ok(Transaction::new(Diff { old, new: manager.installed()? }, result))
+    })
+}
+
+/// Installs the packages that no hold protects, and then fails if a hold has kept one back.
+fn install_respecting_holds(
     manager: &dyn Manager,
     options: &Options,
     wanted: Vec<Wanted>,
     installed: &Versions,
 ) -> Result<()> {
-    let names: Vec<String> = wanted.iter().map(|one| one.name().into()).collect();
+    let names: Vec<String> = wanted.iter().map(|package| package.name().into()).collect();
     let mut held = manager.held_among(&names)?;
     let mut allowed = Vec::new();
     let mut kept_back = Vec::new();
-    for one in wanted {
-        if !held.contains(one.name()) || options.update_holds {
-            allowed.push(one);
-        } else if would_change(manager, &one, installed)? {
-            kept_back.push(one.name().to_owned());
+    for package in wanted {
+        if !held.contains(package.name()) || options.update_holds {
+            allowed.push(package);
+        } else if would_change(manager, &package, installed)? {
+            kept_back.push(package.name().to_owned());
         } else if options.reinstall {
-            allowed.push(one);
+            allowed.push(package);
         }
     }
-    held.retain(|name| allowed.iter().any(|one| one.name() == name));
+    held.retain(|name| allowed.iter().any(|package| package.name() == name));
 
     if !allowed.is_empty() {
         let _links = give_extensions(&mut allowed, manager.family().extension())?;
@@ -39,6 +79,7 @@ pub fn install(
     if kept_back.is_empty() { Ok(()) } else { Err(held_message(&kept_back).into()) }
 }
 
+/// The error for packages that a hold has kept back.
 pub fn held_message(names: &[String]) -> String {
     format!(
         "These packages are held, so they stay as they are: {}. Set update_holds to True to change them, and keep their holds.",
@@ -53,13 +94,13 @@ fn would_change(manager: &dyn Manager, wanted: &Wanted, installed: &Versions) ->
     }
 }
 
-/// Replaces each file whose name lacks the extension, as a download's may, by a link that has it.
-/// The links last as long as the result.
+/// Replaces the path of each file that lacks the extension, as a download may, by that of a
+/// temporary link that has it. Dropping the result deletes the links.
 fn give_extensions(wanted: &mut [Wanted], extension: &str) -> Result<Vec<tempfile::TempPath>> {
     let mut links = Vec::new();
-    for one in wanted {
-        if let Wanted::File(_, path) = one
-            && Path::new(path).extension().is_none_or(|own| own != extension)
+    for package in wanted {
+        if let Wanted::File(_, path) = package
+            && Path::new(path).extension().is_none_or(|actual| actual != extension)
         {
             let link = tempfile::Builder::new()
                 .prefix("brine-package-")
@@ -74,11 +115,14 @@ fn give_extensions(wanted: &mut [Wanted], extension: &str) -> Result<Vec<tempfil
     Ok(links)
 }
 
-/// A name that is not installed at all may be a virtual package or a group, so it is no failure.
+/// Fails if a package has another version than the wanted one. A name that is not installed at all
+/// passes, as it may be a virtual package or a group.
 fn check_versions(wanted: &[Wanted], installed: &Versions) -> Result<()> {
-    let wrong = wanted.iter().filter(|one| one.has_version_in(installed) == Some(false));
+    let wrong = wanted.iter().filter(|package| package.has_version_in(installed) == Some(false));
     let described: Vec<String> = wrong
-        .filter_map(|one| Some(format!("{} {}", one.name(), installed.get(one.name())?.join(","))))
+        .filter_map(|package| {
+            Some(format!("{} {}", package.name(), installed.get(package.name())?.join(",")))
+        })
         .collect();
     if described.is_empty() {
         return Ok(());

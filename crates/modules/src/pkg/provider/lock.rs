@@ -1,4 +1,4 @@
-//! A bounded wait for whoever else is changing packages.
+//! Waits, up to a timeout, for other runs and other programs that are changing packages.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -8,10 +8,11 @@ use brine_exec::{Command, Completed, Executor, Result};
 use brine_messages::duration;
 use brine_sys::{Process, descriptors, files};
 
-/// Held from before a run lists the old versions until it has listed the new ones, so that no
-/// run reports the changes of another.
+/// Brine's own lock. A run holds it from before it lists the old versions until it has listed the
+/// new ones, so that no run reports the changes of another.
 const OWN_LOCK: &str = "/run/brine-packages.lock";
-/// Those of dpkg, apt and rpm. dnf and yum have pid files, and say when one is in their way.
+/// The lock files of dpkg, apt and rpm. dnf and yum use pid files instead, so their locks show only
+/// in [`LOCK_ERRORS`].
 const LOCKS: [&str; 6] = [
     "/var/lib/dpkg/lock-frontend",
     "/var/lib/dpkg/lock",
@@ -20,7 +21,8 @@ const LOCKS: [&str; 6] = [
     "/var/lib/rpm/.rpm.lock",
     "/usr/lib/sysimage/rpm/.rpm.lock",
 ];
-const REFUSALS: [&str; 5] = [
+/// What the package managers print when another program holds their lock.
+const LOCK_ERRORS: [&str; 5] = [
     "Could not get lock",
     "dpkg frontend lock was locked",
     "dpkg database lock was locked",
@@ -28,20 +30,23 @@ const REFUSALS: [&str; 5] = [
     "holding the yum lock",
 ];
 
+/// The timeout for all the waits of one operation.
 pub struct Locks {
-    limit: Duration,
-    /// Only waiting counts against the limit, and working doesn't.
+    timeout: Duration,
+    /// The time spent waiting so far. The time of the commands' own work does not count.
     waited: Cell<Duration>,
 }
 
 impl Locks {
-    pub fn new(limit: Duration) -> Self {
-        Self { limit, waited: Cell::default() }
+    pub fn new(timeout: Duration) -> Self {
+        Self { timeout, waited: Cell::default() }
     }
 
-    /// Waits for other runs and other programs. Later runs wait for as long as the result is held.
-    pub fn take_turn(&self, executor: &Executor) -> Result<Option<File>> {
-        // A minion that may not open it cannot change packages either, as the manager will say.
+    /// Takes Brine's lock, and waits until no other program holds one of the package manager's.
+    /// Other runs wait until the returned file is dropped.
+    pub fn acquire(&self, executor: &Executor) -> Result<Option<File>> {
+        // A minion that may not open the lock file cannot change packages either. Go on, so that
+        // the package manager gives the error.
         let own = files::private().open(OWN_LOCK).ok();
         let is_taken = || own.as_ref().is_some_and(|file| file.try_lock().is_err());
         self.wait_while(executor, || is_taken().then(|| "another run on this minion".into()))?;
@@ -49,18 +54,19 @@ impl Locks {
         Ok(own)
     }
 
-    /// Runs a command again for as long as it is refused a lock.
+    /// Runs a command, and retries it for as long as it fails for want of a lock.
     pub fn run(&self, executor: &Executor, command: Command) -> Result<Completed> {
         loop {
             let start = Instant::now();
             let done = executor.run(command.clone())?;
-            let is_refusal = |text: &str| done.stderr.contains(text) || done.stdout.contains(text);
+            let is_printed = |text: &str| done.stderr.contains(text) || done.stdout.contains(text);
             let is_forbidden = done.stderr.contains("Permission denied");
-            // Once it is at work, the refusal is that of some script, and nothing may run twice.
+            // Once the transaction has started, a lock error comes from a package's script. Do not
+            // retry then, as scripts would run twice.
             if done.code == 0
                 || done.was_at_work
                 || is_forbidden
-                || !REFUSALS.into_iter().any(is_refusal)
+                || !LOCK_ERRORS.into_iter().any(is_printed)
             {
                 return Ok(done);
             }
@@ -82,11 +88,13 @@ impl Locks {
         Ok(())
     }
 
+    /// Sleeps, and counts the time from `since` as waited. Fails with `cause` once the timeout is
+    /// used up.
     fn pause(&self, since: Instant, length: Duration, cause: impl Fn() -> String) -> Result<()> {
-        if self.waited.get() >= self.limit {
-            let limit = duration::show(duration::millis(self.limit));
+        if self.waited.get() >= self.timeout {
+            let timeout = duration::show(duration::millis(self.timeout));
             return Err(format!(
-                "The package lock was not free within {limit}: try again, or raise lock_timeout. {}",
+                "The package lock was not free within {timeout}: try again, or raise lock_timeout. {}",
                 cause()
             )
             .into());
@@ -97,6 +105,7 @@ impl Locks {
     }
 }
 
+/// Describes the process that holds one of [`LOCKS`], if there is one.
 fn holder() -> Option<String> {
     let pid =
         LOCKS.iter().find_map(|path| descriptors::write_lock_holder(&File::open(path).ok()?))?;

@@ -1,9 +1,15 @@
-//! The host's packages, through apt, or dnf or yum.
+//! The host's packages, through apt, dnf or yum.
+//!
+//! [`query`] gives access to a [`Manager`] for questions. [`install()`], [`upgrade`], [`remove()`]
+//! and [`set_held`] change packages: they take the package lock, and report what has changed.
 
 mod apt;
+mod holds;
 mod install;
 mod lock;
+mod remove;
 mod rpm;
+pub mod versions;
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,20 +17,26 @@ use std::time::{Duration, SystemTime};
 
 use brine_exec::{Executor, Result, find_program};
 use brine_grains::os::Release;
-use serde_json::{Map, Value as Json, json};
+use serde_json::Value as Json;
 
-pub use install::{held_message, install};
-pub use lock::Locks;
+pub use holds::{HoldChange, HoldReport, set_held};
+pub use install::{held_message, install, upgrade};
+use lock::Locks;
+pub use remove::remove;
+use versions::{comparison, is_version};
 
-/// By name, with the architecture added if it is foreign. rpm can have several versions at once,
-/// and the lowest is first.
+const DEFAULT_LOCK_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// The versions of packages, by name. The name of a package of a foreign architecture includes that
+/// architecture. rpm can install several versions at once, and the lowest comes first.
 pub type Versions = BTreeMap<String, Vec<String>>;
 
-/// A package to install or upgrade.
+/// A package to install, upgrade or remove.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wanted {
+    /// A name, with no particular version.
     Latest(String),
-    /// The version may end in `*`, or start with a comparison.
+    /// A name and a version, which may have a `*` or start with a comparison such as `>=`.
     Version(String, String),
     /// A name, and the path of its file.
     File(String, String),
@@ -37,8 +49,8 @@ impl Wanted {
         }
     }
 
-    /// Whether the package has the version that this names. `None` if it names none, or only
-    /// gives a comparison.
+    /// Whether the package is installed in the wanted version. `None` if no version is wanted, or
+    /// only a comparison is given.
     pub fn has_version_in(&self, installed: &Versions) -> Option<bool> {
         let Self::Version(name, version) = self else { return None };
         let ("", number) = comparison(version) else { return None };
@@ -46,11 +58,11 @@ impl Wanted {
     }
 }
 
-/// It changes whenever a package does.
+/// The sizes and times of the files of the package database. They change whenever a package does.
 #[derive(PartialEq)]
-pub struct Stamp(Vec<(u64, Option<SystemTime>)>);
+pub struct DatabaseStamp(Vec<(u64, Option<SystemTime>)>);
 
-impl Stamp {
+impl DatabaseStamp {
     pub fn now() -> Self {
         let folders = ["/var/lib/rpm", "/usr/lib/sysimage/rpm", "/root/.rpmdb"];
         let of_rpm = folders.iter().flat_map(|folder| {
@@ -59,37 +71,18 @@ impl Stamp {
         let files = of_rpm
             .chain(["/var/lib/dpkg/status".into()])
             .filter_map(|path| std::fs::metadata(path).ok());
-        // Even a reader touches an empty log.
-        Self(files.filter(|it| it.len() > 0).map(|it| (it.len(), it.modified().ok())).collect())
+        // Empty files are left out, as even a query touches SQLite's empty write-ahead log.
+        let files = files.filter(|file| file.len() > 0);
+        Self(files.map(|file| (file.len(), file.modified().ok())).collect())
     }
 }
 
-/// Splits `>=1.2` into `>=` and `1.2`. The operator of a plain version is empty.
-pub fn comparison(version: &str) -> (&str, &str) {
-    let number = version.trim_start_matches(['<', '>', '=', ' ']);
-    (version[..version.len() - number.len()].trim().trim_start_matches('='), number)
-}
-
-/// Whether an installed version is the wanted one, which may have wildcards. An epoch and a release
-/// count only if the wanted version has one.
-pub fn is_version(installed: &str, wanted: &str) -> bool {
-    let wanted = wanted.strip_prefix("0:").unwrap_or(wanted);
-    let full = if wanted.contains(':') { installed } else { without_epoch(installed) };
-    let upstream = if wanted.contains('-') { full } else { without_release(full) };
-    glob::Pattern::new(wanted).is_ok_and(|glob| glob.matches(full) || glob.matches(upstream))
-}
-
-pub fn without_epoch(version: &str) -> &str {
-    version.split_once(':').map_or(version, |(_, rest)| rest)
-}
-
-pub fn without_release(version: &str) -> &str {
-    version.rsplit_once('-').map_or(version, |(upstream, _)| upstream)
-}
-
-/// As in Salt, each package manager passes over those that only the other has.
+/// Salt's options for package managers. As in Salt, apt ignores those that only dnf has, and dnf
+/// those that only apt has.
 #[derive(Clone, Default)]
 pub struct Options {
+    /// How long to wait for the package lock. `None` means five minutes.
+    pub lock_timeout: Option<Duration>,
     pub fromrepo: Option<String>,
     pub enablerepo: Option<String>,
     pub disablerepo: Option<String>,
@@ -103,50 +96,83 @@ pub struct Options {
     pub install_recommends: Option<bool>,
     pub force_conf_new: bool,
     pub update_holds: bool,
+    /// Fetch the package lists before an [`install()`] or an [`upgrade`].
+    pub refresh_first: bool,
 }
 
+/// The packages that the host's package database knows.
 #[derive(Default)]
 pub struct Inventory {
     pub installed: Versions,
-    /// Those of which only config files are left.
+    /// Packages of which only config files are left. Only dpkg has these.
     pub removed: Versions,
-    /// Those whose installation failed or was cut short.
+    /// Packages whose installation failed or was interrupted. Only dpkg has these.
     pub unfinished: Versions,
 }
 
 impl Inventory {
-    /// Those that have files besides their config.
+    /// The packages that have more than config files on disk.
     pub fn present(&self) -> Versions {
         self.installed.clone().into_iter().chain(self.unfinished.clone()).collect()
     }
 }
 
+/// The versions of packages before and after a transaction.
+#[derive(Default)]
+pub struct Diff {
+    pub old: Versions,
+    pub new: Versions,
+}
+
+/// What an installation, an upgrade or a removal has done. One that fails may have changed some
+/// packages all the same, so the changes stand beside the result.
+pub struct Transaction {
+    pub packages: Diff,
+    /// Packages that were installed again, and count as changed even with an equal version.
+    pub reinstalled: Vec<String>,
+    /// For a purge with apt: the packages that have only config files, before and after it.
+    pub config_files: Option<Diff>,
+    pub result: Result<()>,
+}
+
+impl Transaction {
+    fn new(packages: Diff, result: Result<()>) -> Self {
+        Self { packages, reinstalled: Vec::new(), config_files: None, result }
+    }
+}
+
+/// One package manager: apt, or dnf and yum.
 pub trait Manager {
     fn inventory(&self) -> Result<Inventory>;
-    /// Returns what Salt's `pkg.refresh_db` does.
+    /// Fetches the package lists. Returns the value of Salt's `pkg.refresh_db`.
     fn refresh(&self) -> Result<Json>;
-    /// For each of these that has one, the version that an install would bring.
+    /// The version that an installation would bring, for each package that is missing or outdated.
     fn candidates(&self, names: &[String]) -> Result<BTreeMap<String, String>>;
+    /// The new version of each package that can be upgraded.
     fn upgrades(&self) -> Result<BTreeMap<String, String>>;
     /// Every version of a package that the repositories have.
     fn available(&self, name: &str) -> Result<Vec<String>>;
-    /// `held` names those among them that are held. They change all the same, and stay held.
+    /// Installs or upgrades packages. `held` names those of them that are held: they change all the
+    /// same, and stay held.
     fn install(&self, wanted: &[Wanted], held: &BTreeSet<String>) -> Result<()>;
-    /// Every package, if there are no names.
+    /// Upgrades the named packages, or every package if `names` is empty.
     fn upgrade(&self, names: &[String]) -> Result<()>;
-    /// Each version is exact, and installed.
+    /// Removes packages. Any version that is given must be exact, and installed.
     fn remove(&self, packages: &[Wanted], purge: bool) -> Result<()>;
+    /// The names of all held packages.
     fn held(&self) -> Result<BTreeSet<String>>;
-    /// Those of these packages that a hold keeps from changing.
+    /// The held packages among `names`. Unlike [`held`](Self::held), it works on a host that lacks
+    /// the versionlock plugin.
     fn held_among(&self, names: &[String]) -> Result<BTreeSet<String>>;
     fn set_held(&self, name: &str, held: bool) -> Result<()>;
     fn family(&self) -> Family;
-    /// The architectures that a name may have, and that [`Versions`] leaves out.
+    /// The suffixes for the host's own architecture and for none, such as `:amd64` and `:all`. A
+    /// user may add them to a name, and [`Versions`] leaves them out.
     fn native_suffixes(&self) -> Result<[String; 2]>;
 
-    /// The packages that [`remove`](Self::remove) would change, with those that depend on them, and
-    /// the new version of each, which is empty if it goes. Only apt is asked.
-    fn foresee_removal(&self, _: &[Wanted], _purge: bool) -> Result<BTreeMap<String, String>> {
+    /// The packages that [`remove`](Self::remove) would change, including their dependents, with
+    /// the new version of each. That is empty for a package that goes. Only apt can tell.
+    fn predict_removal(&self, _: &[Wanted], _purge: bool) -> Result<BTreeMap<String, String>> {
         Ok(BTreeMap::new())
     }
 
@@ -154,27 +180,24 @@ pub trait Manager {
         Ok(self.inventory()?.installed)
     }
 
-    /// The name under which [`Versions`] has it.
-    fn plain(&self, name: &str) -> Result<String> {
+    /// The name under which [`Versions`] has the package: without a native architecture.
+    fn canonical_name(&self, name: &str) -> Result<String> {
         if !name.contains([':', '.']) {
             return Ok(name.into());
         }
-        Ok(self
-            .native_suffixes()?
-            .iter()
-            .find_map(|suffix| name.strip_suffix(suffix))
-            .unwrap_or(name)
-            .into())
+        let suffixes = self.native_suffixes()?;
+        Ok(suffixes.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name).into())
     }
 
-    fn all_plain(&self, mut wanted: Vec<Wanted>) -> Result<Vec<Wanted>> {
+    fn with_canonical_names(&self, mut wanted: Vec<Wanted>) -> Result<Vec<Wanted>> {
         for Wanted::Latest(name) | Wanted::Version(name, _) | Wanted::File(name, _) in &mut wanted {
-            *name = self.plain(name)?;
+            *name = self.canonical_name(name)?;
         }
         Ok(wanted)
     }
 }
 
+/// The kind of package manager that a host has.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Family {
     Apt,
@@ -182,7 +205,7 @@ pub enum Family {
 }
 
 impl Family {
-    /// Without it, apt and yum take the path of a package's file for the name of a package.
+    /// The extension of a package's file. Without it, apt and yum take a path for a package's name.
     pub fn extension(self) -> &'static str {
         match self {
             Self::Apt => "deb",
@@ -190,7 +213,7 @@ impl Family {
         }
     }
 
-    /// A host may have the tools of both, so its `os-release` decides.
+    /// The host's family. `os-release` decides if it can, since a host may have the tools of both.
     pub fn find() -> Result<Self> {
         let has = |program| find_program(program).is_some();
         match Release::of_host().family() {
@@ -198,14 +221,11 @@ impl Family {
             Some("RedHat") => Ok(Self::Rpm),
             _ if has("apt-get") && has("dpkg-query") => Ok(Self::Apt),
             _ if has("dnf") || has("yum") => Ok(Self::Rpm),
-            _ => {
-                Err(String::from("This host has none of apt, dnf and yum, which pkg.* needs.")
-                    .into())
-            }
+            _ => Err("This host has none of apt, dnf and yum, which pkg.* needs.".into()),
         }
     }
 
-    pub fn manager<'a>(
+    fn manager<'a>(
         self,
         executor: &'a Executor,
         locks: &'a Locks,
@@ -223,37 +243,29 @@ impl Family {
     }
 }
 
-/// `{name: {old, new}}` for each package that differs. A missing version is empty.
-pub fn changes(old: &Versions, new: &Versions) -> Map<String, Json> {
-    let names: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
-    let changed = names.into_iter().filter(|name| old.get(*name) != new.get(*name));
-    changed.map(|name| (name.clone(), change(old, new, name))).collect()
+/// Gives `work` the host's package manager, for work that changes no package.
+pub fn query<T>(
+    executor: &Executor,
+    options: &Options,
+    work: impl FnOnce(&dyn Manager) -> Result<T>,
+) -> Result<T> {
+    let locks = Locks::new(options.lock_timeout.unwrap_or(DEFAULT_LOCK_TIMEOUT));
+    work(&*Family::find()?.manager(executor, &locks, options))
 }
 
-pub fn change(old: &Versions, new: &Versions, name: &str) -> Json {
-    let text =
-        |versions: &Versions| versions.get(name).map(|list| list.join(",")).unwrap_or_default();
-    json!({"old": text(old), "new": text(new)})
+/// Like [`query`], for work that changes packages. No other run does so until `work` returns.
+fn with_lock<T>(
+    executor: &Executor,
+    options: &Options,
+    work: impl FnOnce(&dyn Manager) -> Result<T>,
+) -> Result<T> {
+    let family = Family::find()?;
+    let locks = Locks::new(options.lock_timeout.unwrap_or(DEFAULT_LOCK_TIMEOUT));
+    let _lock = locks.acquire(executor)?;
+    work(&*family.manager(executor, &locks, options))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_version_may_start_with_a_comparison() {
-        let split = ["1:2", "=1:2", "==1:2", ">= 1:2", "<1:2"].map(comparison);
-        assert_eq!(split, ["", "", "", ">=", "<"].map(|operator| (operator, "1:2")));
-    }
-
-    #[test]
-    fn a_version_is_compared_whole_but_for_an_epoch_or_a_release_that_is_not_given() {
-        for wanted in ["3.10", "3.10-2", "1:3.10", "1:3.10-2", "3.1*"] {
-            assert!(is_version("1:3.10-2", wanted), "{wanted}");
-        }
-        for wanted in ["3.1", "10", "3.10-1", "2:3.10"] {
-            assert!(!is_version("1:3.10-2", wanted), "{wanted}");
-        }
-        assert!(is_version("3.10-2", "0:3.10-2"));
-    }
+/// Whether a name or a version matches a glob. A malformed glob matches nothing.
+pub fn matches_glob(glob: &str, text: &str) -> bool {
+    glob::Pattern::new(glob).is_ok_and(|glob| glob.matches(text))
 }

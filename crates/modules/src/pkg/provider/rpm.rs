@@ -1,4 +1,4 @@
-//! dnf, or else yum.
+//! The package manager of Red Hat and its derivatives: dnf, or yum on a host without dnf.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,9 +6,8 @@ use brine_exec::{Command, Completed, Executor, Result};
 use rpm_version::rpm_evr_compare;
 use serde_json::Value as Json;
 
-use super::{
-    Family, Inventory, Locks, Manager, Options, Versions, Wanted, comparison, without_epoch,
-};
+use super::versions::{comparison, without_epoch};
+use super::{Family, Inventory, Locks, Manager, Options, Versions, Wanted};
 
 pub struct Rpm<'a> {
     pub executor: &'a Executor,
@@ -21,25 +20,28 @@ fn rpm(words: &[&str]) -> Command {
     Command::new(["rpm"]).args(words.iter().copied()).env("LC_ALL", "C")
 }
 
-/// The name and the version as Salt has them.
+/// A package's name and version in Salt's form: with the architecture only if it is foreign, and
+/// with no epoch of 0.
 fn entry(name: &str, architecture: &str, version: &str, native: &str) -> (String, String) {
     let is_native = ["noarch", "(none)", native].contains(&architecture);
     let name = if is_native { name.into() } else { format!("{name}.{architecture}") };
     (name, version.strip_prefix("0:").unwrap_or(version).into())
 }
 
-/// Rows are `name.arch version repository`, and yum breaks long ones over lines.
+/// Reads the names and versions that `list` or `check-update` prints. A row is `name.arch version
+/// repository`, and yum breaks a long row over several lines.
 fn parse_list(text: &str, native: &str) -> Vec<(String, String)> {
     let rows = text.lines().take_while(|line| !line.starts_with("Obsoleting"));
     let words: Vec<&str> = rows.flat_map(str::split_whitespace).collect();
-    let (mut found, mut rest) = (Vec::new(), &words[..]);
+    let mut found = Vec::new();
+    let mut rest = &words[..];
     while let [package, version, _, after @ ..] = rest {
         match package.rsplit_once('.').filter(|(_, arch)| !arch.is_empty() && version.contains('-'))
         {
             Some((name, architecture)) => {
-                found.extend(
-                    (architecture != "src").then(|| entry(name, architecture, version, native)),
-                );
+                if architecture != "src" {
+                    found.push(entry(name, architecture, version, native));
+                }
                 rest = after;
             }
             None => rest = &rest[1..],
@@ -48,7 +50,8 @@ fn parse_list(text: &str, native: &str) -> Vec<(String, String)> {
     found
 }
 
-/// dnf 4 prints `name-0:1.0-1.*`, yum `0:name-1.0-1.*`, and dnf 5 `Package name: name`.
+/// The package's name in a line of `versionlock list`. dnf 4 prints `name-0:1.0-1.*`, yum
+/// `0:name-1.0-1.*`, and dnf 5 `Package name: name`.
 fn locked_name(line: &str) -> Option<&str> {
     line.strip_prefix("Package name: ").or_else(|| {
         let name = line.strip_suffix(".*")?.rsplitn(3, '-').nth(2)?;
@@ -63,7 +66,7 @@ impl Rpm<'_> {
             Some(_) => (Some("*"), fromrepo),
             None => (disablerepo.as_deref(), enablerepo),
         };
-        // Left to themselves, both wait for a lock for ever.
+        // Without `exit_on_lock`, dnf and yum wait for a lock for ever.
         Command::new([if self.has_dnf { "dnf" } else { "yum" }, "-y", "--setopt=exit_on_lock=True"])
             .env("LC_ALL", "C")
             .args(disabled.map(|names| format!("--disablerepo={names}")))
@@ -106,7 +109,7 @@ impl Rpm<'_> {
 
     fn list(&self, words: &[&str], names: &[String]) -> Result<Vec<(String, String)>> {
         let done = self.query(words, names)?;
-        // `check-update` exits with 100 if there are any.
+        // `check-update` exits with 100 if there are upgrades.
         match done.code == 0
             || done.code == 100
             || done.stderr.to_lowercase().contains("no matching packages")
@@ -121,7 +124,7 @@ impl Rpm<'_> {
         if self.has_dnf { "--available" } else { "available" }
     }
 
-    /// `check-update` hides the upgrades of held packages.
+    /// The upgrades of the held packages among `names`, which `check-update` hides.
     fn held_upgrades(&self, names: &[String]) -> Result<Vec<(String, String)>> {
         let held = Vec::from_iter(self.held_among(names)?);
         match self.has_dnf {
@@ -178,6 +181,7 @@ impl Rpm<'_> {
         done.checked()
     }
 
+    /// The argument by which dnf or yum knows the package.
     fn target(&self, wanted: &Wanted) -> String {
         let (name, version) = match wanted {
             Wanted::Latest(target) | Wanted::File(_, target) => return target.clone(),
@@ -202,8 +206,8 @@ const ARCHITECTURES: [&str; 7] =
 impl Manager for Rpm<'_> {
     fn inventory(&self) -> Result<Inventory> {
         let format = "%{NAME} %{ARCH} %|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\\n";
-        let (list, native) =
-            (self.executor.check(rpm(&["-qa", "--queryformat", format]))?, self.native()?);
+        let list = self.executor.check(rpm(&["-qa", "--queryformat", format]))?;
+        let native = self.native()?;
         let mut installed = Versions::new();
         for line in list.lines() {
             if let [name, architecture, version] = line.split(' ').collect::<Vec<_>>()[..] {
@@ -217,7 +221,7 @@ impl Manager for Rpm<'_> {
         Ok(Inventory { installed, ..Inventory::default() })
     }
 
-    /// True if there are upgrades, and otherwise null.
+    /// Returns true if there are upgrades, and otherwise null.
     fn refresh(&self) -> Result<Json> {
         self.query(&["clean", "expire-cache"], &[])?.checked()?;
         Ok(if self.upgrades()?.is_empty() { Json::Null } else { true.into() })
@@ -225,7 +229,7 @@ impl Manager for Rpm<'_> {
 
     fn candidates(&self, names: &[String]) -> Result<BTreeMap<String, String>> {
         let installed = self.installed()?;
-        // What is "available" of an installed package may be older.
+        // For an installed package, `list available` may show an older version.
         let (present, absent): (Vec<String>, Vec<String>) =
             names.iter().cloned().partition(|name| installed.contains_key(name));
         let mut found = BTreeMap::new();
@@ -274,8 +278,8 @@ impl Manager for Rpm<'_> {
     }
 
     fn held_among(&self, names: &[String]) -> Result<BTreeSet<String>> {
-        // Most hosts lack the plugin, and so have no holds. Where it fails in another way, dnf
-        // and yum still heed its list.
+        // Most hosts lack the versionlock plugin, and so have no holds. If listing them fails for
+        // another reason, dnf and yum still enforce them.
         let held = self.held().unwrap_or_default();
         Ok(held.into_iter().filter(|name| names.contains(name)).collect())
     }
@@ -284,7 +288,7 @@ impl Manager for Rpm<'_> {
         if held {
             return self.versionlock("add", &[name.into()]).map(drop);
         }
-        // yum matches whole entries, and dnf names.
+        // `versionlock delete` takes a whole entry of the list with yum, and a name with dnf.
         let list = if self.has_dnf { String::new() } else { self.versionlock("list", &[])? };
         let entries = list.lines().filter(|line| locked_name(line) == Some(name));
         let targets: Vec<String> =

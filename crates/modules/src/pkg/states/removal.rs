@@ -1,71 +1,85 @@
-//! `pkg.removed` and `pkg.purged`
+//! The states `pkg.removed` and `pkg.purged`.
 
 use brine_module_api::state::plan::{Plan, Report, Result, State, Step};
-use brine_module_api::state::scope::{Scope, keywords};
+use brine_module_api::state::scope::Scope;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 
-use super::{Selection, as_argument, ask, inventory, names, predicted, satisfies, transact};
-use crate::pkg::provider::{Options, Wanted};
+use super::selection::Selection;
+use super::{inventory, list_names, query, transact, validated};
+use crate::pkg::changes;
+use crate::pkg::provider::{self, Options, Versions, Wanted, matches_glob, versions};
 
-/// Removes packages, or only these versions of them.
+/// Removes packages, whose names may be globs. If a version is given, only that version is removed.
 #[derive(Deserialize, JsonSchema)]
 pub struct Removed(Selection);
 
-/// Removes packages with their config files.
+/// Removes packages as `pkg.removed` does. With apt, their config files go too.
 #[derive(Deserialize, JsonSchema)]
 pub struct Purged(Selection);
 
-fn removal<'a>(selection: &Selection, scope: &'a Scope, verb: &'a str) -> Result<Plan<'a>> {
-    let inventory = inventory(scope)?;
-    let mut present = inventory.present();
-    if verb == "purge" {
-        present.extend(inventory.removed.clone());
-    }
-    let mut doomed = Vec::new();
-    for one in selection.wanted(scope)? {
-        for (name, versions) in present
-            .iter()
-            .filter(|(name, _)| glob::Pattern::new(one.name()).is_ok_and(|glob| glob.matches(name)))
-        {
-            for had in versions {
-                let is_meant = if let Wanted::Version(_, version) = &one {
-                    satisfies(scope, had, version, false)?
-                } else {
-                    true
+/// The packages in `present` that the state names, each with its exact version.
+fn select(selection: &Selection, scope: &Scope, present: &Versions) -> Result<Vec<Wanted>> {
+    let mut selected = Vec::new();
+    for pattern in selection.wanted(scope)? {
+        let named = present.iter().filter(|(name, _)| matches_glob(pattern.name(), name));
+        for (name, installed) in named {
+            for version in installed {
+                let is_selected = match &pattern {
+                    Wanted::Version(_, wanted) => {
+                        versions::satisfies(&scope.executor, version, wanted, false)?
+                    }
+                    _ => true,
                 };
-                doomed.extend(is_meant.then(|| Wanted::Version(name.clone(), had.clone())));
+                if is_selected {
+                    selected.push(Wanted::Version(name.clone(), version.clone()));
+                }
             }
         }
     }
-    let (changes, listed) =
-        (predicted(&present, doomed.iter().map(|one| (one.name(), ""))), names(&doomed));
-    if doomed.is_empty() {
+    Ok(selected)
+}
+
+fn plan_removal<'a>(selection: &Selection, scope: &'a Scope, purge: bool) -> Result<Plan<'a>> {
+    let inventory = inventory(scope)?;
+    let mut present = inventory.present();
+    if purge {
+        present.extend(inventory.removed.clone());
+    }
+    let to_remove = select(selection, scope, &present)?;
+    if to_remove.is_empty() {
         return Ok(Plan::unchanged("All specified packages are already absent"));
     }
-    let arguments = keywords(json!({"pkgs": as_argument(&doomed)}));
+    let (function, done) = if purge { ("pkg.purge", "purged") } else { ("pkg.remove", "removed") };
+    let listed = list_names(&to_remove);
+    let changes =
+        changes::predicted(&present, to_remove.iter().map(|package| (package.name(), "")));
+    let packages = to_remove.clone();
     let step = Step::open(changes, move |report| {
-        transact(scope, &format!("pkg.{verb}"), arguments, report)
+        let packages = validated(function, &packages)?;
+        transact(scope, report, || {
+            provider::remove(&scope.executor, &Options::default(), packages, purge)
+        })
     });
-    let foresee_others = move |report: &mut Report| {
-        match ask(scope, &Options::default(), |it| it.foresee_removal(&doomed, verb == "purge")) {
+    let predict_dependents = move |report: &mut Report| {
+        match query(scope, |manager| manager.predict_removal(&to_remove, purge)) {
             Ok(all) => {
-                report.add(predicted(&present, all.iter().map(|(name, new)| (&**name, &**new))))
+                let planned = all.iter().map(|(name, new)| (name.as_str(), new.as_str()));
+                report.add(changes::predicted(&present, planned));
             }
-            // An earlier state may yet remove the cause.
-            Err(fault) => {
-                report.warnings.push(format!("Other packages may go too. {}", fault.reason))
+            // Only a warning: in a real run, an earlier state may have removed the error's cause.
+            Err(error) => {
+                report.warnings.push(format!("Other packages may go too. {}", error.reason))
             }
         }
         Ok(())
     };
     let plan = Plan::of(
         step,
-        format!("The following packages will be {verb}d: {listed}."),
-        format!("All targeted packages were {verb}d."),
+        format!("The following packages will be {done}: {listed}."),
+        format!("All targeted packages were {done}."),
     );
-    Ok(plan.with_dry_run(foresee_others))
+    Ok(plan.with_dry_run(predict_dependents))
 }
 
 impl State for Removed {
@@ -74,7 +88,7 @@ impl State for Removed {
     }
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
-        removal(&self.0, scope, "remove")
+        plan_removal(&self.0, scope, false)
     }
 }
 
@@ -84,6 +98,6 @@ impl State for Purged {
     }
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
-        removal(&self.0, scope, "purge")
+        plan_removal(&self.0, scope, true)
     }
 }

@@ -1,79 +1,58 @@
-//! The repositories of dnf and yum.
+//! The steps that add and remove a repository of dnf or yum.
 
-use brine_module_api::disk::{self, Access, Put, Text};
+use std::path::PathBuf;
+
+use brine_module_api::disk::{self, Access, Put};
 use brine_module_api::state::plan::{Result, Step};
-use brine_sls::python;
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
-use super::{Managed, files_in};
-use crate::ini::provider::Ini;
+use super::Managed;
+use crate::pkgrepo::provider::dnf::{self, RepoFile};
 
-const FOLDER: &str = "/etc/yum.repos.d";
-
-fn parse(text: Text) -> Ini<'static> {
-    Ini::new(text, "=", false)
+/// The files that have the repository, and the one that the state names.
+pub fn paths(state: &Managed) -> Result<Vec<PathBuf>> {
+    let existing = RepoFile::read_all()?.into_iter().filter(|file| file.has(&state.name));
+    Ok(existing.map(|file| file.path).chain(state.file.clone()).collect())
 }
 
-fn files() -> Result<Vec<(std::path::PathBuf, Ini<'static>)>> {
-    let files = files_in(FOLDER, ".repo").into_iter();
-    files.map(|path| Text::read_existing(&path).map(|text| (path, parse(text)))).collect()
-}
+pub fn add<'a>(state: &Managed) -> Result<Vec<Step<'a>>> {
+    let id = &*state.name;
+    dnf::check_id(id)?;
+    let existing = RepoFile::read_all()?.into_iter().find(|file| file.has(id));
+    let is_new = existing.is_none();
 
-/// The files that have the repository.
-pub fn paths(repository: &Managed) -> Result<Vec<std::path::PathBuf>> {
-    let has_it = |ini: &Ini| ini.sections().any(|own| own == &*repository.name);
-    let known = files()?.into_iter().filter(|(_, ini)| has_it(ini)).map(|(path, _)| path);
-    Ok(known.chain(repository.file.clone()).collect())
-}
-
-pub fn add<'a>(repository: &Managed) -> Result<Vec<Step<'a>>> {
-    let name = &*repository.name;
-    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c)) {
-        return Err("The id of a repository has letters, digits, `-`, `_`, `.` and `:`.".into());
-    }
-    let known = files()?.into_iter().find(|(_, ini)| ini.sections().any(|own| own == name));
-    let mut options = repository.options();
-    if known.is_none()
-        && !["baseurl", "mirrorlist", "metalink"].iter().any(|key| options.contains_key(*key))
-    {
+    let mut options = state.options();
+    let has_url =
+        ["baseurl", "mirrorlist", "metalink"].iter().any(|key| options.contains_key(*key));
+    if is_new && !has_url {
         return Err("A new repository needs a baseurl, a mirrorlist or a metalink.".into());
     }
-    let humanname = repository.humanname.as_deref().or(known.is_none().then_some(name));
-    humanname
-        .into_iter()
-        .for_each(|text| drop(options.shift_insert(0, "name".into(), text.into())));
-    options.insert("enabled".into(), repository.is_enabled().into());
-    for value in options.values_mut() {
-        match value {
-            Json::Bool(flag) => *value = u8::from(*flag).into(),
-            Json::Array(items) => {
-                *value = items.iter().map(python::text).collect::<Vec<_>>().join(" ").into()
-            }
-            _ => {}
-        }
+    if let Some(humanname) = state.humanname.as_deref().or(is_new.then_some(id)) {
+        options.shift_insert(0, "name".into(), humanname.into());
     }
-    let path = known
-        .map(|(path, _)| path)
-        .or(repository.file.clone())
-        .unwrap_or(format!("{FOLDER}/{name}.repo").into());
-    let mut ini = parse(Text::read(&path)?.unwrap_or_default());
-    if ini.set(Some(name), &options, false).is_empty() {
+    options.insert("enabled".into(), state.is_enabled().into());
+
+    let path = existing.map(|file| file.path).or(state.file.clone());
+    let mut file = RepoFile::read(path.unwrap_or_else(|| dnf::default_path(id)))?;
+    if !file.set(id, options) {
         return Ok(Vec::new());
     }
-    let put = Put { makedirs: Some(Access::default()), ..Put::edit(&path, ini.text()) };
-    Ok(put.step_as(json!({"repo": name}))?.into_iter().collect())
+    let put = Put { makedirs: Some(Access::default()), ..Put::edit(&file.path, file.text()) };
+    Ok(put.step_as(json!({"repo": id}))?.into_iter().collect())
 }
 
-pub fn remove<'a>(name: &str) -> Result<Vec<Step<'a>>> {
+/// A file that is left with no repository is deleted.
+pub fn remove<'a>(id: &str) -> Result<Vec<Step<'a>>> {
     let mut steps = Vec::new();
-    for (path, mut ini) in files()? {
-        let changes = json!({"repo": name});
-        match ini.remove_section(name) {
-            true if ini.sections().next().is_none() => {
-                steps.push(Step::new(changes, move || disk::remove(&path)))
-            }
-            true => steps.extend(Put::edit(&path, ini.text()).step_as(changes)?),
-            false => {}
+    for mut file in RepoFile::read_all()? {
+        if !file.remove(id) {
+            continue;
+        }
+        let changes = json!({"repo": id});
+        if file.is_empty() {
+            steps.push(Step::new(changes, move || disk::remove(&file.path)));
+        } else {
+            steps.extend(Put::edit(&file.path, file.text()).step_as(changes)?);
         }
     }
     Ok(steps)

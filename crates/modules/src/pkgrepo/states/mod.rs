@@ -1,9 +1,9 @@
-//! `pkgrepo.*`
+//! The states `pkgrepo.managed` and `pkgrepo.absent`. This file has their arguments, and its
+//! submodules have the steps for each package manager.
 
 mod apt;
 mod dnf;
 mod keys;
-mod sources;
 
 use std::path::{Path, PathBuf};
 
@@ -17,14 +17,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::pkg::cache::PackageCache;
 use crate::pkg::provider::Family;
-use crate::pkg::states::PackageCache;
 
-/// Salt has these, and they would mean nothing in a file of dnf's.
-const LACKING: [&str; 4] = ["ppa", "ppa_auth", "copr", "keyid_ppa"];
-/// These change no result with apt or dnf.
-const IDLE: [&str; 5] =
+/// Arguments of Salt's that Brine lacks. They are refused, or they would end up as options in a
+/// `.repo` file.
+const UNSUPPORTED: [&str; 4] = ["ppa", "ppa_auth", "copr", "keyid_ppa"];
+/// Arguments of Salt's that are accepted, and are not options for a `.repo` file.
+const IGNORED: [&str; 5] =
     ["aptkey", "refresh_db", "gpgautoimport", "cache_valid_time", "clear_cache"];
+/// Common arguments and options. Any other argument that is close to one is taken as a misspelling.
 const KNOWN: [&str; 16] = [
     "baseurl",
     "mirrorlist",
@@ -44,45 +46,59 @@ const KNOWN: [&str; 16] = [
     "signedby",
 ];
 
-/// Adds a repository, or changes it. A change that apt refuses is taken back. The next state that installs a package fetches the lists anew.
+/// Adds a package repository, or changes it. A change that apt refuses is taken back. After a
+/// change, the next state that installs a package has fresh package lists.
 #[derive(Deserialize, JsonSchema)]
 pub struct Managed {
-    /// With apt, a line such as `deb [signed-by=/etc/apt/keyrings/a.gpg] https://a.example stable main`. With dnf, its id.
+    /// With apt, a source line such as `deb [signed-by=/etc/apt/keyrings/a.gpg] https://a.example
+    /// stable main`. With dnf, the repository's id.
     name: Line,
-    /// If false, it is there and not used.
+    /// If false, the repository stays in its file and is not used. Default true.
     enabled: Option<bool>,
-    /// The other way round.
+    /// The opposite of `enabled`, which wins if both are given. Default false.
     disabled: Option<bool>,
-    /// Fetch the package lists if it has changed. Default true.
+    /// apt only: fetch the package lists as soon as the repository has changed. Default true.
     #[serde(default = "yes")]
     refresh: bool,
-    /// Its file, to which it moves. With apt the name ends in `.list` or `.sources`, and its line there has no other components. Default: the one that has it, or else `/etc/apt/sources.list` or `/etc/yum.repos.d/NAME.repo`.
+    /// The file for the repository. With apt its name ends in `.list` or `.sources`, the repository
+    /// moves there, and its line there has no other components. With dnf it counts only for a new
+    /// repository. Default: the file that has the repository, or else `/etc/apt/sources.list` or
+    /// `/etc/yum.repos.d/NAME.repo`.
     file: Option<PathBuf>,
-    /// apt only: that file holds nothing else.
+    /// apt only: remove everything else from the repository's file. If that file has other sources,
+    /// `file` must name it. Default false.
     #[serde(default)]
     clean_file: bool,
-    /// apt only: no other file has the line.
+    /// apt only: remove the repository from all other files, even where it is disabled. Default
+    /// false.
     #[serde(default)]
     consolidate: bool,
-    /// apt only: in place of the line's own.
+    /// apt only: the suite, such as `bookworm`. It replaces the one in `name`.
     dist: Option<Word>,
-    /// The same.
+    /// apt only: the components, as a list or with commas between them. They replace those in
+    /// `name`, and the repository's entry keeps no others.
     comps: Option<Texts>,
-    /// The same.
+    /// apt only: the architectures, as a list or with commas between them. They replace the option
+    /// `arch` in `name`.
     architectures: Option<Texts>,
-    /// The same: the path of its key. With none, a key goes in `/etc/apt/trusted.gpg.d`.
+    /// apt only: the path of the key's file. It replaces the option `signed-by` in `name`. With
+    /// neither, a key goes in `/etc/apt/trusted.gpg.d`.
     signedby: Option<Word>,
-    /// apt only: a source with its key. A URL is fetched only while the key's file is missing.
+    /// apt only: the URL or the path from which to get the repository's key. An HTTP or HTTPS URL
+    /// is fetched only while the key's file is missing.
     key_url: Option<String>,
-    /// apt only: the key itself.
+    /// apt only: the repository's key itself, in ASCII armour.
     key_text: Option<String>,
-    /// apt only: ids of keys, which `gpg` fetches.
+    /// apt only: the id of a key, or a list of ids. `gpg` fetches them from `keyserver` while the
+    /// key's file is missing.
     keyid: Option<Texts>,
-    /// The server for that.
+    /// apt only: the keyserver that has the keys of `keyid`, which requires it.
     keyserver: Option<Word>,
-    /// dnf only: the name that people see.
+    /// dnf only: the repository's descriptive name, which is `name` in its file. Default for a new
+    /// repository: its id.
     humanname: Option<Line>,
-    /// dnf only: any other argument is an option, such as `baseurl` or `gpgkey`.
+    /// dnf only: any other argument is an option of the repository, such as `baseurl` or `gpgkey`.
+    /// A new repository needs `baseurl`, `mirrorlist` or `metalink`.
     #[serde(default)]
     kwargs: types::Keywords,
 }
@@ -92,22 +108,24 @@ impl Managed {
         self.enabled.unwrap_or(self.disabled != Some(true))
     }
 
+    /// The further arguments, which are options for a `.repo` file.
     fn options(&self) -> Keywords {
         self.kwargs
             .0
             .clone()
             .into_iter()
-            .filter(|(name, value)| !value.is_null() && !IDLE.contains(&name.as_str()))
+            .filter(|(name, value)| !value.is_null() && !IGNORED.contains(&name.as_str()))
             .collect()
     }
 
+    /// `refresh_db` is Salt's older name for `refresh`.
     fn refreshes(&self) -> bool {
         self.refresh && self.kwargs.0.get("refresh_db") != Some(&false.into())
     }
 }
 
-/// If there are steps, the next state that installs a package fetches the lists first.
-fn outdating_lists<'a>(scope: &'a Scope, mut steps: Vec<Step<'a>>) -> Vec<Step<'a>> {
+/// If there are steps, adds one that makes the next `pkg` state fetch the package lists.
+fn with_lists_invalidated<'a>(scope: &'a Scope, mut steps: Vec<Step<'a>>) -> Vec<Step<'a>> {
     if !steps.is_empty() {
         steps.push(Step::new(json!({}), || {
             scope.run.cache::<PackageCache>().is_refreshed.set(false);
@@ -127,31 +145,33 @@ impl State for Managed {
     fn check(&self) -> std::result::Result<(), String> {
         let options = self.options();
         for name in options.keys().filter(|name| !KNOWN.contains(&name.as_str())) {
-            if LACKING.contains(&name.as_str()) {
+            if UNSUPPORTED.contains(&name.as_str()) {
                 return Err(format!(
                     "Brine does not support `{name}`: write the repository's own line or baseurl"
                 ));
             }
-            suggest::closest(name, KNOWN).map_or(Ok(()), |meant| {
-                Err(format!("there is no argument `{name}`: did you mean `{meant}`?"))
-            })?;
+            if let Some(meant) = suggest::closest(name, KNOWN) {
+                return Err(format!("there is no argument `{name}`: did you mean `{meant}`?"));
+            }
         }
         crate::ini::provider::check_names(options.keys(), "=")
     }
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
-        let (name, family) = (&*self.name, Family::find()?);
+        let name = &*self.name;
+        let family = Family::find()?;
         let steps = if family == Family::Apt {
             apt::add(self, scope)?
         } else {
-            outdating_lists(scope, dnf::add(self)?)
+            with_lists_invalidated(scope, dnf::add(self)?)
         };
-        let idle = self
+        let warnings = self
             .options()
             .into_iter()
             .filter(|_| family == Family::Apt)
             .map(|(name, _)| format!("`{name}` has no effect with apt."));
-        let plan = Plan::unchanged(format!("Package repo '{name}' already configured")).warn(idle);
+        let plan =
+            Plan::unchanged(format!("Package repo '{name}' already configured")).warn(warnings);
         Ok(plan.or(
             steps,
             format!("Package repo '{name}' would be configured"),
@@ -178,17 +198,9 @@ impl State for Absent {
         };
         let plan = Plan::unchanged(format!("Package repo {name} is absent"));
         Ok(plan.or(
-            outdating_lists(scope, steps),
+            with_lists_invalidated(scope, steps),
             format!("Package repo '{name}' will be removed"),
             format!("Removed repo {name}"),
         ))
     }
-}
-
-/// In the order of their names.
-fn files_in(folder: &str, ending: &str) -> Vec<PathBuf> {
-    let names = brine_sys::files::file_names(folder).filter(|name| name.ends_with(ending));
-    let mut paths: Vec<PathBuf> = names.map(|name| Path::new(folder).join(name)).collect();
-    paths.sort();
-    paths
 }

@@ -1,3 +1,5 @@
+//! Services under systemd, through `systemctl`.
+
 use std::collections::BTreeSet;
 
 use brine_exec::{Command, Executor, Result};
@@ -15,8 +17,9 @@ fn systemctl(words: &[&str]) -> Command {
 }
 
 impl Systemd<'_> {
-    /// The unit's own name, if `name` is a unit or an alias. A unit whose file has changed is
-    /// read again first, as in Salt.
+    /// Resolves a name or an alias to the unit's own name. `None` if there is no such unit. As in
+    /// Salt, systemd first reloads its files if the unit's file has changed, or its init script is
+    /// new.
     fn load(&self, name: &ServiceName) -> Result<Option<String>> {
         let shown = self.executor.check(systemctl(&[
             "show",
@@ -34,24 +37,27 @@ impl Systemd<'_> {
         Ok(id.filter(|_| is_found || is_new_script).map(Into::into))
     }
 
-    /// The word that `systemctl is-enabled` prints. It exits with 0 for most of them.
+    /// The state that `systemctl is-enabled` prints. Its exit status says too little: it is 0 for
+    /// `static` and several other states too.
     fn file_state(&self, unit: &str) -> Result<String> {
         let done = self.executor.run(systemctl(&["is-enabled", unit]))?;
-        let silent = if done.code == 0 { "enabled" } else { "disabled" };
-        Ok(done.stdout.lines().last().unwrap_or(silent).trim().into())
+        let if_nothing_printed = if done.code == 0 { "enabled" } else { "disabled" };
+        Ok(done.stdout.lines().last().unwrap_or(if_nothing_printed).trim().into())
     }
 
-    /// An `indirect` unit is enabled through those that its `Also=` lines name.
-    fn through_others(&self, unit: &str) -> Result<AtBoot> {
+    /// An `indirect` unit is enabled through the units that its `Also=` lines name.
+    fn at_boot_of_indirect(&self, unit: &str) -> Result<AtBoot> {
         let text = self.executor.check(systemctl(&["cat", unit]))?;
         let lists = text.lines().filter_map(|line| line.trim().strip_prefix("Also="));
         let others = lists.flat_map(str::split_whitespace);
         let states = others.map(|other| self.file_state(other)).collect::<Result<Vec<_>>>()?;
         let has = |word: &str| states.iter().any(|state| state == word);
-        Ok(match () {
-            () if has("enabled") => AtBoot::Enabled,
-            () if has("disabled") => AtBoot::Disabled,
-            () => AtBoot::Fixed,
+        Ok(if has("enabled") {
+            AtBoot::Enabled
+        } else if has("disabled") {
+            AtBoot::Disabled
+        } else {
+            AtBoot::Fixed
         })
     }
 
@@ -71,7 +77,7 @@ impl Services for Systemd<'_> {
 
     fn is_running(&self, name: &ServiceName) -> Result<bool> {
         let done = self.executor.run(systemctl(&["is-active", &name.0]))?;
-        // With no answer from systemd it fails too, and prints no state.
+        // `is-active` also exits with an error if systemd does not answer, but then prints no state.
         if done.stdout.trim().is_empty() { Err(done.failure()) } else { Ok(done.code == 0) }
     }
 
@@ -85,7 +91,7 @@ impl Services for Systemd<'_> {
         Ok(match &*self.file_state(&unit)? {
             "enabled" => AtBoot::Enabled,
             "enabled-runtime" => AtBoot::UntilReboot,
-            "indirect" => self.through_others(&unit)?,
+            "indirect" => self.at_boot_of_indirect(&unit)?,
             "static" | "generated" | "transient" | "alias" => AtBoot::Fixed,
             _ => AtBoot::Disabled,
         })

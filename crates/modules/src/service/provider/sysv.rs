@@ -1,3 +1,5 @@
+//! Services under SysV init: the scripts in `/etc/init.d`, and their links in `/etc/rcN.d`.
+
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 
@@ -13,6 +15,7 @@ pub struct SysV<'a> {
     pub executor: &'a Executor,
 }
 
+/// The path of the service's script, if that exists and is executable.
 fn script(name: &str) -> Option<String> {
     let path = format!("{SCRIPTS}/{name}");
     let metadata = std::fs::metadata(&path).ok()?;
@@ -63,11 +66,11 @@ impl Services for SysV<'_> {
     }
 
     fn names(&self) -> Result<BTreeSet<String>> {
-        // Some of these do their work whatever their argument is.
-        const NO_SERVICES: [&str; 8] =
+        // These are not services. Some, such as `halt`, would do their work even if asked for `status`.
+        const NOT_SERVICES: [&str; 8] =
             ["rc", "rcS", "halt", "reboot", "killall", "single", "functions", "skeleton"];
         Ok(file_names(SCRIPTS)
-            .filter(|name| !NO_SERVICES.contains(&&**name) && script(name).is_some())
+            .filter(|name| !NOT_SERVICES.contains(&&**name) && script(name).is_some())
             .collect())
     }
 

@@ -1,4 +1,4 @@
-//! Upstart's jobs, and the init scripts beside them.
+//! Services under Upstart. A name that is not an Upstart job is looked up among the init scripts.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -27,7 +27,8 @@ impl Upstart<'_> {
         self.executor.check(Command::new(["initctl", verb, &name.0]))
     }
 
-    /// For example `start/running`. `initctl status` exits with 0 for a stopped job too.
+    /// The job's goal and state, such as `start/running`. The exit status of `initctl status` is of
+    /// no use, as it is 0 for a stopped job too.
     fn state(&self, name: &ServiceName) -> Result<String> {
         let status = self.initctl("status", name)?;
         Ok(status.split([' ', ',', '\n']).nth(1).unwrap_or_default().into())
@@ -80,16 +81,16 @@ impl Services for Upstart<'_> {
             return self.scripts.set_enabled(name, enabled);
         }
         let path = Path::new(JOBS).join(format!("{name}.override"));
-        let old = Text::read(&path).map_err(|fault| fault.reason)?;
+        let old = Text::read(&path).map_err(|error| error.reason)?;
         let mut text = old.clone().unwrap_or_default();
         let is_manual = |line: &str| line.trim() == "manual";
-        // It counts only after the last `start on`.
+        // `manual` has an effect only after the last `start on`, so it must be the last line.
         if enabled || !text.lines().next_back().is_some_and(is_manual) {
             text.retain(|line| !is_manual(line));
             text.extend((!enabled).then_some("manual"));
         }
         if text.lines().next().is_some() {
-            text.save(&path).map_err(|fault| fault.reason)?;
+            text.save(&path).map_err(|error| error.reason)?;
         } else if old.is_some() {
             ResolvedPath::find(&path, Links::Keep)
                 .and_then(|resolved| resolved.remove())

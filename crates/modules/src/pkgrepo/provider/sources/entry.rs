@@ -1,4 +1,4 @@
-//! One source of apt's, as a line of a `.list` file or a stanza of a `.sources` file.
+//! One entry of apt's sources: a line of a `.list` file, or a stanza of a `.sources` file.
 
 use std::ops::Range;
 
@@ -15,7 +15,7 @@ pub enum Field<'a> {
 pub const ARCHITECTURES: Field = Field::Option("arch");
 
 impl Field<'_> {
-    /// Its name in a stanza.
+    /// The field's name in a stanza, such as `Signed-By`.
     fn title(self) -> String {
         let option = match self {
             Self::Types => return "Types".into(),
@@ -31,12 +31,8 @@ impl Field<'_> {
         }
         let capital = |word: &str| {
             let mut letters = word.chars();
-            letters
-                .next()
-                .map(|first| first.to_ascii_uppercase())
-                .into_iter()
-                .chain(letters)
-                .collect()
+            let first = letters.next().map(|first| first.to_ascii_uppercase());
+            first.into_iter().chain(letters).collect()
         };
         match option {
             "arch" => "Architectures".into(),
@@ -74,7 +70,7 @@ impl<'a> Parts<'a> {
         let (options, rest) = rest
             .trim_start()
             .strip_prefix('[')
-            .map_or(Some(("", rest)), |it| it.split_once(']'))?;
+            .map_or(Some(("", rest)), |rest| rest.split_once(']'))?;
         let (uri, rest) = rest.trim_start().split_once([' ', '\t'])?;
         let suite = rest.split_whitespace().next()?;
         let components = &rest.trim_start()[suite.len()..];
@@ -82,7 +78,7 @@ impl<'a> Parts<'a> {
             kind,
             options: options
                 .split_whitespace()
-                .map(|it| it.split_once('=').unwrap_or((it, "")))
+                .map(|option| option.split_once('=').unwrap_or((option, "")))
                 .collect(),
             uri,
             suite,
@@ -134,14 +130,14 @@ impl<'a> Parts<'a> {
     }
 }
 
-/// It keeps its text, so that a change to one field leaves the others as they were written.
+/// An entry keeps its text, so that a change to one field leaves the others as they were written.
 #[derive(Clone, PartialEq)]
 pub enum Entry {
     Line(String),
     Stanza(Vec<String>),
 }
 
-/// The lines of a stanza's field: its own, and those that continue it.
+/// The range of a stanza's field: the line with its title, and those that continue it.
 fn find_field(lines: &[String], title: &str) -> Option<Range<usize>> {
     let is_own = |line: &String| {
         line.split_once(':').is_some_and(|(own, _)| own.trim_end().eq_ignore_ascii_case(title))
@@ -160,16 +156,17 @@ fn values_in<'a>(lines: &'a [String], title: &str) -> Vec<&'a str> {
     first.into_iter().chain(further).flat_map(str::split_whitespace).collect()
 }
 
+/// Replaces a stanza's field, or appends it. Comments within the field are kept, after it.
 fn set_in(lines: &mut Vec<String>, title: &str, values: &[&str]) {
-    let place = find_field(lines, title).unwrap_or(lines.len()..lines.len());
-    let comments = lines[place.clone()].iter().filter(|line| line.starts_with('#')).cloned();
+    let range = find_field(lines, title).unwrap_or(lines.len()..lines.len());
+    let comments = lines[range.clone()].iter().filter(|line| line.starts_with('#')).cloned();
     let own = (!values.is_empty()).then(|| format!("{title}: {}", values.join(" ")));
     let new: Vec<String> = own.into_iter().chain(comments).collect();
-    lines.splice(place, new);
+    lines.splice(range, new);
 }
 
 impl Entry {
-    /// A line that is commented out is an entry too, which is disabled.
+    /// Parses the one-line form. A line that is commented out is an entry too: a disabled one.
     pub fn of_line(line: &str) -> Option<Self> {
         Parts::of(line).map(|_| Self::Line(line.into()))
     }
@@ -192,18 +189,18 @@ impl Entry {
         }
     }
 
-    /// The names of a line's options. Those of a stanza are not needed.
+    /// The names of a line's options. For a stanza the list is empty, as no caller needs them.
     pub fn options(&self) -> Vec<&str> {
         let Self::Line(line) = self else { return Vec::new() };
         Parts::of(line).into_iter().flat_map(|parts| parts.options).map(|(name, _)| name).collect()
     }
 
-    /// With no values, the field is left out.
+    /// A copy with new values for one field. With no values, the field is left out.
     pub fn with(&self, field: Field, values: &[&str]) -> Self {
         match self.clone() {
             same if self.get(field) == values => same,
             Self::Line(line) => {
-                Self::Line(Parts::of(&line).map_or(line.clone(), |it| it.with(field, values)))
+                Self::Line(Parts::of(&line).map_or(line.clone(), |parts| parts.with(field, values)))
             }
             Self::Stanza(mut lines) => {
                 set_in(&mut lines, &field.title(), values);
@@ -237,8 +234,8 @@ impl Entry {
     pub fn to_stanza(&self) -> Self {
         let basics = [Field::Types, Field::Uris, Field::Suites, Field::Components];
         let fields = basics.into_iter().chain(self.options().into_iter().map(Field::Option));
-        let stanza =
-            fields.fold(Self::Stanza(Vec::new()), |it, field| it.with(field, &self.get(field)));
+        let stanza = fields
+            .fold(Self::Stanza(Vec::new()), |stanza, field| stanza.with(field, &self.get(field)));
         stanza.with_enabled(self.is_enabled())
     }
 }

@@ -1,3 +1,5 @@
+//! Tests of editing apt's sources in memory.
+
 use brine_module_api::disk::Text;
 
 use super::*;
@@ -27,7 +29,7 @@ fn removed(name: &str, text: &str, line: &str) -> String {
     written(&file)
 }
 
-/// A second time must change nothing.
+/// The file's text after adding the repository. Adding it a second time must change nothing.
 fn added(name: &str, text: &str, repository: &Repository) -> String {
     let mut files = [file(name, text)];
     repository.add_to(&mut files, 0);

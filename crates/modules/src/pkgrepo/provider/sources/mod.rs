@@ -10,21 +10,23 @@ mod tests;
 pub use entry::{ARCHITECTURES, Entry, Field};
 pub use file::SourceFile;
 
-/// apt reads no source at all unless these agree in all entries of one URI and suite.
+/// Options that must agree in all entries of one URI and suite, or apt reads no source at all.
 const SUITE_OPTIONS: [Field; 2] = [Field::Option("signed-by"), Field::Option("trusted")];
 
-/// What a state names.
+/// The repository that one state names.
 pub struct Repository {
+    /// The state's `name`, with arguments such as `dist` and `enabled` applied.
     pub line: Entry,
-    /// The state gives `comps`, so an entry of its own has no other components.
+    /// The state gives `comps`, so the repository's entry is to have no other components.
     pub has_all_components: bool,
-    /// The state gives `file`, so the same holds for its line there.
+    /// The state gives `file`, so a one-line entry there is to have no other components.
     pub has_file: bool,
-    /// What the `pkgrepo.managed` states of this run name.
+    /// The repositories of all `pkgrepo.managed` states of this run. Their entries are left alone,
+    /// so that two states do not undo each other's changes in every run.
     pub peers: Vec<Repository>,
 }
 
-/// A flat repository has none, which counts as one with no name.
+/// An entry's components. A flat repository has none, which counts as one with an empty name.
 fn components(entry: &Entry) -> Vec<&str> {
     let names = entry.get(Field::Components);
     if names.is_empty() { vec![""] } else { names }
@@ -36,31 +38,36 @@ fn sorted(mut values: Vec<&str>) -> Vec<&str> {
 }
 
 impl Repository {
-    /// A field that the state leaves out names every value.
+    /// Whether the repository has this value in a field. A field that it leaves out has every
+    /// value.
     fn names(&self, field: Field, value: &str) -> bool {
         let own = self.line.get(field);
         own.is_empty()
             || own.iter().any(|own| own.trim_end_matches('/') == value.trim_end_matches('/'))
     }
 
-    fn meets(&self, entry: &Entry, field: Field) -> bool {
+    /// Whether the repository and the entry have a value in common in a field.
+    fn shares(&self, entry: &Entry, field: Field) -> bool {
         entry.get(field).iter().any(|value| self.names(field, value))
     }
 
     fn has_same_origin(&self, entry: &Entry) -> bool {
-        [Field::Types, Field::Uris, Field::Suites].into_iter().all(|field| self.meets(entry, field))
+        [Field::Types, Field::Uris, Field::Suites]
+            .into_iter()
+            .all(|field| self.shares(entry, field))
     }
 
+    /// Whether the entry provides at least one of the repository's components.
     fn overlaps(&self, entry: &Entry) -> bool {
         let own = components(&self.line);
         self.has_same_origin(entry) && components(entry).iter().any(|name| own.contains(name))
     }
 
     fn has_same_architecture(&self, entry: &Entry) -> bool {
-        entry.get(ARCHITECTURES).is_empty() || self.meets(entry, ARCHITECTURES)
+        entry.get(ARCHITECTURES).is_empty() || self.shares(entry, ARCHITECTURES)
     }
 
-    /// Whether it names this entry, with just the values that the entry has for a field.
+    /// Whether the entry overlaps the repository, and both have the same values in a field.
     fn names_exactly(&self, entry: &Entry, field: Field) -> bool {
         self.overlaps(entry) && sorted(self.line.get(field)) == sorted(entry.get(field))
     }
@@ -71,7 +78,8 @@ impl Repository {
             && self.peers.iter().any(|peer| peer.names_exactly(entry, ARCHITECTURES))
     }
 
-    /// Splits an entry along these fields, into what the state does not name and what it does.
+    /// Splits an entry along these fields. Returns the entries for what the repository does not
+    /// name, and the entry for what it does.
     fn split(&self, entry: &Entry, fields: &[Field]) -> (Vec<Entry>, Entry) {
         let mut others = Vec::new();
         let mut own = entry.clone();
@@ -98,12 +106,13 @@ impl Repository {
         });
     }
 
+    /// Whether the entry is to lose the components that the repository does not name.
     fn drops_components_of(&self, entry: &Entry) -> bool {
         self.has_all_components || (self.has_file && entry.is_line())
     }
 
-    /// The entry with the state's options, and enabled or not as the state says. Its other options
-    /// stay, unless it is a line that has only what the state names.
+    /// The entry with the repository's options, and enabled or disabled as the repository is. Its
+    /// other options stay, unless it is a line with only the repository's components.
     fn with_settings(&self, entry: &Entry) -> Entry {
         let is_own = components(entry).iter().all(|name| components(&self.line).contains(name));
         let names =
@@ -117,6 +126,7 @@ impl Repository {
         new
     }
 
+    /// Whether the entry provides some of the repository, and needs no change.
     fn is_met_by(&self, entry: &Entry) -> bool {
         let has_others = !self.split(entry, &[Field::Components]).0.is_empty();
         self.overlaps(entry)
@@ -124,7 +134,7 @@ impl Repository {
             && !(has_others && self.drops_components_of(entry))
     }
 
-    /// What takes the place of an entry that overlaps the repository, and is not as wanted.
+    /// The entries that replace one which overlaps the repository, and is not as wanted.
     fn adjusted(&self, entry: &Entry) -> Vec<Entry> {
         // apt wants options such as `signed-by` to agree for all types and components of a suite.
         let mut fields = vec![Field::Uris, Field::Suites];
@@ -151,18 +161,19 @@ impl Repository {
 
     /// The components that no entry in these files has as wanted.
     pub fn missing_in(&self, files: &[SourceFile]) -> Vec<&str> {
-        let right: Vec<Entry> = files
+        let satisfying: Vec<Entry> = files
             .iter()
             .flat_map(SourceFile::entries)
             .filter(|entry| self.is_met_by(entry))
             .collect();
         let mut missing = components(&self.line);
-        missing.retain(|name| !right.iter().any(|entry| components(entry).contains(name)));
+        missing.retain(|name| !satisfying.iter().any(|entry| components(entry).contains(name)));
         missing
     }
 
-    /// The file that has the repository, or else one with a stanza for the same suite.
-    pub fn home_among(&self, files: &[SourceFile]) -> Option<usize> {
+    /// The index of the file in which the repository is enabled, or else of one with an enabled
+    /// stanza for the same suite, or else of one in which the repository is disabled.
+    pub fn best_file_among(&self, files: &[SourceFile]) -> Option<usize> {
         let find = |test: &dyn Fn(&Entry) -> bool| {
             files.iter().position(|file| file.entries().any(|entry| test(&entry)))
         };
@@ -171,12 +182,13 @@ impl Repository {
             .or_else(|| find(&|entry| self.overlaps(entry)))
     }
 
+    /// Whether the entry is a stanza for the repository's URI and suite.
     fn is_sibling(&self, entry: &Entry) -> bool {
-        !entry.is_line() && self.meets(entry, Field::Uris) && self.meets(entry, Field::Suites)
+        !entry.is_line() && self.shares(entry, Field::Uris) && self.shares(entry, Field::Suites)
     }
 
-    /// Makes these files have the repository as wanted. What they lack goes in `files[home]`.
-    pub fn add_to(&self, files: &mut [SourceFile], home: usize) {
+    /// Makes these files have the repository as wanted. Missing components go in `files[target]`.
+    pub fn add_to(&self, files: &mut [SourceFile], target: usize) {
         let mut missing = self.missing_in(files);
         // An entry that is in use is changed before one that is disabled.
         for enabled in [true, false] {
@@ -199,7 +211,7 @@ impl Repository {
         }
         if !missing.is_empty() {
             missing.retain(|name| !name.is_empty());
-            self.add_components(&mut files[home], &missing);
+            self.add_components(&mut files[target], &missing);
         }
     }
 
@@ -209,8 +221,9 @@ impl Repository {
         entries.filter(|entry| entry.is_enabled() && self.overlaps(entry)).collect()
     }
 
-    /// If an option of the whole suite has changed since its entries were `before`, sets it in the
-    /// suite's other entries too. One stays if a state asks for the value that it has.
+    /// If one of [`SUITE_OPTIONS`] has changed since the repository's entries were `before`, sets
+    /// it in the suite's other entries too. An entry is left alone if a state asks for the value it
+    /// has.
     pub fn spread_suite_options(&self, before: &[Entry], files: &mut [SourceFile]) {
         let suite = [Field::Uris, Field::Suites];
         let after = self.entries_in(files);
@@ -223,7 +236,7 @@ impl Repository {
                 let is_asked_for =
                     |peer: &Self| peer.line.is_enabled() && peer.names_exactly(entry, field);
                 let must_follow = entry.is_enabled()
-                    && suite.into_iter().all(|part| self.meets(entry, part))
+                    && suite.into_iter().all(|part| self.shares(entry, part))
                     && !has_it(entry)
                     && !self.peers.iter().any(is_asked_for);
                 must_follow.then(|| {
@@ -236,24 +249,23 @@ impl Repository {
         }
     }
 
+    /// Adds components to the first entry that can take them, or else appends a new entry.
     fn add_components(&self, file: &mut SourceFile, missing: &[&str]) {
         let origin = [Field::Types, Field::Uris, Field::Suites];
         let mut is_added = false;
         file.replace(|entry| {
             let is_shared = self.is_sibling(entry)
-                && self.meets(entry, Field::Types)
+                && self.shares(entry, Field::Types)
                 && !self.has_all_components
                 && self.with_settings(entry) == *entry;
             let fits =
                 (is_shared || self.is_met_by(entry)) && self.split(entry, &origin).0.is_empty();
-            (fits && !missing.is_empty() && !std::mem::replace(&mut is_added, true)).then(|| {
-                vec![
-                    entry.with(
-                        Field::Components,
-                        &[&entry.get(Field::Components), missing].concat(),
-                    ),
-                ]
-            })
+            if !fits || missing.is_empty() || is_added {
+                return None;
+            }
+            is_added = true;
+            let components = [&entry.get(Field::Components), missing].concat();
+            Some(vec![entry.with(Field::Components, &components)])
         });
         if is_added {
             return;
