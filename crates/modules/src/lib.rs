@@ -1,9 +1,11 @@
 //! Brine's built-in functions and states, in one folder for each of Salt's modules.
 //!
-//! A folder's `mod.rs` declares what the module has. Its `provider` works on the host, and its
-//! `functions` and `states` adapt that to Salt's arguments and results. `CONTRIBUTING.md` shows how
-//! to add one.
+//! A folder's `mod.rs` declares the module's functions and states. Its `provider` works on the host
+//! in Rust's types, and its `functions` and `states` adapt that to Salt's arguments and results. A
+//! module with little work of its own has no provider, and `user` and `group` share one:
+//! `accounts`. `CONTRIBUTING.md` shows how to add a module.
 
+mod accounts;
 mod alternatives;
 mod archive;
 mod cmd;
@@ -43,6 +45,8 @@ mod virtualenv;
 
 use brine_module_api::Registry;
 
+/// Every built-in module. Those that call functions by a name that the user gives, or render a
+/// tree, refer back to it.
 pub static REGISTRY: Registry = Registry {
     modules: &[
         alternatives::MODULE,

@@ -1,25 +1,23 @@
-//! `cmd.*`: one command, with its result in one of several shapes.
+//! The `cmd` functions. Most run one command, and differ only in the shape of their result.
 
-use std::fs::{File, Permissions};
-use std::io;
-use std::os::unix::fs::{PermissionsExt, fchown};
-use std::path::Path;
+use std::fs::File;
 
 use brine_exec::master::fetch;
 use brine_exec::spec::{CommandSpec, Returns};
 use brine_exec::{Executor, find_program};
 use brine_messages::duration::millis;
+use brine_module_api::programs::check_first_line;
 use brine_module_api::types::{Environment, LogLevel, Retcodes, Seconds, Umask};
 use brine_module_api::{Prepared, in_worker};
-use brine_sys::files::{self, At};
-use brine_sys::user::Account;
+use brine_sys::files::At;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tempfile::TempPath;
+
+use super::provider::{private_copy, split};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Command {
-    /// The command. As the first argument it needs no `cmd=`, even if it holds a `=`.
+    /// The command to run. As the first argument it needs no `cmd=`, even if it holds a `=`.
     cmd: String,
     #[serde(flatten)]
     options: Options,
@@ -32,72 +30,75 @@ struct Options {
     /// Text for the command's standard input. As in Salt, `\n` in it becomes a line break.
     /// Default: none, so a read gets EOF.
     stdin: Option<String>,
-    /// The user to run as, with that user's groups. Default: the minion's.
+    /// The user to run as, with that user's groups. Default: the minion's own user.
     runas: Option<String>,
-    /// The group to run as. Default: the user's.
+    /// The group to run as. Default: the user's primary group.
     group: Option<String>,
     /// The shell that reads the command. Default `/bin/sh`.
     shell: Option<String>,
-    /// If false, the command is split into words and run with no shell. Default true.
+    /// If false, the command is split into words and run with no shell. Default true, but false in
+    /// a template unless the function is `cmd.shell`.
     python_shell: Option<bool>,
-    /// Variables to add, as a map or a list of maps: `env='{LC_ALL: C}'`.
+    /// Environment variables to add, as a map or a list of maps: `env='{LC_ALL: C}'`.
     #[serde(default)]
     env: Environment,
-    /// In octal. Default 022.
+    /// The command's umask, in octal. Default 022.
     umask: Option<Umask>,
-    /// Stop the run after this long, as `--deadline` does. 0 sets no limit of its own.
+    /// Stop the run after this long, as `--deadline` does: seconds, or a duration with a unit
+    /// (`5m`). By default, and with 0, the function sets no limit of its own.
     timeout: Option<Seconds>,
-    /// Exit codes that count as 0.
+    /// Exit codes that count as 0: one code, or a list such as `[1, 2]`.
     #[serde(default)]
     success_retcodes: Retcodes,
-    /// Succeed whatever the exit code is, and still report it.
+    /// Succeed whatever the exit code is, and still report it. Default false.
     #[serde(default)]
     ignore_retcode: bool,
     /// Folders to put at the front of `PATH`, with colons between them.
     prepend_path: Option<String>,
-    /// Discard the output: it is neither returned, stored nor logged.
+    /// Discard the output: it is neither returned, stored nor logged. Default false.
     #[serde(default)]
     hide_output: bool,
     /// The level at which the minion logs the command and its output, or `quiet`. Default `debug`.
     output_loglevel: Option<LogLevel>,
     /// Start the command, discard its output, and succeed at once. No deadline or cancel stops it.
+    /// `cmd.script` does not support this. Default false.
     #[serde(default)]
     bg: bool,
-    /// Leave `\n` in `stdin` as it is.
+    /// Leave `\n` in `stdin` as it is, and do not turn it into a line break. Default false.
     #[serde(default)]
     stdin_raw_newlines: bool,
 }
 
 pub fn run(command: Command) -> Result<Prepared, String> {
-    command.plan(Returns::Merged)
+    command.prepare(Returns::Merged)
 }
 
 pub fn run_all(command: Command) -> Result<Prepared, String> {
-    command.plan(Returns::All)
+    command.prepare(Returns::All)
 }
 
 pub fn run_stdout(command: Command) -> Result<Prepared, String> {
-    command.plan(Returns::Stdout)
+    command.prepare(Returns::Stdout)
 }
 
 pub fn run_stderr(command: Command) -> Result<Prepared, String> {
-    command.plan(Returns::Stderr)
+    command.prepare(Returns::Stderr)
 }
 
 pub fn retcode(command: Command) -> Result<Prepared, String> {
-    command.plan(Returns::Retcode)
+    command.prepare(Returns::Retcode)
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Script {
-    /// `salt://PATH`, or an absolute path on the minion.
+    /// The script to run: `salt://PATH`, or an absolute path on the minion.
     source: String,
-    /// Its arguments, as one text that the shell reads.
+    /// The script's arguments, as one text that the shell reads. Default: none.
     #[serde(default)]
     args: String,
     #[serde(flatten)]
     options: Options,
-    /// The environment of `file_roots`. Default `base`.
+    /// The environment of `file_roots` that has the script. Default `base`.
     saltenv: Option<String>,
 }
 
@@ -108,12 +109,14 @@ pub fn script(Script { source, args, options, saltenv }: Script) -> Result<Prepa
     if options.bg {
         return Err("cmd.script has no bg=True: use cp.get_file, and then cmd.run.".into());
     }
-    let timeout_ms = options.clone().plan(format!("script {args}"), Returns::All)?.timeout_ms;
+    // Build a stand-in command now, so that wrong options reject the run before the fetch.
+    let timeout_ms = options.clone().into_spec(format!("script {args}"), Returns::All)?.timeout_ms;
     let run = move |executor: &Executor| {
-        let file = name.map_or(Ok(source.clone().into()), |name| {
-            fetch::cache(executor.minion(), &name).map(|cached| cached.path)
-        })?;
-        brine_module_api::programs::check_first_line(&file, &source)?;
+        let file = match name {
+            Some(name) => fetch::cache(executor.minion(), &name)?.path,
+            None => source.clone().into(),
+        };
+        check_first_line(&file, &source)?;
         let copy = private_copy(
             executor,
             &file,
@@ -122,42 +125,19 @@ pub fn script(Script { source, args, options, saltenv }: Script) -> Result<Prepa
         )?;
         let path = copy.to_string_lossy();
         let command = format!("{} {args}", shlex::try_quote(&path).unwrap_or_default());
-        // In a job, the timeout is the whole run's.
+        // In a job, the run's own supervisor enforces the timeout, which covers the fetch too.
         let timeout_ms = timeout_ms.filter(|_| executor.is_nested());
-        executor.hand_over(CommandSpec { timeout_ms, ..options.plan(command, Returns::All)? })
+        executor.hand_over(CommandSpec { timeout_ms, ..options.into_spec(command, Returns::All)? })
     };
-    let plan = CommandSpec { timeout_ms, ..CommandSpec::default() };
-    Ok(Prepared::work_for_outcome(plan, |executor| {
+    let spec = CommandSpec { timeout_ms, ..CommandSpec::default() };
+    Ok(Prepared::work_for_outcome(spec, |executor| {
         run(executor).unwrap_or_else(|failure| brine_exec::outcome(Err(failure)))
     }))
 }
 
-/// A copy that the user can run. Only another user needs it in `/tmp`, where programs often may not run.
-pub fn private_copy(
-    executor: &Executor,
-    name: &Path,
-    mut script: impl io::Read,
-    user: Option<&str>,
-) -> brine_exec::Result<TempPath> {
-    let owner = Account::resolve(user, None).map_err(|error| error.to_string())?.credentials;
-    let own = Some(executor.minion().cache("scripts"))
-        .filter(|folder| owner.is_none() && files::create_private_dir(folder).is_ok());
-    let folder = own.unwrap_or_else(std::env::temp_dir);
-    let mut copy = tempfile::Builder::new()
-        .prefix("brine-script-")
-        .tempfile_in(&folder)
-        .at("write in", &folder)?;
-    executor.delete_if_stopped(copy.path());
-    io::copy(&mut script, &mut copy).at("copy", name)?;
-    (copy.as_file().set_permissions(Permissions::from_mode(0o500)))
-        .and_then(|()| fchown(copy.as_file(), owner.map(|ids| ids.uid.as_raw()), None))
-        .at("hand over", copy.path())?;
-    Ok(copy.into_temp_path())
-}
-
 #[derive(Deserialize, JsonSchema)]
 pub struct Program {
-    /// A name to look for in the `PATH` that commands get, or a path.
+    /// The program: a name to look for in the `PATH` that commands get, or a path.
     cmd: String,
 }
 
@@ -172,13 +152,14 @@ pub fn has_exec(Program { cmd }: Program) -> Result<Prepared, String> {
 }
 
 impl Command {
-    fn plan(self, returns: Returns) -> Result<Prepared, String> {
-        self.options.plan(self.cmd, returns).map(Prepared::Run)
+    fn prepare(self, returns: Returns) -> Result<Prepared, String> {
+        self.options.into_spec(self.cmd, returns).map(Prepared::Run)
     }
 }
 
 impl Options {
-    fn plan(self, cmd: String, returns: Returns) -> Result<CommandSpec, String> {
+    /// Checks the options, and builds the command for a supervisor.
+    fn into_spec(self, cmd: String, returns: Returns) -> Result<CommandSpec, String> {
         if let Some(cwd) = self.cwd.as_ref().filter(|cwd| !cwd.starts_with('/')) {
             return Err(format!(
                 "The cwd '{cwd:.80}' is not an absolute path; if it is part of the command, put quotes around the whole command."
@@ -221,11 +202,4 @@ impl Options {
             ..CommandSpec::default()
         })
     }
-}
-
-/// Splits as a shell would, except that `#` starts no comment.
-pub fn split(command: &str) -> Option<Vec<String>> {
-    // No argument can hold a NUL, so it can stand in.
-    let words = shlex::split(&command.replace('#', "\0")).filter(|_| !command.contains('\0'))?;
-    Some(words.iter().map(|word| word.replace('\0', "#")).collect())
 }

@@ -1,7 +1,8 @@
 //! `cmd`: commands and scripts.
 
-pub(crate) mod functions;
-pub(crate) mod states;
+mod functions;
+pub(crate) mod provider;
+mod states;
 
 use brine_module_api::{InPillar, Module, function, state};
 
@@ -38,7 +39,7 @@ pub const MODULE: Module = Module {
         )
         .in_pillar(InPillar::IfCommandsAllowed)
         .exit_status_is_a_value(),
-        function!("cmd.shell", functions::run, "The same as `cmd.run`.")
+        function!("cmd.shell", functions::run, "Runs a command as `cmd.run` does. Unlike `cmd.run`, it uses a shell by default in a template too.")
             .in_pillar(InPillar::IfCommandsAllowed)
             .exit_status_is_a_value()
             .with_shell_in_templates(),
@@ -48,9 +49,9 @@ pub const MODULE: Module = Module {
             "Fetches a script, runs it, and returns `pid`, `retcode`, `stdout` and `stderr`."
         )
         .exit_status_is_a_value(),
-        function!("cmd.which", functions::which, "Returns a program's path, or `None`.")
+        function!("cmd.which", functions::which, "Returns a program's path, or `None` if the host has no such program.")
             .in_pillar(InPillar::Always),
-        function!("cmd.has_exec", functions::has_exec, "Returns whether there is such a program.")
+        function!("cmd.has_exec", functions::has_exec, "Returns whether the host has a program of this name.")
             .in_pillar(InPillar::Always),
     ],
     states: &[

@@ -1,9 +1,9 @@
-//! `cmd.*`
+//! The states `cmd.run`, `cmd.wait` and `cmd.script`.
 
 use std::io::Read;
 use std::path::Path;
 
-use brine_exec::spec::{self, Returns};
+use brine_exec::spec::{CommandSpec, Returns};
 use brine_messages::duration::millis;
 use brine_messages::v1::Status;
 use brine_module_api::arguments::{Texts, is_true, merged};
@@ -18,63 +18,70 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::functions::{private_copy, split};
+use super::provider::{private_copy, split};
+use crate::accounts::users;
 
 #[derive(Deserialize, JsonSchema)]
 struct Options {
-    /// The folder to run in. Default: the user's home.
+    /// The absolute path of the folder to run in. Default: the user's home.
     cwd: Option<String>,
-    /// The group to run as. Default: that of `runas`.
+    /// The group to run as. Default: the primary group of the user that runs the command.
     group: Option<String>,
-    /// Default `/bin/sh`.
+    /// The shell that reads the command. Default `/bin/sh`.
     shell: Option<String>,
-    /// Variables to add, as a map or a list of maps.
+    /// Environment variables to add, as a map or a list of maps.
     #[serde(default)]
     env: Environment,
-    /// Folders to put at the front of `PATH`.
+    /// Folders to put at the front of `PATH`, with colons between them.
     prepend_path: Option<String>,
-    /// Text for its standard input.
+    /// Text for the command's standard input. Default: none.
     stdin: Option<String>,
-    /// Kill its processes after this long. The state fails, and the run goes on.
+    /// Kill the command's processes after this long: seconds, or a duration with a unit (`5m`). The
+    /// state then fails, and the run goes on. Default: no limit.
     timeout: Option<Seconds>,
-    /// The state succeeds even then.
+    /// Let the state succeed even if the command is killed at its `timeout`. Default false.
     #[serde(default)]
     ignore_timeout: bool,
-    /// Exit codes that count as 0.
+    /// Exit codes that count as 0: one code, or a list such as `[1, 2]`.
     #[serde(default)]
     success_retcodes: Retcodes,
-    /// It succeeds if its stdout has one of these.
+    /// A text, or a list of texts. If stdout holds any of them, the state succeeds whatever the
+    /// exit code is.
     #[serde(default)]
     success_stdout: Texts,
-    /// The same for stderr.
+    /// A text, or a list of texts. If stderr holds any of them, the state succeeds whatever the
+    /// exit code is.
     #[serde(default)]
     success_stderr: Texts,
-    /// Leave its output out of the changes.
+    /// Leave the command's output out of the changes, and do not stream it. Default false.
     #[serde(default)]
     hide_output: bool,
-    /// With `quiet`, its output is only in the changes, and is not streamed.
+    /// With `quiet`, the command's output is only in the changes, and is not streamed. Other levels
+    /// have no effect.
     output_loglevel: Option<String>,
-    /// Start it, and leave it.
+    /// Start the command in the background, and do not wait for it. Default false.
     #[serde(default)]
     bg: bool,
-    /// Its stdout is JSON, or ends in a line such as `changed=yes comment='Done'`. `[{test_name: COMMAND}]` also names what to run under `test=True`.
+    /// If true, the command says itself whether it has changed anything: its stdout is a JSON
+    /// object, or ends in a line such as `changed=yes comment='Done'`. The form `[{test_name:
+    /// COMMAND}]` also names a command to run under `test=True`. Default false.
     #[serde(default)]
     stateful: Json,
 }
 
-/// Of each stream in the changes.
-const KEPT: usize = brine_messages::limits::MIB;
+/// How many bytes from the end of stdout, and of stderr, the changes keep.
+const MAX_OUTPUT_IN_CHANGES: usize = brine_messages::limits::MIB;
 
 fn shortened(output: &str) -> String {
     let output = output.trim_end();
-    match output.ceil_char_boundary(output.len().saturating_sub(KEPT)) {
+    match output.ceil_char_boundary(output.len().saturating_sub(MAX_OUTPUT_IN_CHANGES)) {
         0 => output.into(),
         cut => format!("[only the end of the output is kept here]\n{}", &output[cut..]),
     }
 }
 
 /// The fields that a stateful command has printed, and the rest of its stdout.
-fn read_state(stdout: &str) -> Option<(Keywords, &str)> {
+fn parse_stateful_output(stdout: &str) -> Option<(Keywords, &str)> {
     if let Ok(fields) = serde_json::from_str(stdout) {
         return Some((fields, ""));
     }
@@ -84,9 +91,10 @@ fn read_state(stdout: &str) -> Option<(Keywords, &str)> {
     Some((shlex::split(last)?.iter().map(field).collect::<Option<_>>()?, rest))
 }
 
-fn reinterpret(report: &mut Report) -> Result<()> {
+/// Replaces the report's comment and changes by those that a stateful command has printed.
+fn apply_stateful_output(report: &mut Report) -> Result<()> {
     let stdout = python::text(&report.changes["stdout"]);
-    let (mut fields, rest) = read_state(&stdout).ok_or(
+    let (mut fields, rest) = parse_stateful_output(&stdout).ok_or(
         "Failed parsing script output! Stdout must be JSON or a line of name=value pairs.",
     )?;
     report.comment = python::text(
@@ -104,8 +112,9 @@ fn reinterpret(report: &mut Report) -> Result<()> {
 }
 
 impl Options {
+    /// Runs a command, and puts its pid, exit code and output in the report's changes.
     fn run(&self, scope: &Scope, command: &str, report: &mut Report) -> Result<()> {
-        let plan = spec::CommandSpec {
+        let spec = CommandSpec {
             argv: vec![self.shell.clone().unwrap_or("/bin/sh".into()), "-c".into(), command.into()],
             cwd: self.cwd.clone(),
             group: self.group.clone(),
@@ -123,24 +132,27 @@ impl Options {
             ..Default::default()
         };
         let is_streamed = !self.hide_output && self.output_loglevel.as_deref() != Some("quiet");
-        let (outcome, done) = scope.executor.observe(plan, is_streamed)?;
+        let (outcome, done) = scope.executor.observe(spec, is_streamed)?;
         let status = outcome.status();
         let Some(value) = outcome.value else { return Err(outcome.reason.into()) };
         report.changes = value.into_json();
         report.changes["stdout"] = shortened(&done.stdout).into();
         report.changes["stderr"] = shortened(&done.stderr).into();
-        let has = |signs: &Texts, output: &str| signs.0.iter().any(|sign| output.contains(sign));
-        let is_good = status == Status::Succeeded
+        let has = |texts: &Texts, output: &str| texts.0.iter().any(|text| output.contains(text));
+        let has_succeeded = status == Status::Succeeded
             || (status == Status::TimedOut && self.ignore_timeout)
             || has(&self.success_stdout, &done.stdout)
             || has(&self.success_stderr, &done.stderr);
-        let understood =
-            if is_good && is_true(&self.stateful) { reinterpret(report) } else { Ok(()) };
+        let stateful_result = if has_succeeded && is_true(&self.stateful) {
+            apply_stateful_output(report)
+        } else {
+            Ok(())
+        };
         if self.hide_output && report.has_changes() {
             report.add(json!({"stdout": "", "stderr": ""}));
         }
         match status {
-            _ if is_good => understood,
+            _ if has_succeeded => stateful_result,
             Status::Failed => Err(report.comment.clone().into()),
             Status::TimedOut => Err(format!(
                 "{}\n{}",
@@ -152,13 +164,17 @@ impl Options {
         }
     }
 
+    /// Checks the user and the folder, and plans `work` as the one step. Comments call it by
+    /// `name`.
     fn plan<'a>(
         &'a self,
         scope: &'a Scope,
         name: &str,
         work: impl FnOnce(&mut Report) -> Result<()> + 'a,
     ) -> Result<Plan<'a>> {
-        scope.runas.map(crate::user::states::require).transpose()?;
+        if let Some(user) = scope.runas {
+            users::require(user)?;
+        }
         if let Some(cwd) = self.cwd.as_ref().filter(|cwd| !cwd.starts_with('/')) {
             return Err(format!("The cwd \"{cwd}\" must be an absolute path.").into());
         }
@@ -186,7 +202,7 @@ impl Options {
 /// Runs a command with a shell. That is a change in every run, unless `creates`, `unless`, `onlyif`, `onchanges` or `stateful` says otherwise.
 #[derive(Deserialize, JsonSchema)]
 pub struct Run {
-    /// The command.
+    /// The command to run.
     name: String,
     #[serde(flatten)]
     options: Options,
@@ -198,12 +214,13 @@ impl State for Run {
     }
 
     fn mod_watch<'a>(&'a self, scope: &'a Scope) -> Option<Result<Plan<'a>>> {
-        // A stateful command has run already, and has said that nothing changed.
+        // After `plan`, the engine gets here only if a stateful command has run and reported no
+        // change. It must not run twice.
         (!scope.is_planned_first).then(|| self.plan(scope))
     }
 }
 
-/// Runs a command only when a state that it watches has changed.
+/// Runs a command as `cmd.run` does, but only when a watched state has changed.
 #[derive(Deserialize, JsonSchema)]
 pub struct Wait(Run);
 
@@ -220,11 +237,13 @@ impl State for Wait {
 /// Fetches a script, and runs it as `cmd.run` does a command.
 #[derive(Deserialize, JsonSchema)]
 pub struct Script {
-    /// The source, unless that is given. What follows its first word are arguments.
+    /// The script's source, followed by its arguments. If `source` is given, that replaces the
+    /// first word.
     name: String,
     #[serde(flatten)]
     source: Source,
-    /// Its arguments: a list, or text that is split at spaces outside quotes. No shell reads them.
+    /// The script's arguments, instead of those in `name`: a list, or text that is split at spaces
+    /// outside quotes. No shell expands them.
     args: Option<Json>,
     #[serde(flatten)]
     template: Template,
@@ -250,14 +269,12 @@ impl State for Script {
             Source::strict(first).find(scope)?
         };
         self.options.plan(scope, &self.name, move |report| {
-            let script: Box<dyn Read> = match self.template.is_wanted(false) {
-                true => Box::new(std::io::Cursor::new(text::encode(&self.template.render(
-                    scope,
-                    Some(&found),
-                    &found.text(scope)?,
-                    json!({}),
-                )?))),
-                false => Box::new(found.open(scope)?),
+            let script: Box<dyn Read> = if self.template.is_wanted(false) {
+                let source = found.text(scope)?;
+                let rendered = self.template.render(scope, Some(&found), &source, json!({}))?;
+                Box::new(std::io::Cursor::new(text::encode(&rendered)))
+            } else {
+                Box::new(found.open(scope)?)
             };
             let copy = private_copy(&scope.executor, found.shown().as_ref(), script, scope.runas)?;
             check_first_line(&copy, &found.shown())?;

@@ -1,6 +1,6 @@
 //! `group`: local groups.
 
-pub(crate) mod states;
+mod states;
 
 use brine_module_api::{Module, state};
 

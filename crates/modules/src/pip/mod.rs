@@ -1,5 +1,6 @@
 //! `pip`: Python packages.
 
+pub(crate) mod provider;
 pub(crate) mod states;
 
 use brine_module_api::{Module, state};

@@ -119,7 +119,7 @@ pub struct Present(Keys);
 
 impl State for Present {
     fn footprint(&self, _: &Scope, _: &Path) -> Result<Vec<Footprint>> {
-        Ok(vec![Footprint::Entry(self.0.path(&states::require(&self.0.user)?))])
+        Ok(vec![Footprint::Entry(self.0.path(&users::require(&self.0.user)?))])
     }
 
     fn check(&self) -> std::result::Result<(), String> {

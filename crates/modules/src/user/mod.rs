@@ -1,7 +1,8 @@
 //! `user`: local users.
 
-pub(crate) mod functions;
-pub(crate) mod states;
+mod functions;
+mod info;
+mod states;
 
 use brine_module_api::{InPillar, Module, function, state};
 
@@ -9,7 +10,7 @@ pub const MODULE: Module = Module {
     functions: &[function!(
         "user.info",
         functions::info,
-        "Returns a user's ids, groups, home and shell, or an empty map."
+        "Returns a user's ids, groups, home, shell and comment fields, or an empty map if there is no such user."
     )
     .in_pillar(InPillar::Always)],
     states: &[

@@ -1,6 +1,7 @@
 //! `virtualenv`: Python environments.
 
-pub(crate) mod states;
+mod provider;
+mod states;
 
 use brine_module_api::{Module, state};
 

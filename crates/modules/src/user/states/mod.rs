@@ -1,4 +1,4 @@
-//! `user.*`, through `useradd` and its kin.
+//! The states `user.present` and `user.absent`.
 
 mod home;
 mod password;
@@ -7,116 +7,108 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use brine_module_api::arguments::{Line, Number, Texts, Word, yes};
-use brine_module_api::disk::Access;
 use brine_module_api::state::footprint::Footprint;
 use brine_module_api::state::plan::{Plan, Result, State, Step, missing_prerequisite};
-use brine_module_api::state::scope::{Scope, program};
+use brine_module_api::state::scope::Scope;
 use brine_sys::user::{group_name, groups_of};
-use nix::unistd::{Gid, Group, Uid, User};
+use nix::unistd::{Gid, Group, User};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use crate::group::states;
+use super::info::{self, COMMENT_PARTS};
+use crate::accounts::groups;
+use crate::accounts::users::{self, Change, NewUser};
 use password::Password;
 
-pub fn find(name: &str) -> Result<Option<User>> {
-    Ok(User::from_name(name)
-        .map_err(|error| format!("The minion cannot look up users: {error}."))?)
-}
-
-pub fn require(name: &str) -> Result<User> {
-    let by_id = || User::from_uid(Uid::from_raw(name.parse().ok()?)).ok()?;
-    find(name)?
-        .or_else(by_id)
-        .ok_or_else(|| missing_prerequisite(format!("User {name} is not available.")))
-}
-
-pub fn access(user: &User, mode: u32) -> Access {
-    Access { uid: Some(user.uid.as_raw()), gid: Some(user.gid.as_raw()), mode: Some(mode) }
-}
-
-/// Makes a user, or changes one. What is not given stays as it is.
+/// Makes a user, or changes one that exists. A setting that is not given stays as it is, and for a
+/// new user has the system's default.
 #[derive(Deserialize, JsonSchema)]
 pub struct Present {
-    /// The user.
+    /// The user's name.
     name: Word,
-    /// Its id.
+    /// The user's numeric id. To change that of an existing user, set `allow_uid_change` too.
     uid: Option<Number>,
-    /// Its primary group's name or id.
+    /// The name or the id of the user's primary group, which must exist. To change that of an
+    /// existing user, set `allow_gid_change` too.
     gid: Option<Word>,
-    /// Whether a new user gets a group of its own name. Default: the system's setting.
+    /// Whether a new user without `gid` gets a primary group of the user's own name. Default: the
+    /// system's setting.
     usergroup: Option<bool>,
-    /// All of its other groups.
+    /// The user's supplementary groups, as a list or with commas between them. Each must exist. The
+    /// user leaves all others, unless `remove_groups` is false.
     groups: Option<Texts>,
-    /// Further groups, as far as they exist.
+    /// Supplementary groups like those of `groups`, except that one which does not exist is
+    /// skipped.
     optional_groups: Option<Texts>,
-    /// If false, it stays in groups that are not listed.
+    /// If false, the user stays in groups that neither `groups` nor `optional_groups` lists.
+    /// Default true.
     #[serde(default = "yes")]
     remove_groups: bool,
-    /// Its home.
+    /// The path of the user's home folder.
     home: Option<Line>,
-    /// Make the home. Default true.
+    /// Make the home folder if it is missing. Default true.
     #[serde(default = "yes")]
     createhome: bool,
-    /// When the home changes, move its files.
+    /// When `home` changes, move the old home's files there. The new folder must not exist yet.
+    /// Default false.
     #[serde(default)]
     persist_home: bool,
-    /// Its login shell.
+    /// The path of the user's login shell.
     shell: Option<Line>,
-    /// Take a new id from the system's range.
+    /// Make a new user a system account, with an id from the range for those. Default false.
     #[serde(default)]
     system: bool,
-    /// If false, another user may have the same id.
+    /// If false, `uid` may be an id that another user has. Default true.
     #[serde(default = "yes")]
     unique: bool,
-    /// Leave a new user out of the `lastlog` and `faillog` files.
+    /// Leave a new user out of the `lastlog` and `faillog` files. Default false.
     #[serde(default)]
     nologinit: bool,
-    /// Without it, another `uid` is a failure, since files keep the old one.
+    /// Let `uid` change an existing user's id. By default the state fails instead, since files keep
+    /// the old id.
     #[serde(default)]
     allow_uid_change: bool,
-    /// The same for `gid`.
+    /// Let `gid` change an existing user's primary group. By default the state fails instead, since
+    /// files keep the old group.
     #[serde(default)]
     allow_gid_change: bool,
-    /// The first part of its comment field.
+    /// The user's full name: the first part of the comment (GECOS) field. It may hold no comma.
     fullname: Option<Line>,
-    /// The second.
+    /// The user's room number: the second part of the comment field. It may hold no comma.
     roomnumber: Option<Line>,
-    /// The third.
+    /// The user's work phone number: the third part of the comment field. It may hold no comma.
     workphone: Option<Line>,
-    /// The fourth.
+    /// The user's home phone number: the fourth part of the comment field. It may hold no comma.
     homephone: Option<Line>,
-    /// The rest.
+    /// The rest of the comment field, after its fourth part. It may hold commas.
     other: Option<Line>,
     #[serde(flatten)]
     password: Password,
 }
 
 impl Present {
-    /// The comment field, if it is to change, and Salt's changes.
+    /// The new comment (GECOS) field and Salt's changes for it, if any of its parts is to change.
     fn comment(&self, old: &str) -> Option<(String, Json)> {
-        let given = [
-            ("fullname", &self.fullname),
-            ("roomnumber", &self.roomnumber),
-            ("workphone", &self.workphone),
-            ("homephone", &self.homephone),
-            ("other", &self.other),
-        ];
-        let (mut had, mut changes) = (old.splitn(5, ','), json!({}));
-        let parts = given.map(|(name, new)| {
-            let had = had.next().unwrap_or_default();
-            new.as_deref()
-                .filter(|new| *new != had)
-                .inspect(|new| changes[name] = (*new).into())
-                .unwrap_or(had)
-        });
+        let given =
+            [&self.fullname, &self.roomnumber, &self.workphone, &self.homephone, &self.other];
+        let mut old_parts = old.splitn(COMMENT_PARTS.len(), ',');
+        let mut parts = Vec::new();
+        let mut changes = json!({});
+        for (key, given) in COMMENT_PARTS.into_iter().zip(given) {
+            let old_part = old_parts.next().unwrap_or_default();
+            let part = given.as_deref().unwrap_or(old_part);
+            if part != old_part {
+                changes[key] = part.into();
+            }
+            parts.push(part);
+        }
         let new = parts.join(",").trim_end_matches(',').to_owned();
         (changes != json!({})).then_some((new, changes))
     }
 
-    /// Commas divide the comment field, so only its last part can hold one. As in Salt, that fails
-    /// this state, and does not stop the run.
+    /// Commas divide the comment field, so only its last part can hold one. This is checked while
+    /// planning, so that, as in Salt, it fails only this state and not the whole run.
     fn check_commas(&self) -> Result<()> {
         let parts = [&self.fullname, &self.roomnumber, &self.workphone, &self.homephone];
         match parts.into_iter().flatten().find(|part| part.contains(',')) {
@@ -130,21 +122,15 @@ impl Present {
 
     fn primary_group(&self) -> Result<Option<Gid>> {
         let Some(name) = self.gid.as_deref() else { return Ok(None) };
-        let by_number = || Group::from_gid(Gid::from_raw(name.parse().ok()?)).ok()?;
-        Ok(Some(
-            states::find(name)?
-                .or_else(by_number)
-                .ok_or_else(|| missing_prerequisite(format!("Group {name} is not available.")))?
-                .gid,
-        ))
+        Ok(Some(groups::require(name)?.gid))
     }
 
-    /// `None` if its groups are to stay as they are.
+    /// The existing groups that `groups` and `optional_groups` name. `None` if neither is given.
     fn wanted_groups(&self) -> Result<Option<Vec<String>>> {
         let mut wanted = Vec::new();
         for (list, is_required) in [(&self.groups, true), (&self.optional_groups, false)] {
             for name in list.as_ref().map(Texts::words).transpose()?.unwrap_or_default() {
-                match states::find(&name)? {
+                match groups::find(&name)? {
                     Some(_) => wanted.push(name),
                     None if is_required => {
                         return Err(missing_prerequisite(format!(
@@ -163,87 +149,81 @@ impl Present {
     fn new_groups(&self, old: &User) -> Result<Option<Vec<String>>> {
         let Some(named) = self.wanted_groups()? else { return Ok(None) };
         let primary = self.primary_group()?.unwrap_or(old.gid);
-        // By id, since two names may have one.
+        // Groups are compared by id, since two names may share an id.
         let by_id = |names: Vec<String>| -> Result<BTreeMap<u32, Group>> {
-            let found = names.iter().map(|name| states::find(name)).collect::<Result<Vec<_>>>()?;
+            let found = names.iter().map(|name| groups::find(name)).collect::<Result<Vec<_>>>()?;
             let others = found.into_iter().flatten().filter(|group| group.gid != primary);
             Ok(others.map(|group| (group.gid.as_raw(), group)).collect())
         };
-        let mut had = by_id(groups_of(old))?;
-        let mut wanted = if self.remove_groups { BTreeMap::new() } else { had.clone() };
+        let mut current = by_id(groups_of(old))?;
+        let mut wanted = if self.remove_groups { BTreeMap::new() } else { current.clone() };
         wanted.extend(by_id(named)?);
-        // The user leaves its former primary group, unless that lists it as a member.
-        had.retain(|_, group| group.gid != old.gid || group.mem.contains(&old.name));
-        let is_same = wanted.keys().eq(had.keys());
+        // The former primary group is a supplementary one now only if it lists the user as a member.
+        current.retain(|_, group| group.gid != old.gid || group.mem.contains(&old.name));
+        let is_same = wanted.keys().eq(current.keys());
         let mut names: Vec<String> = wanted.into_values().map(|group| group.name).collect();
         names.sort();
         Ok((!is_same).then_some(names))
     }
 
+    /// The step that adds the user.
     fn creation<'a>(&'a self, scope: &'a Scope) -> Result<Step<'a>> {
-        let (name, mut groups) = (&*self.name, self.wanted_groups()?.unwrap_or_default());
-        // Otherwise useradd would fail to make a group that exists.
-        let own =
-            states::find(name)?.filter(|_| self.usergroup != Some(false)).map(|group| group.gid);
-        let gid = self.primary_group()?.or(own);
-        // As in Salt, its primary group lists it as a member only beside other groups.
-        if gid.is_some_and(|gid| groups == [group_name(gid.as_raw())]) {
-            groups.clear();
+        let name = &*self.name;
+        let mut other_groups = self.wanted_groups()?.unwrap_or_default();
+        // If a group has the user's name, use it: `useradd` would try to make it, and fail.
+        let own_group = groups::find(name)?.filter(|_| self.usergroup != Some(false));
+        let primary_group = self.primary_group()?.or(own_group.map(|group| group.gid));
+        // As in Salt, the primary group lists the user as a member only if `groups` has others too.
+        if primary_group.is_some_and(|gid| other_groups == [group_name(gid.as_raw())]) {
+            other_groups.clear();
         }
-        let command = (program(&["useradd"])?
-            .option("-u", self.uid.map(|uid| uid.0))
-            .option("-g", gid))
-        .args(
-            self.usergroup.filter(|_| gid.is_none()).map(|wanted| if wanted { "-U" } else { "-N" }),
-        )
-        .option("-G", (!groups.is_empty()).then(|| groups.join(",")))
-        .option("-d", self.home.as_ref())
-        .option("-s", self.shell.as_ref())
-        .option("-c", self.comment("").map(|(text, _)| text))
-        .arg_if(self.system, "-r")
-        .arg_if(!self.unique && self.uid.is_some(), "-o")
-        .arg_if(self.nologinit, "-l")
-        .args([if self.createhome { "-m" } else { "-M" }, name]);
+        let comment = self.comment("").map(|(text, _)| text);
+        let command = users::add(&NewUser {
+            name,
+            uid: self.uid.map(|uid| uid.0),
+            non_unique: !self.unique,
+            primary_group,
+            makes_own_group: self.usergroup,
+            groups: &other_groups,
+            home: self.home.as_deref(),
+            makes_home: self.createhome,
+            shell: self.shell.as_deref(),
+            comment: comment.as_deref(),
+            is_system: self.system,
+            skips_login_logs: self.nologinit,
+        })?;
         Ok(Step::open(json!({"name": name}), move |report| {
             scope.check(command)?;
-            report.add(scope.call("user.info", json!({"name": name}))?);
+            report.add(info::of(name)?);
             Ok(())
         }))
     }
 
+    /// The steps that change a user who exists, apart from the password.
     fn changes<'a>(&'a self, scope: &'a Scope, old: &User) -> Result<Vec<Step<'a>>> {
-        let (name, mut steps) = (&*self.name, Vec::new());
-        let mut modify = |changes: Json, words: &[&str]| {
-            program(&["usermod"]).map(|command| {
-                steps.push(Step::new(
-                    changes,
-                    scope.work(command.args(words.iter().copied()).args([name])),
-                ))
-            })
+        let modify = |changes: Json, change: Change| {
+            users::modify(&self.name, change).map(|command| Step::new(changes, scope.work(command)))
         };
         let uid = self.uid.map(|uid| uid.0).filter(|uid| *uid != i64::from(old.uid.as_raw()));
-        let gid = self
-            .primary_group()?
-            .map(|gid| i64::from(gid.as_raw()))
-            .filter(|gid| *gid != i64::from(old.gid.as_raw()));
-        for (key, flag, new, is_allowed) in [
-            ("uid", if self.unique { "-u" } else { "-ou" }, uid, self.allow_uid_change),
-            ("gid", "-g", gid, self.allow_gid_change),
-        ] {
-            match new {
-                Some(new) if is_allowed => modify(json!({key: new}), &[flag, &new.to_string()])?,
-                Some(new) => return Err(format!("Changing the {key} to {new} is not permitted, as files keep the old one: set allow_{key}_change to True.").into()),
-                None => {}
-            }
+        let gid = self.primary_group()?.filter(|gid| *gid != old.gid);
+
+        let mut steps = Vec::new();
+        if let Some(uid) = uid {
+            check_id_change("uid", uid, self.allow_uid_change)?;
+            steps.push(modify(json!({"uid": uid}), Change::Uid { uid, non_unique: !self.unique })?);
+        }
+        if let Some(gid) = gid.map(|gid| i64::from(gid.as_raw())) {
+            check_id_change("gid", gid, self.allow_gid_change)?;
+            steps.push(modify(json!({"gid": gid}), Change::PrimaryGroup(gid))?);
         }
         if let Some(groups) = self.new_groups(old)? {
-            modify(json!({"groups": groups}), &["-G", &groups.join(",")])?;
+            steps.push(modify(json!({"groups": groups}), Change::Groups(&groups))?);
         }
         if let Some(shell) = self.shell.as_deref().filter(|shell| Path::new(shell) != old.shell) {
-            modify(json!({"shell": shell}), &["-s", shell])?;
+            steps.push(modify(json!({"shell": shell}), Change::Shell(shell))?);
         }
         if let Some((text, changes)) = self.comment(&old.gecos.to_string_lossy()) {
-            modify(changes, &["-c", &text])?;
+            steps.push(modify(changes, Change::Comment(&text))?);
         }
         let home = self.home.as_deref().map(Path::new);
         if let Some(new) = home.filter(|home| *home != old.dir) {
@@ -256,9 +236,17 @@ impl Present {
     }
 }
 
+/// `key` is `uid` or `gid`.
+fn check_id_change(key: &str, new: i64, is_allowed: bool) -> Result<()> {
+    if is_allowed {
+        return Ok(());
+    }
+    Err(format!("Changing the {key} to {new} is not permitted, as files keep the old one: set allow_{key}_change to True.").into())
+}
+
 impl State for Present {
     fn footprint(&self, _: &Scope, _: &Path) -> Result<Vec<Footprint>> {
-        Ok(find(&self.name)?.map(|user| Footprint::Named(user.dir)).into_iter().collect())
+        Ok(users::find(&self.name)?.map(|user| Footprint::Named(user.dir)).into_iter().collect())
     }
 
     fn check(&self) -> std::result::Result<(), String> {
@@ -271,7 +259,7 @@ impl State for Present {
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         self.check_commas()?;
         let name = &*self.name;
-        let (mut steps, predicted, done) = match find(name)? {
+        let (mut steps, predicted, done) = match users::find(name)? {
             None => (
                 vec![self.creation(scope)?],
                 format!("User {name} set to be added"),
@@ -290,15 +278,15 @@ impl State for Present {
     }
 }
 
-/// Removes a user.
+/// Removes a user, if there is one of that name.
 #[derive(Deserialize, JsonSchema)]
 pub struct Absent {
-    /// The user.
+    /// The user's name.
     name: Word,
-    /// Remove its home and its mail too.
+    /// Remove the user's home folder and mail too. Default false.
     #[serde(default)]
     purge: bool,
-    /// Even if it is logged in.
+    /// Remove the user even while logged in, as `userdel -f` does. Default false.
     #[serde(default)]
     force: bool,
 }
@@ -306,11 +294,10 @@ pub struct Absent {
 impl State for Absent {
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let name = &*self.name;
-        let Some(_) = find(name)? else {
+        if users::find(name)?.is_none() {
             return Ok(Plan::unchanged(format!("User {name} is not present")));
-        };
-        let command =
-            program(&["userdel"])?.arg_if(self.purge, "-r").arg_if(self.force, "-f").args([name]);
+        }
+        let command = users::remove(name, self.purge, self.force)?;
         let step = Step::new(json!({name: "removed"}), scope.work(command));
         Ok(Plan::of(step, format!("User {name} set for removal"), format!("Removed user {name}"))
             .confirmed_by(self, scope))

@@ -1,136 +1,129 @@
-//! A user's entry in `/etc/shadow`. No password is ever on a command line, or in a result.
+//! The arguments and steps of `user.present` for the password and its aging. No result shows a
+//! password or a hash.
 
 use brine_module_api::arguments::{Line, Number, yes};
-use brine_module_api::disk::text;
 use brine_module_api::state::plan::{Result, Step};
-use brine_module_api::state::scope::{Scope, program};
+use brine_module_api::state::scope::Scope;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use sha_crypt::{PasswordHasher, PasswordVerifier, ShaCrypt};
 
+use crate::accounts::shadow::{self, Aging};
+
+/// What Salt shows among the changes instead of a password.
 const HIDDEN: &str = "XXX-REDACTED-XXX";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Password {
-    /// Its hash, as in `/etc/shadow`.
+    /// The password's hash, as in `/etc/shadow`. With `hash_password`, it is the password itself.
     password: Option<Line>,
-    /// `password` is in the clear, and gets hashed with SHA-512.
+    /// Take `password` as clear text, and store its SHA-512 crypt hash. Default false.
     #[serde(default)]
     hash_password: bool,
-    /// If false, it is set only while the user has none.
+    /// If false, `password` is set only while the user has no password. Default true.
     #[serde(default = "yes")]
     enforce_password: bool,
-    /// Let the user log in with none.
+    /// Remove the password, so that the user can log in without one. It overrides `password`.
+    /// Default false.
     #[serde(default)]
     empty_password: bool,
-    /// Lock the password, or with `False` unlock it.
+    /// `True` locks the password, and `False` unlocks it. An account that has no password is not
+    /// unlocked.
     password_lock: Option<bool>,
-    /// When it was last changed, in days since 1970.
+    /// The date of the last change of the password, in days since 1970-01-01.
     date: Option<Number>,
-    /// Days until it may be changed.
+    /// The number of days that must pass between two changes of the password.
     mindays: Option<Number>,
-    /// Days until it must be.
+    /// The number of days after which the password expires, or -1 for never.
     maxdays: Option<Number>,
-    /// Days of warning before that.
+    /// The number of days before the password expires on which the user is warned.
     warndays: Option<Number>,
-    /// Days after that until the account is locked.
+    /// The number of days after the password has expired until the account is locked, or -1 for
+    /// never.
     inactdays: Option<Number>,
-    /// When the account ends, in days since 1970.
+    /// The date on which the account expires, in days since 1970-01-01, or -1 for never.
     expire: Option<Number>,
 }
 
-impl Password {
-    fn is_met_by(&self, password: &str, hash: &str) -> bool {
-        match self.hash_password {
-            true => sha_crypt::PasswordHash::new(hash).is_ok_and(|hash| {
-                ShaCrypt::default().verify_password(password.as_bytes(), &hash).is_ok()
-            }),
-            false => password == hash,
-        }
-    }
+/// Whether a stored hash, with or without a lock, stands for no password.
+fn is_no_password(stored: &str) -> bool {
+    ["", "*"].contains(&stored.trim_start_matches('!'))
+}
 
-    fn hash(&self, password: &str) -> Result<String> {
-        if !self.hash_password {
-            return Ok(password.into());
+impl Password {
+    /// The hash to store instead of `stored`, if the password is to change.
+    fn new_hash(&self, stored: &str) -> Result<Option<String>> {
+        let has_none = is_no_password(stored);
+        // If the state manages the lock, the lock's `!` is no part of the password.
+        let manages_lock = self.password_lock.is_some_and(|locks| locks || !has_none);
+        let current = if manages_lock { stored.trim_start_matches('!') } else { stored };
+        if self.empty_password {
+            return Ok((!current.is_empty()).then(String::new));
         }
-        let hash = ShaCrypt::default()
-            .hash_password_with_salt(password.as_bytes(), &brine_messages::random::bytes::<12>());
-        Ok(hash.map_err(|error| format!("The password cannot be hashed: {error}."))?.to_string())
+        let wanted = self.password.as_deref().filter(|_| self.enforce_password || has_none);
+        let Some(password) = wanted else { return Ok(None) };
+        if self.hash_password {
+            let is_set = shadow::verify(password, current);
+            return if is_set { Ok(None) } else { shadow::hash(password).map(Some) };
+        }
+        let compared = if manages_lock { password.trim_start_matches('!') } else { password };
+        Ok((compared != current).then(|| password.into()))
     }
 
     pub fn steps<'a>(&self, scope: &'a Scope, user: &str) -> Result<Vec<Step<'a>>> {
-        // With their names in Salt's changes, in the order of their fields.
-        let ages = [
-            ("date", "-d", self.date),
-            ("mindays", "-m", self.mindays),
-            ("maxdays", "-M", self.maxdays),
-            ("warndays", "-W", self.warndays),
-            ("inactdays", "-I", self.inactdays),
-            ("expire", "-E", self.expire),
+        // Each with its key in Salt's changes.
+        let aging = [
+            ("date", Aging::LastChange, self.date),
+            ("mindays", Aging::MinDays, self.mindays),
+            ("maxdays", Aging::MaxDays, self.maxdays),
+            ("warndays", Aging::WarnDays, self.warndays),
+            ("inactdays", Aging::InactiveDays, self.inactdays),
+            ("expire", Aging::Expiry, self.expire),
         ];
         if self.password.is_none()
             && !self.empty_password
             && self.password_lock.is_none()
-            && ages.iter().all(|age| age.2.is_none())
+            && aging.iter().all(|(_, _, days)| days.is_none())
         {
             return Ok(Vec::new());
         }
-        let shadow = text::read_existing("/etc/shadow".as_ref())?;
-        let fields: Vec<&str> = shadow
-            .lines()
-            .find(|line| line.split(':').next() == Some(user))
-            .unwrap_or(":!")
-            .split(':')
-            .collect();
-        let (stored, mut steps) = (fields.get(1).copied().unwrap_or_default(), Vec::new());
-        let (mut is_locked, unlocked) = (stored.starts_with('!'), stored.trim_start_matches('!'));
-        let mut has_none = ["", "*"].contains(&unlocked);
-        let wanted = if self.empty_password {
-            Some("")
-        } else {
-            self.password.as_deref().filter(|_| self.enforce_password || has_none)
-        };
-        // Where the state sets the lock, the `!` of a lock is no part of the password.
-        let sets_lock = self.password_lock.is_some_and(|locks| locks || !has_none);
-        let had = if sets_lock { unlocked } else { stored };
-        let is_unmet = |password: &&str| match self.empty_password {
-            true => !had.is_empty(),
-            false if sets_lock && !self.hash_password => password.trim_start_matches('!') != had,
-            false => !self.is_met_by(password, had),
-        };
-        let new_password = wanted.filter(is_unmet);
-        if let Some(password) = new_password {
-            let hash = if self.empty_password { String::new() } else { self.hash(password)? };
+        let entry = shadow::Entry::read(user)?;
+        let mut steps = Vec::new();
+
+        let new_hash = self.new_hash(entry.hash())?;
+        if let Some(hash) = &new_hash {
             if hash.contains(':') {
                 return Err("The password is no hash: add `hash_password: True`.".into());
             }
-            (is_locked, has_none) =
-                (hash.starts_with('!'), hash.trim_start_matches('!').is_empty());
-            let command = match self.empty_password {
-                true => program(&["usermod"])?.args(["-p", "", user]),
-                false => program(&["chpasswd"])?.args(["-e"]).stdin(format!("{user}:{hash}\n")),
+            let command = if self.empty_password {
+                shadow::clear_password(user)?
+            } else {
+                shadow::set_hash(user, hash)?
             };
             steps.push(Step::new(json!({"passwd": HIDDEN}), scope.work(command)));
         }
-        // To unlock no password at all would open the account.
-        if let Some(locks) =
-            self.password_lock.filter(|locks| *locks != is_locked && (*locks || !has_none))
+
+        let is_locked = new_hash.as_deref().unwrap_or(entry.hash()).starts_with('!');
+        let has_none = match &new_hash {
+            Some(hash) => hash.trim_start_matches('!').is_empty(),
+            None => is_no_password(entry.hash()),
+        };
+        // Unlocking an account that has no password would let anyone log in.
+        if let Some(locks) = self.password_lock
+            && locks != is_locked
+            && (locks || !has_none)
         {
-            steps.push(Step::new(
-                json!({"password_lock": locks}),
-                scope.work(program(&["usermod"])?.args([if locks { "-L" } else { "-U" }, user])),
-            ));
+            let command = shadow::set_locked(user, locks)?;
+            steps.push(Step::new(json!({"password_lock": locks}), scope.work(command)));
         }
-        for (index, (name, flag, days)) in ages.into_iter().enumerate() {
-            let had = fields.get(index + 2).map(|field| field.parse().unwrap_or(-1));
-            // A new password sets the date to today.
-            let had = had.filter(|_| name != "date" || new_password.is_none());
-            if let Some(Number(days)) = days.filter(|days| Some(days.0) != had) {
-                steps.push(Step::new(
-                    json!({name: days}),
-                    scope.work(program(&["chage"])?.option(flag, Some(days)).args([user])),
-                ));
+
+        for (key, field, wanted) in aging {
+            let Some(Number(days)) = wanted else { continue };
+            // A new password sets the date of the last change to today.
+            let is_overwritten = field == Aging::LastChange && new_hash.is_some();
+            if is_overwritten || entry.days(field) != Some(days) {
+                let command = shadow::set_days(user, field, days)?;
+                steps.push(Step::new(json!({key: days}), scope.work(command)));
             }
         }
         Ok(steps)
