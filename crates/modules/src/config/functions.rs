@@ -1,4 +1,4 @@
-//! `config.*`
+//! The function `config.get`.
 
 use brine_apply::tree::Choice;
 use brine_module_api::{Prepared, in_worker};
@@ -12,9 +12,9 @@ use crate::pillar::functions::look_up;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Setting {
-    /// A path such as `db:port`.
+    /// The key to look up. Colons separate the levels of a nested one: `db:port`.
     key: String,
-    /// What to return if there is no such key. Default: empty text.
+    /// The value to return if there is no such key. Default: empty text.
     default: Option<Json>,
 }
 

@@ -1,6 +1,6 @@
 //! `config`: values of the minion's config, grains or pillar.
 
-pub(crate) mod functions;
+mod functions;
 
 use brine_module_api::{Module, function};
 

@@ -1,8 +1,8 @@
-//! `cp.*`: files from and to the master.
+//! The `cp` functions, which copy files from and to the master.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use brine_exec::master::client::MasterClient;
 use brine_exec::master::fetch;
@@ -12,11 +12,13 @@ use brine_messages::limits::PIECE;
 use brine_messages::v1::{UseParcel, worker_request};
 use brine_module_api::types::{HostPath, Words};
 use brine_module_api::{Prepared, in_worker};
-use brine_sys::files::{self, At, FileError};
+use brine_sys::files::{self, At};
 use brine_sys::paths::{Access, Links, ResolvedPath};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value as Json;
+
+use super::globs::expand;
 
 fn text(path: &Path) -> String {
     path.to_string_lossy().into()
@@ -24,9 +26,9 @@ fn text(path: &Path) -> String {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct CacheFile {
-    /// `salt://PATH`
+    /// The master's file, as `salt://PATH`.
     path: String,
-    /// The environment of `file_roots`. Default `base`.
+    /// The environment of `file_roots` that has the file. Default `base`.
     saltenv: Option<String>,
 }
 
@@ -34,8 +36,9 @@ pub fn cache_file(CacheFile { path, saltenv }: CacheFile) -> Result<Prepared, St
     let name = fetch::parse(&path, saltenv.as_deref())?;
     in_worker(move |executor| {
         let path = fetch::cache(executor.minion(), &name)?.path;
-        // Whoever gets the path does not check the file, as the minion would.
-        fs::File::open(&path).and_then(|file| file.sync_all()).at("sync", &path)?;
+        // The minion checks a cached file's hash before each use, but this caller will not. So the
+        // file must survive a crash whole.
+        File::open(&path).and_then(|file| file.sync_all()).at("sync", &path)?;
         files::sync_parent(&path)?;
         Ok(text(&path).into())
     })
@@ -43,13 +46,14 @@ pub fn cache_file(CacheFile { path, saltenv }: CacheFile) -> Result<Prepared, St
 
 #[derive(Deserialize, JsonSchema)]
 pub struct GetFile {
-    /// `salt://PATH`
+    /// The master's file, as `salt://PATH`.
     path: String,
-    /// The file to write, or a folder for it. A file that is there keeps its owner and mode.
+    /// The absolute path of the file to write, or of a folder to put it in. An existing file keeps
+    /// its owner and mode.
     dest: HostPath,
-    /// The environment of `file_roots`. Default `base`.
+    /// The environment of `file_roots` that has the file. Default `base`.
     saltenv: Option<String>,
-    /// Make the folders on the way.
+    /// Make the folders on the way. By default a missing folder above `dest` is an error.
     #[serde(default)]
     makedirs: bool,
 }
@@ -57,8 +61,8 @@ pub struct GetFile {
 pub fn get_file(args: GetFile) -> Result<Prepared, String> {
     let name = fetch::parse(&args.path, args.saltenv.as_deref())?;
     in_worker(move |executor| {
-        let (cached, mut dest) =
-            (fetch::cache(executor.minion(), &name)?.path, args.dest.resolve()?);
+        let cached = fetch::cache(executor.minion(), &name)?.path;
+        let mut dest = args.dest.resolve()?;
         if args.dest.names_a_folder() || dest.is_dir() {
             dest.extend(cached.file_name());
         }
@@ -85,15 +89,15 @@ pub fn get_file(args: GetFile) -> Result<Prepared, String> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Listing {
-    /// The environment of `file_roots`. Default `base`.
+    /// The environment of `file_roots` to list. Default `base`.
     saltenv: Option<String>,
-    /// Only the paths that start with this.
+    /// List only the paths that start with this text. Default: all paths.
     #[serde(default)]
     prefix: String,
 }
 
 impl Listing {
-    fn of(self, folders: bool) -> Result<Prepared, String> {
+    fn prepare(self, lists_folders: bool) -> Result<Prepared, String> {
         in_worker(move |executor| {
             let entries = fetch::list(
                 executor.minion(),
@@ -102,7 +106,7 @@ impl Listing {
             )?;
             Ok(entries
                 .into_iter()
-                .filter(|entry| entry.is_folder == folders)
+                .filter(|entry| entry.is_folder == lists_folders)
                 .map(|entry| entry.path)
                 .collect())
         })
@@ -110,37 +114,39 @@ impl Listing {
 }
 
 pub fn list_master(listing: Listing) -> Result<Prepared, String> {
-    listing.of(false)
+    listing.prepare(false)
 }
 
 pub fn list_master_dirs(listing: Listing) -> Result<Prepared, String> {
-    listing.of(true)
+    listing.prepare(true)
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Receive {
-    /// A folder, or the new name of a lone file.
+    /// The absolute path of the folder to put the files in, or with `lone_file` the file's new
+    /// path.
     dest: HostPath,
-    /// The parcel that the master holds.
+    /// The id of the parcel: the bundle of files that `brine cp` has put on the master.
     parcel: String,
-    /// Its size in bytes.
+    /// The parcel's size in bytes.
     size: u64,
-    /// It holds one file and no more.
+    /// The parcel holds a single file, which is written to `dest` itself unless that is a folder or
+    /// ends in a slash. Default false.
     #[serde(default)]
     lone_file: bool,
 }
 
 pub fn receive(Receive { dest, parcel, size, lone_file }: Receive) -> Result<Prepared, String> {
     in_worker(move |executor| {
-        let ask = |offset| {
+        let request = |offset| {
             worker_request::Body::UseParcel(UseParcel {
                 parcel: format!("{parcel:.128}"),
                 offset,
                 ..Default::default()
             })
         };
-        let (mut download, path) =
-            (Download::new(MasterClient::open(executor.minion())?, size, ask), dest.resolve()?);
+        let mut download = Download::new(MasterClient::open(executor.minion())?, size, request);
+        let path = dest.resolve()?;
         let (folder, name) = match path.parent() {
             Some(folder) if lone_file && !dest.names_a_folder() && !path.is_dir() => {
                 (folder, path.file_name())
@@ -155,9 +161,10 @@ pub fn receive(Receive { dest, parcel, size, lone_file }: Receive) -> Result<Pre
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Collect {
-    /// Every positional argument: the absolute paths of files and folders, which may be globs.
+    /// The absolute paths of the files and folders to send, as positional arguments. Each may be a
+    /// glob.
     paths: Words,
-    /// The parcel in which the master holds them.
+    /// The id of the parcel: the bundle in which the master holds the files for `brine cp --from`.
     parcel: String,
 }
 
@@ -179,57 +186,4 @@ pub fn collect(Collect { paths: Words(paths), parcel }: Collect) -> Result<Prepa
             .map_err(|error| format!("The copy has failed: {error}."))?;
         Ok(Json::Bool(true))
     })
-}
-
-/// As in a shell, a glob that matches nothing stands for itself. Unlike there, and in the `glob`
-/// crate's own walk, a folder that cannot be read is an error, and no name is passed over.
-fn expand(path: PathBuf) -> Result<Vec<PathBuf>, FileError> {
-    if path.exists() {
-        return Ok(vec![path]);
-    }
-    let mut matches = vec![PathBuf::new()];
-    // Not by components, which would lose the meaning of a `/` or a `/.` at the end.
-    for name in text(&path).split('/') {
-        let mut next = Vec::new();
-        for folder in &matches {
-            next.extend(matches_in(&Path::new("/").join(folder), name)?);
-        }
-        matches = next;
-    }
-    Ok(if matches.is_empty() { vec![path] } else { matches })
-}
-
-/// `**` stands for the folder and every folder under it.
-fn matches_in(folder: &Path, name: &str) -> Result<Vec<PathBuf>, FileError> {
-    let is_absent = |error: &io::Error| {
-        matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
-    };
-    let pattern = glob::Pattern::new(name).ok().filter(|_| name.contains(['*', '?', '[']));
-    let Some(pattern) = pattern else {
-        let path = folder.join(name);
-        return match fs::symlink_metadata(&path) {
-            Err(error) if is_absent(&error) => Ok(Vec::new()),
-            found => found.at("look at", &path).map(|_| vec![path]),
-        };
-    };
-    let entries = match fs::read_dir(folder) {
-        Err(error) if is_absent(&error) => return Ok(Vec::new()),
-        entries => entries.at("list", folder)?,
-    };
-    let mut matches = Vec::from_iter((name == "**").then(|| folder.to_owned()));
-    for entry in entries {
-        let entry = entry.at("list", folder)?;
-        match name {
-            "**" if entry.file_type().at("list", folder)?.is_dir() => {
-                matches.extend(matches_in(&entry.path(), name)?);
-            }
-            "**" => {}
-            _ if pattern.matches(&entry.file_name().to_string_lossy()) => {
-                matches.push(entry.path())
-            }
-            _ => {}
-        }
-    }
-    matches.sort();
-    Ok(matches)
 }

@@ -1,6 +1,7 @@
 //! `cp`: files from and to the master's file server.
 
-pub(crate) mod functions;
+mod functions;
+mod globs;
 
 use brine_module_api::{Module, function};
 
@@ -9,12 +10,12 @@ pub const MODULE: Module = Module {
         function!(
             "cp.cache_file",
             functions::cache_file,
-            "Fetches a file of the master's into the cache, and returns its path there."
+            "Fetches a file from the master into the minion's cache, and returns its path there."
         ),
         function!(
             "cp.get_file",
             functions::get_file,
-            "Copies a file of the master's into place, and returns its path."
+            "Copies a file from the master to a path on the minion, and returns that path."
         ),
         function!(
             "cp.list_master",
@@ -29,12 +30,12 @@ pub const MODULE: Module = Module {
         function!(
             "cp.collect",
             functions::collect,
-            "The job of `brine cp --from`: sends files to the master."
+            "Sends files from the minion to the master, and returns `True`. `brine cp --from` submits it."
         ),
         function!(
             "cp.receive",
             functions::receive,
-            "The job of `brine cp`: puts files in place, and returns `True` for each."
+            "Fetches the files that `brine cp` has put on the master, writes them, and returns `True` for each path. `brine cp` submits it."
         ),
     ],
     states: &[],

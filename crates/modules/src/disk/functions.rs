@@ -1,4 +1,4 @@
-//! `disk.*`
+//! The function `disk.usage`.
 
 use brine_exec::Command;
 use brine_module_api::{Prepared, in_worker};
@@ -8,7 +8,8 @@ use serde_json::Value as Json;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Usage {
-    /// Flags for `df`, without a dash: any of `a`, `h`, `H`, `i`, `k`, `l` and `P`.
+    /// Flags for `df`, as one word without a dash: any of `a`, `h`, `H`, `i`, `k`, `l` and `P`.
+    /// Default: none.
     #[serde(default)]
     args: String,
 }
@@ -17,26 +18,27 @@ pub fn usage(Usage { args }: Usage) -> Result<Prepared, String> {
     if !args.chars().all(|flag| "ahHiklP".contains(flag)) {
         return Err("disk.usage takes the flags a, h, H, i, k, l and P, without a dash.".into());
     }
-    let names = match args.contains('i') {
+    let columns = match args.contains('i') {
         true => ["filesystem", "inodes", "used", "free", "use"],
         false => ["filesystem", "1K-blocks", "used", "available", "capacity"],
     };
     in_worker(move |executor| {
-        // It exits with 1 if any one mount point is out of reach.
+        // The exit status is ignored, as `df` exits with 1 if even one mount point is out of reach.
         let done = executor.run(Command::new(["df", &format!("-P{args}")]).errors_streamed())?;
-        let mount = |line: &str| {
-            let words: Vec<&str> = line.split_whitespace().collect();
-            let last =
-                words.iter().skip(4).position(|word| word.ends_with('%') || *word == "-")? + 4;
-            let values = [words[..last - 3].join(" ")]
-                .into_iter()
-                .chain(words[last - 3..=last].iter().map(|word| (*word).into()));
-            Some((words[last + 1..].join(" "), names.into_iter().zip(values).collect::<Json>()))
-        };
         if done.stdout.is_empty() {
-            Err(done.failure())
-        } else {
-            Ok(done.stdout.lines().skip(1).filter_map(mount).collect())
+            return Err(done.failure());
         }
+        Ok(done.stdout.lines().skip(1).filter_map(|line| parse_row(line, columns)).collect())
     })
+}
+
+/// Returns the mount point, and the row's other columns by name. The device at the start and the
+/// mount point at the end may both hold spaces, so the percentage between them is the anchor.
+fn parse_row(line: &str, columns: [&str; 5]) -> Option<(String, Json)> {
+    let words: Vec<&str> = line.split_whitespace().collect();
+    let percentage = words.iter().skip(4).position(|word| word.ends_with('%') || *word == "-")? + 4;
+    let device = words[..percentage - 3].join(" ");
+    let numbers = words[percentage - 3..=percentage].iter().map(|word| word.to_string());
+    let values = [device].into_iter().chain(numbers);
+    Some((words[percentage + 1..].join(" "), columns.into_iter().zip(values).collect()))
 }

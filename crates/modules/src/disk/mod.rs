@@ -1,6 +1,6 @@
 //! `disk`: free space.
 
-pub(crate) mod functions;
+mod functions;
 
 use brine_module_api::{Module, function};
 
@@ -8,7 +8,7 @@ pub const MODULE: Module = Module {
     functions: &[function!(
         "disk.usage",
         functions::usage,
-        "Returns what `df` says of each mount point."
+        "Returns the size and the use of each mount point, as `df` gives them."
     )],
     states: &[],
 };

@@ -1,4 +1,4 @@
-//! `event.send`
+//! The function `event.send`.
 
 use brine_exec::master::client::MasterClient;
 use brine_exec::secrets;
@@ -14,19 +14,19 @@ use serde_json::{Map, Value as Json};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Send {
-    /// For example `myapp/deployed`.
+    /// The event's tag, which ends its topic, such as `myapp/deployed`.
     tag: String,
-    /// A map, of up to 64 KiB.
+    /// The event's data: a map of up to 64 KiB. Default: an empty map.
     data: Option<Map<String, Json>>,
-    /// Any other keyword is added to the data.
+    /// Any other keyword is added to the event's data. A key of `data` wins over it.
     #[serde(default)]
     kwargs: Keywords,
 }
 
 pub fn send(Send { tag, data, kwargs }: Send) -> Result<Prepared, String> {
     topics::check_tag(&tag)?;
-    let of_salt = ["preload", "with_env", "with_grains", "with_pillar", "with_env_opts"];
-    if let Some(name) = of_salt.into_iter().find(|name| kwargs.0.contains_key(*name)) {
+    let unsupported = ["preload", "with_env", "with_grains", "with_pillar", "with_env_opts"];
+    if let Some(name) = unsupported.into_iter().find(|name| kwargs.0.contains_key(*name)) {
         return Err(format!(
             "event.send lacks Salt's `{name}`: put what the event needs in its data."
         ));
@@ -36,7 +36,8 @@ pub fn send(Send { tag, data, kwargs }: Send) -> Result<Prepared, String> {
         return Err(format!("An event's data may hold {} KiB at most.", EVENT_DATA / KIB));
     }
     in_worker(move |executor| {
-        // A state or a template may have put pillar in it. A job's own event goes as it was typed.
+        // A state or a template may have put secrets from the pillar in the event. The event of a
+        // job has only what its submitter typed, and goes unchanged.
         let (tag, data) = match executor.is_nested() {
             true => (secrets::blank(&tag), secrets::blank_data(data.into_json()).into()),
             false => (tag, data),

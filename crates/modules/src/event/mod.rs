@@ -1,6 +1,6 @@
 //! `event`: events on the master's bus.
 
-pub(crate) mod functions;
+mod functions;
 
 use brine_module_api::{Module, function};
 

@@ -1,18 +1,14 @@
-//! `grains.*`
+//! The `grains` functions, which read the grains and edit the minion's `grains` file.
 
-use std::fs::{self, File};
-use std::path::Path;
-
-use brine_config::grains::{self as given, Grains};
-use brine_exec::master::client::MasterClient;
-use brine_module_api::disk::Text;
+use brine_config::grains::Grains;
 use brine_module_api::types::{Nothing, Words};
 use brine_module_api::{Prepared, in_worker};
-use brine_sls::{data, yaml};
-use brine_sys::files::At;
+use brine_sls::data;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
+
+use super::provider;
 
 fn reading(read: impl FnOnce(Json) -> Json + 'static) -> Result<Prepared, String> {
     Ok(Prepared::Reading(Box::new(read)))
@@ -31,10 +27,10 @@ pub fn ls(_: Nothing) -> Result<Prepared, String> {
 
 #[derive(Deserialize, JsonSchema)]
 struct Lookup {
-    /// What to give for a grain that is not set. Default: empty text.
+    /// The value to return for a grain that is not set. Default: empty text.
     #[serde(default = "empty_text")]
     default: Json,
-    /// What stands between the parts of a name. Default `:`.
+    /// The text that separates the levels of a nested grain's name. Default `:`.
     delimiter: Option<String>,
 }
 
@@ -52,7 +48,7 @@ impl Lookup {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Get {
-    /// A name, or a path such as `ip4_interfaces:eth0:0`.
+    /// The grain's name, or the path of a nested value such as `ip4_interfaces:eth0:0`.
     key: String,
     #[serde(flatten)]
     lookup: Lookup,
@@ -64,7 +60,7 @@ pub fn get(Get { key, lookup }: Get) -> Result<Prepared, String> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Item {
-    /// Every positional argument: names, or paths.
+    /// The grains' names or the paths of nested values, as positional arguments. At most 1000.
     #[serde(default)]
     keys: Words,
     #[serde(flatten)]
@@ -80,9 +76,9 @@ pub fn item(Item { keys: Words(keys), lookup }: Item) -> Result<Prepared, String
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Setting {
-    /// The grain's name.
+    /// The name of a top-level grain.
     key: String,
-    /// Any value, in YAML.
+    /// The value to set, append or remove, in YAML. `grains.append` adds each item of a list.
     val: Json,
 }
 
@@ -106,7 +102,7 @@ pub fn remove(Setting { key, val }: Setting) -> Result<Prepared, String> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Key {
-    /// The grain's name.
+    /// The name of a top-level grain.
     key: String,
 }
 
@@ -118,6 +114,7 @@ pub fn delkey(Key { key }: Key) -> Result<Prepared, String> {
     edit(key, |_| Ok(None))
 }
 
+/// Edits a grain that is a list. One that is not set counts as an empty list.
 fn edit_list(
     key: String,
     change: impl FnOnce(&mut Vec<Json>) + 'static,
@@ -131,42 +128,7 @@ fn edit_list(
     })
 }
 
-/// The lines of a key at the top of the file, without the comments before the next one.
-fn lines_of(text: &Text, key: &str) -> Option<std::ops::Range<usize>> {
-    let yaml::Kind::Map(entries) = yaml::parse(&text.with_lf()).ok()?.kind else { return None };
-    let mut keys = entries.iter().map(|(own, _)| own).skip_while(|own| own.name != key);
-    let start = keys.next()?.line.saturating_sub(1);
-    let next = keys.next().map_or(usize::MAX, |next| next.line.saturating_sub(1));
-    let lines = text.lines().enumerate().take(next).skip(start);
-    let (last, _) = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).last()?;
-    Some(start..last + 1)
-}
-
-fn holds(text: &Text, all: &Json) -> bool {
-    let read = |node: yaml::Node| if node.is_null() { json!({}) } else { node.to_json() };
-    yaml::parse(&text.with_lf()).is_ok_and(|node| read(node) == *all)
-}
-
-/// Rewrites only the lines of `key`, so that comments and the other grains stay as they are written.
-fn save(path: &Path, key: &str, all: Grains) -> brine_exec::Result<()> {
-    let entry = all.get(key).map(|value| yaml::emit(&json!({key: value}))).unwrap_or_default();
-    let all = Json::from(all);
-    let mut text = Text::read(path).map_err(|fault| fault.reason)?.unwrap_or_default();
-    if holds(&text, &all) {
-        return Ok(());
-    }
-    match lines_of(&text, key) {
-        Some(lines) => text.splice(lines, entry.lines()),
-        None => text.extend(entry.lines()),
-    }
-    // In a map between braces, or one with anchors, a key has no lines of its own.
-    if !holds(&text, &all) {
-        text.splice(0..usize::MAX, yaml::emit(&all).lines());
-    }
-    Ok(text.save(path).map_err(|fault| fault.reason)?)
-}
-
-/// Returns `{key: new}`.
+/// Prepares an edit of one grain, which returns `{key: new_value}`.
 fn edit(
     key: String,
     change: impl FnOnce(Option<Json>) -> Result<Option<Json>, String> + 'static,
@@ -175,27 +137,7 @@ fn edit(
         return Err("The grain `id` is the minion's id, and cannot be changed.".into());
     }
     in_worker(move |executor| {
-        let (minion, describe) = (executor.minion(), |error| format!("{error}."));
-        let (dir, path) = (minion.config_dir(), given::file(minion.config_dir()));
-        if given::in_config(dir).map_err(describe)?.contains_key(&key) {
-            return Err(format!(
-                "The minion's config sets the grain {key:.80}, and would win: change it there."
-            )
-            .into());
-        }
-        fs::create_dir_all(dir).at("create", dir)?;
-        let turn = File::open(dir).and_then(|lock| lock.lock().map(|()| lock)).at("lock", dir)?;
-        let mut set = given::in_file(dir).map_err(describe)?;
-        // A list from `_grains/` must not lose its other items.
-        let new = change(
-            set.shift_remove(&key)
-                .or_else(|| brine_grains::collect(minion).ok()?.get(&key).cloned()),
-        )?;
-        set.extend(new.clone().map(|new| (key.clone(), new)));
-        brine_grains::check(&brine_grains::core(minion).into_iter().chain(set.clone()).collect())?;
-        save(&path, &key, set)?;
-        drop(turn);
-        MasterClient::reload_grains(minion)?;
+        let new = provider::edit(executor.minion(), &key, change)?;
         Ok(json!({key: new}))
     })
 }

@@ -1,32 +1,41 @@
 //! `grains`: the host's grains.
 
-pub(crate) mod functions;
+mod functions;
+mod provider;
 
 use brine_module_api::{Module, function};
 
 pub const MODULE: Module = Module {
     functions: &[
-        function!("grains.get", functions::get, "Returns one grain."),
-        function!("grains.item", functions::item, "Returns a map of the grains that are named."),
+        function!("grains.get", functions::get, "Returns the value of one grain."),
+        function!("grains.item", functions::item, "Returns a map of the named grains."),
         function!("grains.items", functions::items, "Returns all grains."),
         function!("grains.ls", functions::ls, "Returns the names of all grains."),
         function!(
             "grains.setval",
             functions::setval,
-            "Sets a grain in the file `grains`, and returns once the master knows."
+            "Sets a grain in the minion's `grains` file, and returns once the master has the new value."
         ),
         function!(
             "grains.append",
             functions::append,
-            "Adds to a list in the file `grains`, unless it is there."
+            "Adds a value to a grain that is a list, unless the list has it, and stores the list in the minion's `grains` file."
         ),
-        function!("grains.remove", functions::remove, "Takes from a list in the file `grains`."),
+        function!(
+            "grains.remove",
+            functions::remove,
+            "Removes a value from a grain that is a list, and stores the list in the minion's `grains` file."
+        ),
         function!(
             "grains.delval",
             functions::delval,
-            "Sets a grain to `None` in the file `grains`."
+            "Sets a grain to `None` in the minion's `grains` file."
         ),
-        function!("grains.delkey", functions::delkey, "Deletes a grain from the file `grains`."),
+        function!(
+            "grains.delkey",
+            functions::delkey,
+            "Deletes a grain from the minion's `grains` file."
+        ),
     ],
     states: &[],
 };

@@ -1,4 +1,4 @@
-//! `http.query`
+//! The function `http.query`.
 
 use std::time::Duration;
 
@@ -16,39 +16,42 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Query {
-    /// It starts with `http://` or `https://`. Redirects, and `http_proxy`, `https_proxy` and `no_proxy` in `job_env`, work as in curl.
+    /// The URL, which starts with `http://` or `https://`. Redirects, and `http_proxy`,
+    /// `https_proxy` and `no_proxy` in `job_env`, work as in curl.
     url: String,
-    /// Default `GET`.
+    /// The HTTP method, such as `POST`. Default `GET`.
     method: Option<String>,
-    /// A map to add to the URL's query.
+    /// A map of parameters to add to the URL's query. They are percent-encoded.
     #[serde(default)]
     params: TextMap,
-    /// The request's body, as it is.
+    /// The request's body, which is sent as it is. Default: none.
     data: Option<String>,
-    /// A map of headers to send.
+    /// A map of request headers to send.
     #[serde(default)]
     header_dict: TextMap,
-    /// For basic authentication.
+    /// The user name for HTTP basic authentication. Default: no authentication.
     username: Option<String>,
-    /// Goes with `username`.
+    /// The password for basic authentication, which is used only with `username`. Default: empty.
     password: Option<String>,
-    /// Return `status` too.
+    /// Also return the response's status code, as `status`. Default false.
     #[serde(default)]
     status: bool,
-    /// Return `headers` too.
+    /// Also return the response's headers, as the map `headers`. Default false.
     #[serde(default)]
     headers: bool,
-    /// Return the body as `text` too.
+    /// Also return the response's body as `text`. Default false.
     #[serde(default)]
     text: bool,
-    /// Read the body as JSON, and return that as `dict` too.
+    /// Parse the response's body as JSON, and also return that as `dict`. The run fails if it is
+    /// not JSON. Default false.
     #[serde(default)]
     decode: bool,
-    /// Check the server's certificate against the host's own. Default true.
+    /// Verify the server's certificate against the certificates that the host trusts. Default true.
     verify_ssl: Option<bool>,
-    /// A PEM file on the minion with the certificates to trust in their place.
+    /// The path of a PEM file on the minion, with certificates to trust instead of the host's.
     ca_bundle: Option<String>,
-    /// For the whole exchange. Default 60 s.
+    /// The time allowed for the whole exchange, in seconds or with a unit (`2m`). Default 60
+    /// seconds.
     timeout: Option<Seconds>,
 }
 
@@ -103,6 +106,7 @@ impl Query {
             .body(())
     }
 
+    /// The return value, in Salt's shape.
     fn report(&self, response: &http::Response<Body>, body: String) -> brine_exec::Result<Json> {
         let code = response.status().as_u16();
         if code >= 400 {
@@ -144,7 +148,7 @@ impl Query {
     }
 }
 
-/// For example `Content-Type`.
+/// A header's name in the form that Salt returns, such as `Content-Type`.
 fn capitalised(header: &str) -> String {
     let words = header.split('-').map(|word| word.split_at(word.len().min(1)));
     words.map(|(first, rest)| first.to_uppercase() + rest).collect::<Vec<_>>().join("-")

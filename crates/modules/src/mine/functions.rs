@@ -1,4 +1,4 @@
-//! `mine.*`: results that a minion shares with the others, through the master.
+//! The `mine` functions: results that a minion shares with the others, through the master.
 
 use brine_apply::tree::{self, Choice};
 use brine_exec::context::MasterAccess;
@@ -22,8 +22,8 @@ use serde_json::{Value as Json, json};
 
 use crate::REGISTRY;
 
-/// Text, or a list for its parts between commas.
-fn joined(value: &Json) -> String {
+/// A value as text. The items of a list get commas between them.
+fn comma_separated(value: &Json) -> String {
     match value {
         Json::Array(items) => {
             items.iter().map(brine_sls::python::text).collect::<Vec<_>>().join(",")
@@ -34,39 +34,43 @@ fn joined(value: &Json) -> String {
 
 fn target(expression: &Json, kind: Option<&str>) -> Result<v1::Target, String> {
     let kind = kind_named(kind.unwrap_or("glob"))?.into();
-    Ok(v1::Target { kind, expression: joined(expression), ..v1::Target::default() })
+    Ok(v1::Target { kind, expression: comma_separated(expression), ..v1::Target::default() })
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Get {
-    /// The minions whose entries to return.
+    /// The target that selects the minions whose entries to return, such as `web*`.
     tgt: Json,
-    /// An entry's name. For several, with commas or as a list, the result is by name first.
+    /// The entry's name. For several names, with commas between them or as a list, the result is a
+    /// map by name, and then by minion.
     fun: Json,
-    /// `glob`, `list`, `pcre`, `grain`, `grain_pcre`, `ipcidr`, `nodegroup` or `compound`. Default `glob`.
+    /// The kind of target in `tgt`: `glob`, `list`, `pcre`, `grain`, `grain_pcre`, `ipcidr`,
+    /// `nodegroup` or `compound`. Default `glob`.
     tgt_type: Option<String>,
-    /// Leave out this minion's own.
+    /// Leave out this minion's own entries. Default false.
     #[serde(default)]
     exclude_minion: bool,
 }
 
 pub fn get(Get { tgt, fun, tgt_type, exclude_minion }: Get) -> Result<Prepared, String> {
-    let names: Vec<String> = joined(&fun).split(',').map(String::from).collect();
-    let ask = GetMine { target: Some(target(&tgt, tgt_type.as_deref())?), names: names.clone() };
+    let names: Vec<String> = comma_separated(&fun).split(',').map(String::from).collect();
+    let request =
+        GetMine { target: Some(target(&tgt, tgt_type.as_deref())?), names: names.clone() };
     in_worker(move |executor| {
         // With no master, nothing has been shared.
         if executor.minion().master_access() == MasterAccess::Local {
             return Ok(json!({}));
         }
         let worker_response::Body::Data(json) =
-            MasterClient::open(executor.minion())?.ask(worker_request::Body::GetMine(ask))?
+            MasterClient::open(executor.minion())?.ask(worker_request::Body::GetMine(request))?
         else {
             return Err(unexpected());
         };
         let mut found: Map = serde_json::from_slice(&json).map_err(|_| unexpected())?;
-        for entries in found.values_mut().filter_map(Json::as_object_mut).filter(|_| exclude_minion)
-        {
-            entries.shift_remove(&executor.minion().id);
+        if exclude_minion {
+            for entries in found.values_mut().filter_map(Json::as_object_mut) {
+                entries.shift_remove(&executor.minion().id);
+            }
         }
         Ok(match &names[..] {
             [name] if !fun.is_array() => found.remove(name).unwrap_or(json!({})),
@@ -75,8 +79,9 @@ pub fn get(Get { tgt, fun, tgt_type, exclude_minion }: Get) -> Result<Prepared, 
     })
 }
 
-/// Calls the function of an entry. Three of the keywords are the mine's own.
-fn dig(
+/// Calls the function of the entry `name`. The keywords `mine_function`, `allow_tgt` and
+/// `allow_tgt_type` are for the mine, and the function does not get them.
+fn collect_entry(
     executor: &Executor,
     name: &str,
     args: Vec<Json>,
@@ -94,7 +99,7 @@ fn dig(
     // As in `pillar.get db:password`, the key that is looked up may be a secret's name.
     let key = args.first().or(keywords.get("key")).and_then(Json::as_str).unwrap_or_default();
     let key = key.split(':').find(|part| is_secret_name(part)).unwrap_or_default().to_owned();
-    // The master stores the mine in clear, and other minions read it.
+    // Blank secrets, since the master stores the mine unencrypted and other minions read it.
     let value = brine_exec::secrets::blank_data(
         Caller::new(&REGISTRY, executor).value(function, args, keywords)?,
     );
@@ -112,19 +117,21 @@ fn change(executor: &Executor, change: ChangeMine) -> brine_exec::Result<Json> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Send {
-    /// The entry's name, which is the function to call unless `mine_function=` names one.
+    /// The entry's name, which is also the function to call unless `mine_function=` names one.
     name: String,
-    /// The function's arguments.
+    /// Further positional arguments are passed to the function.
     #[serde(default)]
     args: Words,
-    /// The function's keywords. `allow_tgt=` and `allow_tgt_type=` say which minions may read the entry.
+    /// Any other keyword is passed to the function, except `mine_function=`, and `allow_tgt=` and
+    /// `allow_tgt_type=`, which give a target for the minions that may read the entry.
     #[serde(default)]
     kwargs: Keywords,
 }
 
 pub fn send(Send { name, args, kwargs }: Send) -> Result<Prepared, String> {
     in_worker(move |executor| {
-        let entry = dig(executor, &name, args.0.into_iter().map(Json::from).collect(), kwargs.0)?;
+        let entry =
+            collect_entry(executor, &name, args.0.into_iter().map(Json::from).collect(), kwargs.0)?;
         change(
             executor,
             ChangeMine {
@@ -137,14 +144,15 @@ pub fn send(Send { name, args, kwargs }: Send) -> Result<Prepared, String> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Update {
-    /// First delete all of this minion's entries.
+    /// First delete all of this minion's entries. Default false.
     #[serde(default)]
     clear: bool,
-    /// A map in place of the `mine_functions` of the config and the pillar.
+    /// A map of entries' names to their functions' arguments, to use instead of the
+    /// `mine_functions` of the config and the pillar.
     mine_functions: Option<Map>,
 }
 
-/// The config's go over the pillar's.
+/// The `mine_functions` of the pillar and of the minion's config, which wins.
 fn configured(executor: &Executor) -> brine_exec::Result<Json> {
     let mut tree = tree::open(&REGISTRY, executor, Choice::default())?.0;
     let mut all = tree
@@ -163,13 +171,14 @@ pub fn update(Update { clear, mine_functions }: Update) -> Result<Prepared, Stri
         else {
             return Err(String::from("The pillar's mine_functions must be a map.").into());
         };
-        let (mut mine, mut failures) = (Mine::default(), Vec::new());
+        let mut mine = Mine::default();
+        let mut failures = Vec::new();
         for (name, definition) in all {
             let items = if let Json::Array(items) = definition { items } else { vec![definition] };
             let (maps, args): (Vec<_>, Vec<_>) =
                 items.into_iter().filter(|item| !item.is_null()).partition(Json::is_object);
             let keywords = maps.iter().filter_map(Json::as_object).flat_map(Map::clone).collect();
-            match dig(executor, &name, args, keywords) {
+            match collect_entry(executor, &name, args, keywords) {
                 Ok(entry) => drop(mine.entries.insert(name, entry)),
                 Err(reason) => {
                     failures.push(format!("The mine's `{name}` is not updated: {reason}"))
@@ -185,7 +194,7 @@ pub fn update(Update { clear, mine_functions }: Update) -> Result<Prepared, Stri
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Delete {
-    /// The entry's name.
+    /// The name of the entry to delete.
     fun: String,
 }
 

@@ -1,6 +1,6 @@
 //! `mine`: data that minions share through the master.
 
-pub(crate) mod functions;
+mod functions;
 
 use brine_module_api::{Module, function};
 
@@ -9,16 +9,28 @@ pub const MODULE: Module = Module {
         function!(
             "mine.get",
             functions::get,
-            "Returns what minions have shared under a name, by minion."
+            "Returns the mine's entries of one name for the targeted minions, as a map by minion."
         ),
-        function!("mine.send", functions::send, "Calls a function, and shares its result."),
+        function!(
+            "mine.send",
+            functions::send,
+            "Calls a function, and stores its result in the mine, for other minions to read."
+        ),
         function!(
             "mine.update",
             functions::update,
-            "Calls the `mine_functions`, and shares their results."
+            "Calls the `mine_functions` of the config and the pillar, and stores their results in the mine."
         ),
-        function!("mine.delete", functions::delete, "Deletes one of this minion's entries."),
-        function!("mine.flush", functions::flush, "Deletes all of them."),
+        function!(
+            "mine.delete",
+            functions::delete,
+            "Deletes one of this minion's entries from the mine."
+        ),
+        function!(
+            "mine.flush",
+            functions::flush,
+            "Deletes all of this minion's entries from the mine."
+        ),
     ],
     states: &[],
 };

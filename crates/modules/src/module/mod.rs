@@ -1,6 +1,6 @@
 //! `module`: states that call a function.
 
-pub(crate) mod states;
+mod states;
 
 use brine_module_api::{Module, state};
 

@@ -1,7 +1,7 @@
-//! `module.*`: any function of the minion's, as a state.
+//! The states `module.run` and `module.wait`, which call any of the minion's functions.
 
 use brine_messages::v1::Status;
-use brine_module_api::state::plan::{Plan, Result, State, Step};
+use brine_module_api::state::plan::{Plan, Report, Result, State, Step};
 use brine_module_api::state::scope::Scope;
 use brine_module_api::{calls, types};
 use brine_sls::Keywords;
@@ -11,12 +11,15 @@ use serde_json::{Value as Json, json};
 
 use crate::REGISTRY;
 
-/// Calls functions, which is a change in every run. It fails if one does, or returns `False`.
+/// Calls functions, which counts as a change in every run. The state fails if a function fails, or
+/// returns `False` or a map whose `result` is `False`.
 #[derive(Deserialize, JsonSchema)]
 pub struct Run {
-    /// In the old form, the function. Its arguments stand beside it, with `m_` before one whose name a state has too.
+    /// In Salt's old form, the function to call. Its arguments stand beside it, with `m_` before
+    /// any whose name the state itself uses, such as `m_name`.
     name: String,
-    /// In the new form, each key is a function, with a list of its arguments: `- test.echo: [text: hi]`.
+    /// In Salt's new form, each other key is a function to call, with a list of its arguments: `-
+    /// test.echo: [text: hi]`.
     #[serde(default)]
     kwargs: types::Keywords,
 }
@@ -25,55 +28,70 @@ struct Call<'a> {
     function: &'a str,
     args: Vec<Json>,
     keywords: Keywords,
-    /// That of its return value among the changes.
+    /// The key under which the changes have the return value.
     key: &'a str,
 }
 
 impl Call<'_> {
     fn check(&self) -> std::result::Result<(), String> {
-        // The tree answers these, with arguments of its own.
+        // In a state, the template engine answers these functions, and binds their arguments itself.
         if brine_sls::template_functions().any(|name| name == self.function) {
             return Ok(());
         }
         calls::check_arguments(&REGISTRY, self.function, &self.args, &self.keywords)
     }
+
+    fn run(self, scope: &Scope, report: &mut Report) -> Result<()> {
+        let Self { function, args, keywords, key } = self;
+        let outcome = scope.outcome(function, args, keywords)?;
+        let status = outcome.status();
+        let mut is_false = false;
+        if let Some(value) = outcome.value.map(|value| value.into_json()) {
+            is_false = value == false || value["result"] == false;
+            report.changes[key] = value;
+        }
+        match status {
+            Status::Succeeded if is_false => {
+                Err(format!("Module function {function} returned False").into())
+            }
+            Status::Succeeded => Ok(()),
+            _ => Err(format!("Module function {function} failed: {}", outcome.reason).into()),
+        }
+    }
+}
+
+/// A call in the new form: a function with a list, in which maps are keywords, and any other item
+/// is a positional argument.
+fn new_form_call<'a>(function: &'a str, given: &Json) -> Call<'a> {
+    let mut call = Call { function, args: Vec::new(), keywords: Keywords::new(), key: function };
+    for item in given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice) {
+        match item {
+            Json::Null => {}
+            Json::Object(keywords) => call.keywords.extend(keywords.clone()),
+            other => call.args.push(other.clone()),
+        }
+    }
+    call
 }
 
 impl Run {
+    /// The state's calls, in either of Salt's two forms.
     fn all(&self) -> Vec<Call<'_>> {
-        let listed =
-            self.kwargs.0.iter().filter(|(key, _)| key.contains('.')).map(|(function, given)| {
-                let items = given
-                    .as_array()
-                    .map_or(std::slice::from_ref(given), Vec::as_slice)
-                    .iter()
-                    .filter(|item| !item.is_null());
-                let (maps, args): (Vec<_>, Vec<_>) = items.cloned().partition(Json::is_object);
-                Call {
-                    function,
-                    args,
-                    keywords: maps
-                        .iter()
-                        .filter_map(Json::as_object)
-                        .flat_map(Keywords::clone)
-                        .collect(),
-                    key: function,
-                }
-            });
-        let listed: Vec<Call> = listed.collect();
-        if !listed.is_empty() {
-            return listed;
+        let functions = self.kwargs.0.iter().filter(|(key, _)| key.contains('.'));
+        let calls: Vec<Call> =
+            functions.map(|(function, given)| new_form_call(function, given)).collect();
+        if calls.is_empty() { vec![self.old_form_call()] } else { calls }
+    }
+
+    fn old_form_call(&self) -> Call<'_> {
+        let mut keywords = Keywords::new();
+        for (name, value) in &self.kwargs.0 {
+            keywords.insert(name.strip_prefix("m_").unwrap_or(name).into(), value.clone());
         }
-        let mut keywords: Keywords = self
-            .kwargs
-            .0
-            .iter()
-            .map(|(name, value)| (name.strip_prefix("m_").unwrap_or(name).into(), value.clone()))
-            .collect();
         if let Some(Json::Object(more)) = keywords.shift_remove("kwargs") {
             keywords.extend(more);
         }
-        vec![Call { function: &self.name, args: Vec::new(), keywords, key: "ret" }]
+        Call { function: &self.name, args: Vec::new(), keywords, key: "ret" }
     }
 }
 
@@ -92,35 +110,16 @@ impl State for Run {
     }
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
-        Ok(self.all().into_iter().fold(
-            Plan::unchanged(""),
-            |plan, Call { function, args, keywords, key }| {
-                let step = Step::open(json!({key: "to be called"}), move |report| {
-                    let outcome = scope.outcome(function, args, keywords)?;
-                    let (status, value) =
-                        (outcome.status(), outcome.value.map(|value| value.into_json()));
-                    let is_false = value
-                        .as_ref()
-                        .is_some_and(|value| *value == false || value["result"] == false);
-                    value.into_iter().for_each(|value| report.changes[key] = value);
-                    match status {
-                        Status::Succeeded if is_false => {
-                            Err(format!("Module function {function} returned False").into())
-                        }
-                        Status::Succeeded => Ok(()),
-                        _ => {
-                            Err(format!("Module function {function} failed: {}", outcome.reason)
-                                .into())
-                        }
-                    }
-                });
-                plan.or(
-                    [step],
-                    format!("Module function {function} is set to execute"),
-                    format!("Module function {function} executed"),
-                )
-            },
-        ))
+        let mut plan = Plan::unchanged("");
+        for call in self.all() {
+            let Call { function, key, .. } = call;
+            plan = plan.or(
+                [Step::open(json!({key: "to be called"}), move |report| call.run(scope, report))],
+                format!("Module function {function} is set to execute"),
+                format!("Module function {function} executed"),
+            );
+        }
+        Ok(plan)
     }
 
     fn mod_watch<'a>(&'a self, scope: &'a Scope) -> Option<Result<Plan<'a>>> {
@@ -128,7 +127,7 @@ impl State for Run {
     }
 }
 
-/// Calls functions only when a state that it watches has changed.
+/// Calls functions as `module.run` does, but only when a watched state has changed.
 #[derive(Deserialize, JsonSchema)]
 pub struct Wait(Run);
 

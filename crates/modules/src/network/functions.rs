@@ -1,4 +1,4 @@
-//! `network.*`
+//! The `network` functions.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, Ipv6Addr};
@@ -11,17 +11,21 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-fn all() -> brine_exec::Result<BTreeMap<String, Interface>> {
+fn list_interfaces() -> brine_exec::Result<BTreeMap<String, Interface>> {
     Ok(interfaces::interfaces()
         .map_err(|error| format!("The minion cannot list its interfaces: {error}."))?)
 }
 
 pub fn interfaces(_: Nothing) -> Result<Prepared, String> {
     in_worker(|_| {
-        Ok(all()?.into_iter().map(|(name, interface)| (name, describe(interface))).collect())
+        Ok(list_interfaces()?
+            .into_iter()
+            .map(|(name, interface)| (name, describe(interface)))
+            .collect())
     })
 }
 
+/// An interface in Salt's shape, which leaves out empty fields.
 fn describe(interface: Interface) -> Json {
     let inet = |Inet { address, netmask, broadcast, label }| json!({"address": address, "netmask": netmask, "broadcast": broadcast, "label": label});
     let inet6 = |(address, prefix): (Ipv6Addr, u32)| {
@@ -48,22 +52,24 @@ fn describe(interface: Interface) -> Json {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Reach {
+enum AddressType {
     Public,
     Private,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Addresses {
-    /// Only those of this interface. Globs, with commas between them, work too.
+    /// Return only the addresses of this interface: a name or a glob, or several with commas
+    /// between them. Default: all interfaces.
     interface: Option<String>,
-    /// Include those of the loopback interface.
+    /// Include loopback addresses, such as `127.0.0.1`. Default false.
     #[serde(default)]
     include_loopback: bool,
-    /// Only those in this subnet.
+    /// Return only the addresses in this subnet, such as `10.0.0.0/24`.
     cidr: Option<String>,
-    /// `public` or `private`.
-    r#type: Option<Reach>,
+    /// Return only `public` or only `private` addresses. Loopback and link-local ones count as
+    /// private. Default: both.
+    r#type: Option<AddressType>,
 }
 
 pub fn ip_addrs(args: Addresses) -> Result<Prepared, String> {
@@ -83,11 +89,12 @@ pub fn ip_addrs(args: Addresses) -> Result<Prepared, String> {
             && args
                 .r#type
                 .as_ref()
-                .is_none_or(|reach| matches!(reach, Reach::Private) == is_private)
+                .is_none_or(|wanted| matches!(wanted, AddressType::Private) == is_private)
     };
     in_worker(move |_| {
-        let named =
-            all()?.into_iter().filter(|(name, _)| globs.iter().any(|glob| glob.matches(name)));
+        let named = list_interfaces()?
+            .into_iter()
+            .filter(|(name, _)| globs.iter().any(|glob| glob.matches(name)));
         let addresses = named.flat_map(|(_, interface)| interface.inet).map(|inet| inet.address);
         Ok(json!(addresses.filter(is_wanted).collect::<BTreeSet<_>>()))
     })

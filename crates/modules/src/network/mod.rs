@@ -1,6 +1,6 @@
 //! `network`: the host's interfaces and addresses.
 
-pub(crate) mod functions;
+mod functions;
 
 use brine_module_api::{InPillar, Module, function};
 

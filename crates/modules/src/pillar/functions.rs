@@ -1,4 +1,4 @@
-//! `pillar.*`. Each call has the pillar rendered afresh.
+//! The `pillar` functions. Each call has the pillar rendered afresh.
 
 use brine_apply::tree::{self, Choice};
 use brine_exec::{Executor, secrets};
@@ -15,36 +15,42 @@ use crate::REGISTRY;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Get {
-    /// A path such as `db:port`.
+    /// The key to look up. Colons separate the levels of a nested one: `db:port`.
     key: String,
-    /// What to return if there is no such key. Default: empty text.
+    /// The value to return if there is no such key. Default: empty text.
     default: Option<Json>,
-    /// Merge the value into the default, if both are maps or lists.
+    /// Merge the pillar's value into `default`, if both are maps or both are lists. Default false.
     #[serde(default)]
     merge: bool,
-    /// What stands between the parts of the path. Default `:`.
+    /// The text that separates the levels of `key`. Default `:`.
     delimiter: Option<String>,
-    /// The environment of `pillar_roots`. Default: all of them.
+    /// The environment of `pillar_roots` to render. Default: the `pillarenv` of the minion's
+    /// config, or else all environments.
     pillarenv: Option<String>,
-    /// Return the value, and not `**********`. Only the job's submitter and full access see it.
+    /// Return the real value, and not `**********`. Only the job's submitter and users with full
+    /// access see it. Default false.
     #[serde(default)]
     unmask: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Item {
-    /// Paths such as `db:port`.
+    /// The keys to return, as positional arguments. Colons separate the levels of a nested one:
+    /// `db:port`. Default: the whole pillar.
     #[serde(default)]
     keys: Words,
-    /// The environment of `pillar_roots`. Default: all of them.
+    /// The environment of `pillar_roots` to render. Default: the `pillarenv` of the minion's
+    /// config, or else all environments.
     pillarenv: Option<String>,
-    /// A map that goes over the pillar.
+    /// A map that is merged over the rendered pillar: `pillar='{port: 81}'`.
     pillar: Option<Keywords>,
-    /// Return the values, and not `**********`. Only the job's submitter and full access see them.
+    /// Return the real values, and not `**********`. Only the job's submitter and users with full
+    /// access see them. Default false, except for the whole pillar on a minion with
+    /// `pillar_mask_output: False`.
     unmask: Option<bool>,
 }
 
-/// Does what the template function of this name does.
+/// Renders the pillar, and calls the template engine's function of this name.
 pub fn look_up(
     executor: &Executor,
     function: &str,
@@ -56,7 +62,8 @@ pub fn look_up(
     result.map_err(|error| error.to_string().into())
 }
 
-/// Only the run's own function masks. Templates, states and the mine get the values.
+/// Masks a job's return value unless `unmask` is set. A call from a template, a state or the mine
+/// always gets the real values.
 fn masked_unless(unmask: bool, executor: &Executor, value: Json) -> Json {
     match (executor.is_nested(), unmask) {
         (true, _) => value,
@@ -68,11 +75,11 @@ fn masked_unless(unmask: bool, executor: &Executor, value: Json) -> Json {
     }
 }
 
-/// For those that have no declaration, such as `match.*`.
+/// Prepares a job that calls a function which only the template engine has, such as `match.glob`.
 pub fn as_in_template(call: &Call) -> Result<Prepared, String> {
     let function = call.function.clone();
     let (args, mut keywords) = arguments::all_untyped(call);
-    // Salt's defaults.
+    // Of these functions only two take `unmask`, with Salt's defaults.
     let unmasks_by_default = match function.as_str() {
         "pillar.fetch" => Some(false),
         "pillar.raw" => Some(true),
@@ -105,7 +112,7 @@ pub fn item(Item { keys, pillarenv, pillar, unmask }: Item) -> Result<Prepared, 
     let choice = Choice { pillarenv, pillar, ..Choice::default() };
     in_worker(move |executor| {
         let value = look_up(executor, "pillar.items", &keys, &Keywords::new(), choice)?;
-        // As in Salt, this key of the minion's config is only about the whole pillar.
+        // As in Salt, `pillar_mask_output: False` unmasks only a call for the whole pillar.
         let config = executor.minion().config()?.opts;
         let by_default = keys.is_empty() && config.get("pillar_mask_output") == Some(&json!(false));
         Ok(masked_unless(unmask.unwrap_or(by_default), executor, value))

@@ -10,14 +10,14 @@ pub const MODULE: Module = Module {
         function!(
             "pillar.item",
             functions::item,
-            "Returns a map of the pillar's keys that are named."
+            "Returns a map of the named keys of the pillar, or with no keys the whole pillar."
         ),
         function!(
             "pillar.items",
             functions::item,
-            "The same. With no keys, both return all of it."
+            "Returns the whole pillar, or a map of the named keys, as `pillar.item` does."
         ),
-        function!("pillar.ls", functions::ls, "Returns the pillar's keys."),
+        function!("pillar.ls", functions::ls, "Returns the pillar's top-level keys."),
     ],
     states: &[],
 };

@@ -1,6 +1,7 @@
 //! `saltutil`: the minion's own jobs, grains and extensions.
 
-pub(crate) mod functions;
+mod functions;
+mod sync;
 
 use brine_module_api::{Module, function};
 
@@ -9,39 +10,47 @@ pub const MODULE: Module = Module {
         function!(
             "saltutil.kill_job",
             functions::kill_job,
-            "Cancels this minion's run of a job, and leaves those of others."
+            "Cancels this minion's run of a job. The job goes on on other minions."
         ),
-        function!("saltutil.term_job", functions::kill_job, "The same as `saltutil.kill_job`."),
+        function!(
+            "saltutil.term_job",
+            functions::kill_job,
+            "Cancels this minion's run of a job, exactly as `saltutil.kill_job` does."
+        ),
         function!(
             "saltutil.find_job",
             functions::find_job,
-            "Returns a job's entry in `saltutil.running`, or an empty map."
+            "Returns a job's entry in `saltutil.running`, or an empty map if the job is not running on this minion."
         ),
         function!(
             "saltutil.running",
             functions::running,
-            "Returns the jobs that are running on this minion."
+            "Returns the other jobs that are running on this minion."
         ),
         function!(
             "saltutil.refresh_grains",
             functions::refresh_grains,
-            "Collects the grains anew, with the programs of `_grains/` that it has, and returns once the master knows."
+            "Collects the grains anew, with the programs of `_grains/` that the minion has fetched, and returns once the master has them."
         ),
         function!(
             "saltutil.refresh_pillar",
             functions::refresh_pillar,
-            "Returns `True` if the pillar renders. No call needs it, as each gets a fresh one."
+            "Returns `True` if the pillar renders. No other call needs this first, as each gets a fresh pillar."
         ),
         function!(
             "saltutil.sync_all",
             functions::sync_all,
-            "Fetches `_grains/` and `_modules/`, refreshes the grains, and returns what has changed."
+            "Fetches the programs of `_modules/` and `_grains/`, refreshes the grains, and returns the programs that have changed."
         ),
-        function!("saltutil.sync_grains", functions::sync_grains, "The same for `_grains/` alone."),
+        function!(
+            "saltutil.sync_grains",
+            functions::sync_grains,
+            "Fetches the programs of `_grains/`, refreshes the grains, and returns the programs that have changed."
+        ),
         function!(
             "saltutil.sync_modules",
             functions::sync_modules,
-            "The same for `_modules/` alone. A call fetches its module anyway."
+            "Fetches the programs of `_modules/`, and returns those that have changed. No call needs this first, as each fetches its own program."
         ),
     ],
     states: &[],

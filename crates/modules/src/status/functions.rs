@@ -1,4 +1,4 @@
-//! `status.*` and `disk.usage`
+//! The `status` functions.
 
 use std::fs;
 use std::path::Path;
@@ -44,7 +44,7 @@ pub fn loadavg(_: Nothing) -> Result<Prepared, String> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Time {
-    /// As for `date`. Default `%A, %d. %B %Y %I:%M%p`.
+    /// The format of the time, as for the `date` command. Default `%A, %d. %B %Y %I:%M%p`.
     format: Option<String>,
 }
 

@@ -1,4 +1,4 @@
-//! `sys.*`: what the minion can do, from the registry.
+//! The `sys` functions, which describe the registry's functions.
 
 use brine_module_api::types::Words;
 use brine_module_api::{Prepared, reference};
@@ -9,7 +9,8 @@ use crate::REGISTRY;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Names {
-    /// Every positional argument: functions, modules or globs. Default: all.
+    /// The functions to include, as positional arguments: names of functions or of modules, or
+    /// globs. Default: all.
     #[serde(default)]
     names: Words,
 }

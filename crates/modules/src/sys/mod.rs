@@ -1,16 +1,20 @@
 //! `sys`: what the minion can do.
 
-pub(crate) mod functions;
+mod functions;
 
 use brine_module_api::{Module, function};
 
 pub const MODULE: Module = Module {
     functions: &[
-        function!("sys.doc", functions::doc, "Returns each function's description."),
+        function!(
+            "sys.doc",
+            functions::doc,
+            "Returns the description of each built-in function, as `brine doc` shows it."
+        ),
         function!(
             "sys.list_functions",
             functions::list_functions,
-            "Returns the names of the minion's own functions."
+            "Returns the names of the minion's built-in functions."
         ),
     ],
     states: &[],

@@ -1,4 +1,4 @@
-//! `test.*`: functions that check a minion and change nothing.
+//! The `test` functions, which check a minion and change nothing.
 
 use brine_exec::spec::{CommandSpec, Returns};
 use brine_module_api::Prepared;
@@ -26,11 +26,12 @@ pub fn echo(Echo { text }: Echo) -> Result<Prepared, String> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Sleep {
-    /// Seconds, or a duration such as `2m`.
+    /// How long to wait: seconds, or a duration with a unit such as `2m`.
     length: Seconds,
 }
 
-/// Goes through a supervisor, so that it can time out, be cancelled and outlive its minion.
+/// Runs a real `sleep` under a supervisor, so that the run can time out, be cancelled and outlive
+/// the minion's process like any other.
 pub fn sleep(Sleep { length }: Sleep) -> Result<Prepared, String> {
     let argv = vec!["/bin/sleep".into(), length.0.as_secs_f64().to_string()];
     Ok(Prepared::Run(CommandSpec { argv, returns: Returns::True.into(), ..CommandSpec::default() }))

@@ -1,15 +1,20 @@
 //! `test`: functions and states with fixed results.
 
-pub(crate) mod functions;
-pub(crate) mod states;
+mod functions;
+mod states;
 
 use brine_module_api::{InPillar, Module, function, state};
 
 pub const MODULE: Module = Module {
     functions: &[
-        function!("test.echo", functions::echo, "Returns its text.").in_pillar(InPillar::Always),
-        function!("test.ping", functions::ping, "Returns `True`."),
-        function!("test.sleep", functions::sleep, "Waits, and returns `True`."),
+        function!("test.echo", functions::echo, "Returns the text that it is given.")
+            .in_pillar(InPillar::Always),
+        function!(
+            "test.ping",
+            functions::ping,
+            "Returns `True`, which shows that the minion answers."
+        ),
+        function!("test.sleep", functions::sleep, "Waits for the given time, and returns `True`."),
         function!("test.version", functions::version, "Returns the minion's version of Brine."),
     ],
     states: &[

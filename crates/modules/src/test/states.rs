@@ -1,4 +1,4 @@
-//! `test.*`: states that touch nothing.
+//! The `test` states, which touch nothing on the host.
 
 use brine_module_api::arguments::Texts;
 use brine_module_api::state::plan::{Plan, Result, State, Step};
@@ -9,50 +9,50 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-fn pretence<'a>(
+/// A plan that touches nothing, and has the given result.
+fn pretend<'a>(
     succeeds: bool,
     changes: bool,
     comment: &'a str,
     warnings: &[String],
 ) -> Result<Plan<'a>> {
+    if !succeeds && !changes {
+        return Err(comment.into());
+    }
     let pretended =
         json!({"testing": {"old": "Unchanged", "new": "Something pretended to change"}});
     let step = Step::open(pretended.clone(), move |report| {
         report.add(pretended);
         if succeeds { Ok(()) } else { Err(comment.into()) }
     });
-    let predicted = format!(
-        "If we weren't testing, this would be {} with changes",
-        if succeeds { "successful" } else { "failed" }
-    );
-    match succeeds || changes {
-        true => Ok(Plan::unchanged(comment)
-            .or(changes.then_some(step), predicted, comment)
-            .warn(warnings.to_vec())),
-        false => Err(comment.into()),
-    }
+    let result = if succeeds { "successful" } else { "failed" };
+    let predicted = format!("If we weren't testing, this would be {result} with changes");
+    let plan = Plan::unchanged(comment).or(changes.then_some(step), predicted, comment);
+    Ok(plan.warn(warnings.to_vec()))
 }
 
-fn reaction<'a>(scope: &Scope) -> Option<Result<Plan<'a>>> {
+/// The `mod_watch` of these states: it reports the watched states that have changed.
+fn report_watched<'a>(scope: &Scope) -> Option<Result<Plan<'a>>> {
     let changed: Json =
         scope.changed.iter().map(|chunk| format!("{}: {}", chunk.module, chunk.id)).collect();
     let step = Step::new(json!({"Requisites with changes": changed}), || Ok(()));
     Some(Ok(Plan::of(step, "Watch statement fired.", "Watch statement fired.")))
 }
 
-/// Does nothing, and has the result that its name says.
+/// Does nothing, and succeeds or fails, with or without changes, as its name says. `test.nop`
+/// succeeds without changes.
 #[derive(Deserialize, JsonSchema)]
 pub struct Fixed<const SUCCEEDS: bool, const CHANGES: bool> {
-    /// Its comment.
+    /// The comment of the state's result. Default `Success!` or `Failure!`.
     comment: Option<String>,
-    /// Any other argument is passed over.
+    /// Any other argument is accepted, and ignored.
     #[serde(default, rename = "kwargs")]
     _others: Keywords,
 }
 
 impl<const SUCCEEDS: bool, const CHANGES: bool> State for Fixed<SUCCEEDS, CHANGES> {
     fn plan<'a>(&'a self, _: &'a Scope) -> Result<Plan<'a>> {
-        pretence(
+        pretend(
             SUCCEEDS,
             CHANGES,
             self.comment.as_deref().unwrap_or(if SUCCEEDS { "Success!" } else { "Failure!" }),
@@ -61,10 +61,11 @@ impl<const SUCCEEDS: bool, const CHANGES: bool> State for Fixed<SUCCEEDS, CHANGE
     }
 
     fn mod_watch<'a>(&'a self, scope: &'a Scope) -> Option<Result<Plan<'a>>> {
-        reaction(scope)
+        report_watched(scope)
     }
 }
 
+/// `True`, `False`, or `None` for `Random`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 struct Chance(Option<bool>);
@@ -86,14 +87,14 @@ impl TryFrom<String> for Chance {
 /// Does nothing, and has the result that its arguments say.
 #[derive(Deserialize, JsonSchema)]
 pub struct Configurable {
-    /// `True`, `False` or `Random`. Default true.
+    /// Whether the state succeeds: `True`, `False` or `Random`. Default true.
     result: Option<Chance>,
-    /// The same.
+    /// Whether the state reports changes: `True`, `False` or `Random`. Default true.
     changes: Option<Chance>,
-    /// Its comment.
+    /// The comment of the state's result. Default: empty.
     #[serde(default)]
     comment: String,
-    /// Its warnings.
+    /// A warning to add to the state's result, or a list of these.
     #[serde(default)]
     warnings: Texts,
 }
@@ -103,18 +104,18 @@ impl State for Configurable {
         let draw = |chance: &Option<Chance>| {
             chance.as_ref().is_none_or(|chance| chance.0.unwrap_or_else(fastrand::bool))
         };
-        pretence(draw(&self.result), draw(&self.changes), &self.comment, &self.warnings.0)
+        pretend(draw(&self.result), draw(&self.changes), &self.comment, &self.warnings.0)
     }
 
     fn mod_watch<'a>(&'a self, scope: &'a Scope) -> Option<Result<Plan<'a>>> {
-        reaction(scope)
+        report_watched(scope)
     }
 }
 
-/// Succeeds, with a comment.
+/// Succeeds with the given text as its comment, and changes nothing.
 #[derive(Deserialize, JsonSchema)]
 pub struct Notification {
-    /// The comment.
+    /// The text to show as the comment of the state's result.
     text: String,
 }
 
@@ -124,33 +125,35 @@ impl State for Notification {
     }
 
     fn mod_watch<'a>(&'a self, scope: &'a Scope) -> Option<Result<Plan<'a>>> {
-        reaction(scope)
+        report_watched(scope)
     }
 }
 
-/// Fails unless the pillar has these keys, with values of these types.
+/// Fails unless the pillar has the given keys, with values of the given types. Colons separate the
+/// levels of a nested key.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CheckPillar {
-    /// Keys with any value.
+    /// A pillar key that must exist with any value, or a list of these.
     present: Texts,
-    /// Keys with `True` or `False`.
+    /// A pillar key whose value must be `True` or `False`, or a list of these.
     boolean: Texts,
-    /// Keys with whole numbers.
+    /// A pillar key whose value must be a whole number, or a list of these.
     integer: Texts,
-    /// Keys with text.
+    /// A pillar key whose value must be text, or a list of these.
     string: Texts,
-    /// Keys with lists.
+    /// A pillar key whose value must be a list, or a list of such keys.
     listing: Texts,
-    /// Keys with maps.
+    /// A pillar key whose value must be a map, or a list of these.
     dictionary: Texts,
 }
 
 impl State for CheckPillar {
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
-        let (tree, mut faults) = (scope.run.tree.borrow(), Vec::new());
+        let tree = scope.run.tree.borrow();
+        let mut errors = Vec::new();
         let mut check = |keys: &Texts, kind: &str, fits: fn(&Json) -> bool| {
-            faults.extend(keys.0.iter().filter_map(|key| {
+            errors.extend(keys.0.iter().filter_map(|key| {
                 match data::traverse(&tree.facts().pillar, key, ":") {
                     None => Some(format!("Pillar key \"{key}\" is missing.")),
                     Some(value) => {
@@ -165,6 +168,6 @@ impl State for CheckPillar {
         check(&self.string, "text", Json::is_string);
         check(&self.listing, "a list", Json::is_array);
         check(&self.dictionary, "a map", Json::is_object);
-        if faults.is_empty() { Ok(Plan::unchanged("")) } else { Err(faults.join("\n").into()) }
+        if errors.is_empty() { Ok(Plan::unchanged("")) } else { Err(errors.join("\n").into()) }
     }
 }
