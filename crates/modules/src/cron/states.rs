@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::provider::{self, Crontab, Job, NewJob, times};
-use crate::user::states;
+use crate::accounts::users;
 
 const DEFAULT_USER: &str = "root";
 
@@ -214,7 +214,7 @@ impl Absent {
 impl State for Absent {
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let what = format!("Cron {}", self.job.name);
-        if states::find(self.job.user())?.is_none() {
+        if users::find(self.job.user())?.is_none() {
             return Ok(Plan::unchanged(format!("{what} already absent")));
         }
         let crontab = Crontab::read(&scope.executor, self.job.user())?;

@@ -7,7 +7,7 @@ use brine_module_api::disk::{self, Access, Links, Put, Text};
 use brine_module_api::state::plan::{Result, missing_prerequisite};
 use nix::unistd::User;
 
-use crate::user::states;
+use crate::accounts::users;
 
 /// The type of a base64 public key, such as `ssh-ed25519`, which the key's own bytes begin with.
 /// `None` if the text is no key.
@@ -51,11 +51,11 @@ pub fn owned_by(user: &User, put: Put) -> Result<Put> {
         return Err(missing_prerequisite(format!("The home of {} does not exist.", user.name)));
     }
     let folder = match is_in_home {
-        true => states::access(user, 0o700),
+        true => users::access(user, 0o700),
         false => Access { mode: Some(0o755), ..Access::default() },
     };
     let access = if disk::look(path, Links::Follow)?.is_none() {
-        states::access(user, 0o600)
+        users::access(user, 0o600)
     } else {
         Default::default()
     };

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::provider::{self, Change, Entry};
-use crate::user::states;
+use crate::accounts::users;
 
 /// The keys in a state's `name` or `source`.
 struct Given {
@@ -128,7 +128,7 @@ impl State for Present {
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let Self(keys) = self;
-        let user = states::require(&keys.user)?;
+        let user = users::require(&keys.user)?;
         let path = keys.path(&user);
         let given = keys.read(scope, |entry| !entry.is_truncated())?;
         let mut text = Text::read(&path)?.unwrap_or_default();
@@ -163,7 +163,7 @@ impl State for Absent {
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let Self(keys) = self;
         let unchanged = Plan::unchanged("Key is already absent");
-        let Some(user) = states::find(&keys.user)? else { return Ok(unchanged) };
+        let Some(user) = users::find(&keys.user)? else { return Ok(unchanged) };
         let path = keys.path(&user);
         // A truncated key is accepted here, so that it can be removed from the file.
         let given = keys.read(scope, |_| true)?;

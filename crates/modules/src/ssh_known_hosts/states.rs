@@ -13,8 +13,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::provider;
+use crate::accounts::users;
 use crate::ssh_auth::provider::{key_type, owned_by};
-use crate::user::states;
 
 /// The arguments that say which host a state means, and in which file.
 #[derive(Deserialize, JsonSchema)]
@@ -114,7 +114,7 @@ impl Present {
 
 impl State for Present {
     fn footprint(&self, _: &Scope, _: &Path) -> Result<Vec<Footprint>> {
-        let user = self.host.user.as_deref().map(states::require).transpose()?;
+        let user = self.host.user.as_deref().map(users::require).transpose()?;
         Ok(vec![Footprint::Entry(self.host.path(user.as_ref())?)])
     }
 
@@ -127,7 +127,7 @@ impl State for Present {
     }
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
-        let user = self.host.user.as_deref().map(states::require).transpose()?;
+        let user = self.host.user.as_deref().map(users::require).transpose()?;
         let path = self.host.path(user.as_ref())?;
         let name = path.display();
         let mut text = Text::read(&path)?.unwrap_or_default();
@@ -168,7 +168,7 @@ impl State for Absent {
     fn plan<'a>(&'a self, _: &'a Scope) -> Result<Plan<'a>> {
         let Self(known) = self;
         let unchanged = Plan::unchanged("Host is already absent");
-        let user = known.user.as_deref().map(states::find).transpose()?;
+        let user = known.user.as_deref().map(users::find).transpose()?;
         let hosts = known.hosts();
         let host = hosts.join(",");
         // A user that does not exist has no file.

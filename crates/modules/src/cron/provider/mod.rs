@@ -14,7 +14,7 @@ use brine_module_api::disk::Text;
 use brine_module_api::state::plan::Result;
 use brine_module_api::state::scope::program;
 
-use crate::user::states;
+use crate::accounts::users;
 use job::DISABLED;
 pub use job::{Job, NewJob};
 
@@ -43,7 +43,7 @@ fn variable_of(line: &str) -> Option<&str> {
 }
 
 fn crontab(user: &str) -> Result<Command> {
-    let is_own = states::require(user)?.uid.as_raw() == brine_sys::user::current_uid();
+    let is_own = users::require(user)?.uid.as_raw() == brine_sys::user::current_uid();
     Ok(program(&["crontab"])?.env("LC_ALL", "C").option("-u", (!is_own).then_some(user)))
 }
 

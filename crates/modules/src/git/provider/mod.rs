@@ -20,7 +20,7 @@ pub use update::Updater;
 
 /// The `git` command, with no arguments yet. It runs as `user`, never prompts, and prints English.
 pub fn git(user: Option<&str>) -> Result<Command> {
-    user.map(crate::user::states::require).transpose()?;
+    user.map(crate::accounts::users::require).transpose()?;
     Ok(program(&["git"])?.user(user).env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C"))
 }
 

@@ -8,7 +8,7 @@ use brine_sls::{Keywords, python};
 use serde_json::Value as Json;
 
 use super::files_in;
-use crate::ini::states::Ini;
+use crate::ini::provider::Ini;
 
 const FOLDER: &str = "/etc/yum.repos.d";
 
