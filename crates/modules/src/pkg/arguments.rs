@@ -15,9 +15,10 @@ const SOURCES_FORM: &str = "write a list such as '[{tool: salt://tool.deb}]', wi
 fn name(text: &str) -> Result<String, String> {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.+:*?@/()".contains(c);
     let text = text.trim();
-    // To apt, a dash at the end means that the package is to be removed.
+    // To apt, a dash at the end means that the package is to be removed. The host's own
+    // architecture is left off before apt sees a name, so no dash may come before that either.
     let is_name = text.starts_with(|c: char| c.is_ascii_alphanumeric() || "*@".contains(c))
-        && !text.ends_with('-')
+        && !text.split(':').any(|part| part.ends_with('-'))
         && text.chars().all(is_allowed);
     if is_name {
         Ok(text.into())
@@ -168,8 +169,11 @@ mod tests {
 
     #[test]
     fn nothing_passes_that_a_package_manager_would_take_as_an_order() {
-        for bad in ["", "-y", "--purge", "vim-", "~i", "?installed", "a b", "a=1", "/tmp/a.deb"] {
+        for bad in ["", "-y", "--purge", "~i", "?installed", "a b", "a=1", "/tmp/a.deb"] {
             assert!(name(bad).is_err(), "{bad:?}");
+        }
+        for removal in ["vim-", "vim:amd64-", "vim-:amd64", "vim-:all"] {
+            assert!(name(removal).is_err(), "{removal:?}");
         }
         for bad in ["-1", "1-", "1 2", "=>1", "<"] {
             assert!(with_version("a".into(), bad).is_err(), "{bad:?}");

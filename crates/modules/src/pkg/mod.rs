@@ -7,6 +7,7 @@ mod functions;
 pub(crate) mod provider;
 mod states;
 
+use brine_module_api::lint::InLint;
 use brine_module_api::{Module, function, state};
 
 pub const MODULE: Module = Module {
@@ -35,7 +36,8 @@ pub const MODULE: Module = Module {
             "pkg.list_pkgs",
             functions::list_pkgs,
             "Returns the version of each installed package."
-        ),
+        )
+        .in_lint(InLint::MAP),
         function!(
             "pkg.list_upgrades",
             functions::list_upgrades,
@@ -70,7 +72,8 @@ pub const MODULE: Module = Module {
             "pkg.version_cmp",
             functions::version_cmp,
             "Compares two versions as the host's package manager does. Returns -1 if the first is older, 0 if they are equal, and 1 if the first is newer."
-        ),
+        )
+        .in_lint(InLint::StandIn("0")),
     ],
     states: &[
         state!("pkg.installed", states::Installed, Warned)
