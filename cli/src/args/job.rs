@@ -24,6 +24,7 @@ Commands:
   brine service    Install or uninstall either as a system service
   brine bootstrap  Install and enrol minions over SSH
   brine key        List, accept and delete minions' keys, and make join tokens
+  brine token      Make, list and revoke tokens for the HTTP API and the dashboard
   brine minions    List the minions, and whether each is up
   brine jobs       List, show, attach to and cancel jobs, and read their output
   brine events     Print the master's events, live or from the past
@@ -323,4 +324,20 @@ pub struct RunArgs {
     pub quiet: LogLevel,
     #[command(flatten)]
     pub format: Format,
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::JOB_HELP;
+    use crate::args::CommandArgs;
+
+    #[test]
+    fn the_help_lists_every_command() {
+        for command in CommandArgs::command().get_subcommands().filter(|it| !it.is_hide_set()) {
+            let name = command.get_name();
+            assert!(JOB_HELP.contains(&format!("\n  brine {name} ")), "{name}");
+        }
+    }
 }
