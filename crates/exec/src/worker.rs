@@ -17,9 +17,16 @@ use crate::{Executor, secrets, supervisor, worker_protocol};
 /// What a function does in a worker.
 pub type Work = Box<dyn FnOnce(&Executor) -> Outcome>;
 
+/// The work that a job's call stands for.
+pub struct Assignment {
+    pub work: Work,
+    /// The output is returned as it was printed, even where it repeats a secret argument.
+    pub has_raw_output: bool,
+}
+
 /// The worker's `main`. A closure cannot pass between processes, so `find_work` binds the call's
 /// arguments again, as the minion did when it accepted the call.
-pub fn main(find_work: impl FnOnce(&Call, Option<Module>) -> Option<Work>) -> ExitCode {
+pub fn main(find_work: impl FnOnce(&Call, Option<Module>) -> Option<Assignment>) -> ExitCode {
     match run(find_work) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -29,16 +36,16 @@ pub fn main(find_work: impl FnOnce(&Call, Option<Module>) -> Option<Work>) -> Ex
     }
 }
 
-fn run(find_work: impl FnOnce(&Call, Option<Module>) -> Option<Work>) -> io::Result<()> {
+fn run(find_work: impl FnOnce(&Call, Option<Module>) -> Option<Assignment>) -> io::Result<()> {
     nix::sys::prctl::set_name(c"brine-worker")?;
     signals::ignore_all_but(supervisor::CANCEL, crate::stop)?;
     let (mut spec, reply_file) = worker_protocol::receive_spec()?;
     let call = spec.command.call.take().unwrap_or_default();
-    let Some(work) = find_work(&call, spec.command.module.take()) else {
+    let Some(Assignment { work, has_raw_output }) = find_work(&call, spec.command.module.take())
+    else {
         return Err(io::Error::other("this call needs no worker"));
     };
-    // As with `cmd.run`, the output of a job's own script is returned as it was printed.
-    if call.function != "cmd.script" {
+    if !has_raw_output {
         secrets::learn_call(&call, spec.minion.master_access() != MasterAccess::Local);
     }
     let executor = Executor::of_run(spec);

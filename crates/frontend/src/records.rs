@@ -64,6 +64,11 @@ pub struct Run {
     pub late: Option<Box<Run>>,
     /// In a state run that has not reported its end, the state that began last.
     pub current_state: Option<String>,
+    /// Only with `brief=true`, and only if true: this dry run succeeded and found something to
+    /// change.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub would_change: bool,
 }
 
 impl From<v1::Run> for Run {
@@ -85,6 +90,7 @@ impl From<v1::Run> for Run {
             duration_ms: outcome.duration_ms,
             late,
             current_state: unless_empty(&run.current_state),
+            would_change: false,
         };
         let late = late.map(|late| record(late.status(), late, None).into());
         record(run.status(), outcome.unwrap_or_default(), late)

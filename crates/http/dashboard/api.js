@@ -12,7 +12,8 @@
  * @typedef {Record<string, number>} Counts Runs by status.
  * @typedef {{ minion: string, function: string, status: string, retcode: ?number,
  *   signal: ?string, reason: ?string, return: unknown, started_at: ?string, duration_ms: ?number,
- *   truncated_bytes: number, current_state: ?string, late: ?Run }} Run
+ *   truncated_bytes: number, current_state: ?string, late: ?Run,
+ *   would_change?: boolean }} Run
  * @typedef {{ name: string, access: string, expires_at: string, version: string }} Holder
  * @typedef {{ root: HTMLElement, signal: AbortSignal, holder: Holder, path: string[],
  *   query: URLSearchParams }} Visit

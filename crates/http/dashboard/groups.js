@@ -9,17 +9,8 @@ const GROUPS = 25;
 const NAMES = 6;
 const TONES = ["bad", "odd", "good"];
 
-/**
- * Whether a dry run found something to change. Its status is `succeeded` either way.
- * @param {import("./api.js").Run} brief
- */
-const wouldChange = (brief) =>
-  brief.status === "succeeded" &&
-  brief.function.startsWith("state.") &&
-  /^Differs: /m.test(String(brief.return));
-
 /** @param {import("./api.js").Run} brief */
-const toneOf = (brief) => tone(wouldChange(brief) ? "would_change" : brief.status);
+const toneOf = (brief) => tone(brief.would_change ? "would_change" : brief.status);
 
 export class Groups {
   /** @type {Map<string, Group>} */
@@ -80,7 +71,7 @@ export class Groups {
   #describe({ run, ids }) {
     const first = [...ids].sort().slice(0, NAMES);
     const names = first.map((id) => button(id, () => this.#onPick(id), { class: "link" }));
-    const status = wouldChange(run) ? "would_change" : run.status;
+    const status = run.would_change ? "would_change" : run.status;
     const rest = `and ${number(ids.size - NAMES)} more`;
     const attributes = { class: "link", name: `others of ${first[0]}` };
     return h(

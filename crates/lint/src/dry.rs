@@ -10,6 +10,7 @@ use brine_fileserver::extensions;
 use brine_fileserver::local::{self, Folders};
 use brine_messages::v1::{FileEntry, FileName};
 use brine_module_api::calls::{self, Caller};
+use brine_module_api::lint::InLint;
 use brine_modules::REGISTRY;
 use brine_sls::{Host, Keywords, suggest};
 use serde_json::{Value as Json, json};
@@ -128,7 +129,7 @@ impl DryRunHost {
             let is_plain =
                 |name: &&str| name.chars().all(|c| c.is_alphanumeric() || "._".contains(c));
             if let Some(name) = name.filter(is_plain)
-                && !brine_sls::is_template_function(name)
+                && brine_sls::template_function(name).is_none()
             {
                 let _ = self.find_function(name);
             }
@@ -192,28 +193,17 @@ impl Host for DryRunHost {
             let checked = calls::check_arguments(&REGISTRY, name, &args, &keywords);
             checked.inspect_err(|_| lock(&self.calls).has_failed = true)?;
         }
-        let stand_in = match name {
-            "file.basename" | "file.dirname" | "test.echo" => {
-                return Caller::new(&REGISTRY, &Executor::standalone()).value(name, args, keywords);
+        match REGISTRY.function(name).map_or(InLint::TEXT, |function| function.in_lint) {
+            InLint::Called => {
+                Caller::new(&REGISTRY, &Executor::standalone()).value(name, args, keywords)
             }
-            "cp.list_master" | "cp.list_master_dirs" => {
-                return Ok(self.paths(name.ends_with("dirs")));
+            InLint::TreeFiles => Ok(self.paths(false)),
+            InLint::TreeFolders => Ok(self.paths(true)),
+            InLint::StandIn(json) => {
+                self.note_stand_in(name);
+                serde_json::from_str(json).map_err(|error| error.to_string())
             }
-            "cmd.retcode" | "pkg.version_cmp" => json!(0),
-            "cmd.run_all" | "cmd.script" => {
-                json!({"pid": 0, "retcode": 0, "stdout": "", "stderr": ""})
-            }
-            "cmd.has_exec" | "file.file_exists" | "file.directory_exists" => json!(false),
-            "service.available" | "service.enabled" | "service.status" => json!(false),
-            "cmd.which" => Json::Null,
-            "file.readdir" => json!([".", ".."]),
-            "network.ip_addrs" => json!(["192.0.2.1"]),
-            "user.info" | "file.stats" | "network.interfaces" | "pkg.list_pkgs" | "disk.usage"
-            | "http.query" | "mine.get" => json!({}),
-            _ => json!(""),
-        };
-        self.note_stand_in(name);
-        Ok(stand_in)
+        }
     }
 
     fn guard_render(&self, path: &str) -> Box<dyn std::any::Any> {

@@ -3,7 +3,9 @@
 
 use brine_exec::master::fetch;
 use brine_messages::v1::FileName;
+use brine_module_api::lint::{Source, StateInputs};
 use brine_module_api::state::task::Task;
+use brine_modules::REGISTRY;
 use brine_sls::{Error, Keywords, Tree, data, python};
 use serde_json::{Value as Json, json};
 
@@ -46,10 +48,13 @@ pub struct Findings {
 
 /// Checks the inputs of one state.
 pub fn check(task: &Task, tree: &mut Tree, host: &DryRunHost, known: Known) -> Findings {
-    let mut inputs = Inputs { task, tree, host, known, found: Findings::default() };
-    match inputs.function().as_str() {
-        "file.recurse" => inputs.check_folder(),
-        _ => inputs.check_files(),
+    let function = format!("{}.{}", task.chunk.module, task.chunk.function);
+    let declared = REGISTRY.state(&function).map_or(StateInputs::USUAL, |state| state.inputs);
+    let found = Findings::default();
+    let mut inputs = Inputs { task, function, declared, tree, host, known, found };
+    match declared.source {
+        Source::Folder => inputs.check_folder(),
+        Source::File | Source::FileOrName => inputs.check_files(),
     }
     inputs.check_keys();
     inputs.check_certain_failure();
@@ -71,6 +76,9 @@ pub fn parses(tree: &mut Tree, path: &str, text: &str) -> bool {
 
 struct Inputs<'a> {
     task: &'a Task,
+    /// The state's function, such as `file.managed`.
+    function: String,
+    declared: StateInputs,
     tree: &'a mut Tree,
     host: &'a DryRunHost,
     known: Known,
@@ -101,10 +109,6 @@ fn location(item: &Json) -> Option<&str> {
 }
 
 impl<'a> Inputs<'a> {
-    fn function(&self) -> String {
-        format!("{}.{}", self.task.chunk.module, self.task.chunk.function)
-    }
-
     fn argument(&self, name: &str) -> &'a Json {
         self.task.chunk.data.get(name).unwrap_or(&Json::Null)
     }
@@ -145,7 +149,7 @@ impl<'a> Inputs<'a> {
 
     fn check_files(&mut self) {
         let mut sources = locations(self.argument("source"));
-        if sources.is_empty() && self.function() == "cmd.script" {
+        if sources.is_empty() && self.declared.source == Source::FileOrName {
             sources.extend(self.task.chunk.name.split(' ').next());
         }
         if let Some(source) = self.find("source", &sources, false) {
@@ -203,7 +207,7 @@ impl<'a> Inputs<'a> {
 
     fn is_template(&self) -> bool {
         match self.argument("template") {
-            Json::Null => ["file.append", "file.blockreplace"].contains(&&*self.function()),
+            Json::Null => self.declared.is_template_by_default,
             renderer => renderer == "jinja",
         }
     }
@@ -248,13 +252,7 @@ impl<'a> Inputs<'a> {
     /// types.
     fn check_keys(&mut self) {
         let delimiter = self.argument("contents_delimiter").as_str().unwrap_or(":");
-        let pillar_arguments: &[&str] = match self.function().as_str() {
-            "test.check_pillar" => {
-                &["present", "boolean", "integer", "string", "listing", "dictionary"]
-            }
-            _ => &["contents_pillar", "dataset_pillar"],
-        };
-        for argument in pillar_arguments.iter().chain(&["contents_grains"]) {
+        for argument in self.declared.pillar_keys.iter().chain(&["contents_grains"]) {
             let is_grain = *argument == "contents_grains";
             for key in items(self.argument(argument)).iter().map(python::text) {
                 let facts = self.tree.facts();
@@ -273,13 +271,11 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    /// Reports a `test.fail_*` state that always runs. Formulas declare one for the minions that
-    /// they do not support.
+    /// Reports a state that always fails, if no condition can keep it from running.
     fn check_certain_failure(&mut self) {
-        let fails = self.function().starts_with("test.fail_");
         let always_runs = CONDITIONS.iter().all(|name| self.argument(name).is_null());
-        if fails && always_runs && self.known.is_applied {
-            let message = format!("this minion gets {}, which always fails", self.function());
+        if self.declared.always_fails && always_runs && self.known.is_applied {
+            let message = format!("this minion gets {}, which always fails", self.function);
             self.report(true, self.task.chunk.error("", message));
         }
     }

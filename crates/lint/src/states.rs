@@ -135,7 +135,7 @@ impl<'a> Linter<'a> {
         }
         let scope = match has_top {
             true => format!(
-                "templates are rendered only for {}, and only `base` is checked: try --id and --grains-file too",
+                "templates are rendered only for {}, and only `base` is checked: lint other kinds of minion too, with --id and --grains-file",
                 self.tree.facts().id
             ),
             false => {

@@ -76,7 +76,7 @@ impl Caller {
         if let Some(function) = self.registry.function(name) {
             return check_nesting(function).map(|()| None);
         }
-        if brine_sls::is_template_function(name) {
+        if brine_sls::template_function(name).is_some() {
             return Ok(None);
         }
         let prefix = extensions::module_prefix(name);

@@ -7,6 +7,7 @@ use brine_messages::v1::{Call, Outcome};
 use serde_json::Value as Json;
 
 use crate::binder::Parameter;
+use crate::lint::InLint;
 
 /// A function that a job, a template or a state can call. [`function!`](crate::function!) makes one.
 pub struct Function {
@@ -18,6 +19,7 @@ pub struct Function {
     /// Binds and checks a call's arguments, and has no effect. An error rejects the run.
     pub prepare: fn(&Call) -> Result<Prepared, String>,
     pub in_pillar: InPillar,
+    pub in_lint: InLint,
     /// Only a job may call the function: no template, state or other function.
     pub is_job_only: bool,
     /// When the function's command fails, a template gets its result, and not an error.
@@ -25,6 +27,8 @@ pub struct Function {
     /// In a template, `python_shell` is true by default. As in Salt, it is false there for the
     /// other functions that run commands.
     pub has_shell_in_templates: bool,
+    /// The job's output is returned as it was printed, even where it repeats a secret argument.
+    pub has_raw_output: bool,
 }
 
 /// Whether a pillar template may call a function. Pillar is rendered on the master.
@@ -40,6 +44,14 @@ pub enum InPillar {
 impl Function {
     pub const fn in_pillar(self, in_pillar: InPillar) -> Self {
         Self { in_pillar, ..self }
+    }
+
+    pub const fn in_lint(self, in_lint: InLint) -> Self {
+        Self { in_lint, ..self }
+    }
+
+    pub const fn with_raw_output(self) -> Self {
+        Self { has_raw_output: true, ..self }
     }
 
     pub const fn job_only(self) -> Self {
@@ -71,6 +83,8 @@ macro_rules! function {
             parameters,
             prepare: |call| $crate::binder::apply($function, parameters(), call),
             in_pillar: $crate::InPillar::Never,
+            in_lint: $crate::lint::InLint::TEXT,
+            has_raw_output: false,
             is_job_only: false,
             is_exit_status_a_value: false,
             has_shell_in_templates: false,

@@ -9,6 +9,7 @@ pub mod binder;
 pub mod calls;
 pub mod disk;
 mod function;
+pub mod lint;
 pub mod programs;
 pub mod reference;
 mod registry;

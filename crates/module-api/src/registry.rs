@@ -2,9 +2,9 @@
 
 use brine_exec::secrets;
 use brine_exec::spec::CommandSpec;
-use brine_exec::worker::Work;
+use brine_exec::worker::Assignment;
 use brine_messages::v1::{self, Call, Outcome};
-use brine_sls::suggest;
+use brine_sls::{TEMPLATE_FUNCTIONS, TemplateFunction, suggest};
 
 use crate::{Function, Prepared, StateFunction, programs};
 
@@ -26,6 +26,18 @@ impl Registry {
         self.modules.iter().flat_map(|module| module.functions)
     }
 
+    /// The template engine's own functions, without those that a module declares too. A job can
+    /// call them like any other.
+    pub fn template_functions(&self) -> impl Iterator<Item = &'static TemplateFunction> {
+        TEMPLATE_FUNCTIONS.iter().filter(|function| self.function(function.name).is_none())
+    }
+
+    /// The name of every function that is built in.
+    pub fn function_names(&self) -> impl Iterator<Item = &'static str> {
+        let declared = self.functions().map(|function| function.name);
+        declared.chain(self.template_functions().map(|function| function.name))
+    }
+
     pub fn states(&self) -> impl Iterator<Item = &'static StateFunction> + use<> {
         self.modules.iter().flat_map(|module| module.states)
     }
@@ -44,7 +56,9 @@ impl Registry {
         let name = &call.function;
         let result = match (self.function(name), &program) {
             (Some(function), _) => (function.prepare)(call),
-            _ if brine_sls::is_template_function(name) => (self.prepare_template_function)(call),
+            _ if brine_sls::template_function(name).is_some() => {
+                (self.prepare_template_function)(call)
+            }
             (None, Some(program)) => programs::call(program, call),
             (None, None) => {
                 Err(format!("'{name}' is not available: {}", self.function_advice(name)))
@@ -63,9 +77,10 @@ impl Registry {
     }
 
     /// Prepares the call again in its worker. `None` if the call needs no worker.
-    pub fn find_work(&self, call: &Call, program: Option<v1::Module>) -> Option<Work> {
+    pub fn find_work(&self, call: &Call, program: Option<v1::Module>) -> Option<Assignment> {
+        let has_raw_output = self.function(&call.function).is_some_and(|it| it.has_raw_output);
         match self.prepare(call, program) {
-            Prepared::Work(_, work) => Some(work),
+            Prepared::Work(_, work) => Some(Assignment { work, has_raw_output }),
             _ => None,
         }
     }
@@ -74,7 +89,7 @@ impl Registry {
     pub fn function_advice(&self, name: &str) -> String {
         let names = || self.functions().map(|function| function.name);
         let siblings = siblings(name, names());
-        match suggest::closest(name, names().chain(brine_sls::template_functions())) {
+        match suggest::closest(name, self.function_names()) {
             Some(meant) => format!("did you mean `{meant}`?"),
             None if siblings.is_empty() => "`brine doc` lists the functions.".into(),
             None => format!("this version has {}.", siblings.join(", ")),

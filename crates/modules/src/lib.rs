@@ -96,6 +96,19 @@ mod tests {
     use super::*;
 
     #[test]
+    fn every_stand_in_for_lint_is_json() {
+        for function in REGISTRY.functions() {
+            if let brine_module_api::lint::InLint::StandIn(json) = function.in_lint {
+                assert!(
+                    serde_json::from_str::<serde_json::Value>(json).is_ok(),
+                    "{}",
+                    function.name
+                );
+            }
+        }
+    }
+
+    #[test]
     fn the_master_knows_the_position_of_every_secret_argument() {
         for function in REGISTRY.functions() {
             let parameters = (function.parameters)();

@@ -29,6 +29,8 @@ pub mod yaml;
 pub use error::{Error, Errors};
 pub use host::{Facts, Host, Keywords, TOP_FILE_WARNING};
 pub use in_memory::InMemory;
-pub use jinja::{filter_names, is_template_function, template_functions, test_names};
+pub use jinja::{
+    TEMPLATE_FUNCTIONS, TemplateFunction, filter_names, template_function, test_names,
+};
 pub use top::Matches;
 pub use tree::Tree;

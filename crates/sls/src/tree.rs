@@ -75,7 +75,7 @@ impl Tree {
 
     /// Checks that templates may call a function. The error says what to use instead.
     pub fn find_function(&self, name: &str) -> Result<(), String> {
-        match crate::is_template_function(name) {
+        match crate::template_function(name).is_some() {
             true => Ok(()),
             false => self.context.host.find_function(name),
         }

@@ -83,7 +83,7 @@ fn the_manual_comes_from_the_declarations() {
     let fleet = Fleet::new("");
     assert_eq!(
         fleet.brine(&["doc"]).exits(0).stdout.lines().count(),
-        REGISTRY.functions().count() + reference::states::manual(&REGISTRY, &[]).len()
+        REGISTRY.function_names().count() + reference::states::manual(&REGISTRY, &[]).len()
     );
     assert!(
         fleet

@@ -1,8 +1,8 @@
 //! The routes for a job's runs.
 
 use axum::Json;
-use brine_frontend::grouping;
 use brine_frontend::records::Run;
+use brine_frontend::{grouping, verdict};
 use brine_messages::states;
 use brine_messages::v1::{self, Follow, ListRuns, Outcome, Value};
 use brine_transport::tls::Fingerprint;
@@ -71,17 +71,36 @@ fn brief_page_size(runs: &[v1::Run]) -> usize {
     runs.iter().take_while(fits).count()
 }
 
-async fn records(session: &Session, mut runs: Vec<v1::Run>, brief: bool) -> Result<Vec<Run>> {
-    let mut client = session.streaming_client();
-    for run in runs.iter_mut().filter(|_| brief) {
-        if output_to_read(run) > 0 {
-            client.fill_output(run).await?;
-        }
-        for outcome in run.outcome.iter_mut().chain(&mut run.late) {
-            shorten(&run.function, &run.minion, outcome);
-        }
+/// The record of a run for `brief=true`.
+fn brief_record(mut run: v1::Run) -> Run {
+    let would_change = |outcome: &Option<Outcome>| {
+        outcome.as_ref().is_some_and(|outcome| verdict::would_change(&run.function, outcome))
+    };
+    let outcome_would_change = would_change(&run.outcome);
+    let late_would_change = would_change(&run.late);
+    for outcome in run.outcome.iter_mut().chain(&mut run.late) {
+        shorten(&run.function, &run.minion, outcome);
     }
-    Ok(runs.into_iter().map(Run::from).collect())
+    let mut record = Run { would_change: outcome_would_change, ..run.into() };
+    if let Some(late) = &mut record.late {
+        late.would_change = late_would_change;
+    }
+    record
+}
+
+async fn records(session: &Session, runs: Vec<v1::Run>, brief: bool) -> Result<Vec<Run>> {
+    if !brief {
+        return Ok(runs.into_iter().map(Run::from).collect());
+    }
+    let mut client = session.streaming_client();
+    let mut records = Vec::new();
+    for mut run in runs {
+        if output_to_read(&run) > 0 {
+            client.fill_output(&mut run).await?;
+        }
+        records.push(brief_record(run));
+    }
+    Ok(records)
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -1,5 +1,7 @@
 //! The reference page of functions, and their part of `brine doc`.
 
+use brine_sls::TemplateFunction;
+
 use super::{fits, in_markdown, in_plain_text};
 use crate::Registry;
 
@@ -18,14 +20,29 @@ pub fn page(registry: &Registry) -> String {
         }
         page += &in_markdown((group[0].parameters)());
     }
+    page += "\n## Functions of the template engine\n\nThese need only the minion's grains, its pillar and the tree's files. They are meant for templates, and a job can call them too.\n\n";
+    for TemplateFunction { name, signature, summary, .. } in registry.template_functions() {
+        page += &format!("- `{name}({signature})`: {summary}\n");
+    }
     page
 }
 
 /// The name and the plain-text description of each function that `names` selects.
 pub fn manual(registry: &Registry, names: &[String]) -> Vec<(&'static str, String)> {
-    registry
-        .functions()
+    let declared = (registry.functions())
         .filter(|function| fits(names, function.name))
-        .map(|function| (function.name, in_plain_text(function.summary, (function.parameters)())))
-        .collect()
+        .map(|function| (function.name, in_plain_text(function.summary, (function.parameters)())));
+    let of_templates = (registry.template_functions())
+        .filter(|function| fits(names, function.name))
+        .map(|TemplateFunction { name, signature, summary, .. }| {
+            (
+                *name,
+                format!(
+                    "{summary}
+
+{name}({signature})"
+                ),
+            )
+        });
+    declared.chain(of_templates).collect()
 }

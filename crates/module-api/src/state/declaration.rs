@@ -4,6 +4,7 @@ use brine_sls::Keywords;
 
 use super::plan::State;
 use crate::binder::Parameter;
+use crate::lint::StateInputs;
 
 /// What becomes of an argument that a state does not know. It is what Salt does with it.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,6 +33,7 @@ pub struct StateFunction {
     pub unsupported: &'static [&'static str],
     /// Flags of Salt's that Brine cannot turn off. An SLS may give one only as true.
     pub always_on: &'static [&'static str],
+    pub inputs: StateInputs,
 }
 
 impl StateFunction {
@@ -45,6 +47,10 @@ impl StateFunction {
 
     pub const fn always_on(self, always_on: &'static [&'static str]) -> Self {
         Self { always_on, ..self }
+    }
+
+    pub const fn inputs(self, inputs: StateInputs) -> Self {
+        Self { inputs, ..self }
     }
 
     /// The arguments that may have only one truth value, each with that value.
@@ -75,6 +81,7 @@ macro_rules! state {
             ignored: &[],
             unsupported: &[],
             always_on: &[],
+            inputs: $crate::lint::StateInputs::USUAL,
         }
     };
 }

@@ -78,7 +78,7 @@ impl Scope<'_> {
     /// Of any function of the minion's.
     pub fn outcome(&self, function: &str, args: Vec<Json>, keywords: Keywords) -> Result<Outcome> {
         // The tree has the run's own pillar.
-        if brine_sls::is_template_function(function) {
+        if brine_sls::template_function(function).is_some() {
             let value = self.run.tree.borrow_mut().call(function, &args, &keywords);
             return Ok(brine_exec::outcome(value.map_err(|error| error.to_string().into())));
         }

@@ -4,11 +4,16 @@ mod functions;
 pub(crate) mod provider;
 mod states;
 
+use brine_module_api::lint::{InLint, Source, StateInputs};
 use brine_module_api::{InPillar, Module, function, state};
+
+const ALL_RESULTS: InLint =
+    InLint::StandIn(r#"{"pid": 0, "retcode": 0, "stdout": "", "stderr": ""}"#);
 
 pub const MODULE: Module = Module {
     functions: &[
         function!("cmd.retcode", functions::retcode, "Runs a command, and returns its exit code.")
+            .in_lint(InLint::StandIn("0"))
             .in_pillar(InPillar::IfCommandsAllowed)
             .exit_status_is_a_value(),
         function!(
@@ -23,6 +28,7 @@ pub const MODULE: Module = Module {
             functions::run_all,
             "Runs a command, and returns `pid`, `retcode`, `stdout` and `stderr`."
         )
+        .in_lint(ALL_RESULTS)
         .in_pillar(InPillar::IfCommandsAllowed)
         .exit_status_is_a_value(),
         function!(
@@ -48,10 +54,14 @@ pub const MODULE: Module = Module {
             functions::script,
             "Fetches a script, runs it, and returns `pid`, `retcode`, `stdout` and `stderr`."
         )
+        .with_raw_output()
+        .in_lint(ALL_RESULTS)
         .exit_status_is_a_value(),
         function!("cmd.which", functions::which, "Returns a program's path, or `None` if the host has no such program.")
+            .in_lint(InLint::StandIn("null"))
             .in_pillar(InPillar::Always),
         function!("cmd.has_exec", functions::has_exec, "Returns whether the host has a program of this name.")
+            .in_lint(InLint::FALSE)
             .in_pillar(InPillar::Always),
     ],
     states: &[
@@ -65,6 +75,7 @@ pub const MODULE: Module = Module {
             .ignored(&["use_vt", "password"])
             .unsupported(&["root"]),
         state!("cmd.script", states::Script, Variables)
+            .inputs(StateInputs { source: Source::FileOrName, ..StateInputs::USUAL })
             .ignored(&["use_vt", "password"])
             .unsupported(&["root"]),
     ],

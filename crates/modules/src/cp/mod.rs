@@ -3,6 +3,7 @@
 mod functions;
 mod globs;
 
+use brine_module_api::lint::InLint;
 use brine_module_api::{Module, function};
 
 pub const MODULE: Module = Module {
@@ -21,12 +22,14 @@ pub const MODULE: Module = Module {
             "cp.list_master",
             functions::list_master,
             "Returns the paths of the master's files."
-        ),
+        )
+        .in_lint(InLint::TreeFiles),
         function!(
             "cp.list_master_dirs",
             functions::list_master_dirs,
             "Returns the paths of the master's folders."
-        ),
+        )
+        .in_lint(InLint::TreeFolders),
         function!(
             "cp.collect",
             functions::collect,

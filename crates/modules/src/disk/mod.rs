@@ -2,6 +2,7 @@
 
 mod functions;
 
+use brine_module_api::lint::InLint;
 use brine_module_api::{Module, function};
 
 pub const MODULE: Module = Module {
@@ -9,6 +10,7 @@ pub const MODULE: Module = Module {
         "disk.usage",
         functions::usage,
         "Returns the size and the use of each mount point, as `df` gives them."
-    )],
+    )
+    .in_lint(InLint::MAP)],
     states: &[],
 };

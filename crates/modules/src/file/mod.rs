@@ -4,6 +4,7 @@ pub(crate) mod functions;
 mod provider;
 pub(crate) mod states;
 
+use brine_module_api::lint::{InLint, Source, StateInputs};
 use brine_module_api::{InPillar, Module, function, state};
 
 pub const MODULE: Module = Module {
@@ -13,6 +14,7 @@ pub const MODULE: Module = Module {
             functions::basename,
             "Returns the part of a path after its last slash."
         )
+        .in_lint(InLint::Called)
         .in_pillar(InPillar::Always),
         function!(
             "file.contains_regex",
@@ -24,24 +26,28 @@ pub const MODULE: Module = Module {
             functions::dirname,
             "Returns the part of a path before its last slash."
         )
+        .in_lint(InLint::Called)
         .in_pillar(InPillar::Always),
         function!(
             "file.directory_exists",
             functions::directory_exists,
             "Returns whether a path is a folder, or a link to one."
         )
+        .in_lint(InLint::FALSE)
         .in_pillar(InPillar::Always),
         function!(
             "file.file_exists",
             functions::file_exists,
             "Returns whether a path is a regular file, or a link to one."
         )
+        .in_lint(InLint::FALSE)
         .in_pillar(InPillar::Always),
         function!(
             "file.readdir",
             functions::readdir,
             "Returns `.`, `..` and the sorted names of a folder's entries."
         )
+        .in_lint(InLint::StandIn(r#"[".", ".."]"#))
         .in_pillar(InPillar::Always),
         function!(
             "file.read",
@@ -64,6 +70,7 @@ pub const MODULE: Module = Module {
             functions::stats,
             "Returns a file's owner, mode, size, times and type."
         )
+        .in_lint(InLint::MAP)
         .in_pillar(InPillar::Always),
         function!(
             "file.write",
@@ -73,8 +80,12 @@ pub const MODULE: Module = Module {
     ],
     states: &[
         state!("file.absent", states::Absent, Warned),
-        state!("file.append", states::Append, Refused).unsupported(&["source_hashes"]),
-        state!("file.blockreplace", states::BlockReplace, Refused).unsupported(&["source_hashes"]),
+        state!("file.append", states::Append, Refused)
+            .inputs(StateInputs { is_template_by_default: true, ..StateInputs::USUAL })
+            .unsupported(&["source_hashes"]),
+        state!("file.blockreplace", states::BlockReplace, Refused)
+            .inputs(StateInputs { is_template_by_default: true, ..StateInputs::USUAL })
+            .unsupported(&["source_hashes"]),
         state!("file.comment", states::Comment, Refused),
         state!("file.uncomment", states::Uncomment, Refused),
         state!("file.copy", states::Copy, Warned),
@@ -101,6 +112,7 @@ pub const MODULE: Module = Module {
                 "sig_backend",
             ]),
         state!("file.recurse", states::Recurse, Variables)
+            .inputs(StateInputs { source: Source::Folder, ..StateInputs::USUAL })
             .ignored(&["keep_source", "sym_mode", "force_symlinks"])
             .unsupported(&["keep_symlinks", "merge", "mode"]),
         state!("file.rename", states::Rename, Warned),

@@ -2,6 +2,7 @@
 
 mod functions;
 
+use brine_module_api::lint::InLint;
 use brine_module_api::{Module, function};
 
 pub const MODULE: Module = Module {
@@ -10,7 +11,8 @@ pub const MODULE: Module = Module {
             "mine.get",
             functions::get,
             "Returns the mine's entries of one name for the targeted minions, as a map by minion."
-        ),
+        )
+        .in_lint(InLint::MAP),
         function!(
             "mine.send",
             functions::send,

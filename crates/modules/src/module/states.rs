@@ -35,7 +35,7 @@ struct Call<'a> {
 impl Call<'_> {
     fn check(&self) -> std::result::Result<(), String> {
         // In a state, the template engine answers these functions, and binds their arguments itself.
-        if brine_sls::template_functions().any(|name| name == self.function) {
+        if brine_sls::template_function(self.function).is_some() {
             return Ok(());
         }
         calls::check_arguments(&REGISTRY, self.function, &self.args, &self.keywords)

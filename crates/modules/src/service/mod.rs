@@ -4,16 +4,19 @@ mod functions;
 pub mod provider;
 mod states;
 
+use brine_module_api::lint::InLint;
 use brine_module_api::{Module, function, state};
 
 pub const MODULE: Module = Module {
     functions: &[
-        function!("service.available", functions::available, "Returns whether the service exists."),
+        function!("service.available", functions::available, "Returns whether the service exists.")
+            .in_lint(InLint::FALSE),
         function!(
             "service.enabled",
             functions::enabled,
             "Returns whether the service starts at boot."
-        ),
+        )
+        .in_lint(InLint::FALSE),
         function!("service.start", functions::start, "Starts a service, and returns `True`."),
         function!("service.stop", functions::stop, "Stops a service, and returns `True`."),
         function!(
@@ -45,7 +48,8 @@ pub const MODULE: Module = Module {
             "service.status",
             functions::status,
             "Returns whether the service is running. For a glob, it returns a map by the services' names."
-        ),
+        )
+        .in_lint(InLint::FALSE),
     ],
     states: &[
         state!("service.running", states::Running, Warned)

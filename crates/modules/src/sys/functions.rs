@@ -22,7 +22,7 @@ pub fn doc(Names { names }: Names) -> Result<Prepared, String> {
 }
 
 pub fn list_functions(Names { names }: Names) -> Result<Prepared, String> {
-    let all = REGISTRY.functions().map(|function| function.name);
+    let all = REGISTRY.function_names();
     let mut names: Vec<&str> = all.filter(|name| reference::fits(&names.0, name)).collect();
     names.sort();
     Ok(Prepared::value(names))

@@ -3,11 +3,13 @@
 mod functions;
 mod states;
 
+use brine_module_api::lint::{InLint, StateInputs};
 use brine_module_api::{InPillar, Module, function, state};
 
 pub const MODULE: Module = Module {
     functions: &[
         function!("test.echo", functions::echo, "Returns the text that it is given.")
+            .in_lint(InLint::Called)
             .in_pillar(InPillar::Always),
         function!(
             "test.ping",
@@ -21,11 +23,18 @@ pub const MODULE: Module = Module {
         state!("test.nop", states::Fixed<true, false>, Taken),
         state!("test.succeed_without_changes", states::Fixed<true, false>, Taken),
         state!("test.succeed_with_changes", states::Fixed<true, true>, Taken),
-        state!("test.fail_without_changes", states::Fixed<false, false>, Taken),
-        state!("test.fail_with_changes", states::Fixed<false, true>, Taken),
+        state!("test.fail_without_changes", states::Fixed<false, false>, Taken)
+            .inputs(StateInputs { always_fails: true, ..StateInputs::USUAL }),
+        state!("test.fail_with_changes", states::Fixed<false, true>, Taken)
+            .inputs(StateInputs { always_fails: true, ..StateInputs::USUAL }),
         state!("test.configurable_test_state", states::Configurable, Refused)
             .ignored(&["allow_test_mode_failure"]),
         state!("test.show_notification", states::Notification, Warned),
-        state!("test.check_pillar", states::CheckPillar, Refused).ignored(&["verbose"]),
+        state!("test.check_pillar", states::CheckPillar, Refused)
+            .inputs(StateInputs {
+                pillar_keys: &["present", "boolean", "integer", "string", "listing", "dictionary"],
+                ..StateInputs::USUAL
+            })
+            .ignored(&["verbose"]),
     ],
 };

@@ -27,7 +27,7 @@ use crate::Error;
 pub use context::{SourceFile, TreeContext};
 pub use filters::{filter_names, test_names};
 pub use output::Output;
-pub use salt::{is_template_function, template_functions};
+pub use salt::{TEMPLATE_FUNCTIONS, TemplateFunction, template_function};
 pub use templates::Templates;
 
 /// The most bytes in a template's output, and in any one text that a template makes.
