@@ -1,12 +1,11 @@
 //! The state engine. It compiles a tree, checks every state's arguments, and then takes the states
-//! in order: each returns a plan, which is shown under `test=True`, and otherwise carried out.
+//! in the order that the requisite scheduler gives. Each returns a plan, which is shown under
+//! `test=True`, and otherwise carried out.
 
 pub mod check;
 mod engine;
 mod lock;
 mod program;
-mod progress;
-mod requisites;
 pub mod tree;
 
 use brine_exec::master::fetch;
@@ -15,6 +14,7 @@ use brine_fileserver::extensions;
 use brine_messages::v1::{Outcome, Stream, Value};
 use brine_module_api::Registry;
 use brine_module_api::state::scope::StateRun;
+use brine_module_api::state::task::Task;
 use brine_sls::states::High;
 use brine_sls::yaml::{self, Flow};
 use brine_sls::{Error, Errors, InMemory, Keywords, Matches, Tree};
@@ -22,22 +22,23 @@ use serde_json::{Value as Json, json};
 
 use check::Checker;
 use engine::{Engine, Settings};
+use lock::RunLock;
 use tree::Choice;
 
-/// Errors in one return value.
+/// The most errors or warnings about a tree that one return value lists.
 const MAX_ERRORS: usize = 100;
 
+/// Which states to apply.
 pub enum Wanted {
+    /// All that the top file gives this minion.
     Top,
-    /// SLS names, and perhaps the one id to apply.
+    /// SLS names, and for `state.sls_id` the one id in them to apply.
     Files(Vec<String>, Option<String>),
-    Single {
-        function: String,
-        name: String,
-        arguments: Keywords,
-    },
+    /// One state that is in no file, for `state.single`.
+    Single { function: String, name: String, arguments: Keywords },
 }
 
+/// The arguments of `state.apply` and its siblings. The minion's config stands in for a `None`.
 pub struct Request {
     pub wanted: Wanted,
     pub test: Option<bool>,
@@ -51,31 +52,21 @@ pub struct Request {
     pub is_strict: bool,
 }
 
+/// Applies states. Their results go to the executor's output as they come, and the outcome's value
+/// stands for that stream. If no state began, the value is the list of errors, if any.
 pub fn apply(registry: &'static Registry, executor: &Executor, request: Request) -> Outcome {
-    match run(registry, executor, request) {
-        Ok(verdict) => Outcome {
-            value: Some(Value::output(Stream::States)),
-            ..brine_exec::outcome(verdict.map(|()| Json::Null))
-        },
-        Err(failure) => brine_exec::outcome(Err(failure)),
-    }
+    lock_and_apply(registry, executor, &request)
+        .unwrap_or_else(|failure| brine_exec::outcome(Err(failure)))
 }
 
-/// As in Salt, the return value is then a list of texts.
-fn refusal(errors: impl IntoIterator<Item: ToString>) -> Failure {
-    let errors = errors.into_iter().take(MAX_ERRORS);
-    let errors: Vec<String> = errors.map(|it| secrets::blank_error(&it.to_string())).collect();
-    let reason = format!("Nothing was applied. {}", errors.join("\n"));
-    Failure { value: Some(errors.into()), ..reason.into() }
-}
-
-/// The outer error is from before any state.
-fn run(
+/// An error is from before any state began. The failure of a state is in the outcome.
+fn lock_and_apply(
     registry: &'static Registry,
     executor: &Executor,
-    request: Request,
-) -> brine_exec::Result<brine_exec::Result<()>> {
-    let _lock = (!request.concurrent).then(|| lock::take(executor, request.queue)).transpose()?;
+    request: &Request,
+) -> brine_exec::Result<Outcome> {
+    let _lock =
+        (!request.concurrent).then(|| RunLock::take(executor, request.queue)).transpose()?;
     let config = executor.minion().config()?.opts;
     let flag =
         |given: Option<bool>, key| given.unwrap_or_else(|| config.get(key) == Some(&true.into()));
@@ -90,35 +81,65 @@ fn run(
         saltenv: request.saltenv.clone(),
         names_files: matches!(request.wanted, Wanted::Files(..)),
     };
-    let (mut tree, saltenv) =
-        tree::open(registry, executor, choice.clone()).map_err(|failure| refusal([failure]))?;
-
+    let (mut tree, saltenv) = tree::open(registry, executor, choice.clone())
+        .map_err(|failure| nothing_applied([failure]))?;
     if tree.facts().pillar.get("schedule").is_some() {
         executor.say("warning: the pillar has a `schedule`, and Brine reads only that of the minion's config.");
     }
-    let mut high = gather(&mut tree, &request.wanted, saltenv.as_deref())
-        .map_err(|errors| refusal(errors.0))?;
-    let in_vain = request.exclude.iter().filter(|item| !high.has_excluded(item));
-    let in_vain = in_vain.map(|item| format!("exclude={item} matches no state of this run"));
-    let warnings: Vec<String> = in_vain.chain(high.idle_orders()).take(MAX_ERRORS).collect();
-    high.leave_out(request.exclude);
-    let programs = match high.functions().all(|function| registry.state(&function).is_some()) {
-        true => Vec::new(),
-        false => fetch::list(executor.minion(), "base", extensions::STATES)?,
-    };
-    let only = if let Wanted::Files(_, id) = &request.wanted { id.as_deref() } else { None };
-    let checker =
-        Checker { registry, tree: &tree, programs: &programs, is_strict: request.is_strict };
-    let mut tasks = checker.tasks(high, only).map_err(|errors| refusal(errors.0))?;
-    tasks.iter().for_each(|task| secrets::learn_named(&task.chunk.data));
-    // Only a state's result has a place for warnings.
-    if let Some(first) = tasks.iter_mut().find(|task| task.is_wanted && !task.chunk.is_trial) {
-        first.warnings.extend(warnings);
-    }
+    let high = gather(&mut tree, &request.wanted, saltenv.as_deref())
+        .map_err(|errors| nothing_applied(errors.0))?;
+    let tasks = check_states(registry, executor, &tree, high, request)?;
+
     let run = StateRun::new(registry, executor, tree);
-    Ok(Engine::new(&run, choice, &tasks, settings).run())
+    let result = Engine::new(&run, choice, &tasks, settings).run();
+    Ok(Outcome {
+        value: Some(Value::output(Stream::States)),
+        ..brine_exec::outcome(result.map(|()| Json::Null))
+    })
 }
 
+/// The failure for a tree that does not compile. As in Salt, the return value is a list of texts.
+fn nothing_applied(errors: impl IntoIterator<Item: ToString>) -> Failure {
+    let errors = errors.into_iter().take(MAX_ERRORS);
+    let errors: Vec<String> = errors.map(|it| secrets::blank_error(&it.to_string())).collect();
+    let reason = format!("Nothing was applied. {}", errors.join("\n"));
+    Failure { value: Some(errors.into()), ..reason.into() }
+}
+
+/// Applies the request's `exclude`, and checks the states that remain.
+fn check_states(
+    registry: &Registry,
+    executor: &Executor,
+    tree: &Tree,
+    mut high: High,
+    request: &Request,
+) -> brine_exec::Result<Vec<Task>> {
+    let unmatched = request.exclude.iter().filter(|item| !high.exclusion_matches(item));
+    let warnings: Vec<String> = unmatched
+        .map(|item| format!("exclude={item} matches no state of this run"))
+        .chain(high.order_warnings())
+        .take(MAX_ERRORS)
+        .collect();
+    high.add_exclusions(request.exclude.iter().cloned());
+    let programs = if high.functions().all(|function| registry.state(&function).is_some()) {
+        Vec::new()
+    } else {
+        fetch::list(executor.minion(), "base", extensions::STATES)?
+    };
+    let only = if let Wanted::Files(_, id) = &request.wanted { id.as_deref() } else { None };
+    let checker = Checker { registry, tree, programs: &programs, is_strict: request.is_strict };
+    let mut tasks = checker.tasks(high, only).map_err(|errors| nothing_applied(errors.0))?;
+    for task in &tasks {
+        secrets::learn_named(&task.chunk.data);
+    }
+    // A return value has room for warnings only in a state's result, so the first state gets these.
+    if let Some(first) = tasks.iter_mut().find(|task| task.is_reported()) {
+        first.warnings.extend(warnings);
+    }
+    Ok(tasks)
+}
+
+/// Renders the wanted states.
 fn gather(tree: &mut Tree, wanted: &Wanted, saltenv: Option<&str>) -> Result<High, Errors> {
     match wanted {
         Wanted::Top => match tree.top(saltenv)? {
@@ -131,6 +152,7 @@ fn gather(tree: &mut Tree, wanted: &Wanted, saltenv: Option<&str>) -> Result<Hig
         Wanted::Files(names, _) => {
             tree.high(&Matches::named(saltenv.unwrap_or("base"), names.clone()))
         }
+        // The state is written out as an SLS, so that it is compiled and checked like any other.
         Wanted::Single { function, name, arguments } => {
             let own = [("name", Some(name.as_str())), ("saltenv", saltenv)];
             let own = own.into_iter().filter_map(|(key, value)| Some(json!({key: value?})));

@@ -9,14 +9,16 @@ use brine_sls::{Keywords, data};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
+/// A state that a program provides. Its plan is the program's reply to `"test": true`.
 pub struct Program {
+    /// In the environment `base`.
     pub path: String,
     pub arguments: Keywords,
 }
 
 #[derive(Deserialize)]
 struct Reply {
-    /// It must be there, though it may be null.
+    /// The key is required, though its value may be null.
     #[serde(deserialize_with = "Option::deserialize")]
     result: Option<bool>,
     #[serde(default)]
@@ -26,16 +28,22 @@ struct Reply {
 }
 
 impl Program {
-    fn ask(&self, scope: &Scope, is_test: bool, is_reaction: bool) -> Result<Reply> {
+    /// Runs the program once. `is_watch` asks for its `mod_watch`.
+    fn run(&self, scope: &Scope, is_test: bool, is_watch: bool) -> Result<Reply> {
         let program = fetch::cache(
             scope.executor.minion(),
             &FileName { saltenv: "base".into(), path: self.path.clone() },
         )?
         .path;
-        let (function, mut kwargs) = (&scope.chunk.function, self.arguments.clone());
+        let function = &scope.chunk.function;
+        let mut kwargs = self.arguments.clone();
         let request = json!({
-            "function": function, "name": kwargs.shift_remove("name"), "kwargs": data::untyped(kwargs.into()),
-            "test": is_test, "watch": is_reaction, "grains": scope.run.tree.borrow().facts().grains,
+            "function": function,
+            "name": kwargs.shift_remove("name"),
+            "kwargs": data::untyped(kwargs.into()),
+            "test": is_test,
+            "watch": is_watch,
+            "grains": scope.run.tree.borrow().facts().grains,
         });
         let reply: Json = programs::ask(&scope.executor, &self.path, &program, |command| {
             command.args([function]).stdin(format!("{request}\n"))
@@ -45,8 +53,8 @@ impl Program {
         })?)
     }
 
-    fn plan_for<'a>(&'a self, scope: &'a Scope, is_reaction: bool) -> Result<Plan<'a>> {
-        let Reply { result, comment, changes } = self.ask(scope, true, is_reaction)?;
+    fn plan_for<'a>(&'a self, scope: &'a Scope, is_watch: bool) -> Result<Plan<'a>> {
+        let Reply { result, comment, changes } = self.run(scope, true, is_watch)?;
         match result {
             Some(false) => return Err(comment.into()),
             Some(true) if changes.is_empty() => return Ok(Plan::unchanged(comment)),
@@ -54,8 +62,9 @@ impl Program {
             None => {}
         }
         let step = Step::open(changes.into(), move |report| {
-            let reply = self.ask(scope, false, is_reaction)?;
-            (report.changes, report.comment) = (reply.changes.into(), reply.comment);
+            let reply = self.run(scope, false, is_watch)?;
+            report.changes = reply.changes.into();
+            report.comment = reply.comment;
             if reply.result == Some(true) { Ok(()) } else { Err(report.comment.clone().into()) }
         });
         Ok(Plan::of(step, comment, ""))

@@ -1,4 +1,5 @@
-//! The tree of a minion's master, or its own under `--local`.
+//! Opens the state tree that a minion compiles, with its grains, pillar and `opts`. The files come
+//! from the master, or under `--local` from the minion's own `file_roots`.
 
 use std::io::Read;
 use std::path::PathBuf;
@@ -27,43 +28,45 @@ pub struct Choice {
     /// The call names SLS files. As in Salt, `opts.saltenv` is then `base` by default, not `None`.
     pub names_files: bool,
     pub pillarenv: Option<String>,
-    /// It goes over what the master renders.
+    /// The call's `pillar=`, which is merged over the rendered pillar.
     pub pillar: Option<Keywords>,
 }
 
-struct Served {
+/// What a template on a minion can reach.
+struct MinionHost {
     executor: Executor,
     environments: Vec<String>,
     gpg_keydir: PathBuf,
     caller: Caller,
 }
 
-/// Also gives the environment that the call, or else the minion's config, names.
+/// Returns the tree, and the `saltenv` that the call, or else the minion's config, names.
 pub fn open(
     registry: &'static Registry,
     executor: &Executor,
     Choice { pillarenv, pillar: given, is_test, saltenv, names_files }: Choice,
 ) -> Result<(Tree, Option<String>)> {
     let minion = executor.minion();
-    let (config, mut line) = (minion.config()?, MasterClient::open(minion)?);
+    let config = minion.config()?;
+    let mut master = MasterClient::open(minion)?;
     let pillarenv = pillarenv.or(config.pillar.pillarenv.clone());
-    // The master works on these while the grains are collected.
-    line.send(worker_request::Body::GetTree(Nothing {}));
+    // The master works on these requests while the grains are collected.
+    master.send(worker_request::Body::GetTree(Nothing {}));
     if minion.master_access() != MasterAccess::Local {
         let pillarenv = pillarenv.clone().unwrap_or_default();
         let given = given.as_ref().map(|given| json!(given).to_string()).unwrap_or_default();
         if given.len() > CALL {
             return Err(format!("As JSON, `pillar=` may hold {} MiB at most.", CALL / MIB).into());
         }
-        line.send(worker_request::Body::GetPillar(GetPillar {
+        master.send(worker_request::Body::GetPillar(GetPillar {
             pillarenv,
             given,
             lists_secrets: true,
         }));
     }
-    line.flush();
+    master.flush();
     let grains = brine_grains::collect(minion)?;
-    let worker_response::Body::Tree(tree) = line.receive()? else { return Err(unexpected()) };
+    let worker_response::Body::Tree(tree) = master.receive()? else { return Err(unexpected()) };
     let saltenv = saltenv.or_else(|| Some(config.opts.get("saltenv")?.as_str()?.into()));
 
     let mut opts = config.opts;
@@ -103,7 +106,7 @@ pub fn open(
             pillarenv.as_deref(),
         )
         .map_err(|error| format!("The pillar does not render. {error}"))?,
-        _ => match line.receive()? {
+        _ => match master.receive()? {
             worker_response::Body::Data(json) => read_pillar(&json)?,
             _ => return Err(unexpected()),
         },
@@ -113,7 +116,7 @@ pub fn open(
         secrets::learn_named(data.as_object().into_iter().flatten());
     }
     secrets::files::remember_in(minion);
-    let host = Served {
+    let host = MinionHost {
         executor: executor.clone(),
         environments: tree.environments,
         gpg_keydir: config.pillar.gpg_keydir,
@@ -122,7 +125,8 @@ pub fn open(
     Ok((Tree::new(Arc::new(host), facts), saltenv))
 }
 
-/// The master's answer is the pillar, and then the list of its secrets. An empty pillar may have none.
+/// The master's response is two JSON values: the pillar, and the list of its secrets. The list may
+/// be missing if the pillar is empty.
 fn read_pillar(json: &[u8]) -> Result<Json> {
     let values = serde_json::Deserializer::from_slice(json).into_iter::<Json>();
     let mut values = values.map(|value| value.map_err(|_| unexpected()));
@@ -133,20 +137,23 @@ fn read_pillar(json: &[u8]) -> Result<Json> {
     Ok(pillar)
 }
 
-impl Served {
-    /// Into memory: it is not worth a place in the cache.
+impl MinionHost {
+    /// Reads an SLS or a template into memory. Such files are too small to be worth caching.
     fn download(&self, name: FileName) -> Result<Option<Vec<u8>>> {
-        let mut line = MasterClient::open(self.executor.minion())?;
-        let piece =
+        let mut master = MasterClient::open(self.executor.minion())?;
+        let read_from =
             |offset| worker_request::Body::ReadFile(ReadFile { name: Some(name.clone()), offset });
-        // Most files have one piece, and so take one round trip.
-        line.send(worker_request::Body::FindFile(name.clone()));
-        line.send(piece(0));
-        let worker_response::Body::File(facts) = line.receive()? else { return Ok(None) };
-        let worker_response::Body::Data(start) = line.receive()? else { return Err(unexpected()) };
-        let (size, mut bytes) = (facts.size.min(local::MOST_READ), Vec::from(start));
+        // Most files fit in one piece, so with both requests at once they take one round trip.
+        master.send(worker_request::Body::FindFile(name.clone()));
+        master.send(read_from(0));
+        let worker_response::Body::File(facts) = master.receive()? else { return Ok(None) };
+        let worker_response::Body::Data(start) = master.receive()? else {
+            return Err(unexpected());
+        };
+        let size = facts.size.min(local::MOST_READ);
+        let mut bytes = Vec::from(start);
         let rest = size.saturating_sub(PIECE as u64);
-        Download::new(line, rest, |offset| piece(PIECE as u64 + offset))
+        Download::new(master, rest, |offset| read_from(PIECE as u64 + offset))
             .read_to_end(&mut bytes)
             .map_err(|error| error.to_string())?;
         if size == facts.size
@@ -161,7 +168,7 @@ impl Served {
     }
 }
 
-impl Host for Served {
+impl Host for MinionHost {
     fn environments(&self) -> std::result::Result<Vec<String>, String> {
         Ok(self.environments.clone())
     }

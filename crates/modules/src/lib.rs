@@ -30,6 +30,8 @@ mod pip;
 mod pkg;
 mod pkgrepo;
 mod saltutil;
+#[cfg(test)]
+mod sandbox;
 pub mod service;
 mod ssh_auth;
 mod ssh_known_hosts;

@@ -12,6 +12,7 @@ pub mod paths;
 mod reap;
 pub mod signals;
 mod table;
+pub mod thread;
 pub mod tree;
 pub mod user;
 

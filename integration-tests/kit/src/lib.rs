@@ -1,12 +1,19 @@
-//! The part of the harness that knows nothing of Brine, so that any crate's tests can use it.
+//! The part of the test harness that links no part of Brine but `brine-sys`, so that any crate's
+//! tests can use it.
 
+mod minion;
 pub mod needs;
 mod pgbouncer;
 mod postgres;
 mod processes;
+mod record;
 mod wait;
 
+pub use minion::TestMinion;
 pub use pgbouncer::PgBouncer;
 pub use postgres::Postgres;
-pub use processes::{Usage, children, cpu_time, family, heap_kib, io_bytes, process, usage};
+pub use processes::{
+    Usage, children, cpu_time, family, heap_kib, io_bytes, process, spawn_lock, usage,
+};
+pub use record::Record;
 pub use wait::{PATIENCE, block_on, let_pass, until, until_at_any_pace, until_some};

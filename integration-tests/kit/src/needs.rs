@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+/// Returns `present`. If that is false, it reports the test as skipped for lack of `what`.
 pub fn have(what: &str, present: bool) -> bool {
     if !present {
         assert!(std::env::var_os("CI").is_none(), "this test needs {what}, and CI skips nothing");

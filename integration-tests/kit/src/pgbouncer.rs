@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use crate::postgres::{PASSWORD, owner};
 use crate::{Postgres, until};
 
-/// Where Debian's packages are unpacked.
+/// The folder into which Debian's PgBouncer packages are unpacked.
 fn root() -> PathBuf {
     std::env::var_os("BRINE_TEST_PGBOUNCER").map_or("/".into(), PathBuf::from)
 }
@@ -19,7 +19,7 @@ pub(crate) fn program() -> Option<PathBuf> {
     Some(root().join("usr/sbin/pgbouncer")).filter(|path| path.exists())
 }
 
-/// It is killed when dropped.
+/// A running PgBouncer, which is killed when this is dropped.
 pub struct PgBouncer {
     pub address: SocketAddr,
     server: Child,
@@ -27,7 +27,7 @@ pub struct PgBouncer {
 }
 
 impl PgBouncer {
-    /// It listens on the port after the database's.
+    /// Starts a PgBouncer in front of the database. It listens on the port after the database's.
     pub fn before(database: &Postgres) -> Self {
         let behind = database.address.expect("the database listens on TCP");
         let address = SocketAddr::new(behind.ip(), behind.port() + 1);
@@ -47,7 +47,7 @@ impl PgBouncer {
         let libraries = root().join(format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH));
         let mut command = Command::new(program().expect("PgBouncer is there"));
         command.env_clear().env("LD_LIBRARY_PATH", libraries).current_dir(&folder);
-        // It refuses to run as root.
+        // PgBouncer refuses to run as root.
         command.args(owner().map(|_| "--user=nobody")).args(["--quiet", "config"]);
         let server = command.stdin(Stdio::null()).spawn().unwrap();
         let pooler = Self { address, server, _folder: folder };

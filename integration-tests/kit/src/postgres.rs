@@ -16,11 +16,12 @@ use crate::{children, until};
 const NOBODY: u32 = 65_534;
 pub(crate) const PASSWORD: &str = "pickled-1n-secret";
 
-/// Where Debian's packages are unpacked.
+/// The folder into which Debian's PostgreSQL packages are unpacked.
 fn root() -> PathBuf {
     std::env::var_os("BRINE_TEST_POSTGRES").map_or("/".into(), PathBuf::from)
 }
 
+/// The `bin` folder of the newest PostgreSQL that is there.
 pub(crate) fn programs() -> Option<PathBuf> {
     let versions = fs::read_dir(root().join("usr/lib/postgresql")).ok()?.flatten();
     versions
@@ -29,13 +30,15 @@ pub(crate) fn programs() -> Option<PathBuf> {
         .max()
 }
 
+/// The user and group id that servers run as, if the tests run as root.
 pub(crate) fn owner() -> Option<u32> {
     (brine_sys::user::current_uid() == 0).then_some(NOBODY)
 }
 
-/// Its database `brine` belongs to a user with no other rights. It is killed when dropped.
+/// A server whose database `brine` belongs to a user with no other rights. The server is killed
+/// when this is dropped.
 pub struct Postgres {
-    /// Without one it has only a Unix socket.
+    /// `None` if the server listens only on a Unix socket.
     pub address: Option<SocketAddr>,
     server: Option<Child>,
     folder: TempDir,
@@ -45,14 +48,14 @@ impl Postgres {
     pub fn start(address: Option<SocketAddr>) -> Self {
         let folder = tempfile::Builder::new().prefix("brine-test-db-").tempdir().unwrap();
         chown(&folder, owner(), owner()).unwrap();
-        let mut it = Self { address, server: None, folder };
+        let mut postgres = Self { address, server: None, folder };
         let options =
             "--no-sync --no-locale -U postgres --auth-local=trust --auth-host=scram-sha-256";
-        output(it.command("initdb").args(options.split(' ')).arg("data"));
-        it.restart(&[]);
-        it.psql("postgres", &format!("CREATE USER brine PASSWORD '{PASSWORD}'"));
-        it.psql("postgres", "CREATE DATABASE brine OWNER brine");
-        it
+        output(postgres.command("initdb").args(options.split(' ')).arg("data"));
+        postgres.restart(&[]);
+        postgres.psql("postgres", &format!("CREATE USER brine PASSWORD '{PASSWORD}'"));
+        postgres.psql("postgres", "CREATE DATABASE brine OWNER brine");
+        postgres
     }
 
     fn command(&self, program: &str) -> Command {
@@ -77,12 +80,13 @@ impl Postgres {
         }
     }
 
-    /// For one that is reached through a proxy.
+    /// The URL of a server that is reached through a proxy at this address.
     pub fn url_at(address: SocketAddr) -> String {
         format!("postgres://brine:{PASSWORD}@{address}/brine")
     }
 
-    /// Kills it if it runs, and waits until it has recovered. Each setting is `name=value`.
+    /// Kills the server if it runs, starts it, and waits until it has recovered. Each setting is
+    /// `name=value`.
     pub fn restart(&mut self, settings: &[&str]) {
         self.spawn(settings);
         let server = self.process();
@@ -97,14 +101,14 @@ impl Postgres {
         });
     }
 
-    /// The same, without waiting.
+    /// Like [`restart`](Self::restart), without waiting.
     pub fn spawn(&mut self, settings: &[&str]) {
         self.kill();
         let host = self.address.map(|address| address.ip().to_string()).unwrap_or_default();
         let log = File::options().create(true).append(true).open(self.folder.path().join("log"));
         let mut server = self.command("postgres");
         server.args(["-D", "data", "-h", &host, "-k"]).arg(self.folder.path());
-        // Neither leaves anything behind after a SIGKILL, or syncs what no test has written.
+        // With these, a SIGKILL leaves no shared memory behind, and recovery does not sync file by file.
         let own = ["dynamic_shared_memory_type=mmap", "recovery_init_sync_method=syncfs"];
         server.args(own.iter().chain(settings).flat_map(|setting| ["-c", setting]));
         self.server = Some(server.stdin(Stdio::null()).stderr(log.unwrap()).spawn().unwrap());
@@ -114,7 +118,7 @@ impl Postgres {
         self.folder.path().join("data")
     }
 
-    /// Puts a file where settings can name it.
+    /// Writes a file in the data folder, where a setting can name it by a relative path.
     pub fn add_file(&self, name: &str, text: &str) {
         let path = self.data_dir().join(name);
         fs::write(&path, text).unwrap();
@@ -130,7 +134,7 @@ impl Postgres {
         self.server.is_some()
     }
 
-    /// Stops all its processes, and returns them.
+    /// Sends SIGSTOP to all of the server's processes, and returns them.
     pub fn freeze(&self) -> Vec<Process> {
         let server = self.process();
         server.signal(Signal::SIGSTOP);
@@ -144,7 +148,7 @@ impl Postgres {
         all
     }
 
-    /// `kill -9` to all its processes.
+    /// Sends SIGKILL to all of the server's processes.
     pub fn kill(&mut self) {
         let Some(all) = self.is_running().then(|| self.freeze()) else { return };
         all.iter().for_each(|process| process.signal(Signal::SIGKILL));
@@ -157,7 +161,7 @@ impl Postgres {
         output(self.command("psql").args(["-XqAt", "-U", user, "-c", sql]))
     }
 
-    /// A line for each row.
+    /// Runs SQL as the user `brine`, and returns a line for each row.
     #[track_caller]
     pub fn sql(&self, sql: &str) -> String {
         self.psql("brine", sql)
@@ -188,7 +192,7 @@ fn output(command: &mut Command) -> String {
 }
 
 impl Drop for Postgres {
-    /// SIGQUIT is as quick as SIGKILL, and lets it give back its System V memory.
+    /// SIGQUIT is as quick as SIGKILL, and lets the server free its System V memory.
     fn drop(&mut self) {
         if self.is_running() {
             let all = self.freeze();

@@ -1,7 +1,18 @@
+//! Finds processes, and measures what they use, through `/proc`.
+
 use std::fs;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use brine_sys::Process;
+
+/// Hold it while starting a child. Until a child executes its program, it shares every file that
+/// any thread has open for writing, and such a file cannot be executed. With the lock, earlier
+/// children are past that point before the next one starts.
+pub fn spawn_lock() -> MutexGuard<'static, ()> {
+    static LOCK: Mutex<()> = Mutex::new(());
+    LOCK.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// The process whose pid is this text.
 #[track_caller]
@@ -10,7 +21,7 @@ pub fn process(pid: &str) -> Process {
         .unwrap_or_else(|| panic!("there is no process {pid}"))
 }
 
-/// Zombies too.
+/// The children of a process, including zombies.
 pub fn children(parent: Process) -> Vec<Process> {
     let is_child =
         |pid: &i32| field(&format!("/proc/{pid}/status"), "PPid:") == Some(parent.pid as u64);
@@ -26,7 +37,7 @@ pub fn family(root: Process) -> Vec<Process> {
     living.flat_map(family).chain([root]).collect()
 }
 
-/// Of all its threads, and of the children that it has reaped.
+/// The CPU time of all of a process's threads, and of the children that it has reaped.
 pub fn cpu_time(process: Process) -> Duration {
     let clock = nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(process.pid)).unwrap();
     let stat = fs::read_to_string(format!("/proc/{}/stat", process.pid)).unwrap();
@@ -57,12 +68,13 @@ pub fn usage(process: Process) -> Usage {
     }
 }
 
+/// The number after `name` in a file such as `/proc/PID/status`.
 fn field(file: &str, name: &str) -> Option<u64> {
     let text = fs::read_to_string(file).ok()?;
     text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
 }
 
-/// `None` once the process has ended.
+/// Resident memory that is not backed by a file. `None` once the process has ended.
 pub fn heap_kib(process: Process) -> Option<u64> {
     field(&format!("/proc/{}/status", process.pid), "RssAnon:")
 }

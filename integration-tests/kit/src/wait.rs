@@ -1,8 +1,11 @@
+//! Waits for conditions, so that no test needs a fixed sleep.
+
 use std::time::{Duration, Instant};
 
-/// Long enough for a busy machine. Only a test that fails ever waits it out.
+/// The timeout of a wait. It is long enough for a busy machine, so only a failing test reaches it.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
+/// Polls `check` until it gives a value. `what` completes "gave up waiting until".
 #[track_caller]
 pub fn until_some<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
@@ -40,6 +43,7 @@ pub fn let_pass(length: Duration) {
     std::thread::sleep(length);
 }
 
+/// Runs a future on a runtime of its own, and fails the test if it hangs.
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async {

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use crate::harness::{Fleet, MASTERS, Proxy, block_on, until};
+use crate::harness::{Fleet, MASTERS, Proxy, TestMinion, block_on, until};
 use audit::Witnesses;
 use storm::{Network, Storm};
 

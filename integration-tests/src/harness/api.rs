@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use ureq::http::{HeaderMap, Request, Response};
 use ureq::{Agent, Body, BodyReader};
 
-use super::{Fleet, MASTER, PATIENCE};
+use super::{Fleet, MASTER, PATIENCE, TestMinion};
 
 impl Fleet {
     pub fn start_with_http(minions: usize, master_config: &str) -> Self {

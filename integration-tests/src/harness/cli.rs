@@ -4,10 +4,9 @@ use std::fs;
 use std::process::{Child, Command, Stdio};
 
 use brine_sys::{Process, Signal};
-use serde_json::Value as Json;
 use tempfile::NamedTempFile;
 
-use super::{until, until_some};
+use super::{Record, until, until_some};
 
 /// A running program, which is killed when this is dropped.
 pub struct Background {
@@ -118,49 +117,5 @@ impl Output {
         let mut records = self.records();
         assert_eq!(records.len(), 1, "stdout: {}\nstderr: {}", self.stdout, self.stderr);
         records.remove(0)
-    }
-}
-
-/// One line of `--out=jsonl`.
-#[derive(Debug, PartialEq)]
-pub struct Record(pub Json);
-
-impl std::ops::Deref for Record {
-    type Target = Json;
-
-    fn deref(&self) -> &Json {
-        &self.0
-    }
-}
-
-impl Record {
-    /// Asserts the run's `status` and `ran`, and that it has a reason exactly if it needs one.
-    #[track_caller]
-    pub fn is(self, status: &str, ran: impl Into<Json>) -> Self {
-        assert!(
-            self["status"] == status && self["ran"] == ran.into(),
-            "expected {status}: {:.2000}",
-            self.0.to_string()
-        );
-        assert_eq!(self["reason"].is_null(), matches!(status, "succeeded" | "running"), "{self:?}");
-        self
-    }
-
-    /// Asserts that the run's reason contains the text.
-    #[track_caller]
-    pub fn because(self, text: &str) -> Self {
-        assert!(self.field("reason").contains(text), "{text:?} is not in the reason: {self:?}");
-        self
-    }
-
-    #[track_caller]
-    pub fn returns(self, value: impl Into<Json>) -> Self {
-        assert_eq!(self["return"], value.into(), "{self:?}");
-        self
-    }
-
-    #[track_caller]
-    pub fn field(&self, name: &str) -> &str {
-        self[name].as_str().unwrap_or_else(|| panic!("{name} is not text: {self:?}"))
     }
 }

@@ -12,7 +12,7 @@ use brine_proto::client::Client;
 use brine_sys::{Process, Signal};
 use tempfile::TempDir;
 
-use super::{Background, MASTERS, Postgres, Proxy, binary, block_on, program, until};
+use super::{Background, MASTERS, Postgres, Proxy, TestMinion, binary, block_on, program, until};
 
 pub const MASTER: &str = "master";
 /// This variable is set for every command that a fleet runs. Its value is the fleet's folder.

@@ -1,9 +1,8 @@
 //! Jobs on a fleet, through the real CLI.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use super::{Background, Fleet, Output, Record, binary, until, until_some};
@@ -97,34 +96,10 @@ impl Fleet {
         self.path("master/srv/salt")
     }
 
-    /// Writes a file in the fleet's folder, creating its parents, and returns its path. A text that
-    /// starts with `#!` is made executable.
-    pub fn write(&self, name: impl AsRef<Path>, text: &str) -> String {
-        let path = self.dir().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&path, text).unwrap();
-        fs::set_permissions(
-            &path,
-            fs::Permissions::from_mode(if text.starts_with("#!") { 0o755 } else { 0o644 }),
-        )
-        .unwrap();
-        path.to_str().unwrap().into()
-    }
-
-    /// Like [`write`](Self::write), but under [`file_root`](Self::file_root).
-    pub fn serve(&self, name: &str, text: &str) -> String {
-        self.write(self.file_root().join(name), text)
-    }
-
     /// The binary under another name, such as `salt-run`.
     pub fn tool(&self, name: &str, arguments: &[&str]) -> Command {
         let mut command = self.cli(arguments);
         command.arg0(name);
         command
-    }
-
-    /// Reads a file in the fleet's folder. A missing file gives an empty string.
-    pub fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 }

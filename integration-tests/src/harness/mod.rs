@@ -19,7 +19,7 @@ pub use brine_sys::{Process, Signal};
 pub use brine_test_kit::*;
 
 pub use api::{Answer, Api, Messages};
-pub use cli::{Background, Output, Record};
+pub use cli::{Background, Output};
 pub use fleet::{Fleet, MASTER};
 pub use impostor::Impostor;
 pub use masters::{MASTERS, SLED};

@@ -1,21 +1,10 @@
-//! Each function and argument. The expected values are those of Salt 3008.4.
+//! Commands as jobs, and the reference page. The expected values are those of Salt 3008.4.
 
 use brine_integration_tests::harness::*;
 use brine_module_api::reference;
 use brine_modules::REGISTRY;
 use serde_json::Value::Null;
 use serde_json::json;
-
-#[test]
-fn the_test_functions_answer() {
-    let fleet = Fleet::start(1);
-    fleet.call(&["m1", "test.ping"]).is("succeeded", true).returns(true);
-    fleet.call(&["m1", "test.version"]).returns(brine_messages::VERSION);
-    fleet.call(&["m1", "test.sleep", "0.01"]).returns(true);
-    for text in ["true", "16:10", "1.10", "010", "{a: 1}", "-5", ""] {
-        fleet.call(&["m1", "test.echo", text]).returns(text);
-    }
-}
 
 #[test]
 fn each_cmd_function_has_its_shape() {
@@ -33,37 +22,6 @@ fn each_cmd_function_has_its_shape() {
     let all = call("cmd.run_all");
     let pid = all["return"]["pid"].as_u64().unwrap();
     all.returns(json!({"pid": pid, "retcode": 3, "stdout": "a\nc", "stderr": "b"}));
-}
-
-#[test]
-fn each_argument_does_what_it_does_in_salt() {
-    let fleet = Fleet::start(1);
-    let cases: &[(&[&str], &str)] = &[
-        (&["true"], ""),
-        (&["FOO=1 printenv FOO"], "1"),
-        (&["cwd=/etc", "cmd=pwd"], "/etc"),
-        (&["pwd", "/etc"], "/etc"),
-        (&["echo $A $B", "env={A: 1.10, B: x y}"], "1.10 x y"),
-        (&["echo $A $B", r#"env=[{"A": 1}, {"B": "x"}]"#], "1 x"),
-        (&["cat", r"stdin=a\nb"], "a\nb"),
-        (&["cat", r"stdin=a\nb", "stdin_raw_newlines=True"], r"a\nb"),
-        (&["echo $0", "shell=/bin/bash"], "/bin/bash"),
-        (&[r#"echo $A "x  y" | cat #z"#, "python_shell=False"], "$A x  y | cat #z"),
-        (&["umask", "umask=027"], "0027"),
-        (&["echo $PATH", "prepend_path=/opt/x", "env={PATH: /bin}"], "/opt/x:/bin"),
-        (&["echo a; exit 3", "success_retcodes=[2, 3]"], "a"),
-        (&["echo a; exit 3", "success_retcodes=3"], "a"),
-        (&["echo a; exit 3", "ignore_retcode=True"], "a"),
-    ];
-    for (arguments, expected) in cases {
-        fleet
-            .call(&[&["m1", "cmd.run"], *arguments].concat())
-            .is("succeeded", true)
-            .returns(*expected);
-    }
-    fleet.call(&["m1", "cmd.retcode", "exit 3", "success_retcodes=[3]"]).returns(0);
-    fleet.call(&["m1", "cmd.retcode", "exit 3", "ignore_retcode=True"]).returns(3);
-    fleet.call(&["m1", "cmd.retcode", "exit 4", "success_retcodes=[3]"]).is("failed", true);
 }
 
 #[test]
@@ -105,39 +63,6 @@ fn secrets_stay_out_of_the_logs() {
             + &fleet.brine(&["jobs", "show", hidden.field("jid")]).stdout)
             .contains("secret")
     );
-}
-
-#[test]
-fn what_cannot_start_is_rejected_with_the_fix() {
-    let fleet = Fleet::start(1);
-    let touch = "touch $FLEET/f";
-    let cases: &[(&[&str], &str)] = &[
-        (&["cmd.rnu", touch], "did you mean `cmd.run`?"),
-        (&["zfs.create", "vim"], "'zfs.create' is not available"),
-        (&["cmd.run"], "needs the argument `cmd`"),
-        (&["cmd.run", touch, "timeuot=3"], "did you mean `timeout`?"),
-        (&["cmd.run", touch, "template=jinja"], "no argument `template`"),
-        (&["cmd.run", touch, "timeout=soon"], "not a duration"),
-        (&["cmd.run", touch, "umask=999"], "octal"),
-        (&["cmd.run", touch, "bg=perhaps"], "`bg`"),
-        (&["cmd.run", touch, "env=A=1"], "write a map"),
-        (&["cmd.run", touch, "cwd=/a", "cwd=/b"], "twice"),
-        (&["cmd.run", touch, "cwd=/no/such"], "not a folder"),
-        (&["cmd.run", touch, "runas=nosuchuser"], "no user"),
-        (&["cmd.run", touch, "group=nosuchgroup"], "no group"),
-        (&["cmd.run", touch, "shell=/no/sh"], "No such file"),
-        (&["cmd.run", "echo", "hi"], "quotes around the whole command"),
-        (&["cmd.run", "echo 'a", "python_shell=False"], "never closed"),
-        (&["test.ping", "extra"], "at most 0"),
-    ];
-    for (arguments, reason) in cases {
-        fleet
-            .call(&[&["m1"], *arguments].concat())
-            .is("rejected", false)
-            .because(reason)
-            .returns(Null);
-    }
-    assert!(!fleet.path("f").exists());
 }
 
 #[test]

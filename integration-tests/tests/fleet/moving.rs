@@ -14,30 +14,6 @@ fn fleet_with_mounts(script: &str) -> (Fleet, Mounts) {
 }
 
 #[test]
-fn nothing_is_replaced_by_a_link_to_itself() {
-    let fleet = Fleet::start(1);
-    fleet.shell("mkdir -p usr/lib d/sub; echo only >usr/lib/f; ln -s usr/lib lib; ln -s lib/f far");
-    for arguments in [
-        "name: $W/usr/lib/f, target: f",
-        "name: $W/usr/lib/f, target: $W/lib/f",
-        "name: $W/lib/f, target: ../../far",
-        "name: $W/d, target: d/sub",
-        "name: $W/lib, target: $W/far",
-    ] {
-        fleet.refuses(&format!("file.symlink: [{arguments}, force: true]"), "point at itself");
-    }
-    fleet.converges("file.symlink: [name: $W/d/sub, target: .., force: true]");
-}
-
-#[test]
-fn a_file_that_is_renamed_to_its_hard_link_loses_its_old_name() {
-    let fleet = Fleet::start(1);
-    fleet.shell("echo a >old; ln old new");
-    fleet.converges("file.rename: [name: $W/new, source: $W/old, force: true]");
-    assert_eq!(fleet.shell("ls; cat new"), "new\na");
-}
-
-#[test]
 fn no_removal_empties_a_mounted_file_system() {
     if !needs::root() {
         return;

@@ -100,26 +100,6 @@ fn the_whole_plan_is_checked_before_anything_is_applied() {
 }
 
 #[test]
-fn a_template_that_misleads_yaml_or_jinja_gets_a_hint_and_a_context_keeps_its_line_breaks() {
-    let fleet = Fleet::start(1);
-    for value in ["'%h0d'", r"'one\ntwo'"] {
-        let sls = format!(
-            "{{% set v = {value} %}}\n{FIRST}it:\n  test.nop:\n    - x: {{{{ v }}}}\n    - y: 1"
-        );
-        fleet.apply(&sls, &[]).because("became |").because("| yaml");
-    }
-    fleet.serve("script", "#!/bin/bash\necho ${#a[@]}\n");
-    fleet
-        .refuses("file.managed: [name: $W/s, source: salt://script, template: jinja]", "script:2:");
-    fleet
-        .refuses("file.managed: [name: $W/s, source: salt://script, template: jinja]", "{% raw %}");
-
-    fleet.serve("a.j2", "{{ a }}");
-    fleet.converges("file.managed:\n    - name: $W/a\n    - source: salt://a.j2\n    - template: jinja\n    - context: {{ {'a': 'x\\ny'} }}");
-    assert_eq!(fleet.read("w/a"), "x\ny");
-}
-
-#[test]
 fn a_timeout_fails_its_own_state_and_the_run_goes_on() {
     let fleet = Fleet::start(1);
     let sls = "
@@ -229,15 +209,4 @@ fn no_flood_of_output_costs_a_result_and_ten_thousand_states_all_report() {
         10_001
     );
     assert_eq!(run["truncated_bytes"], 0);
-}
-
-#[test]
-fn an_exclude_or_an_order_that_has_no_effect_gets_a_warning() {
-    let fleet = Fleet::start(1);
-    let sls = "a: {test.nop: [order: early]}\nb: {test.nop: []}\nc: {test.nop: [order: 1]}";
-    let run = fleet.apply(sls, &["exclude=[{id: b}, {id: d}]"]).has_states("c clean, a clean");
-    let warnings = run.state("c")["warnings"].as_array().unwrap();
-    let [exclude, order] = &warnings[..] else { panic!("{warnings:?}") };
-    assert_eq!(exclude, r#"exclude={"id":"d"} matches no state of this run"#);
-    assert!(order.as_str().unwrap().contains("t.sls:1: this `order` is not a number"), "{order}");
 }

@@ -6,21 +6,23 @@ use std::ops::Range;
 
 use brine_sls::secrets::{MASK, forms};
 
-/// In bytes. Blanking a shorter text would hit ordinary words, whose context would give it away.
+/// The shortest secret that is blanked, in bytes. Blanking a shorter one would hit ordinary words,
+/// and the text around those would give the secret away.
 const SHORTEST: usize = 6;
 /// An error may quote only a part of a secret. A part of this many bytes is blanked there.
 const FRAGMENT: usize = 10;
 /// A secret of up to this many letters, and nothing else, may be part of an ordinary word.
 const LONGEST_WORD: usize = 15;
 
-/// A sorted set and not an automaton: secrets are added during a run, and an external pillar may
-/// have megabytes of them, for which an automaton takes many times the memory.
+/// Finds any of a set of secrets. It is a sorted set and not an automaton: secrets are added during
+/// a run, and an external pillar may have megabytes of them, for which an automaton takes many
+/// times the memory.
 #[derive(Default)]
 pub struct Matcher {
     patterns: BTreeSet<Vec<u8>>,
     /// The patterns that count only as whole words: `postgres` is not found in `postgresql`.
     words: HashSet<Vec<u8>>,
-    /// Whether any pattern starts with these two bytes, which rules out most places at once.
+    /// For each pair of bytes, whether a pattern starts with it. That rules out most offsets at once.
     starts: Vec<bool>,
     longest: usize,
 }
@@ -43,11 +45,12 @@ fn offsets_without_filler(text: &[u8]) -> Vec<usize> {
     (0..text.len()).filter(|at| !is_filler(text[*at])).collect()
 }
 
-/// One letter before it does not make a longer word, as that may be `-p`, `\n` or `%3A`.
-fn is_in_longer_word(text: &[u8], place: &Range<usize>) -> bool {
-    let before = text[..place.start].last_chunk::<2>();
+/// A single letter before the span does not make a longer word, as it may be the end of `-p`, `\n`
+/// or `%3A`.
+fn is_in_longer_word(text: &[u8], span: &Range<usize>) -> bool {
+    let before = text[..span.start].last_chunk::<2>();
     before.is_some_and(|pair| pair.iter().all(u8::is_ascii_alphabetic))
-        || text.get(place.end).is_some_and(u8::is_ascii_alphabetic)
+        || text.get(span.end).is_some_and(u8::is_ascii_alphabetic)
 }
 
 impl Matcher {
@@ -59,8 +62,8 @@ impl Matcher {
         self.longest
     }
 
-    /// Each of its lines counts too, as a file or a diff may have them indented. The `-----` lines
-    /// around a key do not: they are the same for every key.
+    /// Adds a secret, its encodings, and each of its lines, as a file or a diff may indent those.
+    /// The `-----` lines around a key are left out: they are the same for every key.
     pub fn add(&mut self, secret: &str) {
         let secret = secret.trim();
         if secret.len() < SHORTEST || self.patterns.contains(secret.as_bytes()) {
@@ -116,7 +119,7 @@ impl Matcher {
         self.candidates(text).filter_map(|at| Some(at..at + self.match_at(&text[at..])?)).collect()
     }
 
-    /// The secrets that have line breaks, indents or backslashes put into them.
+    /// Finds the secrets that have line breaks, indents or backslashes put into them.
     fn find_with_filler(&self, text: &[u8]) -> Vec<Range<usize>> {
         let is_changed = |text: &[u8]| text.iter().any(|byte| b"\n\\".contains(byte));
         let found =
@@ -125,19 +128,19 @@ impl Matcher {
             return found;
         }
         let offsets = offsets_without_filler(text);
-        let places = found.into_iter().map(|it| offsets[it.start]..offsets[it.end - 1] + 1);
-        places.filter(|place| is_changed(&text[place.clone()])).collect()
+        let spans = found.into_iter().map(|it| offsets[it.start]..offsets[it.end - 1] + 1);
+        spans.filter(|span| is_changed(&text[span.clone()])).collect()
     }
 
-    /// In no order. They may overlap.
+    /// The spans of the text that are secrets. They are in no order, and may overlap.
     pub fn find<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
         let text = if self.is_empty() { &[] } else { text };
-        self.find_exact(text).into_iter().chain(self.find_with_filler(text)).filter(move |place| {
-            !(is_in_longer_word(text, place) && self.words.contains(&text[place.clone()]))
+        self.find_exact(text).into_iter().chain(self.find_with_filler(text)).filter(move |span| {
+            !(is_in_longer_word(text, span) && self.words.contains(&text[span.clone()]))
         })
     }
 
-    /// Where a secret begins that may go on in the next line, after the end of the text.
+    /// If the text ends with the start of a secret, which may go on in the next line: its offset.
     pub fn find_unfinished(&self, text: &[u8]) -> Option<usize> {
         let dense = without_filler(text);
         let is_unfinished = |at: &usize| {
@@ -149,38 +152,39 @@ impl Matcher {
         Some(offsets_without_filler(text)[start])
     }
 
-    /// The places that have a fragment of a secret.
+    /// The spans of the text that are a fragment of a secret.
     pub fn find_fragments(&self, text: &[u8]) -> Vec<Range<usize>> {
-        let mut places: HashMap<&[u8], Vec<usize>> = HashMap::new();
+        let mut spans: HashMap<&[u8], Vec<usize>> = HashMap::new();
         for (at, fragment) in text.windows(FRAGMENT).enumerate() {
-            places.entry(fragment).or_default().push(at);
+            spans.entry(fragment).or_default().push(at);
         }
         let fragments = self.patterns.iter().flat_map(|pattern| pattern.windows(FRAGMENT));
-        let found: HashSet<&[u8]> = fragments.filter(|it| places.contains_key(it)).collect();
-        found.into_iter().flat_map(|it| &places[it]).map(|at| *at..at + FRAGMENT).collect()
+        let found: HashSet<&[u8]> = fragments.filter(|it| spans.contains_key(it)).collect();
+        found.into_iter().flat_map(|it| &spans[it]).map(|at| *at..at + FRAGMENT).collect()
     }
 }
 
-/// Sorts them, and joins those that touch.
-pub fn joined(mut places: Vec<Range<usize>>) -> Vec<Range<usize>> {
-    places.sort_by_key(|place| place.start);
-    places.dedup_by(|later, earlier| {
+/// Sorts the spans, and joins those that touch or overlap.
+pub fn joined(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    spans.sort_by_key(|span| span.start);
+    spans.dedup_by(|later, earlier| {
         let touches = later.start <= earlier.end;
         if touches {
             earlier.end = earlier.end.max(later.end);
         }
         touches
     });
-    places
+    spans
 }
 
-pub fn blanked(text: &[u8], places: Vec<Range<usize>>) -> Vec<u8> {
+/// The text with a mask in place of each span.
+pub fn blanked(text: &[u8], spans: Vec<Range<usize>>) -> Vec<u8> {
     let mut shown = Vec::with_capacity(text.len());
     let mut done = 0;
-    for place in joined(places) {
-        shown.extend(&text[done..place.start]);
+    for span in joined(spans) {
+        shown.extend(&text[done..span.start]);
         shown.extend(MASK.as_bytes());
-        done = place.end;
+        done = span.end;
     }
     shown.extend(&text[done..]);
     shown
@@ -217,11 +221,11 @@ mod tests {
         for _ in 0..300 {
             let secrets: Vec<String> = (0..5).map(|_| word(6..10)).collect();
             let text = word(0..80);
-            let places = (0..text.len()).flat_map(|at| {
+            let spans = (0..text.len()).flat_map(|at| {
                 let here = secrets.iter().filter(|secret| text[at..].starts_with(*secret));
                 here.map(|secret| at..at + secret.len()).collect::<Vec<_>>()
             });
-            let expected = String::from_utf8(blanked(text.as_bytes(), places.collect())).unwrap();
+            let expected = String::from_utf8(blanked(text.as_bytes(), spans.collect())).unwrap();
             let secrets: Vec<&str> = secrets.iter().map(String::as_str).collect();
             assert_eq!(blank(&secrets, &text), expected.replace(MASK, "#"), "{secrets:?} {text}");
         }

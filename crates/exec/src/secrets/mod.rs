@@ -1,14 +1,17 @@
 //! Keeps secrets out of what a worker reports, before any of it is spooled.
 //!
 //! A worker serves one run, so the secrets that it has met belong to the process. They are learnt
-//! where they come in: the call, the pillar, `gpg`, and the arguments of states.
+//! where they come in: the call, the pillar, `gpg`, and the arguments of states. To "blank" a text
+//! is to replace each known secret in it with a mask.
 
 pub mod files;
 mod matcher;
 mod output;
 mod results;
 
+use std::cell::Cell;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use brine_messages::v1::Call;
@@ -19,9 +22,41 @@ use matcher::Matcher;
 pub use output::OutputFilter;
 pub use results::{blank_data, blank_state_result, protect, shown_state_key, unmask_return_value};
 
+/// All that one run has learnt about secrets.
+#[derive(Default)]
+struct Store {
+    known: Mutex<Known>,
+    markers: Mutex<files::Markers>,
+    state_keys: Mutex<results::StateKeys>,
+    /// The submitter has asked to see the return value with its secrets.
+    is_unmasked: AtomicBool,
+}
+
+thread_local! {
+    static STORE_OF_THREAD: Cell<Option<&'static Store>> = const { Cell::new(None) };
+}
+
+/// Threads share the process's store by default, so that no new thread can print a secret that
+/// another has learnt.
+fn store() -> &'static Store {
+    static STORE_OF_PROCESS: LazyLock<Store> = LazyLock::new(Store::default);
+    STORE_OF_THREAD.get().unwrap_or_else(|| &STORE_OF_PROCESS)
+}
+
+/// Gives this thread an empty store of its own, which is never freed. It is for tests, in which
+/// one process has many runs.
+pub fn isolate_thread() {
+    STORE_OF_THREAD.set(Some(Box::leak(Box::default())));
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The texts to blank.
 #[derive(Default)]
 struct Known {
-    /// Nobody is shown these, except by `unmask=True`.
+    /// Nobody is shown these texts, except with `unmask=True`.
     secret: Matcher,
     /// The other values of the job's `pillar=`, `env=` and `stdin=`. They are never stored in
     /// clear, but a return value may show them to the submitter, who gave them.
@@ -36,8 +71,7 @@ enum Reader {
 }
 
 fn known() -> MutexGuard<'static, Known> {
-    static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
-    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&store().known)
 }
 
 impl Known {
@@ -48,7 +82,9 @@ impl Known {
     fn add_call(&mut self, call: &Call, is_stored: bool) {
         let found = calls::secrets_of(call);
         found.named.iter().for_each(|text| self.secret.add(text));
-        found.given.iter().filter(|_| is_stored).for_each(|text| self.given.add(text));
+        if is_stored {
+            found.given.iter().for_each(|text| self.given.add(text));
+        }
     }
 
     fn find(&self, text: &[u8], reader: Reader) -> Vec<Range<usize>> {
@@ -63,16 +99,18 @@ impl Known {
 
     fn blank_error(&self, text: &str) -> String {
         let bytes = text.as_bytes();
-        let mut places = self.find(bytes, Reader::Anyone);
-        // Fragments are dear to look for, and a longer text is a command's output, which is not cut.
+        let mut spans = self.find(bytes, Reader::Anyone);
+        // Fragments are costly to find, so only the start is searched. A longer text is a command's
+        // output, in which Brine has cut no secret short.
         let start = &bytes[..bytes.len().min(brine_messages::limits::CHUNK)];
         for matcher in [&self.secret, &self.given].into_iter().filter(|it| !it.is_empty()) {
-            places.extend(matcher.find_fragments(start));
+            spans.extend(matcher.find_fragments(start));
         }
-        String::from_utf8_lossy(&matcher::blanked(bytes, places)).into()
+        String::from_utf8_lossy(&matcher::blanked(bytes, spans)).into()
     }
 }
 
+/// Adds these texts to the run's secrets.
 pub fn learn(texts: impl IntoIterator<Item: AsRef<str>>) {
     let mut known = known();
     texts.into_iter().for_each(|text| known.secret.add(text.as_ref()));
@@ -92,44 +130,48 @@ pub fn learn_named<'a>(entries: impl IntoIterator<Item = (&'a String, &'a Json)>
     learn(found);
 }
 
-/// `is_stored` says whether what comes of the call may reach a master.
+/// Learns the secrets among a call's arguments. `is_stored` says whether the call's output and
+/// outcome may reach a master.
 pub fn learn_call(call: &Call, is_stored: bool) {
     known().add_call(call, is_stored);
 }
 
+/// The text as anyone may see it.
 pub fn blank(text: &str) -> String {
     known().blank(text, Reader::Anyone)
 }
 
-/// Also blanks parts of secrets, as an error cuts what it quotes.
+/// Like [`blank`], and also blanks parts of secrets, as an error may quote a value cut short.
 pub fn blank_error(text: &str) -> String {
     known().blank_error(text)
 }
 
-/// For the reason why a call is rejected, which the minion itself gives, with no worker.
+/// Blanks the reason for rejecting a call. The minion's service rejects calls itself, with no
+/// worker, so this uses the call's own secrets and remembers none.
 pub fn blank_rejection(call: &Call, reason: &str) -> String {
     let mut known = Known::default();
     known.add_call(call, true);
     known.blank_error(reason)
 }
 
-/// The known secrets that a pillar holds, for [`learn_listed`] on its minion. No other is listed,
-/// as a template may have decrypted some that are for other minions. To keep the list short, a
-/// value that is a secret as a whole is given by its number among the pillar's values.
+/// The known secrets that a pillar holds, for [`learn_listed`] on its minion. No other secret is
+/// listed, as a template may have decrypted some that are for other minions. To keep the list
+/// short, a value that is a secret as a whole is given by its index among the pillar's values.
 pub fn list_in(pillar: &Json) -> Vec<Json> {
     let mut values = Vec::new();
     secrets::add_all(pillar, &mut values);
     let known = known();
     let mut list = Vec::new();
     for (number, value) in values.iter().map(|value| value.trim()).enumerate() {
-        for place in matcher::joined(known.find(value.as_bytes(), Reader::Submitter)) {
-            let is_whole = place.len() == value.len();
-            list.push(if is_whole { number.into() } else { value.get(place).into() });
+        for span in matcher::joined(known.find(value.as_bytes(), Reader::Submitter)) {
+            let is_whole = span.len() == value.len();
+            list.push(if is_whole { number.into() } else { value.get(span).into() });
         }
     }
     list
 }
 
+/// Learns the secrets that the master has listed with [`list_in`].
 pub fn learn_listed(pillar: &Json, list: &[Json]) {
     let mut values = Vec::new();
     secrets::add_all(pillar, &mut values);

@@ -1,10 +1,10 @@
-//! Blanks the output of a command as it comes, wherever its pieces happen to end.
+//! Blanks the output of a command as it comes, wherever its chunks happen to end.
 
 use brine_messages::limits::CHUNK;
 
 use super::{Known, Reader, known, matcher};
 
-/// Bytes that are kept after they are shown, to find the rest of a secret that has begun in them.
+/// How many bytes are kept after they are shown, to find the rest of a secret that began in them.
 const CONTEXT: usize = 256;
 
 /// Holds back a line until it is whole, and the start of a secret that is wrapped over lines.
@@ -12,7 +12,7 @@ const CONTEXT: usize = 256;
 #[derive(Default)]
 pub struct OutputFilter {
     held: Vec<u8>,
-    /// This much of `held` has been shown.
+    /// How many bytes at the start of `held` have been shown.
     shown: usize,
 }
 
@@ -35,7 +35,7 @@ impl OutputFilter {
         let longest = known.secret.longest().max(known.given.longest());
         let mut end = match data.iter().rposition(|byte| b"\r\n".contains(byte)) {
             Some(last) => self.held.len() - data.len() + last + 1,
-            // Any secret that starts before this is here whole.
+            // A very long line: any secret that starts before this offset has arrived whole.
             None if self.held.len() > CONTEXT + CHUNK + 2 * longest => self.held.len() - longest,
             None => return Vec::new(),
         };
@@ -51,11 +51,11 @@ impl OutputFilter {
     /// Shows what is held up to `end`, or to the end of a secret that lies across it.
     fn show(&mut self, known: &Known, end: usize) -> Vec<u8> {
         let start = self.shown;
-        let mut places = matcher::joined(known.find(&self.held, Reader::Anyone));
-        places.retain(|place| place.start < end && place.end > start);
-        let end = places.iter().map(|place| place.end).fold(end, usize::max);
-        let places = places.iter().map(|it| it.start.saturating_sub(start)..it.end - start);
-        let shown = matcher::blanked(&self.held[start..end], places.collect());
+        let mut spans = matcher::joined(known.find(&self.held, Reader::Anyone));
+        spans.retain(|span| span.start < end && span.end > start);
+        let end = spans.iter().map(|span| span.end).fold(end, usize::max);
+        let spans = spans.iter().map(|it| it.start.saturating_sub(start)..it.end - start);
+        let shown = matcher::blanked(&self.held[start..end], spans.collect());
         self.shown = end.min(CONTEXT);
         self.held.drain(..end - self.shown);
         shown

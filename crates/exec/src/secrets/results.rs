@@ -1,8 +1,7 @@
-//! Blanks the results of states, and a worker's outcome. Their structure stays.
+//! Blanks the results of states, and a worker's outcome. Their structure stays as it is.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::atomic::Ordering;
 
 use brine_messages::limits::RETURN_VALUE;
 use brine_messages::sealing;
@@ -12,7 +11,7 @@ use brine_sls::secrets::{MASK, mask};
 use prost::Message;
 use serde_json::{Map, Value as Json};
 
-use super::{Known, Reader, blank, known};
+use super::{Known, Reader, blank, known, lock, store};
 use crate::Executor;
 use crate::context::MasterAccess;
 use crate::master::client::{MasterClient, unexpected};
@@ -20,9 +19,7 @@ use crate::master::client::{MasterClient, unexpected};
 /// Programs read these keys of a command's changes, even if someone's password is `stdout`.
 const FIXED_KEYS: [&str; 5] = ["stdout", "stderr", "retcode", "before", "newfile"];
 
-static IS_UNMASKED: AtomicBool = AtomicBool::new(false);
-
-/// Numbers the texts that blanking has made alike.
+/// Keeps keys apart that blanking has made equal, by adding ` (2)`, ` (3)` and so on.
 #[derive(Default)]
 struct Distinct {
     taken: HashSet<String>,
@@ -30,7 +27,7 @@ struct Distinct {
 }
 
 impl Distinct {
-    /// `with_suffix` makes a candidate.
+    /// Returns a text that it has not returned before. `with_suffix` builds one from a suffix.
     fn choose(&mut self, with_suffix: impl Fn(&str) -> String) -> String {
         let mut text = with_suffix("");
         while !self.taken.insert(text.clone()) {
@@ -40,6 +37,14 @@ impl Distinct {
         }
         text
     }
+}
+
+/// The blanked keys of a run's states.
+#[derive(Default)]
+pub(super) struct StateKeys {
+    /// By the real key.
+    shown: HashMap<String, String>,
+    distinct: Distinct,
 }
 
 impl Known {
@@ -59,7 +64,7 @@ impl Known {
     }
 
     fn blank_map(&self, mut entries: Map<String, Json>, reader: Reader) -> Map<String, Json> {
-        // What a secret replaces is a former secret, which this run does not know.
+        // The value that a secret replaces is a former secret, which this run does not know.
         for (old, new) in [("old", "new"), ("before", "after")] {
             let new = entries.get(new).and_then(Json::as_str).unwrap_or_default();
             if self.secret.find(new.as_bytes()).next().is_some()
@@ -77,24 +82,24 @@ impl Known {
     }
 }
 
+/// The data as anyone may see it: with secrets blanked in its keys, texts and numbers.
 pub fn blank_data(data: Json) -> Json {
     known().blank_data(data, Reader::Anyone)
 }
 
-/// A state's key without secrets. It is the same each time, and no other state's.
+/// A state's key without secrets. One state always gets the same key, and no two states share one.
 pub fn shown_state_key(key: &str) -> String {
-    static SHOWN: LazyLock<Mutex<(HashMap<String, String>, Distinct)>> =
-        LazyLock::new(Mutex::default);
-    let (shown, keys) = &mut *SHOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let StateKeys { shown, distinct } = &mut *lock(&store().state_keys);
     let choose = || {
         let parts = Key::parse(key);
         let id = blank(parts.id);
         let name = blank(parts.name);
-        keys.choose(|suffix| Key { id: &id, name: &format!("{name}{suffix}"), ..parts }.text())
+        distinct.choose(|suffix| Key { id: &id, name: &format!("{name}{suffix}"), ..parts }.text())
     };
     shown.entry(key.into()).or_insert_with(choose).clone()
 }
 
+/// Blanks the fields of a state's result that can hold a secret.
 pub fn blank_state_result(result: &mut Json) {
     let known = known();
     if let Some(comment) = result["comment"].as_str().filter(|_| result["result"] == false) {
@@ -107,37 +112,37 @@ pub fn blank_state_result(result: &mut Json) {
     }
 }
 
-/// This run's return value is pillar that the submitter has asked to see.
+/// Records that the submitter has asked, with `unmask=True`, to see this run's return value whole.
 pub fn unmask_return_value() {
-    IS_UNMASKED.store(true, Ordering::Relaxed);
+    store().is_unmasked.store(true, Ordering::Relaxed);
 }
 
-/// Makes a worker's outcome fit to be spooled. If the submitter may see more of the return value
-/// than others, that goes along encrypted.
+/// Blanks a worker's outcome, so that it can be spooled. If the submitter may see more of the return
+/// value than others may, the submitter's version is added, encrypted with the run's key.
 pub fn protect(executor: &Executor, mut outcome: Outcome) -> Outcome {
     let known = known();
-    let is_unmasked = IS_UNMASKED.load(Ordering::Relaxed);
+    let is_unmasked = store().is_unmasked.load(Ordering::Relaxed);
     outcome.reason = known.blank_error(&outcome.reason);
     let needs_work = is_unmasked || !known.is_empty();
     let Some(value) = outcome.value.take_if(|it| needs_work && it.output_references() == 0) else {
         return outcome;
     };
     let value = value.into_json();
-    let [own, public] = match is_unmasked {
+    let [for_submitter, public] = match is_unmasked {
         true => [value.clone(), mask(value)],
         false => [Reader::Submitter, Reader::Anyone].map(|it| known.blank_data(value.clone(), it)),
     }
     .map(Value::from);
     drop(known);
-    if own == public || executor.minion().master_access() != MasterAccess::Job {
-        return Outcome { value: Some(own), ..outcome };
+    if for_submitter == public || executor.minion().master_access() != MasterAccess::Job {
+        return Outcome { value: Some(for_submitter), ..outcome };
     }
     match run_key(executor) {
-        Ok(key) if own.encoded_len() <= RETURN_VALUE => {
+        Ok(key) if for_submitter.encoded_len() <= RETURN_VALUE => {
             // Both must fit in one message.
-            let has_room = own.encoded_len() + public.encoded_len() <= RETURN_VALUE;
+            let has_room = for_submitter.encoded_len() + public.encoded_len() <= RETURN_VALUE;
             let value = Some(if has_room { public } else { MASK.into() });
-            Outcome { value, sealed_value: key.seal(&own), ..outcome }
+            Outcome { value, sealed_value: key.seal(&for_submitter), ..outcome }
         }
         Err(failure) if is_unmasked && outcome.status() == Status::Succeeded => {
             crate::outcome(Err(failure))
@@ -146,6 +151,7 @@ pub fn protect(executor: &Executor, mut outcome: Outcome) -> Outcome {
     }
 }
 
+/// Asks the master for the key that seals this run's return value.
 fn run_key(executor: &Executor) -> crate::Result<sealing::Key> {
     match MasterClient::open(executor.minion())?
         .ask(worker_request::Body::GetRunKey(executor.jid().into()))?

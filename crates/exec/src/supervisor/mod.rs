@@ -5,6 +5,8 @@
 //!
 //! A worker starts each of its commands under a supervisor too, with a pipe in place of the spool.
 
+pub mod unsupervised;
+
 mod command;
 mod outcomes;
 mod output;

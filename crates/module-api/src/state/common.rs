@@ -7,7 +7,7 @@ use brine_messages::v1::Status;
 use brine_sls::{Keywords, data};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 use super::plan::{Result, missing_prerequisite};
 use super::scope::Scope;
@@ -15,40 +15,40 @@ use crate::arguments::{Number, Texts, is_true, merged};
 use crate::binder::{self, Parameter};
 use crate::types::Umask;
 
-/// A state's arguments that its `onlyif` and `unless` use too.
-pub const OF_COMMANDS: &[&str] =
+/// The arguments of a state that also apply to the commands of its `onlyif` and `unless`.
+pub const CONDITION_OPTIONS: &[&str] =
     &["cwd", "env", "prepend_path", "timeout", "success_retcodes", "shell"];
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Common {
-    /// Commands, or maps with `fun` and its arguments. The state runs only if all succeed. They run under `test=True` too.
+    /// Commands, or maps with `fun` and that function's arguments. The state runs only if all succeed. They run under `test=True` too.
     onlyif: Conditions,
-    /// The same. The state runs only if one fails.
+    /// Commands or function calls, written as for `onlyif`. The state runs only if at least one fails.
     unless: Conditions,
-    /// Paths. The state runs only if one is missing.
+    /// Paths. The state runs only if at least one does not exist.
     pub creates: Texts,
-    /// Commands that run afterwards. Their success is the state's.
+    /// Commands that run after the state, and decide its result: it succeeds if all of them do.
     pub check_cmd: Texts,
-    /// Those of `cwd`, `env`, `prepend_path`, `timeout`, `success_retcodes` and `shell` that `onlyif` and `unless` are not to take from the state.
+    /// The commands of `onlyif` and `unless` use the state's `cwd`, `env`, `prepend_path`, `timeout`, `success_retcodes` and `shell`, except for those that are listed here.
     cmd_opts_exclude: Texts,
-    /// `True`, or a map with `attempts` (2), `interval` (30 s), `splay` (0) and `until` (`True`).
+    /// Try the state again until its result is `until`. Write `True`, or a map with `attempts` (default 2), `interval` (30 s), `splay` (0 s) and `until` (`True`).
     pub retry: Retry,
     /// Stop the run if this state fails.
     pub failhard: Option<bool>,
-    /// The user that runs its commands.
+    /// The user that runs the state's commands.
     pub runas: Option<String>,
-    /// For its commands, and for the files that it makes. Default 022.
+    /// The umask for the state's commands, and for the files that it makes. Default 022.
     pub umask: Option<Umask>,
-    /// Publish its result as `event.send` does, with the tag `salt/state_result/JID/ID/NAME`. Text takes the place of `NAME`.
+    /// Publish the state's result as `event.send` does, with the tag `salt/state_result/JID/ID/NAME`. If this is text and not `True`, it replaces `NAME`.
     pub fire_event: Json,
-    /// Hide its name, comment and changes, and its commands' output. Its id stays.
+    /// Hide the state's name, comment and changes, and its commands' output. Its id is still shown.
     pub no_log: bool,
-    /// The environment of its `salt://` files. Default: that of its SLS.
+    /// The environment of the state's `salt://` files. Default: that of its SLS.
     pub saltenv: Option<String>,
-    /// Collect the grains anew if it has changed anything, for the files that later states render.
+    /// If the state has changed anything, collect the grains again, for the files that later states render.
     pub reload_grains: bool,
-    /// The same for the pillar.
+    /// If the state has changed anything, fetch the pillar again, for the files that later states render.
     pub reload_pillar: bool,
 }
 
@@ -93,10 +93,17 @@ impl TryFrom<Json> for Retry {
     }
 }
 
+/// One item of `onlyif` or `unless`.
 enum Condition {
     Fixed(bool),
     Command(String),
-    Call { function: String, args: Vec<Json>, keywords: Keywords, part: Option<String> },
+    Call {
+        function: String,
+        args: Vec<Json>,
+        keywords: Keywords,
+        /// The path to the part of the return value that must be true.
+        get_return: Option<String>,
+    },
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -115,7 +122,10 @@ impl TryFrom<Json> for Conditions {
                 args: keywords
                     .shift_remove("args")
                     .map_or(Some(Vec::new()), |args| args.as_array().cloned())?,
-                part: keywords.shift_remove("get_return").as_ref().map(brine_sls::python::text),
+                get_return: keywords
+                    .shift_remove("get_return")
+                    .as_ref()
+                    .map(brine_sls::python::text),
                 keywords,
             }),
             _ => None,
@@ -130,12 +140,12 @@ impl TryFrom<Json> for Conditions {
     }
 }
 
-/// Whether it exits with 0. It is a lack if it cannot start.
+/// Whether the command exits with 0. If it cannot start, the error is a missing prerequisite.
 pub fn succeeds(scope: &Scope, command: &str, mut options: Keywords) -> Result<bool> {
     options.insert("cmd".into(), command.into());
     let outcome = scope
         .outcome("cmd.retcode", Vec::new(), options)
-        .map_err(|fault| missing_prerequisite(fault.reason))?;
+        .map_err(|error| missing_prerequisite(error.reason))?;
     match outcome.status() {
         Status::Succeeded => Ok(true),
         Status::Failed => Ok(false),
@@ -148,19 +158,17 @@ impl Condition {
         match self {
             Self::Fixed(flag) => Ok(*flag),
             Self::Command(command) => succeeds(scope, command, options.clone()),
-            Self::Call { function, args, keywords, part } => {
+            Self::Call { function, args, keywords, get_return } => {
                 let outcome = scope.outcome(function, args.clone(), keywords.clone())?;
-                let (status, value) =
-                    (outcome.status(), outcome.value.map(|value| value.into_json()));
-                match (status, value) {
-                    (Status::Succeeded, value) => {
-                        let value = value.unwrap_or_default();
-                        Ok(part
-                            .as_ref()
-                            .map_or(Some(&value), |part| data::traverse(&value, part, ":"))
-                            .is_some_and(is_true))
+                match outcome.status() {
+                    Status::Succeeded => {
+                        let value = outcome.value.map(|it| it.into_json()).unwrap_or_default();
+                        Ok(match get_return {
+                            Some(path) => data::traverse(&value, path, ":").is_some_and(is_true),
+                            None => is_true(&value),
+                        })
                     }
-                    (Status::Failed, Some(_)) => Ok(false),
+                    Status::Failed if outcome.value.is_some() => Ok(false),
                     _ => {
                         Err(format!("The check {function} gave no answer. {}", outcome.reason)
                             .into())
@@ -171,16 +179,30 @@ impl Condition {
     }
 }
 
+impl Conditions {
+    /// Stops at the first that does not hold.
+    fn all_hold(&self, scope: &Scope, options: &Keywords) -> Result<bool> {
+        for condition in &self.0 {
+            if !condition.holds(scope, options)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
 impl Common {
     pub fn parameters() -> &'static [Parameter] {
         static PARAMETERS: OnceLock<Vec<Parameter>> = OnceLock::new();
         PARAMETERS.get_or_init(|| binder::describe(Self::json_schema).1)
     }
 
+    /// Whether the state has an `onlyif` or an `unless`.
     pub fn has_commands(&self) -> bool {
         !self.onlyif.0.is_empty() || !self.unless.0.is_empty()
     }
 
+    /// The functions that `onlyif` and `unless` call.
     pub fn calls(&self) -> impl Iterator<Item = &str> {
         self.onlyif.0.iter().chain(&self.unless.0).filter_map(|condition| match condition {
             Condition::Call { function, .. } => Some(function.as_str()),
@@ -188,32 +210,33 @@ impl Common {
         })
     }
 
-    /// The comment, if the state is not to run.
-    pub fn reason_to_skip(&self, scope: &Scope) -> Result<Option<String>> {
-        let is_wanted = |name: &&&str| !self.cmd_opts_exclude.0.iter().any(|other| other == **name);
-        // The `shell` of a user is not one for commands.
-        let is_own = |name: &&&str| scope.chunk.module != "user" || **name != "shell";
-        let given = OF_COMMANDS
-            .iter()
-            .filter(is_wanted)
-            .filter(is_own)
-            .filter_map(|name| Some((*name, scope.chunk.data.get(*name)?.clone())));
-        let options = super::scope::keywords(given.collect());
-        let all_hold = |conditions: &Conditions| {
-            conditions
-                .0
-                .iter()
-                .try_fold(true, |all, condition| Ok(all && condition.holds(scope, &options)?))
-        };
-        let cannot_start = |fault: &super::plan::StateError| fault.is_missing_prerequisite;
-        match all_hold(&self.onlyif) {
-            Err(fault) if cannot_start(&fault) => {
-                return Ok(Some(format!("onlyif condition is false: {}", fault.reason)));
+    /// The state's arguments that the commands of its conditions get.
+    fn condition_options(&self, scope: &Scope) -> Keywords {
+        let mut options = Keywords::new();
+        for name in CONDITION_OPTIONS.iter().copied() {
+            let is_excluded = self.cmd_opts_exclude.0.iter().any(|excluded| excluded == name);
+            // In `user.present`, `shell` is the account's login shell.
+            let is_login_shell = scope.chunk.module == "user" && name == "shell";
+            let value = scope.chunk.data.get(name).filter(|value| !value.is_null());
+            if let Some(value) = value.filter(|_| !is_excluded && !is_login_shell) {
+                options.insert(name.into(), value.clone());
             }
+        }
+        options
+    }
+
+    /// Tests `onlyif`, `unless` and `creates`. Returns the state's comment if it is not to run.
+    pub fn reason_to_skip(&self, scope: &Scope) -> Result<Option<String>> {
+        let options = self.condition_options(scope);
+        match self.onlyif.all_hold(scope, &options) {
+            Ok(true) => {}
             Ok(false) => return Ok(Some("onlyif condition is false".into())),
-            other => other?,
-        };
-        if !self.unless.0.is_empty() && all_hold(&self.unless)? {
+            Err(error) if error.is_missing_prerequisite => {
+                return Ok(Some(format!("onlyif condition is false: {}", error.reason)));
+            }
+            Err(error) => return Err(error),
+        }
+        if !self.unless.0.is_empty() && self.unless.all_hold(scope, &options)? {
             return Ok(Some("unless condition is true".into()));
         }
         Ok(match &self.creates.0[..] {
@@ -223,26 +246,19 @@ impl Common {
         })
     }
 
-    /// The tag of `fire_event`, with `_` for what a tag cannot hold.
-    pub fn event_tag(&self, scope: &Scope) -> Option<String> {
-        let name = self.fire_event.as_str().unwrap_or(if self.no_log {
-            &scope.chunk.id
-        } else {
-            &scope.chunk.name
-        });
-        let name = brine_exec::secrets::blank(name);
+    pub fn fires_event(&self) -> bool {
+        is_true(&self.fire_event)
+    }
+
+    /// The tag for `fire_event`, with `_` in place of each character that a tag cannot hold.
+    pub fn event_tag(&self, scope: &Scope) -> String {
+        let default_name = if self.no_log { &scope.chunk.id } else { &scope.chunk.name };
+        let name = brine_exec::secrets::blank(self.fire_event.as_str().unwrap_or(default_name));
         let tag = format!(
             "salt/state_result/{}/{}/{name}",
             scope.executor.jid(),
             scope.executor.minion().id
         );
-        is_true(&self.fire_event).then(|| {
-            tag.chars().take(256).map(|c| if c.is_ascii_graphic() { c } else { '_' }).collect()
-        })
+        tag.chars().take(256).map(|c| if c.is_ascii_graphic() { c } else { '_' }).collect()
     }
-}
-
-/// What stands for anything that `no_log` hides.
-pub fn hidden() -> Json {
-    json!("**********")
 }

@@ -6,14 +6,16 @@ use super::plan::State;
 use crate::binder::Parameter;
 use crate::lint::StateInputs;
 
-/// What becomes of an argument that a state does not know. It is what Salt does with it.
+/// What becomes of an argument that a state does not know. Each state follows Salt's own.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Unknown {
+    /// The argument is an error.
     Refused,
+    /// The argument has no effect, and the result has a warning.
     Warned,
-    /// It is a variable for the state's template, if that has one.
+    /// The argument is a variable for the state's template. Without a template it gets a warning.
     Variables,
-    /// The state's struct takes them all.
+    /// The state's struct takes all such arguments in one field.
     Taken,
 }
 
@@ -23,7 +25,7 @@ type Reader = fn(&[Parameter], &Keywords) -> Result<Box<dyn State>, (String, Str
 /// A state that an SLS can name, such as `file.managed`. [`state!`](crate::state!) makes one.
 pub struct StateFunction {
     pub name: &'static str,
-    /// Its summary and its arguments, read from its struct.
+    /// The state's summary and its parameters, read from its struct.
     pub describe: fn() -> &'static (String, Vec<Parameter>),
     pub read: Reader,
     pub unknown: Unknown,
@@ -37,6 +39,10 @@ pub struct StateFunction {
 }
 
 impl StateFunction {
+    pub fn parameters(&self) -> &'static [Parameter] {
+        &(self.describe)().1
+    }
+
     pub const fn ignored(self, ignored: &'static [&'static str]) -> Self {
         Self { ignored, ..self }
     }

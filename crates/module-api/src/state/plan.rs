@@ -1,4 +1,4 @@
-//! What a state returns, and what comes of it.
+//! The [`State`] trait, the [`Plan`] that a state returns, and the [`Report`] that comes of a plan.
 
 use std::path::Path;
 
@@ -10,36 +10,43 @@ use serde_json::{Value as Json, json};
 use super::footprint::{self, Footprint};
 use super::scope::Scope;
 
+/// Implemented by the struct of a state's arguments.
 pub trait State {
-    /// Looks at the host, and changes nothing but caches.
+    /// Compares the host with the arguments, and returns the steps that would make them agree. The
+    /// engine calls it under `test=True` too, so it must change nothing but caches.
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>>;
 
-    /// What it does when a state that it watches has changed, and it has nothing else to do.
+    /// Salt's `mod_watch`. The engine calls it when a watched state has changed and `plan` has
+    /// changed nothing, and for `listen`. `None` means that the state does not react.
     fn mod_watch<'a>(&'a self, _: &'a Scope) -> Option<Result<Plan<'a>>> {
         None
     }
 
-    /// Looks for what is wrong among its arguments, before anything is applied.
+    /// Checks the arguments against one another. The engine calls it for all states before it
+    /// applies any, and so does `brine lint`, so it must not depend on the host.
     fn check(&self) -> std::result::Result<(), String> {
         Ok(())
     }
 
-    /// The paths that it manages, for a state that requires it and cleans the folder `within`. It may
-    /// leave out those elsewhere. A state must override this unless its `name` is its only path.
+    /// The paths that this state manages. A state that requires this one asks before it cleans the
+    /// folder `within`, so paths outside that folder may be left out. A state must override this
+    /// unless its `name` is its only path.
     fn footprint(&self, scope: &Scope, _within: &Path) -> Result<Vec<Footprint>> {
         Ok(footprint::of_name(scope))
     }
 
-    /// The minion's functions that it calls by name.
+    /// The functions that this state calls by name. If one does not exist, nothing is applied.
     fn calls(&self) -> Vec<&str> {
         Vec::new()
     }
 }
 
+/// Why a state has failed. The reason becomes its comment.
 #[derive(Debug)]
 pub struct StateError {
     pub reason: String,
-    /// The host lacks something, which under `test=True` an earlier state might have made.
+    /// The host lacks something that an earlier state may provide. In a dry run, which applies no
+    /// earlier state, that is not yet a failure.
     pub is_missing_prerequisite: bool,
 }
 
@@ -74,12 +81,13 @@ impl From<FileError> for StateError {
     }
 }
 
+/// What a state has done, or in a dry run would do.
 #[derive(Clone)]
 pub struct Report {
-    /// `None` stands for changes that were only foreseen.
+    /// Salt's `result`: `None` if a dry run predicts changes.
     pub result: Option<bool>,
     pub comment: String,
-    /// A map.
+    /// Always a map.
     pub changes: Json,
     pub warnings: Vec<String>,
 }
@@ -89,10 +97,15 @@ impl Report {
         Self { result, comment: comment.into(), changes: json!({}), warnings: Vec::new() }
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.result == Some(false)
+    }
+
     pub fn has_changes(&self) -> bool {
         self.changes.as_object().is_some_and(|changes| !changes.is_empty())
     }
 
+    /// Merges more changes into the report's.
     pub fn add(&mut self, changes: Json) {
         Merging { overwrites: false, merges_lists: true }.merge(&mut self.changes, changes);
     }
@@ -100,7 +113,9 @@ impl Report {
 
 type Work<'a> = Box<dyn FnOnce(&mut Report) -> Result<()> + 'a>;
 
+/// One change to the host.
 pub struct Step<'a> {
+    /// The changes that a dry run shows.
     predicted: Json,
     work: Work<'a>,
 }
@@ -111,17 +126,17 @@ impl<'a> Step<'a> {
         Self::open(changes.clone(), |report| work().map(|()| report.add(changes)))
     }
 
-    /// For work that finds out its changes as it goes, and adds them itself.
+    /// For work that learns its changes as it goes, and adds them to the report itself.
     pub fn open(predicted: Json, work: impl FnOnce(&mut Report) -> Result<()> + 'a) -> Self {
         Self { predicted, work: Box::new(work) }
     }
 
-    /// What `test=True` shows, where Salt has other words for it.
+    /// Sets the changes that a dry run shows, where Salt words them unlike the real ones.
     pub fn predicted_as(self, predicted: Json) -> Self {
         Self { predicted, ..self }
     }
 
-    /// With its changes under a key.
+    /// Nests the step's changes under `key`.
     pub fn under(self, key: String) -> Self {
         Self::open(json!({&key: self.predicted}), move |report| {
             let mut own = Report::new(Some(true), "");
@@ -130,10 +145,13 @@ impl<'a> Step<'a> {
     }
 }
 
+/// The steps that a state would take, and its comment for each way in which that can go.
 pub struct Plan<'a> {
     /// The comment if there are no steps.
     unchanged: String,
+    /// The comment of a dry run.
     predicted: String,
+    /// The comment once all steps have succeeded.
     done: String,
     steps: Vec<Step<'a>>,
     dry_run: Option<Work<'a>>,
@@ -141,12 +159,19 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
+    /// A plan with no steps.
     pub fn unchanged(comment: impl Into<String>) -> Self {
-        let (predicted, done, steps, dry_run, warnings) = Default::default();
-        Self { unchanged: comment.into(), predicted, done, steps, dry_run, warnings }
+        Self {
+            unchanged: comment.into(),
+            predicted: String::new(),
+            done: String::new(),
+            steps: Vec::new(),
+            dry_run: None,
+            warnings: Vec::new(),
+        }
     }
 
-    /// The comments are for `test=True`, and for afterwards.
+    /// A plan of one step. `predicted` is the comment of a dry run, and `done` that of a real one.
     pub fn of(step: Step<'a>, predicted: impl Into<String>, done: impl Into<String>) -> Self {
         Self::unchanged("").or([step], predicted, done)
     }
@@ -170,7 +195,7 @@ impl<'a> Plan<'a> {
         self
     }
 
-    /// For a plan that can tell more by running something that changes nothing.
+    /// Adds work that only a dry run does, to report more. That work must change nothing.
     pub fn with_dry_run(self, work: impl FnOnce(&mut Report) -> Result<()> + 'a) -> Self {
         Self { dry_run: Some(Box::new(work)), ..self }
     }
@@ -195,7 +220,7 @@ impl<'a> Plan<'a> {
         self
     }
 
-    /// For a plan that can do only part of what is wanted. `test=True` foresees the failure.
+    /// For a plan that can do only part of what is wanted. A dry run predicts the failure.
     pub fn then_fail(mut self, reason: String) -> Self {
         let predicted = reason.clone();
         self.steps.push(Step::new(json!({}), || Err(reason.into())));
@@ -211,11 +236,17 @@ impl<'a> Plan<'a> {
         !self.steps.is_empty()
     }
 
+    /// The report of a dry run.
     pub fn show(self) -> Report {
-        let (result, comment) =
-            if self.has_work() { (None, self.predicted) } else { (Some(true), self.unchanged) };
-        let mut report = Report { warnings: self.warnings, ..Report::new(result, comment) };
-        self.steps.into_iter().for_each(|step| report.add(step.predicted));
+        let mut report = if self.has_work() {
+            Report::new(None, self.predicted)
+        } else {
+            Report::new(Some(true), self.unchanged)
+        };
+        report.warnings = self.warnings;
+        for step in self.steps {
+            report.add(step.predicted);
+        }
         perform(self.dry_run, report)
     }
 
@@ -226,10 +257,10 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// It stops at the first failure, and keeps the changes up to there.
+/// Stops at the first failure. The report keeps the changes that were made up to there.
 fn perform<'a>(all: impl IntoIterator<Item = Work<'a>>, mut report: Report) -> Report {
     match all.into_iter().try_for_each(|work| work(&mut report)) {
         Ok(()) => report,
-        Err(fault) => Report { result: Some(false), comment: fault.reason, ..report },
+        Err(error) => Report { result: Some(false), comment: error.reason, ..report },
     }
 }

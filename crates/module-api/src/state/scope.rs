@@ -1,4 +1,4 @@
-//! What a state can reach.
+//! What a state is given: its executor, the tree, and the states around it.
 
 use std::any::{Any, TypeId};
 use std::cell::RefCell;
@@ -49,7 +49,7 @@ impl StateRun {
 /// What one state can reach while it plans and works.
 pub struct Scope<'a> {
     pub run: &'a StateRun,
-    /// It heeds the state's `runas`, `umask` and `no_log`.
+    /// Applies the state's `runas`, `umask` and `no_log` to each command.
     pub executor: Executor,
     pub chunk: &'a Chunk,
     /// Every state of the run, this one too.
@@ -57,17 +57,18 @@ pub struct Scope<'a> {
     pub saltenv: &'a str,
     pub runas: Option<&'a str>,
     pub umask: u32,
-    /// Arguments that are variables for its template.
+    /// The arguments that the state does not know, as variables for its template.
     pub variables: &'a Keywords,
-    /// The states that it requires or watches.
+    /// The states that this one requires or watches.
     pub required: Vec<&'a Task>,
-    /// Those that it watches, and that have changed.
+    /// The states that this one watches or listens to, and that have changed.
     pub changed: Vec<&'a Chunk>,
-    /// Its own plan comes before any reaction, as it does not for `listen`.
+    /// True if `plan` runs before `mod_watch` in this step. False for `listen`, which calls only
+    /// `mod_watch`.
     pub is_planned_first: bool,
 }
 
-/// Without those that are null.
+/// The entries of a map as keyword arguments, without those that are null.
 pub fn keywords(map: Json) -> Keywords {
     let Json::Object(mut keywords) = map else { return Keywords::new() };
     keywords.retain(|_, value| !value.is_null());
@@ -75,9 +76,9 @@ pub fn keywords(map: Json) -> Keywords {
 }
 
 impl Scope<'_> {
-    /// Of any function of the minion's.
+    /// Calls any function by its name, and returns its whole outcome.
     pub fn outcome(&self, function: &str, args: Vec<Json>, keywords: Keywords) -> Result<Outcome> {
-        // The tree has the run's own pillar.
+        // These go through the tree, which has the pillar of this run.
         if brine_sls::template_function(function).is_some() {
             let value = self.run.tree.borrow_mut().call(function, &args, &keywords);
             return Ok(brine_exec::outcome(value.map_err(|error| error.to_string().into())));
@@ -85,6 +86,7 @@ impl Scope<'_> {
         Ok(Caller::new(self.run.registry, &self.executor).outcome(function, args, keywords)?)
     }
 
+    /// Calls a function with a map of arguments, and returns its value if it succeeds.
     pub fn call(&self, function: &str, arguments: Json) -> Result<Json> {
         match self.outcome(function, Vec::new(), keywords(arguments))? {
             outcome if outcome.status() == Status::Succeeded => {
@@ -94,17 +96,17 @@ impl Scope<'_> {
         }
     }
 
-    /// Its stdout. Any exit status but 0 is a failure.
+    /// Runs the command and returns its stdout. Any exit status but 0 is a failure.
     pub fn check(&self, command: Command) -> Result<String> {
         Ok(self.executor.check(command)?)
     }
 
-    /// For a step that is one command.
+    /// The work of a step that is one command.
     pub fn work(&self, command: Command) -> impl FnOnce() -> Result<()> {
         move || self.check(command).map(drop)
     }
 
-    /// `extra` goes over the state's other arguments, as variables.
+    /// Renders a file's template. Its variables are the state's, and `extra`, which wins over those.
     pub fn render(&self, saltenv: &str, path: &str, text: &str, extra: Keywords) -> Result<String> {
         let variables = self.variables.clone().into_iter().chain(extra).collect();
         let rendered = self.run.tree.borrow_mut().render_file(saltenv, path, text, &variables);
@@ -112,7 +114,7 @@ impl Scope<'_> {
     }
 }
 
-/// The first of these that the host has.
+/// A command for the first of these programs that the host has.
 pub fn program(names: &[&str]) -> Result<Command> {
     let found = names.iter().find(|name| find_program(name).is_some());
     let name = found.ok_or_else(|| {

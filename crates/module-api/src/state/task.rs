@@ -12,19 +12,26 @@ use super::plan::State;
 
 pub struct Task {
     pub chunk: Chunk,
-    /// In its key. With `no_log` it is not the real one.
+    /// The name in the state's key. With `no_log` it is a stand-in for the real name.
     pub name: String,
     pub links: Vec<Link>,
     pub common: Common,
-    /// The error is why it cannot run, under `strict=False`.
+    /// The state's own arguments, or under `strict=False` the reason why they are wrong.
     pub state: Result<Box<dyn State>, String>,
+    /// The arguments that the state does not know, as variables for its template.
     pub variables: Keywords,
     pub warnings: Vec<String>,
-    /// `state.sls_id` leaves the others out.
+    /// False for the states that `state.sls_id` leaves out.
     pub is_wanted: bool,
 }
 
 impl Task {
+    /// Whether the task is among the run's results.
+    pub fn is_reported(&self) -> bool {
+        self.is_wanted && !self.chunk.is_prereq_check
+    }
+
+    /// The key of the state's result.
     pub fn key(&self) -> Key<'_> {
         Key { name: &self.name, ..key_of(&self.chunk) }
     }
@@ -34,7 +41,7 @@ impl Task {
         self.common.saltenv.as_deref().or(own).unwrap_or("base")
     }
 
-    /// The master's files that it is likely to look for.
+    /// The `salt://` files in the state's `source`, which it is likely to ask the master about.
     pub fn sources(&self) -> impl Iterator<Item = FileName> {
         let source = self.chunk.data.get("source");
         let urls = source.into_iter().chain(source.and_then(Json::as_array).into_iter().flatten());
@@ -42,6 +49,7 @@ impl Task {
     }
 }
 
+/// The chunk's key with its real name, whether or not it has `no_log`.
 pub fn key_of(chunk: &Chunk) -> Key<'_> {
     Key { module: &chunk.module, id: &chunk.id, name: &chunk.name, function: &chunk.function }
 }

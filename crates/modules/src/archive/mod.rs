@@ -29,3 +29,6 @@ pub const MODULE: Module = Module {
             "sig_backend",
         ])],
 };
+
+#[cfg(test)]
+mod tests;

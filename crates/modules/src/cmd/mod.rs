@@ -80,3 +80,6 @@ pub const MODULE: Module = Module {
             .unsupported(&["root"]),
     ],
 };
+
+#[cfg(test)]
+mod tests;

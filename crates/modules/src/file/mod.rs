@@ -130,3 +130,6 @@ pub const MODULE: Module = Module {
         state!("file.touch", states::Touch, Refused),
     ],
 };
+
+#[cfg(test)]
+mod tests;

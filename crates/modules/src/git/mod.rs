@@ -18,3 +18,6 @@ pub const MODULE: Module = Module {
             .always_on(&["update_head"]),
     ],
 };
+
+#[cfg(test)]
+mod tests;

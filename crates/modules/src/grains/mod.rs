@@ -39,3 +39,6 @@ pub const MODULE: Module = Module {
     ],
     states: &[],
 };
+
+#[cfg(test)]
+mod tests;

@@ -11,3 +11,6 @@ pub const MODULE: Module = Module {
         state!("group.absent", states::Absent, Refused).unsupported(&["local"]),
     ],
 };
+
+#[cfg(test)]
+mod tests;

@@ -13,3 +13,6 @@ pub const MODULE: Module = Module {
         state!("host.only", states::Only, Refused),
     ],
 };
+
+#[cfg(test)]
+mod tests;

@@ -38,3 +38,6 @@ pub const MODULE: Module = Module {
             .unsupported(&["requirements", "log"]),
     ],
 };
+
+#[cfg(test)]
+mod tests;

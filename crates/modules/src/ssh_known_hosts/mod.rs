@@ -13,3 +13,6 @@ pub const MODULE: Module = Module {
         state!("ssh_known_hosts.absent", states::Absent, Refused),
     ],
 };
+
+#[cfg(test)]
+mod tests;

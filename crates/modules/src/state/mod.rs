@@ -69,3 +69,6 @@ pub const MODULE: Module = Module {
     ],
     states: &[],
 };
+
+#[cfg(test)]
+mod tests;

@@ -38,3 +38,6 @@ pub const MODULE: Module = Module {
             .ignored(&["verbose"]),
     ],
 };
+
+#[cfg(test)]
+mod tests;

@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
-use super::{Arg, Declaration, High, REQUISITES};
+use super::{Arg, Declaration, High, Requisite};
 use crate::pattern::Pattern;
 use crate::render::Place;
 use crate::{Error, Errors, python, suggest};
 
-/// `listen_in` is left for the run, as in Salt.
+/// The requisites that are turned around here. As in Salt, `listen_in` stays in the state's data.
 const INWARD: &[&str] = &["require_in", "watch_in", "onfail_in", "onchanges_in", "prereq_in"];
-/// Beside those, `use` does not copy these.
+/// The arguments that `use` does not copy, beside those of `INWARD`.
 const NOT_USED: &[&str] = &[
     "name",
     "names",
@@ -26,12 +26,18 @@ const NOT_USED: &[&str] = &[
     "onchanges",
 ];
 
-/// Arguments to add, by id or name and by module.
+/// Arguments to add to states, by the id or name and the module of each state.
 type Additions = IndexMap<(String, String), Vec<Arg>>;
 
-/// The ids that have an argument with some text, by module and that text. In Salt any argument
-/// will do for finding a state by its name; here that counts only where no `name` fits.
-struct Names(HashMap<(String, String), Vec<(String, bool)>>);
+/// Finds states by name: the key is a module and the text of an argument. In Salt, the value of any
+/// argument serves as a state's name. Here, other arguments count only if no state has that `name`.
+struct Names(HashMap<(String, String), Vec<Candidate>>);
+
+struct Candidate {
+    id: String,
+    /// The text is the state's `name` or one of its `names`, and not some other argument.
+    is_name: bool,
+}
 
 impl Names {
     fn of(high: &High) -> Self {
@@ -41,10 +47,10 @@ impl Names {
                 for (key, value) in args.iter().filter_map(Arg::entry) {
                     let listed = value.as_array().filter(|_| key == "names").into_iter().flatten();
                     for text in listed.chain([value]).filter_map(Json::as_str) {
-                        names
-                            .entry((module.clone(), text.into()))
-                            .or_default()
-                            .push((id.clone(), matches!(key, "name" | "names")));
+                        names.entry((module.clone(), text.into())).or_default().push(Candidate {
+                            id: id.clone(),
+                            is_name: matches!(key, "name" | "names"),
+                        });
                     }
                 }
             }
@@ -52,22 +58,24 @@ impl Names {
         Self(names)
     }
 
+    /// The ids of the states that `module: name` refers to.
     fn ids(&self, high: &High, module: &str, name: &str) -> Vec<String> {
         if high.declarations.get(name).is_some_and(|body| body.states.contains_key(module)) {
             return vec![name.into()];
         }
         let found = self.0.get(&(module.into(), name.into())).map_or(&[][..], Vec::as_slice);
-        let by_name = found.iter().any(|(_, is_name)| *is_name);
+        let by_name = found.iter().any(|candidate| candidate.is_name);
         let mut ids: Vec<String> = found
             .iter()
-            .filter(|(_, is_name)| *is_name == by_name)
-            .map(|(id, _)| id.clone())
+            .filter(|candidate| candidate.is_name == by_name)
+            .map(|candidate| candidate.id.clone())
             .collect();
         ids.dedup();
         ids
     }
 }
 
+/// A test for the declarations that one item of `exclude` matches.
 fn exclusion(item: &Json) -> impl Fn(&String, &Declaration) -> bool {
     let glob = item.get("sls").unwrap_or(item).as_str().and_then(|text| Pattern::glob(text).ok());
     let id = item.get("id").map(python::text);
@@ -78,62 +86,78 @@ fn exclusion(item: &Json) -> impl Fn(&String, &Declaration) -> bool {
 }
 
 impl High {
+    /// Applies `extend`, then the `_in` requisites and `use`, and then `exclude`.
     pub fn resolve(mut self) -> Result<Self, Errors> {
-        let (mut errors, names) = (Vec::new(), Names::of(&self));
+        let mut errors = self.apply_extensions();
+        errors.extend(self.apply_inward_arguments());
+        self.exclude();
+        Errors::check(errors).map(|()| self)
+    }
+
+    fn apply_extensions(&mut self) -> Vec<Error> {
+        let names = Names::of(self);
+        let mut errors = Vec::new();
         for (name, body) in std::mem::take(&mut self.extensions) {
-            if self
-                .exclusions
-                .iter()
-                .any(|item| item.get("sls").unwrap_or(item) == body.sls.as_str())
-            {
+            let names_its_sls = |item: &Json| item.get("sls").unwrap_or(item) == body.sls.as_str();
+            if self.exclusions.iter().any(names_its_sls) {
                 continue;
             }
             let Some(module) = body.states.keys().next() else { continue };
             let ids = if self.declarations.contains_key(&name) {
                 vec![name.clone()]
             } else {
-                names.ids(&self, module, &name)
+                names.ids(self, module, &name)
             };
-            match self.only(&ids, module, &name, &body.place) {
-                Ok(target) => body.states.into_iter().for_each(|(module, args)| {
-                    extend(target.states.entry(module).or_default(), args)
-                }),
+            match self.sole_declaration(&ids, module, &name, &body.place) {
+                Ok(target) => {
+                    for (module, args) in body.states {
+                        extend(target.states.entry(module).or_default(), args);
+                    }
+                }
                 Err(error) => errors.push(error),
             }
         }
+        errors
+    }
 
-        let (mut additions, names) = (Additions::new(), Names::of(&self));
+    /// Applies the `_in` requisites, `use` and `use_in`.
+    fn apply_inward_arguments(&mut self) -> Vec<Error> {
+        let names = Names::of(self);
+        let mut additions = Additions::new();
         for (id, body) in &self.declarations {
             for (module, args) in &body.states {
-                args.iter()
-                    .for_each(|arg| self.turn_around(&names, (id, module), arg, &mut additions));
+                for arg in args {
+                    self.collect_additions(&names, (id, module), arg, &mut additions);
+                }
             }
         }
+        let mut errors = Vec::new();
         for ((name, module), args) in additions {
             let Some(place) = args.first().map(|arg| arg.place.clone()) else { continue };
-            match self.only(&names.ids(&self, &module, &name), &module, &name, &place) {
+            let ids = names.ids(self, &module, &name);
+            match self.sole_declaration(&ids, &module, &name, &place) {
                 Ok(target) => extend(target.states.entry(module).or_default(), args),
                 Err(error) => errors.push(error),
             }
         }
-        self.exclude();
-        Errors::check(errors).map(|()| self)
+        errors
     }
 
     fn exclude(&mut self) {
         for item in std::mem::take(&mut self.exclusions) {
-            let is_meant = exclusion(&item);
-            self.declarations.retain(|id, body| !is_meant(id, body));
+            let is_excluded = exclusion(&item);
+            self.declarations.retain(|id, body| !is_excluded(id, body));
         }
     }
 
-    /// Whether this item of `exclude` means any state.
-    pub fn has_excluded(&self, item: &Json) -> bool {
-        let is_meant = exclusion(item);
-        self.declarations.iter().any(|(id, body)| is_meant(id, body))
+    /// Whether this item of `exclude` matches any state.
+    pub fn exclusion_matches(&self, item: &Json) -> bool {
+        let is_excluded = exclusion(item);
+        self.declarations.iter().any(|(id, body)| is_excluded(id, body))
     }
 
-    fn only(
+    /// The declaration that `module: name` refers to. It is an error unless `ids` has exactly one.
+    fn sole_declaration(
         &mut self,
         ids: &[String],
         module: &str,
@@ -153,8 +177,9 @@ impl High {
         }
     }
 
-    /// The states that an item of `use` or of an `_in` requisite means, as ids or names, with modules.
-    fn meant(&self, item: &Json) -> Vec<(String, String)> {
+    /// The states that an item of `use` or of an `_in` requisite refers to: each is an id or a name,
+    /// with its module.
+    fn referred_states(&self, item: &Json) -> Vec<(String, String)> {
         let states = |(id, body): (&String, &Declaration)| {
             body.states.keys().map(|module| (id.clone(), module.clone())).collect::<Vec<_>>()
         };
@@ -184,30 +209,32 @@ impl High {
                     .and_then(|found| states(found).into_iter().next());
                 by_id.or_else(by_name).into_iter().collect()
             }
-            (module, name) => match name
-                .as_str()
-                .filter(|name| crate::tree::is_glob(name) && !self.declarations.contains_key(*name))
-                .and_then(|name| Pattern::glob(name).ok())
-            {
-                Some(glob) => {
-                    let fits = |text: &str| glob.matches(text).unwrap_or(false);
-                    let is_named = |args: &Vec<Arg>| {
-                        args.iter().any(|arg| arg.value["name"].as_str().is_some_and(fits))
-                    };
-                    let found = self.declarations.iter().filter(|(id, body)| {
-                        body.states.get(module).is_some_and(|args| fits(id) || is_named(args))
-                    });
-                    let found: Vec<_> =
-                        found.map(|(id, _)| (id.clone(), module.to_owned())).collect();
-                    if found.is_empty() { vec![(python::text(name), module.into())] } else { found }
-                }
-                None => vec![(python::text(name), module.into())],
+            (module, name) => match self.glob_matches(module, name) {
+                found if found.is_empty() => vec![(python::text(name), module.into())],
+                found => found,
             },
         }
     }
 
-    /// Notes what `arg`, of the state `own`, adds to other states, or takes from them.
-    fn turn_around(
+    /// The states of `module` whose id or name matches `pattern`, if that is a glob and not an id.
+    fn glob_matches(&self, module: &str, pattern: &Json) -> Vec<(String, String)> {
+        let glob = pattern
+            .as_str()
+            .filter(|text| crate::tree::is_glob(text) && !self.declarations.contains_key(*text))
+            .and_then(|text| Pattern::glob(text).ok());
+        let Some(glob) = glob else { return Vec::new() };
+        let fits = |text: &str| glob.matches(text).unwrap_or(false);
+        let name_fits =
+            |args: &Vec<Arg>| args.iter().any(|arg| arg.value["name"].as_str().is_some_and(fits));
+        let found = self.declarations.iter().filter(|(id, body)| {
+            body.states.get(module).is_some_and(|args| fits(id) || name_fits(args))
+        });
+        found.map(|(id, _)| (id.clone(), module.to_owned())).collect()
+    }
+
+    /// Notes what `arg` adds to other states, or with `use` copies from them. `own` is the id and
+    /// the module of the state that has `arg`.
+    fn collect_additions(
         &self,
         names: &Names,
         own: (&String, &String),
@@ -226,7 +253,7 @@ impl High {
             other => other.as_array().cloned().unwrap_or_default(),
         };
         let own = (own.0.clone(), own.1.clone());
-        for (name, module) in items.iter().flat_map(|item| self.meant(item)) {
+        for (name, module) in items.iter().flat_map(|item| self.referred_states(item)) {
             if INWARD.contains(&key) {
                 let added =
                     Arg::named(key.trim_end_matches("_in"), json!([{&own.1: own.0}]), &arg.place);
@@ -250,6 +277,7 @@ impl High {
     }
 }
 
+/// The hint for a reference to `name`, which is none of the `known` names.
 pub fn advice<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     match suggest::closest(name, known).filter(|meant| *meant != name) {
         Some(meant) => format!("did you mean `{meant}`?"),
@@ -257,7 +285,8 @@ pub fn advice<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Strin
     }
 }
 
-/// Requisites are added to, and any other argument is replaced.
+/// Merges `additions` into a state's arguments: a requisite's list grows, and any other argument
+/// is replaced.
 fn extend(args: &mut Vec<Arg>, additions: Vec<Arg>) {
     for new in additions {
         let is_same = |old: &&mut Arg| match (old.name(), new.name()) {
@@ -269,11 +298,12 @@ fn extend(args: &mut Vec<Arg>, additions: Vec<Arg>) {
             args.push(new);
             continue;
         };
-        match new.entry().filter(|(name, _)| REQUISITES.contains(name)) {
-            Some((name, Json::Array(more))) => old.value[name]
-                .as_array_mut()
-                .into_iter()
-                .for_each(|items| items.extend(more.iter().cloned())),
+        match new.entry().filter(|(name, _)| Requisite::named(name).is_some()) {
+            Some((name, Json::Array(more))) => {
+                if let Json::Array(items) = &mut old.value[name] {
+                    items.extend(more.iter().cloned());
+                }
+            }
             _ => *old = new,
         }
     }

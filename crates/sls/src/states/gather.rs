@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 use serde_json::Value as Json;
 
-use super::{Arg, Declaration, High, REQUISITES};
+use super::{Arg, Declaration, High, Requisite};
 use crate::render::{Document, Place};
 use crate::tree::{MAX_INCLUDE_DEPTH, Sls};
 use crate::yaml::{Key, Kind, Node};
@@ -17,14 +17,16 @@ const FIRST_ORDER: u64 = 10_000;
 struct Gatherer<'a> {
     tree: &'a mut Tree,
     high: High,
-    /// Environments and paths.
+    /// The environment and the path of each SLS that has been read.
     seen: HashSet<(String, String)>,
+    /// The chain of SLS files whose `include` is being followed, the outermost first.
     includers: Vec<String>,
     next_order: u64,
     errors: Vec<Error>,
 }
 
 impl Tree {
+    /// Renders these SLS files and all that they include.
     pub fn high(&mut self, matches: &Matches) -> Result<High, Errors> {
         let mut gatherer = Gatherer {
             tree: self,
@@ -35,23 +37,27 @@ impl Tree {
             errors: Vec::new(),
         };
         for (saltenv, all) in &matches.0 {
-            all.iter()
-                .for_each(|wanted| gatherer.want(saltenv, &wanted.name, wanted.place.as_ref()));
+            for wanted in all {
+                gatherer.include(saltenv, &wanted.name, wanted.place.as_ref());
+            }
         }
         Errors::check(gatherer.errors).map(|()| gatherer.high)
     }
 }
 
 impl Gatherer<'_> {
+    /// Collects an error, so that one run reports them all. `place` is the line that asked for the SLS.
     fn note<T>(&mut self, result: Result<T, Error>, place: Option<&Place>) -> Option<T> {
-        result
-            .map_err(|error| {
-                self.errors.push(place.iter().fold(error, |error, place| place.mark(error)))
-            })
-            .ok()
+        match (result, place) {
+            (Ok(value), _) => return Some(value),
+            (Err(error), Some(place)) => self.errors.push(place.mark(error)),
+            (Err(error), None) => self.errors.push(error),
+        }
+        None
     }
 
-    fn want(&mut self, saltenv: &str, pattern: &str, place: Option<&Place>) {
+    /// Reads each SLS that `pattern` matches, unless it has been read.
+    fn include(&mut self, saltenv: &str, pattern: &str, place: Option<&Place>) {
         let names = self.tree.expand(saltenv, pattern);
         for name in self.note(names, place).unwrap_or_default() {
             let result = match self.tree.find(saltenv, &name) {
@@ -66,7 +72,7 @@ impl Gatherer<'_> {
         }
     }
 
-    /// A file's states are listed before those that it includes, and ordered after them.
+    /// As in Salt, a file's states are listed before the states that it includes, but run after them.
     fn read(&mut self, sls: &Sls) -> Result<(), Error> {
         if self.includers.len() == MAX_INCLUDE_DEPTH {
             return Err(Error::new(format!(
@@ -74,7 +80,8 @@ impl Gatherer<'_> {
             )));
         }
         let document = self.tree.render(sls, &Keywords::new())?;
-        let (first, mut includes) = (self.high.declarations.len(), &[][..]);
+        let first = self.high.declarations.len();
+        let mut includes = &[][..];
         for (key, body) in document.entries(&document.node, "an SLS")? {
             let result = match key.name.as_str() {
                 "include" => document.items(key, body).map(|items| includes = items),
@@ -109,19 +116,17 @@ impl Gatherer<'_> {
                 .ok_or_else(|| Error::new("this must be the name of an SLS"))
                 .and_then(|name| sls.resolve(name));
             if let Some(name) = self.note(name, Some(&place)) {
-                self.want(saltenv, &name, Some(&place));
+                self.include(saltenv, &name, Some(&place));
             }
         }
         self.includers.pop();
 
         for body in self.high.declarations[own].values_mut() {
-            for args in body
-                .states
-                .values_mut()
-                .filter(|args| !args.iter().any(|arg| arg.name() == Some("order")))
-            {
-                args.push(Arg::named("order", self.next_order.into(), &body.place));
-                self.next_order += 1;
+            for args in body.states.values_mut() {
+                if !args.iter().any(|arg| arg.name() == Some("order")) {
+                    args.push(Arg::named("order", self.next_order.into(), &body.place));
+                    self.next_order += 1;
+                }
             }
         }
         Ok(())
@@ -165,13 +170,15 @@ impl Gatherer<'_> {
     }
 }
 
+/// Reads what stands under one id, in any of the forms that Salt accepts.
 fn declaration(
     document: &Document,
     sls: &Sls,
     id: &Key,
     body: &Node,
 ) -> Result<Declaration, Error> {
-    let (place, mut states) = (document.place(id.line), IndexMap::new());
+    let place = document.place(id.line);
+    let mut states = IndexMap::new();
     match (&body.kind, body.text().and_then(|text| text.split_once('.'))) {
         (_, Some((module, function))) => {
             states.insert(
@@ -194,12 +201,10 @@ fn declaration(
                             key.name
                         )));
                 }
-                let (module, function) = key
-                    .name
-                    .split_once('.')
-                    .map_or((key.name.as_str(), None), |(module, function)| {
-                        (module, Some(function))
-                    });
+                let (module, function) = match key.name.split_once('.') {
+                    Some((module, function)) => (module, Some(function)),
+                    None => (key.name.as_str(), None),
+                };
                 let mut list = list.clone();
                 versions::keep_under(&mut list, versions::arguments_of(module));
                 let mut args = document
@@ -232,23 +237,23 @@ fn declaration(
     })
 }
 
+/// Reads one item of a state's list, and checks the form of a requisite or of `names`.
 fn arg(document: &Document, item: &Node) -> Result<Arg, Error> {
-    if let Kind::Map(entries) = &item.kind {
-        for (key, value) in entries.iter().take(1) {
-            let is_requisite = REQUISITES.contains(&key.name.as_str());
-            if is_requisite || key.name == "names" {
-                let items = document.items(key, value)?;
-                items
-                    .iter()
-                    .filter(|_| is_requisite)
-                    .try_for_each(|item| check_reference(document, item))?;
+    if let Kind::Map(entries) = &item.kind
+        && let Some((key, value)) = entries.first()
+    {
+        let is_requisite = Requisite::named(&key.name).is_some();
+        if is_requisite || key.name == "names" {
+            let items = document.items(key, value)?;
+            if is_requisite {
+                items.iter().try_for_each(|item| check_reference(document, item))?;
             }
-            if let Some((other, _)) = entries.get(1).filter(|_| is_requisite) {
-                return Err(document
-                    .place(other.line)
-                    .error(format!("`{}` is in one item with `{}`", other.name, key.name))
-                    .hint("begin it with `- `"));
-            }
+        }
+        if let Some((other, _)) = entries.get(1).filter(|_| is_requisite) {
+            return Err(document
+                .place(other.line)
+                .error(format!("`{}` is in one item with `{}`", other.name, key.name))
+                .hint("begin it with `- `"));
         }
     }
     // In data for a file or its template, the key 80 is not the key '80'.

@@ -1,4 +1,4 @@
-//! One chunk for each state and name.
+//! Turns declarations into chunks, Salt's "low data": one for each state, or for each of its `names`.
 
 use serde_json::{Value as Json, json};
 
@@ -6,10 +6,13 @@ use super::{Arg, Declaration, High, order};
 use crate::render::Place;
 use crate::{Error, Errors, Keywords, python};
 
-/// Those of Salt's modules whose states react to `watch`. For the others it is `require`.
-const WATCHERS: &[&str] =
+/// The state modules that have a `mod_watch` in Salt. In any other, `watch` is rewritten as `require`.
+/// `state.show_lowstate` shows that rewrite, so this is Salt's list and not the registry's: it has
+/// modules that Brine lacks, and some whose states have no `mod_watch` in Brine.
+const SALTS_WATCHERS: &[&str] =
     &["at", "cmd", "etcd", "event", "module", "mount", "pkg", "service", "test"];
 
+/// One call of a state function, with its arguments.
 #[derive(Clone)]
 pub struct Chunk {
     pub id: String,
@@ -17,17 +20,22 @@ pub struct Chunk {
     pub function: String,
     pub name: String,
     pub sls: String,
-    /// All of it, as `state.show_lowstate` has it.
+    /// The whole chunk, in the form that `state.show_lowstate` returns.
     pub data: Keywords,
-    /// It only stands for the trial of a later chunk, which a `prereq` asks for.
-    pub is_trial: bool,
+    /// This is a copy of a later chunk, and stands for the dry run that a `prereq` on it asks for.
+    pub is_prereq_check: bool,
     pub(super) place: Place,
     /// Where each argument was given.
     pub(super) places: Vec<(String, Place)>,
 }
 
 impl Chunk {
-    /// At the line of an argument, or else at that of the function.
+    /// The parts of the key that its result has: the module, the id, the name and the function.
+    pub fn key(&self) -> [&str; 4] {
+        [&self.module, &self.id, &self.name, &self.function]
+    }
+
+    /// An error at the line of `argument`, or at that of the function if there is no such argument.
     pub fn error(&self, argument: &str, message: impl Into<String>) -> Error {
         self.find_place(argument).error(message)
     }
@@ -55,39 +63,35 @@ impl Chunk {
     fn watch_as_require(&mut self) {
         for (watch, require) in [("watch", "require"), ("watch_any", "require_any")] {
             let Some(Json::Array(watched)) = self.data.shift_remove(watch) else { continue };
-            self.data
-                .entry(require)
-                .or_insert(json!([]))
-                .as_array_mut()
-                .into_iter()
-                .for_each(|items| items.extend(watched.clone()));
-            let moved = self
-                .places
-                .iter()
-                .find(|(name, _)| name == watch)
-                .map(|(_, place)| (require.into(), place.clone()));
-            self.places.splice(..0, moved);
+            if let Json::Array(required) = self.data.entry(require).or_insert(json!([])) {
+                required.extend(watched);
+            }
+            if let Some((_, place)) = self.places.iter().find(|(name, _)| name == watch) {
+                self.places.insert(0, (require.into(), place.clone()));
+            }
         }
     }
 }
 
 impl High {
-    /// In their order of execution. The object of a `prereq` comes twice: first for its trial.
+    /// The chunks in their order of execution. The target of a `prereq` comes twice: first as its
+    /// prereq check.
     pub fn low(&self) -> Result<Vec<Chunk>, Errors> {
         self.low_with(|_| false)
     }
 
-    /// `may_watch` names further modules that react to `watch`.
-    pub fn low_with(&self, may_watch: impl Fn(&str) -> bool) -> Result<Vec<Chunk>, Errors> {
+    /// Like [`low`](Self::low). `has_mod_watch` names further modules whose states keep their `watch`.
+    pub fn low_with(&self, has_mod_watch: impl Fn(&str) -> bool) -> Result<Vec<Chunk>, Errors> {
         let mut chunks = self.chunks()?;
-        chunks
-            .iter_mut()
-            .filter(|chunk| !WATCHERS.contains(&chunk.module.as_str()) && !may_watch(&chunk.module))
-            .for_each(Chunk::watch_as_require);
+        for chunk in &mut chunks {
+            if !SALTS_WATCHERS.contains(&chunk.module.as_str()) && !has_mod_watch(&chunk.module) {
+                chunk.watch_as_require();
+            }
+        }
         order::sort(chunks)
     }
 
-    /// As they are declared.
+    /// The chunks in the order of their declarations.
     pub fn chunks(&self) -> Result<Vec<Chunk>, Error> {
         let mut chunks = Vec::new();
         for (id, body) in &self.declarations {
@@ -99,6 +103,7 @@ impl High {
     }
 }
 
+/// Adds the chunks of one state: one for each of its `names`, or else just one.
 fn expand(
     id: &str,
     body: &Declaration,
@@ -129,7 +134,7 @@ fn expand(
         name: id.into(),
         sls: body.sls.clone(),
         data: head.into_iter().map(|(key, text)| (key.into(), text.into())).collect(),
-        is_trial: false,
+        is_prereq_check: false,
         place: place.clone(),
         places: Vec::new(),
     };

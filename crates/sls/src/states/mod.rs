@@ -1,56 +1,50 @@
 //! Compiles SLS files to states in their order of execution.
 //!
 //! [`High`] has the declarations as they were written. [`High::resolve`] applies `extend`, the
-//! `_in` requisites, `use` and `exclude`, and [`High::low`] orders the result.
+//! `_in` requisites, `use` and `exclude`, and [`High::low`] turns the result into ordered
+//! [`Chunk`]s. [`links`] resolves their requisites, and [`schedule`] decides during a run which
+//! state runs next.
 
 mod extend;
 mod gather;
+mod links;
 mod low;
 mod order;
 mod partial;
+mod requisite;
+pub mod schedule;
 
 use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
 use crate::render::Place;
+pub use links::links;
 pub use low::Chunk;
-pub use order::{Link, links};
+pub use requisite::{Link, Requisite};
 
-/// Requisites that a state has on others.
-const REQUISITES: &[&str] = &[
-    "require",
-    "require_any",
-    "watch",
-    "watch_any",
-    "prereq",
-    "onfail",
-    "onfail_any",
-    "onfail_all",
-    "onchanges",
-    "onchanges_any",
-    "listen",
-];
-
+/// Salt's "high data": the declarations of a set of SLS files, by id.
 #[derive(Clone, Default)]
 pub struct High {
     declarations: IndexMap<String, Declaration>,
+    /// The entries under `extend`, each with the id or name that it refers to.
     extensions: Vec<(String, Declaration)>,
+    /// The items under `exclude`.
     exclusions: Vec<Json>,
 }
 
-/// What stands under one id.
+/// The states that are declared under one id.
 #[derive(Clone)]
 struct Declaration {
     sls: String,
     saltenv: String,
-    /// The nearest first.
+    /// The chain of SLS files that led to this one through `include`, the nearest first.
     included_from: Vec<String>,
-    /// By module.
+    /// Each state's list of arguments, by its module.
     states: IndexMap<String, Vec<Arg>>,
     place: Place,
 }
 
-/// A function's name, or a map of arguments.
+/// One item of a state's list: the function's name, or a map of arguments.
 #[derive(Clone)]
 struct Arg {
     value: Json,
@@ -86,7 +80,7 @@ impl Declaration {
 }
 
 impl High {
-    /// For example `file.managed`, once for each state.
+    /// The function of each state, such as `file.managed`.
     pub fn functions(&self) -> impl Iterator<Item = String> {
         let states = self.declarations.values().flat_map(|body| &body.states);
         states.filter_map(|(module, args)| {
@@ -95,24 +89,24 @@ impl High {
     }
 
     /// A warning for each `order` that has no effect.
-    pub fn idle_orders(&self) -> impl Iterator<Item = String> {
+    pub fn order_warnings(&self) -> impl Iterator<Item = String> {
         let args = self.declarations.values().flat_map(|body| body.states.values().flatten());
-        let is_idle = |arg: &&Arg| {
+        let is_ignored = |arg: &&Arg| {
             matches!(arg.entry(), Some(("order", order))
                 if !order.is_number() && order != "first" && order != "last")
         };
-        args.filter(is_idle).map(|arg| {
+        args.filter(is_ignored).map(|arg| {
             let error = arg.place.error("this `order` is not a number, `first` or `last`");
             error.hint("so the state comes after those with a number").without_text().to_string()
         })
     }
 
-    /// Each is `{sls: GLOB}` or `{id: ID}`, as in an SLS.
-    pub fn leave_out(&mut self, items: impl IntoIterator<Item = Json>) {
+    /// Adds items of `exclude`. Each is `{sls: GLOB}` or `{id: ID}`, as in an SLS.
+    pub fn add_exclusions(&mut self, items: impl IntoIterator<Item = Json>) {
         self.exclusions.extend(items);
     }
 
-    /// As `state.show_sls` has it.
+    /// The declarations in the form that `state.show_sls` returns.
     pub fn to_json(&self) -> Json {
         let mut all: Json =
             self.declarations.iter().map(|(id, body)| (id, body.to_json())).collect();

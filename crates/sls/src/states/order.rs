@@ -1,5 +1,5 @@
-//! The order of execution: a state after its requisites, and otherwise by `order`. A requisite
-//! takes the order of an earlier state that needs it. The ties are broken as in Salt 3008.
+//! The order of execution: a state comes after its requisites, and otherwise by `order`. A
+//! requisite takes on the `order` of an earlier state that needs it. Ties are broken as in Salt 3008.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
@@ -7,151 +7,86 @@ use std::collections::{BinaryHeap, HashMap};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value as Json;
 
-use super::{Chunk, extend};
-use crate::pattern::Pattern;
-use crate::tree::is_glob;
-use crate::{Error, Errors, python};
+use super::links::Index;
+use super::{Chunk, Requisite};
+use crate::{Error, Errors};
 
-const REQUIRE: u8 = 3;
-const PREREQ: u8 = 9;
-/// With the weight by which Salt chooses whose order a requisite takes.
-const KINDS: &[(&str, u8)] = &[
-    ("require", REQUIRE),
-    ("require_any", 4),
-    ("watch", 7),
-    ("watch_any", 8),
-    ("prereq", PREREQ),
-    ("onfail", 0),
-    ("onfail_any", 1),
-    ("onfail_all", 2),
-    ("onchanges", 5),
-    ("onchanges_any", 6),
-];
 /// Added to the highest order, for `order: last`.
 const LAST: f64 = 1_000_000.0;
 const MAX_EDGES: usize = 5_000_000;
 
-/// A chunk, or its trial for a `prereq`.
+/// Salt goes by this weight when it chooses which dependent state's `order` a requisite takes on.
+/// `listen` has none, as it does not affect the order.
+fn weight(requisite: Requisite) -> Option<u8> {
+    match requisite {
+        Requisite::Onfail => Some(0),
+        Requisite::OnfailAny => Some(1),
+        Requisite::OnfailAll => Some(2),
+        Requisite::Require => Some(3),
+        Requisite::RequireAny => Some(4),
+        Requisite::Onchanges => Some(5),
+        Requisite::OnchangesAny => Some(6),
+        Requisite::Watch => Some(7),
+        Requisite::WatchAny => Some(8),
+        Requisite::Prereq => Some(9),
+        Requisite::Listen => None,
+    }
+}
+
+/// A chunk, or the prereq check of a chunk.
 #[derive(Default)]
-struct Step {
+struct Vertex {
     chunk: usize,
-    /// The steps that wait for this one, with the weights of their reasons.
-    later: IndexMap<usize, Vec<u8>>,
-    earlier: Vec<(usize, u8)>,
+    /// The vertices that wait for this one, each with the requisites by which it does.
+    later: IndexMap<usize, Vec<Requisite>>,
+    /// The vertices that this one waits for.
+    earlier: Vec<(usize, Requisite)>,
 }
 
 struct Graph {
     chunks: Vec<Chunk>,
-    /// The first ones have the indices of their chunks.
-    steps: Vec<Step>,
-    trials: HashMap<usize, usize>,
+    /// First one for each chunk, at the chunk's own index, and then the prereq checks.
+    vertices: Vec<Vertex>,
+    /// The vertex of each prereq check, by the index of its chunk.
+    prereq_checks: HashMap<usize, usize>,
     edges: usize,
-    /// The order of a state whose own is no number.
-    cap: f64,
+    /// The order of a state whose own `order` is not a number.
+    default_order: f64,
 }
 
-/// Chunks by what a requisite can say: a module, `id` or `sls`, and then a name.
-struct Index(HashMap<String, IndexMap<String, IndexSet<usize>>>);
-
-impl Index {
-    fn of(chunks: &[Chunk]) -> Self {
-        let mut index = HashMap::<String, IndexMap<String, IndexSet<usize>>>::new();
-        for (at, chunk) in chunks.iter().enumerate().filter(|(_, chunk)| !chunk.is_trial) {
-            let includers = chunk.data.get("__sls_included_from__").and_then(Json::as_array);
-            let files = includers
-                .into_iter()
-                .flatten()
-                .filter_map(Json::as_str)
-                .chain([chunk.sls.as_str()]);
-            let names = [chunk.module.as_str(), "id"]
-                .into_iter()
-                .flat_map(|kind| [(kind, chunk.name.as_str()), (kind, &chunk.id)]);
-            for (kind, name) in names.chain(files.map(|file| ("sls", file))) {
-                index.entry(kind.into()).or_default().entry(name.into()).or_default().insert(at);
-            }
-        }
-        Self(index)
-    }
-
-    /// The chunks that each item of a requisite refers to.
-    fn referred(&self, chunk: &Chunk, requisite: &str) -> Result<Vec<Vec<usize>>, Error> {
-        let items = chunk.data.get(requisite).and_then(Json::as_array).into_iter().flatten();
-        let find = |item: &Json| {
-            let entry = item.as_object().and_then(|entries| entries.iter().next());
-            let (kind, name) = entry.map_or(("id", item), |(kind, name)| {
-                (kind.split('.').next().unwrap_or(kind), name)
-            });
-            if name.is_null() {
-                return Ok(Vec::new());
-            }
-            let name = python::text(name);
-            self.find(kind, &name).ok_or_else(|| {
-                let known =
-                    self.0.get(kind).into_iter().flat_map(|all| all.keys().map(String::as_str));
-                let message =
-                    format!("`{requisite}` refers to `{kind}: {name}`, and there is no such state");
-                chunk.error(requisite, message).hint(extend::advice(&name, known))
-            })
-        };
-        items.map(find).collect()
-    }
-
-    /// `None` if it refers to nothing. A glob of SLS files may.
-    fn find(&self, kind: &str, name: &str) -> Option<Vec<usize>> {
-        let all = self.0.get(kind)?;
-        let mut found: Vec<usize> = all.get(name).into_iter().flatten().copied().collect();
-        if let Some(Ok(glob)) = is_glob(name).then(|| Pattern::glob(name)) {
-            let matching = all.iter().filter(|(name, _)| glob.matches(name).unwrap_or(false));
-            found.extend(matching.flat_map(|(_, chunks)| chunks));
-        }
-        (!found.is_empty() || (kind == "sls" && is_glob(name))).then_some(found)
-    }
+/// Of the vertices that wait for nothing, the one with the lowest rank runs next.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    /// The chunk's own order, or that of an earlier state that needs it.
+    inherited_order: i128,
+    own_order: i128,
+    /// Salt's first tie-breaker: the module, the name and the function, joined.
+    name: String,
+    /// Salt's second: the id, as it stands in a state's key.
+    id: String,
+    vertex: usize,
 }
 
-/// The name of a requisite, and the index of the chunk that it refers to, which is never a trial.
-pub type Link = (&'static str, usize);
-
-/// Those of each chunk, with `listen`, and with a `require` from the object of a `prereq` to its subject.
-pub fn links(chunks: &[Chunk]) -> Result<Vec<Vec<Link>>, Errors> {
-    let (index, mut links) = (Index::of(chunks), vec![Vec::new(); chunks.len()]);
-    for (at, chunk) in chunks.iter().enumerate() {
-        for requisite in KINDS.iter().map(|(name, _)| *name).chain(["listen", "listen_in"]) {
-            for other in index.referred(chunk, requisite)?.into_iter().flatten() {
-                match requisite {
-                    "listen_in" => links[other].extend((!chunk.is_trial).then_some(("listen", at))),
-                    _ => links[at].push((requisite, other)),
-                }
-                if requisite == "prereq" && !chunk.is_trial {
-                    links[other].push(("require", at));
-                }
-            }
-        }
-    }
-    Ok(links)
-}
-
+/// Puts the chunks in their order of execution, and adds the prereq checks.
 pub fn sort(chunks: Vec<Chunk>) -> Result<Vec<Chunk>, Errors> {
     let index = Index::of(&chunks);
-    let orders = chunks.iter().filter_map(|chunk| chunk.data.get("order")?.as_i64());
-    let cap = orders
-        .fold(1, |cap, order| if order >= cap { order.saturating_add(100) } else { cap })
-        as f64;
-    let steps = (0..chunks.len()).map(|chunk| Step { chunk, ..Step::default() }).collect();
-    let mut graph = Graph { chunks, steps, trials: HashMap::new(), edges: 0, cap };
-    Errors::check(
-        (0..graph.chunks.len()).filter_map(|at| graph.add_requisites(at, &index).err()).collect(),
-    )?;
+    let mut graph = Graph::new(chunks);
+    let errors = (0..graph.chunks.len()).filter_map(|at| graph.add_requisites(at, &index).err());
+    Errors::check(errors.collect())?;
 
-    let mut waiting: Vec<usize> = graph.steps.iter().map(|step| step.earlier.len()).collect();
-    let mut ready: BinaryHeap<_> =
-        (0..waiting.len()).filter(|at| waiting[*at] == 0).map(|at| graph.rank(at)).collect();
+    // For each vertex, how many of its edges come from vertices that are not sorted yet.
+    let mut waiting: Vec<usize> = graph.vertices.iter().map(|it| it.earlier.len()).collect();
+    let mut ready: BinaryHeap<_> = (0..waiting.len())
+        .filter(|at| waiting[*at] == 0)
+        .map(|at| Reverse(graph.rank(at)))
+        .collect();
     let mut sorted = Vec::with_capacity(waiting.len());
-    while let Some(Reverse((.., at))) = ready.pop() {
-        sorted.push(at);
-        for (later, reasons) in graph.steps[at].later.clone() {
-            waiting[later] -= reasons.len();
+    while let Some(Reverse(Rank { vertex, .. })) = ready.pop() {
+        sorted.push(vertex);
+        for (later, requisites) in graph.vertices[vertex].later.clone() {
+            waiting[later] -= requisites.len();
             if waiting[later] == 0 {
-                ready.push(graph.rank(later));
+                ready.push(Reverse(graph.rank(later)));
             }
         }
     }
@@ -159,15 +94,15 @@ pub fn sort(chunks: Vec<Chunk>) -> Result<Vec<Chunk>, Errors> {
         return Err(graph.cycle(stuck, &waiting).into());
     }
     let mut chunks: Vec<Option<Chunk>> = graph.chunks.into_iter().map(Some).collect();
-    let take = |step: usize| match graph.steps[step].chunk {
-        at if at == step => chunks[at].take(),
-        at => chunks[at].clone().map(|chunk| Chunk { is_trial: true, ..chunk }),
+    let take = |vertex: usize| match graph.vertices[vertex].chunk {
+        at if at == vertex => chunks[at].take(),
+        at => chunks[at].clone().map(|chunk| Chunk { is_prereq_check: true, ..chunk }),
     };
     Ok(sorted.into_iter().filter_map(take).collect())
 }
 
-/// Orders have four decimals at most, for the place among `names`.
-fn fixed(order: f64) -> i128 {
+/// Makes orders comparable. They have four decimals at most, for the position among `names`.
+fn fixed_point(order: f64) -> i128 {
     (order * 1e6).round() as i128
 }
 
@@ -176,22 +111,40 @@ fn number(order: f64) -> Json {
 }
 
 impl Graph {
+    fn new(chunks: Vec<Chunk>) -> Self {
+        let mut default_order = 1;
+        for order in chunks.iter().filter_map(|chunk| chunk.data.get("order")?.as_i64()) {
+            if order >= default_order {
+                default_order = order.saturating_add(100);
+            }
+        }
+        Self {
+            vertices: (0..chunks.len())
+                .map(|chunk| Vertex { chunk, ..Vertex::default() })
+                .collect(),
+            chunks,
+            prereq_checks: HashMap::new(),
+            edges: 0,
+            default_order: default_order as f64,
+        }
+    }
+
     fn add_requisites(&mut self, at: usize, index: &Index) -> Result<(), Error> {
-        for (requisite, weight) in KINDS {
-            for found in index.referred(&self.chunks[at], requisite)? {
-                let trial = self.trials.get(&at).copied();
-                for other in found {
-                    match *weight {
-                        PREREQ => self.add_prereq(at, other),
-                        _ => trial
-                            .into_iter()
-                            .chain([at])
-                            .for_each(|step| self.add_edge(other, step, *weight)),
+        for requisite in Requisite::ALL.into_iter().filter(|it| *it != Requisite::Listen) {
+            for targets in index.targets(&self.chunks[at], requisite.name())? {
+                let prereq_check = self.prereq_checks.get(&at).copied();
+                for target in targets {
+                    if requisite == Requisite::Prereq {
+                        self.add_prereq(at, target);
+                        continue;
+                    }
+                    for vertex in prereq_check.into_iter().chain([at]) {
+                        self.add_edge(target, vertex, requisite);
                     }
                 }
                 if self.edges > MAX_EDGES {
                     return Err(self.chunks[at].error(
-                        requisite,
+                        requisite.name(),
                         format!("there are more than {MAX_EDGES} requisites between states"),
                     ));
                 }
@@ -200,95 +153,93 @@ impl Graph {
         Ok(())
     }
 
-    fn add_edge(&mut self, earlier: usize, later: usize, weight: u8) {
+    fn add_edge(&mut self, earlier: usize, later: usize, requisite: Requisite) {
         if self.edges > MAX_EDGES {
             return;
         }
-        let reasons = self.steps[earlier].later.entry(later).or_default();
-        if !reasons.contains(&weight) {
-            reasons.push(weight);
-            self.steps[later].earlier.push((earlier, weight));
+        let requisites = self.vertices[earlier].later.entry(later).or_default();
+        if !requisites.contains(&requisite) {
+            requisites.push(requisite);
+            self.vertices[later].earlier.push((earlier, requisite));
             self.edges += 1;
         }
     }
 
-    /// First `other` is tried, then `at` runs, and then `other`.
-    fn add_prereq(&mut self, at: usize, other: usize) {
+    /// The chunk `at` has `prereq: target`. First comes the prereq check of `target`, then `at`,
+    /// and then `target` itself.
+    fn add_prereq(&mut self, at: usize, target: usize) {
         self.chunks[at].data.insert("__prerequiring__".into(), true.into());
-        self.chunks[other].data.insert("__prereq__".into(), true.into());
-        let trial = *self.trials.entry(other).or_insert(self.steps.len());
-        if trial == self.steps.len() {
-            self.steps.push(Step { chunk: other, ..Step::default() });
-            for (earlier, weight) in self.steps[other]
-                .earlier
-                .clone()
-                .into_iter()
-                .filter(|(_, weight)| *weight != PREREQ)
-            {
-                self.add_edge(earlier, trial, weight);
+        self.chunks[target].data.insert("__prereq__".into(), true.into());
+        let check = *self.prereq_checks.entry(target).or_insert(self.vertices.len());
+        if check == self.vertices.len() {
+            self.vertices.push(Vertex { chunk: target, ..Vertex::default() });
+            for (earlier, requisite) in self.vertices[target].earlier.clone() {
+                if requisite != Requisite::Prereq {
+                    self.add_edge(earlier, check, requisite);
+                }
             }
         }
-        self.add_edge(trial, at, PREREQ);
-        self.add_edge(at, other, REQUIRE);
-        if let Some(own_trial) = self.trials.get(&at) {
-            self.add_edge(trial, *own_trial, PREREQ);
+        self.add_edge(check, at, Requisite::Prereq);
+        self.add_edge(at, target, Requisite::Require);
+        if let Some(own_check) = self.prereq_checks.get(&at) {
+            self.add_edge(check, *own_check, Requisite::Prereq);
         }
     }
 
     fn order_of(&self, chunk: usize) -> f64 {
         match self.chunks[chunk].data.get("order") {
-            Some(Json::Number(order)) => order.as_f64().unwrap_or(self.cap),
-            Some(order) if order == "last" => self.cap + LAST,
+            Some(Json::Number(order)) => order.as_f64().unwrap_or(self.default_order),
+            Some(order) if order == "last" => self.default_order + LAST,
             Some(order) if order == "first" => 0.0,
-            _ => self.cap,
+            _ => self.default_order,
         }
     }
 
-    /// Also gives the chunk's `order` its final number.
-    fn rank(&mut self, at: usize) -> Reverse<(i128, i128, String, String, usize)> {
-        let index = self.steps[at].chunk;
+    /// Also replaces the chunk's `order` with its final number, which `state.show_lowstate` shows.
+    fn rank(&mut self, vertex: usize) -> Rank {
+        let at = self.vertices[vertex].chunk;
         let among_names =
-            self.chunks[index].data.shift_remove("name_order").and_then(|place| place.as_f64());
-        let mut order = self.order_of(index) + among_names.unwrap_or(0.0) / 10_000.0;
+            self.chunks[at].data.shift_remove("name_order").and_then(|position| position.as_f64());
+        let mut order = self.order_of(at) + among_names.unwrap_or(0.0) / 10_000.0;
         if order < 0.0 {
-            order += self.cap + LAST;
+            order += self.default_order + LAST;
         }
-        self.chunks[index].data.insert("order".into(), number(order));
+        self.chunks[at].data.insert("order".into(), number(order));
 
-        let (mut heaviest, mut soonest) = (0, order);
-        for (later, reasons) in &self.steps[at].later {
-            for weight in reasons {
-                if *weight >= heaviest {
-                    (heaviest, soonest) =
-                        (*weight, soonest.min(self.order_of(self.steps[*later].chunk)));
+        let mut heaviest = None;
+        let mut inherited_order = order;
+        for (later, requisites) in &self.vertices[vertex].later {
+            for requisite in requisites {
+                if weight(*requisite) >= heaviest {
+                    heaviest = weight(*requisite);
+                    inherited_order =
+                        inherited_order.min(self.order_of(self.vertices[*later].chunk));
                 }
             }
         }
-        let Chunk { module, id, name, function, .. } = &self.chunks[index];
-        Reverse((
-            fixed(soonest),
-            fixed(order),
-            format!("{module}{name}{function}"),
-            format!("{id}_|-"),
-            at,
-        ))
+        let Chunk { module, id, name, function, .. } = &self.chunks[at];
+        Rank {
+            inherited_order: fixed_point(inherited_order),
+            own_order: fixed_point(order),
+            name: format!("{module}{name}{function}"),
+            id: format!("{id}_|-"),
+            vertex,
+        }
     }
 
-    /// Every step that still waits has a requisite that does, so going back from one finds a cycle.
+    /// Every vertex that still waits has a requisite that waits too, so going back from `stuck`
+    /// finds a cycle.
     fn cycle(&self, stuck: usize, waiting: &[usize]) -> Error {
-        let (mut path, mut at) = (IndexSet::new(), stuck);
+        let mut path = IndexSet::new();
+        let mut at = stuck;
         while path.insert(at) {
-            at = self.steps[at]
-                .earlier
-                .iter()
-                .map(|(earlier, _)| *earlier)
-                .find(|earlier| waiting[*earlier] > 0)
-                .unwrap_or(at);
+            let mut earlier = self.vertices[at].earlier.iter().map(|(earlier, _)| *earlier);
+            at = earlier.find(|earlier| waiting[*earlier] > 0).unwrap_or(at);
         }
-        let circle = path.iter().skip_while(|step| **step != at).take(20).chain([&at]);
+        let cycle = path.iter().skip_while(|vertex| **vertex != at).take(20).chain([&at]);
         let shown: Vec<String> =
-            circle.map(|step| self.chunks[self.steps[*step].chunk].describe()).collect();
-        self.chunks[self.steps[at].chunk]
+            cycle.map(|vertex| self.chunks[self.vertices[*vertex].chunk].describe()).collect();
+        self.chunks[self.vertices[at].chunk]
             .error(
                 "",
                 format!("these states wait for one another:\n    {}", shown.join("\n    needs ")),

@@ -6,12 +6,12 @@ use super::{Arg, Chunk, Declaration, High, links};
 use crate::Errors;
 
 impl High {
-    /// The ids or names that its `extend`s refer to.
+    /// The ids or names that the `extend`s of these files refer to.
     pub fn extended(&self) -> impl Iterator<Item = &str> {
         self.extensions.iter().map(|(name, _)| name.as_str())
     }
 
-    /// Finds the faults that no further SLS can mend: cycles, and requisites or `extend`s that
+    /// Finds the errors that no further SLS can mend: cycles, and requisites or `extend`s that
     /// refer to none of `others`, which are all states of the tree.
     pub fn check_requisites_among(mut self, others: &[Chunk]) -> Result<(), Errors> {
         for other in others {
@@ -23,8 +23,8 @@ impl High {
         links(&self.resolve()?.low()?).map(drop)
     }
 
-    /// A state that requisites can refer to, and that has none of its own. So two SLS files that
-    /// are never applied together cannot conflict or form a cycle here.
+    /// Adds a state that requisites can refer to, and that has no requisites of its own. So two SLS
+    /// files that are never applied together cannot conflict or form a cycle here.
     fn add_placeholder(&mut self, id: &str, of: &Chunk) {
         let declaration = self.declarations.entry(id.into()).or_insert_with(|| Declaration {
             sls: of.sls.clone(),

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use brine_integration_tests::harness::Fleet;
+use brine_integration_tests::harness::{Fleet, TestMinion};
 
 use crate::report::Report;
 use crate::samples::{Samples, count, ms, number, spread, time_call};

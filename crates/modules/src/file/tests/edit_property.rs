@@ -4,8 +4,9 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use brine_integration_tests::harness::*;
 use fastrand::Rng;
+
+use crate::sandbox::{Answer, Sandbox, TestMinion};
 
 const SEED: u64 = 1;
 const FILES_PER_EDIT: usize = 16;
@@ -221,8 +222,8 @@ fn utf16(text: &[u8]) -> Vec<u8> {
 
 #[test]
 fn all_that_an_edit_was_not_asked_to_change_stays_and_a_second_run_changes_nothing() {
-    let fleet = Fleet::start(1);
-    let user = fleet.shell("id -un");
+    let sandbox = Sandbox::new();
+    let user = sandbox.shell("id -un");
     let mut random = Rng::with_seed(SEED);
     for (state, place, steps) in EDITS {
         let blob = KEY.split_once(' ').unwrap().1;
@@ -230,10 +231,10 @@ fn all_that_an_edit_was_not_asked_to_change_stays_and_a_second_run_changes_nothi
         let argument = if state.contains("[name: ") { "config" } else { "name" };
         let mut sls = String::new();
         let mut cases = Vec::new();
-        fleet.shell("rm -f *");
+        sandbox.shell("rm -f *");
         for number in 0..FILES_PER_EDIT {
             let case = Case::new(&mut random, Format::Any, place, steps);
-            let path = fleet.path(&format!("w/{number}"));
+            let path = sandbox.path(&format!("w/{number}"));
             fs::write(&path, &case.before).unwrap();
             let other_name = random.bool().then(|| path.with_extension("link"));
             other_name.iter().for_each(|name| fs::hard_link(&path, name).unwrap());
@@ -248,34 +249,34 @@ fn all_that_an_edit_was_not_asked_to_change_stays_and_a_second_run_changes_nothi
             cases.iter().map(|(_, path)| stamp(path.metadata().unwrap())).collect()
         };
 
-        let first = fleet.apply(&sls, &[]);
+        let first = sandbox.apply(&sls, &[]);
         cases.iter().for_each(|(case, path)| case.check(path, &state));
         first.has_states(&all("changed"));
         let after_first = stamps();
-        fleet.apply(&sls, &[]).has_states(&all("clean"));
+        sandbox.apply(&sls, &[]).has_states(&all("clean"));
         assert_eq!(stamps(), after_first, "{state}");
     }
-    assert_eq!(fleet.shell("find . -name '.?*'"), "");
+    assert_eq!(sandbox.shell("find . -name '.?*'"), "");
 }
 
 #[test]
 fn the_same_holds_for_the_hosts_file() {
-    let fleet = Fleet::start(1);
-    let path = fleet.write("w/hosts", "");
-    fleet.configure_minion("m1", &format!("hosts.file: {path}"));
+    let sandbox = Sandbox::new();
+    let path = sandbox.write("w/hosts", "");
+    sandbox.configure(&format!("hosts.file: {path}"));
     let mut random = Rng::with_seed(SEED);
     for (state, place, steps) in HOST_EDITS.iter().flat_map(|edit| [edit; 6]) {
         let case = Case::new(&mut random, Format::Any, *place, steps);
         fs::write(&path, &case.before).unwrap();
         let sls = format!("first: {{{state}]}}\nsecond: {{{state}]}}");
-        fleet.apply(&sls, &[]).has_states("first changed, second clean");
+        sandbox.apply(&sls, &[]).has_states("first changed, second clean");
         case.check(path.as_ref(), state);
     }
 }
 
 #[test]
 fn the_same_holds_for_the_grains_file() {
-    let fleet = Fleet::start(1);
+    let sandbox = Sandbox::new();
     let edits: [(&[&str], _, &[&str]); 3] = [
         (&["grains.setval", "a", "2"], Place::Anywhere, &["a: 1=>a: 2", " b:   010"]),
         (&["grains.setval", "a", "2"], Place::End, &[" b:   010", "+a: 2"]),
@@ -284,10 +285,10 @@ fn the_same_holds_for_the_grains_file() {
     let mut random = Rng::with_seed(SEED);
     for (call, place, steps) in edits.iter().flat_map(|edit| [edit; 6]) {
         let case = Case::new(&mut random, Format::Yaml, *place, steps);
-        let path = fleet.path("m1/grains");
+        let path = sandbox.path("m1/grains");
         fs::write(&path, &case.before).unwrap();
         for _ in 0..2 {
-            fleet.call(&[&["m1"], *call].concat());
+            sandbox.call(call);
             case.check(&path, call[0]);
         }
     }
@@ -304,27 +305,24 @@ fn the_same_holds_for_a_crontab() {
         ("cron.env_present: [name: A, value: 2", &["A = 1=>A=2"]),
         ("cron.env_absent: [name: A", &["-A=1", " B=1"]),
     ];
-    let mut fleet = Fleet::start(0);
-    let (path, user) = (fleet.path("w/table"), fleet.shell("id -un"));
-    let script = "case $1 in -) cat >$FLEET/w/table ;; *) cat $FLEET/w/table ;; esac";
-    fleet.write("w/crontab", &format!("#!/bin/sh\n{script}\n"));
-    fleet.shell("chmod +x crontab");
-    let dir = fleet.dir().display();
-    fleet.configure_minion(
-        "m1",
-        &format!("job_env: {{FLEET: {dir}, PATH: '{dir}/w:/usr/bin:/bin'}}"),
-    );
-    let stand_in = format!("{dir}/w/crontab");
-    fleet.start_service("m1");
-    fleet.wait_until_up(1);
-    fleet.run("m1", "command -v crontab").returns(stand_in);
+    let sandbox = Sandbox::new();
+    let path = sandbox.path("w/table");
+    let user = sandbox.shell("id -un");
+    let table = path.clone();
+    sandbox.script("crontab", move |command| {
+        if command.argv[1] != "-" {
+            return Answer::prints(fs::read(&table).unwrap());
+        }
+        fs::write(&table, command.stdin.as_ref().unwrap()).unwrap();
+        Answer::default()
+    });
     let mut random = Rng::with_seed(SEED);
     for (state, steps) in edits.iter().flat_map(|edit| [edit; 6]) {
         let steps = [&[HEADING], *steps].concat();
         let case = Case::new(&mut random, Format::Crontab, Place::Anywhere, &steps);
         fs::write(&path, &case.before).unwrap();
         let sls = format!("first: {{{state}, user: {user}]}}\nsecond: {{{state}, user: {user}]}}");
-        fleet.apply(&sls, &[]).has_states("first changed, second clean");
+        sandbox.apply(&sls, &[]).has_states("first changed, second clean");
         case.check(&path, state);
     }
 }

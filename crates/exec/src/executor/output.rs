@@ -1,0 +1,59 @@
+//! Where a run's output goes: what its commands print, and the progress of its states.
+
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use brine_messages::v1::Stream;
+use brine_sys::descriptors;
+use nix::poll::{PollFd, PollFlags, poll};
+
+/// How often a worker looks whether its supervisor has emptied the pipe.
+const POLL_INTERVAL: Duration = Duration::from_micros(200);
+
+/// The sink for a run's streams. A worker writes to its supervisor, and a test collects the bytes.
+pub trait RunOutput: Send + Sync {
+    fn write(&self, stream: Stream, data: &[u8]);
+
+    /// Returns once all that was written to [`Stream::States`] is on the disk.
+    fn sync_states(&self);
+}
+
+/// This process's stdout and stderr, which the run's supervisor reads. In a state run, stdout is
+/// the stream `states`.
+pub(super) struct Stdio;
+
+fn write_stdout(data: &[u8]) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(data)?;
+    stdout.flush()
+}
+
+impl RunOutput for Stdio {
+    fn write(&self, stream: Stream, data: &[u8]) {
+        let written = match stream {
+            Stream::Stdout | Stream::States => write_stdout(data),
+            _ => io::stderr().write_all(data),
+        };
+        // With its supervisor gone, no state that this worker applied would be on record.
+        if written.is_err() && stream == Stream::States {
+            std::process::exit(1);
+        }
+    }
+
+    fn sync_states(&self) {
+        let stdout = io::stdout();
+        // The supervisor syncs at the first empty line, and reads the second only afterwards.
+        for _ in 0..2 {
+            self.write(Stream::States, b"\n");
+            while descriptors::bytes_waiting(&stdout) > 0 {
+                let is_reader_gone =
+                    poll(&mut [PollFd::new(stdout.as_fd(), PollFlags::empty())], 0u8) == Ok(1);
+                if is_reader_gone {
+                    std::process::exit(1);
+                }
+                std::thread::sleep(POLL_INTERVAL);
+            }
+        }
+    }
+}
