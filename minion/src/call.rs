@@ -78,7 +78,7 @@ pub fn begin(
             Default::default()
         })
     };
-    let next = REGISTRY.prepare(call, module).settle(grains);
+    let next = REGISTRY.prepare(call, module).into_next(grains);
     if let Some(reason) = grains_error {
         return Ok(Begun::Over(Outcome::rejected(reason)));
     }

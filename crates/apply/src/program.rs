@@ -45,7 +45,7 @@ impl Program {
             "watch": is_watch,
             "grains": scope.run.tree.borrow().facts().grains,
         });
-        let reply: Json = programs::ask(&scope.executor, &self.path, &program, |command| {
+        let reply: Json = programs::run(&scope.executor, &self.path, &program, |command| {
             command.args([function]).stdin(format!("{request}\n"))
         })?;
         Ok(serde_json::from_value(reply).map_err(|error| {

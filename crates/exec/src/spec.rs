@@ -59,9 +59,19 @@ pub struct CommandSpec {
     /// The file in `_modules/` that implements `call`, if the function is not built in.
     #[prost(message, optional, tag = "19")]
     pub module: Option<Module>,
+    /// The command is that of a `cmd` state. Its timeout fails only that state, so the outcome
+    /// must not say that the run has passed its deadline.
+    #[prost(bool, tag = "20")]
+    pub is_of_state: bool,
 }
 
 impl CommandSpec {
+    /// A command that `/bin/sh` reads, with the defaults of `cmd.run`.
+    pub fn shell(command: &str, returns: Returns) -> Self {
+        let argv = ["/bin/sh", "-c", command].map(String::from).into();
+        Self { argv, returns: returns.into(), ..Self::default() }
+    }
+
     /// Adds the variables that the command does not set itself.
     pub fn add_env(&mut self, variables: &BTreeMap<String, String>) {
         for (name, value) in variables {

@@ -50,5 +50,5 @@ fn run(find_work: impl FnOnce(&Call, Option<Module>) -> Option<Assignment>) -> i
     }
     let executor = Executor::of_run(spec);
     let outcome = work(&executor);
-    reply_file.write(secrets::protect(&executor, outcome))
+    reply_file.write(secrets::protect(executor.minion(), executor.jid(), outcome))
 }

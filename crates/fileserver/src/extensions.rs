@@ -7,7 +7,7 @@ pub const STATES: &str = "_states/";
 pub const GRAINS: &str = "_grains/";
 
 /// The module that a file in `folder` provides, and its name: the file's name up to the first dot.
-/// `None` if the entry is no module. If the file cannot be run, the module's `obstacle` says why.
+/// `None` if the entry is no module. If the file cannot be run, `unavailable_reason` says why.
 pub fn judge<'a>(folder: &str, entry: &'a FileEntry) -> Option<(&'a str, Module)> {
     let path = &entry.path;
     let file = path.strip_prefix(folder).filter(|_| !entry.is_folder)?;
@@ -17,7 +17,8 @@ pub fn judge<'a>(folder: &str, entry: &'a FileEntry) -> Option<(&'a str, Module)
     }
     // Salt's Python modules are often executable and have a `#!` line, so only the file's name
     // tells them from programs.
-    let obstacle = if [".py", ".pyc", ".pyx"].iter().any(|ending| file.ends_with(ending)) {
+    let unavailable_reason = if [".py", ".pyc", ".pyx"].iter().any(|ending| file.ends_with(ending))
+    {
         format!(
             "{path} is taken for a Python module of Salt's, which Brine never runs. Make it a program \
              that answers in JSON, with a name that doesn't end in .py."
@@ -27,7 +28,7 @@ pub fn judge<'a>(folder: &str, entry: &'a FileEntry) -> Option<(&'a str, Module)
     } else {
         String::new()
     };
-    Some((name, Module { path: path.clone(), obstacle }))
+    Some((name, Module { path: path.clone(), unavailable_reason }))
 }
 
 /// The prefix of the paths that may provide a function: `_modules/app` for `app.deploy`.
@@ -45,5 +46,5 @@ pub fn module_of(function: &str, entries: &[FileEntry]) -> Option<Module> {
 pub fn program_of(folder: &str, wanted: &str, entries: &[FileEntry]) -> Option<Module> {
     let modules = entries.iter().filter_map(|entry| judge(folder, entry));
     let named = modules.filter(|(name, _)| *name == wanted).map(|(_, module)| module);
-    named.min_by_key(|module| (!module.obstacle.is_empty(), module.path.len()))
+    named.min_by_key(|module| (!module.unavailable_reason.is_empty(), module.path.len()))
 }

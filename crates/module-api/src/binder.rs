@@ -345,7 +345,7 @@ mod tests {
 
     use super::*;
     use crate::calls::call_of;
-    use crate::types::{Keywords, Nothing, Seconds, TextMap, Words};
+    use crate::types::{Keywords, Nothing, Seconds, TextMap, VarArgs};
 
     #[derive(Deserialize, JsonSchema)]
     struct Deploy {
@@ -366,7 +366,7 @@ mod tests {
     struct Forward {
         first: String,
         #[serde(default)]
-        rest: Words,
+        rest: VarArgs,
         #[serde(default)]
         kwargs: Keywords,
     }

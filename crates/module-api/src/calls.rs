@@ -59,8 +59,8 @@ pub fn find_program(
     entries: &[FileEntry],
 ) -> Result<v1::Module, String> {
     match extensions::module_of(name, entries) {
-        Some(program) if program.obstacle.is_empty() => Ok(program),
-        Some(program) => Err(program.obstacle),
+        Some(program) if program.unavailable_reason.is_empty() => Ok(program),
+        Some(program) => Err(program.unavailable_reason),
         None => Err(registry.function_advice(name)),
     }
 }

@@ -143,7 +143,7 @@ impl Prepared {
     }
 
     /// Answers the call if it needs no process. `grains` is called only if the call reads them.
-    pub fn settle(self, grains: impl FnOnce() -> Json) -> Next {
+    pub fn into_next(self, grains: impl FnOnce() -> Json) -> Next {
         match self {
             Self::Answer(outcome) => Next::Answer(outcome),
             Self::Reading(read) => Next::Answer(answer(read(grains()))),

@@ -17,8 +17,8 @@ use crate::{Prepared, in_worker};
 pub fn call(module: &Module, call: &Call) -> Result<Prepared, String> {
     let function = call.function.clone();
     let path = module.path.clone();
-    if !module.obstacle.is_empty() {
-        return Err(format!("'{function}' is not available: {}", module.obstacle));
+    if !module.unavailable_reason.is_empty() {
+        return Err(format!("'{function}' is not available: {}", module.unavailable_reason));
     }
     let (args, kwargs) = arguments::all_untyped(call);
     in_worker(move |executor| {
@@ -28,13 +28,13 @@ pub fn call(module: &Module, call: &Call) -> Result<Prepared, String> {
         let name = function.split_once('.').map_or("", |(_, name)| name);
         let grains = brine_grains::collect(minion)?;
         let request = json!({"function": name, "args": args, "kwargs": kwargs, "grains": grains});
-        ask(executor, &path, &program, |command| command.args([name]).stdin(format!("{request}\n")))
+        run(executor, &path, &program, |command| command.args([name]).stdin(format!("{request}\n")))
     })
 }
 
 /// Runs a program of `_modules/` or `_grains/`, and parses its response. Errors name the program by
 /// `name`, and not by its path in the cache. `prepare` adds to the command.
-pub fn ask(
+pub fn run(
     executor: &Executor,
     name: &str,
     program: &Path,

@@ -116,9 +116,9 @@ pub struct Nothing {}
 /// All further positional arguments, like Python's `*args`.
 #[derive(Default, Deserialize)]
 #[serde(try_from = "Json")]
-pub struct Words(pub Vec<String>);
+pub struct VarArgs(pub Vec<String>);
 
-impl TryFrom<Json> for Words {
+impl TryFrom<Json> for VarArgs {
     type Error = &'static str;
 
     /// A caller may also give the argument by keyword, as a list in YAML or as one word.
@@ -135,7 +135,7 @@ impl TryFrom<Json> for Words {
     }
 }
 
-marked_schema!(Words, VARIADIC);
+marked_schema!(VarArgs, VARIADIC);
 
 /// A map whose values are all text, as they were written.
 #[derive(Default, Deserialize)]

@@ -180,9 +180,9 @@ impl Sandbox {
             Prepared::Work(command, work) => {
                 let executor = executor(command);
                 secrets::learn_call(call, false);
-                secrets::protect(&executor, work(&executor))
+                secrets::protect(&minion, executor.jid(), work(&executor))
             }
-            prepared => match prepared.settle(|| brine_grains::collect(&minion).unwrap()) {
+            prepared => match prepared.into_next(|| brine_grains::collect(&minion).unwrap()) {
                 Next::Answer(outcome) => outcome,
                 Next::Run(command) => executor(command.clone()).observe(command, true).unwrap().0,
             },

@@ -30,7 +30,7 @@ pub use error::{Error, Errors};
 pub use host::{Facts, Host, Keywords, TOP_FILE_WARNING};
 pub use in_memory::InMemory;
 pub use jinja::{
-    TEMPLATE_FUNCTIONS, TemplateFunction, filter_names, template_function, test_names,
+    TEMPLATE_FUNCTIONS, TemplateFunction, filter_names, template_function, test_names, to_json_text,
 };
 pub use top::Matches;
 pub use tree::Tree;

@@ -16,4 +16,4 @@ pub use processes::{
     Usage, children, cpu_time, family, heap_kib, io_bytes, process, spawn_lock, usage,
 };
 pub use record::Record;
-pub use wait::{PATIENCE, block_on, let_pass, until, until_at_any_pace, until_some};
+pub use wait::{TIMEOUT, block_on, let_pass, until, until_at_any_pace, until_some};

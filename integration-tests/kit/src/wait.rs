@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 /// The timeout of a wait. It is long enough for a busy machine, so only a failing test reaches it.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Polls `check` until it gives a value. `what` completes "gave up waiting until".
 #[track_caller]
@@ -13,7 +13,7 @@ pub fn until_some<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
         if let Some(value) = check() {
             return value;
         }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(start.elapsed() < TIMEOUT, "gave up waiting until {what}");
         std::thread::sleep(
             (start.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(100)),
         );
@@ -47,6 +47,6 @@ pub fn let_pass(length: Duration) {
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async {
-        tokio::time::timeout(10 * PATIENCE, work).await.expect("the test has hung")
+        tokio::time::timeout(10 * TIMEOUT, work).await.expect("the test has hung")
     })
 }

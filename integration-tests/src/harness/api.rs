@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use ureq::http::{HeaderMap, Request, Response};
 use ureq::{Agent, Body, BodyReader};
 
-use super::{Fleet, MASTER, PATIENCE, TestMinion};
+use super::{Fleet, MASTER, TIMEOUT, TestMinion};
 
 impl Fleet {
     pub fn start_with_http(minions: usize, master_config: &str) -> Self {
@@ -40,11 +40,11 @@ impl Fleet {
     #[track_caller]
     pub fn api_as_typed(&self, arguments: &[&str]) -> Api {
         let made = self.brine(&[&["token", "create"], arguments].concat()).exits(0);
-        Api { token: made.stdout.trim().into(), ..self.stranger() }
+        Api { token: made.stdout.trim().into(), ..self.anonymous_api() }
     }
 
     /// A client with no token.
-    pub fn stranger(&self) -> Api {
+    pub fn anonymous_api(&self) -> Api {
         Api::at(&format!("http://{}", self.http_address()), "")
     }
 }
@@ -59,7 +59,7 @@ pub struct Api {
 impl Api {
     pub fn at(url: &str, token: &str) -> Self {
         let config = Agent::config_builder().http_status_as_error(false).proxy(None);
-        let agent = config.timeout_global(Some(PATIENCE)).build().into();
+        let agent = config.timeout_global(Some(TIMEOUT)).build().into();
         Self { url: url.into(), token: token.into(), agent }
     }
 

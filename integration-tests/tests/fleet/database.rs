@@ -126,10 +126,10 @@ fn a_master_that_starts_before_its_database_waits_for_it() {
     fleet.configure_http();
     fleet.add_master(MASTER, &url, "");
     fleet.brine(&["jobs"]).exits(69).says("is not available");
-    assert_eq!(fleet.stranger().send("/readyz", &[], None).status, 503);
+    assert_eq!(fleet.anonymous_api().send("/readyz", &[], None).status, 503);
     fleet.database().restart(&["synchronous_commit=off"]);
     fleet.add_minions(1);
-    assert_eq!(fleet.stranger().send("/readyz", &[], None).status, 200);
+    assert_eq!(fleet.anonymous_api().send("/readyz", &[], None).status, 200);
 
     // Brine's own commits are synchronous, whatever the server's default.
     let jid = fleet.run("m1", "true").is("succeeded", true).field("jid").to_owned();

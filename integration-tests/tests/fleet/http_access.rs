@@ -57,23 +57,23 @@ fn https_serves_its_certificate_and_tells_a_plain_client_what_is_wrong() {
 #[test]
 fn every_operation_of_the_document_but_the_probes_needs_a_token() {
     let fleet = Fleet::start_with_http(0, "");
-    let stranger = fleet.stranger();
-    let document = stranger.get("openapi.json").is(200);
+    let anonymous = fleet.anonymous_api();
+    let document = anonymous.get("openapi.json").is(200);
     let mut open = Vec::new();
     for (path, operations) in document["paths"].as_object().unwrap() {
         for method in operations.as_object().unwrap().keys() {
             let path = path.replace("{jid}", "20000101000000000000").replace("{minion}", "m1");
-            if stranger.send(&path, &[], (method == "post").then_some("{}")).status != 401 {
+            if anonymous.send(&path, &[], (method == "post").then_some("{}")).status != 401 {
                 open.push(path);
             }
         }
     }
     assert_eq!(open, ["/healthz", "/readyz", "/metrics"]);
     for path in ["/jobs", "/jobs/1", "/minions", "/minions/m1", "/events", "/events?token=x"] {
-        stranger.get(path).fails(401, "no_token", "brine token create");
+        anonymous.get(path).fails(401, "no_token", "brine token create");
     }
     for path in ["/", "/run", "/minions", "/login", "/token", "/logout"] {
-        stranger.post(path, json!({"password": "x"})).fails(401, "no_token", "brine token create");
+        anonymous.post(path, json!({"password": "x"})).fails(401, "no_token", "brine token create");
     }
 }
 
@@ -164,18 +164,18 @@ fn pick(list: &Json, field: &str) -> Vec<Json> {
 #[test]
 fn a_token_is_in_no_log_file_or_metric_and_in_no_cookie() {
     let fleet = Fleet::start_with_http(1, &format!("log_level: trace\n{SLED}"));
-    let (api, stranger) = (fleet.api(&["alice"]), fleet.stranger());
+    let (api, anonymous) = (fleet.api(&["alice"]), fleet.anonymous_api());
     let secret = api.token.trim_start_matches("brine-api-");
     api.wait(&api.submit("m1", "test.ping", &[]));
-    let login = stranger.post("/login", json!({"username": "alice", "password": api.token}));
+    let login = anonymous.post("/login", json!({"username": "alice", "password": api.token}));
     assert!(login.status == 200 && !login.headers.contains_key("set-cookie"));
-    drop(stranger.stream(&format!("/events?token={}", api.token), &[]));
-    assert_eq!(stranger.get(&format!("/{}", api.token)).status, 404);
+    drop(anonymous.stream(&format!("/events?token={}", api.token), &[]));
+    assert_eq!(anonymous.get(&format!("/{}", api.token)).status, 404);
 
     let log = fleet.service(MASTER).text();
     assert!(log.contains("/login") && !log.contains(secret));
-    assert!(!stranger.get("/metrics").text().contains(secret));
-    assert_eq!(stranger.send("/metrics", &[("X-Forwarded-For", "192.0.2.1")], None).status, 401);
+    assert!(!anonymous.get("/metrics").text().contains(secret));
+    assert_eq!(anonymous.send("/metrics", &[("X-Forwarded-For", "192.0.2.1")], None).status, 401);
     let grep = |text| {
         Background::start(Command::new("grep").args(["-rq", text]).arg(fleet.data_dir(MASTER)))
             .finish()
@@ -189,7 +189,7 @@ fn no_other_site_may_read_frame_or_script_it() {
     let fleet = Fleet::start_with_http(0, "");
     let from_elsewhere = [("origin", "https://other.example"), ("accept", "text/html")];
     for path in ["/", "/ui/main.js", "jobs", "/none"] {
-        let headers = fleet.stranger().send(path, &from_elsewhere, None).headers;
+        let headers = fleet.anonymous_api().send(path, &from_elsewhere, None).headers;
         let policy = headers["content-security-policy"].to_str().unwrap();
         assert!(policy.contains("default-src 'none'") && policy.contains("frame-ancestors 'none'"));
         assert!(!policy.contains("unsafe") && !headers.contains_key("access-control-allow-origin"));

@@ -7,7 +7,7 @@ use std::process::Command;
 use brine_integration_tests::harness::*;
 
 fn samples(fleet: &Fleet) -> BTreeMap<String, f64> {
-    let text = fleet.stranger().get("/metrics").text();
+    let text = fleet.anonymous_api().get("/metrics").text();
     let lines = text.lines().filter(|line| !line.starts_with('#'));
     let pairs = lines.map(|line| line.rsplit_once(' ').unwrap());
     pairs.map(|(series, value)| (series.into(), value.parse().unwrap())).collect()
@@ -54,8 +54,9 @@ fn promtool_passes_the_metrics_and_sees_each_alert_fire() {
     }
     let fleet = Fleet::start_with_http(1, "");
     fleet.run("m1", "true");
-    fleet.stranger().get("/healthz").is(200);
-    let metrics = fs::File::open(fleet.write("metrics", &fleet.stranger().get("/metrics").text()));
+    fleet.anonymous_api().get("/healthz").is(200);
+    let metrics =
+        fs::File::open(fleet.write("metrics", &fleet.anonymous_api().get("/metrics").text()));
     let mut check = Command::new("promtool");
     Background::with_stdin(check.args(["check", "metrics"]), metrics.unwrap()).finish().exits(0);
     for (verb, file) in
@@ -75,7 +76,7 @@ fn a_master_with_a_full_disk_is_alive_and_not_ready_until_there_is_room() {
     fleet.configure_http();
     let disk = Mounts::small_disk(&fleet, MASTER, 40);
     disk.start_service(&mut fleet, MASTER);
-    let probe = fleet.stranger();
+    let probe = fleet.anonymous_api();
     probe.get("/readyz").is(200);
     let big = disk.fill(&fleet, MASTER);
     until("it is not ready", || probe.get("/readyz").status == 503);

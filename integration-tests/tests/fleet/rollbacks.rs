@@ -146,7 +146,9 @@ fn the_masters_own_record_keeps_old_runs_and_all_that_was_revoked_out() {
     assert_eq!([keys(&fleet, "accepted"), keys(&fleet, "rejected")], ["m1", "m3"]);
     let read = brine_messages::v1::ReadEvents { after: cursor, ..Default::default() };
     assert!(block_on(fleet.client().read_events(read)).unwrap().missed);
-    assert!(fleet.stranger().get("/metrics").text().contains("\nbrine_store_rollbacks_total 1\n"));
+    assert!(
+        fleet.anonymous_api().get("/metrics").text().contains("\nbrine_store_rollbacks_total 1\n")
+    );
 
     // What is accepted again stays accepted, and a plain restart raises no alarm.
     fleet.brine(&["key", "-a", "m2", "-y"]).exits(0);

@@ -48,14 +48,14 @@ fn pepper_runs_a_command_and_looks_up_its_job() {
 #[test]
 fn the_routes_have_salts_shapes() {
     let mut fleet = Fleet::start_with_http(2, "");
-    let (api, stranger) = (fleet.api(&["alice"]), fleet.stranger());
+    let (api, anonymous) = (fleet.api(&["alice"]), fleet.anonymous_api());
     let form = ("content-type", "application/x-www-form-urlencoded");
     let login = format!("username=alice&password={}&eauth=pam", api.token);
-    let grant = stranger.send("/login", &[form], Some(&login)).is(200)["return"][0].take();
+    let grant = anonymous.send("/login", &[form], Some(&login)).is(200)["return"][0].take();
     assert_eq!(grant["user"], "alice");
     let signed = [form, ("x-auth-token", grant["token"].as_str().unwrap())];
     let ran =
-        stranger.send("/", &signed, Some("client=local&tgt=m1&fun=cmd.run&arg=pwd&arg=cwd=/usr"));
+        anonymous.send("/", &signed, Some("client=local&tgt=m1&fun=cmd.run&arg=pwd&arg=cwd=/usr"));
     assert_eq!(ran.is(200), json!({"return": [{"m1": "/usr"}]}));
 
     let started = api
@@ -105,7 +105,7 @@ fn what_is_not_supported_is_refused_before_anything_runs() {
 fn events_have_salts_tags_and_payloads() {
     let fleet = Fleet::start_with_http(1, "");
     let api = fleet.api(&["alice"]);
-    let stream = fleet.stranger().stream(&format!("/events?token={}", api.token), &[]);
+    let stream = fleet.anonymous_api().stream(&format!("/events?token={}", api.token), &[]);
     let jid = api.submit("m1", "cmd.run", &["echo hi"]);
     let events: Vec<_> =
         stream.filter(|it| it["tag"].as_str().unwrap().starts_with("salt/job/")).take(2).collect();

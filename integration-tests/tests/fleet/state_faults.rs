@@ -112,6 +112,8 @@ later: test.nop";
         .is("failed", true)
         .has_states("slow failed, rescue changed, later clean");
     assert_eq!(run.state("slow")["changes"]["stdout"], "so far");
+    let comment = run.state("slow")["comment"].as_str().unwrap();
+    assert!(comment.contains("\nIt passed its timeout of 1"), "{comment}");
     until("nothing is left", || fleet.commands().is_empty());
 }
 

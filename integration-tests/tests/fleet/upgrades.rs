@@ -80,7 +80,7 @@ fn upgrade(released: &Released, mut fleet: Fleet) {
         }
     };
     check_history(&fleet);
-    let api = Api::at(&fleet.stranger().url, token.trim());
+    let api = Api::at(&fleet.anonymous_api().url, token.trim());
     for name in ["m1", "m2"] {
         api.wait(&api.submit(name, "test.ping", &[]));
         fleet.call(&[name, "cmd.run", "echo $A; cat", "env={A: b}", "stdin=c"]).returns("b\nc");

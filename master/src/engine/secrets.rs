@@ -108,7 +108,7 @@ impl Core {
             // No minion has a function of this name, so it rejects the run with this reason.
             None => (
                 Call { function: format!("{} {OMITTED}", stored.function), ..Call::default() },
-                Some(v1::Module { obstacle: OTHER_KEY.into(), ..Default::default() }),
+                Some(v1::Module { unavailable_reason: OTHER_KEY.into(), ..Default::default() }),
             ),
         };
         let offer = v1::Offer { call: Some(call), module, ..offer.clone() };

@@ -175,9 +175,9 @@ pub(super) async fn module_of(function: String, backend: &Arc<Backend>) -> Optio
     let found = timeout(MODULE_LOOK_UP, backend.aside(move |it| it.roots.module(&function))).await;
     found.map(Option::flatten).unwrap_or_else(|_| {
         tracing::warn!("the file system of file_roots does not answer, which holds up every job");
-        let obstacle =
+        let unavailable_reason =
             "the master cannot look in _modules, as its file_roots do not answer.".into();
-        Some(v1::Module { obstacle, ..Default::default() })
+        Some(v1::Module { unavailable_reason, ..Default::default() })
     })
 }
 

@@ -158,7 +158,7 @@ impl Journal {
                 let prepared = REGISTRY.prepare(&offer.call.unwrap_or_default(), offer.module);
                 let grains =
                     || Value::decode(self.grains.as_slice()).unwrap_or_default().into_json();
-                let reply = match prepared.settle(grains) {
+                let reply = match prepared.into_next(grains) {
                     Next::Run(command) => {
                         let extra_grace_ms = command.extra_grace_ms;
                         link.offers.insert(jid, (now, command));

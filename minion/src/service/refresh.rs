@@ -59,7 +59,7 @@ impl Minion {
     /// Runs a function under a supervisor, with no job and no spool. A failure is only logged.
     fn run_in_background(&self, function: &'static str) {
         let call = Call { function: function.into(), ..Call::default() };
-        let Next::Run(mut command) = REGISTRY.prepare(&call, None).settle(Json::default) else {
+        let Next::Run(mut command) = REGISTRY.prepare(&call, None).into_next(Json::default) else {
             return;
         };
         command.add_env(&self.config.job_env);

@@ -139,10 +139,10 @@ impl Checker<'_> {
         arguments: Keywords,
     ) -> Result<Box<dyn State>, Error> {
         let hint = match extensions::program_of(extensions::STATES, &chunk.module, self.programs) {
-            Some(module) if module.obstacle.is_empty() => {
+            Some(module) if module.unavailable_reason.is_empty() => {
                 return Ok(Box::new(Program { path: module.path, arguments }));
             }
-            Some(module) => module.obstacle,
+            Some(module) => module.unavailable_reason,
             None => self.registry.state_advice(function),
         };
         Err(chunk.error("", format!("Brine has no state {function}")).hint(hint))

@@ -3,11 +3,11 @@
 
 use std::time::Duration;
 
-use brine_module_api::state::common::{self, Retry};
+use brine_module_api::state::common::Retry;
 use brine_module_api::state::plan::{Plan, Report, Result, StateError};
 use brine_module_api::state::scope::Scope;
 use brine_module_api::state::task::Task;
-use brine_sls::{Keywords, python};
+use brine_sls::python;
 use nix::sys::stat::{Mode, umask};
 use serde_json::json;
 
@@ -105,7 +105,7 @@ impl StepRun<'_> {
             report = self.finish(plan?);
         }
         if !self.is_dry_run && !task.common.check_cmd.0.is_empty() {
-            let passes = self.passes_check_cmd();
+            let passes = task.common.passes_check_cmd(scope);
             report.result = Some(matches!(passes, Ok(true)));
             report.comment = match passes {
                 Ok(true) => "check_cmd determined the state succeeded".into(),
@@ -126,14 +126,5 @@ impl StepRun<'_> {
             self.scope.run.prefetch.borrow_mut().clear();
         }
         plan.carry_out()
-    }
-
-    fn passes_check_cmd(&self) -> Result<bool> {
-        for command in &self.task.common.check_cmd.0 {
-            if !common::succeeds(&self.scope, command, Keywords::new())? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
     }
 }

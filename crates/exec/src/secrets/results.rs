@@ -12,8 +12,7 @@ use prost::Message;
 use serde_json::{Map, Value as Json};
 
 use super::{Known, Reader, blank, known, lock, store};
-use crate::Executor;
-use crate::context::MasterAccess;
+use crate::context::{MasterAccess, MinionContext};
 use crate::master::client::{MasterClient, unexpected};
 
 /// Programs read these keys of a command's changes, even if someone's password is `stdout`.
@@ -119,7 +118,7 @@ pub fn unmask_return_value() {
 
 /// Blanks a worker's outcome, so that it can be spooled. If the submitter may see more of the return
 /// value than others may, the submitter's version is added, encrypted with the run's key.
-pub fn protect(executor: &Executor, mut outcome: Outcome) -> Outcome {
+pub fn protect(minion: &MinionContext, jid: &str, mut outcome: Outcome) -> Outcome {
     let known = known();
     let is_unmasked = store().is_unmasked.load(Ordering::Relaxed);
     outcome.reason = known.blank_error(&outcome.reason);
@@ -134,10 +133,10 @@ pub fn protect(executor: &Executor, mut outcome: Outcome) -> Outcome {
     }
     .map(Value::from);
     drop(known);
-    if for_submitter == public || executor.minion().master_access() != MasterAccess::Job {
+    if for_submitter == public || minion.master_access() != MasterAccess::Job {
         return Outcome { value: Some(for_submitter), ..outcome };
     }
-    match run_key(executor) {
+    match run_key(minion, jid) {
         Ok(key) if for_submitter.encoded_len() <= RETURN_VALUE => {
             // Both must fit in one message.
             let has_room = for_submitter.encoded_len() + public.encoded_len() <= RETURN_VALUE;
@@ -152,10 +151,8 @@ pub fn protect(executor: &Executor, mut outcome: Outcome) -> Outcome {
 }
 
 /// Asks the master for the key that seals this run's return value.
-fn run_key(executor: &Executor) -> crate::Result<sealing::Key> {
-    match MasterClient::open(executor.minion())?
-        .ask(worker_request::Body::GetRunKey(executor.jid().into()))?
-    {
+fn run_key(minion: &MinionContext, jid: &str) -> crate::Result<sealing::Key> {
+    match MasterClient::open(minion)?.ask(worker_request::Body::GetRunKey(jid.into()))? {
         worker_response::Body::Data(bytes) => {
             sealing::Key::from_bytes(&bytes).ok_or_else(unexpected)
         }

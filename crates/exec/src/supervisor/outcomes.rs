@@ -11,10 +11,17 @@ use crate::spec::CommandSpec;
 pub enum Stop {
     /// The run has passed its deadline, which was this many milliseconds long.
     Deadline(u64),
+    /// A state's command has passed its `timeout`, which was this many milliseconds long.
+    StateTimeout(u64),
     Cancel,
 }
 
 impl Stop {
+    /// For a command whose time is up after `length_ms`.
+    pub(super) fn out_of_time(command: &CommandSpec, length_ms: u64) -> Self {
+        if command.is_of_state { Self::StateTimeout(length_ms) } else { Self::Deadline(length_ms) }
+    }
+
     /// The outcome of a stopped run. `survivors` names the processes that SIGKILL has not ended.
     pub fn outcome(self, survivors: &[String]) -> Outcome {
         let survivors = Self::describe_survivors(survivors);
@@ -22,6 +29,10 @@ impl Stop {
             Self::Deadline(length) => (
                 Status::TimedOut,
                 format!("The run passed its deadline of {}, {survivors}.", duration::show(length)),
+            ),
+            Self::StateTimeout(length) => (
+                Status::TimedOut,
+                format!("It passed its timeout of {}, {survivors}.", duration::show(length)),
             ),
             // The master knows who cancelled the run, and puts that in front of this reason.
             Self::Cancel => (Status::Cancelled, format!("the command was stopped, {survivors}.")),

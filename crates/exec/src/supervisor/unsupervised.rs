@@ -35,7 +35,7 @@ pub fn run(spec: &RunSpec, on_started: impl FnOnce(), on_output: &mut dyn FnMut(
         let passed = spec.deadline.filter(|deadline| uptime_ms() >= deadline.at_ms);
         if let (Some(deadline), None) = (passed, stop) {
             let _ = killpg(Pid::from_raw(pid), Signal::SIGKILL);
-            stop = Some(Stop::Deadline(deadline.length_ms));
+            stop = Some(Stop::out_of_time(&spec.command, deadline.length_ms));
         }
         if child.pipes.read(&mut forward) == 0 {
             std::thread::sleep(POLL_INTERVAL);

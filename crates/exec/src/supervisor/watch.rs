@@ -117,7 +117,7 @@ impl<'a> Supervisor<'a> {
             if let Some(deadline) = self.spec.deadline.filter(|deadline| now >= deadline.at_ms) {
                 self.poll(0);
                 if self.exit.is_none() {
-                    break Stop::Deadline(deadline.length_ms);
+                    break Stop::out_of_time(command, deadline.length_ms);
                 }
             }
             if sync_at.take_if(|at| now >= *at).is_some() {

@@ -67,8 +67,8 @@ impl Roots {
             Ok(entries) => entries,
             Err(_) if !self.environments.contains_key("base") => return None,
             Err(error) => {
-                let obstacle = format!("the master cannot look in _modules: {error}.");
-                return Some(Module { obstacle, ..Module::default() });
+                let unavailable_reason = format!("the master cannot look in _modules: {error}.");
+                return Some(Module { unavailable_reason, ..Module::default() });
             }
         };
         extensions::module_of(function, &entries.into_values().collect::<Vec<_>>())

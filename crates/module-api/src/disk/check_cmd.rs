@@ -1,17 +1,17 @@
 //! `check_cmd`: lets a command, such as `visudo -c -f`, refuse a file's new contents.
 
-use std::io::{self};
+use std::io;
 use std::path::PathBuf;
 
+use brine_exec::spec::{CommandSpec, Returns};
 use brine_messages::v1::Status;
 use brine_sls::python;
 use brine_sys::files::At;
 use brine_sys::paths::Access;
-use serde_json::json;
 
 use super::{Content, Links, ResolvedPath, set_access};
 use crate::state::plan::Result;
-use crate::state::scope::{Scope, keywords};
+use crate::state::scope::Scope;
 
 /// The `check_cmd` of a state: a command that must accept a file's new contents before they are
 /// written.
@@ -44,8 +44,7 @@ impl CheckCmd<'_> {
             self.command.trim_end(),
             shlex::try_quote(&super::name(&temp_path)).unwrap_or_default()
         );
-        // `cmd.run` is called by name, as the crate of the modules depends on this one.
-        match scope.outcome("cmd.run", Vec::new(), keywords(json!({"cmd": command})))? {
+        match scope.executor.hand_over(CommandSpec::shell(&command, Returns::Merged))? {
             outcome if outcome.status() == Status::Succeeded => Ok(()),
             outcome => {
                 let output =

@@ -2,7 +2,7 @@
 
 use brine_sls::TemplateFunction;
 
-use super::{fits, in_markdown, in_plain_text};
+use super::{in_markdown, in_plain_text, is_selected};
 use crate::Registry;
 
 /// The page, in Markdown. Adjacent functions with equal arguments share a table.
@@ -30,10 +30,10 @@ pub fn page(registry: &Registry) -> String {
 /// The name and the plain-text description of each function that `names` selects.
 pub fn manual(registry: &Registry, names: &[String]) -> Vec<(&'static str, String)> {
     let declared = (registry.functions())
-        .filter(|function| fits(names, function.name))
+        .filter(|function| is_selected(names, function.name))
         .map(|function| (function.name, in_plain_text(function.summary, (function.parameters)())));
     let of_templates = (registry.template_functions())
-        .filter(|function| fits(names, function.name))
+        .filter(|function| is_selected(names, function.name))
         .map(|TemplateFunction { name, signature, summary, .. }| {
             (
                 *name,

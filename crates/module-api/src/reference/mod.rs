@@ -28,10 +28,10 @@ pub fn in_plain_text(summary: &str, parameters: &[Parameter]) -> String {
 
 /// Whether any of `names` selects the function. Each is a function's name, a module's name or a
 /// glob. An empty list selects every function.
-pub fn fits(names: &[String], function: &str) -> bool {
-    let fits = |name: &String| {
+pub fn is_selected(names: &[String], function: &str) -> bool {
+    let selects = |name: &String| {
         function.split('.').next() == Some(name.trim_end_matches('.'))
             || glob::Pattern::new(name).is_ok_and(|glob| glob.matches(function))
     };
-    names.is_empty() || names.iter().any(fits)
+    names.is_empty() || names.iter().any(selects)
 }

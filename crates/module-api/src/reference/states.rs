@@ -1,6 +1,6 @@
 //! The reference page of states, and their part of `brine doc`, from the declarations.
 
-use super::{fits, in_markdown, in_plain_text};
+use super::{in_markdown, in_plain_text, is_selected};
 use crate::state::common::Common;
 use crate::{Registry, StateFunction};
 
@@ -48,5 +48,5 @@ pub fn manual(registry: &Registry, names: &[String]) -> Vec<(&'static str, Strin
         let rest = format!("{}\n{common}", remarks(state));
         (state.name, format!("{}\n\n{}", in_plain_text(summary, parameters), rest.trim()))
     };
-    registry.states().filter(|state| fits(names, state.name)).map(describe).collect()
+    registry.states().filter(|state| is_selected(names, state.name)).map(describe).collect()
 }

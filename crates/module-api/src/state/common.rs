@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
-use brine_messages::v1::Status;
+use brine_exec::spec::{CommandSpec, Returns};
+use brine_messages::v1::{Outcome, Status};
 use brine_sls::{Keywords, data};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -140,12 +141,18 @@ impl TryFrom<Json> for Conditions {
     }
 }
 
-/// Whether the command exits with 0. If it cannot start, the error is a missing prerequisite.
-pub fn succeeds(scope: &Scope, command: &str, mut options: Keywords) -> Result<bool> {
+/// Whether a command of `onlyif` or `unless` exits with 0. If it cannot start, the error is a
+/// missing prerequisite. `options` are as the SLS has them, so `cmd.retcode` must bind them.
+fn succeeds(scope: &Scope, command: &str, mut options: Keywords) -> Result<bool> {
     options.insert("cmd".into(), command.into());
     let outcome = scope
         .outcome("cmd.retcode", Vec::new(), options)
         .map_err(|error| missing_prerequisite(error.reason))?;
+    has_succeeded(command, &outcome)
+}
+
+/// A command that was killed, or has timed out, has neither succeeded nor failed.
+fn has_succeeded(command: &str, outcome: &Outcome) -> Result<bool> {
     match outcome.status() {
         Status::Succeeded => Ok(true),
         Status::Failed => Ok(false),
@@ -244,6 +251,18 @@ impl Common {
             [path] => Some(format!("{path} exists")),
             _ => Some("All files in creates exist".into()),
         })
+    }
+
+    /// Whether all commands of `check_cmd` succeed. It stops at the first that does not.
+    pub fn passes_check_cmd(&self, scope: &Scope) -> Result<bool> {
+        for command in &self.check_cmd.0 {
+            let outcome =
+                scope.executor.hand_over(CommandSpec::shell(command, Returns::Retcode))?;
+            if !has_succeeded(command, &outcome)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     pub fn fires_event(&self) -> bool {

@@ -129,6 +129,7 @@ impl Options {
                 .as_ref()
                 .map(|timeout| millis(timeout.0))
                 .filter(|timeout| *timeout > 0),
+            is_of_state: true,
             ..Default::default()
         };
         let is_streamed = !self.hide_output && self.output_loglevel.as_deref() != Some("quiet");
@@ -154,12 +155,6 @@ impl Options {
         match status {
             _ if has_succeeded => stateful_result,
             Status::Failed => Err(report.comment.clone().into()),
-            Status::TimedOut => Err(format!(
-                "{}\n{}",
-                report.comment,
-                outcome.reason.replace("The run passed its deadline", "It passed its timeout")
-            )
-            .into()),
             _ => Err(format!("{}\n{}", report.comment, outcome.reason).into()),
         }
     }

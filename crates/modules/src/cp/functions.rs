@@ -10,7 +10,7 @@ use brine_exec::master::streams::{Download, Upload};
 use brine_fileserver::parcel;
 use brine_messages::limits::PIECE;
 use brine_messages::v1::{UseParcel, worker_request};
-use brine_module_api::types::{HostPath, Words};
+use brine_module_api::types::{HostPath, VarArgs};
 use brine_module_api::{Prepared, in_worker};
 use brine_sys::files::{self, At};
 use brine_sys::paths::{Access, Links, ResolvedPath};
@@ -163,12 +163,12 @@ pub fn receive(Receive { dest, parcel, size, lone_file }: Receive) -> Result<Pre
 pub struct Collect {
     /// The absolute paths of the files and folders to send, as positional arguments. Each may be a
     /// glob.
-    paths: Words,
+    paths: VarArgs,
     /// The id of the parcel: the bundle in which the master holds the files for `brine cp --from`.
     parcel: String,
 }
 
-pub fn collect(Collect { paths: Words(paths), parcel }: Collect) -> Result<Prepared, String> {
+pub fn collect(Collect { paths: VarArgs(paths), parcel }: Collect) -> Result<Prepared, String> {
     let paths = paths.into_iter().map(|path| {
         HostPath::try_from(path.clone()).map_err(|error| format!("For {path:.200}, {error}."))
     });

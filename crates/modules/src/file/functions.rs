@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
-use brine_module_api::types::{HostPath, Words};
+use brine_module_api::types::{HostPath, VarArgs};
 use brine_module_api::{Prepared, in_worker};
 use brine_sls::regex::Regex;
 use brine_sys::paths::Links;
@@ -150,10 +150,10 @@ pub struct Lines {
     /// The lines to write: every further positional argument is one. A line such as `a=b` must be
     /// given as `args='[a=b]'`.
     #[serde(default)]
-    args: Words,
+    args: VarArgs,
 }
 
-pub fn write(Lines { path, args: Words(lines) }: Lines) -> Result<Prepared, String> {
+pub fn write(Lines { path, args: VarArgs(lines) }: Lines) -> Result<Prepared, String> {
     in_worker(move |_| {
         let path = path.resolve()?;
         let text: String = lines.iter().map(|line| format!("{line}\n")).collect();

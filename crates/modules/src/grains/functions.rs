@@ -1,7 +1,7 @@
 //! The `grains` functions, which read the grains and edit the minion's `grains` file.
 
 use brine_config::grains::Grains;
-use brine_module_api::types::{Nothing, Words};
+use brine_module_api::types::{Nothing, VarArgs};
 use brine_module_api::{Prepared, in_worker};
 use brine_sls::data;
 use schemars::JsonSchema;
@@ -62,12 +62,12 @@ pub fn get(Get { key, lookup }: Get) -> Result<Prepared, String> {
 pub struct Item {
     /// The grains' names or the paths of nested values, as positional arguments. At most 1000.
     #[serde(default)]
-    keys: Words,
+    keys: VarArgs,
     #[serde(flatten)]
     lookup: Lookup,
 }
 
-pub fn item(Item { keys: Words(keys), lookup }: Item) -> Result<Prepared, String> {
+pub fn item(Item { keys: VarArgs(keys), lookup }: Item) -> Result<Prepared, String> {
     if keys.len() > 1000 {
         return Err("grains.item takes 1000 names at most: use grains.items.".into());
     }

@@ -9,7 +9,7 @@ use brine_messages::v1::{
     self, ChangeMine, GetMine, Mine, MineEntry, worker_request, worker_response,
 };
 use brine_module_api::calls::Caller;
-use brine_module_api::types::{Keywords, Nothing, Words};
+use brine_module_api::types::{Keywords, Nothing, VarArgs};
 use brine_module_api::{Prepared, in_worker};
 use brine_sls::Keywords as Map;
 use brine_sls::pillar::Merging;
@@ -121,7 +121,7 @@ pub struct Send {
     name: String,
     /// Further positional arguments are passed to the function.
     #[serde(default)]
-    args: Words,
+    args: VarArgs,
     /// Any other keyword is passed to the function, except `mine_function=`, and `allow_tgt=` and
     /// `allow_tgt_type=`, which give a target for the minions that may read the entry.
     #[serde(default)]

@@ -3,7 +3,7 @@
 use brine_apply::tree::{self, Choice};
 use brine_exec::{Executor, secrets};
 use brine_messages::v1::Call;
-use brine_module_api::types::{Nothing, Words};
+use brine_module_api::types::{Nothing, VarArgs};
 use brine_module_api::{Prepared, in_worker};
 use brine_sls::secrets::mask;
 use brine_sls::{Keywords, arguments};
@@ -38,7 +38,7 @@ pub struct Item {
     /// The keys to return, as positional arguments. Colons separate the levels of a nested one:
     /// `db:port`. Default: the whole pillar.
     #[serde(default)]
-    keys: Words,
+    keys: VarArgs,
     /// The environment of `pillar_roots` to render. Default: the `pillarenv` of the minion's
     /// config, or else all environments.
     pillarenv: Option<String>,

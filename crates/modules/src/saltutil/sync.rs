@@ -31,7 +31,7 @@ pub fn refresh_grains(executor: &Executor) -> brine_exec::Result<()> {
     for file in files {
         let name = format!("{}{file}", extensions::GRAINS);
         let with_timeout = |command: Command| command.timeout(GRAINS_TIMEOUT);
-        match programs::ask(executor, &name, &folder.join(&file), with_timeout) {
+        match programs::run(executor, &name, &folder.join(&file), with_timeout) {
             Ok(Json::Object(grains)) => drop(printed.insert(file, grains)),
             Ok(_) => failures.push(format!("{name} must print a JSON object.")),
             Err(failure) => failures.push(failure.reason),
@@ -75,9 +75,9 @@ impl Synced {
         let entries = fetch::list(executor.minion(), "base", folder)?;
         let mut paths = Vec::new();
         for (name, module) in entries.iter().filter_map(|entry| extensions::judge(folder, entry)) {
-            if !module.obstacle.is_empty() {
-                executor.say(&module.obstacle);
-                self.ignored.push(module.obstacle);
+            if !module.unavailable_reason.is_empty() {
+                executor.say(&module.unavailable_reason);
+                self.ignored.push(module.unavailable_reason);
                 continue;
             }
             if fetch(&FileName { saltenv: "base".into(), path: module.path.clone() })? {

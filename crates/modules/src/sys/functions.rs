@@ -1,6 +1,6 @@
 //! The `sys` functions, which describe the registry's functions.
 
-use brine_module_api::types::Words;
+use brine_module_api::types::VarArgs;
 use brine_module_api::{Prepared, reference};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -12,7 +12,7 @@ pub struct Names {
     /// The functions to include, as positional arguments: names of functions or of modules, or
     /// globs. Default: all.
     #[serde(default)]
-    names: Words,
+    names: VarArgs,
 }
 
 pub fn doc(Names { names }: Names) -> Result<Prepared, String> {
@@ -23,7 +23,7 @@ pub fn doc(Names { names }: Names) -> Result<Prepared, String> {
 
 pub fn list_functions(Names { names }: Names) -> Result<Prepared, String> {
     let all = REGISTRY.function_names();
-    let mut names: Vec<&str> = all.filter(|name| reference::fits(&names.0, name)).collect();
+    let mut names: Vec<&str> = all.filter(|name| reference::is_selected(&names.0, name)).collect();
     names.sort();
     Ok(Prepared::value(names))
 }

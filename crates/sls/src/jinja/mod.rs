@@ -28,6 +28,7 @@ pub use context::{SourceFile, TreeContext};
 pub use filters::{filter_names, test_names};
 pub use output::Output;
 pub use salt::{TEMPLATE_FUNCTIONS, TemplateFunction, template_function};
+pub use serializers::to_json_text;
 pub use templates::Templates;
 
 /// The most bytes in a template's output, and in any one text that a template makes.

@@ -1,5 +1,7 @@
 //! Converts the values of templates to and from YAML and JSON text.
 
+use std::collections::BTreeMap;
+
 use minijinja::value::ValueKind;
 use minijinja::{State, Value};
 use serde_json::Value as Json;
@@ -7,7 +9,7 @@ use serde_json::Value as Json;
 use super::python::arguments::{Arg, bind};
 use super::python::objects::Module;
 use super::python::{Py, check_length, needs, operators, repr, values};
-use super::{Result, invalid, wrap};
+use super::{Result, errors, fuel, invalid, wrap};
 use crate::yaml::{self, Flow, Node, YamlError};
 use crate::{Error, python};
 
@@ -101,6 +103,17 @@ impl JsonStyle {
         out.extend(new_line(depth).filter(|_| !children.is_empty()));
         out.push(close);
         Ok(())
+    }
+}
+
+/// Writes data as Python's `json.dumps` does, outside any template. The arguments are as an SLS
+/// has them, and mean what they do for the filter `json`.
+pub fn to_json_text(data: &Json, sort_keys: &Json, indent: &Json) -> Result<String, Error> {
+    let text = json(&[data, sort_keys, indent].map(values::from_json));
+    fuel::forget();
+    match text {
+        Ok(text) => Ok(text.as_str().unwrap_or_default().into()),
+        Err(error) => Err(errors::explain(&error, &BTreeMap::new(), None)),
     }
 }
 

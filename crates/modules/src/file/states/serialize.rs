@@ -3,14 +3,14 @@
 use brine_module_api::arguments::merged;
 use brine_module_api::disk::{Content, Text};
 use brine_module_api::state::plan::{Plan, Result, State};
-use brine_module_api::state::scope::{Scope, keywords};
+use brine_module_api::state::scope::Scope;
 use brine_module_api::types::HostPath;
 use brine_sls::data;
 use brine_sls::pillar::Merging;
 use brine_sls::yaml::{self, Flow};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 use super::writing::Writing;
 
@@ -84,7 +84,7 @@ impl Serialize {
         Ok(value.ok_or_else(|| format!("Pillar {key} does not exist"))?.clone())
     }
 
-    fn emit(&self, scope: &Scope, data: Json) -> Result<String> {
+    fn emit(&self, data: Json) -> Result<String> {
         let given = merged(&self.serializer_opts);
         if self.format() == Format::Yaml {
             return Ok(match given.get("default_flow_style") {
@@ -93,14 +93,12 @@ impl Serialize {
                 _ => yaml::emit(&data),
             });
         }
-        let defaults = keywords(json!({"indent": 2, "sort_keys": true}));
-        let options = defaults.into_iter().chain(given).collect();
-        // The writer of Python's style of JSON works on Jinja's values, so it is reached through
-        // the template function.
-        let text =
-            scope.run.tree.borrow_mut().call("slsutil.serialize", &["json".into(), data], &options);
-        let text = text.map_err(|error| error.to_string())?;
-        Ok(format!("{}\n", text.as_str().unwrap_or_default()))
+        let sort_keys = given.get("sort_keys").cloned().unwrap_or(true.into());
+        let indent = given.get("indent").cloned().unwrap_or(2.into());
+        let text = brine_sls::to_json_text(&data, &sort_keys, &indent);
+        Ok(text.map_err(|error| error.to_string())?
+            + "
+")
     }
 
     /// `file` is the existing file, if the data is to be merged into it.
@@ -125,7 +123,7 @@ impl Serialize {
                 format!("{cause} if the file were written anew: use file.replace.")
             })?;
         }
-        let text = self.emit(scope, data)?;
+        let text = self.emit(data)?;
         let Some(mut file) = file else { return Ok(Content::Bytes(text.into())) };
         file.splice_all([(0..usize::MAX, text)]);
         Ok(Content::Edited(file.to_bytes()))
