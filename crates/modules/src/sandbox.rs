@@ -30,9 +30,9 @@ use brine_fileserver::extensions;
 use brine_messages::output;
 use brine_messages::v1::{Call, Chunk, Outcome, Stream, Value};
 use brine_module_api::{Next, Prepared};
-pub use brine_test_kit::{Record, TestMinion, needs};
+pub use brine_test_kit::{Record, RecordingServer, TestMinion, WebServer, needs, self_signed};
 use nix::sys::stat::{Mode, umask};
-use serde_json::json;
+use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
 use crate::REGISTRY;
@@ -86,6 +86,12 @@ impl Sandbox {
         self.write(format!("{MINION}/minion.d/test.conf"), config);
     }
 
+    /// Makes this SLS the minion's whole pillar.
+    pub fn set_pillar(&self, sls: &str) {
+        self.write(format!("{MINION}/srv/pillar/top.sls"), "base: {'*': [all]}");
+        self.write(format!("{MINION}/srv/pillar/all.sls"), sls);
+    }
+
     /// Lets the host's real program run. Never allow one that changes users, services or packages.
     pub fn allow(&self, program: &str) {
         self.commands.allowed.lock().unwrap().insert(program.into());
@@ -137,20 +143,32 @@ impl Sandbox {
         }))
     }
 
+    /// Like [`call`](Self::call), for a call that must succeed. Returns its value.
+    #[track_caller]
+    pub fn value(&self, words: &[&str]) -> Json {
+        self.call(words).is("succeeded", true).0["return"].take()
+    }
+
+    /// Gives `work` an executor, for a test that calls a provider directly.
+    pub fn with_executor<T: Send>(&self, work: impl FnOnce(&Executor) -> T + Send) -> T {
+        self.as_worker(|| work(&self.executor(CommandSpec::default(), Arc::default())))
+    }
+
     /// Runs `work` on a thread that has, like a worker process, its own secrets, umask and `PATH`.
-    fn as_worker(&self, work: impl FnOnce() -> Outcome + Send) -> Outcome {
+    fn as_worker<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         static SHARED_UMASK: Mutex<()> = Mutex::new(());
         let isolated = || {
             secrets::isolate_thread();
+            brine_exec::web::ignore_proxies_on_thread();
             brine_exec::set_search_path_of_thread(self.path(PROGRAMS).display().to_string());
             // Where threads must share their umask, calls run one at a time.
             let _exclusive = brine_sys::thread::unshare_umask()
                 .is_err()
                 .then(|| SHARED_UMASK.lock().unwrap_or_else(PoisonError::into_inner));
             let before = umask(Mode::from_bits_truncate(0o022));
-            let outcome = work();
+            let result = work();
             umask(before);
-            outcome
+            result
         };
         thread::scope(|scope| {
             let builder = thread::Builder::new().stack_size(STACK_SIZE);
@@ -159,21 +177,30 @@ impl Sandbox {
         })
     }
 
-    fn perform(&self, call: &Call, output: Arc<Collected>) -> Outcome {
-        let config = MinionConfig::load_for_call(&self.path(MINION)).unwrap();
-        let id = MINION.parse().unwrap();
-        let minion = MinionContext::new(&config, &id, MasterAccess::Local).unwrap();
-        let executor = |mut command: CommandSpec| {
-            command.add_env(&config.job_env);
-            let spec = RunSpec {
-                command,
-                run: format!("call-{}-0:{MINION}", std::process::id()),
-                max_output: u64::MAX,
-                minion: minion.clone(),
-                ..RunSpec::default()
-            };
-            Executor::new(spec, self.commands.clone(), output)
+    fn config(&self) -> MinionConfig {
+        MinionConfig::load_for_call(&self.path(MINION)).unwrap()
+    }
+
+    fn minion(&self) -> MinionContext {
+        MinionContext::new(&self.config(), &MINION.parse().unwrap(), MasterAccess::Local).unwrap()
+    }
+
+    /// The executor of a run whose supervisor would have the settings in `command`.
+    fn executor(&self, mut command: CommandSpec, output: Arc<Collected>) -> Executor {
+        command.add_env(&self.config().job_env);
+        let spec = RunSpec {
+            command,
+            run: format!("call-{}-0:{MINION}", std::process::id()),
+            max_output: u64::MAX,
+            minion: self.minion(),
+            ..RunSpec::default()
         };
+        Executor::new(spec, self.commands.clone(), output)
+    }
+
+    fn perform(&self, call: &Call, output: Arc<Collected>) -> Outcome {
+        let minion = self.minion();
+        let executor = |command| self.executor(command, output);
         let modules = fetch::list(&minion, "base", &extensions::module_prefix(&call.function));
         let program = extensions::module_of(&call.function, &modules.unwrap());
         match REGISTRY.prepare(call, program) {

@@ -11,7 +11,6 @@ mod proxy;
 mod rollbacks;
 mod states;
 mod terminal;
-mod web;
 
 use std::path::PathBuf;
 
@@ -27,7 +26,6 @@ pub use mounts::Mounts;
 pub use proxy::Proxy;
 pub use rollbacks::copy_folder;
 pub use terminal::Terminal;
-pub use web::{WebServer, self_signed};
 
 /// `BRINE_BINARY`, or else the binary that Cargo built beside the running test.
 pub fn binary() -> PathBuf {

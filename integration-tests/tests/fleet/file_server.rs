@@ -175,56 +175,6 @@ fn a_folder_that_the_master_cannot_read_fails_those_who_need_it_and_no_others() 
 }
 
 #[test]
-fn every_entry_of_a_source_is_copied_or_named_in_a_failure() {
-    let fleet = Fleet::start(1);
-    let root = fleet.file_root().display().to_string();
-    for name in ["shared/lib/a", "site/|b", "site/c?saltenv=dev", "site/d?env=e #%20"] {
-        fleet.serve(name, "x");
-    }
-    fleet.shell(&format!(
-        "cd {root}/site; ln -s {root}/shared/lib lib; ln -s {root}/shared/lib/a a"
-    ));
-    let state = "file.recurse: [name: $W/site, source: salt://site, clean: true]";
-    fleet.converges(state);
-    let copied = "./a\n./c?saltenv=dev\n./d?env=e #%20\n./lib/a\n./|b";
-    assert_eq!(fleet.shell("cd site; find . -type f | LC_ALL=C sort; touch stale"), copied);
-
-    for (make, cause) in [
-        ("mkfifo odd", "site/odd cannot be copied"),
-        ("ln -s nothing odd", "site/odd cannot be copied"),
-        ("ln -s odd odd", "site/odd cannot be copied"),
-        ("ln -s .. odd", "site/odd cannot be copied"),
-        ("ln -s ../../../master odd", "site/odd: it leads out of its root"),
-        ("ln -s ../../../master.d odd", "site/odd: it leads out of its root"),
-        (r"touch $(printf 'odd\351')", "site/odd\u{fffd} cannot be copied"),
-        (r"mkdir $(printf 'odd\351')", "site/odd\u{fffd}: its name is not UTF-8"),
-        ("mkdir -p odd/$(printf 'a/%.0s' $(seq 256))", "over 256 folders deep"),
-    ] {
-        fleet.shell(&format!("cd {root}/site; rm -rf odd*; {make}"));
-        fleet.refuses(state, cause);
-    }
-    fleet.shell(&format!(
-        "cd {root}/site; rm -r odd; mkfifo odd; mkdir -p $(printf 'e/%.0s' $(seq 70)) ../empty"
-    ));
-    fleet.serve(&format!("site/{}deep", "e/".repeat(70)), "");
-    fleet.converges(
-        "file.recurse: [name: $W/site, source: salt://site, clean: true, exclude_pat: odd]",
-    );
-    assert_eq!(fleet.shell("find site -name deep -o -name stale | xargs basename -a"), "deep");
-    fleet.converges("file.recurse: [name: $W/empty, source: salt://empty]");
-}
-
-#[test]
-fn a_bar_marks_a_source_whose_name_has_special_characters() {
-    let fleet = Fleet::start(1);
-    fleet.serve("c/?flag", "q");
-    fleet.converges("file.managed: [name: $W/f, source: 'salt://|c/?flag']");
-    fleet.converges("file.recurse: [name: $W/d, source: 'salt://|c?saltenv=base']");
-    assert_eq!(fleet.shell("cat f 'd/?flag'"), "qq");
-    fleet.refuses("file.managed: [name: $W/f, source: 'salt://|c/?other']", "c/?other not found");
-}
-
-#[test]
 fn a_run_looks_through_the_cache_once_however_many_files_it_fetches() {
     let fleet = Fleet::start(1);
     for name in ["one/a", "two/b"] {

@@ -22,6 +22,7 @@ fn each_cmd_function_has_its_shape() {
     let all = call("cmd.run_all");
     let pid = all["return"]["pid"].as_u64().unwrap();
     all.returns(json!({"pid": pid, "retcode": 3, "stdout": "a\nc", "stderr": "b"}));
+    assert!(fleet.call(&["m1", "cmd.which", "sh"]).field("return").ends_with("/bin/sh"));
 }
 
 #[test]
@@ -48,6 +49,9 @@ fn secrets_stay_out_of_the_logs() {
     assert_eq!(fleet.output(hidden.field("jid"), "m1"), "");
     fleet.call(&["m1", "cmd.run", "echo secret3", "output_loglevel=quiet"]).returns("secret3");
     let loud = fleet.call(&["m1", "cmd.run", "echo lo''ud", "output_loglevel=warning"]);
+    fleet.call(&["m1", "http.query", "no-url", "password=p"]).is("rejected", false);
+    let jobs = fleet.brine(&["jobs"]).stdout;
+    assert!(jobs.contains("no-url") && !jobs.contains("password=p"), "{jobs}");
 
     let log = fleet.service("m1").text();
     let line = log.lines().find(|line| line.contains("loud")).unwrap();

@@ -22,7 +22,6 @@ mod edits;
 mod enrolment;
 mod environment;
 mod events;
-mod everyday;
 mod file_server;
 mod formats;
 mod full_disks;

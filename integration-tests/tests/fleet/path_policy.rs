@@ -1,4 +1,5 @@
-//! Another user's link leads only to what that user owns, for all that writes or deletes.
+//! Another user's link leads only to what that user owns, for functions and `brine cp`.
+//! The tests of the module `file` cover the states.
 
 use brine_integration_tests::harness::*;
 
@@ -22,56 +23,7 @@ fn all_files(fleet: &Fleet) -> String {
 }
 
 #[test]
-fn no_state_reaches_another_owners_file_through_a_users_link() {
-    if !needs::root() {
-        return;
-    }
-    let fleet = fleet_with_a_deploy_user();
-    fleet.shell("mkdir -p ../packed; echo theirs >../packed/conf; tar -cf a.tar -C ../packed conf");
-    let mut states = vec![
-        "file.managed: [name: $W/home/dangling, contents: x]".to_owned(),
-        "file.managed: [name: $W/home/current/conf, contents: x, user: nobody]".into(),
-        "file.managed: [name: $W/home/current/new, contents: x, user: daemon]".into(),
-        "file.managed: [name: $W/home/current/own, user: root]".into(),
-        "file.managed: [name: $W/f, contents: x, check_cmd: 'true', tmp_dir: $W/home/app]".into(),
-        "file.absent: [name: $W/home/current/sub]".into(),
-        "file.directory: [name: $W/home/current/sub, user: nobody, recurse: [user]]".into(),
-    ];
-    for folder in ["app", "current/out", "current/sub/roots", "current/../../../private"] {
-        states.extend(
-            [
-                "file.managed: [name: @/new, contents: x]",
-                "file.append: [name: @/conf, text: x]",
-                "file.directory: [name: @/a/b, makedirs: true]",
-                "file.symlink: [name: @/link, target: x]",
-                "file.touch: [name: @/conf]",
-                "file.absent: [name: @/conf]",
-                "file.rename: [name: $W/home/taken, source: @/conf]",
-                "file.copy: [name: $W/home/taken, source: @/conf]",
-                "file.recurse: [name: @, source: 'salt://tree']",
-                "archive.extracted: [name: @, source: $W/a.tar, enforce_toplevel: false, overwrite: true]",
-            ]
-            .map(|state| state.replace('@', &format!("$W/home/{folder}"))),
-        );
-    }
-    let sls: String =
-        states.iter().enumerate().map(|(at, state)| format!("s{at}: {{{state}}}\n")).collect();
-    let before = all_files(&fleet);
-    let mount =
-        "it: {mount.mounted: [name: $W/home/app, device: x, fstype: tmpfs, persist: false]}";
-    let foreseen = fleet.apply(mount, &["test=True"]);
-    assert!(foreseen.state("it")["comment"].as_str().unwrap().contains(REFUSAL), "{foreseen:?}");
-    let run = fleet.apply(&sls, &[]);
-    for (at, state) in states.iter().enumerate() {
-        let result = run.state(&format!("s{at}"));
-        assert_eq!(result["result"], false, "{state}");
-        assert!(result["comment"].as_str().unwrap().contains(REFUSAL), "{state}: {result}");
-    }
-    assert_eq!(all_files(&fleet), before);
-}
-
-#[test]
-fn nor_does_a_function_or_a_copy_in_either_direction() {
+fn no_function_and_no_copy_reaches_another_owners_file_through_a_users_link() {
     if !needs::root() {
         return;
     }
@@ -135,16 +87,6 @@ fn a_users_link_is_followed_among_that_users_own_files() {
         fleet.shell("cd home/releases/1; echo $(find * -user nobody | LC_ALL=C sort) $(cat own)"),
         "a app.env conf d d/e own own.bak sub written b"
     );
-}
-
-#[test]
-fn a_hard_link_in_a_users_folder_does_not_lead_an_edit_to_anothers_file() {
-    if !needs::root() {
-        return;
-    }
-    let fleet = fleet_with_a_deploy_user();
-    fleet.shell("ln private/conf home/keys");
-    fleet.refuses("file.append: [name: $W/home/keys, text: x]", "hard link to a file of root's");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use brine_integration_tests::harness::*;
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
 const MASK: &str = "**********";
 const NO_DIFF: &str = "<no diff: the file holds a secret, or held one>";
@@ -252,49 +252,6 @@ fn pillar_is_masked_as_in_salt_and_unmasked_only_for_the_submitter_and_full_acce
 }
 
 #[test]
-fn a_file_shows_no_diff_while_it_holds_a_secret_and_ordinary_ones_stay_readable() {
-    let fleet = Fleet::start(1);
-    let diff = |arguments: &str| -> Json {
-        fleet.apply_one(&format!("file.managed: [name: $W/f, {arguments}]"))["changes"]["diff"]
-            .take()
-    };
-    give_pillar(&fleet, "{db_password: first-secret, server_tokens: ProductOnly, note: a, pin: b}");
-    assert_eq!(diff("contents: {{ pillar.db_password }}"), "New file");
-    give_pillar(&fleet, "{db_password: other-secret, server_tokens: ProductOnly, note: a, pin: b}");
-    // The old secret is in no pillar now. An edit leaves it in the file, so that stays hidden too.
-    for text in ["one", "two"] {
-        let edit = fleet.apply_one(&format!("file.append: [name: $W/f, text: {text}]"));
-        assert_eq!(edit["changes"]["diff"], NO_DIFF);
-    }
-    assert_eq!(diff("contents: plain"), NO_DIFF);
-    assert!(
-        diff("contents_pillar: server_tokens")
-            .as_str()
-            .unwrap()
-            .ends_with("-plain\n+ProductOnly\n")
-    );
-    assert_eq!(diff("contents_pillar: note, mode: 600"), NO_DIFF);
-    assert_eq!(diff("contents_pillar: pin"), NO_DIFF);
-}
-
-#[test]
-fn a_moved_or_copied_file_keeps_its_mark() {
-    let fleet = Fleet::start(1);
-    give_pillar(&fleet, "db_password: first-secret");
-    fleet.apply_one(
-        "file.managed: [name: $W/a/f, makedirs: true, contents: {{ pillar.db_password }}]",
-    );
-    give_pillar(&fleet, "db_password: other-secret");
-    fleet.apply_one("file.rename: [name: $W/a/g, source: $W/a/f]");
-    fleet.apply_one("file.rename: [name: $W/b, source: $W/a]");
-    fleet.apply_one("file.copy: [name: $W/copy, source: $W/b/g]");
-    for name in ["b/g", "copy"] {
-        let result = fleet.apply_one(&format!("file.managed: [name: $W/{name}, contents: plain]"));
-        assert_eq!(result["changes"]["diff"], NO_DIFF, "{name}");
-    }
-}
-
-#[test]
 fn a_diff_hides_only_former_passwords_and_the_values_of_the_pillar_argument() {
     let fleet = Fleet::start(1);
     let diff = |contents: &str, arguments: &[&str]| {
@@ -327,49 +284,11 @@ fn the_mine_masks_short_values_under_a_secrets_name() {
 }
 
 #[test]
-fn states_that_differ_only_in_a_secret_keep_a_result_each() {
-    let fleet = Fleet::start(1);
-    give_pillar(&fleet, "passwords: [first-secret, other-secret, stdout]");
-    let run =
-        fleet.apply("{% for it in pillar.passwords %}\necho {{ it }}: cmd.run\n{% endfor %}", &[]);
-    let results = run["return"].as_object().unwrap();
-    let keys = ["", " (2)", " (3)"].map(|it| format!("cmd_|-echo {MASK}_|-echo {MASK}{it}_|-run"));
-    assert_eq!(Vec::from_iter(results.keys().cloned()), keys);
-    assert!(results.values().all(|it| it["changes"]["stdout"] == MASK && it["result"] == true));
-}
-
-#[test]
 fn an_external_source_is_secret_unless_it_says_otherwise() {
     let sources = "ext_pillar:\n- cmd_yaml: 'echo a: from-vault'\n- cmd_yaml: 'echo b: from-cmdb'\n  secret: false";
     let fleet = Fleet::start_with(1, sources);
     let result = fleet.apply_one("cmd.run: [name: 'echo {{ pillar.a }} {{ pillar.b }}']");
     assert_eq!(result["changes"]["stdout"], format!("{MASK} from-cmdb"));
-}
-
-#[test]
-fn a_rejection_names_a_secret_argument_and_does_not_quote_it() {
-    let fleet = Fleet::start(1);
-    let run = fleet.call(&["m1", "state.apply", "pillar={db_password: x"]).is("rejected", false);
-    assert_eq!(run["reason"], "The argument `pillar` of state.apply is wrong: expected a map.");
-}
-
-#[test]
-fn an_error_quotes_its_line_up_to_a_secret() {
-    let fleet = Fleet::start(1);
-    give_pillar(&fleet, &format!("token: {}", "S3CR3T".repeat(40)));
-    for (sls, quoted) in [
-        ("a: {user.present: [password: !S3CR3T x]}", "[password: …"),
-        ("{% set db_password = 'S3CR3T' oops %}", "set db_password = …"),
-        ("{% set db_password = pillar.pasword.x %}", "= pillar.pasword.x %}"),
-        // The line is cut in the middle of this one.
-        ("a: {{ pillar.token }}: x", "became | a: **********"),
-    ] {
-        assert_no_secret(
-            "the error",
-            fleet.apply(sls, &[]).is("failed", true).0.to_string(),
-            quoted,
-        );
-    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The ways to ask for states, and how their results are shown and published.
+//! How the results of states are shown and published.
 
 use std::fs;
 
@@ -6,49 +6,6 @@ use brine_integration_tests::harness::*;
 use brine_module_api::reference;
 use brine_modules::REGISTRY;
 use serde_json::json;
-
-#[test]
-fn there_are_five_ways_to_ask_and_each_returns_salts_fields() {
-    let fleet = Fleet::start(1);
-    fleet.call(&["m1", "state.highstate"]).is("failed", true).because("top");
-    fleet.serve("top.sls", "base: {'*': [t, u]}");
-    fleet.serve("u.sls", "u: test.nop");
-    fleet.serve_states("a: test.nop\nb: test.nop\nc: {test.nop: [name: sea, require: [a]]}");
-
-    for (words, states) in [
-        (&["state.highstate"][..], "a clean, b clean, c clean, u clean"),
-        (&["state.apply", "exclude=t"], "u clean"),
-        (&["state.sls", "u,t", "exclude=[{id: b}]"], "u clean, a clean, c clean"),
-        (&["state.sls_id", "c", "t"], "a clean, c clean"),
-        (
-            &["state.single", "test.succeed_with_changes", "x", "comment=hi", "test=True"],
-            "x differs",
-        ),
-    ] {
-        fleet.call(&[&["m1"], words].concat()).is("succeeded", true).has_states(states);
-    }
-    let run = fleet.call(&["m1", "state.sls", "t"]);
-    let fields: Vec<&String> =
-        run["return"]["test_|-c_|-sea_|-nop"].as_object().unwrap().keys().collect();
-    assert_eq!(
-        fields,
-        [
-            "name",
-            "changes",
-            "result",
-            "comment",
-            "__sls__",
-            "__run_num__",
-            "start_time",
-            "duration",
-            "__id__"
-        ]
-    );
-    fleet
-        .call(&["m1", "state.sls_id", "d", "t"])
-        .is("failed", true)
-        .because("no state with the id `d`");
-}
 
 #[test]
 fn results_are_shown_in_salts_layout() {

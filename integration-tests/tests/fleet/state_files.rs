@@ -1,41 +1,6 @@
-//! The states of `file`, where a source comes from a master or over HTTP.
+//! The states of `file`, where a source comes from a master.
 
 use brine_integration_tests::harness::*;
-use serde_json::json;
-
-#[test]
-fn a_url_needs_its_sum_and_an_unchanged_file_is_not_fetched_again() {
-    let (fleet, server) = (Fleet::start(1), WebServer::start());
-    let sum = fleet.shell("printf data | sha256sum | cut -c-64");
-    server.serve("/f", "data");
-    server.serve("/SUMS", &format!("{}  other\n{sum} *f\n", "0".repeat(64)));
-    let state = |name: &str, more: &str| {
-        format!(
-            "file.managed: [name: $W/{name}, source: ['{0}/missing', '{0}/f'], {more}]",
-            server.url
-        )
-    };
-
-    fleet
-        .apply(&format!("it: {{{}}}", state("a", "mode: 644")), &[])
-        .because("Nothing was applied")
-        .because("needs a source_hash");
-    fleet.refuses(&state("a", &format!("source_hash: {}", "a".repeat(32))), "checksum");
-    fleet.converges(&state("a", &format!("source_hash: sha256={sum}")));
-    fleet.converges(&format!(
-        "file.managed: [name: $W/b, source: '{0}/f', source_hash: '{0}/SUMS']",
-        server.url
-    ));
-    assert_eq!((fleet.shell("cat a b"), server.requests("/f")), ("datadata".into(), 1));
-
-    fleet.serve("big", "data");
-    fleet.shell("rm -r ../m1/var/lib/brine/minion/cache");
-    assert_eq!(
-        fleet.apply_one("file.managed: [name: $W/a, source: salt://big]")["changes"],
-        json!({})
-    );
-    assert_eq!(fleet.shell("find ../m1 -name big"), "");
-}
 
 #[test]
 fn a_folder_is_filled_from_the_master() {
@@ -82,16 +47,6 @@ fn a_source_is_what_the_master_has_once_the_states_before_it_are_done() {
     let run = fleet.apply(&format!("# {large}\n{first}{large_one}{edit}{changed}{added}"), &[]);
     run.has_states("first clean, large clean, edit changed, changed changed, added changed");
     assert_eq!(fleet.shell("cat changed added; wc -c <large"), "newnew300000");
-}
-
-#[test]
-fn the_certificate_of_a_source_is_checked() {
-    let (fleet, server) = (Fleet::start(1), WebServer::with_unknown_certificate());
-    server.serve("/f", "data");
-    let state = format!("file.managed: [name: $W/f, source: '{}/f', skip_verify: True", server.url);
-    fleet.refuses(&format!("{state}]"), "certificate");
-    fleet.converges(&format!("{state}, verify_ssl: False]"));
-    assert_eq!(fleet.read("w/f"), "data");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use brine_integration_tests::harness::*;
 use brine_sys::user;
+use serde_json::json;
 
 #[test]
 fn a_timeout_kills_a_tree_that_ignores_sigterm_and_leaves_its_session() {
@@ -158,4 +159,32 @@ fn a_file_named_like_a_minions_mark_spares_nobody() {
     fleet.brine(&["jobs", "cancel", &jid]).exits(0);
     fleet.attach(&jid).is("cancelled", true);
     assert_eq!(fleet.commands(), []);
+}
+
+#[test]
+fn one_minions_run_is_seen_and_cancelled_and_the_others_go_on() {
+    let fleet = Fleet::start(2);
+    let jid =
+        fleet.submit(&["*", "cmd.run", &format!("echo a; {}", Fleet::GATE), "env={KEY: secret}"]);
+    until("both are running", || {
+        ["m1", "m2"].iter().all(|minion| !fleet.output(&jid, minion).is_empty())
+    });
+    let running = fleet.call(&["m1", "saltutil.running"])["return"].clone();
+    assert_eq!(
+        json!([running.as_array().unwrap().len(), running[0]["jid"], running[0]["fun"]]),
+        json!([1, jid, "cmd.run"])
+    );
+    assert!(
+        fleet.supervisors().iter().any(|supervisor| running[0]["pid"] == supervisor.pid)
+            && !running.to_string().contains("secret")
+    );
+    Background::start(fleet.cli(&["m1", "saltutil.kill_job", &jid]).env("SUDO_USER", "alice"))
+        .finish()
+        .exits(0);
+    until("it has ended", || fleet.call(&["m1", "saltutil.find_job", &jid])["return"] == json!({}));
+    fleet.open_gate();
+    let job = fleet.brine(&["jobs", "attach", &jid, "--out=jsonl"]).exits(1);
+    assert_eq!(job.statuses(), "m1 cancelled, m2 succeeded");
+    job.records().remove(0).because("sudo_alice");
+    fleet.call(&["m1", "saltutil.kill_job", &jid]).returns("");
 }

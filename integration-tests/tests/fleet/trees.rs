@@ -14,6 +14,8 @@ fn a_minion_compiles_the_masters_tree_with_its_nodegroups_and_modules() {
     fleet.call(&["m2", "state.show_lowstate"]).returns(json!([]));
     let run = fleet.call(&["m1", "state.show_lowstate", "pillar={k: given}"]).is("succeeded", true);
     assert_eq!(run["return"][0]["v"], json!([7, "a | b", 1, "given"]));
+    fleet.serve("web/init.sls", "id: test.succeed_with_changes");
+    fleet.call(&["m1", "state.highstate"]).is("succeeded", true).has_states("id changed");
     fleet.call(&["m1", "state.show_sls", "wbe"]).is("failed", true).because("did you mean `web`?");
 }
 
@@ -46,6 +48,14 @@ fn lint_reports_what_is_wrong_or_lacking_and_runs_nothing() {
     ] {
         assert!(report.contains(part), "{part}: {report}");
     }
+}
+
+#[test]
+fn lint_finds_a_listen_to_a_missing_state_in_the_sls_that_it_is_given() {
+    let fleet = Fleet::new("");
+    fleet.serve("t.sls", "it: {test.nop: [listen: [file: nothing]]}");
+    let lint = fleet.brine(&["lint", fleet.file_root().to_str().unwrap(), "t"]).exits(1);
+    assert!(lint.stdout.contains("there is no such state"), "{}", lint.stdout);
 }
 
 #[test]

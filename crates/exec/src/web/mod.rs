@@ -16,6 +16,8 @@ use ureq::http::{HeaderValue, Method, Request, Response, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
+pub use proxy::ignore_proxies_on_thread;
+
 /// If the caller sets no timeout: how long to wait for a connection, and then for the response's
 /// headers. The run's deadline bounds the rest.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -168,7 +170,7 @@ fn agent(url: &Uri, tls: TlsConfig, deadline: Option<Instant>) -> Result<Agent, 
     let default_timeout = deadline.is_none().then_some(DEFAULT_TIMEOUT);
     let config = Agent::config_builder()
         .tls_config(tls)
-        .proxy(proxy::choose(url, |name| std::env::var(name).ok())?)
+        .proxy(proxy::choose(url, proxy::variable)?)
         .user_agent(format!("Brine/{}", brine_messages::VERSION))
         .max_redirects(0)
         .http_status_as_error(false)

@@ -1,10 +1,26 @@
 //! Which proxy a request goes through, by the environment variables that curl reads.
 
+use std::cell::Cell;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 use ureq::http::Uri;
 use ureq::{Proxy, ProxyProtocol};
+
+thread_local! {
+    static IGNORES_PROXIES: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Sends this thread's requests directly. It is for tests, whose requests must stay on loopback
+/// whatever the developer's environment says.
+pub fn ignore_proxies_on_thread() {
+    IGNORES_PROXIES.set(true);
+}
+
+/// Reads a proxy variable from this process's environment.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|_| !IGNORES_PROXIES.get())
+}
 
 /// The proxy for `url`, if any. `variable` reads an environment variable. An error never quotes a
 /// variable's value, which may hold a password.

@@ -115,3 +115,12 @@ fn a_relative_cwd_is_a_failure_that_no_earlier_state_could_mend() {
     let run = sandbox.apply(sls, &["test=True"]).has_states("a differs, b failed");
     assert_eq!(run.state("b")["comment"], "The cwd \"d\" must be an absolute path.");
 }
+
+#[test]
+fn the_hosts_programs_are_found() {
+    let sandbox = Sandbox::new();
+    sandbox.allow("sh");
+    assert!(sandbox.value(&["cmd.which", "sh"]).as_str().unwrap().ends_with("/bin/sh"));
+    assert_eq!(sandbox.value(&["cmd.which", "/etc/passwd"]), Null);
+    assert_eq!(sandbox.value(&["cmd.has_exec", "none"]), false);
+}

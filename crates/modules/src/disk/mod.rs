@@ -14,3 +14,6 @@ pub const MODULE: Module = Module {
     .in_lint(InLint::MAP)],
     states: &[],
 };
+
+#[cfg(test)]
+mod tests;

@@ -17,3 +17,6 @@ pub const MODULE: Module = Module {
     ],
     states: &[],
 };
+
+#[cfg(test)]
+mod tests;

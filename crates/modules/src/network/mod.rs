@@ -20,3 +20,6 @@ pub const MODULE: Module = Module {
     ],
     states: &[],
 };
+
+#[cfg(test)]
+mod tests;

@@ -22,3 +22,6 @@ pub const MODULE: Module = Module {
         state!("user.absent", states::Absent, Refused).unsupported(&["local"]),
     ],
 };
+
+#[cfg(test)]
+mod tests;

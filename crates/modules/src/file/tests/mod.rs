@@ -4,5 +4,8 @@ mod cleaning;
 mod edit_property;
 mod edits;
 mod functions;
+mod path_policy;
+mod secrets;
+mod sources;
 mod states;
 mod templates;

@@ -269,3 +269,6 @@ fn with_lock<T>(
 pub fn matches_glob(glob: &str, text: &str) -> bool {
     glob::Pattern::new(glob).is_ok_and(|glob| glob.matches(text))
 }
+
+#[cfg(test)]
+mod tests;

@@ -202,3 +202,6 @@ fn has_process_with(text: &str) -> bool {
     let mut command_lines = Process::all().into_iter().map(Process::command_line);
     command_lines.any(|line| line.contains(text) && !is_brines(&line))
 }
+
+#[cfg(test)]
+mod tests;

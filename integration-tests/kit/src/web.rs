@@ -21,7 +21,9 @@ pub fn self_signed(
 ) -> (String, impl Fn(TcpStream) -> StreamOwned<ServerConnection, TcpStream> + use<>) {
     let made = rcgen::generate_simple_self_signed([host.into()]).unwrap();
     let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
-    let config = ServerConfig::builder_with_provider(brine_transport::tls::provider());
+    #[expect(deprecated, reason = "rustls marks ring for its lack of post-quantum key exchange")]
+    let provider = rustls::crypto::ring::default_provider();
+    let config = ServerConfig::builder_with_provider(Arc::new(provider));
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let config = Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key).unwrap());
     let wrap =

@@ -1,0 +1,10 @@
+//! The functions of `disk`. `scripts/beside-salt` compares their shapes with Salt's.
+
+use crate::sandbox::Sandbox;
+
+#[test]
+fn the_hosts_disks_are_described() {
+    let usage = Sandbox::new().value(&["disk.usage"]);
+    let mut mounts = usage.as_object().unwrap().values();
+    assert!(mounts.any(|mount| mount["capacity"].as_str().unwrap().ends_with('%')));
+}
