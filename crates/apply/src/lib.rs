@@ -59,7 +59,7 @@ pub fn apply(registry: &'static Registry, executor: &Executor, request: Request)
         .unwrap_or_else(|failure| brine_exec::outcome(Err(failure)))
 }
 
-/// An error is from before any state began. The failure of a state is in the outcome.
+/// An error means that no state has begun. If a state fails, the outcome says so.
 fn lock_and_apply(
     registry: &'static Registry,
     executor: &Executor,

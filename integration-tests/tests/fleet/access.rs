@@ -1,4 +1,4 @@
-//! `publisher_acl`. The guests are two users that every Debian host has.
+//! `publisher_acl`. The callers are two users that every Debian host has.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -24,7 +24,7 @@ impl Guests {
         Some(Self { brine: fleet.copy_of_binary(), fleet })
     }
 
-    /// Each claims to be root, through sudo.
+    /// Runs the CLI as this user. `SUDO_USER` claims that it is root, which must gain it nothing.
     fn brine(&self, uid: u32, arguments: &[&str]) -> Output {
         let mut command = Command::new(&self.brine);
         command

@@ -53,7 +53,8 @@ fn a_backup_shows_one_moment_however_long_it_takes() {
     let last = block_on(fleet.client().job(&large)).unwrap();
     assert_eq!(last.count(|status| status.is_open()), 1);
 
-    // The head of a file comes from the CLI, and the rest from pages that the test asks for.
+    // Build a backup page by page, so that the store can change in between. Only its header is
+    // taken from a backup by the CLI.
     master_flag(&fleet, "--backup", "backup").exits(0);
     let whole = fs::read(fleet.path("backup")).unwrap();
     let line = whole.iter().position(|byte| *byte == b'\n').unwrap() + 1;

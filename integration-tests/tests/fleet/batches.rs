@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use brine_integration_tests::harness::*;
 
-/// Notes its minion when it starts and when it ends.
+/// Wraps the command, so that it logs `+MINION` when it starts and `-` when it ends.
 fn witnessed(command: &str) -> String {
     format!("echo +${{BRINE_RUN#*:}} >>$FLEET/log; {command}; echo - >>$FLEET/log")
 }
@@ -35,7 +35,7 @@ fn a_batch_of_one_never_runs_two_at_once_however_long_one_takes() {
     let fleet = Fleet::start_with(3, "lost_after: 6");
     let jid = fleet.submit(&["-b", "1", "-t", "5", "*", "cmd.run", &witnessed(Fleet::GATE)]);
     until("one has started", || !fleet.read("log").is_empty());
-    // Longer than the delivery wait and lost_after.
+    // The runs that wait for their batch must outlast both the delivery wait and `lost_after`.
     let_pass(Duration::from_secs(7));
     assert_eq!(fleet.read("log"), "+m1\n");
     fleet.open_gate();

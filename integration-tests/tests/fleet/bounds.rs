@@ -82,7 +82,7 @@ fn a_target_that_is_slow_to_match_holds_up_no_job_and_ends_at_its_limit() {
         }
         let answer = preview.join().unwrap().text();
         assert!(answer.contains("not matched within the limit of 10s"), "{answer:.300}");
-        // An engine that matched the target would let one job through before, and one after.
+        // If matching held up the commits, only one job would pass before it, and one after.
         assert!(jobs > 3, "{jobs}");
     });
 }

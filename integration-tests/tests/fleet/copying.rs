@@ -105,7 +105,7 @@ fn through_cut_links(minions: usize, mebibytes: u64) {
             let proxy = Proxy::to(fleet.address);
             proxy.cut_every(mebibytes * MIB / 4);
             fleet.configure_minion(name, &format!("master: {}", proxy.address));
-            // The same path is a folder of its own for each.
+            // In each minion's mount namespace, the one destination path is a folder of its own.
             let own = fleet.path(&format!("{name}/landing"));
             fs::create_dir(&own).unwrap();
             let mut command = Command::new("unshare");
@@ -129,8 +129,8 @@ fn through_cut_links(minions: usize, mebibytes: u64) {
         let cli = fleet.background(&[&["cp", "-t", "100"], arguments].concat());
         let services = [fleet.service(MASTER).process, fleet.service("m1").process];
         let mut peaks_kib = [0; 4];
-        // In whole mebibytes, so that heartbeats are no progress. The CLI's own transfer to or from
-        // the master passes no proxy.
+        // Count whole mebibytes, so that heartbeats do not pass for progress. The CLI's bytes are
+        // added, as its own transfer to or from the master goes through no proxy.
         let moved = || {
             let carried: u64 = proxies.iter().map(Proxy::carried).sum();
             (carried + io_bytes(cli.process).unwrap_or(0)) / MIB
@@ -176,7 +176,8 @@ fn a_gigabyte_reaches_three_minions_through_cut_links() {
     }
 }
 
-/// Returns the jid of a copy that has begun and cannot end, as each link carries too little and the last is gone.
+/// Returns the jid of a copy that has begun and cannot end: the proxy has cut each of the minion's
+/// links after a part of the file, and now the minion has no link.
 fn half_copied(fleet: &mut Fleet) -> String {
     write_noise(&fleet.path("source"), 32);
     fleet.write("landing/file", "old");

@@ -53,7 +53,7 @@ fn a_master_raises_its_limit_on_descriptors_and_says_when_that_caps_the_fleet() 
     fleet.start_service("m1");
     fleet.service("m1").wait_for(complaint);
 
-    // The store and the clients still have theirs.
+    // The store and the clients still have their file descriptors.
     let minions = block_on(fleet.client().minions()).unwrap();
     let up: Vec<_> = minions.into_iter().filter(|it| it.up).map(|it| it.id).collect();
     assert_eq!(succeeded(&fleet, &fleet.submit(&["-L", &up.join(","), "cmd.run", "echo hi"])), 200);

@@ -13,8 +13,8 @@ fn browse(scene: &str, set_up: impl FnOnce() -> Fleet) {
     browse_with_cues(scene, &["alice"], set_up, |_, cue| panic!("nothing is planned for {cue}"));
 }
 
-/// `on_cue` does what the scene asks for, while the scene waits. `token` follows `brine token
-/// create`. Returns the fleet, unless the test is skipped.
+/// Runs a scene. `on_cue` does to the fleet what the scene asks for, while the scene waits. `token`
+/// has the arguments of `brine token create`. Returns the fleet, unless the test is skipped.
 fn browse_with_cues(
     scene: &str,
     token: &[&str],

@@ -216,7 +216,7 @@ fn the_advice_for_a_certificate_from_postgresqls_manual_works_and_tls_1_2_is_ref
     assert_eq!(fleet.database().sql(versions), "TLSv1.3");
 }
 
-/// Copies a file to `m1`, which takes the pool of connections beside the engine's.
+/// Copies a file to `m1`, for which the master uses its pool of database connections.
 fn copy_works(fleet: &Fleet) {
     let (source, copy) = (fleet.write("source", "text"), fleet.write("copy", ""));
     fleet.brine(&["cp", "-t", "100", "m1", &source, &copy]).exits(0);

@@ -118,7 +118,8 @@ fn a_closed_pipe_ends_every_format_quietly() {
         vec!["events", "--since", "0"],
         vec!["call", "test.ping"],
     ]) {
-        // The shell's pipe, as one of this process could stay open in another test's child.
+        // The shell makes the closed pipe. One that this process made could stay open in a child
+        // that another test has forked.
         let mut shell = Command::new("bash");
         shell
             .args(["-c", r#"exec 3> >(:); wait $!; exec "$@" >&3"#, "bash"])

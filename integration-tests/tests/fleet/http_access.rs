@@ -219,7 +219,7 @@ fn bodies_heads_streams_and_rates_have_bounds() {
     drop((other.stream("events", &[]), streams));
     until("the places are free", || api.get("events?wait_ms=0").status == 200);
 
-    // In one write, so that a busy machine cannot slow them to what is allowed.
+    // Send the requests in one write, so that a busy machine cannot slow them to the allowed rate.
     let flood = "GET /login HTTP/1.1\r\n\r\n".repeat(1000) + "GET /healthz HTTP/1.0\r\n\r\n";
     let answers = raw(&fleet, &flood);
     assert!(answers.contains("429 Too Many Requests") && answers.ends_with(r#"{"status":"ok"}"#));

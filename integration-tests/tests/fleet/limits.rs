@@ -139,7 +139,7 @@ fn idle_handshakes_are_capped_and_timed_and_keep_no_other_address_out() {
     let count_open = || flood.iter().filter(is_open).count();
     until("those that waited for a handshake are closed", || count_open() <= 512);
     assert_eq!(count_open(), 512);
-    // It may have opened a second connection to its database since.
+    // The master may have opened a second connection to its database since.
     let slack = if fleet.its_database().is_some() { 4 } else { 0 };
     assert!(usage(master).descriptors <= before + 512 + slack);
 
@@ -183,7 +183,7 @@ fn a_subscriber_that_stalls_is_cut_off_and_catches_up_and_holds_up_no_other() {
     [&stalled, &healthy].iter().for_each(|events| events.wait_for("Listening"));
     stalled.signal(Signal::SIGSTOP);
 
-    // Each makes two events of this size.
+    // Each job makes two events of this size.
     let text = "x".repeat(500_000);
     for _ in 0..20 {
         let submit =
@@ -218,7 +218,7 @@ fn clients_that_do_not_read_cannot_fill_the_engines_queue() {
     let fleet = Fleet::start(1);
     let job = fleet.call(&["m1", "test.echo", &"x".repeat(20_000)]).field("jid").to_owned();
     block_on(async {
-        // Together they have more requests in flight than that queue holds.
+        // Together the clients have more requests in flight than the master's queue holds.
         let deafen = async |_| {
             let get = v1::request::Body::GetJob(v1::GetJob { job: job.clone() });
             let mut client = pester(&fleet, get, 2000).await;

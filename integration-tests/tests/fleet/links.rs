@@ -15,7 +15,7 @@ fn both_ends_notice_a_proxy_that_stops_forwarding_and_the_minion_reconnects() {
     fleet.service("m1").wait_for("the master has gone silent");
     fleet.attach(&jid).is("succeeded", true).returns("a\nb");
 
-    // Now the minion cannot be the first to notice.
+    // The minion is frozen this time, so the master must be the one to notice the stall.
     proxy.stall();
     fleet.freeze("m1");
     fleet.service(MASTER).wait_for("it has stopped answering");

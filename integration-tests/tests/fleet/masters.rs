@@ -10,7 +10,7 @@ const A: &str = MASTERS[0];
 const B: &str = MASTERS[1];
 const C: &str = MASTERS[2];
 
-/// `m1` is on the first master and so on, and each fails over to the next.
+/// Three masters with a minion each. A minion fails over to the next master.
 fn three(config: &str) -> Option<(Fleet, Vec<Proxy>)> {
     let (mut fleet, wires) = needs::postgres().then(|| Fleet::with_masters(3, config))?;
     for (minion, masters) in [("m1", [A, B, C]), ("m2", [B, C, A]), ("m3", [C, A, B])] {
@@ -19,7 +19,7 @@ fn three(config: &str) -> Option<(Fleet, Vec<Proxy>)> {
     Some((fleet, wires))
 }
 
-/// It leaves its mark, prints `a`, waits for the gate, prints `b` and fails.
+/// A command that logs its run in `f`, prints `a`, waits for the gate, prints `b` and fails.
 fn gated() -> String {
     format!("echo $BRINE_RUN >> $FLEET/f; echo a; {}; echo b; exit 3", Fleet::GATE)
 }
@@ -65,7 +65,7 @@ fn each_master_streams_the_same_events_with_no_gap() {
         let events = stdout.lines().map(|line| serde_json::from_str(line).unwrap());
         let events =
             events.take_while(|it: &serde_json::Value| !it.to_string().contains("the/end"));
-        // A new job has its counts as they were when it was read.
+        // A new job's event counts its runs at the time of reading, which differs between masters.
         let gist = |mut it: serde_json::Value| {
             it["data"].as_object_mut().unwrap().remove("runs");
             (it["sequence"].as_u64(), it["topic"].clone(), it["data"].clone())
@@ -169,7 +169,7 @@ fn while_the_database_is_away_jobs_are_refused_runs_go_on_and_nobody_is_lost() {
     for is_killed in [true, false] {
         let Some((mut fleet, _wires)) = three("lost_after: 6") else { return };
         let jids = ["m1", "m2", "m3"].map(|minion| fleet.begin(minion, &gated()));
-        // The CLI waits for `lost_after`, so this one is to read a longer one than the masters.
+        // The CLI gives up after `lost_after`, so it gets a longer one than the masters have read.
         let patience = fleet.write("master/master.d/wait.conf", "lost_after: 100");
         let follower = fleet.background(&["jobs", "attach", "--stream", "--out=jsonl", &jids[1]]);
         follower.wait_for("m2: a");

@@ -80,7 +80,7 @@ fn pillar_templates_see_the_calls_pillar_and_its_top_file_is_not_matched_by_that
         "url: {{ pillar.get('role', 'none') }}/{{ salt['pillar.get']('a:b') }}",
     );
     give(&fleet, "db.sls", "claimed: true");
-    // Larger than any other ask of a minion's.
+    // This makes the request larger than any other that a minion sends.
     let given = json!({"role": "db", "a": {"b": 1}, "long": "x".repeat(300_000)});
     let mut submit = brine_messages::v1::Submit::new("m1", "pillar.item", ["url", "claimed"]);
     submit.delivery_wait_ms = Some(100_000);

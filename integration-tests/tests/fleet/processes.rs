@@ -66,7 +66,8 @@ fn a_command_that_signals_its_group_or_its_supervisor_harms_only_itself() {
         .returns("alive");
 }
 
-/// Each of these can be traced in only one way: by session, by pipe, by variable and by parent.
+/// Four processes, each of which can be traced to its run in only one way: by its session, its
+/// pipe, its environment or its parent.
 const ELUSIVE_TREE: &str = r#"
     hide() { env -i FLEET="$FLEET" "$@"; }
     (hide sleep 999 >/dev/null 2>&1 &)

@@ -35,7 +35,7 @@ fn copy_with_a_queued_job(fleet: &mut Fleet) -> String {
     jid
 }
 
-/// The same on a new fleet, whose `m2` stays linked.
+/// Like [`copy_with_a_queued_job`], on a new fleet whose `m2` stays linked.
 fn queue_and_copy(config: &str) -> (Fleet, String) {
     let mut fleet = Fleet::start_with_http(2, config);
     let jid = copy_with_a_queued_job(&mut fleet);
@@ -99,7 +99,7 @@ fn a_flipped_bit_anywhere_in_sled_runs_nothing_again_and_brings_nothing_back() {
 fn a_store_that_is_rebuilt_after_a_power_cut_starts_no_old_run_with_no_receipt_to_tell() {
     let mut fleet = Fleet::start_with(1, SLED);
     let jid = copy_with_a_queued_job(&mut fleet);
-    // The first turn, with its checkpoint, is over once this has been answered.
+    // Once this is answered, the master has made its first commit, and with it a checkpoint.
     fleet.brine(&["jobs", "list"]).exits(0);
     fleet.brine(&["jobs", "cancel", &jid]).exits(0);
     let store = fleet.data_dir(MASTER).join("store");
@@ -287,7 +287,7 @@ fn a_restore_brings_back_no_key_that_was_deleted_or_rejected_after_the_backup() 
     fleet.restart(MASTER);
     fleet.brine(&["key", "-d", "m2", "-y"]).exits(0);
     fleet.brine(&["key", "-r", "m3", "-y", "--include-accepted"]).exits(0);
-    // Twice, as the first restore must not cost the record.
+    // Restore twice, as the first restore must not erase the record of what was revoked.
     for _ in 0..2 {
         fleet.stop(MASTER);
         fs::remove_dir_all(fleet.socket_dir()).unwrap();

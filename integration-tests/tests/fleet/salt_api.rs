@@ -22,7 +22,7 @@ fn pepper_runs_a_command_and_looks_up_its_job() {
         let printed = pepper(&python, &fleet, &api, arguments).exits(0).stdout;
         serde_json::from_str::<Json>(&printed).unwrap()["return"][0].take()
     };
-    // It asks for full returns.
+    // pepper asks for full returns, so each value is under `ret`.
     let both = returned(&["*", "cmd.run", "pwd", "cwd=/usr"]);
     assert_eq!([&both["m1"]["ret"], &both["m2"]["ret"]], ["/usr", "/usr"]);
     assert_eq!(returned(&["--run-uri", "-L", "m2", "test.ping"])["m2"]["ret"], true);

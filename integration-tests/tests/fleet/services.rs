@@ -108,7 +108,7 @@ fn a_master_gives_up_root_and_keeps_its_data_through_that_and_a_restore() {
         assert_eq!(uid(&fleet), "Uid:\t65534\t65534\t65534\t65534");
         fleet.run("m1", "seq 20000").is("succeeded", true);
 
-        // Without the key, root goes by the data's owner.
+        // With no `user` in the config, a master that starts as root becomes the data's owner.
         configure(&fleet, "");
         let (backup, store) = (fleet.path("backup"), fleet.data_dir(MASTER).join("store"));
         fleet.brine(&["master", "--backup", backup.to_str().unwrap()]).exits(0);

@@ -18,7 +18,7 @@ fn a_master_that_is_killed_again_and_again_even_while_it_starts_loses_nothing() 
     let (mut random, mut runs) = (fastrand::Rng::with_seed(3), Vec::new());
     let mut start_up = Duration::from_millis(20);
     for _ in 0..12 {
-        // The first of these meet a master that has no key and no store yet.
+        // The first kills hit a master that has no key and no store yet.
         for _ in 0..8 {
             fleet.spawn_service(MASTER);
             let_pass(start_up.mul_f64(random.f64()));
@@ -232,7 +232,7 @@ fn no_reply_leaves_the_master_before_the_store_is_synced() {
     let mut fleet = Fleet::new(SLED);
     let (master, log) = (fleet.service_command(MASTER), fleet.path("calls"));
     let mut strace = std::process::Command::new("strace");
-    // With -D the master keeps this process's pid.
+    // With -D strace forks, so the pid that the test has started is the master's.
     strace.args([
         "-D",
         "-f",

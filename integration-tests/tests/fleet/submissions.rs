@@ -103,7 +103,7 @@ fn a_client_that_attaches_after_the_end_sees_everything() {
 #[test]
 fn twelve_jobs_at_once_never_see_each_others_env_cwd_or_stdin() {
     let fleet = Fleet::start(1);
-    // Each waits for all, so they are sure to overlap.
+    // Each job waits until all have started, so they are sure to overlap.
     let script = "echo >> $FLEET/here; until [ $(wc -l < $FLEET/here) = 12 ]; do sleep 0.02; done
         env | grep ^OWN; basename $PWD; cat; echo; ls /proc/$$/fd";
     let jids: Vec<String> = (0..12)

@@ -27,7 +27,7 @@ impl Released {
         Background::start(&mut command).finish().exits(0)
     }
 
-    /// Returns the jid.
+    /// Submits a job with the released CLI, and returns its jid.
     fn submit(&self, fleet: &Fleet, arguments: &[&str]) -> String {
         let printed = self.brine(fleet, &[&["--async", "-t", "100"], arguments].concat()).stdout;
         printed.split_whitespace().last().unwrap().into()

@@ -45,8 +45,8 @@ impl Finished {
         Self { report: Report::new(Some(result), comment), not_run: Some(NotRun::Requisite) }
     }
 
-    /// It leaves out the warnings, as the state's event has none. `id` is the task's own, except for
-    /// a listener.
+    /// The result without its warnings, which the event of `fire_event` does not have. `id` is the
+    /// task's own, except for a listener.
     pub fn to_json(&self, task: &Task, id: &str, start: &Start) -> Json {
         let report = &self.report;
         let mut result = json!({

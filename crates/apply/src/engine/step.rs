@@ -93,7 +93,7 @@ impl StepRun<'_> {
         let mut report = if scope.is_planned_first {
             self.finish(state.plan(scope)?)
         } else {
-            // It stands only if the state has no `mod_watch`.
+            // A listener calls only `mod_watch`. This is its report if the state has none.
             let comment = format!("{} states do not react to changes.", task.chunk.module);
             Report::new(Some(true), comment)
         };

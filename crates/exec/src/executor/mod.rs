@@ -43,7 +43,7 @@ pub struct Executor {
     streamed: Arc<AtomicU64>,
 }
 
-/// What holds for all commands of one state.
+/// Settings that apply to all commands of one state.
 #[derive(Clone, Default)]
 pub struct ExecOptions {
     /// The user for commands that name none.
@@ -265,8 +265,8 @@ struct Capture {
     filter: OutputFilter,
 }
 
-/// Whether a sign ends in the last `fresh` bytes of a stream. The sign may have begun before
-/// them, and the stream's start counts as a line break.
+/// Whether one of the texts that show a [transaction](Command::transaction) ends in the last `fresh`
+/// bytes of a stream. It may have begun before them, and the stream's start counts as a line break.
 fn has_sign(stream: &[u8], fresh: usize, signs: &[&str]) -> bool {
     signs.iter().any(|sign| {
         let recent = &stream[stream.len().saturating_sub(fresh + sign.len())..];

@@ -8,7 +8,7 @@ use brine_messages::v1::Stream;
 use brine_sys::descriptors;
 use nix::poll::{PollFd, PollFlags, poll};
 
-/// How often a worker looks whether its supervisor has emptied the pipe.
+/// How often a worker checks whether its supervisor has emptied the pipe.
 const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
 /// The sink for a run's streams. A worker writes to its supervisor, and a test collects the bytes.

@@ -9,7 +9,7 @@ use brine_exec::master::client::{MasterClient, unexpected};
 use brine_messages::limits::FILES_AT_ONCE;
 use brine_messages::v1::{FileFacts, FileName, FindFiles, worker_request, worker_response};
 
-/// Older responses are dropped.
+/// Cached responses are dropped after this long, as files on the master may change.
 const MAX_AGE: Duration = Duration::from_secs(2);
 
 pub struct Prefetch {
