@@ -4,7 +4,9 @@ use crate::sandbox::Sandbox;
 
 #[test]
 fn the_hosts_disks_are_described() {
-    let usage = Sandbox::new().value(&["disk.usage"]);
+    let sandbox = Sandbox::new();
+    sandbox.allow("df");
+    let usage = sandbox.value(&["disk.usage"]);
     let mut mounts = usage.as_object().unwrap().values();
     assert!(mounts.any(|mount| mount["capacity"].as_str().unwrap().ends_with('%')));
 }

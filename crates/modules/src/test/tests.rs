@@ -5,6 +5,7 @@ use crate::sandbox::{Sandbox, TestMinion};
 #[test]
 fn the_test_functions_answer() {
     let sandbox = Sandbox::new();
+    sandbox.allow("/bin/sleep");
     sandbox.call(&["test.ping"]).is("succeeded", true).returns(true);
     sandbox.call(&["test.version"]).returns(brine_messages::VERSION);
     sandbox.call(&["test.sleep", "0.01"]).returns(true);

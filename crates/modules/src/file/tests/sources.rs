@@ -36,7 +36,7 @@ fn a_url_needs_its_sum_and_an_unchanged_file_is_not_fetched_again() {
         sandbox.apply_one("file.managed: [name: $W/a, source: salt://big]")["changes"],
         json!({})
     );
-    assert_eq!(sandbox.shell("find ../m1 -name big"), "");
+    assert_eq!(sandbox.shell("find ../m1 -name big ! -path '*/srv/salt/*'"), "");
 }
 
 #[test]
