@@ -4,16 +4,15 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use brine_config::{Grant, MasterConfig};
+use brine_ledger::records::ApiTokenRecord;
 use brine_messages::limits::KIB;
-use brine_messages::random;
 use brine_messages::v1::api_token::Scope;
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::{ApiToken, CreateApiToken};
+use brine_messages::{Fingerprint, random};
 use brine_sls::target::Budget;
-use brine_transport::tls::Fingerprint;
 
 use crate::access::{Caller, Rights};
-use crate::store::ApiTokenRecord;
 
 /// All of them fit in one reply.
 const MAX_TOKENS: usize = 1000;

@@ -13,12 +13,11 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use brine_ledger::records::Revocation;
+use brine_ledger::revocations::{Revocations, Writes};
+use brine_messages::Fingerprint;
 use brine_sys::files::{self, At, FileError};
-use brine_transport::tls::Fingerprint;
 use prost::Message;
-
-use crate::revocations::{Revocations, Writes};
-use crate::store::Revocation;
 
 pub const RECEIPT_FILE: &str = "master.receipt";
 pub const REVOKED_FILE: &str = "master.revoked";

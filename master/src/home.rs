@@ -5,11 +5,10 @@
 use std::path::PathBuf;
 
 use brine_config::MasterConfig;
+use brine_messages::Fingerprint;
 use brine_messages::sealing::Key;
+use brine_store::{Database, PostgresStore, Result, SledStore, Store, StoreError};
 use brine_sys::files;
-use brine_transport::tls::Fingerprint;
-
-use crate::store::{Database, PostgresStore, Result, SledStore, Store, StoreError};
 
 pub fn store_dir(config: &MasterConfig) -> PathBuf {
     config.base.data_dir.join("store")

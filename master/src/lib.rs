@@ -13,15 +13,11 @@ mod commit_record;
 mod engine;
 mod grains;
 mod home;
-pub mod keys;
-pub mod ledger;
 mod metrics;
 mod net;
 mod parcels;
 mod pillars;
-pub mod revocations;
 mod secrets_key;
 mod service;
-pub mod store;
 
 pub use service::{MasterError, serve};

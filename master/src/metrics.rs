@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use brine_ledger::Notice;
 use brine_messages::v1::Status;
 use brine_messages::{Jid, VERSION};
 use prometheus::core::Collector;
@@ -9,8 +10,6 @@ use prometheus::{
     Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     Result,
 };
-
-use crate::ledger::Notice;
 
 const SECONDS: &[f64] = &[
     0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0,

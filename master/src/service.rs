@@ -11,6 +11,7 @@ use brine_fileserver::Roots;
 use brine_http::Server;
 use brine_messages::sealing::Key;
 use brine_messages::{VERSION, v1};
+use brine_store::{Database, Depot, ParcelTables, StoreError};
 use brine_sys::files::FileError;
 use brine_sys::notify;
 use brine_transport::sockets;
@@ -27,9 +28,8 @@ use crate::capacity::Capacity;
 use crate::engine::{self, Context, Engine, Input, Request};
 use crate::metrics::Metrics;
 use crate::net::{self, Backend, Gate, Gateway, Hub, LocalSocket};
-use crate::parcels::{Depot, Folder, Parcels};
+use crate::parcels::{Folder, Parcels};
 use crate::secrets_key;
-use crate::store::{Database, ParcelTables, StoreError};
 
 /// Files that are read, written or listed at once.
 const FILE_THREADS: usize = 64;

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use brine_config::{DatabaseConfig, MasterConfig};
 use brine_master::backup::{self, BackupError, Restored};
-use brine_master::store::{Copied, StoreError};
 use brine_proto::client::Client;
+use brine_store::{Copied, StoreError};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::display;

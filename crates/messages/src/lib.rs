@@ -2,6 +2,7 @@
 //! and limits. It does no I/O, and needs no async runtime.
 
 pub mod duration;
+mod fingerprint;
 mod ids;
 mod keys;
 pub mod limits;
@@ -14,6 +15,7 @@ mod submit;
 pub mod topics;
 mod value;
 
+pub use fingerprint::{Fingerprint, FingerprintError};
 pub use ids::{IdError, Jid, MinionId, RequestId};
 
 /// The messages of the `.proto` files.

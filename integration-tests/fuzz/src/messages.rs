@@ -2,8 +2,8 @@
 //!
 //! Each piece of the input is a message, after one byte that tells its sender.
 
-use brine_master::ledger::{Ledger, LinkId, Settings};
-use brine_master::store::JobSpec;
+use brine_ledger::records::JobSpec;
+use brine_ledger::{Ledger, LinkId, Settings};
 use brine_messages::MinionId;
 use brine_messages::v1::{
     self, Chunk, FromMaster, FromMinion, Outcome, Status, Stream, Value, from_master, from_minion,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use brine_master::store::{Changes, MasterId, News};
+use brine_ledger::records::{Changes, MasterId, News};
 use brine_messages::MinionId;
 
 use crate::store::MemoryStore;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use brine_master::ledger::{Effect, Ledger, LinkId, Settings};
-use brine_master::store::{JobSpec, MasterId};
+use brine_ledger::records::{JobSpec, MasterId};
+use brine_ledger::{Effect, Ledger, LinkId, Settings};
 use brine_messages::v1::{Heartbeat, from_master, from_minion};
 use brine_messages::{Jid, MinionId};
 use bytes::Bytes;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use brine_master::ledger::LinkId;
+use brine_ledger::LinkId;
 use brine_messages::MinionId;
 use brine_messages::v1::{from_master, from_minion};
 use fastrand::Rng;

@@ -1,13 +1,14 @@
 //! The master's disk. What is here is synced.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use brine_master::ledger::{self, Ledger, Settings};
-use brine_master::store::{
-    Archive, Changes, JobSpec, JobState, Lease, MasterId, Meta, OpenJob, Result, RunRecord, Seat,
-    Snapshot, Timeline,
+use brine_ledger::records::{
+    Archive, Changes, JobSpec, JobState, Lease, MasterId, Meta, OpenJob, RunRecord, Seat, Snapshot,
+    Timeline,
 };
+use brine_ledger::{Ledger, Settings};
 use brine_messages::v1::Chunk;
 use brine_messages::{Jid, MinionId, RequestId};
 
@@ -69,7 +70,7 @@ impl MemoryStore {
         }
         for write in &changes.output {
             let log = self.output.entry((write.jid, write.minion.clone())).or_default();
-            let end: u64 = log.iter().map(brine_master::store::stored_size).sum();
+            let end: u64 = log.iter().map(brine_ledger::records::stored_size).sum();
             assert_eq!(write.position, end, "output is not written at the end of its log");
             log.extend_from_slice(&write.chunks);
         }
@@ -91,7 +92,7 @@ impl MemoryStore {
     pub fn restore(&mut self, wall_micros: u64) {
         (self.seats, self.leases, self.timeline) = Default::default();
         for ((jid, _), record) in &mut self.runs {
-            ledger::restore_run(record, &mut self.jobs.get_mut(jid).unwrap().1, wall_micros);
+            brine_ledger::restore_run(record, &mut self.jobs.get_mut(jid).unwrap().1, wall_micros);
         }
     }
 
@@ -109,16 +110,18 @@ fn write<K: Ord + Clone, V: Clone>(table: &mut BTreeMap<K, V>, writes: &[(K, Opt
 }
 
 impl Archive for MemoryStore {
-    fn jid_of(&self, request: &RequestId) -> Result<Option<Jid>> {
+    type Error = Infallible;
+
+    fn jid_of(&self, request: &RequestId) -> Result<Option<Jid>, Infallible> {
         let found = self.jobs.iter().find(|(_, (spec, _))| spec.request_id == request.as_str());
         Ok(found.map(|(jid, _)| *jid))
     }
 
-    fn job(&self, jid: Jid) -> Result<Option<(JobSpec, JobState)>> {
+    fn job(&self, jid: Jid) -> Result<Option<(JobSpec, JobState)>, Infallible> {
         Ok(self.jobs.get(&jid).map(|(spec, state)| ((**spec).clone(), state.clone())))
     }
 
-    fn run(&self, jid: Jid, minion: &MinionId) -> Result<Option<RunRecord>> {
+    fn run(&self, jid: Jid, minion: &MinionId) -> Result<Option<RunRecord>, Infallible> {
         Ok(self.runs.get(&(jid, minion.clone())).cloned())
     }
 }

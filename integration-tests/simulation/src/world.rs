@@ -1,7 +1,7 @@
 //! One seed's story: a storm of jobs and faults, and then a calm in which all must settle.
 
-use brine_master::ledger::LinkId;
-use brine_master::store::{JobSpec, Pacing};
+use brine_ledger::LinkId;
+use brine_ledger::records::{JobSpec, Pacing};
 use brine_messages::MinionId;
 use brine_messages::v1::Call;
 use fastrand::Rng;

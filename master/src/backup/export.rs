@@ -6,14 +6,15 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use brine_ledger::records::{JobState, KeyRecord, Meta, RunRecord};
 use brine_messages::limits::MIB;
 use brine_messages::v1::Chunk;
 use brine_messages::{Jid, MinionId};
+use brine_store::{Result, StoreReader, whole_job};
 use bytes::Bytes;
 use prost::Message;
 
 use super::format::{self, Entry, Job, Key, Run};
-use crate::store::{JobState, KeyRecord, Meta, Result, RunRecord, Store, whole_job};
 
 /// Entries in one page, so that other work doesn't wait long.
 const PAGE_ENTRIES: u64 = 2000;
@@ -38,7 +39,7 @@ pub struct Export {
 }
 
 impl Export {
-    pub fn begin(store: &dyn Store) -> Result<Self> {
+    pub fn begin(store: &dyn StoreReader) -> Result<Self> {
         let snapshot = store.load()?;
         let (mut open_states, mut open_runs) = (BTreeMap::new(), BTreeMap::new());
         for job in snapshot.open_jobs {
@@ -62,7 +63,7 @@ impl Export {
     }
 
     /// The next part of the file, and whether more follows.
-    pub fn page(&mut self, store: &dyn Store) -> Result<(Vec<u8>, bool)> {
+    pub fn page(&mut self, store: &dyn StoreReader) -> Result<(Vec<u8>, bool)> {
         let (mut page, full_at) = (Vec::new(), self.entries + PAGE_ENTRIES);
         while page.len() < MIB && self.entries < full_at {
             let entries = self.next(store)?;
@@ -76,7 +77,7 @@ impl Export {
         Ok((page, true))
     }
 
-    fn next(&mut self, store: &dyn Store) -> Result<Vec<Entry>> {
+    fn next(&mut self, store: &dyn StoreReader) -> Result<Vec<Entry>> {
         if let Some(meta) = self.meta.take() {
             return Ok(vec![Entry::Meta(meta)]);
         }
@@ -105,7 +106,7 @@ impl Export {
         }
     }
 
-    fn next_run(&mut self, store: &dyn Store) -> Result<Option<Entry>> {
+    fn next_run(&mut self, store: &dyn StoreReader) -> Result<Option<Entry>> {
         let Some(jid) = self.job else { return Ok(None) };
         if self.ahead.is_empty() {
             let (mut rows, mut bytes) = (store.runs(jid, self.run.as_ref()), 0);
@@ -123,7 +124,7 @@ impl Export {
         }))
     }
 
-    fn next_job(&mut self, store: &dyn Store) -> Result<Option<Entry>> {
+    fn next_job(&mut self, store: &dyn StoreReader) -> Result<Option<Entry>> {
         for row in store.jobs_after(self.job) {
             let (jid, _) = row?;
             if jid > self.newest_job {

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use brine_ledger::records::{JobSpec, JobState, KeyRecord, Meta, RunRecord};
 use brine_messages::limits::MESSAGE;
 use brine_messages::v1::Chunk;
 use brine_sys::files::At;
@@ -12,7 +13,6 @@ use bytes::{Buf, BufMut, Bytes};
 use prost::Message;
 
 use super::BackupError;
-use crate::store::{JobSpec, JobState, KeyRecord, Meta, RunRecord};
 
 pub const FORMAT: u32 = 1;
 const TITLE: &str = "Brine backup, format ";

@@ -1,6 +1,7 @@
 //! Moves a stopped master's store to a database, in one transaction.
 
 use brine_config::{DatabaseConfig, MasterConfig};
+use brine_store::{Copied, Database, ParcelTables, PostgresStore, SledStore, StoreError};
 use brine_sys::files::{self, At};
 use brine_transport::tls::Identity;
 use tokio::runtime::Builder;
@@ -8,7 +9,6 @@ use tokio::runtime::Builder;
 use super::BackupError;
 use crate::account::Tenancy;
 use crate::parcels::Folder;
-use crate::store::{self, Copied, Database, ParcelTables, PostgresStore, SledStore, StoreError};
 use crate::{MasterError, home};
 
 /// Open runs go on, as after a restart. The folder keeps its data, and no master opens it again.
@@ -44,7 +44,7 @@ pub fn migrate(config: &MasterConfig, to: &DatabaseConfig) -> Result<Copied, Bac
         Folder::of(&config.base.data_dir).copy_to(&parcels).map_err(BackupError::Parcels)?;
     }
     store.import(|store| {
-        let copied = store::copy(&from, store)?;
+        let copied = brine_store::copy(&from, store)?;
         // Before the COMMIT, so that no crash leaves two stores that open.
         let note = format!("{}\n", database.place);
         files::write_private(&home::forwarding_file(config), note.as_bytes())?;

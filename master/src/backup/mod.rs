@@ -12,10 +12,10 @@ mod save;
 use std::path::PathBuf;
 
 use brine_proto::client::ClientError;
+use brine_store::StoreError;
 use brine_sys::files::FileError;
 
 use crate::MasterError;
-use crate::store::StoreError;
 pub(crate) use export::Export;
 pub use migrate::migrate;
 pub use restore::{Restored, restore};

@@ -5,8 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use brine_config::MasterConfig;
+use brine_ledger::records::{
+    Changes, JobState, Meta, OutputWrite, RunRecord, RunWrite, stored_size,
+};
 use brine_messages::limits::MIB;
 use brine_messages::{Jid, MinionId, random};
+use brine_store::{Database, PostgresStore, SledStore, Store};
 use brine_sys::files::{self, At};
 use brine_transport::tls::Identity;
 
@@ -15,11 +19,6 @@ use super::format::{Entry, Reader};
 use crate::account::Tenancy;
 use crate::engine::wall_micros;
 use crate::home::store_dir;
-use crate::ledger;
-use crate::store::{
-    Changes, Database, JobState, Meta, OutputWrite, PostgresStore, RunRecord, RunWrite, SledStore,
-    Store, stored_size,
-};
 
 #[derive(Default)]
 pub struct Restored {
@@ -149,7 +148,7 @@ impl<'a> Builder<'a> {
                 let (jid, state) = self.job.as_mut()?;
                 let mut record = RunRecord { output_end: 0, ..run.record };
                 self.restored.lost += u64::from(record.status().is_open());
-                ledger::restore_run(&mut record, state, self.now_micros);
+                brine_ledger::restore_run(&mut record, state, self.now_micros);
                 self.run = Some((*jid, run.minion.parse().ok()?, record));
             }
             Entry::Output(chunk) => {

@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use brine_ledger::keys::Verdict;
+use brine_ledger::{Effect, Holder, Notice};
 use brine_messages::MinionId;
 use tokio::sync::oneshot;
 
 use super::turn::Core;
 use super::{Admit, Decision};
-use crate::keys::Verdict;
-use crate::ledger::{Effect, Holder, Notice};
 use crate::net::outbox;
 
 const COMPLAIN_EVERY: Duration = Duration::from_secs(60);

@@ -3,15 +3,14 @@
 use brine_messages::limits::{EVENT_DATA, KIB, MIB, NESTING};
 use brine_messages::v1::worker_request::Body;
 use brine_messages::v1::{self, Nothing, event, worker_response};
-use brine_messages::{Jid, MinionId, topics};
-use brine_transport::tls::Fingerprint;
+use brine_messages::{Fingerprint, Jid, MinionId, topics};
+use brine_store::Result;
 use prost::Message;
 
 use super::queries::job_view;
 use super::turn::Core;
 use super::{Failure, LookedUp};
 use crate::access::Caller;
-use crate::store::Result;
 
 /// Those that one minion has asked for, and that are open.
 const MAX_OWN_JOBS: u32 = 32;

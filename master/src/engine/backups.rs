@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use brine_messages::v1::error::Kind;
 use brine_messages::{random, v1};
+use brine_store::StoreReader;
 
 use super::Failure;
 use crate::backup::Export;
-use crate::store::Store;
 
 /// One more ends the one that has waited longest.
 const MAX_BACKUPS: usize = 4;
@@ -33,7 +33,7 @@ impl Backups {
     pub(super) fn page(
         &mut self,
         cursor: u64,
-        store: &dyn Store,
+        store: &dyn StoreReader,
     ) -> Result<v1::BackupPage, Failure> {
         let mut export = match self.0.iter().position(|reading| reading.cursor == cursor) {
             Some(index) => self.0.remove(index).export,

@@ -1,17 +1,18 @@
 //! The requests that change something.
 
+use brine_ledger::records::{ApiTokenRecord, TokenRecord};
 use brine_messages::duration::millis;
 use brine_messages::limits::LONGEST;
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::request::Body;
 use brine_messages::v1::{self, reply};
-use brine_messages::{Jid, MinionId};
-use brine_transport::tls::{Fingerprint, JoinToken};
+use brine_messages::{Fingerprint, Jid, MinionId};
+use brine_store::StoreArchive;
+use brine_transport::tls::JoinToken;
 
 use super::turn::{Answer, Core};
 use super::{Failure, invalid, not_allowed};
 use crate::access::Caller;
-use crate::store::{ApiTokenRecord, TokenRecord};
 
 const MAX_KEY_CHANGES: usize = 1000;
 
@@ -85,7 +86,7 @@ impl Core {
             return Err(not_allowed(format!("only {} or root may cancel job {jid}", spec.user)));
         }
         self.require_store()?;
-        self.ledger.cancel(jid, user, &*self.store)?;
+        self.ledger.cancel(jid, user, &StoreArchive(&*self.store))?;
         tracing::info!(%jid, user, "asked to cancel");
         Ok(jid)
     }

@@ -3,15 +3,16 @@
 use std::collections::VecDeque;
 use std::time::SystemTime;
 
+use brine_ledger::records::{EventPage, NoteKind, Printed};
+use brine_ledger::{Effect, Notice};
 use brine_messages::MinionId;
 use brine_messages::states::{self, Step};
 use brine_messages::v1::event::Body;
 use brine_messages::v1::{self, Event, Status};
+use brine_store::Result;
 
 use super::events::numbered;
 use super::turn::Core;
-use crate::ledger::{Effect, Notice};
-use crate::store::{EventPage, NoteKind, Printed, Result};
 
 /// An effect, with the sequence number of the latest event when it came about.
 pub(super) type Noted = (u64, Effect);

@@ -1,15 +1,16 @@
 //! Events: stored in the commit that they tell of, then published, and replayed on request.
 
+use brine_ledger::records::{EventPage, JobSpec, JobState, Note, NoteKind};
 use brine_messages::limits::MIB;
 use brine_messages::v1::event::Body;
 use brine_messages::v1::{self, Event, Status};
 use brine_messages::{Jid, MinionId, topics};
+use brine_store::{Result, unless_damaged};
 use prost::Message;
 
 use super::queries::job_view;
 use super::turn::Core;
 use crate::access::Caller;
-use crate::store::{EventPage, JobSpec, JobState, Note, NoteKind, Result, unless_damaged};
 
 const NOTES_A_PAGE: usize = 256;
 /// Events that one ReadEvents looks at.

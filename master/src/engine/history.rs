@@ -1,9 +1,11 @@
 //! Lists jobs, by what they were and how they went.
 
+use brine_ledger::records::{JobSpec, JobState};
 use brine_messages::limits::MIB;
 use brine_messages::v1::{self, Count, Status};
 use brine_messages::{Jid, MinionId};
 use brine_sls::pattern::Pattern;
+use brine_store::unless_damaged;
 use itertools::Itertools;
 use prost::Message;
 
@@ -11,7 +13,6 @@ use super::queries::{job_view, optional, page_size};
 use super::turn::Core;
 use super::{Failure, invalid};
 use crate::access::Caller;
-use crate::store::{JobSpec, JobState, unless_damaged};
 
 /// Records that are read for one page, so that a search holds up nothing else for long.
 const READS_A_PAGE: u32 = 5000;

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use brine_ledger::keys::Applicant;
+use brine_ledger::{Holder, LinkId};
 use brine_messages::MinionId;
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::{Module, from_minion, reply, request, worker_request, worker_response};
@@ -9,8 +11,6 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::error_reply;
 use crate::access::Caller;
-use crate::keys::Applicant;
-use crate::ledger::{Holder, LinkId};
 use crate::net::targeting::{Matched, Refusal, Snapshot};
 use crate::net::{Slot, outbox};
 

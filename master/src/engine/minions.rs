@@ -1,5 +1,7 @@
 //! The requests that read about minions.
 
+use brine_ledger::keys::Keys;
+use brine_ledger::records::KeyRecord;
 use brine_messages::MinionId;
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::{self, KeyState};
@@ -8,8 +10,6 @@ use super::queries::{optional, page, page_size};
 use super::turn::Core;
 use super::{Failure, invalid, not_allowed};
 use crate::access::Caller;
-use crate::keys::Keys;
-use crate::store::KeyRecord;
 
 impl Core {
     pub(super) fn list_minions(

@@ -32,6 +32,7 @@ use std::time::{Duration, Instant};
 use brine_config::MasterConfig;
 use brine_messages::v1;
 use brine_messages::v1::error::Kind;
+use brine_store::{Database, StoreError};
 use brine_sys::memory;
 use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, watch};
@@ -43,7 +44,6 @@ use crate::home;
 use crate::metrics::Metrics;
 use crate::net::{Hub, outbox};
 use crate::parcels::Parcels;
-use crate::store::{self, Database, StoreError};
 pub use input::{Admit, Decision, Input, LookedUp, MinionAsk, Request};
 pub use stopwatch::wall_micros;
 use turn::Core;
@@ -86,14 +86,14 @@ pub struct Engine {
     /// Or why there is none.
     core: Result<Core, String>,
     /// A database may take long to answer, and meanwhile clients must be refused at once.
-    loading: Option<JoinHandle<store::Result<Core>>>,
+    loading: Option<JoinHandle<brine_store::Result<Core>>>,
     retry_at: Instant,
     /// When a commit last failed, and the pause that followed.
     last_failure: Option<(Instant, Duration)>,
 }
 
 impl Engine {
-    pub fn open(context: Context) -> store::Result<Self> {
+    pub fn open(context: Context) -> brine_store::Result<Self> {
         let context = Arc::new(context);
         let mut core = match Self::load(&context) {
             Err(error @ (StoreError::Full(_) | StoreError::Away { .. })) => {
@@ -107,7 +107,7 @@ impl Engine {
         Ok(Self { context, core, loading: None, retry_at, last_failure: None })
     }
 
-    fn load(context: &Arc<Context>) -> store::Result<Core> {
+    fn load(context: &Arc<Context>) -> brine_store::Result<Core> {
         let store = home::open(
             &context.config,
             context.database.as_ref(),

@@ -3,6 +3,8 @@
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::Instant;
 
+use brine_ledger::records::{Changes, EventPage, Memo, News, Printed};
+use brine_ledger::{Effect, Notice};
 use brine_messages::limits::KIB;
 use brine_messages::v1::RunOutput;
 use brine_messages::{Jid, MinionId};
@@ -12,8 +14,6 @@ use tokio::sync::oneshot::error::TryRecvError;
 use super::effects::Noted;
 use super::events::EventLog;
 use super::turn::Core;
-use crate::ledger::{Effect, Notice};
-use crate::store::{Changes, EventPage, Memo, News, Printed};
 
 /// A piece of output up to this size goes in the memo, which saves each listener a read.
 const SHORT_OUTPUT: u64 = 2 * KIB as u64;

@@ -4,19 +4,20 @@ use std::collections::BTreeSet;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
+use brine_ledger::records::{JobSpec, JobState, Pacing, RunRecord};
 use brine_messages::limits::{INLINE_OUTPUT, MIB};
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::request::Body;
 use brine_messages::v1::{self, reply};
 use brine_messages::{IdError, Jid, MinionId, output};
 use brine_sls::secrets::calls::without_secrets;
+use brine_store::StoreError;
 use prost::Message;
 use tokio::sync::oneshot;
 
 use super::turn::Core;
 use super::{Failure, error_reply, invalid, no_job, not_allowed};
 use crate::access::Caller;
-use crate::store::{self, JobSpec, JobState, Pacing, RunRecord, StoreError};
 
 const PAGE_ITEMS: usize = 1000;
 const STRAGGLERS: usize = 8;
@@ -36,9 +37,9 @@ pub struct Follower {
 
 /// Takes items until there are enough or they pass 1 MiB. Also tells whether more are left.
 pub(super) fn page<M: Message>(
-    items: impl Iterator<Item = store::Result<M>>,
+    items: impl Iterator<Item = brine_store::Result<M>>,
     most: usize,
-) -> store::Result<(Vec<M>, bool)> {
+) -> brine_store::Result<(Vec<M>, bool)> {
     let (mut taken, mut bytes) = (Vec::new(), 0);
     for item in items {
         if taken.len() == most || bytes > MIB {

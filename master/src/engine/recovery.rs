@@ -2,13 +2,12 @@
 //! (rule 17).
 
 use brine_config::MasterConfig;
-use brine_messages::MinionId;
+use brine_ledger::records::Revocation;
 use brine_messages::v1::KeyState;
-use brine_transport::tls::Fingerprint;
+use brine_messages::{Fingerprint, MinionId};
 
 use super::turn::Core;
 use crate::commit_record::{CommitRecord, Recorded};
-use crate::store::Revocation;
 
 /// Goes on record as the user who has changed a key.
 const USER: &str = "an earlier revocation";

@@ -4,16 +4,17 @@
 use std::time::{Duration, Instant};
 
 use brine_config::MasterConfig;
+use brine_ledger::records::{EventPage, JobSpec};
 use brine_messages::Jid;
 use brine_messages::duration::millis;
 use brine_messages::limits::MIB;
 use brine_messages::v1::error::Kind;
+use brine_store::{Occasion, Result, unless_damaged};
 use prost::Message;
 
 use super::turn::Core;
 use super::{Failure, no_job};
 use crate::access::Caller;
-use crate::store::{EventPage, JobSpec, Occasion, Result, unless_damaged};
 
 /// Runs deleted in one turn, so that other work doesn't wait.
 const RUNS_A_TURN: u32 = 500;

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use brine_ledger::records::JobSpec;
 use brine_messages::sealing::Key;
 use brine_messages::v1::{self, Call, FromMaster, from_master};
 use brine_messages::{Jid, MinionId};
@@ -14,7 +15,6 @@ use brine_sls::secrets::{OMITTED, mask};
 use super::turn::Core;
 use super::{Failure, invalid, not_allowed};
 use crate::access::Caller;
-use crate::store::JobSpec;
 
 const OTHER_KEY: &str = "its secret arguments were encrypted with a key that this master does not \
     have, as after a restore: submit the job anew, with their values.";
@@ -129,7 +129,7 @@ impl Core {
         let may_see = reader.is_some_and(|reader| reader.may_use_secrets_of(&spec.user));
         if may_see && !sealed.is_empty() {
             let value = self.run_key(run.0.as_str(), run.1.as_str()).open::<v1::Value>(&sealed);
-            outcome.value = value.filter(crate::ledger::is_fit_value).or(outcome.value.take());
+            outcome.value = value.filter(brine_ledger::is_fit_value).or(outcome.value.take());
         } else if !may_see && is_of_pillar(&spec.call.function) {
             // A minion of version 0.1.0 masks nothing, and the store may still have its results.
             outcome.value = outcome.value.take().map(|value| mask(value.into_json()).into());

@@ -1,14 +1,15 @@
 //! From a Submit to a job: its checks, its minions and its limits.
 
+use brine_ledger::records::{JobSpec, Pacing};
 use brine_messages::duration::millis;
 use brine_messages::limits::{self, MIB};
 use brine_messages::v1::batch::Size;
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::submit::Limit;
-use brine_messages::{Jid, MinionId, RequestId, v1};
+use brine_messages::{Fingerprint, Jid, MinionId, RequestId, v1};
 use brine_sls::arguments;
 use brine_sls::target::Target;
-use brine_transport::tls::Fingerprint;
+use brine_store::StoreArchive;
 use prost::Message;
 
 use super::commands::check_duration;
@@ -18,7 +19,6 @@ use super::{Failure, LookedUp, invalid, not_allowed};
 use crate::access::Caller;
 use crate::grains::Grains;
 use crate::net::targeting::{self, Matched, Refusal, Snapshot, UNDECIDED};
-use crate::store::{JobSpec, Pacing};
 
 const PREVIEW_PAGE: usize = 5000;
 /// Undecided minions that a preview names.
@@ -61,7 +61,7 @@ impl Core {
         looked_up: LookedUp,
     ) -> Result<Jid, Failure> {
         let request_id: RequestId = submit.request_id.parse().map_err(invalid)?;
-        if let Some(jid) = self.ledger.jid_of(&request_id, &*self.store)? {
+        if let Some(jid) = self.ledger.jid_of(&request_id, &StoreArchive(&*self.store))? {
             return match self.store.job(jid)? {
                 Some((spec, _)) if !is_same_request(self, caller, &submit, &spec) => {
                     Err(Failure::Refused(
@@ -142,7 +142,7 @@ impl Core {
             self.ledger.reject(jid, &minion, format!("{UNDECIDED} {cause:.1500}"));
         }
         for earlier in listed_by {
-            self.ledger.note_retry(earlier, jid, &*self.store)?;
+            self.ledger.note_retry(earlier, jid, &StoreArchive(&*self.store))?;
         }
         tracing::info!(%jid, function, user, minions = minions.len(), "new job");
         Ok(jid)

@@ -4,10 +4,15 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use brine_ledger::keys::Keys;
+use brine_ledger::records::Meta;
+use brine_ledger::revocations::Revocations;
+use brine_ledger::{Ledger, LinkId, Settings};
 use brine_messages::duration::millis;
 use brine_messages::random;
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::{reply, request, worker_response};
+use brine_store::{Occasion, Result, Store, StoreArchive, StoreError};
 use tokio::sync::oneshot;
 
 use super::admission::LinkHandle;
@@ -23,11 +28,7 @@ use crate::access::Caller;
 use crate::api_tokens::ApiTokens;
 use crate::claims::Claims;
 use crate::grains::Grains;
-use crate::keys::Keys;
-use crate::ledger::{Ledger, LinkId, Settings};
 use crate::net::targeting::Snapshot;
-use crate::revocations::Revocations;
-use crate::store::{Meta, Occasion, Result, Store, StoreError};
 
 /// While any wait runs, the engine wakes this often, so that it can notice its own stalls.
 const TICK: Duration = Duration::from_millis(500);
@@ -295,7 +296,7 @@ impl Core {
             Input::Message { minion, link, body, share, place } => {
                 drop(place);
                 owed.shares.extend(share);
-                self.ledger.receive(&minion, link, body, &*self.store)?;
+                self.ledger.receive(&minion, link, body, &StoreArchive(&*self.store))?;
             }
             Input::Grains { minion, link, grains }
                 if self.ledger.link_of(&minion) == Some(link) =>

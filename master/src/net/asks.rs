@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use brine_ledger::LinkId;
 use brine_messages::MinionId;
 use brine_messages::limits::{ASK, ASKS, GRAINS, KIB};
 use brine_messages::v1::worker_request::Body;
@@ -13,7 +14,6 @@ use tokio::task::JoinSet;
 
 use super::Backend;
 use crate::engine::{Input, MinionAsk};
-use crate::ledger::LinkId;
 use crate::parcels::{self, User};
 use crate::pillars;
 

@@ -5,12 +5,15 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brine_messages::PROTOCOL;
+use brine_ledger::LinkId;
+use brine_ledger::keys::Applicant;
 use brine_messages::duration::millis;
 use brine_messages::limits::{self, HANDSHAKE, PENDING_HOLD, SMALL_MESSAGE};
 use brine_messages::v1::admission::Verdict;
 use brine_messages::v1::{Admission, Enroll, Welcome};
-use brine_transport::tls::{Acceptor, Fingerprint, ServerStream};
+use brine_messages::{Fingerprint, PROTOCOL};
+use brine_store::COMMIT_OUTPUT;
+use brine_transport::tls::{Acceptor, ServerStream};
 use brine_transport::zmtp::{Connection, SocketType};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
@@ -21,9 +24,6 @@ use super::link::Link;
 use super::{Backend, outbox};
 use crate::capacity::Capacity;
 use crate::engine::{Admit, Decision, Input};
-use crate::keys::Applicant;
-use crate::ledger::LinkId;
-use crate::store::COMMIT_OUTPUT;
 
 /// Messages of links that are not favoured, in the engine's queue. A turn takes about as long as
 /// they do, and has one sync for them all.

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use brine_ledger::LinkId;
 use tokio::sync::{Notify, oneshot};
-
-use crate::ledger::LinkId;
 
 /// Dropping a sender takes its place away.
 type Places = HashMap<IpAddr, BTreeMap<LinkId, oneshot::Sender<()>>>;

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use brine_ledger::LinkId;
 use brine_messages::MinionId;
 use brine_messages::limits::{self, KIB};
 use brine_messages::v1::{FromMaster, FromMinion, Heartbeat, from_master, from_minion};
+use brine_store::COMMIT_OUTPUT;
 use brine_transport::tls::ServerStream;
 use brine_transport::zmtp::{Connection, Step};
 use bytes::Bytes;
@@ -18,8 +20,6 @@ use super::outbox::{Outbox, Outgoing};
 use super::{Gate, WRITE_BACKLOG};
 use crate::engine::Input;
 use crate::grains;
-use crate::ledger::LinkId;
-use crate::store::COMMIT_OUTPUT;
 
 /// Heartbeats that may go unanswered. They are counted and not timed, so that a stall of the
 /// master counts as one.

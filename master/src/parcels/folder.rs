@@ -12,10 +12,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use brine_messages::limits::MIB;
+use brine_store::{Depot, free_space};
 use brine_sys::files;
 
-use super::{CLIENT, Depot};
-use crate::store::free_space;
+use super::CLIENT;
 
 const OWNER: &str = ".owner";
 /// Left on the disk, so that no parcel stops the store.

@@ -14,6 +14,7 @@ use brine_messages::limits::PIECE;
 use brine_messages::v1::UseParcel;
 use brine_messages::v1::use_parcel::Action;
 use brine_messages::{MinionId, RequestId};
+use brine_store::Depot;
 use bytes::Bytes;
 
 use crate::access::Caller;
@@ -22,22 +23,6 @@ pub use folder::Folder;
 /// The client's stream. The others have a minion's id, which never starts with a dot.
 const CLIENT: &str = ".client";
 const MAX_PARCELS: usize = 1000;
-
-/// Where parcels are kept. An error of the kind `NotConnected` may pass by itself.
-pub trait Depot: Send + Sync {
-    /// Each parcel, with the time since the client last wrote to it, or a stream came or went.
-    fn list(&self) -> io::Result<Vec<(String, Duration)>>;
-    /// The owner is the guest who makes it, or empty for an operator.
-    fn create(&self, parcel: &str, owner: &str) -> io::Result<()>;
-    fn owner(&self, parcel: &str) -> io::Result<Option<String>>;
-    fn length(&self, parcel: &str, stream: &str) -> io::Result<Option<u64>>;
-    /// One piece.
-    fn read(&self, parcel: &str, stream: &str, offset: u64) -> io::Result<Vec<u8>>;
-    /// An empty piece ends the stream, and makes it durable.
-    fn write(&self, parcel: &str, stream: &str, offset: u64, data: &[u8]) -> io::Result<()>;
-    /// One stream, or else the whole parcel.
-    fn delete(&self, parcel: &str, stream: Option<&str>) -> io::Result<()>;
-}
 
 #[derive(Clone, Copy)]
 pub enum User<'a> {

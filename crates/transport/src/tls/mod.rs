@@ -3,7 +3,6 @@
 //! The handshake proves only that each end holds its key. Both ends then get the other's
 //! [`Fingerprint`], and must check it before they send or believe anything.
 
-mod fingerprint;
 mod identity;
 mod read_ahead;
 mod token;
@@ -18,7 +17,7 @@ use rustls::{ClientConfig, CommonState, ServerConfig};
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-pub use fingerprint::{Fingerprint, FingerprintError};
+pub use brine_messages::{Fingerprint, FingerprintError};
 pub use identity::{Identity, IdentityError};
 use read_ahead::ReadAhead;
 pub use token::{JoinToken, TokenError};

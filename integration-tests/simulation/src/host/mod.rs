@@ -3,7 +3,7 @@
 mod machine;
 mod supervisor;
 
-use brine_master::ledger::LinkId;
+use brine_ledger::LinkId;
 use brine_messages::{Jid, MinionId};
 use brine_minion::journal::{Action, Journal};
 

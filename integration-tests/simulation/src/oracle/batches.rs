@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brine_master::store::{Pacing, RunRecord};
+use brine_ledger::records::{Pacing, RunRecord};
 use brine_messages::v1::Status;
 use brine_messages::{Jid, MinionId};
 

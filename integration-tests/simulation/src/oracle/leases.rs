@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brine_master::store::{Changes, MasterId};
+use brine_ledger::records::{Changes, MasterId};
 use brine_messages::MinionId;
 
 use crate::LOST_AFTER;

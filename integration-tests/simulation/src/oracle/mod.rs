@@ -10,8 +10,8 @@ mod waits;
 
 use std::collections::BTreeMap;
 
-use brine_master::ledger::{LinkId, Notice};
-use brine_master::store::{Changes, MasterId, RunRecord};
+use brine_ledger::records::{Changes, MasterId, RunRecord};
+use brine_ledger::{LinkId, Notice};
 use brine_messages::MinionId;
 use brine_messages::v1::{Chunk, Outcome, Status, from_master};
 

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use brine_master::ledger::LinkId;
-use brine_master::store::{Place, RunRecord};
+use brine_ledger::LinkId;
+use brine_ledger::records::{Place, RunRecord};
 use brine_messages::v1::Status;
 use brine_messages::v1::from_master::Body;
 use brine_messages::{Jid, MinionId};

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brine_master::ledger::Effect;
-use brine_master::store::Changes;
+use brine_ledger::Effect;
+use brine_ledger::records::Changes;
 use brine_messages::Jid;
 use brine_messages::v1::Status;
 use brine_messages::v1::from_master::Body;

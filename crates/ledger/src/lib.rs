@@ -1,0 +1,17 @@
+//! What the master decides, as pure state machines with no clock, socket or file.
+//!
+//! - [`Ledger`] has the jobs and their runs, the rolling jobs, and the masters' leases.
+//! - [`keys`] decides which minion key may use which id, and [`revocations`] remembers the keys
+//!   and tokens that must never work again.
+//! - [`records`] has what these write to the store, and read back from it.
+//!
+//! The master's engine and the simulation both drive this code.
+
+mod jobs;
+pub mod keys;
+pub mod records;
+pub mod revocations;
+
+pub use jobs::{
+    Batch, Effect, Holder, Ledger, LinkId, Notice, Settings, Terms, is_fit_value, restore_run,
+};

@@ -1,0 +1,156 @@
+//! What passes between the ledger and a store: a commit going in, and a snapshot, other masters'
+//! commits and single look-ups coming out.
+
+use std::sync::Arc;
+
+use brine_messages::v1::{Chunk, Status};
+use brine_messages::{Fingerprint, Jid, MinionId, RequestId};
+use bytes::Bytes;
+use prost::Message;
+
+use super::{
+    ApiTokenRecord, EventPage, JobSpec, JobState, KeyRecord, Lease, MasterId, Memo, Meta,
+    Revocation, RunRecord, Seat, Timeline, TokenRecord,
+};
+
+/// What the master holds in memory, as it was last committed.
+#[derive(Default)]
+pub struct Snapshot {
+    pub meta: Meta,
+    pub timeline: Timeline,
+    /// The store was rebuilt from a copy that may lack commits. It says so until its next timeline.
+    pub may_have_gone_back: bool,
+    pub revocations: Vec<(Fingerprint, Revocation)>,
+    pub keys: Vec<(MinionId, KeyRecord)>,
+    pub tokens: Vec<(Fingerprint, TokenRecord)>,
+    pub api_tokens: Vec<(String, ApiTokenRecord)>,
+    /// Each is an encoded `Value`.
+    pub grains: Vec<(MinionId, Bytes)>,
+    /// Each is an encoded `Mine`.
+    pub mine: Vec<(MinionId, Bytes)>,
+    pub open_jobs: Vec<OpenJob>,
+    /// Only a shared store has these two.
+    pub seats: Vec<(MinionId, Seat)>,
+    pub leases: Vec<(MasterId, Lease)>,
+}
+
+/// What other masters have done since this one's last turn.
+#[derive(Default)]
+pub struct News {
+    /// Oldest first, and with no output and no outcome but `lost`.
+    pub commits: Vec<Changes>,
+    /// The time since anyone's last commit.
+    pub age_ms: u64,
+    /// Masters that have lost their session, and so can never commit again.
+    pub gone: Vec<MasterId>,
+    /// This master has lost its connection since its last turn, and has made a new one.
+    pub has_reconnected: bool,
+}
+
+pub struct OpenJob {
+    pub jid: Jid,
+    pub spec: JobSpec,
+    pub state: JobState,
+    /// Only those that are open.
+    pub runs: Vec<(MinionId, RunRecord)>,
+}
+
+/// One commit: all of it, or none.
+#[derive(Clone, Default)]
+pub struct Changes {
+    pub meta: Option<Meta>,
+    pub timeline: Option<Timeline>,
+    pub new_jobs: Vec<(Jid, Arc<JobSpec>)>,
+    pub job_states: Vec<(Jid, JobState)>,
+    pub runs: Vec<RunWrite>,
+    pub output: Vec<OutputWrite>,
+    /// `None` deletes, here and for the next five.
+    pub revocations: Vec<(Fingerprint, Option<Revocation>)>,
+    pub keys: Vec<(MinionId, Option<KeyRecord>)>,
+    pub tokens: Vec<(Fingerprint, Option<TokenRecord>)>,
+    pub api_tokens: Vec<(String, Option<ApiTokenRecord>)>,
+    pub grains: Vec<(MinionId, Option<Bytes>)>,
+    pub mine: Vec<(MinionId, Option<Bytes>)>,
+    pub events: Vec<EventPage>,
+    /// Only a shared store gets the last three.
+    pub seats: Vec<(MinionId, Option<Seat>)>,
+    pub leases: Vec<(MasterId, Option<Lease>)>,
+    pub memo: Memo,
+}
+
+impl Changes {
+    /// About how many bytes a store will write.
+    pub fn size(&self) -> usize {
+        let chunks = self.output.iter().flat_map(|write| &write.chunks);
+        (chunks.map(|chunk| chunk.data.len()))
+            .chain(self.new_jobs.iter().map(|(_, spec)| spec.encoded_len()))
+            .chain(self.runs.iter().map(|write| write.record.encoded_len()))
+            .chain(
+                self.grains
+                    .iter()
+                    .chain(&self.mine)
+                    .map(|(_, bytes)| bytes.as_ref().map_or(0, Bytes::len)),
+            )
+            .chain(self.events.iter().map(Message::encoded_len))
+            .sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.meta.is_none() && self.leases.is_empty() && self.is_routine()
+    }
+
+    /// Whether it tells of nothing but that time has passed.
+    pub fn is_routine(&self) -> bool {
+        self.job_states.is_empty()
+            && self.timeline.is_none()
+            && self.revocations.is_empty()
+            && self.runs.is_empty()
+            && self.keys.is_empty()
+            && self.tokens.is_empty()
+            && self.api_tokens.is_empty()
+            && self.grains.is_empty()
+            && self.mine.is_empty()
+            && self.events.is_empty()
+            && self.seats.is_empty()
+            && self.memo == Memo::default()
+    }
+}
+
+/// A compare-and-set on the run's status (rule 7).
+#[derive(Clone)]
+pub struct RunWrite {
+    pub jid: Jid,
+    pub minion: MinionId,
+    /// `None` for a new run.
+    pub from: Option<Status>,
+    pub record: RunRecord,
+}
+
+/// Counts only together with the run's new `output_end`.
+#[derive(Clone)]
+pub struct OutputWrite {
+    pub jid: Jid,
+    pub minion: MinionId,
+    pub position: u64,
+    pub chunks: Vec<Chunk>,
+}
+
+/// The size of the header that the store puts before each chunk of output.
+pub const CHUNK_HEADER: usize = 13;
+
+/// The bytes that a chunk adds to its run's output log. Positions in that log count these.
+pub fn stored_size(chunk: &Chunk) -> u64 {
+    (CHUNK_HEADER + if chunk.gap > 0 { 8 } else { chunk.data.len() }) as u64
+}
+
+/// Read access to the store, for the jobs and runs that the ledger has dropped from memory.
+pub trait Archive {
+    /// The ledger only passes this on to its caller.
+    type Error;
+
+    /// The job that was submitted with this request id.
+    fn jid_of(&self, request: &RequestId) -> Result<Option<Jid>, Self::Error>;
+    /// A job whose record is damaged must read as `None`, so that it stops no other work.
+    fn job(&self, jid: Jid) -> Result<Option<(JobSpec, JobState)>, Self::Error>;
+    fn run(&self, jid: Jid, minion: &MinionId) -> Result<Option<RunRecord>, Self::Error>;
+}

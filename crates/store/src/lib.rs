@@ -1,0 +1,149 @@
+//! Where the master keeps everything durable, behind the traits [`StoreReader`] and [`Store`].
+//!
+//! There are two back ends: [`SledStore`], in a folder that one master has to itself, and
+//! [`PostgresStore`], which several masters can share. The records are those of
+//! [`brine_ledger::records`]. Rule numbers refer to `docs/protocol.md`.
+
+mod copy;
+mod embedded;
+mod error;
+mod output_log;
+mod parcels;
+mod postgres;
+mod space;
+#[cfg(test)]
+mod tests;
+
+use brine_ledger::records::{
+    Archive, Changes, EventPage, JobSpec, JobState, MasterId, News, OpenJob, RunRecord, Snapshot,
+};
+use brine_messages::v1::Chunk;
+use brine_messages::{Jid, MinionId, RequestId};
+use prost::Message;
+
+pub use copy::{Copied, copy};
+pub use embedded::SledStore;
+pub use error::{Result, StoreError, unless_damaged};
+pub use parcels::Depot;
+pub use postgres::{Database, ParcelTables, PostgresStore};
+pub use space::free_space;
+
+/// The most output that one commit holds.
+pub const COMMIT_OUTPUT: usize = 4 << 20;
+
+pub type Rows<'a, T> = Box<dyn Iterator<Item = Result<T>> + 'a>;
+
+/// Why a checkpoint is asked for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    /// It is written only if one is due.
+    Routine,
+    /// What an operator has deleted must leave the disk now.
+    Deletion,
+    /// No commit will follow it.
+    Stop,
+}
+
+/// The half of a store that only reads. Queries, replays and backups need no more.
+pub trait StoreReader {
+    /// The job that was submitted with this request id.
+    fn jid_of(&self, request: &RequestId) -> Result<Option<Jid>>;
+    fn job(&self, jid: Jid) -> Result<Option<(JobSpec, JobState)>>;
+    fn run(&self, jid: Jid, minion: &MinionId) -> Result<Option<RunRecord>>;
+    fn load(&self) -> Result<Snapshot>;
+    /// Newest first.
+    fn jobs_before(&self, before: Option<Jid>) -> Rows<'_, (Jid, JobState)>;
+    /// Oldest first.
+    fn jobs_after(&self, after: Option<Jid>) -> Rows<'_, (Jid, JobState)>;
+    /// By minion id.
+    fn runs(&self, jid: Jid, after: Option<&MinionId>) -> Rows<'_, (MinionId, RunRecord)>;
+    /// The runs whose `change` is above `after`, in that order.
+    fn changed_runs(&self, jid: Jid, after: u64) -> Rows<'_, (MinionId, RunRecord)>;
+    /// Whole chunks from `position` towards `end`, about 1 MiB at most, and the next position.
+    /// `None` if no chunk starts at `position`.
+    fn output(
+        &self,
+        jid: Jid,
+        minion: &MinionId,
+        position: u64,
+        end: u64,
+    ) -> Result<Option<(Vec<Chunk>, u64)>>;
+    /// The sum of every job's `bytes`.
+    fn bytes(&self) -> u64;
+    /// The pages that hold an event with a higher sequence number, oldest first.
+    fn events_after(&self, sequence: u64) -> Rows<'_, EventPage>;
+    fn event_bytes(&self) -> u64;
+}
+
+/// A store as the ledger's [`Archive`].
+pub struct StoreArchive<'a>(pub &'a dyn StoreReader);
+
+impl Archive for StoreArchive<'_> {
+    type Error = StoreError;
+
+    fn jid_of(&self, request: &RequestId) -> Result<Option<Jid>> {
+        self.0.jid_of(request)
+    }
+
+    fn job(&self, jid: Jid) -> Result<Option<(JobSpec, JobState)>> {
+        unless_damaged(self.0.job(jid))
+    }
+
+    fn run(&self, jid: Jid, minion: &MinionId) -> Result<Option<RunRecord>> {
+        self.0.run(jid, minion)
+    }
+}
+
+/// A store with its writing half, which only the engine and the offline commands use.
+pub trait Store: StoreReader + Send {
+    /// This master's id, if others may share the store.
+    fn master(&self) -> Option<MasterId> {
+        None
+    }
+    /// Begins a turn, in which no other master can commit (rule 15). The first news follow the
+    /// first `load`. `others` are the masters that may be gone.
+    fn begin(&mut self, _others: &[MasterId]) -> Result<News> {
+        Ok(News::default())
+    }
+    /// Ends a turn that has no commit. Outside a turn, reads show one moment until this is called.
+    fn end(&mut self) -> Result<()> {
+        Ok(())
+    }
+    /// Returns once the changes would survive a power cut. After an error, open the store anew.
+    fn commit(&mut self, changes: &Changes) -> Result<()>;
+    /// Does a little housekeeping, which changes nothing that can be read. Call it between commits.
+    /// Returns whether there may be more to do.
+    fn tidy(&mut self) -> Result<bool>;
+    /// Keeps a second copy of what is current, if this store needs one against damage. Call it
+    /// between commits.
+    fn checkpoint(&mut self, _: Occasion) -> Result<()> {
+        Ok(())
+    }
+    /// Succeeds if the largest commit would fit.
+    fn check_room(&mut self) -> Result<()>;
+
+    fn delete_jobs(&mut self, jids: &[Jid]) -> Result<()>;
+
+    fn delete_events(&mut self, pages: &[EventPage]) -> Result<()>;
+}
+
+fn missing(what: &str, jid: Jid) -> StoreError {
+    StoreError::Damaged(format!("{what} of job {jid} is missing"))
+}
+
+fn open_job(store: &dyn StoreReader, jid: Jid) -> Result<OpenJob> {
+    let (spec, state) = store.job(jid)?.ok_or_else(|| missing("the record", jid))?;
+    let runs = store.runs(jid, None);
+    let runs = runs.filter(|row| row.as_ref().map_or(true, |(_, run)| run.status().is_open()));
+    Ok(OpenJob { jid, spec, state, runs: runs.collect::<Result<_>>()? })
+}
+
+/// For whoever copies jobs: `None` if one of the job's records is damaged, which is logged.
+pub fn whole_job(store: &dyn StoreReader, jid: Jid) -> Result<Option<(JobSpec, JobState)>> {
+    let runs = || store.runs(jid, None).try_for_each(|row| row.map(drop));
+    unless_damaged(runs().and_then(|()| store.job(jid)))
+}
+
+fn event_size(pages: &[EventPage]) -> u64 {
+    pages.iter().map(|page| page.encoded_len() as u64).sum()
+}
