@@ -1,4 +1,7 @@
 //! Who a client is, and what it may do.
+//!
+//! An *operator* is root, the master's own user, or a token with full access. A *guest* has only
+//! the grants of `publisher_acl`, or of its token's rules.
 
 use std::sync::Arc;
 
@@ -9,20 +12,20 @@ use brine_sys::user;
 
 #[derive(Clone)]
 pub struct Caller {
-    /// What goes on record.
+    /// The user name that jobs and logs record.
     pub name: Arc<str>,
     rights: Rights,
-    /// It has come over HTTP, with a token.
+    /// The caller has come over HTTP, with a token.
     is_remote: bool,
 }
 
 #[derive(Clone)]
 pub enum Rights {
-    /// An operator's.
+    /// An operator's rights.
     All,
     /// To see all that an operator sees, and change nothing.
     Reading,
-    /// A guest's.
+    /// A guest's rights.
     Granted(Arc<[Grant]>),
 }
 
@@ -49,7 +52,7 @@ impl Access {
         !self.acl.is_empty()
     }
 
-    /// A user whom `publisher_acl` grants anything. The look-up may block.
+    /// The caller for a user to whom `publisher_acl` grants anything. The look-up may block.
     pub fn guest(&self, uid: u32) -> Option<Caller> {
         let name = user::name_of(uid);
         let grants = self.acl.grants(&name, &user::group_names(uid));
@@ -74,17 +77,18 @@ impl Caller {
         matches!(self.rights, Rights::All)
     }
 
-    /// `None` for an operator.
+    /// The caller's name, or `None` for an operator.
     pub fn guest_name(&self) -> Option<&str> {
         (!self.is_operator()).then_some(&*self.name)
     }
 
-    /// What sets its limits, for an error.
+    /// Names the source of the caller's limits, for an error message.
     pub fn limits(&self) -> &'static str {
         if self.is_remote { "its token" } else { "publisher_acl" }
     }
 
-    /// Anyone can set `SUDO_USER`, so only an operator is believed.
+    /// The caller under the name `sudo_USER`. Anyone can set `SUDO_USER`, so only an operator is
+    /// believed.
     pub fn through_sudo(&self, user: &str) -> Self {
         if !self.is_operator() || user.is_empty() || *user == *self.name {
             return self.clone();
@@ -93,8 +97,9 @@ impl Caller {
         Self::operator(&format!("sudo_{plain}"))
     }
 
-    /// The one list of who may ask what at all. What it names is checked as well.
-    pub fn may_ask(&self, request: &Body) -> bool {
+    /// Whether the caller may make this kind of request at all. The jobs and minions that the
+    /// request names are checked later.
+    pub fn may_request(&self, request: &Body) -> bool {
         match request {
             Body::PreviewTarget(_)
             | Body::PlanRetry(_)
@@ -151,8 +156,8 @@ impl Caller {
         self.sees_all() || self.has(|grant| matches!(grant, Grant::AllJobs))
     }
 
-    /// Whether it may see the unmasked pillar of this user's jobs, and run them again with their
-    /// secret arguments. A read-only token submits nothing, whatever its name is.
+    /// Whether the caller may see the unmasked pillar of this user's jobs, and retry them with
+    /// their secret arguments. A read-only token has submitted nothing, whatever its name is.
     pub fn may_use_secrets_of(&self, user: &str) -> bool {
         self.is_operator() || (*self.name == *user && !matches!(self.rights, Rights::Reading))
     }

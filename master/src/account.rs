@@ -34,14 +34,15 @@ pub fn credentials(config: &MasterConfig) -> Result<Option<Credentials>, MasterE
     Ok(ids.filter(|ids| !ids.uid.is_root()))
 }
 
-/// The data folder's lock, held as the master's user. Root can still be regained, for the key.
-pub(crate) struct Tenancy<'a> {
+/// The lock on the data folder, held as the master's user. Until [`drop_root`](Self::drop_root),
+/// root can be regained to reach the key.
+pub(crate) struct DataDirLock<'a> {
     config: &'a MasterConfig,
     ids: Option<Credentials>,
     lock: File,
 }
 
-impl<'a> Tenancy<'a> {
+impl<'a> DataDirLock<'a> {
     pub fn begin(config: &'a MasterConfig) -> Result<Self, MasterError> {
         let ids = credentials(config)?;
         if let Some(ids) = &ids {
@@ -51,8 +52,9 @@ impl<'a> Tenancy<'a> {
         Ok(Self { config, ids, lock: lock(config)? })
     }
 
-    /// A `pki_dir` of the operator's choice is not handed over, so root works on a key there.
-    pub fn key_work<T, E: From<MasterError>>(
+    /// Runs `work` as a user who can reach the master's key. That is root if the operator has put
+    /// `pki_dir` outside the data folder, as such a folder is not handed over to the master's user.
+    pub fn with_key_access<T, E: From<MasterError>>(
         &self,
         work: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
@@ -68,7 +70,7 @@ impl<'a> Tenancy<'a> {
     }
 
     /// Gives up root for good, and returns the lock.
-    pub fn settle(self) -> Result<File, MasterError> {
+    pub fn drop_root(self) -> Result<File, MasterError> {
         if let Some(ids) = &self.ids {
             user::regain_root().and_then(|()| ids.assume()).map_err(cannot_become(ids))?;
         }
@@ -86,7 +88,9 @@ fn lock(config: &MasterConfig) -> Result<File, MasterError> {
 }
 
 fn prepare_folders(config: &MasterConfig, ids: &Credentials) -> Result<(), MasterError> {
-    let (uid, gid, data_dir) = (ids.uid.as_raw(), ids.gid.as_raw(), &config.base.data_dir);
+    let uid = ids.uid.as_raw();
+    let gid = ids.gid.as_raw();
+    let data_dir = &config.base.data_dir;
     files::create_private_dir(data_dir)?;
     match fs::metadata(data_dir).at("read", data_dir)?.uid() {
         0 => {
@@ -110,7 +114,8 @@ fn prepare_folders(config: &MasterConfig, ids: &Credentials) -> Result<(), Maste
             lchown(&stale, Some(uid), Some(gid)).at("hand over", &stale)?;
         }
     }
-    // Only root's own: the folder is sticky, so nobody can swap one of those for a link meanwhile.
+    // Hand over only regular files that root owns. The folder is sticky, so nobody can swap one of
+    // those for a link meanwhile.
     for record in [RECEIPT_FILE, REVOKED_FILE].map(|name| run_dir.join(name)) {
         let is_roots = |file: fs::Metadata| file.is_file() && file.uid() == 0 && file.nlink() == 1;
         if fs::symlink_metadata(&record).is_ok_and(is_roots) {
@@ -120,7 +125,8 @@ fn prepare_folders(config: &MasterConfig, ids: &Credentials) -> Result<(), Maste
     Ok(())
 }
 
-/// The top folder comes last, so its new owner can plant nothing in the way.
+/// Changes the owner of a whole tree. The top folder comes last, so that its new owner cannot plant
+/// a link in the way.
 fn hand_over(path: &Path, uid: u32, gid: u32) -> Result<(), FileError> {
     if fs::symlink_metadata(path).at("read", path)?.is_dir() {
         for entry in fs::read_dir(path).at("list", path)? {

@@ -1,4 +1,4 @@
-//! The tokens of the HTTP API. A pure state machine, like the keys.
+//! The tokens of the HTTP API, as a state machine that the engine commits, like the keys.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -14,12 +14,12 @@ use brine_sls::target::Budget;
 
 use crate::access::{Caller, Rights};
 
-/// All of them fit in one reply.
+/// Few enough that the list of all tokens fits in one reply.
 const MAX_TOKENS: usize = 1000;
 const MAX_RULES: usize = 2 * KIB;
 
-/// What each secret stands for, by its [`hash`].
-pub type Holders = HashMap<String, (ApiToken, Caller)>;
+/// Each token and its rights, by the [`hash`] of its secret.
+pub type TokenIndex = HashMap<String, (ApiToken, Caller)>;
 
 /// A secret is 256 random bits, so a slow hash would add nothing.
 pub fn hash(secret: &str) -> String {
@@ -29,7 +29,8 @@ pub fn hash(secret: &str) -> String {
 pub struct ApiTokens {
     records: BTreeMap<String, ApiTokenRecord>,
     changed: BTreeSet<String>,
-    /// By hash. A change to one token must not compile the rules of all the others again.
+    /// Each token's compiled rules, by hash, so that a change to one token does not compile the
+    /// rules of all the others again.
     compiled: RefCell<HashMap<String, Caller>>,
 }
 
@@ -42,8 +43,8 @@ impl ApiTokens {
         }
     }
 
-    /// Takes in another master's writes.
-    pub fn adopt(&mut self, writes: &[(String, Option<ApiTokenRecord>)]) {
+    /// Applies another master's writes.
+    pub fn apply_remote(&mut self, writes: &[(String, Option<ApiTokenRecord>)]) {
         for (name, record) in writes {
             self.records.remove(name);
             self.records.extend(record.clone().map(|record| (name.clone(), record)));
@@ -54,7 +55,7 @@ impl ApiTokens {
         self.records.values().map(|record| record.token.clone()).collect()
     }
 
-    /// Returns the token with its secret.
+    /// Makes a token. The result is the only copy that has the secret.
     pub fn create(
         &mut self,
         create: CreateApiToken,
@@ -93,32 +94,33 @@ impl ApiTokens {
         Some(record)
     }
 
-    /// For a store that may have gone back to before their revocation.
+    /// Removes the tokens that are known to be revoked. They can be here if the store has gone back
+    /// to before their revocation.
     pub fn revoke_again(&mut self, is_revoked: impl Fn(&Fingerprint) -> bool) {
         let is_back = |record: &ApiTokenRecord| record.hash.parse().is_ok_and(|it| is_revoked(&it));
         let back = self.records.extract_if(.., |_, record| is_back(record));
         self.changed.extend(back.map(|(name, _)| name));
     }
 
-    /// `None` deletes.
+    /// The writes for the next commit. `None` deletes a token.
     pub fn take_changes(&mut self) -> Vec<(String, Option<ApiTokenRecord>)> {
         let changed = std::mem::take(&mut self.changed).into_iter();
         changed.map(|name| (name.clone(), self.records.get(&name).cloned())).collect()
     }
 
-    pub fn holders(&self, config: &MasterConfig) -> Holders {
+    pub fn token_index(&self, config: &MasterConfig) -> TokenIndex {
         let mut earlier = self.compiled.take();
-        let holder = |ApiTokenRecord { token, hash }: &ApiTokenRecord| {
+        let entry = |ApiTokenRecord { token, hash }: &ApiTokenRecord| {
             let compile = || Caller::remote(&token.name, rights(token, config));
             let caller = earlier.remove(hash).unwrap_or_else(compile);
             self.compiled.borrow_mut().insert(hash.clone(), caller.clone());
             (hash.clone(), (token.clone(), caller))
         };
-        self.records.values().map(holder).collect()
+        self.records.values().map(entry).collect()
     }
 }
 
-/// Returns the scope that the token is to have.
+/// Checks a request for a token, and returns the scope that the token is to have.
 fn check(create: &CreateApiToken, config: &MasterConfig) -> Result<Scope, String> {
     let CreateApiToken { name, rules, .. } = create;
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte);

@@ -21,7 +21,7 @@ use prost::Message;
 
 pub const RECEIPT_FILE: &str = "master.receipt";
 pub const REVOKED_FILE: &str = "master.revoked";
-/// Outdated lines that the list may have before it is written anew.
+/// How many outdated lines `master.revoked` may have before it is rewritten.
 const SLACK: usize = 10_000;
 
 /// What one copy held when the store was loaded.
@@ -30,13 +30,13 @@ pub struct Recorded {
     pub revocations: BTreeMap<Fingerprint, Revocation>,
 }
 
-/// One copy.
+/// One copy of the two files.
 pub struct CommitRecord {
     receipt_file: PathBuf,
     revoked_file: PathBuf,
-    /// In the list. `None` while it must be written anew.
+    /// How many lines `master.revoked` has. `None` while it must be rewritten.
     lines: Option<usize>,
-    has_complained: bool,
+    has_logged_error: bool,
 }
 
 fn line(hash: &Fingerprint, revocation: Option<&Revocation>) -> String {
@@ -69,25 +69,26 @@ impl CommitRecord {
             revocations.extend(revocation.map(|revocation| (hash, revocation)));
         }
         let recorded = Recorded { receipt: read(&receipt_file), revocations };
-        (Self { receipt_file, revoked_file, lines: None, has_complained: false }, recorded)
+        (Self { receipt_file, revoked_file, lines: None, has_logged_error: false }, recorded)
     }
 
-    /// Call it after a commit, before anyone learns of that. A failure stops no work, as the store
-    /// itself has it all.
+    /// Call it after a commit, before anyone learns of that commit. A failure is only logged, as
+    /// the store itself has everything.
     pub fn update(&mut self, receipt: &[u8], writes: &Writes, revocations: &Revocations) {
         let written = self.update_list(writes, revocations);
         match written.and_then(|()| files::overwrite(&self.receipt_file, receipt)) {
-            Ok(()) => self.has_complained = false,
-            Err(_) if self.has_complained => {}
+            Ok(()) => self.has_logged_error = false,
+            Err(_) if self.has_logged_error => {}
             Err(error) => {
                 tracing::error!("{error}; this file would not show if the store went back");
-                self.has_complained = true;
+                self.has_logged_error = true;
             }
         }
     }
 
     fn update_list(&mut self, writes: &Writes, revocations: &Revocations) -> Result<(), FileError> {
-        let (path, all) = (&self.revoked_file, revocations.all());
+        let path = &self.revoked_file;
+        let all = revocations.all();
         let lines = self.lines.take().map(|lines| lines + writes.len());
         self.lines = match lines.filter(|lines| *lines <= all.len() + SLACK) {
             Some(lines) if writes.is_empty() => Some(lines),

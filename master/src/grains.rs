@@ -1,4 +1,4 @@
-//! What each minion last said of itself.
+//! The minions' grains, which are kept encoded and decoded only as far as they are needed.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -11,11 +11,11 @@ use bytes::Bytes;
 use prost::Message;
 use serde_json::Value as Json;
 
-use crate::claims::Claims;
+use crate::compressed::CompressedRecords;
 
-pub struct Grains(pub Claims);
+pub struct Grains(pub CompressedRecords);
 
-/// A minion whose grains are decoded only if they are asked for.
+/// A minion as the subject of a target. Its grains are decoded only if the target needs them.
 pub struct Candidate<'a> {
     id: &'a MinionId,
     all: &'a Grains,
@@ -64,7 +64,8 @@ impl Subject for Candidate<'_> {
     }
 }
 
-/// Decoded, they take ten times the memory.
+/// Checks a minion's grains against the limits, and encodes them. Decoded, they would take ten
+/// times the memory.
 pub fn encode(grains: &Value) -> Result<Bytes, String> {
     if grains.encoded_len() > GRAINS || grains.nesting() > NESTING {
         return Err(format!(
@@ -80,7 +81,7 @@ impl Grains {
         Candidate { id, all: self, decoded: OnceCell::new() }
     }
 
-    /// For example `Debian 12`.
+    /// The minion's OS and release, for example `Debian 12`.
     pub fn os(&self, id: &MinionId) -> String {
         let outline = self.0.get::<Outline>(id);
         let [os, release] = ["os", "osrelease"].map(|name| outline.grain(name).unwrap_or_default());

@@ -8,16 +8,16 @@ pub mod account;
 mod api_tokens;
 pub mod backup;
 mod capacity;
-mod claims;
 mod commit_record;
+mod compressed;
 mod engine;
 mod grains;
-mod home;
 mod metrics;
 mod net;
 mod parcels;
 mod pillars;
 mod secrets_key;
 mod service;
+mod store_location;
 
 pub use service::{MasterError, serve};

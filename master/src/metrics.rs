@@ -1,4 +1,4 @@
-//! What Prometheus gets. No label has a value that a minion or a user can choose.
+//! The metrics for Prometheus. No label has a value that a minion or a user can choose.
 
 use std::time::SystemTime;
 
@@ -16,7 +16,7 @@ const SECONDS: &[f64] = &[
     300.0, 900.0, 3600.0,
 ];
 
-/// The engine counts as it goes, and sets the gauges when it is asked to.
+/// The engine updates the counters as it works, and sets the gauges when they are scraped.
 pub struct Metrics {
     pub registry: Registry,
     pub ready: IntGauge,
@@ -67,7 +67,7 @@ impl Metrics {
         gauges("build_info", "version", "Always 1.")?.with_label_values(&[VERSION]).set(1);
         let ended = Opts::new("runs_ended_total", "Runs that have ended, by outcome.");
         let ended_runs = add(&registry, IntCounterVec::new(ended, &["status"]))?;
-        // A series that begins above zero shows no increase.
+        // Create each series at zero, as Prometheus shows no increase for one that begins higher.
         for status in Status::all().filter(|status| !status.is_open()) {
             ended_runs.with_label_values(&[status.name()]);
         }
@@ -116,7 +116,7 @@ impl Metrics {
         })
     }
 
-    /// For a notice whose commit is done.
+    /// Counts a notice, once its commit is done.
     pub fn count(&self, notice: &Notice, now: SystemTime) {
         let age = |jid: &Jid| {
             jid.time()
@@ -136,9 +136,9 @@ impl Metrics {
             Notice::WentBack { .. } => self.rollbacks.inc(),
             Notice::Up(_)
             | Notice::Output(_)
-            | Notice::Stray(..)
+            | Notice::UnknownRunEnded(..)
             | Notice::OutputCut(..)
-            | Notice::Deposed(_) => {}
+            | Notice::LeaseExpired(_) => {}
         }
     }
 }

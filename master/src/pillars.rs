@@ -1,5 +1,5 @@
-//! Has each pillar rendered by a process of its own, so that no template or secret source can
-//! hold up the master or crash it. Nothing is kept.
+//! Renders each pillar in a process of its own, so that no template or secret source can hold up
+//! the master or crash it. Nothing is cached.
 
 use std::io;
 use std::sync::Arc;
@@ -43,14 +43,15 @@ impl Pillars {
         }
     }
 
-    /// As JSON. The error is for the minion, and quotes no pillar. Safe to cancel.
+    /// Renders a minion's pillar as JSON. The error is for the minion, and quotes no pillar. Safe
+    /// to cancel.
     pub async fn render(
         &self,
         minion: &MinionId,
         grains: &Json,
         v1::GetPillar { pillarenv, given, lists_secrets }: &v1::GetPillar,
     ) -> Result<Vec<u8>, String> {
-        let place = self.processes.clone().acquire_owned().await;
+        let permit = self.processes.clone().acquire_owned().await;
         let request = Request {
             config: self.config.clone(),
             nodegroups: self.nodegroups.clone(),
@@ -60,7 +61,8 @@ impl Pillars {
             given: given.clone(),
             lists_secrets: *lists_secrets,
         };
-        let (limit, roots) = (self.config.timeout, self.config.roots.clone());
+        let limit = self.config.timeout;
+        let roots = self.config.roots.clone();
         let has_source = !self.config.external.is_empty() || !pillarenv.is_empty();
         let has_top = move || {
             roots
@@ -68,9 +70,10 @@ impl Pillars {
                 .flatten()
                 .any(|root| !matches!(root.join("top.sls").try_exists(), Ok(false)))
         };
-        // A task of its own, so that the process is always reaped.
+        // Run it in a task of its own, so that the process is reaped even if the caller is
+        // cancelled.
         let task = tokio::spawn(async move {
-            let _place = place;
+            let _permit = permit;
             match has_source || tokio::task::spawn_blocking(has_top).await? {
                 true => Self::run(&request, limit).await.map(Some),
                 false => Ok(None),
@@ -100,9 +103,12 @@ impl Pillars {
         launch.stdout = Some(writer.into());
         let pid = Pid::from_raw(launch.spawn_unsettled()?);
 
-        // It keeps to its timeout by itself, and then stops its command.
-        let (mut output, patience) = (Vec::new(), limit + SUPERVISOR_STOP + GRACE);
-        let read = timeout(patience, reader.take(PILLAR as u64 + 1).read_to_end(&mut output)).await;
+        // The renderer enforces its own timeout, and then needs time to stop any command that it
+        // runs.
+        let mut output = Vec::new();
+        let time_limit = limit + SUPERVISOR_STOP + GRACE;
+        let read =
+            timeout(time_limit, reader.take(PILLAR as u64 + 1).read_to_end(&mut output)).await;
         if !matches!(read, Ok(Ok(..=PILLAR))) {
             let _ = kill(pid, Signal::SIGKILL);
         }

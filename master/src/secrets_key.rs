@@ -14,12 +14,12 @@ use crate::MasterError;
 
 pub(crate) const LABEL: &str = "Secrets key: ";
 
-/// The text of the key file, as a backup holds it.
-pub fn left_out_of(text: &str) -> String {
+/// The text of the key file without the secrets key, as a backup holds it.
+pub fn without_secrets_key(text: &str) -> String {
     text.split_inclusive('\n').filter(|line| !line.starts_with(LABEL)).collect()
 }
 
-/// Reads it from the key file, or adds a new one there.
+/// Reads the secrets key from the key file, or adds a new one to that file.
 pub fn load_or_create(key_file: &Path) -> Result<Key, MasterError> {
     // Masters may share the file through a link or a folder, and must not each add their own.
     let path = fs::canonicalize(key_file).at("read", key_file)?;

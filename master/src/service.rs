@@ -11,7 +11,7 @@ use brine_fileserver::Roots;
 use brine_http::Server;
 use brine_messages::sealing::Key;
 use brine_messages::{VERSION, v1};
-use brine_store::{Database, Depot, ParcelTables, StoreError};
+use brine_store::{Database, ParcelStore, ParcelTables, StoreError};
 use brine_sys::files::FileError;
 use brine_sys::notify;
 use brine_transport::sockets;
@@ -22,18 +22,18 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 
 use crate::access::{Access, Caller};
-use crate::account::Tenancy;
-use crate::api_tokens::Holders;
+use crate::account::DataDirLock;
+use crate::api_tokens::TokenIndex;
 use crate::capacity::Capacity;
 use crate::engine::{self, Context, Engine, Input, Request};
 use crate::metrics::Metrics;
-use crate::net::{self, Backend, Gate, Gateway, Hub, LocalSocket};
+use crate::net::{self, Backend, Gateway, Hub, LocalSocket, MinionPort};
 use crate::parcels::{Folder, Parcels};
 use crate::secrets_key;
 
-/// Files that are read, written or listed at once.
+/// How many files may be read, written or listed at once.
 const FILE_THREADS: usize = 64;
-/// The engine answers all waiting searches before it takes new work.
+/// This is low because the engine answers all waiting searches before it takes new work.
 const SEARCHES_PER_CALLER: usize = 2;
 
 #[derive(Debug, thiserror::Error)]
@@ -68,14 +68,17 @@ pub enum MasterError {
 pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
     brine_sys::signals::unblock_all()?;
     let capacity = Capacity::claim()?;
-    // Before root is given up: for a low port, and a key that only root can read.
+    // Bind before giving up root, which a low port or a TLS key that only root can read may need.
     let http = config.http.as_ref().map(Server::bind).transpose();
-    // If another master has the folder, that says more than that it has the port.
-    let (tenancy, http) = (Tenancy::begin(&config)?, http?);
-    let identity = tenancy
-        .key_work(|| Identity::load_or_create(&config.key_file()).map_err(MasterError::from))?;
-    let secrets_key = tenancy.key_work(|| secrets_key::load_or_create(&config.key_file()))?;
-    let _lock = tenancy.settle()?;
+    // If another master has the data folder, report that, and not that it has the port.
+    let data_dir_lock = DataDirLock::begin(&config)?;
+    let http = http?;
+    let identity = data_dir_lock.with_key_access(|| {
+        Identity::load_or_create(&config.key_file()).map_err(MasterError::from)
+    })?;
+    let secrets_key =
+        data_dir_lock.with_key_access(|| secrets_key::load_or_create(&config.key_file()))?;
+    let _lock = data_dir_lock.drop_root()?;
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(8);
     let runtime = Builder::new_multi_thread()
         .worker_threads(workers)
@@ -103,20 +106,23 @@ async fn run(
         listen(config.listen).map_err(|error| MasterError::Listen(config.listen, error))?;
     let address = listener.local_addr()?;
 
-    let (hub, (keys_changed, key_watch)) = (Arc::new(Hub::default()), watch::channel(()));
-    let (inputs, inbox) = mpsc::channel(engine::BATCH);
+    let hub = Arc::new(Hub::default());
+    let (keys_changed, key_watch) = watch::channel(());
+    let (inputs, inbox) = mpsc::channel(engine::MAX_INPUTS);
     let database = config.database.as_ref().map(|it| Database::new(it, config.lost_after));
     let database = database.transpose()?;
-    let depot: Box<dyn Depot> = match &database {
+    let storage: Box<dyn ParcelStore> = match &database {
         Some(database) => {
             let engine = inputs.clone();
-            // If the queue is full, a turn is coming anyway.
-            tokio::spawn(database.clone().listen(move || drop(engine.try_send(Input::Look))));
+            // If the queue is full, a cycle is coming anyway, and it will read the commit.
+            tokio::spawn(
+                database.clone().listen(move || drop(engine.try_send(Input::PeerCommitted))),
+            );
             Box::new(ParcelTables::new(database, Handle::current()))
         }
         None => Box::new(Folder::of(&config.base.data_dir)),
     };
-    let parcels = Arc::new(Parcels::new(depot));
+    let parcels = Arc::new(Parcels::new(storage));
     let backend = Arc::new(Backend {
         engine: inputs.clone(),
         access: Access::new(config.publisher_acl.clone()),
@@ -129,10 +135,10 @@ async fn run(
         nodegroups: config.nodegroups.clone(),
         matchers: Default::default(),
         mine: Default::default(),
-        searches: net::Slots::new(engine::BATCH, SEARCHES_PER_CALLER),
+        searches: net::FairSemaphore::new(engine::MAX_INPUTS, SEARCHES_PER_CALLER),
         file_threads: Semaphore::new(FILE_THREADS / 2),
     });
-    let gate = Gate::new(
+    let port = MinionPort::new(
         Acceptor::new(&identity)?,
         backend.clone(),
         config.lost_after,
@@ -145,16 +151,16 @@ async fn run(
         fingerprint: key.to_string(),
         port: address.port().into(),
         max_links: capacity.links() as u64,
-        at_max_links: capacity.complaint(),
+        at_max_links: capacity.limit_message(),
         http_url: http.as_ref().map(Server::url).unwrap_or_default(),
     };
     let waker = net::outbox::Waker::start();
-    let ((holders, holder_watch), metrics) =
-        (watch::channel(Holders::new()), Arc::new(Metrics::new(database.is_none())));
+    let (token_index, token_watch) = watch::channel(TokenIndex::new());
+    let metrics = Arc::new(Metrics::new(database.is_none()));
     let gateway = Gateway {
         backend: backend.clone(),
         hub: hub.clone(),
-        holders: holder_watch,
+        token_index: token_watch,
         metrics: metrics.clone(),
     };
     let context = Context {
@@ -170,7 +176,7 @@ async fn run(
         keys_changed,
         capacity,
         waker,
-        holders,
+        token_index,
         metrics,
     };
     let engine = tokio::task::block_in_place(|| Engine::open(context))?;
@@ -182,7 +188,7 @@ async fn run(
         let registry = gateway.metrics.registry.clone();
         server.start(Arc::new(gateway), registry, capacity.unlinked())?;
     }
-    tokio::spawn(net::serve_minions(listener, gate));
+    tokio::spawn(net::serve_minions(listener, port));
     tokio::spawn(net::serve_events(
         LocalSocket::bind(&run_dir, sockets::EVENTS, 0o600)?,
         hub,
@@ -216,14 +222,15 @@ async fn run(
     Ok(())
 }
 
-/// Only an engine that answers counts as alive, though it may answer that its store is full.
+/// Tells systemd's watchdog that the master is alive, for as long as the engine answers. An answer
+/// that the store is full counts too.
 async fn feed_watchdog(period: Duration, engine: mpsc::Sender<Input>) {
     loop {
         let (reply, answer) = oneshot::channel();
         let request = Request {
             caller: Caller::operator(""),
             body: v1::request::Body::GetInfo(v1::GetInfo {}),
-            looked_up: Default::default(),
+            prepared: Default::default(),
             reply,
         };
         let _ = engine.send(Input::Request(Box::new(request))).await;

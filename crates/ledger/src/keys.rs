@@ -12,7 +12,7 @@ use crate::revocations::Revocations;
 pub const MAX_PENDING: usize = 10_000;
 const MAX_KEYS: usize = 200_000;
 const MAX_TOKENS: usize = 100_000;
-/// Events of one minion whose ids are remembered.
+/// How many event ids are remembered for each minion, to drop duplicates.
 const RECENT_EVENTS: usize = 256;
 /// A conflict is shown until the other host has stayed away this long.
 const CONFLICT_SHOWN_MS: u64 = 10 * 60_000;
@@ -45,12 +45,14 @@ pub struct Keys {
     changed_keys: BTreeSet<MinionId>,
     changed_tokens: BTreeSet<Fingerprint>,
     events: Vec<KeyChange>,
-    /// Those of the HTTP API's tokens too.
+    /// The revoked keys, join tokens and API tokens.
     pub revocations: Revocations,
 }
 
 impl Keys {
-    /// `written_at_ms` is the time of the store's last write, unless links may have outlasted it.
+    /// `written_at_ms` is the time of the store's last write, when any minion that is stored as
+    /// linked was last seen. It is `None` for a shared store, where other masters may still hold
+    /// those links.
     pub fn new(
         auto_accept: bool,
         records: Vec<(MinionId, KeyRecord)>,
@@ -68,10 +70,10 @@ impl Keys {
         keys
     }
 
-    /// Takes in another master's commit. Returns whether it has changed a pending key.
-    pub fn adopt(&mut self, changes: &Changes) -> bool {
+    /// Applies another master's commit. Returns whether that has changed a pending key.
+    pub fn apply_remote(&mut self, changes: &Changes) -> bool {
         let pending = self.pending;
-        // All go before any comes back, as a key may have moved from one id to another.
+        // Remove all changed records before inserting any, as a key may have moved to another id.
         changes.keys.iter().for_each(|(id, _)| drop(self.take(id)));
         let has_changed_pending = self.pending < pending;
         for (id, record) in &changes.keys {
@@ -81,7 +83,7 @@ impl Keys {
             self.tokens.remove(hash);
             self.tokens.extend(token.map(|token| (*hash, token)));
         }
-        self.revocations.adopt(&changes.revocations);
+        self.revocations.apply_remote(&changes.revocations);
         has_changed_pending
     }
 
@@ -93,7 +95,7 @@ impl Keys {
         self.records.values().filter(|record| record.state() == state).count()
     }
 
-    /// By id.
+    /// The keys whose id comes after `id`, in order.
     pub fn after(&self, id: Option<&MinionId>) -> impl Iterator<Item = (&MinionId, &KeyRecord)> {
         self.records.range((id.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded))
     }
@@ -115,8 +117,8 @@ impl Keys {
         if now_ms < record.conflict_at_ms + CONFLICT_SHOWN_MS { &record.conflict } else { "" }
     }
 
-    /// The one place that decides who gets a link.
-    pub fn judge(&mut self, applicant: &Applicant, now_ms: u64) -> Verdict {
+    /// Decides whether a host gets a link. No other code does.
+    pub fn decide(&mut self, applicant: &Applicant, now_ms: u64) -> Verdict {
         let Applicant { id, address, .. } = applicant;
         let key = applicant.key.to_string();
         if let Some(owner) = self.owners.get(&key).filter(|owner| *owner != id).cloned() {
@@ -166,7 +168,8 @@ impl Keys {
         let state =
             if has_token || self.auto_accept { KeyState::Accepted } else { KeyState::Pending };
         if state == KeyState::Accepted || self.get(id).is_none() {
-            let (version, address) = (applicant.version.clone(), address.clone());
+            let version = applicant.version.clone();
+            let address = address.clone();
             self.put(
                 id,
                 KeyRecord {
@@ -202,7 +205,7 @@ impl Keys {
             self.records.get_mut(id).filter(|record| record.denied_fingerprint != key)
         {
             record.denied_fingerprint = key.clone();
-            self.note(id, key, KeyState::Denied);
+            self.mark_changed(id, key, KeyState::Denied);
         }
         let text = format!(
             "a host at {address} asks for the id {id} with another key; if it was reinstalled, run \
@@ -211,13 +214,14 @@ impl Keys {
         self.refuse(id, text, now_ms)
     }
 
-    /// Shows a conflict to the operator, and tells the host that caused it.
+    /// Refuses a host, and records the conflict for the operator to see.
     pub fn refuse(&mut self, id: &MinionId, conflict: String, now_ms: u64) -> Verdict {
-        // The other host keeps trying, and a write for each try would be a waste.
+        // The refused host keeps trying, so record the conflict at most once a minute.
         if let Some(record) =
             self.records.get_mut(id).filter(|record| now_ms >= record.conflict_at_ms + 60_000)
         {
-            (record.conflict, record.conflict_at_ms) = (conflict.clone(), now_ms);
+            record.conflict = conflict.clone();
+            record.conflict_at_ms = now_ms;
             self.changed_keys.insert(id.clone());
         }
         Verdict::Refused(conflict)
@@ -233,8 +237,10 @@ impl Keys {
         now_ms: u64,
     ) -> bool {
         let Some(record) = self.records.get_mut(id) else { return false };
-        let (old_key, old_state) = (record.fingerprint.clone(), record.state());
-        let (noted, changed_by) = (self.events.len(), user.into());
+        let old_key = record.fingerprint.clone();
+        let old_state = record.state();
+        let noted = self.events.len();
+        let changed_by = user.into();
         let is_denied = !fingerprint.is_empty() && record.denied_fingerprint == fingerprint;
         match state {
             KeyState::Absent if record.fingerprint == fingerprint => self.remove(id),
@@ -248,8 +254,9 @@ impl Keys {
                 self.put(id, record);
             }
             KeyState::Absent if is_denied => {
-                (record.denied_fingerprint, record.conflict_at_ms) = (String::new(), 0);
-                self.note(id, fingerprint.into(), state);
+                record.denied_fingerprint = String::new();
+                record.conflict_at_ms = 0;
+                self.mark_changed(id, fingerprint.into(), state);
             }
             KeyState::Accepted if is_denied && !self.owners.contains_key(fingerprint) => {
                 self.put(
@@ -280,7 +287,7 @@ impl Keys {
         true
     }
 
-    /// For a rejection that the store has lost together with the key.
+    /// Restores a rejected key of which a store that has gone back has no record.
     pub fn add_rejected(&mut self, id: &MinionId, key: Fingerprint, user: &str) {
         if self.get(id).is_none() {
             let record = KeyRecord {
@@ -293,8 +300,9 @@ impl Keys {
         }
     }
 
-    /// Whether the minion has not sent an event with this id lately. The answer is stored in the
-    /// event's own commit, so it holds through restarts and on every master.
+    /// Returns false if the minion has lately sent an event with this id, and otherwise remembers
+    /// the id. It is stored in the event's own commit, so this holds through restarts and on every
+    /// master.
     pub fn is_new_event(&mut self, id: &MinionId, event_id: &str) -> bool {
         let hash = Fingerprint::of(event_id.as_bytes()).short();
         if self.get(id).is_some_and(|record| record.recent_events.contains(&hash)) {
@@ -368,19 +376,20 @@ impl Keys {
         if let (KeyState::Accepted, Ok(key)) = (record.state(), record.fingerprint.parse()) {
             self.revocations.remove(key);
         }
-        self.note(id, record.fingerprint.clone(), record.state());
+        self.mark_changed(id, record.fingerprint.clone(), record.state());
         self.insert(id.clone(), record);
     }
 
     fn remove(&mut self, id: &MinionId) {
         if let Some(record) = self.take(id) {
-            self.note(id, record.fingerprint, KeyState::Absent);
+            self.mark_changed(id, record.fingerprint, KeyState::Absent);
         }
     }
 
-    fn note(&mut self, id: &MinionId, fingerprint: String, state: KeyState) {
+    fn mark_changed(&mut self, id: &MinionId, fingerprint: String, state: KeyState) {
         self.changed_keys.insert(id.clone());
-        let (minion, state) = (id.to_string(), state.into());
+        let minion = id.to_string();
+        let state = state.into();
         self.events.push(KeyChange { minion, fingerprint, state, user: String::new() });
     }
 
@@ -423,18 +432,19 @@ mod tests {
     #[test]
     fn a_deleted_key_comes_back_only_with_a_token_that_was_made_afterwards() {
         for states in [&[KeyState::Absent][..], &[KeyState::Rejected, KeyState::Absent]] {
-            let (mut keys, web) = (with_token(9), host("web", "key", Some("t")));
-            assert_eq!(keys.judge(&web, 1), Verdict::Accepted);
+            let mut keys = with_token(9);
+            let web = host("web", "key", Some("t"));
+            assert_eq!(keys.decide(&web, 1), Verdict::Accepted);
             for state in states {
                 assert!(keys.change(&web.id, &web.key.to_string(), *state, "root", 2));
             }
             for id in ["web", "renamed"] {
-                let verdict = keys.judge(&host(id, "key", Some("t")), 3);
+                let verdict = keys.decide(&host(id, "key", Some("t")), 3);
                 assert!(matches!(verdict, Verdict::Pending(why) if why.contains("was deleted")));
             }
             let newer = TokenRecord { expires_at_ms: 100, uses_left: 2, created_at_ms: 4 };
             keys.add_token(Fingerprint::of(b"newer"), newer, 4).unwrap();
-            assert_eq!(keys.judge(&host("web", "key", Some("newer")), 5), Verdict::Accepted);
+            assert_eq!(keys.decide(&host("web", "key", Some("newer")), 5), Verdict::Accepted);
             assert!(keys.revocations.all().is_empty());
         }
     }
@@ -442,24 +452,24 @@ mod tests {
     #[test]
     fn a_token_displaces_a_squatter_and_never_a_minion() {
         let mut keys = with_token(2);
-        assert!(matches!(keys.judge(&host("web", "squatter", None), 0), Verdict::Pending(_)));
-        assert_eq!(keys.judge(&host("web", "real", Some("t")), 0), Verdict::Accepted);
-        assert!(matches!(keys.judge(&host("web", "thief", Some("t")), 0), Verdict::Refused(_)));
+        assert!(matches!(keys.decide(&host("web", "squatter", None), 0), Verdict::Pending(_)));
+        assert_eq!(keys.decide(&host("web", "real", Some("t")), 0), Verdict::Accepted);
+        assert!(matches!(keys.decide(&host("web", "thief", Some("t")), 0), Verdict::Refused(_)));
         // Neither the refusal nor a second link has cost a use.
-        assert_eq!(keys.judge(&host("web", "real", Some("t")), 0), Verdict::Accepted);
-        assert_eq!(keys.judge(&host("db", "other", Some("t")), 0), Verdict::Accepted);
-        assert!(matches!(keys.judge(&host("third", "third", Some("t")), 0), Verdict::Pending(_)));
+        assert_eq!(keys.decide(&host("web", "real", Some("t")), 0), Verdict::Accepted);
+        assert_eq!(keys.decide(&host("db", "other", Some("t")), 0), Verdict::Accepted);
+        assert!(matches!(keys.decide(&host("third", "third", Some("t")), 0), Verdict::Pending(_)));
     }
 
     #[test]
     fn a_flood_of_pending_keys_is_bounded_and_keeps_no_token_out() {
         let mut keys = with_token(1);
         for name in (0..MAX_PENDING).map(|number| number.to_string()) {
-            assert!(matches!(keys.judge(&host(&name, &name, None), 0), Verdict::Pending(_)));
+            assert!(matches!(keys.decide(&host(&name, &name, None), 0), Verdict::Pending(_)));
         }
         assert!(
-            matches!(keys.judge(&host("more", "more", None), 0), Verdict::Refused(why) if why.contains("pending"))
+            matches!(keys.decide(&host("more", "more", None), 0), Verdict::Refused(why) if why.contains("pending"))
         );
-        assert_eq!(keys.judge(&host("more", "more", Some("t")), 0), Verdict::Accepted);
+        assert_eq!(keys.decide(&host("more", "more", Some("t")), 0), Verdict::Accepted);
     }
 }

@@ -13,5 +13,6 @@ pub mod records;
 pub mod revocations;
 
 pub use jobs::{
-    Batch, Effect, Holder, Ledger, LinkId, Notice, Settings, Terms, is_fit_value, restore_run,
+    Effect, LeaseTiming, Ledger, LinkId, LinkOwner, Notice, PendingCommit, Settings,
+    is_valid_value, restore_run,
 };

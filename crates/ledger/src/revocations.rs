@@ -1,8 +1,8 @@
 //! Keys that were deleted or rejected, and tokens that were revoked or used up. A pure state
 //! machine, like the keys.
 //!
-//! The store has this list, and so does the [commit record](crate::commit_record) outside it. That
-//! copy is what keeps them revoked when the store goes back in time.
+//! The store has this list, and the master keeps a copy outside the store, in its commit record.
+//! That copy keeps them revoked when the store goes back in time.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,10 +12,10 @@ use crate::records::Revocation;
 
 const MAX_REVOCATIONS: usize = 200_000;
 
-/// `None` deletes.
+/// Changes to the list. `None` deletes a record.
 pub type Writes = Vec<(Fingerprint, Option<Revocation>)>;
 
-/// By a key's fingerprint, or the hash of a token's secret.
+/// The revocations, by a key's fingerprint or the hash of a token's secret.
 #[derive(Default)]
 pub struct Revocations {
     records: BTreeMap<Fingerprint, Revocation>,
@@ -41,7 +41,7 @@ impl Revocations {
             self.make_room(revocation.at_ms);
         }
         self.records.insert(hash, revocation);
-        self.note(hash);
+        self.mark_changed(hash);
     }
 
     pub fn add_token(&mut self, hash: Fingerprint, now_ms: u64, expires_at_ms: u64) {
@@ -51,11 +51,12 @@ impl Revocations {
 
     pub fn remove(&mut self, hash: Fingerprint) {
         if self.records.remove(&hash).is_some() {
-            self.note(hash);
+            self.mark_changed(hash);
         }
     }
 
-    /// Drops a tenth: first tokens that have expired anyway, and then the oldest.
+    /// Drops a tenth of the list: first the tokens that have expired anyway, and then the oldest
+    /// records.
     fn make_room(&mut self, now_ms: u64) {
         let rank = |(hash, record): (&Fingerprint, &Revocation)| {
             (record.expires_at_ms.is_none_or(|expiry| expiry > now_ms), record.at_ms, *hash)
@@ -65,13 +66,13 @@ impl Revocations {
         ranked.into_iter().take(MAX_REVOCATIONS / 10).for_each(|(.., hash)| self.remove(hash));
     }
 
-    fn note(&mut self, hash: Fingerprint) {
+    fn mark_changed(&mut self, hash: Fingerprint) {
         self.unstored.insert(hash);
         self.unrecorded.insert(hash);
     }
 
-    /// Takes in another master's writes.
-    pub fn adopt(&mut self, writes: &Writes) {
+    /// Applies another master's writes.
+    pub fn apply_remote(&mut self, writes: &Writes) {
         for (hash, record) in writes {
             self.records.remove(hash);
             self.records.extend(record.clone().map(|record| (*hash, record)));

@@ -1,4 +1,4 @@
-//! Copies all that one store has into an empty one.
+//! Copies the whole contents of one store into an empty one, for `--migrate-to`.
 
 use brine_ledger::records::{Changes, OutputWrite, RunRecord, RunWrite, Snapshot, stored_size};
 use brine_messages::limits::MIB;
@@ -7,7 +7,7 @@ use brine_messages::{Jid, MinionId};
 
 use crate::{Result, Store, StoreReader, whole_job};
 
-/// Rows in one commit.
+/// The most rows in one commit.
 const ROWS: usize = 2000;
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ struct Copier<'a> {
     bytes: usize,
 }
 
-/// Nothing else may write to either of them meanwhile.
+/// Copies `from` into `to`. Nothing else may write to either store meanwhile.
 pub fn copy(from: &dyn StoreReader, to: &mut dyn Store) -> Result<Copied> {
     let Snapshot {
         meta, timeline, revocations, mut keys, tokens, api_tokens, grains, mine, ..
@@ -69,9 +69,11 @@ impl Copier<'_> {
     ) -> Result<()> {
         if self.rows >= ROWS || self.bytes >= MIB {
             self.to.commit(&std::mem::take(&mut self.changes))?;
-            (self.rows, self.bytes) = (0, 0);
+            self.rows = 0;
+            self.bytes = 0;
         }
-        (self.rows, self.bytes) = (self.rows + 1, self.bytes + row.encoded_len());
+        self.rows += 1;
+        self.bytes += row.encoded_len();
         put(&mut self.changes, row);
         Ok(())
     }
@@ -86,16 +88,19 @@ impl Copier<'_> {
         })
     }
 
-    /// Output that is damaged becomes a gap, which takes less room.
+    /// Copies a run and its output. Damaged output becomes a gap, which is shorter, so positions
+    /// are counted anew.
     fn run(&mut self, jid: Jid, minion: MinionId, mut record: RunRecord) -> Result<()> {
-        let (mut read, end) = (0, std::mem::take(&mut record.output_end));
+        let mut read = 0;
+        let end = std::mem::take(&mut record.output_end);
         while read < end {
             let (chunks, next) = self.from.output(jid, &minion, read, end)?.unwrap_or_else(|| {
                 tracing::warn!(%jid, %minion, "the run's output is damaged, so its rest is a gap");
                 (vec![Chunk::missing(end - read)], end)
             });
             for chunk in &chunks {
-                let (minion, position) = (minion.clone(), record.output_end);
+                let minion = minion.clone();
+                let position = record.output_end;
                 record.output_end += stored_size(chunk);
                 self.add(chunk, |changes, chunk| {
                     let chunks = vec![chunk.clone()];

@@ -7,27 +7,27 @@ use brine_sys::files::FileError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
-    /// Nothing was written.
+    /// The disk is full. Nothing was written.
     #[error("the disk that holds {} is full: free some space, and the master will go on", .0.display())]
     Full(PathBuf),
-    /// Nothing was written.
+    /// A compare-and-set on a run's status has failed. Nothing was written.
     #[error("the run of {0} on {1} was changed by another writer")]
     Conflict(Jid, MinionId),
     #[error(
-        "the store in {place} has format {found:?}, and this Brine reads format {reads}: use the Brine that wrote it, or a newer one"
+        "the store in {location} has format {found:?}, and this Brine reads format {reads}: use the Brine that wrote it, or a newer one"
     )]
-    Format { place: String, found: String, reads: u32 },
-    /// It may well come back by itself.
+    Format { location: String, found: String, reads: u32 },
+    /// The database cannot be reached, and may well come back by itself.
     #[error(
-        "the database at {place} is not available: {cause}; the master goes on when it is back"
+        "the database at {location} is not available: {cause}; the master goes on when it is back"
     )]
-    Away { place: String, cause: String },
-    #[error("the database at {place} has refused: {cause}")]
-    Refused { place: String, cause: String },
-    /// Nothing was written.
+    Unavailable { location: String, cause: String },
+    #[error("the database at {location} has refused: {cause}")]
+    Refused { location: String, cause: String },
+    /// This master has missed commits of the others. Nothing was written.
     #[error("this master is too far behind the others, and loads the store again")]
     Behind,
-    /// The operator must choose.
+    /// The store does not fit the config or the command, and only the operator can resolve that.
     #[error("{0}")]
     Unfit(String),
     #[error("the store is damaged: {0}")]
@@ -56,7 +56,8 @@ impl StoreError {
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
-/// For a record whose loss must not stop the work on others: it is logged, and counts as absent.
+/// Logs damage, and returns `None` for it. It is for a record whose loss must not stop the work on
+/// other records.
 pub fn unless_damaged<T>(result: Result<Option<T>>) -> Result<Option<T>> {
     match result {
         Err(error) if error.is_damage() => {

@@ -15,7 +15,8 @@ mod space;
 mod tests;
 
 use brine_ledger::records::{
-    Archive, Changes, EventPage, JobSpec, JobState, MasterId, News, OpenJob, RunRecord, Snapshot,
+    Archive, ChangeFeed, Changes, EventPage, JobSpec, JobState, MasterId, OpenJob, RunRecord,
+    Snapshot,
 };
 use brine_messages::v1::Chunk;
 use brine_messages::{Jid, MinionId, RequestId};
@@ -24,7 +25,7 @@ use prost::Message;
 pub use copy::{Copied, copy};
 pub use embedded::SledStore;
 pub use error::{Result, StoreError, unless_damaged};
-pub use parcels::Depot;
+pub use parcels::ParcelStore;
 pub use postgres::{Database, ParcelTables, PostgresStore};
 pub use space::free_space;
 
@@ -35,12 +36,12 @@ pub type Rows<'a, T> = Box<dyn Iterator<Item = Result<T>> + 'a>;
 
 /// Why a checkpoint is asked for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Occasion {
-    /// It is written only if one is due.
+pub enum CheckpointReason {
+    /// The checkpoint is written only if one is due.
     Routine,
-    /// What an operator has deleted must leave the disk now.
+    /// An operator has deleted a job, which must leave the disk now.
     Deletion,
-    /// No commit will follow it.
+    /// The master is stopping, so no commit will follow.
     Stop,
 }
 
@@ -51,11 +52,11 @@ pub trait StoreReader {
     fn job(&self, jid: Jid) -> Result<Option<(JobSpec, JobState)>>;
     fn run(&self, jid: Jid, minion: &MinionId) -> Result<Option<RunRecord>>;
     fn load(&self) -> Result<Snapshot>;
-    /// Newest first.
+    /// The jobs older than `before`, newest first.
     fn jobs_before(&self, before: Option<Jid>) -> Rows<'_, (Jid, JobState)>;
-    /// Oldest first.
+    /// The jobs newer than `after`, oldest first.
     fn jobs_after(&self, after: Option<Jid>) -> Rows<'_, (Jid, JobState)>;
-    /// By minion id.
+    /// The job's runs on the minions after `after`, in the order of their ids.
     fn runs(&self, jid: Jid, after: Option<&MinionId>) -> Rows<'_, (MinionId, RunRecord)>;
     /// The runs whose `change` is above `after`, in that order.
     fn changed_runs(&self, jid: Jid, after: u64) -> Rows<'_, (MinionId, RunRecord)>;
@@ -100,12 +101,14 @@ pub trait Store: StoreReader + Send {
     fn master(&self) -> Option<MasterId> {
         None
     }
-    /// Begins a turn, in which no other master can commit (rule 15). The first news follow the
-    /// first `load`. `others` are the masters that may be gone.
-    fn begin(&mut self, _others: &[MasterId]) -> Result<News> {
-        Ok(News::default())
+    /// On a shared store, takes the write lock, so that no other master can commit (rule 15).
+    /// Returns what the others have committed since the last call, or else since the first `load`.
+    /// `others` are the masters whose sessions are to be checked.
+    fn begin(&mut self, _others: &[MasterId]) -> Result<ChangeFeed> {
+        Ok(ChangeFeed::default())
     }
-    /// Ends a turn that has no commit. Outside a turn, reads show one moment until this is called.
+    /// Releases the write lock when there is nothing to commit. Without the lock, all reads see one
+    /// snapshot, until this is called.
     fn end(&mut self) -> Result<()> {
         Ok(())
     }
@@ -116,11 +119,11 @@ pub trait Store: StoreReader + Send {
     fn tidy(&mut self) -> Result<bool>;
     /// Keeps a second copy of what is current, if this store needs one against damage. Call it
     /// between commits.
-    fn checkpoint(&mut self, _: Occasion) -> Result<()> {
+    fn checkpoint(&mut self, _: CheckpointReason) -> Result<()> {
         Ok(())
     }
     /// Succeeds if the largest commit would fit.
-    fn check_room(&mut self) -> Result<()>;
+    fn check_space(&mut self) -> Result<()>;
 
     fn delete_jobs(&mut self, jids: &[Jid]) -> Result<()>;
 
@@ -138,7 +141,8 @@ fn open_job(store: &dyn StoreReader, jid: Jid) -> Result<OpenJob> {
     Ok(OpenJob { jid, spec, state, runs: runs.collect::<Result<_>>()? })
 }
 
-/// For whoever copies jobs: `None` if one of the job's records is damaged, which is logged.
+/// Reads a job after checking all its runs, for copies and backups. If any record is damaged, that
+/// is logged and the result is `None`.
 pub fn whole_job(store: &dyn StoreReader, jid: Jid) -> Result<Option<(JobSpec, JobState)>> {
     let runs = || store.runs(jid, None).try_for_each(|row| row.map(drop));
     unless_damaged(runs().and_then(|()| store.job(jid)))

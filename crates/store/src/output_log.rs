@@ -1,4 +1,4 @@
-//! A run's stored output: a row of chunks, each
+//! A run's stored output: a sequence of chunks, each
 //!
 //! ```text
 //! kind (u8), length (u32 LE), CRC-32 of the data (u32 LE), CRC-32 of the header (u32 LE), data
@@ -17,12 +17,13 @@ use bytes::{Buf, BufMut, Bytes};
 const HEADER: usize = CHUNK_HEADER;
 const STDOUT: u8 = 0x8d;
 const STDERR: u8 = 0x8e;
-/// Its data is the number of missing bytes (u64 LE).
+/// A gap's data is the number of missing bytes (u64 LE).
 const GAP: u8 = 0x8f;
 const STATES: u8 = 0x88;
 
 const UNCHECKED_HEADER: usize = 5;
-/// XOR with this gives the older kind, which has no checksums. No single flipped bit does that.
+/// XOR of a kind with this gives the older kind, which has no checksums. It has several bits set,
+/// so one flipped bit cannot turn the checks off.
 const UNCHECKED: u8 = 0x3c;
 
 /// How much of a log [`read`] wants to see: a page, and enough to find a chunk after a damaged one.
@@ -108,7 +109,8 @@ fn damaged(length: u64) -> Chunk {
 pub fn read(window: Bytes, position: u64, end: u64) -> Option<(Vec<Chunk>, u64)> {
     let window = window.slice(..window.len().min((end - position) as usize));
     let checked_at = |at: usize| Header::checked(&window[at..], position + at as u64);
-    let (mut chunks, mut at) = (Vec::new(), 0);
+    let mut chunks = Vec::new();
+    let mut at = 0;
     while at < window.len() {
         let header = checked_at(at).or_else(|| Header::unchecked(&window[at..]));
         let chunk_end = |header: &Header| at + header.size + header.data_length;
@@ -139,7 +141,8 @@ mod tests {
     use super::*;
 
     fn read_all(log: &[u8]) -> Vec<Chunk> {
-        let (mut all, mut position) = (Vec::new(), 0);
+        let mut all = Vec::new();
+        let mut position = 0;
         while position < log.len() {
             let window = Bytes::copy_from_slice(&log[position..log.len().min(position + WINDOW)]);
             let (chunks, next) = read(window, position as u64, log.len() as u64).unwrap();
@@ -149,8 +152,8 @@ mod tests {
         all
     }
 
-    /// Flips one bit at each of these places in turn.
-    fn check_flips(chunks: &[Chunk], places: impl Fn(usize) -> Vec<usize>) {
+    /// Flips each of the chosen bits, one at a time, and expects just that chunk to become a gap.
+    fn check_flips(chunks: &[Chunk], bits: impl Fn(usize) -> Vec<usize>) {
         let mut log = Vec::new();
         encode(chunks, 0, &mut log);
         assert!(read_all(&log) == chunks);
@@ -159,7 +162,7 @@ mod tests {
             let mut expected = chunks.to_vec();
             expected[index] = Chunk::missing(chunk.data.len() as u64);
             let size = stored_size(chunk) as usize;
-            for bit in places(8 * size) {
+            for bit in bits(8 * size) {
                 log[start + bit / 8] ^= 1 << (bit % 8);
                 assert!(read_all(&log) == expected, "chunk {index}, bit {bit}");
                 log[start + bit / 8] ^= 1 << (bit % 8);
@@ -177,7 +180,7 @@ mod tests {
     }
 
     #[test]
-    fn so_it_does_where_a_page_ends() {
+    fn a_flipped_bit_at_the_end_of_a_page_makes_one_gap() {
         let chunks = vec![Chunk::of(Stream::Stdout, vec![b'x'; CHUNK]); MIB / CHUNK + 3];
         check_flips(&chunks, |all| vec![0, 30, all - 1]);
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use brine_ledger::records::{Meta, Note, OutputWrite, RunWrite, stored_size};
+use brine_ledger::records::{EventRecord, Meta, OutputWrite, RunWrite, stored_size};
 use brine_messages::v1::{Chunk, Event, Outcome, Status, Stream, event};
 use brine_messages::{Jid, MinionId};
 use brine_test_kit::{Postgres, needs, until};
@@ -28,7 +28,7 @@ struct Model {
 }
 
 impl Model {
-    /// Mostly short, and now and then near or past each limit.
+    /// Random text that is mostly short, and now and then near or past each size limit.
     fn text(&mut self) -> String {
         let most = [40, 40, 40, 3500, 3500, 50_000][self.random.usize(..6)];
         self.random.alphabetic().to_string().repeat(self.random.usize(1..most))
@@ -53,21 +53,26 @@ impl Model {
     }
 
     fn change_run(&mut self, jid: Jid, number: usize, changes: &mut Changes) {
-        let (minion, reason, printed) =
-            (format!("m{number}").parse().unwrap(), self.text(), self.text());
+        let minion = format!("m{number}").parse().unwrap();
+        let reason = self.text();
+        let printed = self.text();
         let job = self.jobs.get_mut(&jid).unwrap();
         let from = job.runs.get(&minion).map(|(record, _)| record.status());
         let (record, output) = job.runs.entry(minion.clone()).or_default();
         let status = [Status::Running, Status::Succeeded, Status::Lost][self.random.usize(..3)];
         job.state.recount(from, status);
-        (job.state.last_change, job.state.bytes) = (job.state.last_change + 1, job.state.bytes + 7);
-        (record.status, record.change) = (status.into(), job.state.last_change);
+        job.state.last_change += 1;
+        job.state.bytes += 7;
+        record.status = status.into();
+        record.change = job.state.last_change;
         record.outcome = Some(Outcome { reason, ..Outcome::default() });
         if self.random.bool() {
             output.extend(printed.as_bytes());
-            let (position, chunk) = (record.output_end, Chunk::of(Stream::Stdout, printed));
+            let position = record.output_end;
+            let chunk = Chunk::of(Stream::Stdout, printed);
             record.output_end += stored_size(&chunk);
-            let (minion, chunks) = (minion.clone(), vec![chunk]);
+            let minion = minion.clone();
+            let chunks = vec![chunk];
             changes.output.push(OutputWrite { jid, minion, position, chunks });
         }
         changes.runs.push(RunWrite { jid, minion, from, record: record.clone() });
@@ -84,8 +89,8 @@ impl Model {
         self.meta.last_event += 1;
         let custom = brine_messages::v1::Custom { tag: self.text(), ..Default::default() };
         let event = Event { body: Some(event::Body::Custom(custom)), ..Event::default() };
-        let notes = vec![Note { whole: Some(event.into()), ..Note::default() }];
-        changes.events = vec![EventPage { last: self.meta.last_event, at_ms: 0, notes }];
+        let events = vec![EventRecord { inline: Some(event.into()), ..EventRecord::default() }];
+        changes.events = vec![EventPage { last: self.meta.last_event, at_ms: 0, events }];
         self.events.extend(changes.events.clone());
         store.commit(&Changes { meta: Some(self.meta), ..changes }).unwrap();
     }
@@ -147,8 +152,13 @@ fn files_in(dir: &Path, name: &str) -> usize {
 
 /// Returns the store, which has been opened anew several times, and is empty again.
 fn play<S: Store>(seed: u64, open: impl Fn() -> S, when_full: impl Fn(&S)) -> S {
-    let (jobs, deleted, events, meta) = Default::default();
-    let mut model = Model { random: Rng::with_seed(seed), jobs, deleted, events, meta };
+    let mut model = Model {
+        random: Rng::with_seed(seed),
+        jobs: Default::default(),
+        deleted: Default::default(),
+        events: Default::default(),
+        meta: Default::default(),
+    };
     for _ in 0..6 {
         let mut store = open();
         model.compare(&store);
@@ -158,8 +168,8 @@ fn play<S: Store>(seed: u64, open: impl Fn() -> S, when_full: impl Fn(&S)) -> S 
         }
         let chosen = (0..10).filter_map(|_| model.any_job()).collect::<Vec<_>>();
         let oldest = model.jobs.keys().take(10).copied();
-        let doomed = std::collections::BTreeSet::from_iter(oldest.chain(chosen));
-        model.delete(&mut store, doomed.into_iter().collect(), 20);
+        let to_delete = std::collections::BTreeSet::from_iter(oldest.chain(chosen));
+        model.delete(&mut store, to_delete.into_iter().collect(), 20);
         model.compare(&store);
     }
     let mut store = open();
@@ -174,26 +184,32 @@ fn play<S: Store>(seed: u64, open: impl Fn() -> S, when_full: impl Fn(&S)) -> S 
 fn sled_reads_as_what_was_committed_and_leaves_no_file_behind() {
     for seed in 0..3 {
         let dir = tempfile::tempdir().unwrap();
-        let has_shelves = |store: &SledStore| {
-            assert!(store.shelves().iter().all(|count| *count >= 3), "{:?}", store.shelves())
+        let has_segments = |store: &SledStore| {
+            assert!(store.segments().iter().all(|count| *count >= 3), "{:?}", store.segments())
         };
-        let mut store = play(seed, || SledStore::open(dir.path()).unwrap(), has_shelves);
-        store.checkpoint(Occasion::Stop).unwrap();
+        let mut store = play(seed, || SledStore::open(dir.path()).unwrap(), has_segments);
+        store.checkpoint(CheckpointReason::Stop).unwrap();
         let left = ["records", "output", "sled/blobs"].map(|name| files_in(dir.path(), name));
-        assert_eq!((left, store.shelves()), ([0; 3], [0; 2]));
+        assert_eq!((left, store.segments()), ([0; 3], [0; 2]));
     }
 }
 
 #[test]
 fn sled_is_rebuilt_with_all_that_it_had_at_the_checkpoint_whatever_was_deleted_since() {
-    let (dir, (jobs, deleted, events, meta)) = (tempfile::tempdir().unwrap(), Default::default());
-    let mut model = Model { random: Rng::with_seed(1), jobs, deleted, events, meta };
+    let dir = tempfile::tempdir().unwrap();
+    let mut model = Model {
+        random: Rng::with_seed(1),
+        jobs: Default::default(),
+        deleted: Default::default(),
+        events: Default::default(),
+        meta: Default::default(),
+    };
     let mut store = SledStore::open(dir.path()).unwrap();
     for _ in 0..150 {
         model.commit(&mut store);
         store.tidy().unwrap();
     }
-    store.checkpoint(Occasion::Routine).unwrap();
+    store.checkpoint(CheckpointReason::Routine).unwrap();
     let all: Vec<Jid> = model.jobs.keys().copied().collect();
     store.delete_jobs(&all).unwrap();
     store.delete_events(&model.events).unwrap();
@@ -229,8 +245,8 @@ fn at(clock_ms: u64) -> Changes {
     Changes { meta: Some(Meta { clock_ms, ..Meta::default() }), ..Changes::default() }
 }
 
-fn clocks(news: &News) -> Vec<u64> {
-    news.commits.iter().map(|changes| changes.meta.unwrap().clock_ms).collect()
+fn clocks(feed: &ChangeFeed) -> Vec<u64> {
+    feed.commits.iter().map(|changes| changes.meta.unwrap().clock_ms).collect()
 }
 
 #[test]
@@ -241,8 +257,8 @@ fn a_master_reads_every_commit_of_the_others_and_can_write_nothing_before_it_has
     let server = Postgres::start(None);
     let [mut one, mut other] = [(); 2].map(|()| join(&server));
     (1..=600).for_each(|clock| one.commit(&at(clock)).unwrap());
-    let news = other.begin(&[one.master().unwrap()]).unwrap();
-    assert_eq!((clocks(&news), news.gone), (Vec::from_iter(1..=600), vec![]));
+    let feed = other.begin(&[one.master().unwrap()]).unwrap();
+    assert_eq!((clocks(&feed), feed.gone), (Vec::from_iter(1..=600), vec![]));
     other.commit(&at(601)).unwrap();
     assert!(matches!(one.commit(&at(0)), Err(StoreError::Behind)));
     drop(one);
@@ -255,7 +271,7 @@ fn a_master_reads_every_commit_of_the_others_and_can_write_nothing_before_it_has
 }
 
 #[test]
-fn a_master_that_goes_silent_in_its_turn_loses_it_and_can_never_commit() {
+fn a_master_that_goes_silent_with_the_write_lock_loses_it_and_can_never_commit() {
     if !needs::postgres() {
         return;
     }
@@ -264,7 +280,7 @@ fn a_master_that_goes_silent_in_its_turn_loses_it_and_can_never_commit() {
     let ids = [silent.master().unwrap()];
     silent.begin(&[]).unwrap();
     other.commit(&at(1)).unwrap();
-    assert!(matches!(silent.commit(&at(2)), Err(StoreError::Away { .. })));
+    assert!(matches!(silent.commit(&at(2)), Err(StoreError::Unavailable { .. })));
     until("it is known to be gone", || other.begin(&ids).unwrap().gone == ids);
     assert_eq!(other.load().unwrap().meta.clock_ms, 1);
 }
@@ -287,7 +303,7 @@ fn sled_opens_while_its_file_is_still_locked_from_the_last_time() {
 }
 
 #[test]
-fn a_turn_outlasts_a_restart_of_the_database_unless_another_master_commits_first() {
+fn a_transaction_outlasts_a_restart_of_the_database_unless_another_master_commits_first() {
     if !needs::postgres() {
         return;
     }
@@ -301,15 +317,15 @@ fn a_turn_outlasts_a_restart_of_the_database_unless_another_master_commits_first
     one.begin(&[]).unwrap();
     server.restart(&[]);
     one.commit(&at(2)).unwrap();
-    let news = other.begin(&ids).unwrap();
-    assert_eq!((news.commits.len(), news.gone.len()), (1, 0));
+    let feed = other.begin(&ids).unwrap();
+    assert_eq!((feed.commits.len(), feed.gone.len()), (1, 0));
     other.end().unwrap();
 
     one.begin(&[]).unwrap();
     server.restart(&[]);
     assert!(other.begin(&ids).unwrap().gone.is_empty(), "it has no time to come back");
     other.commit(&at(3)).unwrap();
-    assert!(matches!(one.commit(&at(4)), Err(StoreError::Away { .. })));
+    assert!(matches!(one.commit(&at(4)), Err(StoreError::Unavailable { .. })));
     assert_eq!(join(&server).load().unwrap().meta.clock_ms, 3);
 }
 
@@ -344,15 +360,16 @@ fn a_session_does_not_resume_on_a_database_with_another_history() {
     store.commit(&at(1)).unwrap();
     server.sql("UPDATE brine.commits SET entry = ''");
     server.restart(&[]);
-    assert!(matches!(store.begin(&[]), Err(StoreError::Away { .. })));
+    assert!(matches!(store.begin(&[]), Err(StoreError::Unavailable { .. })));
 }
 
 #[test]
 fn neither_store_takes_a_commit_that_mistakes_a_runs_status() {
-    let (dir, server) =
-        (tempfile::tempdir().unwrap(), needs::postgres().then(|| Postgres::start(None)));
+    let dir = tempfile::tempdir().unwrap();
+    let server = needs::postgres().then(|| Postgres::start(None));
     let check = |open: &dyn Fn() -> Box<dyn Store>| {
-        let (jid, minion): (_, MinionId) = (Jid::from_unix_micros(1), "m1".parse().unwrap());
+        let jid = Jid::from_unix_micros(1);
+        let minion: MinionId = "m1".parse().unwrap();
         let write = |from, to: Status, clock| {
             let record = RunRecord { status: to.into(), ..RunRecord::default() };
             let mut state = JobState::default();
@@ -375,7 +392,8 @@ fn neither_store_takes_a_commit_that_mistakes_a_runs_status() {
 #[test]
 fn a_log_that_is_written_again_and_again_stays_small() {
     let dir = tempfile::tempdir().unwrap();
-    let (mut store, jid) = (SledStore::open(dir.path()).unwrap(), Jid::from_unix_micros(1));
+    let mut store = SledStore::open(dir.path()).unwrap();
+    let jid = Jid::from_unix_micros(1);
     let mut changes = Changes { new_jobs: vec![(jid, Default::default())], ..Changes::default() };
     let mut state = JobState::default();
     state.recount(None, Status::Running);
@@ -388,7 +406,7 @@ fn a_log_that_is_written_again_and_again_stays_small() {
         changes.runs.push(RunWrite { jid, minion: minion.clone(), from, record: record.clone() });
         store.commit(&std::mem::take(&mut changes)).unwrap();
         assert!(store.run(jid, &minion).unwrap() == Some(record));
-        store.checkpoint(Occasion::Deletion).unwrap();
+        store.checkpoint(CheckpointReason::Deletion).unwrap();
         let files = std::fs::read_dir(dir.path().join("records")).unwrap();
         assert!(files.map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>() < 10 << 20);
     }

@@ -1,4 +1,5 @@
-//! Any row of messages decodes or fails to, and what decodes harms neither end.
+//! Fuzzes the messages: any sequence of them either fails to decode, or is handled without harm by
+//! the ledger and the journal.
 //!
 //! Each piece of the input is a message, after one byte that tells its sender.
 
@@ -15,7 +16,8 @@ use prost::Message;
 use crate::spool::{InMemory, jid};
 use crate::{join, pieces};
 
-/// A job is queued for the minion that speaks, and for another.
+/// A ledger with one job, which is queued for the minion that sends the messages and for a second
+/// minion.
 struct Master {
     ledger: Ledger,
     store: MemoryStore,
@@ -25,11 +27,12 @@ struct Master {
 
 impl Master {
     fn new() -> Self {
-        let (store, minions) = (MemoryStore::default(), ["m1", "m2"].map(|id| id.parse().unwrap()));
+        let store = MemoryStore::default();
+        let minions = ["m1", "m2"].map(|id| id.parse().unwrap());
         let settings = Settings {
             lost_after_ms: 1000,
             max_runs: 1,
-            max_held_bytes: 0,
+            max_loaded_bytes: 0,
             receipt_key: [0; 32],
             term_id: 1,
         };
@@ -58,9 +61,10 @@ impl Master {
 
         let [own, other] = self.minions.clone().map(|minion| (jid(), minion));
         assert!(self.store.runs.len() == 2 && self.store.runs[&other] == before[&other]);
-        let (old, new) = (&before[&own], &self.store.runs[&own]);
+        let old = &before[&own];
+        let new = &self.store.runs[&own];
         for (old, new) in [(&old.outcome, &new.outcome), (&old.late, &new.late)] {
-            // As bytes, since a value may hold NaN.
+            // Compare as bytes, since a value may hold NaN.
             let bytes = |outcome: &Option<Outcome>| outcome.as_ref().map(Outcome::encode_to_vec);
             assert!(old.is_none() || bytes(old) == bytes(new), "an outcome has changed");
             let Some(outcome) = new else { continue };
@@ -71,7 +75,7 @@ impl Master {
 
     fn commit(&mut self) {
         self.ledger.expire();
-        self.store.commit(&self.ledger.take_batch().changes);
+        self.store.commit(&self.ledger.take_commit().changes);
     }
 }
 
@@ -83,7 +87,8 @@ fn decode<M: Message + Default>(bytes: &[u8]) -> Option<M> {
 }
 
 pub fn check(bytes: &[u8]) -> usize {
-    let (mut master, spools) = (Master::new(), &mut InMemory(None));
+    let mut master = Master::new();
+    let spools = &mut InMemory(None);
     let mut journal = Journal::new(String::new(), spools);
     journal.linked(1000, spools);
     let mut take = |piece: &[u8]| {

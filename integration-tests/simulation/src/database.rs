@@ -2,39 +2,39 @@
 
 use std::collections::BTreeSet;
 
-use brine_ledger::records::{Changes, MasterId, News};
+use brine_ledger::records::{ChangeFeed, Changes, MasterId};
 use brine_messages::MinionId;
 
 use crate::store::MemoryStore;
 
-/// How the next turn that writes goes wrong.
+/// How the next cycle that writes goes wrong.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Mishap {
+pub enum CommitFault {
     WriteFails,
     /// The commit reports a failure, and is on the disk all the same.
     SyncFails,
     CrashAmongEffects,
-    /// It sends the rest when it thaws, whatever has happened meanwhile.
+    /// The master sends the rest of the effects when it thaws, whatever has happened meanwhile.
     FreezeAmongEffects,
 }
 
 #[derive(Default)]
 pub struct Database {
     pub store: MemoryStore,
-    pub mishap: Option<Mishap>,
+    pub fault: Option<CommitFault>,
     /// The minions whose keys are deleted.
     pub banned: BTreeSet<MinionId>,
 
-    /// Without this, the rest is unused.
+    /// The fields from here on are used only if this is set.
     pub is_shared: bool,
-    /// It answers nobody until then.
+    /// The database answers nobody until this time.
     pub away_until: u64,
     /// The masters that can commit.
     pub sessions: BTreeSet<MasterId>,
     last_session: MasterId,
     pub log: Vec<Changes>,
     committed_at: u64,
-    /// How much of the log the masters have been told to look at.
+    /// How many entries of `log` the masters have been notified of.
     pub hinted: usize,
     pub loses_hints: bool,
 }
@@ -50,20 +50,21 @@ impl Database {
         self.is_shared.then_some(self.last_session)
     }
 
-    pub fn news(&self, seen: usize, now: u64) -> News {
+    pub fn feed(&self, seen: usize, now: u64) -> ChangeFeed {
         let gone = self.store.leases.keys().filter(|master| !self.sessions.contains(master));
-        let (commits, age_ms) = (self.log[seen..].to_vec(), now - self.committed_at);
-        News { commits, age_ms, gone: gone.copied().collect(), has_reconnected: false }
+        let commits = self.log[seen..].to_vec();
+        let age_ms = now - self.committed_at;
+        ChangeFeed { commits, age_ms, gone: gone.copied().collect(), has_reconnected: false }
     }
 
     pub fn commit(&mut self, changes: &Changes, now: u64) {
         self.store.commit(changes);
         if self.is_shared && !changes.is_empty() {
             let mut entry = Changes { output: Vec::new(), ..changes.clone() };
-            entry.runs.iter_mut().for_each(|write| write.record = write.record.for_others());
+            entry.runs.iter_mut().for_each(|write| write.record = write.record.for_peers());
             self.log.push(entry);
             self.committed_at = now;
-            if !self.loses_hints && !changes.is_routine() {
+            if !self.loses_hints && !changes.is_clock_only() {
                 self.hinted = self.log.len();
             }
         }

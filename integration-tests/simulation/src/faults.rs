@@ -1,6 +1,6 @@
 //! Everything that can go wrong, and what operators do meanwhile.
 
-use crate::database::Mishap;
+use crate::database::CommitFault;
 use crate::host::{Host, Supervisor};
 use crate::master::Input;
 use crate::network::Connection;
@@ -17,7 +17,8 @@ pub const FAULTS: &[Fault] = &[
     }),
     ("link: dropped in silence", |world| cut(world, false, false)),
     ("link: delayed", |world| {
-        let (until, which) = (world.scene.later(), world.scene.random.u8(1..4));
+        let until = world.scene.later();
+        let which = world.scene.random.u8(1..4);
         on_connection(&mut world.scene, |connection, _| {
             connection.up.stall(if which & 1 > 0 { until } else { 0 });
             connection.down.stall(if which & 2 > 0 { until } else { 0 });
@@ -28,13 +29,13 @@ pub const FAULTS: &[Fault] = &[
         master.crash(scene.later(), database, scene)
     }),
     ("master: crashed between actions", |world| {
-        world.masters.database.mishap = Some(Mishap::CrashAmongEffects)
+        world.masters.database.fault = Some(CommitFault::CrashAmongEffects)
     }),
     ("master: frozen", |World { masters, scene, .. }| {
         masters.any(scene).0.freeze(scene.later(), scene)
     }),
-    ("master: write failed", |world| world.masters.database.mishap = Some(Mishap::WriteFails)),
-    ("master: sync failed", |world| world.masters.database.mishap = Some(Mishap::SyncFails)),
+    ("master: write failed", |world| world.masters.database.fault = Some(CommitFault::WriteFails)),
+    ("master: sync failed", |world| world.masters.database.fault = Some(CommitFault::SyncFails)),
     ("master: clock stepped", |World { masters, scene, .. }| {
         masters.any(scene).0.clock_offset = scene.pick(&[0, 1_700_000_000_000, 1_700_003_600_000]);
     }),
@@ -95,7 +96,7 @@ pub const FAULTS: &[Fault] = &[
     }),
 ];
 
-/// More, for masters that share a database.
+/// Further faults, for masters that share a database.
 pub const SHARED_FAULTS: &[Fault] = &[
     ("database: killed", |World { masters, scene, .. }| {
         masters.kill_database(scene.later(), scene)
@@ -107,10 +108,10 @@ pub const SHARED_FAULTS: &[Fault] = &[
         world.masters.database.loses_hints ^= true
     }),
     ("master: frozen between actions", |world| {
-        world.masters.database.mishap = Some(Mishap::FreezeAmongEffects)
+        world.masters.database.fault = Some(CommitFault::FreezeAmongEffects)
     }),
-    // The others wait for a while, and then end its session.
-    ("master: frozen in its turn", |World { masters, scene, .. }| {
+    // The other masters wait for a while, and then end the frozen master's session.
+    ("master: frozen with the write lock", |World { masters, scene, .. }| {
         let (master, database) = masters.any(scene);
         if let Some(id) = master.id().filter(|_| master.is_working()) {
             master.freeze(scene.later(), scene);

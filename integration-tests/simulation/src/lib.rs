@@ -34,7 +34,7 @@ const HEARTBEAT: u64 = LOST_AFTER / 6;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Store {
-    /// One master has it to itself.
+    /// One master has the store to itself.
     Own,
     /// One to three masters share a database.
     Shared,
@@ -89,8 +89,8 @@ mod tests {
             "queued again",
             "skipped",
             "lost, as the store has gone back",
-            "batch: a later turn",
-            "batch: a turn after a rest",
+            "batch: a later release",
+            "batch: a release after a cooldown",
             "batch: an absent minion waited for",
         ];
         let faults = faults::FAULTS.iter().chain(more_faults);
@@ -105,7 +105,7 @@ mod tests {
     }
 
     #[test]
-    fn so_it_does_with_several_masters() {
+    fn the_contract_holds_with_several_masters() {
         check_variety(&play_all(Store::Shared, 0..1000).unwrap(), faults::SHARED_FAULTS, 10);
     }
 

@@ -1,3 +1,5 @@
+//! The `simulate` command: plays a range of seeds, or replays one seed and prints every step.
+
 use std::process::ExitCode;
 
 use brine_simulation::{Store, play, play_all};

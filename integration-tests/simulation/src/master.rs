@@ -1,4 +1,4 @@
-//! A master: the real ledger, driven in turns as the engine drives it.
+//! A simulated master: the real ledger, driven in cycles as the engine drives it.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use brine_messages::v1::{Heartbeat, from_master, from_minion};
 use brine_messages::{Jid, MinionId};
 use bytes::Bytes;
 
-use crate::database::{Database, Mishap};
+use crate::database::{CommitFault, Database};
 use crate::network::Packet;
 use crate::scene::Scene;
 use crate::store::MemoryStore;
@@ -30,32 +30,33 @@ struct Session {
     pinged_at: u64,
 }
 
-/// All that a crash loses.
+/// The master's memory, all of which a crash loses.
 struct Process {
     ledger: Ledger,
     inbox: Vec<Input>,
     sessions: BTreeMap<LinkId, Session>,
-    turned_at: u64,
-    /// The time that it has worked, which stands still while it is frozen.
+    cycled_at: u64,
+    /// The time that the process has worked, which stands still while it is frozen.
     clock: u64,
     frozen: bool,
-    /// What it was about to do as it froze.
+    /// The effects that it had not carried out yet when it froze.
     withheld: Vec<Effect>,
-    /// If it shares the store, its id, and how much of the log it has read.
+    /// The master's id, if the store is shared. `seen` is how much of the database's log it has
+    /// read.
     id: Option<MasterId>,
     seen: usize,
-    /// The master's own receipt as it was at the start, until the first turn checks it.
+    /// The master's own receipt as it was at the start, until the first cycle checks it.
     unchecked: Option<Bytes>,
 }
 
 pub struct Master {
     settings: Settings,
     process: Option<Process>,
-    /// It is down or frozen until then.
+    /// The master is down or frozen until this time.
     away_until: u64,
-    /// Its wall clock, less the true time, in milliseconds.
+    /// The master's wall clock minus the true time, in milliseconds.
     pub clock_offset: u64,
-    /// Of its latest commit. It is kept outside the store.
+    /// The receipt of the master's latest commit, which it keeps outside the store.
     pub receipt: Option<Bytes>,
 }
 
@@ -65,7 +66,7 @@ impl Master {
             settings: Settings {
                 lost_after_ms: LOST_AFTER,
                 max_runs,
-                max_held_bytes: u64::MAX,
+                max_loaded_bytes: u64::MAX,
                 receipt_key: [7; 32],
                 term_id: 0,
             },
@@ -97,7 +98,7 @@ impl Master {
         self.process.as_ref().filter(|process| !process.frozen)?.ledger.next_due_in()
     }
 
-    /// A master that is down gets nothing.
+    /// Queues an input. A master that is down loses it.
     pub fn take(&mut self, input: Input) {
         if let Some(process) = &mut self.process {
             process.inbox.push(input);
@@ -110,7 +111,8 @@ impl Master {
         else {
             return;
         };
-        let (minion, clock) = (connection.minion.clone(), process.clock);
+        let minion = connection.minion.clone();
+        let clock = process.clock;
         match (&packet, process.sessions.get_mut(&link)) {
             (Packet::Greeting, _) => {
                 let session = Session { minion: minion.clone(), heard_at: clock, pinged_at: clock };
@@ -126,7 +128,7 @@ impl Master {
         trace!(scene, "the master {:?} is down", self.id());
         if let Some(id) = self.id() {
             scene.oracle.master_left(id);
-            // The database may not notice either.
+            // Sometimes the database does not notice the crash, and keeps the session.
             if !scene.one_in(3) {
                 database.sessions.remove(&id);
             }
@@ -145,12 +147,13 @@ impl Master {
     pub fn freeze(&mut self, until: u64, scene: &mut Scene) {
         if let Some(process) = &mut self.process {
             trace!(scene, "the master {:?} freezes", process.id);
-            (process.frozen, self.away_until) = (true, until);
+            process.frozen = true;
+            self.away_until = until;
             process.id.inspect(|id| scene.oracle.master_left(*id));
         }
     }
 
-    /// Time has passed.
+    /// Lets time pass: starts or thaws the master if that is due, and runs a cycle.
     pub fn tick(&mut self, database: &mut Database, scene: &mut Scene) {
         if scene.now < self.away_until.max(database.away_until) {
             return;
@@ -158,7 +161,8 @@ impl Master {
         let wall = self.wall_micros(scene);
         match &mut self.process {
             None => {
-                let (id, store) = (database.connect(), &database.store);
+                let id = database.connect();
+                let store = &database.store;
                 trace!(scene, "the master {id:?} starts");
                 self.settings.term_id = scene.random.u64(..);
                 self.process = Some(Process {
@@ -168,7 +172,7 @@ impl Master {
                     },
                     inbox: Vec::new(),
                     sessions: BTreeMap::new(),
-                    turned_at: scene.now,
+                    cycled_at: scene.now,
                     clock: 0,
                     frozen: false,
                     withheld: Vec::new(),
@@ -180,38 +184,41 @@ impl Master {
             }
             Some(process) if process.frozen => {
                 trace!(scene, "the master {:?} thaws", process.id);
-                if process.id.is_none() && scene.now - process.turned_at >= LOST_AFTER / 4 {
+                if process.id.is_none() && scene.now - process.cycled_at >= LOST_AFTER / 4 {
                     process.ledger.resume();
                     scene.oracle.waits.resumed(&database.store);
                 }
-                (process.frozen, process.turned_at) = (false, scene.now);
+                process.frozen = false;
+                process.cycled_at = scene.now;
                 for effect in std::mem::take(&mut process.withheld) {
                     process.carry_out(effect, &database.store, scene);
                 }
             }
             Some(_) => {}
         }
-        self.turn(database, scene);
+        self.cycle(database, scene);
     }
 
-    pub fn turn(&mut self, database: &mut Database, scene: &mut Scene) {
+    pub fn cycle(&mut self, database: &mut Database, scene: &mut Scene) {
         let wall = self.wall_micros(scene);
         let Some(process) = &mut self.process else { return };
         if process.id.is_some_and(|id| !database.sessions.contains(&id)) {
             return self.crash(scene.now, database, scene);
         }
-        let worked = scene.now - std::mem::replace(&mut process.turned_at, scene.now);
+        let worked = scene.now - std::mem::replace(&mut process.cycled_at, scene.now);
         process.clock += worked;
         process.ledger.advance(worked, wall);
-        let news = database.news(process.seen, scene.now);
-        process.ledger.catch_up(&news);
+        let feed = database.feed(process.seen, scene.now);
+        process.ledger.catch_up(&feed);
         process.keep_links_alive(scene);
         let mut shown = Vec::from_iter(process.unchecked.take());
         for receipt in &shown {
             process.ledger.check_receipt(receipt, None);
         }
 
-        let (mut heard, mut welcomed, mut banned) = (Vec::new(), Vec::new(), Vec::new());
+        let mut heard = Vec::new();
+        let mut welcomed = Vec::new();
+        let mut banned = Vec::new();
         for input in std::mem::take(&mut process.inbox) {
             trace!(scene, "the master {:?} takes {input:?}", process.id);
             let ledger = &mut process.ledger;
@@ -254,58 +261,61 @@ impl Master {
             }
         }
         process.ledger.expire();
-        let mut batch = process.ledger.take_batch();
-        let receipts = process.ledger.number_commit(&mut batch.changes);
-        batch.effects.splice(..0, receipts);
+        let mut commit = process.ledger.take_commit();
+        let receipts = process.ledger.number_commit(&mut commit.changes);
+        commit.effects.splice(..0, receipts);
 
-        let mishap = database.mishap.take_if(|_| !batch.changes.is_empty());
-        if mishap != Some(Mishap::WriteFails) {
+        let fault = database.fault.take_if(|_| !commit.changes.is_empty());
+        if fault != Some(CommitFault::WriteFails) {
             match process.id {
                 Some(id) => {
-                    scene.oracle.shared_turn(id, news.age_ms, &batch.changes, &database.store)
+                    scene.oracle.shared_cycle(id, feed.age_ms, &commit.changes, &database.store)
                 }
                 None => scene.oracle.worked(worked, &database.store),
             }
             scene.oracle.waits.heard(&heard);
             scene.oracle.rollbacks.shown(&shown);
-            scene.oracle.before_commit(&batch.changes, &banned, &database.store, &mut scene.tally);
-            database.commit(&batch.changes, scene.now);
+            scene.oracle.before_commit(&commit.changes, &banned, &database.store, &mut scene.tally);
+            database.commit(&commit.changes, scene.now);
             process.seen = database.log.len();
-            scene.oracle.after_commit(&batch.changes, &banned, &database.store, scene.now);
-            if !batch.changes.is_empty() {
+            scene.oracle.after_commit(&commit.changes, &banned, &database.store, scene.now);
+            if !commit.changes.is_empty() {
                 let receipt = process.ledger.receipt();
-                scene.oracle.rollbacks.committed(&batch.changes, &receipt);
-                self.receipt = Some(receipt).filter(|_| mishap.is_none()).or(self.receipt.take());
+                scene.oracle.rollbacks.committed(&commit.changes, &receipt);
+                self.receipt = Some(receipt).filter(|_| fault.is_none()).or(self.receipt.take());
             }
             let is_up = |minion: &MinionId| process.ledger.is_up(minion);
             scene.oracle.batches.check(&database.store, is_up, &mut scene.tally);
             database.banned.extend(banned);
-            for write in &batch.changes.runs {
-                let (jid, minion, record) = (write.jid, &write.minion, &write.record);
+            for write in &commit.changes.runs {
+                let jid = write.jid;
+                let minion = &write.minion;
+                let record = &write.record;
                 trace!(scene, "stored {jid} on {minion}: {record:?}");
             }
         }
-        match mishap {
-            Some(Mishap::WriteFails | Mishap::SyncFails) => {
+        match fault {
+            Some(CommitFault::WriteFails | CommitFault::SyncFails) => {
                 return self.crash(scene.later(), database, scene);
             }
-            Some(Mishap::CrashAmongEffects) => {
-                batch.effects.truncate(scene.random.usize(..=batch.effects.len()))
+            Some(CommitFault::CrashAmongEffects) => {
+                commit.effects.truncate(scene.random.usize(..=commit.effects.len()))
             }
-            Some(Mishap::FreezeAmongEffects) => {
+            Some(CommitFault::FreezeAmongEffects) => {
                 process.withheld =
-                    batch.effects.split_off(scene.random.usize(..=batch.effects.len()))
+                    commit.effects.split_off(scene.random.usize(..=commit.effects.len()))
             }
             None => {}
         }
         welcomed.into_iter().for_each(|link| scene.network.send_down(link, Packet::Greeting));
-        for effect in batch.effects {
-            // Not for what a frozen master sends late, which was right when it was decided.
+        for effect in commit.effects {
+            // Effects that a frozen master sends late skip this check, as they were right when they
+            // were decided.
             scene.oracle.rollbacks.carried_out(&effect);
             process.carry_out(effect, &database.store, scene);
         }
-        match mishap {
-            Some(Mishap::FreezeAmongEffects) => self.freeze(scene.later(), scene),
+        match fault {
+            Some(CommitFault::FreezeAmongEffects) => self.freeze(scene.later(), scene),
             Some(_) => self.crash(scene.later(), database, scene),
             None => scene.oracle.after_effects(&database.store, |minion| process.open_link(minion)),
         }
@@ -313,7 +323,7 @@ impl Master {
 }
 
 impl Process {
-    /// Its link to the minion, if that is up and can still be written to.
+    /// The link to the minion, if it is up and can still be written to.
     fn open_link(&self, minion: &MinionId) -> Option<LinkId> {
         let link = self.ledger.link_of(minion).filter(|_| self.ledger.is_up(minion));
         link.filter(|link| self.sessions.contains_key(link))

@@ -2,7 +2,7 @@
 
 use crate::database::Database;
 use crate::master::{Input, Master};
-use crate::oracle::Moment;
+use crate::oracle::OracleState;
 use crate::scene::Scene;
 use crate::store::MemoryStore;
 
@@ -11,7 +11,7 @@ pub struct Masters {
     pub database: Database,
     pub backup: Option<MemoryStore>,
     /// A copy of the store itself.
-    pub copy: Option<(MemoryStore, Moment)>,
+    pub copy: Option<(MemoryStore, OracleState)>,
 }
 
 impl Masters {
@@ -32,7 +32,8 @@ impl Masters {
         self.all.iter().filter_map(Master::next_due_in).min()
     }
 
-    /// So much time has passed. Returns whether all that came of it was that leases were renewed.
+    /// Lets `length` milliseconds pass. Returns whether the masters did nothing but renew their
+    /// leases.
     pub fn tick(&mut self, length: u64, scene: &mut Scene) -> bool {
         let Self { all, database, .. } = self;
         let logged = database.log.len();
@@ -40,7 +41,7 @@ impl Masters {
             scene.oracle.worked(length, &database.store);
         }
         all.iter_mut().for_each(|master| master.tick(database, scene));
-        database.is_shared && database.log[logged..].iter().all(|changes| changes.is_routine())
+        database.is_shared && database.log[logged..].iter().all(|changes| changes.is_clock_only())
     }
 
     /// Each master drops its links and its ledger, and loads the store anew once it can.
@@ -53,7 +54,7 @@ impl Masters {
         database.away_until = until;
     }
 
-    /// No master gets an answer, or its turn.
+    /// No master gets an answer, or the write lock, until `until`.
     pub fn stall_database(&mut self, until: u64, scene: &mut Scene) {
         let working = self.all.iter_mut().filter(|master| master.is_working());
         working.for_each(|master| master.freeze(scene.now, scene));
@@ -62,10 +63,11 @@ impl Masters {
 
     pub fn restore(&mut self, scene: &mut Scene) {
         let Self { all, database, backup: Some(backup), .. } = self else { return };
-        let (stood, mut backup) = (&*backup, backup.clone());
+        let stood = &*backup;
+        let mut backup = backup.clone();
         all.iter_mut().for_each(|master| master.crash(scene.later(), database, scene));
         backup.restore(all[0].wall_micros(scene));
-        // The real restore leaps ahead by a random amount, for the same reason.
+        // The real restore skips ahead by a random amount, so that no jid is given out twice.
         backup.meta.last_jid_micros = database.store.meta.last_jid_micros;
         scene.oracle.restored(&database.store, stood, &backup);
         database.store = backup;
@@ -75,8 +77,8 @@ impl Masters {
     /// own receipts go back too.
     pub fn go_back(&mut self, with_whole_disk: bool, scene: &mut Scene) {
         let Self { all, database, copy, .. } = self;
-        let Some((mut store, moment)) = copy.clone().filter(|_| !scene.one_in(3)) else {
-            *copy = Some((database.store.clone(), scene.oracle.moment()));
+        let Some((mut store, oracle_state)) = copy.clone().filter(|_| !scene.one_in(3)) else {
+            *copy = Some((database.store.clone(), scene.oracle.oracle_state()));
             return;
         };
         trace!(scene, "the store goes back");
@@ -87,7 +89,7 @@ impl Masters {
         database.sessions.clear();
         // A real master leaps ahead by a random amount, so that no jid is given out twice.
         store.meta.last_jid_micros = database.store.meta.last_jid_micros;
-        scene.oracle.gone_back(&database.store, &store, moment);
+        scene.oracle.gone_back(&database.store, &store, oracle_state);
         database.store = store;
     }
 }

@@ -18,7 +18,7 @@ pub enum Packet<M> {
 /// One direction of a connection.
 pub struct Pipe<M> {
     packets: VecDeque<Packet<M>>,
-    /// Nothing more gets in.
+    /// The pipe takes no more packets.
     broken: bool,
     stalled_until: u64,
 }
@@ -72,7 +72,7 @@ pub struct Network {
 
 impl Network {
     pub fn dial(&mut self, minion: &MinionId, master: usize) -> LinkId {
-        // The minion has left its other connections. Those with nothing under way are over.
+        // The minion has left its other connections. Drop those that have no packet under way.
         self.connections.retain(|_, old| old.minion != *minion || !old.up.packets.is_empty());
         let mut connection =
             Connection { minion: minion.clone(), master, up: Pipe::new(), down: Pipe::new() };

@@ -1,12 +1,12 @@
-//! The master's disk. What is here is synced.
+//! A store in memory that stands in for the master's disk. Everything in it counts as synced.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
 use brine_ledger::records::{
-    Archive, Changes, JobSpec, JobState, Lease, MasterId, Meta, OpenJob, RunRecord, Seat, Snapshot,
-    Timeline,
+    Archive, Changes, JobSpec, JobState, Lease, LinkRecord, MasterId, Meta, OpenJob, RunRecord,
+    Snapshot, Timeline,
 };
 use brine_ledger::{Ledger, Settings};
 use brine_messages::v1::Chunk;
@@ -21,7 +21,7 @@ pub struct MemoryStore {
     pub jobs: BTreeMap<Jid, (Arc<JobSpec>, JobState)>,
     pub runs: BTreeMap<RunId, RunRecord>,
     pub output: BTreeMap<RunId, Vec<Chunk>>,
-    pub seats: BTreeMap<MinionId, Seat>,
+    pub link_records: BTreeMap<MinionId, LinkRecord>,
     pub leases: BTreeMap<MasterId, Lease>,
 }
 
@@ -39,7 +39,7 @@ impl MemoryStore {
             meta: self.meta,
             timeline: self.timeline.clone(),
             open_jobs: self.open_jobs(),
-            seats: self.seats.clone().into_iter().collect(),
+            link_records: self.link_records.clone().into_iter().collect(),
             leases: self.leases.clone().into_iter().collect(),
             ..Snapshot::default()
         }
@@ -60,7 +60,7 @@ impl MemoryStore {
     pub fn commit(&mut self, changes: &Changes) {
         self.meta = changes.meta.unwrap_or(self.meta);
         changes.timeline.iter().for_each(|timeline| self.timeline = timeline.clone());
-        write(&mut self.seats, &changes.seats);
+        write(&mut self.link_records, &changes.link_records);
         write(&mut self.leases, &changes.leases);
         for (jid, spec) in &changes.new_jobs {
             let twin = self.jobs.values().any(|(other, _)| other.request_id == spec.request_id);
@@ -90,7 +90,7 @@ impl MemoryStore {
 
     /// Turns a copy into what `brine master --restore` makes of it.
     pub fn restore(&mut self, wall_micros: u64) {
-        (self.seats, self.leases, self.timeline) = Default::default();
+        (self.link_records, self.leases, self.timeline) = Default::default();
         for ((jid, _), record) in &mut self.runs {
             brine_ledger::restore_run(record, &mut self.jobs.get_mut(jid).unwrap().1, wall_micros);
         }

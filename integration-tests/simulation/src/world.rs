@@ -22,7 +22,7 @@ const CALM_STEPS: u32 = 100_000;
 
 #[derive(Clone, Copy)]
 enum Step {
-    MasterTurns(usize),
+    MasterCycles(usize),
     MasterReads(LinkId),
     Minion(usize),
     Supervisor(usize, usize),
@@ -46,8 +46,9 @@ impl World {
             Host::new(format!("m{number}").parse().unwrap(), record_size)
         });
         let hosts = hosts.collect();
-        let (network, oracle, tally) =
-            (Network::default(), Oracle::new(max_runs), Tally::default());
+        let network = Network::default();
+        let oracle = Oracle::new(max_runs);
+        let tally = Tally::default();
         let is_shared = store == Store::Shared;
         let masters = if is_shared { random.choice([1, 2, 3, 3]).unwrap() } else { 1 };
         let scene = Scene { random, now: 0, network, oracle, tally, masters, verbose };
@@ -74,8 +75,9 @@ impl World {
         let more = SHARED_FAULTS.iter().filter(|_| self.masters.database.is_shared);
         let faults: Vec<&Fault> =
             FAULTS.iter().chain(more).filter(|_| self.scene.one_in(share)).collect();
-        let (rarity, lag) = (self.scene.pick(&[8, 20, 50]), self.scene.pick(&[10, 40, 400]));
-        // The other masters read each commit.
+        let rarity = self.scene.pick(&[8, 20, 50]);
+        let lag = self.scene.pick(&[10, 40, 400]);
+        // With several masters, take more steps, as the others must read each commit.
         for _ in 0..STORM_STEPS * self.scene.masters.min(2) as u32 {
             if self.scene.one_in(rarity) && !faults.is_empty() {
                 let (name, fault) = self.scene.pick(&faults);
@@ -124,22 +126,22 @@ impl World {
         let Self { scene, masters: Masters { all, database, .. }, hosts, steps, .. } = self;
         steps.clear();
         let has_input = (0..all.len()).filter(|number| all[*number].has_input(database));
-        steps.extend(has_input.map(Step::MasterTurns));
+        steps.extend(has_input.map(Step::MasterCycles));
         let readable = scene.network.connections.iter();
         let readable =
             readable.filter(|(_, it)| all[it.master].is_working() && it.up.is_readable(scene.now));
         steps.extend(readable.map(|(link, _)| Step::MasterReads(*link)));
         for (number, host) in hosts.iter().enumerate() {
             steps.extend(host.has_work(scene).then_some(Step::Minion(number)));
-            let (uptime, supervisors) =
-                (host.machine.uptime(scene), host.machine.supervisors.iter());
+            let uptime = host.machine.uptime(scene);
+            let supervisors = host.machine.supervisors.iter();
             let ready = supervisors
                 .enumerate()
                 .filter(|(_, supervisor)| supervisor.can_step(uptime, scene.now));
             steps.extend(ready.map(|(index, _)| Step::Supervisor(number, index)));
         }
         match scene.random.choice(steps.iter().copied()) {
-            Some(Step::MasterTurns(number)) => all[number].turn(database, scene),
+            Some(Step::MasterCycles(number)) => all[number].cycle(database, scene),
             Some(Step::MasterReads(link)) => {
                 all[scene.network.connections[&link].master].read(link, scene)
             }
@@ -171,7 +173,7 @@ impl World {
 
     fn calm(&mut self) {
         trace!(self.scene, "CALM");
-        self.masters.database.mishap = None;
+        self.masters.database.fault = None;
         self.hosts.iter_mut().for_each(|host| host.doomed = false);
         let end = self.scene.now + CALM;
         for _ in 0..CALM_STEPS {
@@ -196,7 +198,8 @@ impl World {
         panic!("promise 1: the master and a minion never stop talking");
     }
 
-    /// Lets the commands end that Brine has no reason or no way to stop. It must stop the others.
+    /// Lets those commands exit that Brine has no reason or no way to stop. Brine must stop all
+    /// other commands by itself.
     fn end_free_commands(&mut self) {
         let Self { scene, masters, hosts, .. } = self;
         for machine in hosts.iter_mut().map(|host| &mut host.machine) {
@@ -209,7 +212,8 @@ impl World {
                     || !supervisor.is_watching()
                     || !masters.database.store.is_cancelled(&supervisor.run)
                 {
-                    (supervisor.exits_at, supervisor.stopped) = (0, false);
+                    supervisor.exits_at = 0;
+                    supervisor.stopped = false;
                 }
             }
             orphans.into_iter().for_each(|jid| machine.sweep(jid, scene));

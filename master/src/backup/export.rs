@@ -28,12 +28,12 @@ pub struct Export {
     open_states: BTreeMap<Jid, JobState>,
     open_runs: BTreeMap<(Jid, MinionId), RunRecord>,
 
-    /// The last job and run that were written.
+    /// The job, and in `run` the run, that were written last.
     job: Option<Jid>,
     run: Option<MinionId>,
-    /// That job's next runs.
+    /// The current job's next runs, read ahead.
     ahead: VecDeque<(MinionId, RunRecord)>,
-    /// What is left of that run's output.
+    /// The part of the current run's output that is not written yet.
     output: std::ops::Range<u64>,
     entries: u64,
 }
@@ -41,7 +41,8 @@ pub struct Export {
 impl Export {
     pub fn begin(store: &dyn StoreReader) -> Result<Self> {
         let snapshot = store.load()?;
-        let (mut open_states, mut open_runs) = (BTreeMap::new(), BTreeMap::new());
+        let mut open_states = BTreeMap::new();
+        let mut open_runs = BTreeMap::new();
         for job in snapshot.open_jobs {
             open_states.insert(job.jid, job.state);
             open_runs.extend(job.runs.into_iter().map(|(minion, run)| ((job.jid, minion), run)));
@@ -64,7 +65,8 @@ impl Export {
 
     /// The next part of the file, and whether more follows.
     pub fn page(&mut self, store: &dyn StoreReader) -> Result<(Vec<u8>, bool)> {
-        let (mut page, full_at) = (Vec::new(), self.entries + PAGE_ENTRIES);
+        let mut page = Vec::new();
+        let full_at = self.entries + PAGE_ENTRIES;
         while page.len() < MIB && self.entries < full_at {
             let entries = self.next(store)?;
             if entries.is_empty() {
@@ -109,7 +111,8 @@ impl Export {
     fn next_run(&mut self, store: &dyn StoreReader) -> Result<Option<Entry>> {
         let Some(jid) = self.job else { return Ok(None) };
         if self.ahead.is_empty() {
-            let (mut rows, mut bytes) = (store.runs(jid, self.run.as_ref()), 0);
+            let mut rows = store.runs(jid, self.run.as_ref());
+            let mut bytes = 0;
             while bytes < MIB / 4
                 && let Some((minion, record)) = rows.next().transpose()?
             {
@@ -119,7 +122,8 @@ impl Export {
         }
         Ok(self.ahead.pop_front().map(|(minion, record)| {
             let record = self.open_runs.remove(&(jid, minion.clone())).unwrap_or(record);
-            (self.run, self.output) = (Some(minion.clone()), 0..record.output_end);
+            self.run = Some(minion.clone());
+            self.output = 0..record.output_end;
             Entry::Run(Run { minion: minion.to_string(), record })
         }))
     }
@@ -134,7 +138,8 @@ impl Export {
                 tracing::warn!(%jid, "the job is damaged, so the backup leaves it out");
                 continue;
             };
-            (self.job, self.run) = (Some(jid), None);
+            self.job = Some(jid);
+            self.run = None;
             let state = self.open_states.remove(&jid).unwrap_or(state);
             return Ok(Some(Entry::Job(Job { jid: jid.to_string(), spec, state })));
         }

@@ -1,4 +1,4 @@
-//! A backup file: the line `Brine backup, format N`, then a row of entries, each
+//! The format of a backup file: the line `Brine backup, format N`, then a sequence of entries, each
 //! `length (u32 LE), CRC-32 (u32 LE), protobuf`.
 
 use std::fs::File;
@@ -17,7 +17,7 @@ use super::BackupError;
 pub const FORMAT: u32 = 1;
 const TITLE: &str = "Brine backup, format ";
 
-/// In the order in which they are written.
+/// The kinds of entry, in the order in which they are written.
 #[derive(prost::Oneof)]
 #[allow(clippy::large_enum_variant)]
 pub enum Entry {
@@ -28,10 +28,10 @@ pub enum Entry {
     Meta(Meta),
     #[prost(message, tag = "3")]
     Key(Key),
-    /// Its runs follow it.
+    /// The job's runs follow this entry.
     #[prost(message, tag = "4")]
     Job(Job),
-    /// Its output follows it.
+    /// The run's output follows this entry.
     #[prost(message, tag = "5")]
     Run(Run),
     #[prost(message, tag = "6")]
@@ -112,7 +112,8 @@ impl Reader {
 
     pub fn next(&mut self) -> Result<Entry, BackupError> {
         let mut header = self.bytes(8)?;
-        let (length, checksum) = (header.get_u32_le() as usize, header.get_u32_le());
+        let length = header.get_u32_le() as usize;
+        let checksum = header.get_u32_le();
         if length > 2 * MESSAGE {
             return Err(self.damaged());
         }

@@ -1,4 +1,4 @@
-//! Builds a store from a backup, which takes its place only once it is whole.
+//! Builds a store from a backup. The new store is put in place only once it is complete.
 
 use std::fs;
 use std::path::Path;
@@ -16,9 +16,9 @@ use brine_transport::tls::Identity;
 
 use super::BackupError;
 use super::format::{Entry, Reader};
-use crate::account::Tenancy;
+use crate::account::DataDirLock;
 use crate::engine::wall_micros;
-use crate::home::store_dir;
+use crate::store_location::store_dir;
 
 #[derive(Default)]
 pub struct Restored {
@@ -28,27 +28,29 @@ pub struct Restored {
     pub lost: u64,
 }
 
-/// The master must be stopped, and have no store and no other key.
+/// Restores the backup at `path`. The master must be stopped, have no store, and have no key other
+/// than the backup's.
 pub fn restore(config: &MasterConfig, path: &Path) -> Result<Restored, BackupError> {
     let mut reader = Reader::open(path)?;
     let Entry::MasterKey(key) = reader.next()? else { return Err(reader.damaged()) };
     let fingerprint = Identity::parse(&key).ok_or_else(|| reader.damaged())?.fingerprint();
-    let (dir, key_file) = (store_dir(config), config.key_file());
+    let dir = store_dir(config);
+    let key_file = config.key_file();
     let has_key = || match files::read_optional(&key_file)? {
-        Some(other) if crate::secrets_key::left_out_of(&other) != key => {
+        Some(other) if crate::secrets_key::without_secrets_key(&other) != key => {
             Err(BackupError::Occupied(key_file.clone()))
         }
         found => Ok(found.is_some()),
     };
-    let tenancy = Tenancy::begin(config)?;
+    let data_dir_lock = DataDirLock::begin(config)?;
     if config.database.is_none() && fs::read_dir(&dir).is_ok_and(|mut it| it.next().is_some()) {
         return Err(BackupError::Occupied(dir));
     }
-    let has_key = tenancy.key_work(has_key)?;
+    let has_key = data_dir_lock.with_key_access(has_key)?;
     let mut fill = |store: &mut dyn Store| {
         let restored = Builder::new(store).read_all(&mut reader)?;
         if !has_key {
-            tenancy.key_work(|| -> Result<(), BackupError> {
+            data_dir_lock.with_key_access(|| -> Result<(), BackupError> {
                 files::create_private_dir(&config.base.pki_dir)?;
                 Ok(files::write_private(&key_file, key.as_bytes())?)
             })?;
@@ -60,11 +62,11 @@ pub fn restore(config: &MasterConfig, path: &Path) -> Result<Restored, BackupErr
         return PostgresStore::open(&database, fingerprint)?.import(fill);
     }
 
-    let draft = dir.with_extension("new");
-    let _ = fs::remove_dir_all(&draft);
-    let restored = fill(&mut SledStore::open(&draft)?);
-    let restored = restored.inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
-    fs::rename(&draft, &dir).at("create", &dir)?;
+    let temp = dir.with_extension("new");
+    let _ = fs::remove_dir_all(&temp);
+    let restored = fill(&mut SledStore::open(&temp)?);
+    let restored = restored.inspect_err(|_| drop(fs::remove_dir_all(&temp)))?;
+    fs::rename(&temp, &dir).at("create", &dir)?;
     files::sync_parent(&dir)?;
     Ok(restored)
 }
@@ -74,7 +76,7 @@ struct Builder<'a> {
     written_at_ms: u64,
     changes: Changes,
     now_micros: u64,
-    /// Those whose entries are being read.
+    /// The job, and in `run` the run, whose entries are being read.
     job: Option<(Jid, JobState)>,
     run: Option<(Jid, MinionId, RunRecord)>,
     restored: Restored,
@@ -82,15 +84,14 @@ struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     fn new(store: &'a mut dyn Store) -> Self {
-        let (written_at_ms, changes, restored) = Default::default();
         Self {
             store,
-            written_at_ms,
-            changes,
+            written_at_ms: Default::default(),
+            changes: Default::default(),
             now_micros: wall_micros(),
             job: None,
             run: None,
-            restored,
+            restored: Default::default(),
         }
     }
 
@@ -115,7 +116,7 @@ impl<'a> Builder<'a> {
         Ok(self.restored)
     }
 
-    /// `None` if the entry makes no sense here.
+    /// Returns `None` if the entry is invalid, or out of order.
     fn add(&mut self, entry: Entry) -> Option<()> {
         match entry {
             Entry::Meta(meta) => {
@@ -123,7 +124,8 @@ impl<'a> Builder<'a> {
                 // count up from here, and must not meet those.
                 let leap = u64::from(u32::from_le_bytes(random::bytes()) >> 8);
                 let last_jid_micros = self.now_micros.max(meta.last_jid_micros + leap);
-                // Far above what any subscriber has, so that each learns of its gap.
+                // Jump far above any subscriber's last event, so that each learns that it has
+                // missed some.
                 let last_event = self.now_micros.max(meta.last_event + leap);
                 self.written_at_ms = meta.written_at_ms;
                 self.changes.meta = Some(Meta { last_jid_micros, last_event, ..meta });
@@ -155,7 +157,9 @@ impl<'a> Builder<'a> {
                 let (jid, minion, record) = self.run.as_mut()?;
                 let position = record.output_end;
                 record.output_end += stored_size(&chunk);
-                let (jid, minion, chunks) = (*jid, minion.clone(), vec![chunk]);
+                let jid = *jid;
+                let minion = minion.clone();
+                let chunks = vec![chunk];
                 self.changes.output.push(OutputWrite { jid, minion, position, chunks });
             }
             Entry::MasterKey(_) | Entry::End(_) => return None,

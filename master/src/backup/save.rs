@@ -26,35 +26,38 @@ pub async fn save(
         return Err(BackupError::InTheWay(path.into()));
     }
 
-    // Read here, so that the master never hands out its key.
-    let (fingerprint, key_file) = (client.info().await?.fingerprint, config.key_file());
+    // The key is read from its file here, so that the master never sends it over a socket.
+    let fingerprint = client.info().await?.fingerprint;
+    let key_file = config.key_file();
     let key = fs::read_to_string(&key_file).at("read", &key_file)?;
     if Identity::parse(&key).is_none_or(|key| key.fingerprint().to_string() != fingerprint) {
         return Err(BackupError::WrongKey(key_file));
     }
     let mut head = format::title();
-    format::put(&mut head, Entry::MasterKey(crate::secrets_key::left_out_of(&key)));
+    format::put(&mut head, Entry::MasterKey(crate::secrets_key::without_secrets_key(&key)));
 
-    // It has mode 0600, and goes away unless it is complete.
+    // The temp file has mode 0600, and is deleted unless the backup completes.
     let folder = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
-    let mut draft = tempfile::Builder::new()
+    let mut temp = tempfile::Builder::new()
         .prefix("brine-backup-")
         .suffix(".partial")
         .tempfile_in(folder)
         .at("create", path)?;
-    let file = draft.as_file_mut();
+    let file = temp.as_file_mut();
     file.write_all(&head).at("write", path)?;
-    let (mut size, mut cursor) = (head.len() as u64, 0);
+    let mut size = head.len() as u64;
+    let mut cursor = 0;
     loop {
         let page = client.backup(cursor).await?;
         file.write_all(&page.data).at("write", path)?;
-        (size, cursor) = (size + page.data.len() as u64, page.cursor);
+        size += page.data.len() as u64;
+        cursor = page.cursor;
         if !page.more {
             break;
         }
     }
     file.sync_all().at("write", path)?;
-    draft.persist(path).at("create", path)?;
+    temp.persist(path).at("create", path)?;
     files::sync_parent(path)?;
     Ok(size)
 }

@@ -1,17 +1,17 @@
-//! Gives links to accepted keys, one for each.
+//! Decides whether a connecting host gets a link. Each accepted key has at most one link.
 
 use std::time::{Duration, Instant};
 
 use brine_ledger::keys::Verdict;
-use brine_ledger::{Effect, Holder, Notice};
+use brine_ledger::{Effect, LinkOwner, Notice};
 use brine_messages::MinionId;
 use tokio::sync::oneshot;
 
-use super::turn::Core;
+use super::cycle::Core;
 use super::{Admit, Decision};
 use crate::net::outbox;
 
-const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
+const LOG_LIMIT_EVERY: Duration = Duration::from_secs(60);
 
 pub struct LinkHandle {
     pub minion: MinionId,
@@ -21,17 +21,21 @@ pub struct LinkHandle {
 impl Core {
     pub(super) fn admit(&mut self, admit: Admit) -> (oneshot::Sender<Decision>, Decision) {
         let Admit { applicant, instance, link, outbox, probed, reply } = admit;
-        let (id, address) = (&applicant.id, &applicant.address);
-        let mut verdict = self.keys.judge(&applicant, self.now_ms);
+        let id = &applicant.id;
+        let address = &applicant.address;
+        let mut verdict = self.keys.decide(&applicant, self.now_ms);
 
-        // The same process has dropped its old link before dialling. Another may be a clone.
-        let rival = self.ledger.holder(id).filter(|(_, other)| *other != instance);
+        // A minion process drops its old link before it dials again. A different process with the
+        // same key may be a clone, so probe the old link first.
+        let rival = self.ledger.link_owner(id).filter(|(_, other)| *other != instance);
         if let (Verdict::Accepted, Some((old, _))) = (&verdict, rival) {
             match probed.filter(|(probed, _)| *probed == old) {
                 None => {
                     let answer = match old {
-                        Holder::Here(link) => self.links.get(&link).map(|old| old.outbox.probe()),
-                        Holder::Other(_) => Some(self.peers.probe(id)),
+                        LinkOwner::Here(link) => {
+                            self.links.get(&link).map(|old| old.outbox.probe())
+                        }
+                        LinkOwner::Other(_) => Some(self.peers.probe(id)),
                     };
                     if let Some(answer) = answer {
                         return (reply, Decision::Contested(old, answer));
@@ -60,9 +64,9 @@ impl Core {
                 Decision::Refused(reason)
             }
             Verdict::Accepted if self.is_full() && self.ledger.link_of(id).is_none() => {
-                let reason = self.context.capacity.complaint();
-                if self.complained_at.is_none_or(|at| at.elapsed() > COMPLAIN_EVERY) {
-                    self.complained_at = Some(Instant::now());
+                let reason = self.context.capacity.limit_message();
+                if self.logged_limit_at.is_none_or(|at| at.elapsed() > LOG_LIMIT_EVERY) {
+                    self.logged_limit_at = Some(Instant::now());
                     tracing::error!(minion = %id, reason, "refused a link");
                 }
                 Decision::Refused(reason)
@@ -83,7 +87,7 @@ impl Core {
         self.links.len() >= self.context.capacity.links()
     }
 
-    /// Stores when each minion that came or went was last seen.
+    /// Updates the key record of each minion that came up or went down.
     pub(super) fn note_presence(&mut self, effects: &[Effect]) {
         for effect in effects {
             if let Effect::Announce(Notice::Up(id) | Notice::Down(id, _)) = effect {

@@ -1,4 +1,4 @@
-//! The backups that clients are reading.
+//! The backups that clients are reading, a page for each request.
 
 use std::time::{Duration, Instant};
 
@@ -6,17 +6,17 @@ use brine_messages::v1::error::Kind;
 use brine_messages::{random, v1};
 use brine_store::StoreReader;
 
-use super::Failure;
+use super::RequestError;
 use crate::backup::Export;
 
-/// One more ends the one that has waited longest.
+/// A further backup ends the one that has been idle for longest.
 const MAX_BACKUPS: usize = 4;
 /// No job is deleted during a backup, so one that nobody reads must end.
 const MAX_IDLE: Duration = Duration::from_secs(300);
 
 struct Reading {
     export: Export,
-    /// Good for one page, so that a page whose reply was lost is never skipped.
+    /// The cursor is valid for one page, so that a page whose reply was lost is never skipped.
     cursor: u64,
     read_at: Instant,
 }
@@ -34,14 +34,14 @@ impl Backups {
         &mut self,
         cursor: u64,
         store: &dyn StoreReader,
-    ) -> Result<v1::BackupPage, Failure> {
+    ) -> Result<v1::BackupPage, RequestError> {
         let mut export = match self.0.iter().position(|reading| reading.cursor == cursor) {
             Some(index) => self.0.remove(index).export,
             None if cursor == 0 => Export::begin(store)?,
             None => {
                 let message = "the backup was broken off, as the master restarted or other \
                                backups took its place: start it again";
-                return Err(Failure::Refused(Kind::NotFound, message.into()));
+                return Err(RequestError::Refused(Kind::NotFound, message.into()));
             }
         };
         let (data, more) = export.page(store)?;

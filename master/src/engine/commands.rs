@@ -1,4 +1,4 @@
-//! The requests that change something.
+//! Handles the clients' requests that change something.
 
 use brine_ledger::records::{ApiTokenRecord, TokenRecord};
 use brine_messages::duration::millis;
@@ -10,27 +10,28 @@ use brine_messages::{Fingerprint, Jid, MinionId};
 use brine_store::StoreArchive;
 use brine_transport::tls::JoinToken;
 
-use super::turn::{Answer, Core};
-use super::{Failure, invalid, not_allowed};
+use super::cycle::{Answer, Core};
+use super::{RequestError, invalid, not_allowed};
 use crate::access::Caller;
 
 const MAX_KEY_CHANGES: usize = 1000;
 
 impl Core {
-    /// A request that changes nothing comes back as a query, to be answered after the commit.
+    /// Decides a request. One that only reads comes back as a query, to be answered after the
+    /// commit.
     pub(super) fn command(
         &mut self,
         caller: Caller,
         body: Body,
-        looked_up: super::LookedUp,
-    ) -> Result<Answer, Failure> {
+        prepared: super::Prepared,
+    ) -> Result<Answer, RequestError> {
         let show = |jid: Jid| {
             Answer::Query(caller.clone(), Body::GetJob(v1::GetJob { job: jid.to_string() }))
         };
         match body {
-            Body::Submit(submit) => self.submit(&caller, submit, looked_up).map(show),
+            Body::Submit(submit) => self.submit(&caller, submit, prepared).map(show),
             Body::PreviewTarget(preview) => self
-                .preview(&caller, preview, looked_up)
+                .preview(&caller, preview, prepared)
                 .map(reply::Body::Preview)
                 .map(Answer::Ready),
             Body::CancelJob(cancel) => self.cancel(&caller, &cancel.jid).map(show),
@@ -51,16 +52,16 @@ impl Core {
                 self.require_store()?;
                 let made =
                     self.api_tokens.create(create, &self.context.config, &caller.name, self.now_ms);
-                let token = made.map_err(|(kind, message)| Failure::Refused(kind, message))?;
+                let token = made.map_err(|(kind, message)| RequestError::Refused(kind, message))?;
                 tracing::info!(name = token.name, user = &*caller.name, "made a token");
                 Ok(Answer::Ready(reply::Body::ApiToken(token)))
             }
             Body::RevokeApiToken(v1::RevokeApiToken { name }) => {
                 self.require_store()?;
-                // Not repeated in the error, as it may be a secret given by mistake.
+                // The error does not repeat the name, which may be a secret given by mistake.
                 let unknown = "no token has this name: `brine token list` shows the names";
                 let ApiTokenRecord { token, hash } = (self.api_tokens.revoke(&name))
-                    .ok_or_else(|| Failure::Refused(Kind::NotFound, unknown.into()))?;
+                    .ok_or_else(|| RequestError::Refused(Kind::NotFound, unknown.into()))?;
                 if let Ok(hash) = hash.parse() {
                     self.keys.revocations.add_token(hash, self.now_ms, token.expires_at_ms);
                 }
@@ -68,18 +69,19 @@ impl Core {
                 Ok(Answer::Ready(reply::Body::ApiToken(token)))
             }
             query @ Body::ReadBackup(_) if self.fault().is_none() => {
-                self.ledger.keep_jobs(true);
+                self.ledger.set_backing_up(true);
                 Ok(Answer::Query(caller, query))
             }
             query => Ok(Answer::Query(caller, query)),
         }
     }
 
-    pub(super) fn require_store(&self) -> Result<(), Failure> {
-        self.fault().map_or(Ok(()), |fault| Err(Failure::Refused(Kind::Unavailable, fault.into())))
+    pub(super) fn require_store(&self) -> Result<(), RequestError> {
+        self.fault()
+            .map_or(Ok(()), |fault| Err(RequestError::Refused(Kind::Unavailable, fault.into())))
     }
 
-    fn cancel(&mut self, caller: &Caller, jid: &str) -> Result<Jid, Failure> {
+    fn cancel(&mut self, caller: &Caller, jid: &str) -> Result<Jid, RequestError> {
         let (jid, user): (Jid, &str) = (jid.parse().map_err(invalid)?, &caller.name);
         let (spec, _) = self.job_for(caller, jid)?;
         if !caller.may_cancel_jobs_of(&spec.user) {
@@ -95,7 +97,7 @@ impl Core {
         &mut self,
         user: &str,
         v1::ChangeKeys { mut changes, expected_states }: v1::ChangeKeys,
-    ) -> Result<reply::Body, Failure> {
+    ) -> Result<reply::Body, RequestError> {
         if changes.len() > MAX_KEY_CHANGES {
             return Err(invalid(format!("one request may change {MAX_KEY_CHANGES} keys at most")));
         }
@@ -110,7 +112,8 @@ impl Core {
             };
             let current = self.key_state(&id, &change.fingerprint);
             if expected.is_some_and(|expected| expected != current as i32) {
-                // If someone else has made the same decision, it stays in their name.
+                // If someone else has already made the same change, report success, and leave their
+                // name on the key.
                 return current == state;
             }
             self.change_key(&id, &change.fingerprint, state, user)
@@ -127,7 +130,8 @@ impl Core {
         }
     }
 
-    /// Returns false if the id has no such key.
+    /// Accepts, rejects or deletes a key. If that removes an accepted key, the minion's runs end
+    /// and its data is dropped. Returns false if the id has no such key.
     pub(super) fn change_key(
         &mut self,
         id: &MinionId,
@@ -152,7 +156,7 @@ impl Core {
         changed
     }
 
-    fn create_token(&mut self, create: v1::CreateToken) -> Result<reply::Body, Failure> {
+    fn create_token(&mut self, create: v1::CreateToken) -> Result<reply::Body, RequestError> {
         if create.uses == 0 {
             return Err(invalid("a token needs at least one use"));
         }
@@ -162,12 +166,12 @@ impl Core {
         let record =
             TokenRecord { expires_at_ms, uses_left: create.uses, created_at_ms: self.now_ms };
         let added = self.keys.add_token(Fingerprint::of(&token.secret), record, self.now_ms);
-        added.map_err(|message| Failure::Refused(Kind::Unavailable, message))?;
+        added.map_err(|message| RequestError::Refused(Kind::Unavailable, message))?;
         Ok(reply::Body::Token(v1::Token { token: token.reveal(), expires_at_ms }))
     }
 }
 
-pub(super) fn check_duration(what: &str, length_ms: u64) -> Result<u64, Failure> {
+pub(super) fn check_duration(what: &str, length_ms: u64) -> Result<u64, RequestError> {
     let valid = (1..=millis(LONGEST)).contains(&length_ms);
     if valid {
         Ok(length_ms)

@@ -1,9 +1,10 @@
-//! Carries out what a committed batch allows: messages, log lines and events.
+//! Carries out the effects of a commit that has succeeded: messages to minions, log lines, metrics
+//! and events.
 
 use std::collections::VecDeque;
 use std::time::SystemTime;
 
-use brine_ledger::records::{EventPage, NoteKind, Printed};
+use brine_ledger::records::{EventKind, EventPage, SharedOutput};
 use brine_ledger::{Effect, Notice};
 use brine_messages::MinionId;
 use brine_messages::states::{self, Step};
@@ -11,11 +12,12 @@ use brine_messages::v1::event::Body;
 use brine_messages::v1::{self, Event, Status};
 use brine_store::Result;
 
+use super::cycle::Core;
 use super::events::numbered;
-use super::turn::Core;
 
-/// An effect, with the sequence number of the latest event when it came about.
-pub(super) type Noted = (u64, Effect);
+/// An effect, with the sequence number of the latest event up to and including it. That number puts
+/// a piece of output in order among the stored events.
+pub(super) type SequencedEffect = (u64, Effect);
 
 impl Core {
     pub(super) fn note_key(&mut self, change: v1::KeyChange) {
@@ -23,8 +25,8 @@ impl Core {
         self.events.add(Body::Key(change));
     }
 
-    /// Adds the events that must be stored with these effects' commit.
-    pub(super) fn note_effects(&mut self, effects: Vec<Effect>) -> Vec<Noted> {
+    /// Adds an event for each effect that has one, to be stored in the same commit.
+    pub(super) fn note_effects(&mut self, effects: Vec<Effect>) -> Vec<SequencedEffect> {
         let note = |effect| {
             if let Effect::Announce(notice) = &effect {
                 self.note(notice);
@@ -41,34 +43,38 @@ impl Core {
             reason: reason.into(),
         };
         match notice {
-            Notice::NewJob(jid) => self.events.point_at(NoteKind::NewJob, *jid, None),
+            Notice::NewJob(jid) => self.events.add_job_event(EventKind::NewJob, *jid, None),
             Notice::Started(jid, minion) => {
-                self.events.point_at(NoteKind::Started, *jid, Some(minion))
+                self.events.add_job_event(EventKind::Started, *jid, Some(minion))
             }
             Notice::Ended(jid, minion, _) => {
-                self.events.point_at(NoteKind::Ended, *jid, Some(minion))
+                self.events.add_job_event(EventKind::Ended, *jid, Some(minion))
             }
             Notice::Late(jid, minion, _) => {
-                self.events.point_at(NoteKind::Late, *jid, Some(minion))
+                self.events.add_job_event(EventKind::Late, *jid, Some(minion))
             }
             Notice::Up(minion) => self.events.add(Body::Up(link(minion, ""))),
             Notice::Down(minion, reason) => self.events.add(Body::Down(link(minion, reason))),
-            Notice::Output(_) | Notice::Stray(..) | Notice::OutputCut(..) | Notice::Deposed(_) => {}
-            Notice::WentBack { .. } => self.events.leap_to(super::wall_micros()),
+            Notice::Output(_)
+            | Notice::UnknownRunEnded(..)
+            | Notice::OutputCut(..)
+            | Notice::LeaseExpired(_) => {}
+            Notice::WentBack { .. } => self.events.skip_to(super::wall_micros()),
         }
     }
 
-    pub(super) fn carry_out(&mut self, effects: Vec<Noted>, pages: &[EventPage]) {
+    pub(super) fn carry_out(&mut self, effects: Vec<SequencedEffect>, pages: &[EventPage]) {
         let (earlier_pages, mut outputs) = self.peers.take_unpublished();
-        let (mut due, now) = (Vec::new(), SystemTime::now());
+        let mut due = Vec::new();
+        let now = SystemTime::now();
         let mut last_offer = None;
         for (after, effect) in effects {
             match effect {
                 Effect::Send(link, message) => {
                     let message = self.with_secrets(message, &mut last_offer);
                     let Some(handle) = self.links.get(&link) else { continue };
-                    // A link must never skip a message, so one that is full ends. Its task will
-                    // report that.
+                    // A link must never skip a message, so a link with a full outbox is closed. Its
+                    // task then reports that to the engine.
                     if !handle.outbox.push(message, &mut due) {
                         tracing::debug!(minion = %handle.minion, "the link takes no more messages");
                         self.links.remove(&link);
@@ -76,7 +82,7 @@ impl Core {
                 }
                 Effect::Close(link) => drop(self.links.remove(&link)),
                 Effect::Announce(Notice::Output(output)) => {
-                    outputs.push_back(Printed { after, output })
+                    outputs.push_back(SharedOutput { after, output })
                 }
                 Effect::Announce(notice) => {
                     self.context.metrics.count(&notice, now);
@@ -93,15 +99,17 @@ impl Core {
         }
     }
 
-    /// Each piece of output goes in its place among the stored events.
+    /// Publishes the stored events, with each piece of output in its position among them.
     fn publish<'a>(
         &self,
         pages: impl Iterator<Item = &'a EventPage>,
-        mut outputs: VecDeque<Printed>,
+        mut outputs: VecDeque<SharedOutput>,
     ) -> Result<()> {
         let mut outputs_before = |sequence: u64| {
-            let count = outputs.partition_point(|printed| printed.after < sequence);
-            outputs.drain(..count).try_for_each(|printed| self.publish_output(printed.output))
+            let count = outputs.partition_point(|shared_output| shared_output.after < sequence);
+            outputs
+                .drain(..count)
+                .try_for_each(|shared_output| self.publish_output(shared_output.output))
         };
         let mut last_job = None;
         for page in pages {
@@ -122,7 +130,8 @@ impl Core {
                 self.context.hub.publish(&event);
             }
         };
-        let (mut position, end) = (output.position, output.next);
+        let mut position = output.position;
+        let end = output.next;
         let run = output.jid.parse().ok().zip(output.minion.parse().ok());
         let Some((jid, minion)) = run.filter(|_| output.chunks.is_empty() && position < end) else {
             publish(output);
@@ -145,7 +154,8 @@ fn state_steps(output: &v1::RunOutput) -> Vec<Body> {
             Step::Ended { key, number, total, result } => (key, number, total, Some(result.into())),
             Step::Planned { .. } | Step::Whole { .. } | Step::Over => return None,
         };
-        let (jid, minion) = (output.jid.clone(), output.minion.clone());
+        let jid = output.jid.clone();
+        let minion = output.minion.clone();
         Some(Body::State(v1::StateStep { jid, minion, key, number, total, result }))
     };
     output.chunks.iter().flat_map(states::steps).filter_map(event).collect()
@@ -164,13 +174,13 @@ fn log(notice: &Notice) {
         Notice::Late(jid, minion, status) => {
             tracing::info!(%jid, %minion, status = status.name(), "a lost run has its late outcome")
         }
-        Notice::Stray(jid, minion) => {
+        Notice::UnknownRunEnded(jid, minion) => {
             tracing::warn!(%jid, %minion, "a run that the master doesn't know has ended")
         }
         Notice::OutputCut(jid, minion) => {
             tracing::warn!(%jid, %minion, "open jobs hold more than keep_jobs_bytes, so the rest of this run's output is dropped")
         }
-        Notice::Deposed(master) => {
+        Notice::LeaseExpired(master) => {
             tracing::warn!(master, "a master is gone or silent, and has lost its lease")
         }
         Notice::WentBack { witness, lost_runs } => {

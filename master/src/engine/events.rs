@@ -1,6 +1,6 @@
 //! Events: stored in the commit that they tell of, then published, and replayed on request.
 
-use brine_ledger::records::{EventPage, JobSpec, JobState, Note, NoteKind};
+use brine_ledger::records::{EventKind, EventPage, EventRecord, JobSpec, JobState};
 use brine_messages::limits::MIB;
 use brine_messages::v1::event::Body;
 use brine_messages::v1::{self, Event, Status};
@@ -8,26 +8,27 @@ use brine_messages::{Jid, MinionId, topics};
 use brine_store::{Result, unless_damaged};
 use prost::Message;
 
+use super::cycle::Core;
 use super::queries::job_view;
-use super::turn::Core;
 use crate::access::Caller;
 
-const NOTES_A_PAGE: usize = 256;
-/// Events that one ReadEvents looks at.
+const EVENTS_PER_PAGE: usize = 256;
+/// The most events that one ReadEvents looks at.
 const REPLAYED_AT_ONCE: u64 = 1000;
 
-/// Saves decoding a job, whose target may be long, for each of its runs.
+/// A cache of the last job that was read. It saves decoding the job, whose target may be long, for
+/// each of its runs.
 pub type LastJob = Option<(Jid, (JobSpec, JobState))>;
 
 pub struct EventLog {
     /// The sequence number of the latest event that is in a page.
     head: u64,
-    notes: Vec<Note>,
+    events: Vec<EventRecord>,
 }
 
 impl EventLog {
     pub fn after(head: u64) -> Self {
-        Self { head, notes: Vec::new() }
+        Self { head, events: Vec::new() }
     }
 
     pub fn head(&self) -> u64 {
@@ -36,64 +37,74 @@ impl EventLog {
 
     /// The sequence number of the latest event, stored or not.
     pub fn latest(&self) -> u64 {
-        self.head + self.notes.len() as u64
+        self.head + self.events.len() as u64
     }
 
     /// Skips numbers, so that a subscriber whose last event the store has lost is told of a gap.
-    pub fn leap_to(&mut self, head: u64) {
+    pub fn skip_to(&mut self, head: u64) {
         self.head = self.head.max(head);
     }
 
     pub fn add(&mut self, body: Body) {
-        let whole = Some(Box::new(Event { body: Some(body), ..Event::default() }));
-        self.notes.push(Note { whole, ..Note::default() });
+        let inline = Some(Box::new(Event { body: Some(body), ..Event::default() }));
+        self.events.push(EventRecord { inline, ..EventRecord::default() });
     }
 
-    pub fn point_at(&mut self, kind: NoteKind, jid: Jid, minion: Option<&MinionId>) {
+    pub fn add_job_event(&mut self, kind: EventKind, jid: Jid, minion: Option<&MinionId>) {
         let minion = minion.map(MinionId::to_string).unwrap_or_default();
-        self.notes.push(Note { kind: kind.into(), jid: jid.to_string(), minion, whole: None });
+        self.events.push(EventRecord {
+            kind: kind.into(),
+            jid: jid.to_string(),
+            minion,
+            inline: None,
+        });
     }
 
     pub fn take_pages(&mut self, at_ms: u64) -> Vec<EventPage> {
-        let mut notes = std::mem::take(&mut self.notes).into_iter().peekable();
+        let mut events = std::mem::take(&mut self.events).into_iter().peekable();
         let page = || {
-            notes.peek()?;
-            let notes: Vec<Note> = notes.by_ref().take(NOTES_A_PAGE).collect();
-            self.head += notes.len() as u64;
-            Some(EventPage { last: self.head, at_ms, notes })
+            events.peek()?;
+            let events: Vec<EventRecord> = events.by_ref().take(EVENTS_PER_PAGE).collect();
+            self.head += events.len() as u64;
+            Some(EventPage { last: self.head, at_ms, events })
         };
         std::iter::from_fn(page).collect()
     }
 }
 
-/// Each note with its sequence number.
-pub fn numbered(page: &EventPage) -> impl Iterator<Item = (u64, &Note)> {
-    (page.first()..).zip(&page.notes)
+/// The page's events, each with its sequence number.
+pub fn numbered(page: &EventPage) -> impl Iterator<Item = (u64, &EventRecord)> {
+    (page.first()..).zip(&page.events)
 }
 
 impl Core {
-    /// `None` if its job has been deleted.
+    /// Expands a stored event to the form that subscribers get. `None` if its job has been deleted.
     pub(super) fn event(
         &self,
-        note: &Note,
+        record: &EventRecord,
         sequence: u64,
         at_ms: u64,
         last_job: &mut LastJob,
     ) -> Result<Option<Event>> {
-        let body = match (&note.whole, note.jid.parse()) {
-            (Some(whole), _) => whole.body.clone(),
-            (None, Ok(jid)) => unless_damaged(self.about_job(jid, note, last_job))?,
+        let body = match (&record.inline, record.jid.parse()) {
+            (Some(inline), _) => inline.body.clone(),
+            (None, Ok(jid)) => unless_damaged(self.about_job(jid, record, last_job))?,
             (None, Err(_)) => None,
         };
         Ok(body.map(|body| Event { at_ms, sequence, body: Some(body) }))
     }
 
-    fn about_job(&self, jid: Jid, note: &Note, last_job: &mut LastJob) -> Result<Option<Body>> {
+    fn about_job(
+        &self,
+        jid: Jid,
+        record: &EventRecord,
+        last_job: &mut LastJob,
+    ) -> Result<Option<Body>> {
         if last_job.as_ref().is_none_or(|(last, _)| *last != jid) {
             *last_job = self.store.job(jid)?.map(|job| (jid, job));
         }
         let Some((_, (spec, state))) = &*last_job else { return Ok(None) };
-        let Ok(minion) = note.minion.parse() else {
+        let Ok(minion) = record.minion.parse() else {
             let minions = self
                 .store
                 .runs(jid, None)
@@ -104,21 +115,23 @@ impl Core {
                 minions,
             })));
         };
-        let Some(mut record) = self.store.run(jid, &minion)? else { return Ok(None) };
-        // The run may have gone further than its event tells.
-        let body = match note.kind() {
-            NoteKind::Started => {
-                (record.status, record.outcome, record.late, record.output_end) =
-                    (Status::Running.into(), None, None, 0);
+        let Some(mut run) = self.store.run(jid, &minion)? else { return Ok(None) };
+        // The run may have moved on since the event, so hide what came later.
+        let body = match record.kind() {
+            EventKind::Started => {
+                run.status = Status::Running.into();
+                run.outcome = None;
+                run.late = None;
+                run.output_end = 0;
                 Body::Started
             }
-            NoteKind::Ended => {
-                record.late = None;
+            EventKind::Ended => {
+                run.late = None;
                 Body::Ret
             }
             _ => Body::Late,
         };
-        Ok(Some(body(self.run_view(None, jid, spec, &minion, record))))
+        Ok(Some(body(self.run_view(None, jid, spec, &minion, run))))
     }
 
     pub(super) fn read_events(
@@ -131,22 +144,27 @@ impl Core {
             Some(at_ms) => read.after.max(self.last_event_before(at_ms)?),
             None => read.after,
         };
-        // A number from the future is that of another store. Whoever asks for all that is kept misses nothing.
+        // A cursor beyond the latest event came from another store, so the client has missed
+        // events. A client that asks from 0 wants whatever is kept, and misses nothing.
         let mut page =
             v1::EventPage { next: after.min(head), missed: after > head, ..Default::default() };
-        let (mut may_leap, mut seen, mut bytes) = (read.after == 0, 0, 0);
+        let mut may_skip = read.after == 0;
+        let mut seen = 0;
+        let mut bytes = 0;
         let mut last_job = None;
         for stored in self.store.events_after(after) {
-            // Another master may have added some since this turn.
+            // Another master may have added pages since this master last caught up.
             let Some(stored) = Some(stored?).filter(|stored| stored.last <= head) else { break };
-            for (sequence, note) in numbered(&stored).filter(|(sequence, _)| *sequence > after) {
+            for (sequence, record) in numbered(&stored).filter(|(sequence, _)| *sequence > after) {
                 if seen == REPLAYED_AT_ONCE || bytes > MIB / 2 {
                     return Ok(v1::EventPage { more: true, ..page });
                 }
-                let event = self.event(note, sequence, stored.at_ms, &mut last_job)?;
-                page.missed |= !may_leap && (sequence != page.next + 1 || event.is_none());
-                (page.next, may_leap, seen) = (sequence, may_leap && event.is_none(), seen + 1);
-                let event = event.filter(|event| self.may_hear(caller, event, &last_job));
+                let event = self.event(record, sequence, stored.at_ms, &mut last_job)?;
+                page.missed |= !may_skip && (sequence != page.next + 1 || event.is_none());
+                page.next = sequence;
+                may_skip = may_skip && event.is_none();
+                seen += 1;
+                let event = event.filter(|event| self.may_see_event(caller, event, &last_job));
                 let topic = event.as_ref().and_then(|event| event.body.as_ref()).map(topics::of);
                 if let Some((topic, event)) =
                     topic.filter(|topic| topic.starts_with(&read.topic_prefix)).zip(event)
@@ -158,14 +176,14 @@ impl Core {
             }
         }
         Ok(v1::EventPage {
-            missed: page.missed || (!may_leap && page.next < head),
+            missed: page.missed || (!may_skip && page.next < head),
             next: head,
             ..page
         })
     }
 
-    /// `job` is that of the event, if it is about one.
-    fn may_hear(&self, caller: &Caller, event: &Event, job: &LastJob) -> bool {
+    /// `job` is the event's job, if the event is about one.
+    fn may_see_event(&self, caller: &Caller, event: &Event, job: &LastJob) -> bool {
         let sees = |id: &str| id.parse().is_ok_and(|id| caller.may_see(&self.grains.of(&id)));
         caller.sees_all()
             || match &event.body {
@@ -178,9 +196,11 @@ impl Core {
             }
     }
 
-    /// A binary search, which takes the clock never to have gone back.
+    /// The sequence number of the last event before this time. It is a binary search, which assumes
+    /// that the clock has never gone back.
     fn last_event_before(&self, at_ms: u64) -> Result<u64> {
-        let (mut low, mut high) = (0, self.events.head());
+        let mut low = 0;
+        let mut high = self.events.head();
         while low < high {
             let middle = low.midpoint(high);
             match self.store.events_after(middle).next().transpose()? {

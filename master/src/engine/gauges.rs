@@ -1,11 +1,11 @@
-//! Tells the metrics how things stand.
+//! Sets the metrics' gauges from the engine's current state, when they are scraped.
 
 use brine_messages::v1::{KeyState, Status};
 use brine_store::free_space;
 use prometheus::IntGaugeVec;
 
-use super::turn::Core;
-use crate::home::store_dir;
+use super::cycle::Core;
+use crate::store_location::store_dir;
 
 fn set(gauges: &IntGaugeVec, label: &str, value: impl TryInto<i64>) {
     gauges.with_label_values(&[label]).set(value.try_into().unwrap_or(i64::MAX));

@@ -1,4 +1,4 @@
-//! Lists jobs, by what they were and how they went.
+//! Answers ListJobs: searches the stored jobs by function, user, minion, status and time.
 
 use brine_ledger::records::{JobSpec, JobState};
 use brine_messages::limits::MIB;
@@ -9,24 +9,25 @@ use brine_store::unless_damaged;
 use itertools::Itertools;
 use prost::Message;
 
+use super::cycle::Core;
 use super::queries::{job_view, optional, page_size};
-use super::turn::Core;
-use super::{Failure, invalid};
+use super::{RequestError, invalid};
 use crate::access::Caller;
 
-/// Records that are read for one page, so that a search holds up nothing else for long.
-const READS_A_PAGE: u32 = 5000;
-/// Matching globs of this length can cost as much as reading the record, so pages get shorter.
-const GLOB_BYTES_A_READ: usize = 128;
+/// The most records that are read for one page, so that a search holds up other work only briefly.
+const READS_PER_PAGE: u32 = 5000;
+/// Matching this many bytes of globs can cost as much as reading a record, so long globs make pages
+/// shorter.
+const GLOB_BYTES_PER_READ: usize = 128;
 
 struct Filter {
     minion: Option<Pattern>,
-    /// If the glob is a plain id, its run needs no search.
+    /// Set if the glob is a plain id, whose run can be looked up directly.
     exact_minion: Option<MinionId>,
     function: Option<Pattern>,
     user: Option<Pattern>,
     statuses: Vec<Status>,
-    reads_a_page: u32,
+    reads_per_page: u32,
     submitted: std::ops::RangeInclusive<u64>,
 }
 
@@ -35,7 +36,7 @@ fn fits(pattern: &Option<Pattern>, text: &str) -> bool {
 }
 
 impl Filter {
-    fn new(filter: &v1::JobFilter) -> Result<Self, Failure> {
+    fn new(filter: &v1::JobFilter) -> Result<Self, RequestError> {
         let glob = |text: &str| {
             let pattern = (!text.is_empty()).then(|| Pattern::glob(text)).transpose();
             pattern.map_err(|error| invalid(format!("in the glob {text:.80}, {error}")))
@@ -47,7 +48,7 @@ impl Filter {
             function: glob(&filter.function)?,
             user: glob(&filter.user)?,
             statuses: filter.statuses().unique().collect(),
-            reads_a_page: READS_A_PAGE / (1 + glob_bytes / GLOB_BYTES_A_READ) as u32,
+            reads_per_page: READS_PER_PAGE / (1 + glob_bytes / GLOB_BYTES_PER_READ) as u32,
             submitted: filter.since_at_ms.unwrap_or(0)..=filter.until_at_ms.unwrap_or(u64::MAX),
         })
     }
@@ -58,7 +59,7 @@ impl Filter {
 
     fn passes(&self, spec: &JobSpec, state: &JobState) -> bool {
         fits(&self.function, &spec.call.function)
-            // What alice does through sudo is hers too.
+            // A filter for `alice` also matches `sudo_alice`.
             && (fits(&self.user, &spec.user) || fits(&self.user, spec.user.trim_start_matches("sudo_")))
             && self.submitted.contains(&spec.submitted_at_ms)
             && state.has_latest(|status| self.wants(status))
@@ -70,21 +71,24 @@ impl Core {
         &self,
         caller: &Caller,
         list: &v1::ListJobs,
-    ) -> Result<v1::Jobs, Failure> {
+    ) -> Result<v1::Jobs, RequestError> {
         let filter = Filter::new(list.filter.as_ref().unwrap_or(&Default::default()))?;
         let most = page_size(list.limit);
-        // A jid is never earlier than its job.
+        // A jid's time is never earlier than its job's submission, so the search can stop at this
+        // jid.
         let oldest = Jid::from_unix_micros(filter.submitted.start().saturating_mul(1000));
         let mut page = v1::Jobs { partial: !caller.sees_all_jobs(), ..Default::default() };
-        let (mut bytes, mut reads) = (0, 0);
+        let mut bytes = 0;
+        let mut reads = 0;
         for row in self.store.jobs_before(optional(&list.before)?) {
             let (jid, _) = row?;
             page.more = jid >= oldest
-                && (page.jobs.len() == most || bytes > MIB || reads >= filter.reads_a_page);
+                && (page.jobs.len() == most || bytes > MIB || reads >= filter.reads_per_page);
             if page.more || jid < oldest {
                 break;
             }
-            (page.next, reads) = (jid.to_string(), reads + 1);
+            page.next = jid.to_string();
+            reads += 1;
             let Some((spec, state)) = unless_damaged(self.store.job(jid))? else { continue };
             if !caller.may_read_jobs_of(&spec.user) || !filter.passes(&spec, &state) {
                 continue;
@@ -106,10 +110,10 @@ impl Core {
         state: &JobState,
         filter: &Filter,
         reads: &mut u32,
-    ) -> Result<Vec<Count>, Failure> {
+    ) -> Result<Vec<Count>, RequestError> {
         let mut counts = Vec::new();
         if let Some(minion) = &filter.exact_minion {
-            // To find one run, the store may have to look at where each of the others is.
+            // To find one run, the store may have to index all runs of the job, so count that too.
             *reads += state.count(|_| true) / 4;
             if let Some(run) = self.store.run(jid, minion)? {
                 Count::add(&mut counts, run.latest_status());

@@ -1,9 +1,9 @@
-//! What the network's tasks and the engine say to each other.
+//! The inputs that the network's tasks queue for the engine, and the engine's replies to them.
 
 use std::sync::Arc;
 
 use brine_ledger::keys::Applicant;
-use brine_ledger::{Holder, LinkId};
+use brine_ledger::{LinkId, LinkOwner};
 use brine_messages::MinionId;
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::{Module, from_minion, reply, request, worker_request, worker_response};
@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use super::error_reply;
 use crate::access::Caller;
 use crate::net::targeting::{Matched, Refusal, Snapshot};
-use crate::net::{Slot, outbox};
+use crate::net::{FairPermit, outbox};
 
 pub enum Input {
     Admit(Box<Admit>),
@@ -20,12 +20,14 @@ pub enum Input {
         minion: MinionId,
         link: LinkId,
         body: from_minion::Body,
-        /// A large message's share of the memory for such, until it is committed.
-        share: Option<OwnedSemaphorePermit>,
-        /// Its place in the queue, unless its link is favoured.
-        place: Option<OwnedSemaphorePermit>,
+        /// For a large message, its part of the memory that such messages may take. It is held
+        /// until the commit.
+        memory_permit: Option<OwnedSemaphorePermit>,
+        /// One of the limited permits for bulk messages in the engine's queue. `None` if the link
+        /// has priority.
+        bulk_permit: Option<OwnedSemaphorePermit>,
     },
-    /// Those of a Hello, which follows without them.
+    /// The minion's grains, split from its Hello. The Hello follows as an input of its own.
     Grains {
         minion: MinionId,
         link: LinkId,
@@ -37,45 +39,45 @@ pub enum Input {
         reason: String,
     },
     Request(Box<Request>),
-    FromWorker(Box<MinionAsk>),
-    /// Answered after the commit.
+    FromWorker(Box<WorkerCall>),
+    /// Asks for a snapshot of the minions, which is taken after the commit.
     Snapshot(oneshot::Sender<Arc<Snapshot>>),
-    /// Answered by why the store takes no job, if it takes none.
+    /// A health check. The reply is `None` if the store can take jobs, and else says why not.
     Check {
         sets_gauges: bool,
         reply: oneshot::Sender<Option<String>>,
     },
     /// Another master may have committed.
-    Look,
+    PeerCommitted,
     Stop,
 }
 
 pub struct Request {
     pub caller: Caller,
     pub body: request::Body,
-    pub looked_up: LookedUp,
+    pub prepared: Prepared,
     pub reply: oneshot::Sender<reply::Body>,
 }
 
-pub struct MinionAsk {
+pub struct WorkerCall {
     pub minion: MinionId,
     pub link: LinkId,
-    /// `None` for one of a kind that this master doesn't know.
+    /// `None` for a kind of request that this master does not know.
     pub body: Option<worker_request::Body>,
-    /// For a job, what `_modules/` has under its function's name.
+    /// For a scheduled job, what `_modules/` has under its function's name.
     pub module: Option<Module>,
-    /// Dropping it ends the link, and the ask comes again on the next.
+    /// Dropping this closes the link, and the minion repeats the request on its next link.
     pub reply: oneshot::Sender<worker_response::Body>,
 }
 
 pub struct Admit {
     pub applicant: Applicant,
-    /// Which minion process this is.
+    /// The random id of the minion process.
     pub instance: u64,
     pub link: LinkId,
     pub outbox: outbox::Sender,
     /// The link of the last [`Decision::Contested`], and whether it answered.
-    pub probed: Option<(Holder, bool)>,
+    pub probed: Option<(LinkOwner, bool)>,
     pub reply: oneshot::Sender<Decision>,
 }
 
@@ -83,17 +85,19 @@ pub enum Decision {
     Welcome,
     Pending(String),
     Refused(String),
-    /// Another process has a link with this key. The receiver fires if that one still answers.
-    Contested(Holder, oneshot::Receiver<()>),
+    /// Another process has a link with this key. The receiver fires if that process still answers.
+    Contested(LinkOwner, oneshot::Receiver<()>),
 }
 
 impl Input {
-    /// Whether a few milliseconds hardly matter to it.
+    /// Whether the engine may delay this input by a few milliseconds, to gather a larger commit.
     pub(super) fn can_wait(&self) -> bool {
         match self {
-            Self::Message { place, .. } => place.is_some(),
+            Self::Message { bulk_permit, .. } => bulk_permit.is_some(),
             Self::Request(request) => matches!(request.body, request::Body::Follow(_)),
-            Self::Admit(_) | Self::Grains { .. } | Self::Closed { .. } | Self::Look => true,
+            Self::Admit(_) | Self::Grains { .. } | Self::Closed { .. } | Self::PeerCommitted => {
+                true
+            }
             Self::FromWorker(_) | Self::Snapshot(_) | Self::Check { .. } | Self::Stop => false,
         }
     }
@@ -105,7 +109,8 @@ impl Input {
                 admit.reply.send(Decision::Refused("the master's store is not working".into())),
             ),
             Self::Request(request) => {
-                // Whoever reads output is in the middle of following a job, and asks again.
+                // A client that reads output is in the middle of following a job. `InDoubt` makes
+                // it ask again.
                 let is_output = matches!(request.body, request::Body::ReadOutput(_));
                 let kind = if is_output { Kind::InDoubt } else { Kind::Unavailable };
                 drop(request.reply.send(error_reply(kind, fault)))
@@ -116,19 +121,20 @@ impl Input {
             | Self::Closed { .. }
             | Self::FromWorker(_)
             | Self::Snapshot(_)
-            | Self::Look
+            | Self::PeerCommitted
             | Self::Stop => {}
         }
     }
 }
 
-/// What has been prepared for a request, because the engine must not wait for it.
+/// The slow parts of a request, done by its own task so that the engine does not wait for them.
 #[derive(Default)]
-pub struct LookedUp {
+pub struct Prepared {
     /// For a Submit, what `_modules/` has under its function's name.
     pub module: Option<Module>,
-    /// `None` for a target that is short enough for the engine to match.
+    /// The minions that the target matches. `None` if the target is short enough for the engine to
+    /// match.
     pub matched: Option<Result<Matched, Refusal>>,
-    /// Held until the engine has taken the request.
-    pub _search_slot: Option<Slot>,
+    /// Limits the caller's searches. It is held until the engine has taken the request.
+    pub _search_permit: Option<FairPermit>,
 }

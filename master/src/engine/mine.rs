@@ -1,12 +1,12 @@
-//! Changes to the mine, which is what minions share with one another. `net/mine.rs` reads it, and
-//! has checked each `allow_tgt`.
+//! Changes a minion's mine: the data that it shares with other minions. `net/mine.rs` reads the
+//! mine, and has already checked each `allow_tgt`.
 
 use brine_messages::MinionId;
 use brine_messages::limits::{KIB, MINE, NESTING};
 use brine_messages::v1::{ChangeMine, Mine};
 use prost::Message;
 
-use super::turn::Core;
+use super::cycle::Core;
 
 impl Core {
     pub(super) fn change_mine(

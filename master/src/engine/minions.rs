@@ -1,4 +1,4 @@
-//! The requests that read about minions.
+//! Answers the queries about minions and their keys.
 
 use brine_ledger::keys::Keys;
 use brine_ledger::records::KeyRecord;
@@ -6,9 +6,9 @@ use brine_messages::MinionId;
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::{self, KeyState};
 
+use super::cycle::Core;
 use super::queries::{optional, page, page_size};
-use super::turn::Core;
-use super::{Failure, invalid, not_allowed};
+use super::{RequestError, invalid, not_allowed};
 use crate::access::Caller;
 
 impl Core {
@@ -16,7 +16,7 @@ impl Core {
         &self,
         caller: &Caller,
         list: &v1::ListMinions,
-    ) -> Result<v1::Minions, Failure> {
+    ) -> Result<v1::Minions, RequestError> {
         let is_wanted = |record: &KeyRecord| match list.key_state.map(|_| list.key_state()) {
             Some(KeyState::Denied) => !record.denied_fingerprint.is_empty(),
             state => state.is_none_or(|state| record.state() == state),
@@ -33,10 +33,10 @@ impl Core {
         &self,
         caller: &Caller,
         id: &str,
-    ) -> Result<v1::MinionDetails, Failure> {
+    ) -> Result<v1::MinionDetails, RequestError> {
         let id: MinionId = id.parse().map_err(invalid)?;
         let subject = self.grains.of(&id);
-        // The same answer whether or not it exists, so that no id is given away.
+        // Give the same answer whether or not the minion exists, so that no id is given away.
         if !caller.may_see(&subject) {
             return Err(not_allowed(format!(
                 "{} does not let {} see a minion {id}, if there is one",
@@ -45,7 +45,7 @@ impl Core {
             )));
         }
         let record = self.keys.get(&id).ok_or_else(|| {
-            Failure::Refused(
+            RequestError::Refused(
                 Kind::NotFound,
                 format!("there is no minion {id}: `brine minions` lists them"),
             )

@@ -5,9 +5,9 @@
 //! sees state that is not on disk.
 
 mod admission;
-mod asks;
 mod backups;
 mod commands;
+mod cycle;
 mod effects;
 mod events;
 mod gauges;
@@ -23,7 +23,7 @@ mod retries;
 mod secrets;
 mod stopwatch;
 mod submissions;
-mod turn;
+mod workers;
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -38,28 +38,29 @@ use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
-use crate::api_tokens::Holders;
+use crate::api_tokens::TokenIndex;
 use crate::capacity::Capacity;
-use crate::home;
 use crate::metrics::Metrics;
 use crate::net::{Hub, outbox};
 use crate::parcels::Parcels;
-pub use input::{Admit, Decision, Input, LookedUp, MinionAsk, Request};
+use crate::store_location;
+use cycle::Core;
+pub use input::{Admit, Decision, Input, Prepared, Request, WorkerCall};
 pub use stopwatch::wall_micros;
-use turn::Core;
 
-/// Inputs in one commit, and so also the length of the queue.
-pub const BATCH: usize = 1024;
-/// With more links than `LARGE`, a batch of `BUSY` inputs makes the next wait up to `GATHER`.
-const LARGE: usize = 500;
-const BUSY: usize = 4;
+/// The most inputs in one commit, which is also the length of the engine's queue.
+pub const MAX_INPUTS: usize = 1024;
+/// With more than `LARGE_FLEET` links, a cycle with at least `BUSY_INPUTS` inputs makes the next
+/// cycle wait up to `GATHER` for more.
+const LARGE_FLEET: usize = 500;
+const BUSY_INPUTS: usize = 4;
 const GATHER: Duration = Duration::from_millis(5);
 const RETRY_STORE: Duration = Duration::from_secs(1);
-const LOOK_AT_LOADING: Duration = Duration::from_millis(20);
-/// Each failed commit costs every link, so the pause after one doubles up to this.
+const POLL_LOADING: Duration = Duration::from_millis(20);
+/// Each failed commit closes every link, so the pause before the next try doubles, up to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-/// What stays the same when the store is opened anew.
+/// The settings and channels that last as long as the process, even when the store is opened anew.
 pub struct Context {
     pub config: MasterConfig,
     pub database: Option<Database>,
@@ -72,20 +73,21 @@ pub struct Context {
     pub secrets_key: brine_messages::sealing::Key,
     pub hub: Arc<Hub>,
     pub parcels: Arc<Parcels>,
-    /// Tells the connections of pending keys to ask again.
+    /// Tells the connections of pending keys to ask for admission again.
     pub keys_changed: watch::Sender<()>,
     pub capacity: Capacity,
     pub waker: outbox::Waker,
-    /// The tokens that are on disk.
-    pub holders: watch::Sender<Holders>,
+    /// Gives the HTTP server the API tokens, once they are committed.
+    pub token_index: watch::Sender<TokenIndex>,
     pub metrics: Arc<Metrics>,
 }
 
 pub struct Engine {
     context: Arc<Context>,
-    /// Or why there is none.
+    /// The loaded state, or the reason why the store could not be loaded.
     core: Result<Core, String>,
-    /// A database may take long to answer, and meanwhile clients must be refused at once.
+    /// The thread that is loading from a database. That may take long, and meanwhile clients must
+    /// be refused at once.
     loading: Option<JoinHandle<brine_store::Result<Core>>>,
     retry_at: Instant,
     /// When a commit last failed, and the pause that followed.
@@ -96,7 +98,7 @@ impl Engine {
     pub fn open(context: Context) -> brine_store::Result<Self> {
         let context = Arc::new(context);
         let mut core = match Self::load(&context) {
-            Err(error @ (StoreError::Full(_) | StoreError::Away { .. })) => {
+            Err(error @ (StoreError::Full(_) | StoreError::Unavailable { .. })) => {
                 tracing::error!("{error}");
                 Err(error.to_string())
             }
@@ -108,7 +110,7 @@ impl Engine {
     }
 
     fn load(context: &Arc<Context>) -> brine_store::Result<Core> {
-        let store = home::open(
+        let store = store_location::open(
             &context.config,
             context.database.as_ref(),
             context.key,
@@ -117,27 +119,31 @@ impl Engine {
         Core::load(context.clone(), store).inspect(|_| memory::release_heap())
     }
 
-    /// Blocks its thread. The runtime is only for waiting.
+    /// Runs cycles until it is told to stop. It blocks its thread, and uses `runtime` only to wait
+    /// for inputs.
     pub fn run(mut self, mut inbox: mpsc::Receiver<Input>, runtime: &Runtime) {
-        let (mut inputs, mut last_batch) = (Vec::new(), 0);
+        let mut inputs = Vec::new();
+        let mut last_count = 0;
         loop {
             let wait = match &mut self.core {
                 Ok(core) if core.fault().is_none() => core.next_wait(),
-                _ if self.loading.is_some() => LOOK_AT_LOADING,
+                _ if self.loading.is_some() => POLL_LOADING,
                 _ => self.retry_at.saturating_duration_since(Instant::now()),
             };
-            let receive = async { timeout(wait, inbox.recv_many(&mut inputs, BATCH)).await };
+            let receive = async { timeout(wait, inbox.recv_many(&mut inputs, MAX_INPUTS)).await };
             let closed = runtime.block_on(receive) == Ok(0);
-            if last_batch >= BUSY && self.core.as_ref().is_ok_and(|core| core.links.len() > LARGE) {
+            if last_count >= BUSY_INPUTS
+                && self.core.as_ref().is_ok_and(|core| core.links.len() > LARGE_FLEET)
+            {
                 gather(&mut inbox, &mut inputs);
             }
-            last_batch = inputs.len();
+            last_count = inputs.len();
             let stopping = closed || inputs.iter().any(|input| matches!(input, Input::Stop));
 
             self.recover();
             match &mut self.core {
                 Ok(core) => {
-                    if let Err(error) = core.turn(inputs.drain(..), stopping) {
+                    if let Err(error) = core.cycle(inputs.drain(..), stopping) {
                         self.fail(&error);
                     }
                 }
@@ -149,14 +155,14 @@ impl Engine {
         }
     }
 
-    /// The ledger is ahead of the store now. Dropping it, and every link with it, makes this the
-    /// same as a crash, which the protocol already survives.
+    /// Handles a failed cycle. The ledger is now ahead of the store. Dropping it, and every link
+    /// with it, makes this the same as a crash, which the protocol already survives.
     fn fail(&mut self, error: &StoreError) {
         tracing::error!("{error}; refusing jobs until the store works again");
         self.core = Err(error.to_string());
         self.context.hub.disconnect_all();
         self.reload();
-        if matches!(error, StoreError::Away { .. } | StoreError::Behind) {
+        if matches!(error, StoreError::Unavailable { .. } | StoreError::Behind) {
             self.retry_at = Instant::now();
             return;
         }
@@ -170,7 +176,8 @@ impl Engine {
         self.retry_at = Instant::now() + pause;
     }
 
-    /// A core that has just been loaded answers queries, and writes nothing yet.
+    /// Loads the store again if the core was dropped. The new core answers queries, but writes
+    /// nothing until `try_to_write` succeeds.
     fn reload(&mut self) {
         let Err(fault) = &self.core else { return };
         let loaded = match self.loading.take() {
@@ -179,7 +186,8 @@ impl Engine {
                 thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             }
             thread => {
-                let (context, builder) = (self.context.clone(), std::thread::Builder::new());
+                let context = self.context.clone();
+                let builder = std::thread::Builder::new();
                 self.loading = thread.or_else(|| builder.spawn(move || Self::load(&context)).ok());
                 return;
             }
@@ -210,37 +218,40 @@ impl Engine {
     }
 }
 
-/// Lets a crowd's replies pile up for a moment, as a commit costs as much as a hundred of them.
+/// Waits a moment for more bulk messages, as a commit costs as much as a hundred of them.
 fn gather(inbox: &mut mpsc::Receiver<Input>, inputs: &mut Vec<Input>) {
     let until = Instant::now() + GATHER;
-    while inputs.len() < BATCH / 4 && inputs.iter().all(Input::can_wait) && Instant::now() < until {
+    while inputs.len() < MAX_INPUTS / 4
+        && inputs.iter().all(Input::can_wait)
+        && Instant::now() < until
+    {
         std::thread::sleep(GATHER / 8);
-        inputs.extend(std::iter::from_fn(|| inbox.try_recv().ok()).take(BATCH - inputs.len()));
+        inputs.extend(std::iter::from_fn(|| inbox.try_recv().ok()).take(MAX_INPUTS - inputs.len()));
     }
 }
 
-/// Why a request gets an error for an answer.
-enum Failure {
+/// Why a client's request fails.
+enum RequestError {
     Refused(Kind, String),
     Store(StoreError),
 }
 
-impl From<StoreError> for Failure {
+impl From<StoreError> for RequestError {
     fn from(error: StoreError) -> Self {
         Self::Store(error)
     }
 }
 
-fn invalid(cause: impl ToString) -> Failure {
-    Failure::Refused(Kind::Invalid, cause.to_string())
+fn invalid(cause: impl ToString) -> RequestError {
+    RequestError::Refused(Kind::Invalid, cause.to_string())
 }
 
-fn not_allowed(cause: String) -> Failure {
-    Failure::Refused(Kind::NotAllowed, format!("not allowed: {cause}"))
+fn not_allowed(cause: String) -> RequestError {
+    RequestError::Refused(Kind::NotAllowed, format!("not allowed: {cause}"))
 }
 
-fn no_job(name: impl std::fmt::Display) -> Failure {
-    Failure::Refused(
+fn no_job(name: impl std::fmt::Display) -> RequestError {
+    RequestError::Refused(
         Kind::NotFound,
         format!("there is no job {name}: `brine jobs` lists those that are kept"),
     )

@@ -1,9 +1,10 @@
-//! What the engine takes in from other masters' commits, and what it tells them in its own.
+//! The messages that masters on one database pass to each other in their commits: probes of links,
+//! and output to publish.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::Instant;
 
-use brine_ledger::records::{Changes, EventPage, Memo, News, Printed};
+use brine_ledger::records::{ChangeFeed, Changes, EventPage, PeerMessages, SharedOutput};
 use brine_ledger::{Effect, Notice};
 use brine_messages::limits::KIB;
 use brine_messages::v1::RunOutput;
@@ -11,24 +12,27 @@ use brine_messages::{Jid, MinionId};
 use tokio::sync::oneshot;
 use tokio::sync::oneshot::error::TryRecvError;
 
-use super::effects::Noted;
+use super::cycle::Core;
+use super::effects::SequencedEffect;
 use super::events::EventLog;
-use super::turn::Core;
 
-/// A piece of output up to this size goes in the memo, which saves each listener a read.
+/// A piece of output up to this size is sent along in the commit, which saves each master with
+/// subscribers a read.
 const SHORT_OUTPUT: u64 = 2 * KIB as u64;
 
 #[derive(Default)]
 pub struct Peers {
-    /// These three are of the current turn's news.
+    /// The jobs that other masters have changed since the last cycle. `pages` and `shared_output`
+    /// are their events and output, which this master has yet to publish.
     pub changed_jobs: BTreeSet<Jid>,
     pages: Vec<EventPage>,
-    printed: VecDeque<Printed>,
+    shared_output: VecDeque<SharedOutput>,
 
-    /// Connections that want a link which another master holds. Each waits a few seconds at most.
+    /// Connections whose key has a link on another master, waiting for a probe's answer. Each waits
+    /// a few seconds at most.
     waiting: Vec<(MinionId, oneshot::Sender<()>)>,
     unsent_probes: Vec<String>,
-    /// Links of this master that another has asked about.
+    /// This master's links that another master has asked it to probe.
     probed: HashMap<MinionId, oneshot::Receiver<()>>,
 }
 
@@ -41,16 +45,19 @@ impl Peers {
         answer
     }
 
-    pub fn take_unpublished(&mut self) -> (Vec<EventPage>, VecDeque<Printed>) {
-        (std::mem::take(&mut self.pages), std::mem::take(&mut self.printed))
+    pub fn take_unpublished(&mut self) -> (Vec<EventPage>, VecDeque<SharedOutput>) {
+        (std::mem::take(&mut self.pages), std::mem::take(&mut self.shared_output))
     }
 
-    pub fn take_memo(&mut self, effects: &[Noted]) -> Memo {
-        let mut memo = Memo { probes: std::mem::take(&mut self.unsent_probes), ..Memo::default() };
+    pub fn take_messages(&mut self, effects: &[SequencedEffect]) -> PeerMessages {
+        let mut peer_messages = PeerMessages {
+            probes: std::mem::take(&mut self.unsent_probes),
+            ..PeerMessages::default()
+        };
         self.waiting.retain(|(_, answered)| !answered.is_closed());
         self.probed.retain(|minion, answer| {
             let answer = answer.try_recv();
-            memo.answers.extend(answer.is_ok().then(|| minion.to_string()));
+            peer_messages.probe_answers.extend(answer.is_ok().then(|| minion.to_string()));
             answer == Err(TryRecvError::Empty)
         });
         for (after, effect) in effects {
@@ -59,47 +66,51 @@ impl Peers {
                     ..=SHORT_OUTPUT => output.clone(),
                     _ => RunOutput { chunks: Vec::new(), ..output.clone() },
                 };
-                memo.printed.push(Printed { after: *after, output });
+                peer_messages.shared_output.push(SharedOutput { after: *after, output });
             }
         }
-        memo
+        peer_messages
     }
 }
 
 impl Core {
-    pub(super) fn catch_up(&mut self, news: News) {
-        self.ledger.catch_up(&news);
-        self.ledger.keep_jobs(self.backups.in_progress());
-        news.commits.into_iter().for_each(|changes| self.adopt(changes));
+    pub(super) fn catch_up(&mut self, feed: ChangeFeed) {
+        self.ledger.catch_up(&feed);
+        self.ledger.set_backing_up(self.backups.in_progress());
+        feed.commits.into_iter().for_each(|changes| self.apply_remote(changes));
     }
 
-    fn adopt(&mut self, changes: Changes) {
-        if !changes.is_routine() {
+    fn apply_remote(&mut self, changes: Changes) {
+        if !changes.is_clock_only() {
             self.worked_at = Some(Instant::now());
         }
-        if self.keys.adopt(&changes) {
+        if self.keys.apply_remote(&changes) {
             self.context.keys_changed.send_replace(());
         }
         if !changes.api_tokens.is_empty() {
-            self.api_tokens.adopt(&changes.api_tokens);
-            self.context.holders.send_replace(self.api_tokens.holders(&self.context.config));
+            self.api_tokens.apply_remote(&changes.api_tokens);
+            self.context
+                .token_index
+                .send_replace(self.api_tokens.token_index(&self.context.config));
         }
-        self.grains.0.adopt(&changes.grains);
-        self.mine.adopt(&changes.mine);
+        self.grains.0.apply_remote(&changes.grains);
+        self.mine.apply_remote(&changes.mine);
         if let Some(meta) = changes.meta {
             self.events = EventLog::after(meta.last_event);
         }
 
-        let (peers, Memo { printed, probes, answers, .. }) = (&mut self.peers, changes.memo);
+        let (peers, PeerMessages { shared_output, probes, probe_answers, .. }) =
+            (&mut self.peers, changes.peer_messages);
         peers.changed_jobs.extend(changes.job_states.iter().map(|(jid, _)| *jid));
         peers.pages.extend(changes.events);
-        peers.printed.extend(printed);
+        peers.shared_output.extend(shared_output);
         for minion in probes.iter().filter_map(|minion| minion.parse().ok()) {
             if let Some(link) = self.ledger.link_of(&minion).and_then(|id| self.links.get(&id)) {
                 peers.probed.insert(minion, link.outbox.probe());
             }
         }
-        let is_answered = |(minion, _): &mut (MinionId, _)| answers.contains(&minion.to_string());
+        let is_answered =
+            |(minion, _): &mut (MinionId, _)| probe_answers.contains(&minion.to_string());
         for (_, answered) in peers.waiting.extract_if(.., is_answered) {
             let _ = answered.send(());
         }

@@ -15,15 +15,15 @@ use brine_store::StoreError;
 use prost::Message;
 use tokio::sync::oneshot;
 
-use super::turn::Core;
-use super::{Failure, error_reply, invalid, no_job, not_allowed};
+use super::cycle::Core;
+use super::{RequestError, error_reply, invalid, no_job, not_allowed};
 use crate::access::Caller;
 
 const PAGE_ITEMS: usize = 1000;
 const STRAGGLERS: usize = 8;
 const LONGEST_FOLLOW: Duration = Duration::from_secs(60);
 
-/// A Follow that waits for its job to change.
+/// A Follow request that is waiting for its job to change.
 pub struct Follower {
     caller: Caller,
     jid: Jid,
@@ -35,12 +35,13 @@ pub struct Follower {
     reply: oneshot::Sender<reply::Body>,
 }
 
-/// Takes items until there are enough or they pass 1 MiB. Also tells whether more are left.
+/// Takes up to `most` items, or fewer once they pass 1 MiB. Also returns whether more are left.
 pub(super) fn page<M: Message>(
     items: impl Iterator<Item = brine_store::Result<M>>,
     most: usize,
 ) -> brine_store::Result<(Vec<M>, bool)> {
-    let (mut taken, mut bytes) = (Vec::new(), 0);
+    let mut taken = Vec::new();
+    let mut bytes = 0;
     for item in items {
         if taken.len() == most || bytes > MIB {
             return Ok((taken, true));
@@ -52,22 +53,22 @@ pub(super) fn page<M: Message>(
     Ok((taken, false))
 }
 
-/// The size of a page, by the `limit` of its request.
+/// The size of a page, from the `limit` of its request.
 pub(super) fn page_size(limit: u32) -> usize {
     if limit == 0 { PAGE_ITEMS } else { PAGE_ITEMS.min(limit as usize) }
 }
 
-pub(super) fn optional<T: FromStr<Err = IdError>>(text: &str) -> Result<Option<T>, Failure> {
+pub(super) fn optional<T: FromStr<Err = IdError>>(text: &str) -> Result<Option<T>, RequestError> {
     (!text.is_empty()).then(|| text.parse()).transpose().map_err(invalid)
 }
 
-fn send(reply: oneshot::Sender<reply::Body>, answer: Result<reply::Body, Failure>) {
+fn send(reply: oneshot::Sender<reply::Body>, answer: Result<reply::Body, RequestError>) {
     let _ = reply.send(answer.unwrap_or_else(|failure| match failure {
-        Failure::Refused(kind, message) => error_reply(kind, message),
-        Failure::Store(error @ StoreError::Away { .. }) => {
+        RequestError::Refused(kind, message) => error_reply(kind, message),
+        RequestError::Store(error @ StoreError::Unavailable { .. }) => {
             error_reply(Kind::InDoubt, error.to_string())
         }
-        Failure::Store(error) => error_reply(Kind::Unavailable, error.to_string()),
+        RequestError::Store(error) => error_reply(Kind::Unavailable, error.to_string()),
     }));
 }
 
@@ -100,7 +101,7 @@ impl Core {
         &self,
         caller: &Caller,
         jid: Jid,
-    ) -> Result<(JobSpec, JobState), Failure> {
+    ) -> Result<(JobSpec, JobState), RequestError> {
         match self.store.job(jid)?.ok_or_else(|| no_job(jid))? {
             (spec, state) if caller.may_read_jobs_of(&spec.user) => Ok((spec, state)),
             _ => Err(not_allowed(format!(
@@ -145,7 +146,7 @@ impl Core {
                 self.backups.page(read.cursor, &*self.store).map(reply::Body::Backup)
             }
             Body::ReadEvents(read) => {
-                self.read_events(caller, &read).map(reply::Body::Events).map_err(Failure::from)
+                self.read_events(caller, &read).map(reply::Body::Events).map_err(RequestError::from)
             }
             Body::GetMinion(get) => self.get_minion(caller, &get.id).map(reply::Body::Minion),
             Body::ListApiTokens(_) => {
@@ -195,7 +196,7 @@ impl Core {
     fn progress(
         &self,
         &Follower { ref caller, jid, cursor, open_runs, overview, most_runs, .. }: &Follower,
-    ) -> Result<v1::Progress, Failure> {
+    ) -> Result<v1::Progress, RequestError> {
         let (spec, state) = self.job_for(caller, jid)?;
         let mut changes = Vec::new();
         let wanted = self
@@ -253,8 +254,8 @@ impl Core {
         run
     }
 
-    /// `name` is a jid or a request id.
-    pub(super) fn jid_named(&self, name: &str) -> Result<Jid, Failure> {
+    /// Resolves `name`, which is a jid or a request id.
+    pub(super) fn jid_named(&self, name: &str) -> Result<Jid, RequestError> {
         Ok(match name.parse() {
             Ok(jid) => jid,
             Err(error) => self
@@ -264,13 +265,13 @@ impl Core {
         })
     }
 
-    pub(super) fn get_job(&self, caller: &Caller, name: &str) -> Result<v1::Job, Failure> {
+    pub(super) fn get_job(&self, caller: &Caller, name: &str) -> Result<v1::Job, RequestError> {
         let jid = self.jid_named(name)?;
         let (spec, state) = self.job_for(caller, jid)?;
         Ok(job_view(jid, spec, state))
     }
 
-    fn list_runs(&self, caller: &Caller, list: &v1::ListRuns) -> Result<v1::Runs, Failure> {
+    fn list_runs(&self, caller: &Caller, list: &v1::ListRuns) -> Result<v1::Runs, RequestError> {
         let jid = list.jid.parse().map_err(invalid)?;
         let (spec, _) = self.job_for(caller, jid)?;
         if let Some(minion) = optional(&list.minion)? {
@@ -291,9 +292,9 @@ impl Core {
         &self,
         caller: &Caller,
         read: &v1::ReadOutput,
-    ) -> Result<v1::OutputPage, Failure> {
-        let (jid, minion) =
-            (read.jid.parse().map_err(invalid)?, read.minion.parse().map_err(invalid)?);
+    ) -> Result<v1::OutputPage, RequestError> {
+        let jid = read.jid.parse().map_err(invalid)?;
+        let minion = read.minion.parse().map_err(invalid)?;
         self.job_for(caller, jid)?;
         let record = self.run_of(jid, &minion)?;
         let page = self.store.output(jid, &minion, read.position, record.output_end)?;
@@ -306,9 +307,9 @@ impl Core {
         Ok(v1::OutputPage { chunks, next, more: next < record.output_end })
     }
 
-    fn run_of(&self, jid: Jid, minion: &MinionId) -> Result<RunRecord, Failure> {
+    fn run_of(&self, jid: Jid, minion: &MinionId) -> Result<RunRecord, RequestError> {
         self.store.run(jid, minion)?.ok_or_else(|| {
-            Failure::Refused(
+            RequestError::Refused(
                 Kind::NotFound,
                 format!("job {jid} has no run on {minion}: `brine jobs show {jid}` lists its runs"),
             )

@@ -6,19 +6,21 @@ use brine_ledger::records::Revocation;
 use brine_messages::v1::KeyState;
 use brine_messages::{Fingerprint, MinionId};
 
-use super::turn::Core;
+use super::cycle::Core;
 use crate::commit_record::{CommitRecord, Recorded};
 
-/// Goes on record as the user who has changed a key.
+/// The user name that is recorded for a key that recovery has changed.
 const USER: &str = "an earlier revocation";
 
 pub struct Recovery {
     records: Vec<CommitRecord>,
-    /// What the records held at loading. It is checked in the first turn that can commit.
+    /// What the commit records held when the store was loaded. The first cycle that can commit
+    /// checks the store against it.
     unchecked: Vec<Recorded>,
-    /// The store itself says so. After a power cut the receipts may be too old to show it.
+    /// The store reports that it was rebuilt from a checkpoint. After a power cut the receipts may
+    /// be too old to show that.
     may_have_gone_back: bool,
-    /// The number of the commit whose receipt the records have.
+    /// The number of the commit whose receipt was last written to the records.
     recorded_commit: Option<u64>,
 }
 
@@ -29,14 +31,16 @@ impl Recovery {
         Self { records, unchecked, may_have_gone_back, recorded_commit: None }
     }
 
-    /// A token never comes back, so this needs no look at the store.
+    /// Whether a commit record lists this token as revoked. A token's revocation is never undone,
+    /// so the store need not be asked.
     pub fn has_revoked(&self, token: &Fingerprint) -> bool {
         self.unchecked.iter().any(|recorded| recorded.revocations.contains_key(token))
     }
 }
 
 impl Core {
-    /// Call it before any input is decided.
+    /// Checks the store against the commit records, once after loading, and repeats any revocation
+    /// that the store has lost. Call it before any input is decided.
     pub(super) fn check_commit_record(&mut self) {
         let is_rebuilt = std::mem::take(&mut self.recovery.may_have_gone_back);
         if is_rebuilt {
@@ -45,7 +49,7 @@ impl Core {
         for Recorded { receipt, revocations } in std::mem::take(&mut self.recovery.unchecked) {
             let is_store_behind =
                 is_rebuilt || receipt.is_some_and(|it| self.ledger.check_receipt(&it, None));
-            // Whatever has become of the receipt, the revocations count.
+            // The revocations apply even if the receipt is missing or shows no loss.
             for (hash, revocation) in revocations {
                 self.revoke_again(hash, revocation, is_store_behind);
             }
@@ -81,7 +85,7 @@ impl Core {
         }
     }
 
-    /// Call it after each commit, and before the commit's effects.
+    /// Updates the commit records. Call it after each commit, and before that commit's effects.
     pub(super) fn update_commit_record(&mut self) {
         let commit = Some(self.ledger.meta().commit);
         if std::mem::replace(&mut self.recovery.recorded_commit, commit) == commit {

@@ -9,27 +9,27 @@ use brine_messages::Jid;
 use brine_messages::duration::millis;
 use brine_messages::limits::MIB;
 use brine_messages::v1::error::Kind;
-use brine_store::{Occasion, Result, unless_damaged};
+use brine_store::{CheckpointReason, Result, unless_damaged};
 use prost::Message;
 
-use super::turn::Core;
-use super::{Failure, no_job};
+use super::cycle::Core;
+use super::{RequestError, no_job};
 use crate::access::Caller;
 
-/// Runs deleted in one turn, so that other work doesn't wait.
-const RUNS_A_TURN: u32 = 500;
+/// About how many runs are deleted in one cycle, so that other work does not wait long.
+const RUNS_PER_CYCLE: u32 = 500;
 
-const EVENT_PAGES_A_TURN: usize = 200;
-/// Events may take this much of `keep_jobs_bytes`, on top of it.
+const EVENT_PAGES_PER_CYCLE: usize = 200;
+/// Events may take `keep_jobs_bytes` divided by this, in addition to what jobs take.
 const EVENT_SHARE: u64 = 10;
-/// For a parcel whose job has ended, or never came.
+/// How long a parcel is kept after its job has ended, or if its job was never submitted.
 const PARCEL_KEPT: Duration = Duration::from_secs(3600);
 
 pub struct Retention {
     pub due: Instant,
     every: Duration,
     has_parcels_to_do: bool,
-    /// An operator has deleted a job, which must be synced before the answer.
+    /// An operator has deleted a job, so the cycle must commit and sync before it replies.
     pub needs_commit: bool,
 }
 
@@ -47,14 +47,15 @@ impl Retention {
 }
 
 impl Core {
-    /// On a shared store, this must be part of a turn.
+    /// Deletes a few expired jobs and events, if that is due. On a shared store the caller must
+    /// hold the write lock.
     pub(super) fn prune(&mut self) -> Result<()> {
         if Instant::now() < self.retention.due {
             return Ok(());
         }
-        let (doomed, more) =
+        let (expired, more) =
             if self.is_backing_up() { Default::default() } else { self.expired_jobs()? };
-        self.store.delete_jobs(&doomed)?;
+        self.store.delete_jobs(&expired)?;
         let old_events = self.expired_events()?;
         self.store.delete_events(&old_events)?;
         let more = more || old_events.len() > 1;
@@ -65,31 +66,31 @@ impl Core {
     }
 
     fn is_backing_up(&mut self) -> bool {
-        self.backups.in_progress() || self.ledger.others().any(|(_, lease)| lease.keeps_jobs)
+        self.backups.in_progress() || self.ledger.others().any(|(_, lease)| lease.is_backing_up)
     }
 
-    /// For `brine jobs delete`.
-    pub(super) fn delete_job(&mut self, caller: &Caller, name: &str) -> Result<Jid, Failure> {
+    /// Deletes one ended job, for `brine jobs delete`.
+    pub(super) fn delete_job(&mut self, caller: &Caller, name: &str) -> Result<Jid, RequestError> {
         let jid = self.jid_named(name)?;
         self.require_store()?;
-        if self.ledger.holds(jid) {
+        if self.ledger.is_loaded(jid) {
             let advice =
                 format!("first run `brine jobs cancel {jid}`, and wait for its runs to end");
-            return Err(Failure::Refused(
+            return Err(RequestError::Refused(
                 Kind::Conflict,
                 format!("job {jid} has not ended: {advice}"),
             ));
         }
         if self.is_backing_up() {
             let cause = "a backup is being made: delete the job when that is done";
-            return Err(Failure::Refused(Kind::Unavailable, cause.into()));
+            return Err(RequestError::Refused(Kind::Unavailable, cause.into()));
         }
         match self.store.job(jid) {
             Ok(None) => return Err(no_job(name)),
             Err(error) if !error.is_damage() => return Err(error.into()),
             _ => self.store.delete_jobs(&[jid])?,
         }
-        self.store.checkpoint(Occasion::Deletion)?;
+        self.store.checkpoint(CheckpointReason::Deletion)?;
         self.retention.needs_commit = true;
         tracing::info!(%jid, user = &*caller.name, "deleted a job");
         Ok(jid)
@@ -100,17 +101,18 @@ impl Core {
         let old = config.keep_jobs_for.map_or(0, |keep| self.now_ms.saturating_sub(millis(keep)));
         let mut excess =
             self.store.event_bytes().saturating_sub(config.keep_jobs_bytes / EVENT_SHARE);
-        let (mut doomed, mut bytes) = (Vec::new(), 0);
-        for page in self.store.events_after(0).take(EVENT_PAGES_A_TURN) {
+        let mut expired = Vec::new();
+        let mut bytes = 0;
+        for page in self.store.events_after(0).take(EVENT_PAGES_PER_CYCLE) {
             let page = page?;
             if (excess == 0 && page.at_ms > old) || bytes > 16 * MIB {
                 break;
             }
             bytes += page.encoded_len();
             excess = excess.saturating_sub(page.encoded_len() as u64);
-            doomed.push(page);
+            expired.push(page);
         }
-        Ok(doomed)
+        Ok(expired)
     }
 
     pub(super) fn prune_parcels(&mut self) -> Result<()> {
@@ -137,14 +139,16 @@ impl Core {
         let config = &self.context.config;
         let old = config.keep_jobs_for.map_or(0, |keep| self.now_ms.saturating_sub(millis(keep)));
 
-        // Whoever follows a job gets this long to read its end, however full the store is.
+        // A client that follows a job gets `lost_after` to read its end, however full the store is.
         let settled = self.now_ms.saturating_sub(millis(config.lost_after));
 
         let mut excess = self.store.bytes().saturating_sub(config.keep_jobs_bytes);
-        let (mut doomed, mut runs) = (Vec::new(), 0);
+        let mut expired = Vec::new();
+        let mut runs = 0;
         for row in self.store.jobs_after(None) {
             let (jid, state) = row?;
-            // By the job's own time, since after a step of the clock its jid may lie in the future.
+            // Stop at the first young job. Go by its submission time, since after a step of the
+            // clock its jid may lie in the future.
             let is_young =
                 |(spec, _): (JobSpec, _)| (old + 1..=self.now_ms).contains(&spec.submitted_at_ms);
             if excess == 0
@@ -153,17 +157,17 @@ impl Core {
             {
                 break;
             }
-            if runs >= RUNS_A_TURN {
-                return Ok((doomed, true));
+            if runs >= RUNS_PER_CYCLE {
+                return Ok((expired, true));
             }
             let is_due = state.changed_at_ms <= old
                 || (excess > 0 && !(settled..=self.now_ms).contains(&state.changed_at_ms));
-            if is_due && !state.is_open() && !self.ledger.holds(jid) {
+            if is_due && !state.is_open() && !self.ledger.is_loaded(jid) {
                 excess = excess.saturating_sub(state.bytes);
                 runs += state.count(|_| true);
-                doomed.push(jid);
+                expired.push(jid);
             }
         }
-        Ok((doomed, false))
+        Ok((expired, false))
     }
 }

@@ -1,5 +1,5 @@
-//! Retries. A job and all jobs that repeat it, or each other, are attempts at the same work, so a
-//! minion on which any of them has succeeded is never sent another.
+//! Plans and checks retries. A job and all the jobs that retry it, or retry each other, are
+//! *attempts* at the same work. A minion on which any attempt has succeeded is never sent another.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,12 +7,12 @@ use brine_messages::v1::error::Kind;
 use brine_messages::v1::{self, Status, target};
 use brine_messages::{Jid, MinionId};
 
-use super::turn::Core;
-use super::{Failure, invalid};
+use super::cycle::Core;
+use super::{RequestError, invalid};
 use crate::access::Caller;
 use crate::net::targeting::UNDECIDED;
 
-/// Attempts at one job. A retry reads the runs of all of them.
+/// The most attempts at one job. It is limited because a retry reads the runs of all attempts.
 const MAX_ATTEMPTS: usize = 1000;
 
 /// The minions of a job on which no attempt has succeeded, each with the jid and the status of a
@@ -21,14 +21,18 @@ type Unsuccessful = BTreeMap<MinionId, Option<(Jid, Status)>>;
 
 /// A retry that has been checked against the earlier attempts.
 pub(super) struct Retry {
-    /// The jobs that will list it: the one that it repeats, and the first attempt.
+    /// The jobs that must list the retry: the job that it repeats, and the first attempt.
     pub listed_by: BTreeSet<Jid>,
     pub call: v1::Call,
     pub target: v1::Target,
 }
 
 impl Core {
-    pub(super) fn plan_retry(&self, caller: &Caller, name: &str) -> Result<v1::RetryPlan, Failure> {
+    pub(super) fn plan_retry(
+        &self,
+        caller: &Caller,
+        name: &str,
+    ) -> Result<v1::RetryPlan, RequestError> {
         let job = self.get_job(caller, name)?;
         let jid = job.jid.parse().map_err(invalid)?;
         require_repeatable(job.call.as_ref().map_or("", |call| &call.function))?;
@@ -47,16 +51,17 @@ impl Core {
         Ok(plan)
     }
 
-    /// The client's plan may be old, so its minions are narrowed to those that still need the job.
-    /// None is added: a retry runs on no minion that its submitter has not seen.
+    /// Checks a Submit that retries a job. The client's plan may be old, so its minions are
+    /// narrowed to those that still need the job. None is added: a retry runs on no minion that its
+    /// submitter has not seen.
     pub(super) fn check_retry(
         &self,
         caller: &Caller,
         submit: &v1::Submit,
-    ) -> Result<Retry, Failure> {
+    ) -> Result<Retry, RequestError> {
         let jid = submit.retry_of.parse().map_err(invalid)?;
         let call = self.call_to_repeat(caller, jid)?;
-        if submit.call.as_ref().is_none_or(|asked| asked.function != call.function) {
+        if submit.call.as_ref().is_none_or(|given| given.function != call.function) {
             return Err(invalid(format!("a retry of job {jid} must call {}", call.function)));
         }
         let Some(planned) = submit.target.as_ref().filter(|it| it.kind() == target::Kind::List)
@@ -64,7 +69,7 @@ impl Core {
             return Err(invalid("the target of a retry must be a list of ids"));
         };
         let stale =
-            |why: &str| Failure::Refused(Kind::Stale, format!("{why}, so nothing was sent"));
+            |why: &str| RequestError::Refused(Kind::Stale, format!("{why}, so nothing was sent"));
         let attempts = self.attempts(jid)?;
         if attempts.iter().any(|attempt| self.ledger.has_new_retry(*attempt)) {
             return Err(stale("another retry of this job has just been submitted"));
@@ -93,16 +98,18 @@ impl Core {
         Ok(Retry { listed_by, call, target })
     }
 
-    /// From the master's own record, as clients are not shown secret arguments.
-    fn call_to_repeat(&self, caller: &Caller, jid: Jid) -> Result<v1::Call, Failure> {
+    /// The call that a retry repeats. It comes from the stored job, as clients are not shown secret
+    /// arguments.
+    fn call_to_repeat(&self, caller: &Caller, jid: Jid) -> Result<v1::Call, RequestError> {
         let (spec, _) = self.job_for(caller, jid)?;
         require_repeatable(&spec.call.function)?;
         self.call_with_secrets(caller, jid, &spec)
     }
 
     /// Every stored job that is linked to this one by retries, and the job itself.
-    fn attempts(&self, jid: Jid) -> Result<BTreeSet<Jid>, Failure> {
-        let (mut attempts, mut unread) = (BTreeSet::new(), vec![jid]);
+    fn attempts(&self, jid: Jid) -> Result<BTreeSet<Jid>, RequestError> {
+        let mut attempts = BTreeSet::new();
+        let mut unread = vec![jid];
         while let Some(jid) = unread.pop() {
             if !attempts.contains(&jid)
                 && let Some((spec, state)) = self.store.job(jid)?
@@ -115,7 +122,11 @@ impl Core {
         Ok(attempts)
     }
 
-    fn unsuccessful(&self, jid: Jid, attempts: &BTreeSet<Jid>) -> Result<Unsuccessful, Failure> {
+    fn unsuccessful(
+        &self,
+        jid: Jid,
+        attempts: &BTreeSet<Jid>,
+    ) -> Result<Unsuccessful, RequestError> {
         let minions = self.store.runs(jid, None).map(|row| row.map(|(minion, _)| (minion, None)));
         let mut unsuccessful = minions.collect::<Result<Unsuccessful, _>>()?;
         for attempt in attempts {
@@ -135,7 +146,7 @@ impl Core {
     }
 }
 
-fn require_repeatable(function: &str) -> Result<(), Failure> {
+fn require_repeatable(function: &str) -> Result<(), RequestError> {
     if ["cp.receive", "cp.collect"].contains(&function) {
         return Err(invalid(
             "the master does not keep a copy's files: run `brine cp` again, with -L and the minions",

@@ -1,7 +1,7 @@
 //! A job's secret arguments and unmasked results: how they are stored, and who gets them.
 //!
-//! The store and the ledger hold them only encrypted. So whatever reads those shows no secret
-//! unless it comes through here.
+//! The store and the ledger hold them only encrypted, so code that reads a job shows no secret
+//! unless it goes through this module.
 
 use std::sync::Arc;
 
@@ -12,15 +12,15 @@ use brine_messages::{Jid, MinionId};
 use brine_sls::secrets::calls::{has_omission, without_secrets};
 use brine_sls::secrets::{OMITTED, mask};
 
-use super::turn::Core;
-use super::{Failure, invalid, not_allowed};
+use super::cycle::Core;
+use super::{RequestError, invalid, not_allowed};
 use crate::access::Caller;
 
 const OTHER_KEY: &str = "its secret arguments were encrypted with a key that this master does not \
     have, as after a restore: submit the job anew, with their values.";
 
 /// Refuses a call that was copied from a job's record, which would run with `…` for its secrets.
-pub(super) fn require_real_values(call: &Call) -> Result<(), Failure> {
+pub(super) fn require_real_values(call: &Call) -> Result<(), RequestError> {
     if has_omission(call) || !call.sealed.is_empty() {
         return Err(invalid(format!(
             "`{OMITTED}` stands for a secret that a job's record leaves out: give its value, or \
@@ -30,12 +30,13 @@ pub(super) fn require_real_values(call: &Call) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Version 0.1.0 stored them in clear.
+/// Whether a stored call has secret arguments, sealed or not. Version 0.1.0 stored them in clear.
 fn has_secrets(stored: &Call) -> bool {
     without_secrets(stored) != *stored
 }
 
-/// The last Offer that was decrypted, as it is in the ledger and as it is sent. A job's minions share it.
+/// The last Offer that was decrypted, as it is in the ledger and as it is sent. It saves decrypting
+/// the Offer again for each of the job's minions.
 pub(super) type LastOffer = Option<(Arc<FromMaster>, Arc<FromMaster>)>;
 
 impl Core {
@@ -43,12 +44,13 @@ impl Core {
         self.context.secrets_key.derive("arguments")
     }
 
-    /// The minion encrypts an unmasked result with this before it spools it.
+    /// The key with which the minion encrypts a run's unmasked result before it spools that.
     pub(super) fn run_key(&self, jid: &str, minion: &str) -> Key {
         self.context.secrets_key.derive(&format!("result {minion} {jid}"))
     }
 
-    /// The call as it is stored.
+    /// The call as it is stored: with its secret arguments blanked, and an encrypted copy of the
+    /// whole.
     pub(super) fn seal_call(&self, call: Call) -> Call {
         match without_secrets(&call) {
             shown if shown == call => call,
@@ -69,7 +71,7 @@ impl Core {
         caller: &Caller,
         jid: Jid,
         spec: &JobSpec,
-    ) -> Result<Call, Failure> {
+    ) -> Result<Call, RequestError> {
         if has_secrets(&spec.call) && !caller.may_use_secrets_of(&spec.user) {
             return Err(not_allowed(format!(
                 "job {jid} has secret arguments, so only {} or full access may retry it",
@@ -80,8 +82,8 @@ impl Core {
         self.open_call(&spec.call).ok_or_else(unreadable)
     }
 
-    /// Whether a Submit with a known request id repeats that job's call. Only those who may use its
-    /// secrets have them compared, so that nobody else can test a guess.
+    /// Whether a Submit with a known request id has the same call as that job. Secrets are compared
+    /// only for a caller who may use them, so that nobody else can test a guess.
     pub(super) fn is_same_call(&self, caller: &Caller, spec: &JobSpec, call: &Call) -> bool {
         (!has_secrets(&spec.call) || caller.may_use_secrets_of(&spec.user))
             && match self.open_call(&spec.call) {
@@ -90,7 +92,8 @@ impl Core {
             }
     }
 
-    /// A message of the ledger's as its minion is to get it, which for an Offer is with its secrets.
+    /// Decrypts the secret arguments in an Offer that is about to be sent. Any other message is
+    /// returned as it is.
     pub(super) fn with_secrets(
         &self,
         message: Arc<FromMaster>,
@@ -105,7 +108,8 @@ impl Core {
         }
         let (call, module) = match self.open_call(stored) {
             Some(call) => (call, offer.module.clone()),
-            // No minion has a function of this name, so it rejects the run with this reason.
+            // The key is gone. No minion has a function of this name, so each rejects the run with
+            // this reason.
             None => (
                 Call { function: format!("{} {OMITTED}", stored.function), ..Call::default() },
                 Some(v1::Module { unavailable_reason: OTHER_KEY.into(), ..Default::default() }),
@@ -117,7 +121,8 @@ impl Core {
         opened
     }
 
-    /// Gives a run's outcome the value that the reader may see. An event has no reader.
+    /// Sets an outcome's value to what `reader` may see: unmasked or masked. `reader` is `None` for
+    /// an event, which is always masked.
     pub(super) fn show_value(
         &self,
         reader: Option<&Caller>,
@@ -129,7 +134,7 @@ impl Core {
         let may_see = reader.is_some_and(|reader| reader.may_use_secrets_of(&spec.user));
         if may_see && !sealed.is_empty() {
             let value = self.run_key(run.0.as_str(), run.1.as_str()).open::<v1::Value>(&sealed);
-            outcome.value = value.filter(brine_ledger::is_fit_value).or(outcome.value.take());
+            outcome.value = value.filter(brine_ledger::is_valid_value).or(outcome.value.take());
         } else if !may_see && is_of_pillar(&spec.call.function) {
             // A minion of version 0.1.0 masks nothing, and the store may still have its results.
             outcome.value = outcome.value.take().map(|value| mask(value.into_json()).into());

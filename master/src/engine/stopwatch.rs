@@ -1,4 +1,4 @@
-//! Measures the time in which the master works, and notices the time in which it doesn't.
+//! Measures the master's working time, and notices stalls, which must not count against minions.
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
@@ -14,9 +14,10 @@ pub struct Stopwatch {
     planned: Duration,
 }
 
-pub enum Lap {
+pub enum Elapsed {
     Worked(u64),
-    /// Only the time that the engine meant to wait counts as work.
+    /// The master was stalled for `length`. Only the time that it had planned to wait counts as
+    /// work.
     Stalled {
         worked_ms: u64,
         length: Duration,
@@ -28,22 +29,22 @@ impl Stopwatch {
         Self { counted_to: Instant::now(), planned: Duration::ZERO }
     }
 
-    /// The engine means to wait this long at most.
+    /// Records the longest that the engine means to wait before its next cycle.
     pub fn plan(&mut self, wait: Duration) {
         self.planned = wait;
     }
 
-    pub fn lap(&mut self) -> Lap {
+    pub fn lap(&mut self) -> Elapsed {
         let elapsed = self.counted_to.elapsed();
         let whole_ms = elapsed.as_millis() as u64;
         self.counted_to += Duration::from_millis(whole_ms);
         if elapsed > self.planned + STALL {
-            Lap::Stalled {
+            Elapsed::Stalled {
                 worked_ms: self.planned.as_millis() as u64,
                 length: elapsed - self.planned,
             }
         } else {
-            Lap::Worked(whole_ms)
+            Elapsed::Worked(whole_ms)
         }
     }
 }

@@ -1,4 +1,5 @@
-//! From a Submit to a job: its checks, its minions and its limits.
+//! Turns a Submit into a job: checks the call and the caller's rights, and chooses the minions and
+//! the time limits.
 
 use brine_ledger::records::{JobSpec, Pacing};
 use brine_messages::duration::millis;
@@ -13,15 +14,15 @@ use brine_store::StoreArchive;
 use prost::Message;
 
 use super::commands::check_duration;
+use super::cycle::Core;
 use super::retries::Retry;
-use super::turn::Core;
-use super::{Failure, LookedUp, invalid, not_allowed};
+use super::{Prepared, RequestError, invalid, not_allowed};
 use crate::access::Caller;
 use crate::grains::Grains;
 use crate::net::targeting::{self, Matched, Refusal, Snapshot, UNDECIDED};
 
 const PREVIEW_PAGE: usize = 5000;
-/// Undecided minions that a preview names.
+/// The most undecided minions that a preview names.
 const PREVIEW_REJECTIONS: usize = 1000;
 
 impl Matched {
@@ -44,7 +45,7 @@ fn options_hash(submit: &v1::Submit) -> u64 {
 
 /// Whether a request with the id of a stored job asks for that job again.
 fn is_same_request(core: &Core, caller: &Caller, submit: &v1::Submit, spec: &JobSpec) -> bool {
-    // The master chooses a retry's arguments and minions.
+    // The master chooses a retry's arguments and minions, so those are not compared.
     let is_retry = !submit.retry_of.is_empty();
     submit.retry_of == spec.retry_of
         && (is_retry
@@ -58,13 +59,13 @@ impl Core {
         &mut self,
         caller: &Caller,
         submit: v1::Submit,
-        looked_up: LookedUp,
-    ) -> Result<Jid, Failure> {
+        prepared: Prepared,
+    ) -> Result<Jid, RequestError> {
         let request_id: RequestId = submit.request_id.parse().map_err(invalid)?;
         if let Some(jid) = self.ledger.jid_of(&request_id, &StoreArchive(&*self.store))? {
             return match self.store.job(jid)? {
                 Some((spec, _)) if !is_same_request(self, caller, &submit, &spec) => {
-                    Err(Failure::Refused(
+                    Err(RequestError::Refused(
                         Kind::Conflict,
                         format!(
                             "the request id {request_id} belongs to another job, {jid}: use a new id"
@@ -99,13 +100,14 @@ impl Core {
             submit.delivery_wait_ms.unwrap_or(millis(limits::DELIVERY_WAIT)),
         )?;
 
-        let matched = self.resolve(caller, &target, looked_up.matched)?;
+        let matched = self.resolve(caller, &target, prepared.matched)?;
         if !submit.preview_digest.is_empty() && submit.preview_digest != matched.digest() {
             let message = "the target matches other minions than in its preview, so nothing was sent: preview it again";
-            return Err(Failure::Refused(Kind::Stale, message.into()));
+            return Err(RequestError::Refused(Kind::Stale, message.into()));
         }
         let Matched { mut minions, unknown, undecided } = matched;
-        let (function, user) = (call.function.clone(), &*caller.name);
+        let function = call.function.clone();
+        let user = &*caller.name;
         if let Some(minion) =
             minions.iter().find(|id| !caller.may_call(&function, &self.grains.of(id)))
         {
@@ -133,7 +135,7 @@ impl Core {
             deadline_ms,
             max_output: config.max_output,
             pacing,
-            module: looked_up.module,
+            module: prepared.module,
             options_hash,
             retry_of: submit.retry_of,
         };
@@ -152,10 +154,10 @@ impl Core {
         &self,
         caller: &Caller,
         preview: v1::PreviewTarget,
-        looked_up: LookedUp,
-    ) -> Result<v1::Preview, Failure> {
+        prepared: Prepared,
+    ) -> Result<v1::Preview, RequestError> {
         let matched =
-            self.resolve(caller, &preview.target.unwrap_or_default(), looked_up.matched)?;
+            self.resolve(caller, &preview.target.unwrap_or_default(), prepared.matched)?;
         let digest = matched.digest();
         let Matched { minions, unknown, undecided } = matched;
         if let Some(minion) = minions.iter().find(|id| !caller.may_see(&self.grains.of(id))) {
@@ -191,13 +193,15 @@ impl Core {
         }
     }
 
-    /// `matched` is the result from a snapshot, unless the target is short or the engine's own.
+    /// The minions that a target matches, or an error if there are none. `matched` is the result
+    /// from a snapshot. It is `None` for a short target, or one that the engine made, which is
+    /// matched here.
     fn resolve(
         &self,
         caller: &Caller,
         expression: &v1::Target,
         matched: Option<Result<Matched, Refusal>>,
-    ) -> Result<Matched, Failure> {
+    ) -> Result<Matched, RequestError> {
         let is_accepted = |id: &MinionId| self.keys.is_accepted(id);
         let matched = match matched {
             Some(matched) => matched,
@@ -207,7 +211,8 @@ impl Core {
                 targeting::select(&target, caller, self.accepted(), is_accepted, &self.grains)
             }
         };
-        let mut matched = matched.map_err(|(kind, message)| Failure::Refused(kind, message))?;
+        let mut matched =
+            matched.map_err(|(kind, message)| RequestError::Refused(kind, message))?;
         // A key may have been removed since the snapshot.
         let removed: Vec<MinionId> =
             matched.minions.extract_if(.., |id| !is_accepted(id)).collect();
@@ -236,11 +241,11 @@ impl Core {
             String::new()
         };
         let message = "No minions matched the target. No command was sent, no jid was assigned.";
-        Err(Failure::Refused(Kind::NoMatch, format!("{message}{hint}")))
+        Err(RequestError::Refused(Kind::NoMatch, format!("{message}{hint}")))
     }
 }
 
-fn pacing(batch: v1::Batch, minions: usize) -> Result<Pacing, Failure> {
+fn pacing(batch: v1::Batch, minions: usize) -> Result<Pacing, RequestError> {
     let size = match batch.size {
         Some(Size::Runs(runs @ 1..)) => runs,
         Some(Size::Percent(percent)) if percent > 0.0 && percent <= 100.0 => {
@@ -256,7 +261,7 @@ fn pacing(batch: v1::Batch, minions: usize) -> Result<Pacing, Failure> {
     Ok(Pacing { size, wait_ms: batch.wait_ms, max_failures: batch.max_failures })
 }
 
-fn check_call(call: &v1::Call) -> Result<(), Failure> {
+fn check_call(call: &v1::Call) -> Result<(), RequestError> {
     let name = &call.function;
     if !(1..=128).contains(&name.len())
         || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))

@@ -19,10 +19,10 @@ use tokio::time::timeout;
 
 use super::{Backend, LocalSocket, WRITE_BACKLOG, targeting};
 use crate::access::Caller;
-use crate::engine::{Input, LookedUp, Request, error_reply};
+use crate::engine::{Input, Prepared, Request, error_reply};
 use crate::parcels::{self, User};
 
-/// Requests of one connection that are served at once. The next is not read until one ends.
+/// How many requests of one connection are served at once. The next is not read until one ends.
 const IN_FLIGHT: usize = 64;
 const MODULE_LOOK_UP: Duration = Duration::from_secs(5);
 
@@ -33,20 +33,20 @@ pub async fn serve_control(socket: LocalSocket, backend: Arc<Backend>) {
             async move {
                 let caller = match backend.access.operator(uid) {
                     None if backend.access.has_guests() => {
-                        backend.aside(move |it| it.access.guest(uid)).await.flatten()
+                        backend.run_blocking(move |it| it.access.guest(uid)).await.flatten()
                     }
                     operator => operator,
                 };
                 match caller {
                     Some(caller) => serve(stream, caller, backend).await,
-                    None => timeout(HANDSHAKE, turn_away(stream)).await.unwrap_or(Ok(())),
+                    None => timeout(HANDSHAKE, reject(stream)).await.unwrap_or(Ok(())),
                 }
             }
         })
         .await;
 }
 
-async fn turn_away(stream: UnixStream) -> Result<(), ZmtpError> {
+async fn reject(stream: UnixStream) -> Result<(), ZmtpError> {
     let mut connection = Connection::new(stream, SocketType::Router, SMALL_MESSAGE);
     let request: v1::Request = connection.receive().await?;
     let body = error_reply(
@@ -74,10 +74,11 @@ async fn serve(stream: UnixStream, caller: Caller, backend: Arc<Backend>) -> Res
             }
         };
         match step {
-            Ok(Step::Message(frames)) => match ask(frames, &caller, &backend).await {
-                // One at a time, so that pages never pile up for a client that doesn't read.
-                asked if asked.is_page => connection.queue_frames(&asked.reply().await),
-                asked => in_flight.push(asked.reply()),
+            Ok(Step::Message(frames)) => match dispatch(frames, &caller, &backend).await {
+                // Serve pages one at a time, so that they never pile up for a client that does not
+                // read.
+                request if request.is_page => connection.queue_frames(&request.reply().await),
+                request => in_flight.push(request.reply()),
             },
             Ok(_) => {}
             Err(error @ ZmtpError::TooLarge { .. }) => {
@@ -91,7 +92,7 @@ async fn serve(stream: UnixStream, caller: Caller, backend: Arc<Backend>) -> Res
 }
 
 /// A request whose reply is on its way.
-struct Asked {
+struct PendingReply {
     /// The frames before the request, which go back unchanged.
     envelope: Vec<Bytes>,
     id: u64,
@@ -100,7 +101,7 @@ struct Asked {
     is_page: bool,
 }
 
-impl Asked {
+impl PendingReply {
     async fn reply(mut self) -> Vec<Bytes> {
         let body = self.answer.await.unwrap_or_else(|_| unanswered());
         let reply = Reply { id: self.id, protocol: PROTOCOL, body: Some(body) };
@@ -109,20 +110,24 @@ impl Asked {
     }
 }
 
-/// This must be polled to its end. A send that is left waiting keeps its place in the engine's
-/// queue, and enough of those shut everyone else out.
-async fn ask(mut frames: Vec<Bytes>, caller: &Caller, backend: &Arc<Backend>) -> Asked {
+/// Decodes a request, checks the caller's rights, and passes it on. This future must be polled to
+/// its end: a send that is left waiting keeps its reservation in the engine's queue, and enough of
+/// those shut everyone else out.
+async fn dispatch(mut frames: Vec<Bytes>, caller: &Caller, backend: &Arc<Backend>) -> PendingReply {
     let (reply, answer) = oneshot::channel();
-    let (id, asked) = match v1::Request::decode(frames.pop().unwrap_or_default()) {
+    let (id, request) = match v1::Request::decode(frames.pop().unwrap_or_default()) {
         Err(error) => {
             (0, Err(error_reply(Kind::Invalid, format!("this is not a brine.v1.Request: {error}"))))
         }
         Ok(request) => (request.id, admit(request, caller)),
     };
-    let is_page = asked.as_ref().is_ok_and(|(_, body)| is_page(body));
-    match asked {
+    let is_page = request.as_ref().is_ok_and(|(_, body)| is_page(body));
+    match request {
         Ok((caller, Body::UseParcel(request))) => {
-            match backend.aside(move |it| it.parcels.serve(&request, User::Client(&caller))).await {
+            match backend
+                .run_blocking(move |it| it.parcels.serve(&request, User::Client(&caller)))
+                .await
+            {
                 Some(Ok(data)) => drop(reply.send(reply::Body::Parcel(v1::ParcelPiece { data }))),
                 Some(Err(error)) => {
                     let is_away = error.kind() == std::io::ErrorKind::NotConnected;
@@ -132,24 +137,25 @@ async fn ask(mut frames: Vec<Bytes>, caller: &Caller, backend: &Arc<Backend>) ->
                 None => {}
             }
         }
-        Ok((caller, body)) => pass_on(caller, body, reply, backend).await,
+        Ok((caller, body)) => forward(caller, body, reply, backend).await,
         Err(refusal) => drop(reply.send(refusal)),
     }
-    Asked { envelope: frames, id, answer, is_page }
+    PendingReply { envelope: frames, id, answer, is_page }
 }
 
 /// Does the slow parts of a request, and queues it for the engine.
-pub(super) async fn pass_on(
+pub(super) async fn forward(
     caller: Caller,
     body: Body,
     reply: oneshot::Sender<reply::Body>,
     backend: &Arc<Backend>,
 ) {
-    let (mut looked_up, mut target) = (LookedUp::default(), None);
+    let mut prepared = Prepared::default();
+    let mut target = None;
     match &body {
         Body::Submit(submit) => {
             let function = submit.call.as_ref().map(|call| call.function.clone());
-            looked_up.module = module_of(function.unwrap_or_default(), backend).await;
+            prepared.module = module_of(function.unwrap_or_default(), backend).await;
             // The engine chooses a retry's minions.
             target = submit.target.as_ref().filter(|_| submit.retry_of.is_empty());
         }
@@ -157,12 +163,12 @@ pub(super) async fn pass_on(
         _ => {}
     }
     if let Some(target) = target.filter(|target| !targeting::is_short(target)) {
-        looked_up.matched = Some(backend.match_target(&caller, target).await);
+        prepared.matched = Some(backend.match_target(&caller, target).await);
     }
     if is_search(&caller, &body) {
-        looked_up._search_slot = Some(backend.searches.take(&caller.name).await);
+        prepared._search_permit = Some(backend.searches.take(&caller.name).await);
     }
-    let request = Request { caller, body, looked_up, reply };
+    let request = Request { caller, body, prepared, reply };
     let _ = backend.engine.send(Input::Request(Box::new(request))).await;
 }
 
@@ -170,9 +176,11 @@ pub(super) fn unanswered() -> reply::Body {
     error_reply(Kind::InDoubt, "the master is stopping, or reopening its store")
 }
 
-/// A file system that hangs costs the calls of modules, and no others.
+/// Looks for a function in `_modules/`. If the file system hangs, calls of such modules fail after
+/// a timeout, and built-in functions still run.
 pub(super) async fn module_of(function: String, backend: &Arc<Backend>) -> Option<v1::Module> {
-    let found = timeout(MODULE_LOOK_UP, backend.aside(move |it| it.roots.module(&function))).await;
+    let found =
+        timeout(MODULE_LOOK_UP, backend.run_blocking(move |it| it.roots.module(&function))).await;
     found.map(Option::flatten).unwrap_or_else(|_| {
         tracing::warn!("the file system of file_roots does not answer, which holds up every job");
         let unavailable_reason =
@@ -184,7 +192,9 @@ pub(super) async fn module_of(function: String, backend: &Arc<Backend>) -> Optio
 #[allow(clippy::result_large_err)]
 fn admit(request: v1::Request, caller: &Caller) -> Result<(Caller, Body), reply::Body> {
     match request.body.filter(|_| request.protocol <= PROTOCOL) {
-        Some(body) if caller.may_ask(&body) => Ok((caller.through_sudo(&request.sudo_user), body)),
+        Some(body) if caller.may_request(&body) => {
+            Ok((caller.through_sudo(&request.sudo_user), body))
+        }
         Some(_) => Err(error_reply(
             Kind::NotAllowed,
             format!(
@@ -226,7 +236,7 @@ fn is_search(caller: &Caller, request: &Body) -> bool {
         | Body::PreviewTarget(_)
         | Body::PlanRetry(_)
         | Body::ReadEvents(_) => true,
-        // Its rules are matched against each minion.
+        // A guest's grants are matched against each of the job's minions.
         Body::Submit(_) => !caller.sees_all(),
         _ => false,
     }

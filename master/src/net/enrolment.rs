@@ -1,4 +1,4 @@
-//! The TCP port: from a stranger's connection to a minion's link.
+//! The TCP port for minions: takes a connection through TLS and admission, until it is a link.
 
 use std::error::Error;
 use std::net::SocketAddr;
@@ -19,40 +19,41 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::handshakes::{Handshakes, Place};
+use super::handshakes::{HandshakePermit, Handshakes};
 use super::link::Link;
 use super::{Backend, outbox};
 use crate::capacity::Capacity;
 use crate::engine::{Admit, Decision, Input};
 
-/// Messages of links that are not favoured, in the engine's queue. A turn takes about as long as
-/// they do, and has one sync for them all.
-const UNFAVOURED: usize = 384;
-/// Connections that wait for their handshake's turn. The others dial again.
+/// The most messages from links without priority in the engine's queue. This bounds how long a
+/// cycle takes, and they all share that cycle's one sync.
+const MAX_BULK_MESSAGES: usize = 384;
+/// How many connections may wait for a handshake permit. Any more are closed, and dial again.
 const MAX_WAITING: usize = 4096;
 const LONGEST_PROBE: Duration = Duration::from_secs(3);
 
 type Peer = Connection<ServerStream>;
-type Failure = Box<dyn Error + Send + Sync>;
+type EnrolError = Box<dyn Error + Send + Sync>;
 
-/// What every minion's task shares.
-pub struct Gate {
+/// The state that the tasks of all minions' connections share.
+pub struct MinionPort {
     acceptor: Acceptor,
     pub(super) backend: Arc<Backend>,
     pub(super) lost_after: Duration,
-    /// Bytes of large messages that have been read and not yet committed.
+    /// Limits the bytes of large messages that have been read and are not committed yet.
     pub(super) memory: Arc<Semaphore>,
-    pub(super) places: Arc<Semaphore>,
+    pub(super) bulk_permits: Arc<Semaphore>,
     pub(super) opened_at: Instant,
     keys_changed: watch::Receiver<()>,
-    /// Connections of pending keys that are held open. The others dial again.
+    /// Limits the connections of pending keys that are held open. Any more are closed, and dial
+    /// again.
     held: Semaphore,
     handshakes: Handshakes,
     waiting: Arc<Semaphore>,
     capacity: Capacity,
 }
 
-impl Gate {
+impl MinionPort {
     pub fn new(
         acceptor: Acceptor,
         backend: Arc<Backend>,
@@ -65,7 +66,7 @@ impl Gate {
             backend,
             lost_after,
             memory: Semaphore::new(COMMIT_OUTPUT).into(),
-            places: Semaphore::new(UNFAVOURED).into(),
+            bulk_permits: Semaphore::new(MAX_BULK_MESSAGES).into(),
             opened_at: Instant::now(),
             keys_changed,
             held: Semaphore::new(capacity.unlinked()),
@@ -76,32 +77,33 @@ impl Gate {
     }
 }
 
-pub async fn serve_minions(listener: TcpListener, gate: Gate) {
-    let gate = Arc::new(gate);
+pub async fn serve_minions(socket: TcpListener, port: MinionPort) {
+    let port = Arc::new(port);
     for link in (1..).map(LinkId) {
-        let (tcp, address) = match listener.accept().await {
+        let (tcp, address) = match socket.accept().await {
             Ok(accepted) => accepted,
             Err(error) => {
                 super::accept_failed(error).await;
                 continue;
             }
         };
-        // Each connection's task holds the gate.
-        let may_wait = Arc::strong_count(&gate) < gate.capacity.links();
-        let waiting = gate.waiting.clone().try_acquire_owned().ok().filter(|_| may_wait);
-        let turn = match (gate.handshakes.enter(address.ip(), link), waiting) {
-            (Some(place), _) => Ok(place),
+        // Each connection's task holds a reference to `port`, so its count is the number of
+        // connections.
+        let may_wait = Arc::strong_count(&port) < port.capacity.links();
+        let waiting = port.waiting.clone().try_acquire_owned().ok().filter(|_| may_wait);
+        let ticket = match (port.handshakes.try_acquire(address.ip(), link), waiting) {
+            (Some(permit), _) => Ok(permit),
             (None, Some(waiting)) => Err(waiting),
             (None, None) => {
                 tracing::debug!(%address, "too many handshakes at once");
                 continue;
             }
         };
-        let gate = gate.clone();
+        let port = port.clone();
         tokio::spawn(async move {
             // Boxed, so that a link doesn't carry the handshake's memory for life.
-            match Box::pin(enrol(&gate, tcp, address, link, turn)).await {
-                Ok(link) => link.serve(&gate).await,
+            match Box::pin(enrol(&port, tcp, address, link, ticket)).await {
+                Ok(link) => link.serve(&port).await,
                 Err(error) => tracing::debug!(%address, reason = error.to_string(), "no link"),
             }
         });
@@ -109,31 +111,34 @@ pub async fn serve_minions(listener: TcpListener, gate: Gate) {
 }
 
 async fn enrol(
-    gate: &Gate,
+    port: &MinionPort,
     tcp: TcpStream,
     address: SocketAddr,
     id: LinkId,
-    turn: Result<Place, OwnedSemaphorePermit>,
-) -> Result<Link, Failure> {
-    let mut place = match turn {
-        Ok(place) => place,
-        Err(_waiting) => timeout(HANDSHAKE / 2, gate.handshakes.line_up(address.ip(), id)).await?,
+    ticket: Result<HandshakePermit, OwnedSemaphorePermit>,
+) -> Result<Link, EnrolError> {
+    let mut permit = match ticket {
+        Ok(permit) => permit,
+        Err(_waiting) => timeout(HANDSHAKE / 2, port.handshakes.acquire(address.ip(), id)).await?,
     };
     let (mut peer, key, enroll) = tokio::select! {
-        greeted = timeout(HANDSHAKE, greet(gate, tcp)) => greeted??,
-        () = place.taken_away() => return Err("too many handshakes at once".into()),
+        greeted = timeout(HANDSHAKE, greet(port, tcp)) => greeted??,
+        () = permit.revoked() => return Err("too many handshakes at once".into()),
     };
     let applicant = match applicant(&enroll, key, address) {
         Ok(applicant) => applicant,
         Err(reason) => return refuse(peer, reason).await,
     };
 
-    let (mut place, mut held, mut probed) = (Some(place), None, None);
-    let mut keys_changed = gate.keys_changed.clone();
+    let mut permit = Some(permit);
+    let mut held = None;
+    let mut probed = None;
+    let mut keys_changed = port.keys_changed.clone();
     let hold_until = Instant::now() + PENDING_HOLD;
     loop {
         keys_changed.mark_unchanged();
-        let ((outbox, outgoing), (reply, decision)) = (outbox::channel(), oneshot::channel());
+        let (outbox, outgoing) = outbox::channel();
+        let (reply, decision) = oneshot::channel();
         let admit = Admit {
             applicant: applicant.clone(),
             instance: enroll.instance,
@@ -142,7 +147,7 @@ async fn enrol(
             probed,
             reply,
         };
-        gate.backend
+        port.backend
             .engine
             .send(Input::Admit(Box::new(admit)))
             .await
@@ -151,7 +156,7 @@ async fn enrol(
             Decision::Welcome => {
                 let welcome = Welcome {
                     protocol: PROTOCOL.min(enroll.protocol),
-                    lost_after_ms: millis(gate.lost_after),
+                    lost_after_ms: millis(port.lost_after),
                 };
                 peer.queue(&Admission { verdict: Some(Verdict::Welcome(welcome)) });
                 peer.set_limit(limits::MESSAGE);
@@ -159,14 +164,14 @@ async fn enrol(
             }
             Decision::Refused(reason) => return refuse(peer, reason).await,
             Decision::Contested(rival, answer) => {
-                let wait = (gate.lost_after / 3).min(LONGEST_PROBE);
+                let wait = (port.lost_after / 3).min(LONGEST_PROBE);
                 probed = Some((rival, matches!(timeout(wait, answer).await, Ok(Ok(())))));
             }
             Decision::Pending(reason) => {
-                if place.take().is_some() {
+                if permit.take().is_some() {
                     peer.queue(&Admission { verdict: Some(Verdict::Pending(reason)) });
                     timeout(HANDSHAKE, peer.flush()).await??;
-                    held = gate.held.try_acquire().ok();
+                    held = port.held.try_acquire().ok();
                 }
                 held.as_ref().ok_or("too many pending keys are connected")?;
                 tokio::select! {
@@ -178,8 +183,11 @@ async fn enrol(
     }
 }
 
-async fn greet(gate: &Gate, tcp: TcpStream) -> Result<(Box<Peer>, Fingerprint, Enroll), Failure> {
-    let (stream, key) = gate.acceptor.accept(tcp).await?;
+async fn greet(
+    port: &MinionPort,
+    tcp: TcpStream,
+) -> Result<(Box<Peer>, Fingerprint, Enroll), EnrolError> {
+    let (stream, key) = port.acceptor.accept(tcp).await?;
     let mut peer = Box::new(Connection::new(stream, SocketType::Router, SMALL_MESSAGE));
     let enroll = peer.receive().await?;
     Ok((peer, key, enroll))
@@ -198,7 +206,7 @@ fn applicant(enroll: &Enroll, key: Fingerprint, address: SocketAddr) -> Result<A
     })
 }
 
-async fn refuse(mut peer: Box<Peer>, reason: String) -> Result<Link, Failure> {
+async fn refuse(mut peer: Box<Peer>, reason: String) -> Result<Link, EnrolError> {
     peer.queue(&Admission { verdict: Some(Verdict::Refused(reason.clone())) });
     timeout(HANDSHAKE, peer.flush()).await??;
     Err(reason.into())

@@ -42,7 +42,7 @@ struct Subscriber {
     /// Bounded by `backlog`, in bytes.
     queue: mpsc::UnboundedSender<Frames>,
     backlog: AtomicUsize,
-    /// It would miss an event.
+    /// Fires when the subscriber must be disconnected, because it would miss an event.
     must_go: Notify,
 }
 
@@ -71,14 +71,16 @@ impl Hub {
         !subscribers.is_empty()
     }
 
-    /// For when an event may be stored and not published. The subscribers can then replay it.
+    /// Call it when an event may be stored without being published. The subscribers then reconnect,
+    /// and can replay it.
     pub fn disconnect_all(&self) {
         lock(&self.subscribers).drain(..).for_each(|subscriber| subscriber.must_go.notify_one());
     }
 
     pub fn publish(&self, event: &Event) {
         let Some(body) = &event.body else { return };
-        let (topic, is_output) = (topics::of(body), matches!(body, Body::Output(_)));
+        let topic = topics::of(body);
+        let is_output = matches!(body, Body::Output(_));
         let mut takers = lock(&self.subscribers).clone();
         takers.retain(|subscriber| {
             lock(&subscriber.prefixes).iter().any(|prefix| topic.as_bytes().starts_with(prefix))
@@ -91,7 +93,7 @@ impl Hub {
     }
 }
 
-/// A place among the hub's subscribers, until it is dropped.
+/// A subscriber's end of the hub. Dropping it unsubscribes.
 pub(super) struct Subscription {
     hub: Arc<Hub>,
     subscriber: Arc<Subscriber>,
@@ -101,20 +103,26 @@ pub(super) struct Subscription {
 impl Subscription {
     fn new(hub: Arc<Hub>) -> Self {
         let (queue, events) = mpsc::unbounded_channel();
-        let (prefixes, backlog, must_go) = Default::default();
-        let subscriber = Arc::new(Subscriber { prefixes, queue, backlog, must_go });
+        let subscriber = Arc::new(Subscriber {
+            prefixes: Default::default(),
+            queue,
+            backlog: Default::default(),
+            must_go: Default::default(),
+        });
         lock(&hub.subscribers).push(subscriber.clone());
         Self { hub, subscriber, events }
     }
 
-    /// Also returns the sequence number of the latest event.
+    /// Subscribes to the topics with this prefix. Also returns the sequence number of the latest
+    /// event.
     pub fn to(hub: Arc<Hub>, prefix: &str) -> (u64, Self) {
         let subscription = Self::new(hub);
         lock(&subscription.subscriber.prefixes).push(Bytes::copy_from_slice(prefix.as_bytes()));
         (subscription.hub.head.load(Relaxed), subscription)
     }
 
-    /// `None` once it would miss an event. Unless `has_room`, it only waits for that. Safe to cancel.
+    /// The next event, or `None` if the subscriber must be disconnected. Without `has_room` it
+    /// waits only for the latter. Safe to cancel.
     pub async fn next(&mut self, has_room: bool) -> Option<Frames> {
         let Subscriber { must_go, backlog, .. } = &*self.subscriber;
         tokio::select! {
@@ -137,7 +145,8 @@ impl Drop for Subscription {
 pub async fn serve_events(socket: LocalSocket, hub: Arc<Hub>, backend: Arc<Backend>) {
     socket
         .accept_all(|stream, uid| {
-            let (hub, is_operator) = (hub.clone(), backend.access.operator(uid).is_some());
+            let hub = hub.clone();
+            let is_operator = backend.access.operator(uid).is_some();
             async move {
                 if !is_operator {
                     return;
@@ -150,7 +159,8 @@ pub async fn serve_events(socket: LocalSocket, hub: Arc<Hub>, backend: Arc<Backe
 
 async fn serve(stream: UnixStream, mut subscription: Subscription) -> Result<(), ZmtpError> {
     let mut connection = Connection::new(stream, SocketType::Pub, SMALL_MESSAGE);
-    let (hub, subscriber) = (&*subscription.hub.clone(), &*subscription.subscriber.clone());
+    let hub = &*subscription.hub.clone();
+    let subscriber = &*subscription.subscriber.clone();
     loop {
         tokio::select! {
             biased;
@@ -175,7 +185,8 @@ async fn serve(stream: UnixStream, mut subscription: Subscription) -> Result<(),
 fn subscribe(hub: &Hub, subscriber: &Subscriber, prefix: &[u8]) -> Result<(), ZmtpError> {
     if prefix == topics::SUBSCRIBED.as_bytes() {
         let at_ms = now_ms();
-        let (sequence, body) = (hub.head.load(Relaxed), Some(Body::Subscribed(Subscribed {})));
+        let sequence = hub.head.load(Relaxed);
+        let body = Some(Body::Subscribed(Subscribed {}));
         subscriber.push(encode(topics::SUBSCRIBED.into(), &Event { at_ms, sequence, body }));
         return Ok(());
     }

@@ -1,4 +1,5 @@
-//! Bounds the connections that have not been judged yet, so that no one address can fill them.
+//! Limits the connections that are not authenticated yet, so that no one address can take all the
+//! permits.
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
@@ -7,68 +8,69 @@ use std::sync::{Arc, Mutex, PoisonError};
 use brine_ledger::LinkId;
 use tokio::sync::{Notify, oneshot};
 
-/// Dropping a sender takes its place away.
-type Places = HashMap<IpAddr, BTreeMap<LinkId, oneshot::Sender<()>>>;
+/// The permits that each address holds. Dropping a sender revokes that permit.
+type Permits = HashMap<IpAddr, BTreeMap<LinkId, oneshot::Sender<()>>>;
 
 #[derive(Clone)]
 pub struct Handshakes {
-    places: Arc<Mutex<Places>>,
-    most: usize,
+    permits: Arc<Mutex<Permits>>,
+    max: usize,
     freed: Arc<Notify>,
 }
 
-pub struct Place {
+pub struct HandshakePermit {
     all: Handshakes,
     address: IpAddr,
     link: LinkId,
-    taken_away: oneshot::Receiver<()>,
+    revoked: oneshot::Receiver<()>,
 }
 
 impl Handshakes {
-    pub fn new(most: usize) -> Self {
-        Self { places: Arc::default(), most, freed: Arc::default() }
+    pub fn new(max: usize) -> Self {
+        Self { permits: Arc::default(), max, freed: Arc::default() }
     }
 
-    /// When all places are taken, the address with the most gives one up, or is refused.
-    pub fn enter(&self, address: IpAddr, link: LinkId) -> Option<Place> {
-        let mut places = self.places.lock().unwrap_or_else(PoisonError::into_inner);
-        if places.values().map(BTreeMap::len).sum::<usize>() >= self.most {
-            let own = places.get(&address).map_or(0, BTreeMap::len);
-            places
+    /// When all permits are taken, this revokes the oldest permit of the address that has the most.
+    /// It returns `None` if that would not even out the shares.
+    pub fn try_acquire(&self, address: IpAddr, link: LinkId) -> Option<HandshakePermit> {
+        let mut permits = self.permits.lock().unwrap_or_else(PoisonError::into_inner);
+        if permits.values().map(BTreeMap::len).sum::<usize>() >= self.max {
+            let own = permits.get(&address).map_or(0, BTreeMap::len);
+            permits
                 .values_mut()
                 .max_by_key(|held| held.len())
                 .filter(|held| held.len() > own + 1)?
                 .pop_first();
         }
-        let (keep, taken_away) = oneshot::channel();
-        places.entry(address).or_default().insert(link, keep);
-        Some(Place { all: self.clone(), address, link, taken_away })
+        let (keep, revoked) = oneshot::channel();
+        permits.entry(address).or_default().insert(link, keep);
+        Some(HandshakePermit { all: self.clone(), address, link, revoked })
     }
 
-    /// Like [`enter`](Self::enter), and waits in line in place of a refusal.
-    pub async fn line_up(&self, address: IpAddr, link: LinkId) -> Place {
+    /// Like [`try_acquire`](Self::try_acquire), but waits for a permit.
+    pub async fn acquire(&self, address: IpAddr, link: LinkId) -> HandshakePermit {
         loop {
-            match self.enter(address, link) {
-                Some(place) => return place,
+            match self.try_acquire(address, link) {
+                Some(permit) => return permit,
                 None => self.freed.notified().await,
             }
         }
     }
 }
 
-impl Place {
-    pub async fn taken_away(&mut self) {
-        let _ = (&mut self.taken_away).await;
+impl HandshakePermit {
+    pub async fn revoked(&mut self) {
+        let _ = (&mut self.revoked).await;
     }
 }
 
-impl Drop for Place {
+impl Drop for HandshakePermit {
     fn drop(&mut self) {
-        let mut places = self.all.places.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(held) = places.get_mut(&self.address) {
+        let mut permits = self.all.permits.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(held) = permits.get_mut(&self.address) {
             held.remove(&self.link);
             if held.is_empty() {
-                places.remove(&self.address);
+                permits.remove(&self.address);
             }
         }
         self.all.freed.notify_one();
@@ -82,13 +84,14 @@ mod tests {
 
     #[test]
     fn one_address_cannot_keep_another_out() {
-        let (all, flood, minion) =
-            (Handshakes::new(512), [127, 0, 0, 2].into(), [127, 0, 0, 3].into());
-        let mut held: Vec<Place> =
-            (0..1000).filter_map(|link| all.enter(flood, LinkId(link))).collect();
+        let all = Handshakes::new(512);
+        let flood = [127, 0, 0, 2].into();
+        let minion = [127, 0, 0, 3].into();
+        let mut held: Vec<HandshakePermit> =
+            (0..1000).filter_map(|link| all.try_acquire(flood, LinkId(link))).collect();
         assert_eq!(held.len(), 512);
-        assert!(all.enter(minion, LinkId(1000)).is_some());
-        assert_eq!(held[0].taken_away.try_recv(), Err(TryRecvError::Closed));
-        assert_eq!(held[1].taken_away.try_recv(), Err(TryRecvError::Empty));
+        assert!(all.try_acquire(minion, LinkId(1000)).is_some());
+        assert_eq!(held[0].revoked.try_recv(), Err(TryRecvError::Closed));
+        assert_eq!(held[1].revoked.try_recv(), Err(TryRecvError::Empty));
     }
 }

@@ -15,17 +15,18 @@ use prost::Message;
 use tokio::sync::oneshot;
 use tokio::time::{MissedTickBehavior, interval_at};
 
-use super::asks::Asks;
 use super::outbox::{Outbox, Outgoing};
-use super::{Gate, WRITE_BACKLOG};
+use super::workers::WorkerRequests;
+use super::{MinionPort, WRITE_BACKLOG};
 use crate::engine::Input;
 use crate::grains;
 
-/// Heartbeats that may go unanswered. They are counted and not timed, so that a stall of the
-/// master counts as one.
+/// How many heartbeats may go unanswered. They are counted and not timed, so that a stall of the
+/// master costs only one.
 const MISSED_HEARTBEATS: u32 = 3;
 
-/// All heartbeats fall on so many moments of a period, so that an idle master wakes seldom.
+/// All links' heartbeats are aligned to this many instants in a period, so that an idle master
+/// wakes seldom.
 const BEATS: u32 = 64;
 
 pub struct Link {
@@ -34,7 +35,7 @@ pub struct Link {
     peer: Box<Connection<ServerStream>>,
     outgoing: Arc<Outbox>,
     probes: Vec<oneshot::Sender<()>>,
-    asks: Asks,
+    requests: WorkerRequests,
 }
 
 impl Link {
@@ -44,28 +45,29 @@ impl Link {
         peer: Box<Connection<ServerStream>>,
         outgoing: Arc<Outbox>,
     ) -> Self {
-        Self { minion, id, peer, outgoing, probes: Vec::new(), asks: Asks::default() }
+        Self { minion, id, peer, outgoing, probes: Vec::new(), requests: WorkerRequests::default() }
     }
 
-    pub async fn serve(mut self, gate: &Gate) {
-        let Err(reason) = self.relay(gate).await;
+    pub async fn serve(mut self, port: &MinionPort) {
+        let Err(reason) = self.relay(port).await;
         let Self { minion, id, peer, .. } = self;
         drop(peer);
-        let _ = gate.backend.engine.send(Input::Closed { minion, link: id, reason }).await;
+        let _ = port.backend.engine.send(Input::Closed { minion, link: id, reason }).await;
     }
 
-    async fn relay(&mut self, gate: &Gate) -> Result<std::convert::Infallible, String> {
-        let period = limits::heartbeat(gate.lost_after);
-        let age = gate.opened_at.elapsed();
+    async fn relay(&mut self, port: &MinionPort) -> Result<std::convert::Infallible, String> {
+        let period = limits::heartbeat(port.lost_after);
+        let age = port.opened_at.elapsed();
         let beat =
             age.div_duration_f64(period / BEATS).floor() * period.as_secs_f64() / f64::from(BEATS);
         let mut heartbeats =
-            interval_at(gate.opened_at + Duration::from_secs_f64(beat) + period, period);
+            interval_at(port.opened_at + Duration::from_secs_f64(beat) + period, period);
         heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (mut missed, mut heard_bytes) = (0, 0);
+        let mut missed = 0;
+        let mut heard_bytes = 0;
         loop {
             if self.peer.backlog() < WRITE_BACKLOG {
-                self.asks.begin(&self.minion, self.id, &gate.backend);
+                self.requests.begin(&self.minion, self.id, &port.backend);
             }
             tokio::select! {
                 biased;
@@ -86,13 +88,13 @@ impl Link {
                     }
                     self.ping();
                 }
-                Some(told) = self.asks.next() => {
-                    let told = told.ok_or("the master is stopping, or reopening its store")?;
-                    self.peer.queue(&FromMaster { body: Some(from_master::Body::Response(told)) });
+                Some(response) = self.requests.next() => {
+                    let response = response.ok_or("the master is stopping, or reopening its store")?;
+                    self.peer.queue(&FromMaster { body: Some(from_master::Body::Response(response)) });
                 }
                 step = self.peer.step() => {
                     if let Step::Message(mut frames) = step.map_err(|error| error.to_string())? {
-                        self.forward(frames.pop().unwrap_or_default(), gate).await?;
+                        self.forward(frames.pop().unwrap_or_default(), port).await?;
                     }
                 }
             }
@@ -105,26 +107,29 @@ impl Link {
         }
     }
 
-    async fn forward(&mut self, frame: Bytes, gate: &Gate) -> Result<(), String> {
-        let share = match frame.len() {
+    async fn forward(&mut self, frame: Bytes, port: &MinionPort) -> Result<(), String> {
+        let memory_permit = match frame.len() {
             size if size > KIB => {
-                gate.memory.clone().acquire_many_owned(size.min(COMMIT_OUTPUT) as u32).await.ok()
+                port.memory.clone().acquire_many_owned(size.min(COMMIT_OUTPUT) as u32).await.ok()
             }
             _ => None,
         };
         let message = FromMinion::decode(frame)
             .map_err(|error| format!("it sent a message that cannot be decoded: {error}"))?;
         let mut body = message.body.ok_or("it sent a message of an unknown kind")?;
-        let (minion, link) = (self.minion.clone(), self.id);
+        let minion = self.minion.clone();
+        let link = self.id;
         let send = async |input| {
-            gate.backend
+            port.backend
                 .engine
                 .send(input)
                 .await
                 .map_err(|_| String::from("the master is stopping"))
         };
         match body {
-            from_minion::Body::Request(ask) => return self.asks.add(ask).map_err(String::from),
+            from_minion::Body::Request(request) => {
+                return self.requests.add(request).map_err(String::from);
+            }
             from_minion::Body::Heartbeat(_) => {
                 self.probes.drain(..).for_each(|probe| probe.send(()).unwrap_or(()))
             }
@@ -139,12 +144,13 @@ impl Link {
             }
             _ => {}
         }
-        // After the share, so that bulk data which waits for memory holds up no small message.
-        let place = tokio::select! {
+        // Take this permit after the one for memory, so that a large message that waits for memory
+        // holds up no small one.
+        let bulk_permit = tokio::select! {
             biased;
-            () = self.outgoing.favoured() => None,
-            place = gate.places.clone().acquire_owned() => place.ok(),
+            () = self.outgoing.prioritized() => None,
+            bulk_permit = port.bulk_permits.clone().acquire_owned() => bulk_permit.ok(),
         };
-        send(Input::Message { minion, link, body, share, place }).await
+        send(Input::Message { minion, link, body, memory_permit, bulk_permit }).await
     }
 }

@@ -1,4 +1,4 @@
-//! The Unix sockets.
+//! Listens on the master's Unix sockets.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -10,10 +10,10 @@ use brine_transport::sockets::SocketPath;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 
-/// Connections to each socket. More wait in the kernel's queue.
+/// The most connections to each socket. More wait in the kernel's queue.
 const MAX_CONNECTIONS: usize = 4096;
 
-/// Removes its file when dropped.
+/// A listening socket, which removes its file when it is dropped.
 pub struct LocalSocket {
     listener: UnixListener,
     path: PathBuf,
@@ -37,15 +37,15 @@ impl LocalSocket {
     where
         F: Future<Output: Send> + Send + 'static,
     {
-        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        while let Ok(place) = room.clone().acquire_owned().await {
+        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Ok(permit) = permits.clone().acquire_owned().await {
             match self.listener.accept().await {
                 Ok((stream, _)) => {
                     let Ok(peer) = stream.peer_cred() else { continue };
                     let session = serve(stream, peer.uid());
                     tokio::spawn(async move {
                         session.await;
-                        drop(place);
+                        drop(permit);
                     });
                 }
                 Err(error) => super::accept_failed(error).await,

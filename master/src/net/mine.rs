@@ -14,23 +14,23 @@ use prost::Message;
 use serde_json::{Value as Json, json};
 
 use super::Backend;
-use super::slots::Slots;
+use super::permits::FairSemaphore;
 use super::targeting::{MATCH_TIMEOUT, Snapshot, Timed};
 
-/// The memory of the parsed targets that are kept.
+/// The most memory that the cache of parsed targets may take.
 const CACHE_KIB: usize = 64 * KIB;
 
 type Parsed = Result<Arc<Target>, String>;
 
 pub struct MineReaders {
-    slots: Slots,
+    permits: FairSemaphore,
     cache: Mutex<Cache>,
 }
 
-/// Each `mine.get` needs the `allow_tgt` of every entry that it finds, and a regular expression
-/// takes a thousand times longer to compile than to match.
+/// A cache of parsed targets. Each `mine.get` needs the `allow_tgt` of every entry that it finds,
+/// and a regular expression takes a thousand times longer to compile than to match.
 struct Cache {
-    /// Each with its memory in KiB.
+    /// Each parsed target, with its memory in KiB.
     targets: LruCache<v1::Target, (Parsed, usize)>,
     kib: usize,
 }
@@ -38,7 +38,7 @@ struct Cache {
 impl Default for MineReaders {
     fn default() -> Self {
         let cache = Cache { targets: LruCache::unbounded(), kib: 0 };
-        Self { slots: Slots::new(4, 1), cache: Mutex::new(cache) }
+        Self { permits: FairSemaphore::new(4, 1), cache: Mutex::new(cache) }
     }
 }
 
@@ -55,17 +55,18 @@ impl Cache {
 }
 
 impl Backend {
-    /// As JSON, by name and then by minion. `None` if the master cannot answer now.
+    /// Serves `mine.get`. The result is JSON, by name and then by minion. `None` if the master
+    /// cannot answer now.
     pub(super) async fn get_mine(
         self: &Arc<Self>,
         reader: MinionId,
-        ask: GetMine,
+        request: GetMine,
     ) -> Option<Result<String, String>> {
-        let slot = self.mine.slots.take(reader.as_str()).await;
+        let permit = self.mine.permits.take(reader.as_str()).await;
         let snapshot = self.snapshot().await.filter(|snapshot| snapshot.is_accepted(&reader))?;
-        self.aside(move |backend| {
-            let _slot = slot;
-            backend.read_mine(&snapshot, &reader, ask)
+        self.run_blocking(move |backend| {
+            let _permit = permit;
+            backend.read_mine(&snapshot, &reader, request)
         })
         .await
     }
@@ -82,9 +83,10 @@ impl Backend {
         if targets.is_empty() {
             return Some(Ok(()));
         }
-        let (slot, owner) = (self.mine.slots.take(owner.as_str()).await, owner.clone());
-        self.aside(move |backend| {
-            let _slot = slot;
+        let permit = self.mine.permits.take(owner.as_str()).await;
+        let owner = owner.clone();
+        self.run_blocking(move |backend| {
+            let _permit = permit;
             let owner = Timed::new(&owner, Instant::now() + MATCH_TIMEOUT);
             targets.iter().try_for_each(|target| {
                 owner.may_go_on().map_err(|error| error.message)?;
@@ -108,7 +110,7 @@ impl Backend {
             Ok(target) => Ok(Arc::new(target)),
             Err(error) => Err(error.to_string()),
         };
-        // A list holds several times the bytes of its text.
+        // A parsed list of ids takes several times the bytes of its text.
         let kib = budget.memory_kib().saturating_add(8 * expression.encoded_len() / KIB);
         self.cache().insert(expression, parsed.clone(), kib.min(CACHE_KIB / 2));
         parsed
@@ -118,11 +120,11 @@ impl Backend {
         &self,
         snapshot: &Snapshot,
         reader: &MinionId,
-        ask: GetMine,
+        request: GetMine,
     ) -> Result<String, String> {
         let deadline = Instant::now() + MATCH_TIMEOUT;
-        let target = self.mine_target(&ask.target.unwrap_or_default())?;
-        let names: HashSet<String> = ask.names.into_iter().collect();
+        let target = self.mine_target(&request.target.unwrap_or_default())?;
+        let names: HashSet<String> = request.names.into_iter().collect();
         let reader = snapshot.grains.of(reader);
         let reader = Timed::new(&reader, deadline);
         let mut verdicts: HashMap<v1::Target, bool> = HashMap::new();

@@ -1,6 +1,7 @@
 //! The master's three sockets, and its side of HTTP. Each peer has one task and one bounded queue.
+//!
+//! The tasks reach the engine only through [`crate::channels`].
 
-mod asks;
 mod control;
 mod enrolment;
 mod events;
@@ -10,8 +11,9 @@ mod link;
 mod local;
 mod mine;
 pub mod outbox;
-mod slots;
+mod permits;
 pub mod targeting;
+mod workers;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,13 +27,13 @@ use crate::engine::Input;
 use crate::parcels::Parcels;
 use crate::pillars::Pillars;
 pub use control::serve_control;
-pub use enrolment::{Gate, serve_minions};
+pub use enrolment::{MinionPort, serve_minions};
 pub use events::{Hub, serve_events};
 pub use gateway::Gateway;
 pub use local::LocalSocket;
-pub use slots::{Slot, Slots};
+pub use permits::{FairPermit, FairSemaphore};
 
-/// What a peer's task passes requests to. Files never go through the engine.
+/// The services that all peers' tasks share. Files never go through the engine.
 pub struct Backend {
     pub engine: mpsc::Sender<Input>,
     pub access: Access,
@@ -41,15 +43,16 @@ pub struct Backend {
     pub nodegroups: Nodegroups,
     pub matchers: targeting::Matchers,
     pub mine: mine::MineReaders,
-    /// The searches that may wait for the engine at once.
-    pub searches: Slots,
-    /// The threads that minions may keep busy. The others are for clients.
+    /// Limits the searches that may wait for the engine at once.
+    pub searches: FairSemaphore,
+    /// Limits the blocking threads that minions may keep busy, so that the rest are left for
+    /// clients.
     pub file_threads: Semaphore,
 }
 
 impl Backend {
-    /// For work that may block. `None` if the master is stopping.
-    async fn aside<T: Send + 'static>(
+    /// Runs `work` on a thread that may block. `None` if the master is stopping.
+    async fn run_blocking<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> T + Send + 'static,
     ) -> Option<T> {
@@ -61,7 +64,8 @@ impl Backend {
 /// A peer's task takes no more from its queue while this much waits to be written.
 const WRITE_BACKLOG: usize = 64 * 1024;
 
-/// An accept fails when descriptors run out, and would fail again at once.
+/// Logs a failed accept, and pauses. It fails when descriptors run out, and would fail again at
+/// once.
 async fn accept_failed(error: std::io::Error) {
     tracing::error!(
         "cannot accept a connection: {error}; if descriptors have run out, raise the master's limit"

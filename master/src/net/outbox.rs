@@ -1,8 +1,10 @@
-//! What waits to go out on one link, and how a job for one minion gets past a job for all.
+//! Each link's queue of outgoing messages, and the scheduling that lets a job for one minion
+//! overtake a job for the whole fleet.
 //!
-//! Each link keeps its order. What changes is when its task runs: links that only have work for a
-//! crowd are woken a few at a time, and only so many of their replies wait for the engine at once.
-//! So every queue on the way stays short, and a link that is *favoured* skips the wait.
+//! A link's messages are never reordered. What changes is when the link's task runs. Links that
+//! have only *bulk* work, from jobs for many minions, are woken in small groups, and only a limited
+//! number of their replies may wait for the engine. So every queue on the way stays short. A link
+//! that gets the Offer of a small job has *priority* for a while, and skips both waits.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,12 +13,14 @@ use std::time::{Duration, Instant};
 use brine_messages::v1::{FromMaster, from_master};
 use tokio::sync::{Notify, mpsc, oneshot};
 
-/// More than an Offer and a Resume for each of a link's runs.
+/// The most messages in one outbox. It is more than an Offer and a Resume for each run that a
+/// minion may have open.
 const MAX_QUEUED: usize = 32_768;
-/// More minions than this are a crowd.
-const FEW: usize = 64;
-/// From an Offer to a few. Beside a run that takes longer, the wait hardly counts.
-const FAVOUR: Duration = Duration::from_secs(2);
+/// A job for more minions than this is bulk work. It is also how many links are woken at once.
+const BULK_THRESHOLD: usize = 64;
+/// How long a link has priority after the Offer of a small job. For a run that takes longer, the
+/// wait behind bulk work hardly counts.
+const PRIORITY_FOR: Duration = Duration::from_secs(2);
 
 pub enum Outgoing {
     Message(Arc<FromMaster>),
@@ -27,9 +31,9 @@ pub enum Outgoing {
 struct State {
     queue: VecDeque<Outgoing>,
     is_closed: bool,
-    /// It is on its way through the [`Waker`].
+    /// The outbox is already queued in the [`Waker`].
     is_due: bool,
-    favoured_at: Option<Instant>,
+    priority_since: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -38,7 +42,7 @@ pub struct Outbox {
     wake: Notify,
 }
 
-/// The engine's end. When it is dropped, the link closes.
+/// The engine's end of an outbox. Dropping it closes the link.
 pub struct Sender(Arc<Outbox>);
 
 pub fn channel() -> (Sender, Arc<Outbox>) {
@@ -47,8 +51,8 @@ pub fn channel() -> (Sender, Arc<Outbox>) {
 }
 
 impl State {
-    fn is_favoured(&self) -> bool {
-        self.favoured_at.is_some_and(|at| at.elapsed() < FAVOUR)
+    fn has_priority(&self) -> bool {
+        self.priority_since.is_some_and(|at| at.elapsed() < PRIORITY_FOR)
     }
 }
 
@@ -57,7 +61,7 @@ impl Outbox {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// `None` once it is closed and empty. Safe to cancel.
+    /// The next message, or `None` once the outbox is closed and empty. Safe to cancel.
     pub async fn next(&self) -> Option<Outgoing> {
         loop {
             if let Some(next) = self.try_next() {
@@ -80,29 +84,30 @@ impl Outbox {
         self.state().is_closed
     }
 
-    /// Returns once the link is favoured. Safe to cancel.
-    pub async fn favoured(&self) {
-        while !self.state().is_favoured() {
+    /// Returns once the link has priority. Safe to cancel.
+    pub async fn prioritized(&self) {
+        while !self.state().has_priority() {
             self.wake.notified().await;
         }
     }
 }
 
 impl Sender {
-    /// Returns false if the queue is full. The link is to be woken with all of `due`.
+    /// Queues a message, or returns false if the outbox is full. A link with priority is woken at
+    /// once. Any other is added to `due`, which the caller must pass to [`Waker::wake`].
     pub fn push(&self, message: Arc<FromMaster>, due: &mut Vec<Arc<Outbox>>) -> bool {
-        // All minions of a job share its Offer.
+        // All minions of a job share one Offer, so its reference count gives the job's size.
         let is_for_few = matches!(message.body, Some(from_master::Body::Offer(_)))
-            && Arc::strong_count(&message) <= FEW;
+            && Arc::strong_count(&message) <= BULK_THRESHOLD;
         let mut state = self.0.state();
         if state.queue.len() == MAX_QUEUED {
             return false;
         }
         state.queue.push_back(Outgoing::Message(message));
         if is_for_few {
-            state.favoured_at = Some(Instant::now());
+            state.priority_since = Some(Instant::now());
         }
-        if state.is_favoured() {
+        if state.has_priority() {
             self.0.wake.notify_one();
         } else if !std::mem::replace(&mut state.is_due, true) {
             due.push(self.0.clone());
@@ -116,7 +121,8 @@ impl Sender {
 
     /// The receiver fires when the minion next answers a heartbeat.
     pub fn probe(&self) -> oneshot::Receiver<()> {
-        let ((probe, answer), mut state) = (oneshot::channel(), self.0.state());
+        let (probe, answer) = oneshot::channel();
+        let mut state = self.0.state();
         if state.queue.len() < MAX_QUEUED {
             state.queue.push_back(Outgoing::Probe(probe));
         }
@@ -132,7 +138,7 @@ impl Drop for Sender {
     }
 }
 
-/// Its queue holds each link at most once.
+/// Wakes links in small groups, yielding between them. Its queue holds each link at most once.
 pub struct Waker(mpsc::UnboundedSender<Vec<Arc<Outbox>>>);
 
 fn wake(outboxes: &[Arc<Outbox>]) {
@@ -143,12 +149,12 @@ fn wake(outboxes: &[Arc<Outbox>]) {
 }
 
 impl Waker {
-    /// Call it on the runtime that has the links.
+    /// Starts the waker's task. Call it on the runtime that runs the links.
     pub fn start() -> Self {
-        let (sender, mut crowds) = mpsc::unbounded_channel::<Vec<_>>();
+        let (sender, mut groups) = mpsc::unbounded_channel::<Vec<_>>();
         tokio::spawn(async move {
-            while let Some(crowd) = crowds.recv().await {
-                for few in crowd.chunks(FEW) {
+            while let Some(group) = groups.recv().await {
+                for few in group.chunks(BULK_THRESHOLD) {
                     wake(few);
                     tokio::task::yield_now().await;
                 }
@@ -158,7 +164,7 @@ impl Waker {
     }
 
     pub fn wake(&self, due: Vec<Arc<Outbox>>) {
-        if due.len() <= FEW { wake(&due) } else { drop(self.0.send(due)) }
+        if due.len() <= BULK_THRESHOLD { wake(&due) } else { drop(self.0.send(due)) }
     }
 }
 
@@ -175,13 +181,14 @@ mod tests {
     }
 
     #[test]
-    fn a_job_for_one_favours_its_link_and_still_follows_the_job_for_all() {
-        let ((sender, outbox), mut due) = (channel(), Vec::new());
+    fn a_job_for_one_gives_its_link_priority_and_still_follows_the_job_for_all() {
+        let (sender, outbox) = channel();
+        let mut due = Vec::new();
         let for_all = vec![offer("all"); 1000];
         assert!(sender.push(for_all[0].clone(), &mut due));
-        assert!(due.len() == 1 && outbox.favoured().now_or_never().is_none());
+        assert!(due.len() == 1 && outbox.prioritized().now_or_never().is_none());
         assert!(sender.push(offer("one"), &mut due));
-        assert!(outbox.favoured().now_or_never().is_some());
+        assert!(outbox.prioritized().now_or_never().is_some());
 
         drop(sender);
         for jid in ["all", "one"] {

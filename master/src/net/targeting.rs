@@ -21,30 +21,31 @@ use tokio::sync::oneshot;
 use tokio::time::timeout_at;
 
 use super::Backend;
-use super::slots::Slots;
+use super::permits::FairSemaphore;
 use crate::access::Caller;
-use crate::claims::Claims;
+use crate::compressed::CompressedRecords;
 use crate::engine::Input;
 use crate::grains::Grains;
 
 /// The longest glob or list that the engine matches itself.
 const SHORT_TARGET: usize = 64;
-/// For matching one target against all minions.
+/// The timeout for matching one target against all minions.
 pub const MATCH_TIMEOUT: Duration = Duration::from_secs(10);
-/// For rendering all pillars of one target. It is less than a client waits for its answer.
+/// The timeout for rendering all pillars of one target. It is less than a client waits for its
+/// reply.
 const PILLARS_TIMEOUT: Duration = Duration::from_secs(45);
 /// Pillars that are rendered at once for one target.
 const PILLARS_AT_ONCE: usize = 8;
 
 /// What the engine knew of the minions after a commit.
 pub struct Snapshot {
-    /// By id.
+    /// The minions with an accepted key, sorted by id.
     pub accepted: Vec<MinionId>,
     pub grains: Grains,
-    pub mine: Claims,
+    pub mine: CompressedRecords,
 }
 
-/// Each part is ordered by id.
+/// The result of matching a target. Each part is ordered by id.
 #[derive(Default)]
 pub struct Matched {
     pub minions: Vec<MinionId>,
@@ -54,21 +55,23 @@ pub struct Matched {
     pub undecided: BTreeMap<MinionId, String>,
 }
 
-/// How the reason of an undecided minion's run begins. A retry leaves such a minion out, as the
-/// job may never have been meant for it.
+/// The start of the reason with which an undecided minion's run is rejected. A retry leaves such a
+/// minion out, as the job may never have been meant for it. Stored runs have no other mark of this,
+/// so the text must not change.
 pub const UNDECIDED: &str = "The master cannot tell whether the target matches this minion, so it got nothing, and a retry leaves it out.";
 
 pub type Refusal = (Kind, String);
 
-/// The threads that match targets. Guests cannot take those of operators.
+/// Limits the threads that match targets. Guests have permits of their own, so they cannot take the
+/// operators'.
 pub struct Matchers {
-    operators: Slots,
-    guests: Slots,
+    operators: FairSemaphore,
+    guests: FairSemaphore,
 }
 
 impl Default for Matchers {
     fn default() -> Self {
-        Self { operators: Slots::new(8, 4), guests: Slots::new(8, 2) }
+        Self { operators: FairSemaphore::new(8, 4), guests: FairSemaphore::new(8, 2) }
     }
 }
 
@@ -121,13 +124,14 @@ fn unmatchable(minion: &MinionId, error: PatternError) -> Refusal {
     invalid(format!("at {minion}, {error}"))
 }
 
-/// Whether the engine can match it without holding up other work.
+/// Whether the engine can match the target without holding up other work.
 pub fn is_short(target: &v1::Target) -> bool {
     matches!(target.kind(), target::Kind::Glob | target::Kind::List)
         && target.encoded_len() <= SHORT_TARGET
 }
 
-/// Matches all that needs no pillar. The minions that need theirs are left `undecided`.
+/// Matches the target as far as that needs no pillar. A minion whose match depends on its pillar is
+/// left `undecided`.
 pub fn select<'a>(
     target: &Target,
     caller: &Caller,
@@ -144,7 +148,8 @@ pub fn select<'a>(
     let is_by_id = matches!(target, Target::Id(_));
     for id in accepted {
         let minion = grains.of(id);
-        // Otherwise a guest could find out the grains of others, letter by letter.
+        // A minion that the caller may not see is matched by its id alone. Otherwise a guest could
+        // find out its grains, letter by letter.
         let is_match = match !is_by_id && caller.may_see(&minion) {
             true => target.matches_without_pillar(&Timed::new(&minion, deadline)),
             false => target.matches_without_pillar(&Timed::new(id, deadline)),
@@ -170,7 +175,7 @@ impl Snapshot {
 }
 
 impl Backend {
-    /// `None` if the master has no store at the moment.
+    /// Asks the engine for a snapshot. `None` if the master has no store at the moment.
     pub(super) async fn snapshot(&self) -> Option<Arc<Snapshot>> {
         let (reply, snapshot) = oneshot::channel();
         self.engine.send(Input::Snapshot(reply)).await.ok()?;
@@ -186,19 +191,22 @@ impl Backend {
             return Err(invalid("a target may hold 1 MiB at most: use a glob"));
         }
         let is_operator = caller.guest_name().is_none();
-        let slots = if is_operator { &self.matchers.operators } else { &self.matchers.guests };
-        let slot = slots.take(&caller.name).await;
+        let permits = if is_operator { &self.matchers.operators } else { &self.matchers.guests };
+        let permit = permits.take(&caller.name).await;
         let snapshot = self.snapshot().await.ok_or_else(unavailable)?;
-        let (caller, expression, fleet) = (caller.clone(), expression.clone(), snapshot.clone());
-        let selected = self.aside(move |backend| {
-            let _slot = slot;
+        let caller = caller.clone();
+        let expression = expression.clone();
+        let fleet = snapshot.clone();
+        let selected = self.run_blocking(move |backend| {
+            let _permit = permit;
             let target = Target::parse(&expression, &backend.nodegroups).map_err(invalid)?;
             if target.uses_pillar() && !is_operator {
                 return Err((Kind::NotAllowed, "not allowed: only root, the master's user and tokens with full access may target by pillar, as a match gives away a value".into()));
             }
             let is_accepted = |id: &MinionId| fleet.is_accepted(id);
             let matched = select(&target, &caller, fleet.accepted.iter(), is_accepted, &fleet.grains)?;
-            // Freeing a large target takes a while too, so that happens here unless it is needed.
+            // Freeing a large target takes a while too, so drop it on this thread unless pillars
+            // must still be matched.
             Ok(((!matched.undecided.is_empty()).then(|| Arc::new(target)), matched))
         });
         match selected.await.ok_or_else(unavailable)?? {
@@ -230,7 +238,8 @@ impl Backend {
                 Err(cause) => drop(matched.undecided.insert(id, cause)),
             }
         }
-        // Some have not even begun to render, so the fleet is too large rather than a pillar stuck.
+        // Some pillars have not even begun to render. So the target is too wide, and it is not that
+        // a few pillars are stuck.
         if open > PILLARS_AT_ONCE {
             let message = format!(
                 "The minions' pillars were not rendered within {PILLARS_TIMEOUT:?}: narrow the target, as in -C 'web* and I@role:db'.\nSo nothing was sent."
@@ -252,8 +261,10 @@ impl Backend {
     ) -> Result<bool, String> {
         let grains = crate::pillars::decode(snapshot.grains.0.encoded(id));
         let json = self.pillars.render(id, &grains, &v1::GetPillar::default()).await?;
-        let (target, snapshot, id) = (target.clone(), snapshot.clone(), id.clone());
-        let is_match = self.aside(move |_| {
+        let target = target.clone();
+        let snapshot = snapshot.clone();
+        let id = id.clone();
+        let is_match = self.run_blocking(move |_| {
             let pillar =
                 brine_sls::data::untyped(serde_json::from_slice(&json).unwrap_or_default());
             let deadline = Instant::now() + MATCH_TIMEOUT;

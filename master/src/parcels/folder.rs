@@ -12,13 +12,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use brine_messages::limits::MIB;
-use brine_store::{Depot, free_space};
+use brine_store::{ParcelStore, free_space};
 use brine_sys::files;
 
 use super::CLIENT;
 
 const OWNER: &str = ".owner";
-/// Left on the disk, so that no parcel stops the store.
+/// Parcels leave this much of the disk free, so that they never stop the store.
 const LEAST_FREE: u64 = 64 * MIB as u64;
 
 pub struct Folder(PathBuf);
@@ -40,7 +40,7 @@ impl Folder {
         Self(data_dir.join("parcels"))
     }
 
-    pub fn copy_to(&self, other: &dyn Depot) -> io::Result<()> {
+    pub fn copy_to(&self, other: &dyn ParcelStore) -> io::Result<()> {
         for parcel in names(&self.0)? {
             let Some(owner) = self.owner(&parcel)? else { continue };
             other.create(&parcel, &owner)?;
@@ -60,7 +60,7 @@ impl Folder {
     }
 }
 
-impl Depot for Folder {
+impl ParcelStore for Folder {
     fn list(&self) -> io::Result<Vec<(String, Duration)>> {
         let age = |path: PathBuf| fs::metadata(path).ok()?.modified().ok()?.elapsed().ok();
         let with_age = |parcel: String| {

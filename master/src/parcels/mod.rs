@@ -14,13 +14,14 @@ use brine_messages::limits::PIECE;
 use brine_messages::v1::UseParcel;
 use brine_messages::v1::use_parcel::Action;
 use brine_messages::{MinionId, RequestId};
-use brine_store::Depot;
+use brine_store::ParcelStore;
 use bytes::Bytes;
 
 use crate::access::Caller;
 pub use folder::Folder;
 
-/// The client's stream. The others have a minion's id, which never starts with a dot.
+/// The name of the client's stream. The other streams are named by a minion id, which never starts
+/// with a dot.
 const CLIENT: &str = ".client";
 const MAX_PARCELS: usize = 1000;
 
@@ -31,12 +32,12 @@ pub enum User<'a> {
 }
 
 pub struct Parcels {
-    depot: Box<dyn Depot>,
-    /// How far each minion that is admitted has come in each parcel.
+    storage: Box<dyn ParcelStore>,
+    /// For each parcel, the minions that may use it, and the offset that each has reached.
     offsets: Mutex<HashMap<String, HashMap<MinionId, u64>>>,
 }
 
-/// For the user of [`Parcels::serve`].
+/// Words an error of [`Parcels::serve`] for the user.
 pub fn explain(error: &io::Error) -> String {
     match error.kind() {
         ErrorKind::NotFound => {
@@ -47,15 +48,16 @@ pub fn explain(error: &io::Error) -> String {
 }
 
 impl Parcels {
-    pub fn new(depot: Box<dyn Depot>) -> Self {
-        Self { depot, offsets: Mutex::default() }
+    pub fn new(storage: Box<dyn ParcelStore>) -> Self {
+        Self { storage, offsets: Mutex::default() }
     }
 
     fn offsets(&self) -> MutexGuard<'_, HashMap<String, HashMap<MinionId, u64>>> {
         self.offsets.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The minion has a run in the parcel's job.
+    /// Lets a minion use the parcel. Call it once the minion is known to have a run in the parcel's
+    /// job.
     pub fn admit(&self, parcel: &RequestId, minion: &MinionId) {
         self.offsets().entry(parcel.to_string()).or_default().entry(minion.clone()).or_default();
     }
@@ -64,7 +66,8 @@ impl Parcels {
         self.offsets().get(parcel).is_some_and(|offsets| offsets.contains_key(minion))
     }
 
-    /// Returns what was read. It may block for as long as the depot does.
+    /// Carries out a request, and returns the bytes that it has read. It may block on the disk or
+    /// the database.
     pub fn serve(&self, request: &UseParcel, by: User) -> io::Result<Bytes> {
         let data = self.carry_out(request, by)?;
         if let User::Minion(minion) = by
@@ -77,7 +80,9 @@ impl Parcels {
     }
 
     fn carry_out(&self, request: &UseParcel, user: User) -> io::Result<Vec<u8>> {
-        let (depot, parcel, offset) = (&self.depot, request.parcel.as_str(), request.offset);
+        let storage = &self.storage;
+        let parcel = request.parcel.as_str();
+        let offset = request.offset;
         if parcel.parse::<RequestId>().is_err() || parcel.starts_with('.') {
             return Err(io::Error::other("this is no parcel's id"));
         }
@@ -90,23 +95,23 @@ impl Parcels {
             User::Client(caller) => (None, caller.guest_name()),
         };
         if let Some(guest) = guest
-            && depot.owner(parcel)?.is_some_and(|owner| owner != guest)
+            && storage.owner(parcel)?.is_some_and(|owner| owner != guest)
         {
             return Err(io::Error::other("this parcel is another user's"));
         }
         match (Action::try_from(request.action), by) {
-            (Ok(Action::Read), Some(_)) => return depot.read(parcel, CLIENT, offset),
-            (Ok(Action::Read), None) => return depot.read(parcel, named()?.as_str(), offset),
-            (Ok(Action::Write), Some(_)) if depot.length(parcel, CLIENT)?.is_some() => {
+            (Ok(Action::Read), Some(_)) => return storage.read(parcel, CLIENT, offset),
+            (Ok(Action::Read), None) => return storage.read(parcel, named()?.as_str(), offset),
+            (Ok(Action::Write), Some(_)) if storage.length(parcel, CLIENT)?.is_some() => {
                 return Err(io::Error::other("this parcel is only to be read"));
             }
             (Ok(Action::Write), _) => self.write(by.map_or(CLIENT, MinionId::as_str), request)?,
-            (Ok(Action::Create), None) if depot.list()?.len() >= MAX_PARCELS => {
+            (Ok(Action::Create), None) if storage.list()?.len() >= MAX_PARCELS => {
                 return Err(io::Error::other(format!("{MAX_PARCELS} transfers are under way")));
             }
-            (Ok(Action::Create), None) => depot.create(parcel, guest.unwrap_or_default())?,
+            (Ok(Action::Create), None) => storage.create(parcel, guest.unwrap_or_default())?,
             (Ok(Action::Delete), None) if request.minion.is_empty() => self.delete(parcel)?,
-            (Ok(Action::Delete), None) => depot.delete(parcel, Some(named()?.as_str()))?,
+            (Ok(Action::Delete), None) => storage.delete(parcel, Some(named()?.as_str()))?,
             _ => return Err(io::Error::other("it does not know or allow this action")),
         }
         Ok(Vec::new())
@@ -114,14 +119,14 @@ impl Parcels {
 
     fn write(&self, stream: &str, request: &UseParcel) -> io::Result<()> {
         let UseParcel { parcel, offset, data, .. } = request;
-        let length = self.depot.length(parcel, stream)?;
+        let length = self.storage.length(parcel, stream)?;
         if length.is_none() {
-            self.depot.owner(parcel)?.ok_or(ErrorKind::NotFound)?;
+            self.storage.owner(parcel)?.ok_or(ErrorKind::NotFound)?;
         }
         if data.len() > PIECE || *offset > length.unwrap_or(0) {
             return Err(io::Error::other("a piece is too large, or those before it are gone"));
         }
-        self.depot.write(parcel, stream, *offset, data)
+        self.storage.write(parcel, stream, *offset, data)
     }
 
     /// How many bytes the minions of this master have read or written.
@@ -129,9 +134,10 @@ impl Parcels {
         self.offsets().get(parcel).map_or(0, |offsets| offsets.values().sum())
     }
 
-    /// Those that have been idle for longer than this. It also forgets those that are gone.
+    /// The parcels that have been idle for longer than `longest`. It also forgets the offsets of
+    /// parcels that are gone.
     pub fn idle(&self, longest: Duration) -> Vec<RequestId> {
-        let Ok(all) = self.depot.list() else { return Vec::new() };
+        let Ok(all) = self.storage.list() else { return Vec::new() };
         self.offsets().retain(|parcel, _| all.iter().any(|(id, _)| id == parcel));
         let idle = all.iter().filter(|(_, idle)| *idle > longest);
         idle.filter_map(|(id, _)| id.parse().ok()).collect()
@@ -139,7 +145,7 @@ impl Parcels {
 
     pub fn delete(&self, parcel: &str) -> io::Result<()> {
         self.offsets().remove(parcel);
-        self.depot.delete(parcel, None)
+        self.storage.delete(parcel, None)
     }
 }
 

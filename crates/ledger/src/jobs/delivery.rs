@@ -1,4 +1,5 @@
-//! From a queued run to its Start, and every way in which the master itself ends a run.
+//! Takes a queued run through Offer, Ready and Start, and has the ways in which the master itself
+//! ends a run: a cancel, a timeout, or the removal of a key.
 
 use brine_messages::Jid;
 use brine_messages::duration::{self, millis};
@@ -6,16 +7,16 @@ use brine_messages::limits::{KILL_WAIT, PACKAGE_GRACE, SUPERVISOR_STOP};
 use brine_messages::v1::from_master::Body;
 use brine_messages::v1::{self, Outcome, Status};
 
-use super::desk::Desk;
+use super::minion::MinionCtx;
 use super::{lost, undelivered};
-use crate::records::{Place, RunRecord};
+use crate::records::{RunRecord, SlotState};
 
-/// Open runs on one minion, queued ones too.
+/// The most runs that one minion may have open, including queued ones.
 const MAX_OPEN_RUNS: usize = 10_000;
 
-impl Desk<'_> {
+impl MinionCtx<'_> {
     pub fn queue(&mut self, jid: Jid, record: RunRecord) {
-        self.hold(jid, record, false);
+        self.load_run(jid, record, false);
         if self.minion.runs.len() > MAX_OPEN_RUNS {
             let reason = format!(
                 "The minion has {MAX_OPEN_RUNS} open runs already: wait, or cancel some jobs."
@@ -26,37 +27,39 @@ impl Desk<'_> {
     }
 
     pub fn offer(&mut self, jid: Jid) {
-        if self.run(jid).record.awaits_turn {
-            return self.await_turn(jid);
+        if self.run(jid).record.awaits_release {
+            return self.await_release(jid);
         }
         self.schedule(jid);
         self.send_offer(jid);
     }
 
-    /// One that is held back is sent at the end of the hold (rule 17).
+    /// Sends the Offer, unless the job is held back after a restart (rule 17). `end_hold` sends it
+    /// in that case.
     pub fn send_offer(&mut self, jid: Jid) {
-        if self.book.commits.held_until(jid).is_none() {
-            self.send_shared(self.book.job(jid).offer.clone());
+        if self.shared.history.held_until(jid).is_none() {
+            self.send_shared(self.shared.job(jid).offer.clone());
         }
     }
 
     pub fn is_offered(&self, jid: Jid) -> bool {
         let record = self.minion.runs.get(&jid).map(|run| &run.record);
-        record.is_some_and(|record| record.status() == Status::Queued && !record.awaits_turn)
+        record.is_some_and(|record| record.status() == Status::Queued && !record.awaits_release)
     }
 
-    /// Slots are counted from here and not from the Offer, so that a full minion still answers
-    /// `test.ping`.
+    /// Handles Ready: starts the run if the minion has a free slot, and otherwise withdraws the
+    /// Offer. Slots are counted from Ready and not from the Offer, so that a minion with no free
+    /// slot still answers `test.ping`.
     pub fn ready(&mut self, jid: Jid, extra_grace_ms: u64) {
         if self.is_offered(jid) {
             self.run(jid).record.extra_grace_ms = extra_grace_ms.min(millis(PACKAGE_GRACE));
             if self.minion.slots.contains(&jid)
-                || self.minion.slots.len() < self.book.settings.max_runs
+                || self.minion.slots.len() < self.shared.settings.max_runs
             {
                 return self.start(jid);
             }
-            self.minion.line.insert(jid);
-            self.change(jid).set_place(Place::InLine);
+            self.minion.slot_queue.insert(jid);
+            self.change(jid).set_slot_state(SlotState::Waiting);
             self.schedule(jid);
         }
         self.send(Body::Withdraw(v1::Withdraw { jid: jid.to_string() }));
@@ -64,7 +67,7 @@ impl Desk<'_> {
 
     fn start(&mut self, jid: Jid) {
         self.mark_starting(jid);
-        let job = self.book.job(jid);
+        let job = self.shared.job(jid);
         let start = v1::Start {
             jid: jid.to_string(),
             deadline_ms: job.deadline_ms,
@@ -77,58 +80,67 @@ impl Desk<'_> {
     pub fn mark_starting(&mut self, jid: Jid) {
         let epoch =
             self.minion.link.as_ref().and_then(|link| link.epoch.clone()).unwrap_or_default();
-        let (now, wall) = (self.book.clock, self.book.wall_ms());
+        let now = self.shared.clock;
+        let wall = self.shared.wall_ms();
         let give_up =
-            self.book.job(jid).deadline_ms.map(|deadline| self.give_up_after(jid, deadline));
+            self.shared.job(jid).deadline_ms.map(|deadline| self.give_up_after(jid, deadline));
         let record = self.change(jid);
         record.wait_left_ms = record.due_ms.unwrap_or(now).saturating_sub(now);
-        (record.due_ms, record.epoch, record.started_at_ms) = (give_up, epoch, Some(wall));
-        (record.awaits_turn, record.place) = (false, Place::Open.into());
+        record.due_ms = give_up;
+        record.epoch = epoch;
+        record.started_at_ms = Some(wall);
+        record.awaits_release = false;
+        record.slot_state = SlotState::Unassigned.into();
         self.run(jid).spooled = true;
-        self.minion.line.remove(&jid);
+        self.minion.slot_queue.remove(&jid);
         self.minion.slots.insert(jid);
         self.set_status(jid, Status::Starting);
     }
 
-    /// When a run that must begin to stop in `delay_ms` is lost, whatever its minion says (rule 9).
+    /// The ledger time at which a run that must begin to stop in `delay_ms` becomes `lost`, even if
+    /// its minion still answers (rule 9).
     fn give_up_after(&self, jid: Jid, delay_ms: u64) -> u64 {
-        self.book.clock
+        self.shared.clock
             + delay_ms
             + self.minion.runs[&jid].record.extra_grace_ms
             + millis(SUPERVISOR_STOP + KILL_WAIT)
-            + self.book.settings.lost_after_ms
+            + self.shared.settings.lost_after_ms
     }
 
-    /// The Start never reached the minion (rule 3).
+    /// Queues a run again, because its Start never reached the minion (rule 3).
     pub fn requeue(&mut self, jid: Jid) {
         if self.cancelled_by(jid).is_some() {
             return self.cancel_unstarted(jid);
         }
-        let offered_at = self.book.clock.max(self.book.commits.held_until(jid).unwrap_or(0));
+        let offered_at = self.shared.clock.max(self.shared.history.held_until(jid).unwrap_or(0));
         let record = self.change(jid);
-        (record.due_ms, record.started_at_ms) = (Some(offered_at + record.wait_left_ms), None);
-        record.set_place(Place::Slot);
+        record.due_ms = Some(offered_at + record.wait_left_ms);
+        record.started_at_ms = None;
+        record.set_slot_state(SlotState::Reserved);
         self.set_status(jid, Status::Queued);
         self.offer(jid);
     }
 
-    /// The next run in line gets its turn, and with it a whole delivery wait (rule 12).
+    /// Frees the run's slot, and reserves it for the oldest run in the slot queue, which gets a
+    /// whole new delivery wait (rule 12).
     pub fn free_slot(&mut self, jid: Jid) {
-        self.minion.line.remove(&jid);
+        self.minion.slot_queue.remove(&jid);
         self.minion.slots.remove(&jid);
-        while self.minion.slots.len() < self.book.settings.max_runs
-            && let Some(next) = self.minion.line.pop_first()
+        while self.minion.slots.len() < self.shared.settings.max_runs
+            && let Some(next) = self.minion.slot_queue.pop_first()
         {
             self.minion.slots.insert(next);
-            let due = self.book.clock + self.book.job(next).delivery_wait_ms;
-            // An outage of the master may have given it longer (rule 10).
+            let due = self.shared.clock + self.shared.job(next).delivery_wait_ms;
+            // Keep a later deadline that an outage of the master has given the run (rule 10).
             let record = self.change(next);
-            (record.due_ms, record.place) = (record.due_ms.max(Some(due)), Place::Slot.into());
+            record.due_ms = record.due_ms.max(Some(due));
+            record.slot_state = SlotState::Reserved.into();
             self.offer(next);
         }
     }
 
-    /// The job's cancellation is in the same batch, so it is stored before this is sent (rule 6).
+    /// Ends a queued run, or tells the minion to stop a started one. The cancellation is in the
+    /// same commit, so it is stored before Cancel is sent (rule 6).
     pub fn cancel(&mut self, jid: Jid) {
         match self.status(jid) {
             Some(Status::Queued) => return self.cancel_unstarted(jid),
@@ -161,6 +173,7 @@ impl Desk<'_> {
         );
     }
 
+    /// Ends a run whose timer is due: `undelivered` if it is queued, and otherwise `lost`.
     pub fn expire(&mut self, jid: Jid) {
         let seen = match self.minion.last_seen_at_ms {
             Some(time) => format!("it was last seen at {}", duration::show_time(time)),
@@ -168,14 +181,14 @@ impl Desk<'_> {
         };
         let status = self.run(jid).record.status();
         let outcome = if status == Status::Queued {
-            let wait = duration::show(self.book.job(jid).delivery_wait_ms);
+            let wait = duration::show(self.shared.job(jid).delivery_wait_ms);
             let state =
                 if self.minion.is_up() { "did not answer within" } else { "was not linked during" };
             undelivered(format!(
                 "The minion {state} the delivery wait of {wait}, so nothing ran; {seen}."
             ))
-        } else if self.lost_for_silence_at().is_some_and(|at| at <= self.book.clock) {
-            let silence = duration::show(self.book.settings.lost_after_ms);
+        } else if self.lost_for_silence_at().is_some_and(|at| at <= self.shared.clock) {
+            let silence = duration::show(self.shared.settings.lost_after_ms);
             lost(
                 status,
                 format!(
@@ -191,7 +204,8 @@ impl Desk<'_> {
         self.end(jid, outcome);
     }
 
-    /// Rule 10: each wait gets `more_ms`, and then lasts at least until `least`.
+    /// Adds `more_ms` to each of the minion's deadlines, and moves any that is still earlier than
+    /// `least` to `least` (rule 10).
     pub fn extend_waits(&mut self, more_ms: u64, least: u64) {
         for jid in self.jids() {
             let old = self.run(jid).record.due_ms;
@@ -203,11 +217,11 @@ impl Desk<'_> {
         }
     }
 
-    /// Rule 13.
-    pub fn dismiss(&mut self) {
+    /// Closes the link, ends queued runs `undelivered`, and ends started runs `lost` (rule 13).
+    pub fn key_removed(&mut self) {
         self.unlink("its key was removed");
         self.minion.last_seen_at_ms = None;
-        self.change_seat();
+        self.mark_link_changed();
         for jid in self.jids() {
             match self.run(jid).record.status() {
                 Status::Queued => self.end(

@@ -14,20 +14,20 @@ use brine_messages::{Jid, MinionId};
 use bytes::Bytes;
 use ring::hmac;
 
-use super::book::Book;
 use super::receipt::Receipt;
+use super::shared::SharedState;
 use super::{Effect, Ledger, LinkId, Notice, lost};
 use crate::records::{Changes, Meta, Term, Timeline};
 
-/// Terms that the timeline remembers, and as many lost ones.
+/// How many terms the timeline remembers. The list of lost terms has the same limit.
 const MAX_TERMS: usize = 256;
-/// A minion that is running dials at least every 4 s.
+/// Long enough for every running minion to reconnect, as each dials at least every 4 s.
 const LONGEST_HOLD_MS: u64 = 5000;
-/// Minions that get the receipt of a commit which cancels or revokes something.
+/// How many minions get the receipt of a commit that cancels or revokes something.
 const WITNESSES: usize = 64;
 
-/// The ledger's part of rule 17.
-pub struct Commits {
+/// The numbers and terms of the store's commits, and who must get the next receipt.
+pub struct CommitHistory {
     key: hmac::Key,
     timeline: Timeline,
     has_changed_timeline: bool,
@@ -41,9 +41,9 @@ pub struct Commits {
     needs_witnesses: bool,
 }
 
-impl Commits {
+impl CommitHistory {
     pub fn new(key: &[u8], next_term_id: u64, timeline: Timeline, meta: Meta) -> Self {
-        let mut commits = Self {
+        let mut history = Self {
             key: hmac::Key::new(hmac::HMAC_SHA256, key),
             timeline,
             has_changed_timeline: false,
@@ -53,8 +53,8 @@ impl Commits {
             recipients: Vec::new(),
             needs_witnesses: false,
         };
-        commits.hold_old_jobs(meta.clock_ms);
-        commits
+        history.hold_old_jobs(meta.clock_ms);
+        history
     }
 
     pub fn latest(&self) -> u64 {
@@ -78,13 +78,13 @@ impl Commits {
         self.held_jobs.filter(|newest| jid <= *newest).map(|_| self.term().held_until_ms)
     }
 
-    /// The link is to get the receipt of this turn's commit, ahead of the turn's other messages.
+    /// Sends the link the receipt of the coming commit, ahead of that commit's other messages.
     pub fn send_receipt(&mut self, link: LinkId) {
         self.recipients.push(link);
     }
 
-    /// Takes in another master's commit.
-    pub fn adopt(&mut self, changes: &Changes) {
+    /// Applies another master's commit.
+    pub fn apply_remote(&mut self, changes: &Changes) {
         let Some(meta) = changes.meta else { return };
         self.latest = meta.commit;
         self.needs_witnesses |= needs_witnesses(changes);
@@ -94,8 +94,8 @@ impl Commits {
         }
     }
 
-    /// If the store lacks the receipt's commit: the newest job that can have changed in what is
-    /// lost, as a Unix time. Later jobs were made after the store went back.
+    /// If the store lacks the receipt's commit, returns the newest job that the lost commits can
+    /// have changed, as a Unix time. Later jobs were made after the store went back.
     fn newest_job_in_doubt(&self, receipt: Receipt) -> Option<u64> {
         let terms = &self.timeline.terms;
         let Some(index) = terms.iter().position(|term| term.id == receipt.term) else {
@@ -110,7 +110,8 @@ impl Commits {
     }
 }
 
-/// Whether losing the commit would bring back something that no minion could know has ended.
+/// Whether the commit ends or revokes something without any minion taking part. If it were lost, no
+/// minion's receipt would show that, unless witnesses are sent one.
 fn needs_witnesses(changes: &Changes) -> bool {
     use Status::{Cancelled, Lost, Rejected, Skipped, Undelivered};
     !changes.revocations.is_empty()
@@ -128,41 +129,42 @@ fn push_bounded<T>(list: &mut Vec<T>, item: T) {
     list.push(item);
 }
 
-impl Book {
-    /// Runs that are queued now are held back until the minions have had time to show their
-    /// receipts. The first to link may be the very one that was offline when its run was cancelled.
+impl SharedState {
+    /// Begins a term, and holds back the queued runs until the minions have had time to show their
+    /// receipts. The first minion to link may be the one that was offline when its run was
+    /// cancelled.
     pub fn begin_term_with_hold(&mut self) {
         self.begin_term(self.clock + LONGEST_HOLD_MS.min(self.settings.lost_after_ms / 3));
     }
 
     pub fn begin_term(&mut self, held_until_ms: u64) {
-        let commits = &mut self.commits;
+        let history = &mut self.history;
         let term = Term {
-            id: commits.next_term_id,
-            first_commit: commits.latest + 1,
+            id: history.next_term_id,
+            first_commit: history.latest + 1,
             last_jid_micros: self.last_jid_micros,
             held_until_ms,
             began_at_ms: self.wall_micros / 1000,
         };
-        push_bounded(&mut commits.timeline.terms, term);
-        commits.next_term_id = term.id.wrapping_add(1);
-        commits.has_changed_timeline = true;
-        commits.hold_old_jobs(self.clock);
-        // With the clock behind, jids count up by one, and must not meet those of lost commits.
-        // So they skip a random stretch, of up to 17 s.
+        push_bounded(&mut history.timeline.terms, term);
+        history.next_term_id = term.id.wrapping_add(1);
+        history.has_changed_timeline = true;
+        history.hold_old_jobs(self.clock);
+        // While the wall clock is behind the last jid, jids count up by one, and could repeat those
+        // of lost commits. So skip a random stretch of up to 17 s.
         if self.wall_micros <= self.last_jid_micros {
             self.last_jid_micros += term.id >> 40;
         }
     }
 
-    /// When the hold ends, if it holds anything.
+    /// The ledger time at which the hold ends, if any job is held back.
     pub fn hold_due(&self) -> Option<u64> {
-        self.commits.held_until(*self.jobs.keys().next()?)
+        self.history.held_until(*self.jobs.keys().next()?)
     }
 
-    pub fn settle_timeline(&mut self, changes: &mut Changes) {
-        if std::mem::take(&mut self.commits.has_changed_timeline) {
-            changes.timeline = Some(self.commits.timeline.clone());
+    pub fn flush_timeline(&mut self, changes: &mut Changes) {
+        if std::mem::take(&mut self.history.has_changed_timeline) {
+            changes.timeline = Some(self.history.timeline.clone());
         }
     }
 }
@@ -172,14 +174,15 @@ impl Ledger {
     /// run that may have changed in a lost commit ends `lost`. `witness` is `None` for the master's
     /// own receipt.
     pub fn check_receipt(&mut self, signed: &[u8], witness: Option<&MinionId>) -> bool {
-        let receipt = Receipt::verify(signed, &self.book.commits.key);
+        let receipt = Receipt::verify(signed, &self.shared.history.key);
         receipt.is_some_and(|receipt| self.check(receipt, witness))
     }
 
-    /// Acts as on the receipt of one more commit in the term before this one.
+    /// Recovers as if the last commit of the previous term were lost. It is for a store that was
+    /// rebuilt from a checkpoint, where no receipt may be left to show the loss.
     pub fn assume_loss(&mut self) {
         if let [.., Term { id, last_jid_micros, began_at_ms, .. }, current] =
-            self.book.commits.timeline.terms[..]
+            self.shared.history.timeline.terms[..]
         {
             let commit = current.first_commit;
             self.check(Receipt { term: id, last_jid_micros, began_at_ms, commit }, None);
@@ -187,26 +190,27 @@ impl Ledger {
     }
 
     fn check(&mut self, receipt: Receipt, witness: Option<&MinionId>) -> bool {
-        let commits = &self.book.commits;
-        let Some(newest_micros) = commits.newest_job_in_doubt(receipt) else {
+        let history = &self.shared.history;
+        let Some(newest_micros) = history.newest_job_in_doubt(receipt) else {
             return false;
         };
-        if commits.timeline.lost_terms.contains(&receipt.term) {
+        if history.timeline.lost_terms.contains(&receipt.term) {
             return true;
         }
-        if receipt.term == commits.term().id {
-            self.book.begin_term_with_hold();
+        if receipt.term == history.term().id {
+            self.shared.begin_term_with_hold();
         }
-        let newest = Jid::from_unix_micros(newest_micros.min(self.book.last_jid_micros));
+        let newest = Jid::from_unix_micros(newest_micros.min(self.shared.last_jid_micros));
         let lost_runs = self.end_runs_in_doubt(newest);
 
-        let commits = &mut self.book.commits;
-        let is_news = receipt.began_at_ms >= commits.timeline.reported_until_ms || lost_runs > 0;
-        push_bounded(&mut commits.timeline.lost_terms, receipt.term);
-        commits.timeline.reported_until_ms = commits.term().began_at_ms;
-        commits.has_changed_timeline = true;
-        if is_news {
-            self.book.announce(Notice::WentBack { witness: witness.cloned(), lost_runs });
+        let history = &mut self.shared.history;
+        let is_unreported =
+            receipt.began_at_ms >= history.timeline.reported_until_ms || lost_runs > 0;
+        push_bounded(&mut history.timeline.lost_terms, receipt.term);
+        history.timeline.reported_until_ms = history.term().began_at_ms;
+        history.has_changed_timeline = true;
+        if is_unreported {
+            self.shared.announce(Notice::WentBack { witness: witness.cloned(), lost_runs });
         }
         true
     }
@@ -215,17 +219,17 @@ impl Ledger {
     fn end_runs_in_doubt(&mut self, newest: Jid) -> usize {
         let reason = "The master's store has gone back to a time when the run was open, so it may \
                       have run or been cancelled since. It will not be started.";
-        let open_jobs = self.book.jobs.range(..=newest).filter(|(_, job)| job.state.is_open());
+        let open_jobs = self.shared.jobs.range(..=newest).filter(|(_, job)| job.state.is_open());
         let mut lost_runs = 0;
         for jid in Vec::from_iter(open_jobs.map(|(jid, _)| *jid)) {
-            // Above any cursor that a follower got from a lost commit.
-            let wall_micros = self.book.wall_micros;
-            let state = self.book.change_job(jid);
+            // Jump above any cursor that a follower got from a lost commit.
+            let wall_micros = self.shared.wall_micros;
+            let state = self.shared.change_job(jid);
             state.last_change = state.last_change.max(wall_micros);
-            for minion in self.book.job(jid).minions.clone() {
-                let mut desk = self.desk(&minion);
-                if let Some(status) = desk.status(jid).filter(|status| status.is_open()) {
-                    desk.end(jid, lost(status, reason));
+            for minion in self.shared.job(jid).minions.clone() {
+                let mut ctx = self.minion_ctx(&minion);
+                if let Some(status) = ctx.status(jid).filter(|status| status.is_open()) {
+                    ctx.end(jid, lost(status, reason));
                     lost_runs += 1;
                 }
             }
@@ -233,14 +237,14 @@ impl Ledger {
         lost_runs
     }
 
-    /// Offers the runs that were held back, once their time has come.
+    /// Once the hold is over, offers the runs that it held back.
     pub(super) fn end_hold(&mut self) {
-        let is_over = self.book.clock >= self.book.commits.term().held_until_ms;
-        let Some(newest) = self.book.commits.held_jobs.take_if(|_| is_over) else { return };
-        self.at_each_desk(|desk| {
-            for jid in desk.jids().into_iter().filter(|jid| *jid <= newest) {
-                if desk.is_offered(jid) && !desk.minion.line.contains(&jid) {
-                    desk.send_offer(jid);
+        let is_over = self.shared.clock >= self.shared.history.term().held_until_ms;
+        let Some(newest) = self.shared.history.held_jobs.take_if(|_| is_over) else { return };
+        self.for_each_minion(|ctx| {
+            for jid in ctx.jids().into_iter().filter(|jid| *jid <= newest) {
+                if ctx.is_offered(jid) && !ctx.minion.slot_queue.contains(&jid) {
+                    ctx.send_offer(jid);
                 }
             }
         });
@@ -248,22 +252,22 @@ impl Ledger {
 
     /// The receipt of the latest commit.
     pub fn receipt(&self) -> Bytes {
-        let commits = &self.book.commits;
-        let Term { id, last_jid_micros, began_at_ms, .. } = commits.term();
-        Receipt { term: id, last_jid_micros, began_at_ms, commit: commits.latest }
-            .sign(&commits.key)
+        let history = &self.shared.history;
+        let Term { id, last_jid_micros, began_at_ms, .. } = history.term();
+        Receipt { term: id, last_jid_micros, began_at_ms, commit: history.latest }
+            .sign(&history.key)
     }
 
-    /// Call it in each turn, when all changes are together. It gives the commit its number, and
-    /// returns the receipts, which must go out after the commit and before the batch's effects.
+    /// Numbers the commit. Call it once in each cycle, when `changes` is complete. Returns the
+    /// receipts, which must be sent after the commit and before its other effects.
     pub fn number_commit(&mut self, changes: &mut Changes) -> Vec<Effect> {
-        if !changes.is_routine() {
-            self.book.commits.latest += 1;
+        if !changes.is_clock_only() {
+            self.shared.history.latest += 1;
             changes.meta = Some(self.meta());
         }
-        let commits = &mut self.book.commits;
-        let mut recipients = std::mem::take(&mut commits.recipients);
-        if std::mem::take(&mut commits.needs_witnesses) || needs_witnesses(changes) {
+        let history = &mut self.shared.history;
+        let mut recipients = std::mem::take(&mut history.recipients);
+        if std::mem::take(&mut history.needs_witnesses) || needs_witnesses(changes) {
             recipients.extend(self.witnesses());
         }
         if recipients.is_empty() {
@@ -276,7 +280,8 @@ impl Ledger {
         recipients.into_iter().map(|link| Effect::Send(link, message.clone())).collect()
     }
 
-    /// Some links, spread over the fleet, as hosts with similar names tend to be away together.
+    /// Picks the links that get a receipt. They are spread over the fleet, as hosts with similar
+    /// names tend to be offline together.
     fn witnesses(&self) -> Vec<LinkId> {
         let up = self.minions.values().filter(|minion| minion.is_up());
         let links = Vec::from_iter(up.filter_map(|minion| Some(minion.link.as_ref()?.id)));

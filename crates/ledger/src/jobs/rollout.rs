@@ -1,4 +1,7 @@
-//! Rolling jobs: whose turn it is, and when to stop (rule 14).
+//! Rolling jobs, which users start with `--batch-size` (rule 14).
+//!
+//! Each run waits until the rollout *releases* it, and is only then offered. When a run ends, the
+//! next is released after a *cooldown* of the batch's wait. Too many failures skip the rest.
 
 use std::collections::BTreeSet;
 
@@ -6,16 +9,16 @@ use brine_messages::v1::{Outcome, Status};
 use brine_messages::{Jid, MinionId};
 
 use super::Ledger;
-use super::book::Book;
-use super::desk::Desk;
+use super::minion::MinionCtx;
+use super::shared::SharedState;
 use crate::records::{Pacing, RunRecord};
 
-/// The minions whose runs await their turn. Each is in one of the sets.
+/// The minions whose runs are not released yet. Each is in exactly one of the three sets.
 pub struct Rollout {
     pacing: Pacing,
     present: BTreeSet<MinionId>,
     absent: BTreeSet<MinionId>,
-    /// Absent, with their delivery wait begun.
+    /// Minions that are down, and whose delivery wait has begun.
     expected: BTreeSet<MinionId>,
     /// No delivery wait ends before this, as the master was away while the job was open (rule 10).
     pub earliest_due: u64,
@@ -23,8 +26,13 @@ pub struct Rollout {
 
 impl Rollout {
     pub fn new(pacing: Pacing) -> Self {
-        let (present, absent, expected) = Default::default();
-        Self { pacing, present, absent, expected, earliest_due: 0 }
+        Self {
+            pacing,
+            present: Default::default(),
+            absent: Default::default(),
+            expected: Default::default(),
+            earliest_due: 0,
+        }
     }
 
     fn sets(&self) -> [&BTreeSet<MinionId>; 3] {
@@ -36,90 +44,103 @@ impl Rollout {
     }
 }
 
-impl Book {
-    /// Puts the minion in the set that its run's state calls for.
-    pub fn line_up(&mut self, jid: Jid, minion: &MinionId, record: &RunRecord, is_up: bool) {
+impl SharedState {
+    /// Moves the minion to the set that matches its run and its link, or out of all sets once its
+    /// run is released.
+    pub fn track_in_rollout(
+        &mut self,
+        jid: Jid,
+        minion: &MinionId,
+        record: &RunRecord,
+        is_up: bool,
+    ) {
         let Some(rollout) = self.jobs.get_mut(&jid).and_then(|job| job.rollout.as_mut()) else {
             return;
         };
         let Rollout { present, absent, expected, .. } = rollout;
-        let place = record.awaits_turn.then_some(if is_up {
+        let member_of = record.awaits_release.then_some(if is_up {
             0
         } else {
             1 + usize::from(record.due_ms.is_some())
         });
         for (index, set) in [present, absent, expected].into_iter().enumerate() {
-            if place == Some(index) {
+            if member_of == Some(index) {
                 set.insert(minion.clone())
             } else {
                 set.remove(minion)
             };
         }
-        self.unpaced.insert(jid);
+        self.rollouts_due.insert(jid);
     }
 
-    /// A run has ended, and its place stays empty for the batch's wait.
-    pub fn begin_rest(&mut self, jid: Jid) {
+    /// Call it when a run has ended. Its successor is released only after the batch's wait.
+    pub fn begin_cooldown(&mut self, jid: Jid) {
         let rollout = self.job(jid).rollout.as_ref().filter(|rollout| rollout.waiting() > 0);
         if let Some(wait @ 1..) = rollout.map(|rollout| rollout.pacing.wait_ms) {
             let due = self.clock + wait;
-            self.change_job(jid).rests.push(due);
+            self.change_job(jid).cooldowns.push(due);
         }
     }
 }
 
-impl Desk<'_> {
-    /// A minion that has turned up has no more need of its delivery wait.
-    pub fn await_turn(&mut self, jid: Jid) {
+impl MinionCtx<'_> {
+    /// Leaves the run unreleased. If its minion has come up, the delivery wait that it got while it
+    /// was down is dropped.
+    pub fn await_release(&mut self, jid: Jid) {
         if self.minion.is_up() && self.run(jid).record.due_ms.is_some() {
             self.change(jid).due_ms = None;
         }
         self.schedule(jid);
     }
 
-    fn begin_delivery_wait(&mut self, jid: Jid, has_turn: bool) {
-        let job = self.book.job(jid);
+    fn begin_delivery_wait(&mut self, jid: Jid, is_released: bool) {
+        let job = self.shared.job(jid);
         let earliest = job.rollout.as_ref().map_or(0, |rollout| rollout.earliest_due);
-        let due = earliest.max(self.minion.grace).max(self.book.clock + job.delivery_wait_ms);
+        let due = earliest.max(self.minion.grace).max(self.shared.clock + job.delivery_wait_ms);
         let record = self.change(jid);
-        (record.due_ms, record.awaits_turn) = (Some(due), !has_turn);
+        record.due_ms = Some(due);
+        record.awaits_release = !is_released;
         self.offer(jid);
     }
 }
 
 impl Ledger {
-    pub(super) fn pace(&mut self, jid: Jid) {
-        let clock = self.book.clock;
-        let Some(job) = self.book.jobs.get(&jid) else { return };
+    /// Releases as many of the job's runs as it has room for, or skips them all after too many
+    /// failures.
+    pub(super) fn advance_rollout(&mut self, jid: Jid) {
+        let clock = self.shared.clock;
+        let Some(job) = self.shared.jobs.get(&jid) else { return };
         let Some(rollout) = job.rollout.as_ref().filter(|rollout| rollout.waiting() > 0) else {
-            self.book.rests.retain(|(_, other)| *other != jid);
+            self.shared.cooldowns.retain(|(_, other)| *other != jid);
             return;
         };
-        let (pacing, failures) = (rollout.pacing, job.state.count(Status::is_failure));
+        let pacing = rollout.pacing;
+        let failures = job.state.count(Status::is_failure);
         if pacing.max_failures > 0 && failures >= pacing.max_failures {
             let runs = if failures == 1 { "a run".into() } else { format!("{failures} runs") };
             let reason =
                 format!("The batch stopped before this minion's turn, as {runs} had failed.");
             for minion in rollout.sets().into_iter().flatten().cloned().collect::<Vec<_>>() {
-                self.desk(&minion).end(jid, Outcome::new(Status::Skipped, Some(false), &reason));
+                self.minion_ctx(&minion)
+                    .end(jid, Outcome::new(Status::Skipped, Some(false), &reason));
             }
             return;
         }
 
-        let rested = job.state.rests.partition_point(|due| *due <= clock);
+        let finished = job.state.cooldowns.partition_point(|due| *due <= clock);
         let taken = job.state.count(Status::is_open) as usize - rollout.waiting()
-            + job.state.rests.len()
-            - rested;
+            + job.state.cooldowns.len()
+            - finished;
         let free = (pacing.size as usize).saturating_sub(taken);
         let next: Vec<MinionId> = rollout.present.iter().take(free).cloned().collect();
         // Absent minions go last, and share one delivery wait.
         let absent = if next.len() < free { rollout.absent.clone() } else { BTreeSet::new() };
 
-        self.book.rests.extend(job.state.rests.get(rested).map(|due| (*due, jid)));
-        if rested > 0 {
-            self.book.change_job(jid).rests.drain(..rested);
+        self.shared.cooldowns.extend(job.state.cooldowns.get(finished).map(|due| (*due, jid)));
+        if finished > 0 {
+            self.shared.change_job(jid).cooldowns.drain(..finished);
         }
-        next.iter().for_each(|minion| self.desk(minion).begin_delivery_wait(jid, true));
-        absent.iter().for_each(|minion| self.desk(minion).begin_delivery_wait(jid, false));
+        next.iter().for_each(|minion| self.minion_ctx(minion).begin_delivery_wait(jid, true));
+        absent.iter().for_each(|minion| self.minion_ctx(minion).begin_delivery_wait(jid, false));
     }
 }

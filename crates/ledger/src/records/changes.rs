@@ -9,8 +9,8 @@ use bytes::Bytes;
 use prost::Message;
 
 use super::{
-    ApiTokenRecord, EventPage, JobSpec, JobState, KeyRecord, Lease, MasterId, Memo, Meta,
-    Revocation, RunRecord, Seat, Timeline, TokenRecord,
+    ApiTokenRecord, EventPage, JobSpec, JobState, KeyRecord, Lease, LinkRecord, MasterId, Meta,
+    PeerMessages, Revocation, RunRecord, Timeline, TokenRecord,
 };
 
 /// What the master holds in memory, as it was last committed.
@@ -18,7 +18,8 @@ use super::{
 pub struct Snapshot {
     pub meta: Meta,
     pub timeline: Timeline,
-    /// The store was rebuilt from a copy that may lack commits. It says so until its next timeline.
+    /// The store was rebuilt from a checkpoint that may lack commits. This stays set until a new
+    /// timeline is committed.
     pub may_have_gone_back: bool,
     pub revocations: Vec<(Fingerprint, Revocation)>,
     pub keys: Vec<(MinionId, KeyRecord)>,
@@ -29,21 +30,22 @@ pub struct Snapshot {
     /// Each is an encoded `Mine`.
     pub mine: Vec<(MinionId, Bytes)>,
     pub open_jobs: Vec<OpenJob>,
-    /// Only a shared store has these two.
-    pub seats: Vec<(MinionId, Seat)>,
+    /// This and `leases` are empty unless the store is shared.
+    pub link_records: Vec<(MinionId, LinkRecord)>,
     pub leases: Vec<(MasterId, Lease)>,
 }
 
-/// What other masters have done since this one's last turn.
+/// What the other masters have done since this master's last cycle.
 #[derive(Default)]
-pub struct News {
-    /// Oldest first, and with no output and no outcome but `lost`.
+pub struct ChangeFeed {
+    /// Their commits, oldest first. These carry no output, and no outcome except `lost`.
     pub commits: Vec<Changes>,
-    /// The time since anyone's last commit.
+    /// The time since the last commit of any master.
     pub age_ms: u64,
     /// Masters that have lost their session, and so can never commit again.
     pub gone: Vec<MasterId>,
-    /// This master has lost its connection since its last turn, and has made a new one.
+    /// This master has lost its connection to the database since its last cycle, and has made a new
+    /// one.
     pub has_reconnected: bool,
 }
 
@@ -51,11 +53,12 @@ pub struct OpenJob {
     pub jid: Jid,
     pub spec: JobSpec,
     pub state: JobState,
-    /// Only those that are open.
+    /// Only the open runs.
     pub runs: Vec<(MinionId, RunRecord)>,
 }
 
-/// One commit: all of it, or none.
+/// The writes of one commit. A store makes all of them, or none. Where a record is an `Option`,
+/// `None` deletes it.
 #[derive(Clone, Default)]
 pub struct Changes {
     pub meta: Option<Meta>,
@@ -64,7 +67,6 @@ pub struct Changes {
     pub job_states: Vec<(Jid, JobState)>,
     pub runs: Vec<RunWrite>,
     pub output: Vec<OutputWrite>,
-    /// `None` deletes, here and for the next five.
     pub revocations: Vec<(Fingerprint, Option<Revocation>)>,
     pub keys: Vec<(MinionId, Option<KeyRecord>)>,
     pub tokens: Vec<(Fingerprint, Option<TokenRecord>)>,
@@ -72,10 +74,10 @@ pub struct Changes {
     pub grains: Vec<(MinionId, Option<Bytes>)>,
     pub mine: Vec<(MinionId, Option<Bytes>)>,
     pub events: Vec<EventPage>,
-    /// Only a shared store gets the last three.
-    pub seats: Vec<(MinionId, Option<Seat>)>,
+    /// This, `leases` and `peer_messages` are only for a shared store.
+    pub link_records: Vec<(MinionId, Option<LinkRecord>)>,
     pub leases: Vec<(MasterId, Option<Lease>)>,
-    pub memo: Memo,
+    pub peer_messages: PeerMessages,
 }
 
 impl Changes {
@@ -96,11 +98,11 @@ impl Changes {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.meta.is_none() && self.leases.is_empty() && self.is_routine()
+        self.meta.is_none() && self.leases.is_empty() && self.is_clock_only()
     }
 
-    /// Whether it tells of nothing but that time has passed.
-    pub fn is_routine(&self) -> bool {
+    /// Whether the commit records only that time has passed: at most the clock and the leases.
+    pub fn is_clock_only(&self) -> bool {
         self.job_states.is_empty()
             && self.timeline.is_none()
             && self.revocations.is_empty()
@@ -111,8 +113,8 @@ impl Changes {
             && self.grains.is_empty()
             && self.mine.is_empty()
             && self.events.is_empty()
-            && self.seats.is_empty()
-            && self.memo == Memo::default()
+            && self.link_records.is_empty()
+            && self.peer_messages == PeerMessages::default()
     }
 }
 
@@ -126,7 +128,7 @@ pub struct RunWrite {
     pub record: RunRecord,
 }
 
-/// Counts only together with the run's new `output_end`.
+/// An append to a run's output log. Readers see it only once the run's new `output_end` is stored.
 #[derive(Clone)]
 pub struct OutputWrite {
     pub jid: Jid,

@@ -1,6 +1,7 @@
-//! What is stored, as protobuf. Fields may be added; a tag is never reused.
+//! The records that the master stores, as protobuf. Fields may be added; a tag is never reused.
 //!
-//! "Ledger time" counts only the milliseconds in which a master was working (rule 10).
+//! *Ledger time* counts only the milliseconds in which a master was working (rule 10). Fields that
+//! end in `_at_ms` are Unix times.
 
 mod changes;
 
@@ -11,9 +12,11 @@ use bytes::Bytes;
 use prost::Message;
 
 pub use changes::{
-    Archive, CHUNK_HEADER, Changes, News, OpenJob, OutputWrite, RunWrite, Snapshot, stored_size,
+    Archive, CHUNK_HEADER, ChangeFeed, Changes, OpenJob, OutputWrite, RunWrite, Snapshot,
+    stored_size,
 };
 
+/// The store's clocks and counters.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Meta {
     /// Ledger time.
@@ -39,14 +42,14 @@ pub struct Meta {
 /// Which commits the store has (rule 17).
 #[derive(Clone, PartialEq, Message)]
 pub struct Timeline {
-    /// Oldest first. Each has made the commits up to the first of the next.
+    /// Oldest first. Each term has made the commits from its `first_commit` up to the next term's.
     #[prost(message, repeated, tag = "1")]
     pub terms: Vec<Term>,
     /// The ids of terms of which commits are known to be lost. Their runs have been dealt with.
     #[prost(fixed64, repeated, tag = "2")]
     pub lost_terms: Vec<u64>,
     /// The `began_at_ms` of the last term in which a master has reported that the store went back.
-    /// A lost commit from before then is no news.
+    /// A commit that was lost before then is not reported again.
     #[prost(uint64, tag = "3")]
     pub reported_until_ms: u64,
 }
@@ -60,25 +63,26 @@ pub struct Term {
     pub id: u64,
     #[prost(uint64, tag = "2")]
     pub first_commit: u64,
-    /// The newest jid when it began, as a Unix time.
+    /// The newest jid when the term began, as a Unix time.
     #[prost(uint64, tag = "3")]
     pub last_jid_micros: u64,
-    /// In ledger time: the runs of those older jobs are not offered before this.
+    /// In ledger time: the runs of jobs up to `last_jid_micros` are not offered before this.
     #[prost(uint64, tag = "4")]
     pub held_until_ms: u64,
     #[prost(uint64, tag = "5")]
     pub began_at_ms: u64,
 }
 
-/// Stored under the key's fingerprint, or the hash of the token's secret.
+/// A key or token that must not work again. It is stored under the key's fingerprint, or the hash
+/// of the token's secret.
 #[derive(Clone, PartialEq, Message)]
 pub struct Revocation {
     #[prost(uint64, tag = "1")]
     pub at_ms: u64,
-    /// For a token, when it would have ended anyway.
+    /// For a token, when it would have expired anyway.
     #[prost(uint64, optional, tag = "2")]
     pub expires_at_ms: Option<u64>,
-    /// For a key that is rejected, and not deleted: its minion.
+    /// The minion id of a rejected key. Empty for a deleted key, or a token.
     #[prost(string, tag = "3")]
     pub rejected_id: String,
 }
@@ -89,7 +93,7 @@ pub type MasterId = u32;
 /// A master's right to the links that it holds (rule 16).
 #[derive(Clone, PartialEq, Message)]
 pub struct Lease {
-    /// For people.
+    /// The master's host and port, for logs and listings.
     #[prost(string, tag = "1")]
     pub name: String,
     /// In ledger time.
@@ -97,57 +101,58 @@ pub struct Lease {
     pub renewed_ms: u64,
     #[prost(uint64, tag = "3")]
     pub renewed_at_ms: u64,
-    /// That master's own, from which the lease's length follows.
+    /// That master's `lost_after`, from which the lease's length follows.
     #[prost(uint64, tag = "4")]
     pub lost_after_ms: u64,
-    /// A backup is being read from it, so no master may delete a job.
+    /// A backup is being read from that master, so no master may delete a job.
     #[prost(bool, tag = "5")]
-    pub keeps_jobs: bool,
+    pub is_backing_up: bool,
 }
 
 /// What all masters know of a minion's link.
 #[derive(Clone, Copy, PartialEq, Message)]
-pub struct Seat {
-    /// The master that holds it. Zero if there is no link.
+pub struct LinkRecord {
+    /// The master that holds the link. Zero if there is no link.
     #[prost(uint32, tag = "1")]
     pub master: MasterId,
-    /// Its Hello has come.
+    /// The minion's Hello has arrived.
     #[prost(bool, tag = "2")]
     pub is_up: bool,
-    /// Which minion process has it.
+    /// The random id of the minion process that has the link.
     #[prost(fixed64, tag = "3")]
     pub instance: u64,
     #[prost(uint64, optional, tag = "4")]
     pub last_seen_at_ms: Option<u64>,
-    /// In ledger time, like the next: when its started runs are lost, unless it is up.
+    /// In ledger time: when the minion's started runs become `lost`, unless it is up.
     #[prost(uint64, tag = "5")]
     pub lost_ms: u64,
-    /// It has until then to find another master, as its own has gone.
+    /// In ledger time: the minion's master has gone, and it has until then to find another.
     #[prost(uint64, tag = "6")]
     pub grace_ms: u64,
 }
 
 /// The part of a commit that is only for the other masters.
 #[derive(Clone, PartialEq, Message)]
-pub struct Memo {
+pub struct PeerMessages {
     #[prost(message, repeated, tag = "1")]
-    pub printed: Vec<Printed>,
-    /// Minions whose master is to find out if they still answer.
+    pub shared_output: Vec<SharedOutput>,
+    /// Minions whose master is asked to check that they still answer. That master lists the ones
+    /// that do in `probe_answers` of a later commit.
     #[prost(string, repeated, tag = "2")]
     pub probes: Vec<String>,
     #[prost(string, repeated, tag = "3")]
-    pub answers: Vec<String>,
+    pub probe_answers: Vec<String>,
     #[prost(string, repeated, tag = "4")]
     pub deleted_jobs: Vec<String>,
 }
 
-/// A piece of output, so that every master can publish it.
+/// A piece of a run's output, passed to the other masters so that each can publish it.
 #[derive(Clone, PartialEq, Message)]
-pub struct Printed {
-    /// The sequence number of the event that it follows.
+pub struct SharedOutput {
+    /// The sequence number of the event after which it is published.
     #[prost(uint64, tag = "1")]
     pub after: u64,
-    /// A long one has no chunks: they are to be read from the store.
+    /// A long piece has no chunks here: they must be read from the store.
     #[prost(message, required, tag = "2")]
     pub output: RunOutput,
 }
@@ -175,28 +180,30 @@ pub struct JobSpec {
     pub pacing: Option<Pacing>,
     #[prost(message, optional, tag = "10")]
     pub module: Option<Module>,
-    /// A hash of the deadline, the wait, the batch and the subset as they were asked for, by which
-    /// a repeated request is known. Jobs of sled store 2 and PostgreSQL store 1 have none.
+    /// A hash of the deadline, the wait, the batch and the subset as they were submitted. It tells
+    /// a repeated request from a different one with the same id. Jobs of sled store 2 and
+    /// PostgreSQL store 1 have none.
     #[prost(fixed64, optional, tag = "15")]
     pub options_hash: Option<u64>,
-    /// The jid of the job that this one repeats. Otherwise empty.
+    /// The jid of the job that this one retries, or empty.
     #[prost(string, tag = "20")]
     pub retry_of: String,
 }
 
-/// What makes a job a rolling one.
+/// The settings of a rolling job.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Pacing {
-    /// Runs that may have their turn at once.
+    /// How many runs may be released at once.
     #[prost(uint32, tag = "1")]
     pub size: u32,
     #[prost(uint64, tag = "2")]
     pub wait_ms: u64,
-    /// Zero sets no limit.
+    /// The rollout stops after this many failures. Zero sets no limit.
     #[prost(uint32, tag = "3")]
     pub max_failures: u32,
 }
 
+/// The part of a job that changes as its runs do.
 #[derive(Clone, PartialEq, Message)]
 pub struct JobState {
     #[prost(message, repeated, tag = "1")]
@@ -211,10 +218,11 @@ pub struct JobState {
     /// About how much the job takes in the store.
     #[prost(uint64, tag = "5")]
     pub bytes: u64,
-    /// In ledger time and in order: when each place of a batch that is resting may be taken again.
+    /// When each cooldown of a rolling job ends, in ledger time and in ascending order.
     #[prost(uint64, repeated, tag = "6")]
-    pub rests: Vec<u64>,
-    /// The jids of the jobs that repeat this one. The first attempt also lists their retries.
+    pub cooldowns: Vec<u64>,
+    /// The jids of the jobs that retry this one. The first attempt also lists the retries of its
+    /// retries.
     #[prost(string, repeated, tag = "20")]
     pub retries: Vec<String>,
     /// The late outcomes of the runs that `counts` has as lost.
@@ -250,6 +258,7 @@ impl JobState {
     }
 }
 
+/// One job on one minion.
 #[derive(Clone, PartialEq, Message)]
 pub struct RunRecord {
     #[prost(enumeration = "Status", tag = "1")]
@@ -266,49 +275,51 @@ pub struct RunRecord {
     pub epoch: Bytes,
     #[prost(uint64, optional, tag = "5")]
     pub started_at_ms: Option<u64>,
-    /// The place in the minion's spool up to which output is stored.
+    /// The position in the minion's spool up to which output is stored.
     #[prost(uint64, tag = "6")]
     pub cursor: u64,
     /// The length of the output log.
     #[prost(uint64, tag = "7")]
     pub output_end: u64,
-    /// The output itself, without the log's framing.
+    /// The bytes of the output itself, without the log's framing.
     #[prost(uint64, tag = "8")]
     pub output_bytes: u64,
     #[prost(message, optional, tag = "9")]
     pub outcome: Option<Outcome>,
     #[prost(message, optional, tag = "10")]
     pub late: Option<Outcome>,
-    /// Orders the run's latest change among those of its job. Zero until it starts or ends.
+    /// Orders the run's latest change among all changes in its job, and serves as the cursor of
+    /// followers. Zero until the run starts or ends.
     #[prost(uint64, tag = "11")]
     pub change: u64,
     /// Set from when the master drops the run's output until the minion reports the run's end.
     #[prost(message, optional, tag = "12")]
     pub cut: Option<Cut>,
-    /// How much longer than other runs it may take to stop.
+    /// How much longer than usual the run may take to stop, as its Ready asked for.
     #[prost(uint64, tag = "13")]
     pub extra_grace_ms: u64,
-    /// It is queued in a batch, and not offered yet. It has a `due_ms` only if its minion is absent.
+    /// The run is in a rolling job, and has not been released and offered yet. Such a run has a
+    /// `due_ms` only while its minion is down.
     #[prost(bool, tag = "14")]
-    pub awaits_turn: bool,
+    pub awaits_release: bool,
     /// Set if this run alone was cancelled.
     #[prost(string, optional, tag = "15")]
     pub cancelled_by: Option<String>,
-    /// The state that began last, until the minion reports the run's end.
+    /// The SLS state that began last. It is cleared when the minion reports the run's end.
     #[prost(string, tag = "16")]
     pub current_state: String,
-    #[prost(enumeration = "Place", tag = "17")]
-    pub place: i32,
+    #[prost(enumeration = "SlotState", tag = "17")]
+    pub slot_state: i32,
 }
 
-/// Where a queued run stands among those of its minion (rule 12).
+/// Where a queued run stands with its minion's `max_runs` slots (rule 12).
 #[derive(Clone, Copy, Debug, PartialEq, prost::Enumeration)]
-pub enum Place {
-    Open = 0,
-    /// The minion was ready for it when no slot was free.
-    InLine = 1,
-    /// A slot is kept for it.
-    Slot = 2,
+pub enum SlotState {
+    Unassigned = 0,
+    /// The minion sent Ready for the run while no slot was free.
+    Waiting = 1,
+    /// A slot has become free, and is kept for the run.
+    Reserved = 2,
 }
 
 /// The bytes of output that are missing after what is stored, by who dropped them.
@@ -321,8 +332,9 @@ pub struct Cut {
 }
 
 impl RunRecord {
-    /// What other masters are told. No ledger has a use for a run that can no longer change.
-    pub fn for_others(&self) -> Self {
+    /// The record as other masters get it. A run that can no longer change is cut down to its
+    /// status, as their ledgers only drop it from memory.
+    pub fn for_peers(&self) -> Self {
         let bare = Self { status: self.status, ..Self::default() };
         match self.status() {
             _ if self.awaits_report() => self.clone(),
@@ -331,7 +343,7 @@ impl RunRecord {
         }
     }
 
-    /// That of the late outcome, if a lost run has one.
+    /// The run's status, or the status of the late outcome if a lost run has one.
     pub fn latest_status(&self) -> Status {
         self.late.as_ref().map_or(self.status(), Outcome::status)
     }
@@ -342,6 +354,7 @@ impl RunRecord {
     }
 }
 
+/// A minion's key, and what the master knows of its host. It is stored under the minion's id.
 #[derive(Clone, PartialEq, Message)]
 pub struct KeyRecord {
     #[prost(string, tag = "1")]
@@ -370,13 +383,15 @@ pub struct KeyRecord {
     /// Hashes of the ids of the minion's latest events, so that one that comes again is dropped.
     #[prost(fixed64, repeated, tag = "11")]
     pub recent_events: Vec<u64>,
-    /// It counts only while the key is accepted. A revocation from before then is undone.
+    /// When the key was accepted, which overrules any earlier revocation. It has no meaning while
+    /// the key is in another state.
     #[prost(uint64, tag = "12")]
     pub accepted_at_ms: u64,
 }
 
 impl KeyRecord {
-    /// For when no link is left of a store whose last write was then. Returns whether it had one.
+    /// Marks the minion as not linked. If it was linked, it counts as last seen at `written_at_ms`,
+    /// the store's last write, and this returns true.
     pub fn unlink(&mut self, written_at_ms: u64) -> bool {
         if self.linked {
             self.last_seen_at_ms = self.last_seen_at_ms.max(Some(written_at_ms));
@@ -385,7 +400,7 @@ impl KeyRecord {
     }
 }
 
-/// Stored under the hash of its secret.
+/// A join token. It is stored under the hash of its secret.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct TokenRecord {
     #[prost(uint64, tag = "1")]
@@ -396,10 +411,10 @@ pub struct TokenRecord {
     pub created_at_ms: u64,
 }
 
-/// Stored under its name.
+/// A token of the HTTP API. It is stored under its name.
 #[derive(Clone, PartialEq, Message)]
 pub struct ApiTokenRecord {
-    /// With no secret.
+    /// Its `secret` is empty.
     #[prost(message, required, tag = "1")]
     pub token: ApiToken,
     /// The SHA-256 of the secret, in hex.
@@ -410,37 +425,38 @@ pub struct ApiTokenRecord {
 /// Events of one commit, in order. It is stored under `last`.
 #[derive(Clone, PartialEq, Message)]
 pub struct EventPage {
-    /// The sequence number of its last note.
+    /// The sequence number of the page's last event.
     #[prost(uint64, tag = "1")]
     pub last: u64,
     #[prost(uint64, tag = "2")]
     pub at_ms: u64,
     #[prost(message, repeated, tag = "3")]
-    pub notes: Vec<Note>,
+    pub events: Vec<EventRecord>,
 }
 
 impl EventPage {
     pub fn first(&self) -> u64 {
-        self.last + 1 - self.notes.len() as u64
+        self.last + 1 - self.events.len() as u64
     }
 }
 
-/// An event. One about a job only points at the job's own records.
+/// An event as it is stored. An event about a job only points at that job's records, by `jid` and
+/// `minion`. Any other is `inline`.
 #[derive(Clone, PartialEq, Message)]
-pub struct Note {
-    #[prost(enumeration = "NoteKind", tag = "1")]
+pub struct EventRecord {
+    #[prost(enumeration = "EventKind", tag = "1")]
     pub kind: i32,
     #[prost(string, tag = "2")]
     pub jid: String,
     #[prost(string, tag = "3")]
     pub minion: String,
     #[prost(message, optional, boxed, tag = "4")]
-    pub whole: Option<Box<Event>>,
+    pub inline: Option<Box<Event>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, prost::Enumeration)]
-pub enum NoteKind {
-    Whole = 0,
+pub enum EventKind {
+    Inline = 0,
     NewJob = 1,
     Started = 2,
     Ended = 3,

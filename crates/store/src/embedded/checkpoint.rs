@@ -23,7 +23,7 @@ pub struct Entry {
 }
 
 pub struct Contents {
-    /// It was written at a stop, so it lacks no commit.
+    /// The master wrote the checkpoint as it stopped, so it lacks no commit.
     pub is_final: bool,
     pub entries: Vec<Entry>,
 }
@@ -37,7 +37,8 @@ impl Checkpoint {
         Self { path: store_dir.join("checkpoint") }
     }
 
-    /// What the file says of itself, unchecked. `None` if there is none.
+    /// The count of batches in the file's header, without verifying the checksum. `None` if there
+    /// is no checkpoint.
     pub fn batches(&self) -> Option<u64> {
         let mut number = [0; 8];
         File::open(&self.path).and_then(|mut file| file.read_exact(&mut number)).ok()?;
@@ -59,19 +60,20 @@ impl Checkpoint {
 
     /// Replaces the file, unless sled turns out to be damaged.
     pub fn write(&self, tables: &Tables, root: &Root, is_final: bool) -> Result<()> {
-        let draft = self.path.with_extension("new");
-        if let Err(error) = write_to(&draft, tables, root, is_final) {
-            let _ = fs::remove_file(&draft);
+        let temp = self.path.with_extension("new");
+        if let Err(error) = write_to(&temp, tables, root, is_final) {
+            let _ = fs::remove_file(&temp);
             return Err(error);
         }
-        fs::rename(&draft, &self.path).at("create", &self.path)?;
+        fs::rename(&temp, &self.path).at("create", &self.path)?;
         Ok(files::sync_parent(&self.path)?)
     }
 }
 
 fn write_to(path: &Path, tables: &Tables, root: &Root, is_final: bool) -> Result<()> {
     let file = files::private().truncate(true).open(path).at("create", path)?;
-    let (mut writer, mut sum) = (BufWriter::new(&file), crc32fast::Hasher::new());
+    let mut writer = BufWriter::new(&file);
+    let mut sum = crc32fast::Hasher::new();
     let mut add = |bytes: &[u8]| {
         sum.update(bytes);
         writer.write_all(bytes).at("write", path)

@@ -4,7 +4,7 @@
 //! format             the format version
 //! sled/              what is current, and what makes the other files count
 //! checkpoint         a recent copy of all in sled, in case that is damaged
-//! records/NUMBER     the logs of large jobs, and shelves of older jobs and events
+//! records/NUMBER     the logs of large jobs, and segments of older jobs and events
 //! output/JID/MINION  output logs that are too large for their job's log
 //! ballast            shrunk to let sled open on a full disk
 //! ```
@@ -25,10 +25,11 @@ use super::tables::{Root, Tables};
 use crate::{Result, StoreError, free_space};
 
 const FORMAT: u32 = 3;
-/// It differs only by what it lacks: checksums of output, the timeline, revocations and the digest.
+/// Format 2 differs only by what it lacks: checksums of output, the timeline, revocations and the
+/// digest.
 const OLDEST_FORMAT: u32 = 2;
 const BALLAST: usize = 4 * MIB;
-/// Commits stop here, so that sled itself seldom meets a full disk.
+/// Commits are refused below this much free space, so that sled itself seldom meets a full disk.
 const LEAST_FREE: u64 = 4 * MIB as u64;
 
 pub struct SledDir {
@@ -45,26 +46,30 @@ impl SledDir {
         files::create_private_dir(&dir.join("records"))?;
 
         if free_space(dir)? < LEAST_FREE / 4 {
-            // Only half, since whatever has filled the disk will take the rest of that too.
+            // Give up only half of the ballast, since whatever has filled the disk will also take
+            // the space that is freed.
             let halve = |file: File| file.set_len(file.metadata()?.len() / 2);
             let _ = File::options().write(true).open(dir.join("ballast")).and_then(halve);
         }
         let (tables, root) = open::open(dir)?;
 
-        let (sled_dir, db_path) = (dir.join("sled"), dir.join("sled/db"));
+        let sled_dir = dir.join("sled");
+        let db_path = dir.join("sled/db");
         let db_file = File::open(&db_path).at("open", &db_path)?;
-        // What a killed master wrote and did not sync is about to be shown.
+        // A killed master may have left writes that are not synced. Sync them before anyone can
+        // read them.
         db_file.sync_data().at("sync", &db_path)?;
         [&db_path, &sled_dir, dir].into_iter().try_for_each(files::sync_parent)?;
         Ok((Self { dir: dir.into(), db_file }, tables, root))
     }
 
-    /// It must not take the room that commits need.
+    /// Writes a checkpoint, unless that would take the space that commits need.
     pub fn write_checkpoint(&self, tables: &Tables, root: &Root, is_final: bool) -> Result<()> {
         let checkpoint = Checkpoint::of(&self.dir);
         let last_size = fs::metadata(&checkpoint.path).map_or(0, |file| file.len());
         self.require_space(2 * last_size as usize)?;
-        // Or a power cut could leave sled behind its checkpoint, which would look like damage.
+        // Sync first, or a power cut could leave sled behind its checkpoint, which would look like
+        // damage.
         self.sync(&tables.0)?;
         checkpoint.write(tables, root, is_final)
     }
@@ -90,7 +95,8 @@ impl SledDir {
         Ok(nix::fcntl::posix_fallocate(&file, 0, BALLAST as i64).at("write", &path)?)
     }
 
-    /// Free space does not show a quota, a lack of inodes, or a disk that has turned read-only.
+    /// Writes and deletes a test file. Free space alone does not show a quota, a lack of inodes, or
+    /// a disk that has turned read-only.
     pub fn probe(&self) -> Result<()> {
         files::create_private_dir(&self.dir.join("output"))?;
         let path = self.dir.join("output/probe");
@@ -114,7 +120,8 @@ impl SledDir {
     /// Each write is a run, a position and the bytes for it. All are written before any is
     /// synced, so that the file system can group them.
     pub fn write_output(&self, writes: &[(Jid, &MinionId, u64, Vec<u8>)]) -> Result<()> {
-        let (mut written, mut changed_dirs) = (Vec::new(), BTreeSet::new());
+        let mut written = Vec::new();
+        let mut changed_dirs = BTreeSet::new();
         for (jid, minion, position, log) in writes {
             let dir = self.job_dir(*jid);
             let path = dir.join(minion.as_str());
@@ -148,7 +155,7 @@ impl SledDir {
             {
                 Ok(None)
             }
-            // Output that came after the removal lies behind a hole.
+            // If the file was deleted and the run wrote on, the new file has a hole of zeros here.
             Ok(()) if log.iter().take(5).all(|byte| *byte == 0) => Ok(None),
             result => Ok(result.map(|()| Some(log)).at("read", &path)?),
         }
@@ -171,7 +178,7 @@ pub fn deleted(result: std::io::Result<()>, path: &Path) -> Result<()> {
     }
 }
 
-/// An older store gets the new number before any of its records changes.
+/// Checks the store's format. An older store gets the new number before any of its records changes.
 fn check_format(dir: &Path) -> Result<()> {
     let path = dir.join("format");
     let text = files::read_optional(&path)?;
@@ -186,7 +193,7 @@ fn check_format(dir: &Path) -> Result<()> {
         ))),
         Some(Ok(_)) => {
             let found = text.unwrap_or_default().trim().into();
-            Err(StoreError::Format { place: dir.display().to_string(), found, reads: FORMAT })
+            Err(StoreError::Format { location: dir.display().to_string(), found, reads: FORMAT })
         }
     }
 }

@@ -1,9 +1,9 @@
-//! sled and the numbered files, which change together: all of a [`Draft`], or none.
+//! sled and the numbered files, which change together: all of a [`PendingWrite`], or none.
 //!
-//! A file counts only as far as a record in sled says. So files are synced before the batch that
-//! points at them, and deleted only after the next checkpoint, as the last one may point at them.
-//! What a lost batch has left in a file is overwritten later, as the next number is in that batch
-//! too.
+//! A file is valid only up to the length that a record in sled gives. So files are synced before
+//! the sled batch that points at them. They are deleted only after the next checkpoint, as the last
+//! checkpoint may still point at them. If a batch is lost, what it left in a file is overwritten
+//! later, since the counter of file numbers was in that batch too.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -16,10 +16,11 @@ use brine_messages::Jid;
 use brine_sys::files::{self, At};
 
 use super::dir::SledDir;
-use super::tables::{Batch, Root, Table, Tables, parse, put};
-use crate::{Occasion, Result, StoreError};
+use super::tables::{Root, Table, Tables, WriteBatch, parse, put};
+use crate::{CheckpointReason, Result, StoreError};
 
-/// The pause after a checkpoint is this many times as long as that took, which bounds their cost.
+/// The pause after a checkpoint is this many times as long as writing it took, which bounds the
+/// cost of checkpoints.
 const CHECKPOINT_PAUSE_FACTOR: u32 = 1000;
 const SHORTEST_CHECKPOINT_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_CHECKPOINT_PAUSE: Duration = Duration::from_secs(300);
@@ -28,23 +29,25 @@ pub struct Disk {
     pub tables: Tables,
     pub dir: SledDir,
     pub root: Root,
-    /// As it was at the last checkpoint since the store was opened.
+    /// The root at the last checkpoint since the store was opened.
     checkpointed: Option<Root>,
     checkpoint_due: Instant,
 }
 
+/// An open file in `records/`: a job's log, or a segment.
 #[derive(Clone)]
-pub struct Numbered {
+pub struct NumberedFile {
     pub number: u64,
     pub path: PathBuf,
     pub file: Arc<File>,
 }
 
-pub struct Draft {
-    pub batch: Batch,
+/// A write in the making: a batch for sled, and the files that must be synced before it.
+pub struct PendingWrite {
+    pub batch: WriteBatch,
     pub root: Root,
-    written: BTreeMap<u64, Numbered>,
-    has_rubbish: bool,
+    written: BTreeMap<u64, NumberedFile>,
+    has_garbage: bool,
 }
 
 impl Disk {
@@ -52,58 +55,67 @@ impl Disk {
         let (dir, tables, root) = SledDir::open(dir)?;
         let mut disk =
             Self { tables, dir, root, checkpointed: None, checkpoint_due: Instant::now() };
-        disk.delete_rubbish(Table::OldOutput)?;
+        disk.delete_garbage(Table::OldOutput)?;
         Ok(disk)
     }
 
-    pub fn draft(&self) -> Draft {
-        let (batch, written) = Default::default();
-        Draft { batch, root: self.root, written, has_rubbish: false }
+    pub fn begin_write(&self) -> PendingWrite {
+        PendingWrite {
+            batch: Default::default(),
+            root: self.root,
+            written: Default::default(),
+            has_garbage: false,
+        }
     }
 
-    pub fn open_file(&self, number: u64) -> Result<Numbered> {
+    pub fn open_file(&self, number: u64) -> Result<NumberedFile> {
         let path = self.dir.numbered(number);
         let file = File::options().read(true).write(true).open(&path).at("open", &path)?.into();
-        Ok(Numbered { number, path, file })
+        Ok(NumberedFile { number, path, file })
     }
 
-    pub fn create_file(&self, draft: &mut Draft) -> Result<Numbered> {
-        draft.root.last_file += 1;
-        let (number, path) = (draft.root.last_file, self.dir.numbered(draft.root.last_file));
+    pub fn create_file(&self, pending: &mut PendingWrite) -> Result<NumberedFile> {
+        pending.root.last_file += 1;
+        let number = pending.root.last_file;
+        let path = self.dir.numbered(pending.root.last_file);
         let file = files::private().read(true).truncate(true).open(&path).at("create", &path)?;
-        Ok(Numbered { number, path, file: file.into() })
+        Ok(NumberedFile { number, path, file: file.into() })
     }
 
-    /// Returns once the draft would survive a power cut.
-    pub fn commit(&mut self, draft: Draft) -> Result<()> {
-        if self.apply(draft)? { Ok(()) } else { self.dir.sync(&self.tables.0) }
+    /// Returns once the write would survive a power cut.
+    pub fn commit(&mut self, pending: PendingWrite) -> Result<()> {
+        if self.apply(pending)? { Ok(()) } else { self.dir.sync(&self.tables.0) }
     }
 
-    /// For a draft that a crash may undo. Returns whether it has been synced all the same.
-    pub fn apply(&mut self, Draft { batch, root, written, has_rubbish }: Draft) -> Result<bool> {
-        for Numbered { file, path, .. } in written.values() {
+    /// Like [`commit`](Self::commit), for a write that a crash may undo. Returns whether it had to
+    /// be synced anyway.
+    pub fn apply(
+        &mut self,
+        PendingWrite { batch, root, written, has_garbage }: PendingWrite,
+    ) -> Result<bool> {
+        for NumberedFile { file, path, .. } in written.values() {
             file.sync_data().at("sync", path)?;
         }
         if root.last_file > self.root.last_file {
             files::sync_parent(&self.dir.numbered(root.last_file))?;
         }
         self.root = self.tables.apply(batch, root)?;
-        if has_rubbish {
-            // A job must not come back after a crash without its files.
+        if has_garbage {
+            // Sync before deleting files, or a crash could bring a job back without them.
             self.dir.sync(&self.tables.0)?;
-            self.delete_rubbish(Table::OldOutput)?;
+            self.delete_garbage(Table::OldOutput)?;
         }
-        Ok(has_rubbish)
+        Ok(has_garbage)
     }
 
-    pub fn checkpoint(&mut self, occasion: Occasion) -> Result<()> {
+    pub fn checkpoint(&mut self, reason: CheckpointReason) -> Result<()> {
         let began = Instant::now();
         let is_due = self.checkpointed != Some(self.root) && began >= self.checkpoint_due;
-        if occasion == Occasion::Routine && !is_due {
+        if reason == CheckpointReason::Routine && !is_due {
             return Ok(());
         }
         let written =
-            self.dir.write_checkpoint(&self.tables, &self.root, occasion == Occasion::Stop);
+            self.dir.write_checkpoint(&self.tables, &self.root, reason == CheckpointReason::Stop);
         let pause = began.elapsed() * CHECKPOINT_PAUSE_FACTOR;
         self.checkpoint_due =
             began + pause.clamp(SHORTEST_CHECKPOINT_PAUSE, LONGEST_CHECKPOINT_PAUSE);
@@ -112,15 +124,16 @@ impl Disk {
             Err(ref error) => tracing::warn!("cannot write a checkpoint of the store: {error}"),
             Ok(()) => {}
         }
-        // Even without a checkpoint, which may have failed for want of the room that they take.
-        self.delete_rubbish(Table::OldFiles)?;
+        // Delete old files even if the checkpoint failed, as it may have lacked the very space that
+        // they take.
+        self.delete_garbage(Table::OldFiles)?;
         self.checkpointed = written.is_ok().then_some(self.root);
         Ok(())
     }
 
     /// Deletes what `Table::OldOutput` or `Table::OldFiles` lists.
-    pub fn delete_rubbish(&mut self, table: Table) -> Result<()> {
-        let mut gone = Batch::default();
+    pub fn delete_garbage(&mut self, table: Table) -> Result<()> {
+        let mut gone = WriteBatch::default();
         for row in self.tables.scan::<()>(table.key(&[]), None, None) {
             let (name, ()) = row?;
             let deleted = match table {
@@ -139,8 +152,8 @@ impl Disk {
     }
 }
 
-impl Draft {
-    pub fn write(&mut self, to: &Numbered, bytes: &[u8], at: u64) -> Result<()> {
+impl PendingWrite {
+    pub fn write(&mut self, to: &NumberedFile, bytes: &[u8], at: u64) -> Result<()> {
         self.written.entry(to.number).or_insert_with(|| to.clone());
         Ok(to.file.write_all_at(bytes, at).at("write", &to.path)?)
     }
@@ -156,11 +169,11 @@ impl Draft {
 
     fn discard(&mut self, key: Vec<u8>) {
         put(&mut self.batch, key, &());
-        self.has_rubbish = true;
+        self.has_garbage = true;
     }
 }
 
-impl Numbered {
+impl NumberedFile {
     pub fn read(&self, at: u64, length: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; length];
         self.file.read_exact_at(&mut bytes, at).at("read", &self.path)?;

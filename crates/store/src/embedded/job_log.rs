@@ -20,34 +20,38 @@ use brine_messages::v1::Status;
 use bytes::{Buf, BufMut, Bytes};
 use prost::Message;
 
-use super::disk::{Disk, Draft, Numbered};
+use super::disk::{Disk, NumberedFile, PendingWrite};
 use crate::{Result, StoreError};
 
 const HEADER: usize = 19;
-/// A longer log goes to a file.
+/// A log that is longer than this moves from sled to a file.
 const IN_SLED: usize = 32 * KIB;
-/// How far the outdated part of a file may outgrow the rest, while its job is open and afterwards.
+/// A log file is rewritten when its outdated bytes exceed its live bytes by this much. The first
+/// value is for an open job, and the second for an ended one.
 const SLACK: [u64; 2] = [8 * MIB as u64, IN_SLED as u64];
-/// On top of that, for each run: the records of an ordinary one, which its job's `bytes` count.
-const SLACK_A_RUN: u64 = 300;
+/// Further slack for each run. It covers the records of an ordinary run, which the job's `bytes`
+/// already counts.
+const SLACK_PER_RUN: u64 = 300;
 
 const SPEC: u8 = 1;
 const RUN: u8 = 2;
-/// More of a run's output log. With no data, that log has moved to a file of its own.
+/// The next piece of a run's output log. With no data, it says that the output has moved to a file
+/// of its own.
 const OUTPUT: u8 = 3;
 
+/// A job's entry in sled, or in a segment.
 #[derive(Clone, PartialEq, Message)]
 pub struct Head {
     #[prost(message, required, tag = "1")]
     pub state: JobState,
     #[prost(string, tag = "2")]
     pub request_id: String,
-    /// Empty if it is in a file.
+    /// The log itself, or empty if the log is in `file`.
     #[prost(bytes = "bytes", tag = "3")]
     log: Bytes,
     #[prost(uint64, optional, tag = "4")]
     pub file: Option<u64>,
-    /// How much of that file counts.
+    /// How many bytes of `file` are committed.
     #[prost(uint64, tag = "5")]
     length: u64,
     /// Why the job was given up while it was open. Its log is then never read again.
@@ -88,33 +92,33 @@ struct Entry {
 }
 
 #[derive(Default)]
-struct Slot {
+struct RunEntries {
     record: Option<Entry>,
     output: Vec<Entry>,
 }
 
-/// A log, and where in it each run is.
+/// A job's log, with an index of where each run's entries are.
 #[derive(Default)]
 pub struct JobLog {
     pub state: JobState,
     request_id: String,
-    file: Option<Numbered>,
+    file: Option<NumberedFile>,
     in_file: u64,
-    /// What follows the part that is in the file.
+    /// The end of the log that is not in the file. If there is no file, this is the whole log.
     tail: Vec<u8>,
-    slots: BTreeMap<MinionId, Slot>,
+    runs: BTreeMap<MinionId, RunEntries>,
     changes: BTreeMap<u64, MinionId>,
     /// Bytes that a rewrite would save.
     outdated: u64,
 }
 
 impl Head {
-    /// Reads no run.
+    /// Reads the job's spec without indexing its runs.
     pub fn spec(self, disk: &Disk) -> Result<JobSpec> {
         JobLog::unindexed(self, disk)?.spec()
     }
 
-    /// With its open runs counted as lost.
+    /// Marks a damaged job as given up, and counts its open runs as lost.
     pub fn given_up(mut self, cause: &StoreError) -> Self {
         let open = self.state.counts.iter().filter(|count| count.status().is_open());
         for count in Vec::from_iter(open.cloned()) {
@@ -160,23 +164,27 @@ impl JobLog {
         Ok(log)
     }
 
-    /// Indexing reads no checksums, and a record whose id is damaged lets the run's earlier record
-    /// count again. That shows as statuses which do not add up to the job's.
+    /// Fails unless the runs' statuses add up to the job's counts. Indexing verifies no checksums,
+    /// so a record with a damaged minion id would otherwise let that run's earlier record count
+    /// again.
     pub fn check_counts(self) -> Result<Self> {
         let mut counted = JobState::default();
-        let statuses = self.slots.keys().filter_map(|minion| self.status(minion));
+        let statuses = self.runs.keys().filter_map(|minion| self.status(minion));
         statuses.for_each(|status| counted.recount(None, status));
         if counted.counts == self.state.counts { Ok(self) } else { Err(self.damaged()) }
     }
 
-    /// Checks every entry that still counts.
+    /// Verifies the checksum of every entry that is not outdated.
     pub fn verify(&self) -> Result<()> {
-        let of_runs = self.slots.values().flat_map(|slot| slot.record.iter().chain(&slot.output));
+        let of_runs =
+            self.runs.values().flat_map(|entries| entries.record.iter().chain(&entries.output));
         of_runs.chain([&self.first()?]).try_for_each(|entry| self.data(*entry).map(drop))
     }
 
     fn index(&mut self, mut from: impl Read + Seek) -> Option<()> {
-        let (mut at, mut fixed, mut id) = (0, [0; HEADER], [0; 255]);
+        let mut at = 0;
+        let mut fixed = [0; HEADER];
+        let mut id = [0; 255];
         while at < self.length() {
             from.read_exact(&mut fixed).ok()?;
             let header = Header::parse(&fixed);
@@ -194,10 +202,10 @@ impl JobLog {
     }
 
     fn note(&mut self, minion: &MinionId, entry: Entry) {
-        let slot = self.slots.entry(minion.clone()).or_default();
+        let entries = self.runs.entry(minion.clone()).or_default();
         match entry.header {
             Header { kind: RUN, change, .. } => {
-                let old = slot.record.replace(entry).map(|old| old.header);
+                let old = entries.record.replace(entry).map(|old| old.header);
                 self.outdated += old.map_or(0, |old| old.size());
                 let old_change = old.map_or(0, |old| old.change);
                 if change != old_change {
@@ -207,24 +215,27 @@ impl JobLog {
             }
             Header { data_length: 0, .. } => {
                 // The headers of all pieces but the first count as outdated already.
-                for (index, piece) in std::mem::take(&mut slot.output).into_iter().enumerate() {
+                for (index, piece) in std::mem::take(&mut entries.output).into_iter().enumerate() {
                     let data_length = u64::from(piece.header.data_length);
                     self.outdated += if index == 0 { piece.header.size() } else { data_length };
                 }
                 self.outdated += entry.header.size();
             }
             header => {
-                if !slot.output.is_empty() {
+                if !entries.output.is_empty() {
                     self.outdated += header.size() - u64::from(header.data_length);
                 }
-                slot.output.push(entry);
+                entries.output.push(entry);
             }
         }
     }
 
     fn add(&mut self, mut header: Header, minion: Option<&MinionId>, data: &[u8]) {
-        let (at, start, id) = (self.length(), self.tail.len(), minion.map_or("", MinionId::as_str));
-        (header.id_length, header.data_length) = (id.len() as u8, data.len() as u32);
+        let at = self.length();
+        let start = self.tail.len();
+        let id = minion.map_or("", MinionId::as_str);
+        header.id_length = id.len() as u8;
+        header.data_length = data.len() as u32;
         self.tail.put_slice(&[0, 0, 0, 0, header.kind, header.status, header.id_length]);
         self.tail.put_u64_le(header.change);
         self.tail.put_u32_le(header.data_length);
@@ -236,7 +247,8 @@ impl JobLog {
     }
 
     pub fn add_run(&mut self, minion: &MinionId, record: &RunRecord) {
-        let (status, change) = (record.status as u8, record.change);
+        let status = record.status as u8;
+        let change = record.change;
         let header = Header { kind: RUN, status, change, ..Header::default() };
         self.add(header, Some(minion), &record.encode_to_vec());
     }
@@ -247,7 +259,8 @@ impl JobLog {
         }
     }
 
-    /// For output that goes to a file of its own.
+    /// Removes a run's output from this log and returns it, so that it can move to a file of its
+    /// own.
     pub fn take_output(&mut self, minion: &MinionId) -> Result<Option<Vec<u8>>> {
         let output = self.output(minion)?;
         if output.is_some() {
@@ -256,23 +269,23 @@ impl JobLog {
         Ok(output)
     }
 
-    /// Writes what has been added, and returns the record that makes it count.
-    pub fn seal(&mut self, disk: &Disk, draft: &mut Draft) -> Result<Head> {
+    /// Writes what has been added, and returns the head that the caller must store to commit it.
+    pub fn seal(&mut self, disk: &Disk, pending: &mut PendingWrite) -> Result<Head> {
         let live = self.length() - self.outdated;
         let slack =
-            SLACK[usize::from(!self.state.is_open())] + SLACK_A_RUN * self.slots.len() as u64;
-        let is_worn = match self.file {
+            SLACK[usize::from(!self.state.is_open())] + SLACK_PER_RUN * self.runs.len() as u64;
+        let needs_rewrite = match self.file {
             None => self.outdated > 0,
             Some(_) => {
                 self.outdated > live + slack && disk.dir.require_space(live as usize).is_ok()
             }
         };
         // A damaged log of an ended job stays as it is, so that a late outcome is still stored.
-        if is_worn && (self.file.is_none() || self.verify().is_ok()) {
-            *self = self.rewritten(disk, draft)?;
+        if needs_rewrite && (self.file.is_none() || self.verify().is_ok()) {
+            *self = self.rewritten(disk, pending)?;
         }
         if self.file.is_some() || self.tail.len() > IN_SLED {
-            self.spill(disk, draft)?;
+            self.spill(disk, pending)?;
         }
         Ok(Head {
             state: self.state.clone(),
@@ -284,29 +297,31 @@ impl JobLog {
         })
     }
 
-    fn rewritten(&self, disk: &Disk, draft: &mut Draft) -> Result<Self> {
-        let (state, request_id) = (self.state.clone(), self.request_id.clone());
+    fn rewritten(&self, disk: &Disk, pending: &mut PendingWrite) -> Result<Self> {
+        let state = self.state.clone();
+        let request_id = self.request_id.clone();
         let mut new = Self { state, request_id, ..Self::default() };
         let spec = self.first()?;
         new.add(spec.header, None, &self.data(spec)?);
-        for (minion, slot) in &self.slots {
-            if let Some(record) = slot.record {
+        for (minion, entries) in &self.runs {
+            if let Some(record) = entries.record {
                 new.add(record.header, Some(minion), &self.data(record)?);
             }
-            new.add_output(minion, &self.joined(&slot.output)?);
+            new.add_output(minion, &self.joined(&entries.output)?);
             if new.tail.len() > MIB {
-                new.spill(disk, draft)?;
+                new.spill(disk, pending)?;
             }
         }
-        self.file.iter().for_each(|old| draft.discard_file(old.number));
+        self.file.iter().for_each(|old| pending.discard_file(old.number));
         Ok(new)
     }
 
-    fn spill(&mut self, disk: &Disk, draft: &mut Draft) -> Result<()> {
-        let file = self.file.take().map_or_else(|| disk.create_file(draft), Ok)?;
-        let (file, tail) = (self.file.insert(file), std::mem::take(&mut self.tail));
+    fn spill(&mut self, disk: &Disk, pending: &mut PendingWrite) -> Result<()> {
+        let file = self.file.take().map_or_else(|| disk.create_file(pending), Ok)?;
+        let file = self.file.insert(file);
+        let tail = std::mem::take(&mut self.tail);
         if !tail.is_empty() {
-            draft.write(file, &tail, self.in_file)?;
+            pending.write(file, &tail, self.in_file)?;
             self.in_file += tail.len() as u64;
         }
         Ok(())
@@ -318,7 +333,7 @@ impl JobLog {
 
     fn damaged(&self) -> StoreError {
         let in_sled = || StoreError::Damaged(format!("job {} cannot be read", self.request_id));
-        self.file.as_ref().map_or_else(in_sled, Numbered::damaged)
+        self.file.as_ref().map_or_else(in_sled, NumberedFile::damaged)
     }
 
     fn read(&self, at: u64, length: u64) -> Result<Vec<u8>> {
@@ -356,29 +371,29 @@ impl JobLog {
     }
 
     pub fn status(&self, minion: &MinionId) -> Option<Status> {
-        Status::try_from(i32::from(self.slots.get(minion)?.record?.header.status)).ok()
+        Status::try_from(i32::from(self.runs.get(minion)?.record?.header.status)).ok()
     }
 
     pub fn run(&self, minion: &MinionId) -> Result<Option<RunRecord>> {
-        let entry = self.slots.get(minion).and_then(|slot| slot.record);
+        let entry = self.runs.get(minion).and_then(|entries| entries.record);
         entry.map(|entry| self.decode(entry)).transpose()
     }
 
     /// The run's whole output log, unless it has none or a file of its own.
     pub fn output(&self, minion: &MinionId) -> Result<Option<Vec<u8>>> {
-        let slot = self.slots.get(minion).filter(|slot| !slot.output.is_empty());
-        slot.map(|slot| self.joined(&slot.output)).transpose()
+        let entries = self.runs.get(minion).filter(|entries| !entries.output.is_empty());
+        entries.map(|entries| self.joined(&entries.output)).transpose()
     }
 
     pub fn has_output(&self, minion: &MinionId) -> bool {
-        self.slots.get(minion).is_some_and(|slot| !slot.output.is_empty())
+        self.runs.get(minion).is_some_and(|entries| !entries.output.is_empty())
     }
 
-    /// By id.
+    /// The next minion with a run, in the order of ids.
     pub fn minion_after(&self, after: Option<&MinionId>) -> Option<MinionId> {
         let from = after.map_or(Bound::Unbounded, Bound::Excluded);
-        let mut rest = self.slots.range::<MinionId, _>((from, Bound::Unbounded));
-        rest.find(|(_, slot)| slot.record.is_some()).map(|(minion, _)| minion.clone())
+        let mut rest = self.runs.range::<MinionId, _>((from, Bound::Unbounded));
+        rest.find(|(_, entries)| entries.record.is_some()).map(|(minion, _)| minion.clone())
     }
 
     pub fn change_after(&self, change: u64) -> Option<(u64, MinionId)> {
@@ -386,10 +401,11 @@ impl JobLog {
         rest.next().map(|(change, minion)| (*change, minion.clone()))
     }
 
-    /// About how many bytes of memory it takes. An open file counts as a good deal.
+    /// About how many bytes of memory the log takes. An open file counts as at least 256 KiB, which
+    /// limits the descriptors that the cache holds.
     pub fn weight(&self) -> usize {
         let file = self.file.as_ref().map_or(0, |_| 256 * KIB);
-        KIB + self.tail.capacity() + file.max(256 * self.slots.len())
+        KIB + self.tail.capacity() + file.max(256 * self.runs.len())
     }
 }
 

@@ -1,4 +1,4 @@
-//! The logs of the jobs that were used last, so that none is indexed again for each commit or page.
+//! A cache of recently used job logs, so that a log is not indexed again for each commit or page.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,15 +13,15 @@ use super::job_log::JobLog;
 const LARGE: usize = 256 * KIB;
 const IDLE: Duration = Duration::from_secs(30);
 
-/// So that no kind of job pushes out another.
+/// The part of the cache for one kind of job. Each kind has its own, so that none evicts another.
 struct Kind {
     logs: LruCache<Jid, (Arc<JobLog>, Instant)>,
     weight: usize,
-    /// It may weigh more than this only with a single log.
+    /// The limit on `weight`. A single log may exceed it.
     most: usize,
 }
 
-/// Open jobs, large ended ones, and small ended ones.
+/// The parts are for open jobs, large ended jobs, and small ended jobs.
 pub struct LogCache([Kind; 3]);
 
 impl Kind {
@@ -43,7 +43,8 @@ impl Kind {
 impl LogCache {
     pub fn new() -> Self {
         let kind = |most| Kind { logs: LruCache::unbounded(), weight: 0, most };
-        // The ledger has at least as much in memory for each open run.
+        // The limit for open jobs can be high, as the ledger has at least as much in memory for
+        // each open run.
         Self([128 * MIB, 4 * MIB, MIB].map(kind))
     }
 

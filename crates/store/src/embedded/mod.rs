@@ -6,7 +6,7 @@ mod disk;
 mod job_log;
 mod log_cache;
 mod open;
-mod shelves;
+mod segments;
 mod tables;
 
 use std::cell::{LazyCell, RefCell};
@@ -23,29 +23,29 @@ use brine_sys::files::FileError;
 use prost::Message;
 
 use crate::{
-    COMMIT_OUTPUT, Occasion, Result, Rows, Store, StoreError, StoreReader, event_size, missing,
-    open_job, output_log, unless_damaged,
+    COMMIT_OUTPUT, CheckpointReason, Result, Rows, Store, StoreError, StoreReader, event_size,
+    missing, open_job, output_log, unless_damaged,
 };
-use disk::{Disk, Draft};
+use disk::{Disk, PendingWrite};
 use job_log::{Head, JobLog};
 use log_cache::LogCache;
-use shelves::{Row, Shelved};
+use segments::{Row, SegmentedTable};
 use tables::{Table, parse, put};
 
-/// A job that is open for longer than this no longer keeps later ones off their shelf.
-const PATIENCE_MS: u64 = 600_000;
+/// A job that is open for longer than this no longer keeps later jobs from moving to a segment.
+const OPEN_JOB_WAIT_MS: u64 = 600_000;
 
-/// The bytes that fill a shelf of jobs. The unit tests want many shelves.
-const SHELF: usize = if cfg!(test) { MIB / 8 } else { MIB };
+/// The size of a full segment of jobs. It is smaller in unit tests, which need many segments.
+const SEGMENT_BYTES: usize = if cfg!(test) { MIB / 8 } else { MIB };
 
 pub struct SledStore {
     disk: Disk,
-    jobs: Shelved<Head>,
-    events: Shelved<EventPage>,
+    jobs: SegmentedTable<Head>,
+    events: SegmentedTable<EventPage>,
     logs: RefCell<LogCache>,
 }
 
-/// The jobs that a commit changes, each with the state that it had. A new one had none.
+/// The jobs that a commit changes, each with its earlier state. A new job has none.
 type Changed = BTreeMap<Jid, (JobLog, Option<JobState>)>;
 
 fn request_key(request_id: &str) -> Vec<u8> {
@@ -84,8 +84,8 @@ impl SledStore {
     fn try_open(dir: &Path) -> Result<Self> {
         let disk = Disk::open(dir)?;
         let mut store = Self {
-            jobs: Shelved::open(Table::Jobs, SHELF, &disk)?,
-            events: Shelved::open(Table::Events, SHELF / 4, &disk)?,
+            jobs: SegmentedTable::open(Table::Jobs, SEGMENT_BYTES, &disk)?,
+            events: SegmentedTable::open(Table::Events, SEGMENT_BYTES / 4, &disk)?,
             logs: LogCache::new().into(),
             disk,
         };
@@ -93,8 +93,8 @@ impl SledStore {
         Ok(store)
     }
 
-    /// An open job that cannot be read whole could never be finished. Its open runs count as lost
-    /// from now on, and each question about it is answered with the cause.
+    /// Gives up each open job whose log is damaged, as it could never be finished. Its open runs
+    /// count as lost from now on, and each query about it fails with the cause.
     fn close_damaged_jobs(&mut self) -> Result<()> {
         for (jid, ()) in self.all::<Jid, ()>(Table::Open)? {
             let log = self.log(jid).and_then(|log| log.ok_or_else(|| missing("the record", jid)));
@@ -105,14 +105,14 @@ impl SledStore {
             };
             tracing::error!(%jid, "{cause}; the job is given up, and none of its runs will start");
             self.logs.get_mut().take(jid);
-            let mut draft = self.disk.draft();
-            draft.batch.remove(open_key(jid));
+            let mut pending = self.disk.begin_write();
+            pending.batch.remove(open_key(jid));
             if let Some(head) = unless_damaged(self.head(jid))? {
-                self.jobs.remove(&self.disk, &mut draft, [jid].into_iter())?;
-                put(&mut draft.batch, request_key(&head.request_id), &jid.to_string());
-                self.jobs.put(&mut draft, jid.as_ref(), &head.given_up(&cause));
+                self.jobs.remove(&self.disk, &mut pending, [jid].into_iter())?;
+                put(&mut pending.batch, request_key(&head.request_id), &jid.to_string());
+                self.jobs.put(&mut pending, jid.as_ref(), &head.given_up(&cause));
             }
-            self.disk.commit(draft)?;
+            self.disk.commit(pending)?;
         }
         Ok(())
     }
@@ -121,12 +121,12 @@ impl SledStore {
         self.disk.tables.scan(table.key(&[]), None, None).map(with_id).collect()
     }
 
-    /// How many there are of jobs, and of events.
+    /// How many segments of jobs there are, and how many of events.
     #[cfg(test)]
-    pub(super) fn shelves(&self) -> [usize; 2] {
-        let labels =
-            |table: Table| self.disk.tables.0.scan_prefix(Table::Shelves.key(&[&[table as u8]]));
-        [Table::Jobs, Table::Events].map(|table| labels(table).count())
+    pub(super) fn segments(&self) -> [usize; 2] {
+        let metas =
+            |table: Table| self.disk.tables.0.scan_prefix(Table::Segments.key(&[&[table as u8]]));
+        [Table::Jobs, Table::Events].map(|table| metas(table).count())
     }
 
     fn head(&self, jid: Jid) -> Result<Option<Head>> {
@@ -145,7 +145,7 @@ impl SledStore {
         Ok(log.inspect(|log| self.logs.borrow_mut().put(jid, log.clone())))
     }
 
-    /// Each call of `next` names the next minion.
+    /// Reads a job's runs in the order in which `next` names their minions.
     fn walk<'a>(
         &'a self,
         jid: Jid,
@@ -161,8 +161,8 @@ impl SledStore {
         }
     }
 
-    fn states(&self, past: Option<Jid>, rising: bool) -> Rows<'_, (Jid, JobState)> {
-        let heads = self.jobs.rows(&self.disk, past.as_ref().map(Jid::as_ref), rising);
+    fn states(&self, past: Option<Jid>, ascending: bool) -> Rows<'_, (Jid, JobState)> {
+        let heads = self.jobs.rows(&self.disk, past.as_ref().map(Jid::as_ref), ascending);
         Box::new(heads.map(|row| with_id(row).map(|(jid, head)| (jid, head.state))))
     }
 
@@ -191,8 +191,9 @@ impl SledStore {
         Ok(())
     }
 
-    /// Files are synced before the batch that counts their new bytes. If that batch is lost, the
-    /// same bytes are written again in the same place.
+    /// Appends output to the job's log while it is small, and else to the run's own file. Files are
+    /// synced before the sled batch that counts their new bytes. If that batch is lost, the same
+    /// bytes are later written again at the same position.
     fn add_output(&self, changed: &mut Changed, changes: &Changes) -> Result<()> {
         let mut outputs = BTreeMap::new();
         for write in &changes.output {
@@ -215,7 +216,7 @@ impl SledStore {
         self.disk.dir.write_output(&files)
     }
 
-    fn add_jobs(&mut self, draft: &mut Draft, changes: &Changes) -> Result<()> {
+    fn add_jobs(&mut self, pending: &mut PendingWrite, changes: &Changes) -> Result<()> {
         let new = changes.new_jobs.iter().map(|(jid, spec)| (*jid, (JobLog::new(spec), None)));
         let mut changed: Changed = new.collect();
         self.add_runs(&mut changed, &changes.runs)?;
@@ -225,18 +226,19 @@ impl SledStore {
         }
 
         let known = changed.iter().filter(|(_, (_, old))| old.is_some()).map(|(jid, _)| *jid);
-        let off_shelves = self.jobs.remove(&self.disk, draft, known)?;
+        let left_segments = self.jobs.remove(&self.disk, pending, known)?;
         for (jid, (mut log, old)) in changed {
-            let head = log.seal(&self.disk, draft)?;
-            self.jobs.put(draft, jid.as_ref(), &head);
-            if old.is_none() || off_shelves.contains(&jid) {
-                put(&mut draft.batch, request_key(&head.request_id), &jid.to_string());
+            let head = log.seal(&self.disk, pending)?;
+            self.jobs.put(pending, jid.as_ref(), &head);
+            if old.is_none() || left_segments.contains(&jid) {
+                put(&mut pending.batch, request_key(&head.request_id), &jid.to_string());
             }
-            let (old, bytes) = (old.unwrap_or_default(), &mut draft.root.job_bytes);
+            let old = old.unwrap_or_default();
+            let bytes = &mut pending.root.job_bytes;
             *bytes = (*bytes + head.state.bytes).saturating_sub(old.bytes);
             match (old.is_open(), head.state.is_open()) {
-                (false, true) => put(&mut draft.batch, open_key(jid), &()),
-                (true, false) => draft.batch.remove(open_key(jid)),
+                (false, true) => put(&mut pending.batch, open_key(jid), &()),
+                (true, false) => pending.batch.remove(open_key(jid)),
                 _ => {}
             }
             self.logs.get_mut().put(jid, log.into());
@@ -244,9 +246,14 @@ impl SledStore {
         Ok(())
     }
 
-    fn set(&self, draft: &mut Draft, key: Vec<u8>, record: &Option<impl Message>) -> Result<()> {
-        self.disk.tables.delete(&mut draft.batch, &key)?;
-        record.iter().for_each(|record| put(&mut draft.batch, key.clone(), record));
+    fn set(
+        &self,
+        pending: &mut PendingWrite,
+        key: Vec<u8>,
+        record: &Option<impl Message>,
+    ) -> Result<()> {
+        self.disk.tables.delete(&mut pending.batch, &key)?;
+        record.iter().for_each(|record| put(&mut pending.batch, key.clone(), record));
         Ok(())
     }
 }
@@ -301,7 +308,8 @@ impl StoreReader for SledStore {
             return Ok((position == end).then_some((Vec::new(), end)));
         }
         let length = (end - position).min(output_log::WINDOW as u64) as usize;
-        // If a small output is damaged, its file is looked for in vain, which makes it a gap.
+        // If a small output is damaged, this goes on to look for a file, finds none, and returns a
+        // gap.
         let small = self.log(jid)?.map_or(Ok(None), |log| unless_damaged(log.output(minion)))?;
         let window = match small {
             Some(small) => small.into_iter().skip(position as usize).take(length).collect(),
@@ -354,64 +362,64 @@ impl Store for SledStore {
     fn commit(&mut self, changes: &Changes) -> Result<()> {
         self.disk.dir.require_space(changes.size())?;
 
-        let mut draft = self.disk.draft();
-        self.add_jobs(&mut draft, changes)?;
+        let mut pending = self.disk.begin_write();
+        self.add_jobs(&mut pending, changes)?;
         if changes.timeline.is_some() {
-            self.set(&mut draft, Table::Timeline.key(&[]), &changes.timeline)?;
-            draft.root.may_have_gone_back = false;
+            self.set(&mut pending, Table::Timeline.key(&[]), &changes.timeline)?;
+            pending.root.may_have_gone_back = false;
         }
         for (hash, record) in &changes.revocations {
-            self.set(&mut draft, Table::Revocations.key(&[&hash.hex()]), record)?;
+            self.set(&mut pending, Table::Revocations.key(&[&hash.hex()]), record)?;
         }
         for (minion, record) in &changes.keys {
-            self.set(&mut draft, Table::Keys.key(&[&minion.as_str()]), record)?;
+            self.set(&mut pending, Table::Keys.key(&[&minion.as_str()]), record)?;
         }
         for (hash, record) in &changes.tokens {
-            self.set(&mut draft, Table::Tokens.key(&[&hash.to_string()]), record)?;
+            self.set(&mut pending, Table::Tokens.key(&[&hash.to_string()]), record)?;
         }
         for (name, record) in &changes.api_tokens {
-            self.set(&mut draft, Table::ApiTokens.key(&[name]), record)?;
+            self.set(&mut pending, Table::ApiTokens.key(&[name]), record)?;
         }
         for (minion, grains) in &changes.grains {
-            self.set(&mut draft, Table::Grains.key(&[&minion.as_str()]), grains)?;
+            self.set(&mut pending, Table::Grains.key(&[&minion.as_str()]), grains)?;
         }
         for (minion, mine) in &changes.mine {
-            self.set(&mut draft, Table::Mine.key(&[&minion.as_str()]), mine)?;
+            self.set(&mut pending, Table::Mine.key(&[&minion.as_str()]), mine)?;
         }
         for page in &changes.events {
-            self.events.put(&mut draft, &page.last.to_be_bytes(), page);
+            self.events.put(&mut pending, &page.last.to_be_bytes(), page);
         }
-        draft.root.event_bytes += event_size(&changes.events);
-        draft.root.meta = changes.meta.unwrap_or(draft.root.meta);
-        self.disk.commit(draft)
+        pending.root.event_bytes += event_size(&changes.events);
+        pending.root.meta = changes.meta.unwrap_or(pending.root.meta);
+        self.disk.commit(pending)
     }
 
     fn tidy(&mut self) -> Result<bool> {
         self.logs.get_mut().shrink();
-        let lately = self.disk.root.meta.written_at_ms.saturating_sub(PATIENCE_MS);
+        let lately = self.disk.root.meta.written_at_ms.saturating_sub(OPEN_JOB_WAIT_MS);
         let lately = LazyCell::new(|| Jid::from_unix_micros(lately.saturating_mul(1000)));
-        let at_rest = |(jid, head): &Row<Head>| !head.state.is_open() || **jid < *lately.as_ref();
-        let mut draft = self.disk.draft();
-        if let Some(rows) = self.jobs.due(&self.disk, at_rest)? {
+        let is_cold = |(jid, head): &Row<Head>| !head.state.is_open() || **jid < *lately.as_ref();
+        let mut pending = self.disk.begin_write();
+        if let Some(rows) = self.jobs.due(&self.disk, is_cold)? {
             let requests = || rows.iter().map(|(_, head)| head.request_id.as_str());
-            requests().for_each(|request| draft.batch.remove(request_key(request)));
+            requests().for_each(|request| pending.batch.remove(request_key(request)));
             let tags: Vec<u32> = requests().map(tag).collect();
-            self.jobs.shelve(&self.disk, &mut draft, rows, &tags)?;
+            self.jobs.seal_segment(&self.disk, &mut pending, rows, &tags)?;
         } else if let Some(rows) = self.events.due(&self.disk, |_| true)? {
-            self.events.shelve(&self.disk, &mut draft, rows, &[])?;
+            self.events.seal_segment(&self.disk, &mut pending, rows, &[])?;
         } else {
             return Ok(false);
         }
-        self.disk.apply(draft).map(|_| true)
+        self.disk.apply(pending).map(|_| true)
     }
 
-    fn checkpoint(&mut self, occasion: Occasion) -> Result<()> {
-        self.disk.checkpoint(occasion)
+    fn checkpoint(&mut self, reason: CheckpointReason) -> Result<()> {
+        self.disk.checkpoint(reason)
     }
 
-    fn check_room(&mut self) -> Result<()> {
+    fn check_space(&mut self) -> Result<()> {
         if self.disk.dir.require_space(COMMIT_OUTPUT + MIB).is_err() {
-            self.disk.delete_rubbish(Table::OldFiles)?;
+            self.disk.delete_garbage(Table::OldFiles)?;
         }
         let dir = &self.disk.dir;
         dir.require_space(COMMIT_OUTPUT + MIB)?;
@@ -424,30 +432,30 @@ impl Store for SledStore {
         if jids.is_empty() {
             return Ok(());
         }
-        let mut draft = self.disk.draft();
+        let mut pending = self.disk.begin_write();
         for jid in jids {
             let head = unless_damaged(self.head(*jid))?.unwrap_or_default();
             self.logs.get_mut().take(*jid);
-            draft.batch.remove(request_key(&head.request_id));
-            draft.batch.remove(open_key(*jid));
-            draft.root.job_bytes = draft.root.job_bytes.saturating_sub(head.state.bytes);
-            head.file.inspect(|number| draft.discard_file(*number));
+            pending.batch.remove(request_key(&head.request_id));
+            pending.batch.remove(open_key(*jid));
+            pending.root.job_bytes = pending.root.job_bytes.saturating_sub(head.state.bytes);
+            head.file.inspect(|number| pending.discard_file(*number));
             if self.disk.dir.has_output(*jid) {
-                draft.discard_output(*jid);
+                pending.discard_output(*jid);
             }
         }
-        self.jobs.remove(&self.disk, &mut draft, jids.iter())?;
-        self.disk.apply(draft).map(drop)
+        self.jobs.remove(&self.disk, &mut pending, jids.iter())?;
+        self.disk.apply(pending).map(drop)
     }
 
     fn delete_events(&mut self, pages: &[EventPage]) -> Result<()> {
         if pages.is_empty() {
             return Ok(());
         }
-        let mut draft = self.disk.draft();
+        let mut pending = self.disk.begin_write();
         let keys = pages.iter().map(|page| page.last.to_be_bytes());
-        self.events.remove(&self.disk, &mut draft, keys)?;
-        draft.root.event_bytes = draft.root.event_bytes.saturating_sub(event_size(pages));
-        self.disk.apply(draft).map(drop)
+        self.events.remove(&self.disk, &mut pending, keys)?;
+        pending.root.event_bytes = pending.root.event_bytes.saturating_sub(event_size(pages));
+        self.disk.apply(pending).map(drop)
     }
 }

@@ -1,8 +1,8 @@
 //! Opens sled, checks all of it, and builds it anew from the checkpoint if it has lost anything.
 //!
-//! sled does not report damage to its log. By where that is, it drops all later commits, or skips
-//! some and keeps those after them, or panics. The receipts of commits show the first, and the
-//! [`Digest`] shows the second.
+//! sled does not report damage to its log. Depending on where the damage is, sled drops all later
+//! commits, or skips some and keeps the ones after them, or panics. The receipts of commits reveal
+//! the first case, and the [`Digest`] the second.
 
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
@@ -14,14 +14,15 @@ use brine_sys::files::{self, At};
 
 use super::checkpoint::{Checkpoint, Contents};
 use super::dir::deleted;
-use super::tables::{Batch, Digest, Root, Table, Tables};
+use super::tables::{Digest, Root, Table, Tables, WriteBatch};
 use crate::{Result, StoreError};
 
 /// How long an earlier `Db` of this process may keep its file after it was dropped.
 const LOCK_WAIT: Duration = Duration::from_secs(10);
 
 pub fn open(store_dir: &Path) -> Result<(Tables, Root)> {
-    let (sled_dir, checkpoint) = (store_dir.join("sled"), Checkpoint::of(store_dir));
+    let sled_dir = store_dir.join("sled");
+    let checkpoint = Checkpoint::of(store_dir);
     let shown = sled_dir.display();
     let (cause, contents) = match open_checked(&sled_dir) {
         Ok(opened) if checkpoint.batches() <= Some(opened.1.batches) => return Ok(opened),
@@ -57,25 +58,25 @@ pub fn open(store_dir: &Path) -> Result<(Tables, Root)> {
 }
 
 fn rebuild(sled_dir: &Path, kept: &Path, contents: &Contents) -> Result<()> {
-    let draft = sled_dir.with_extension("new");
-    deleted(fs::remove_dir_all(&draft), &draft)?;
-    let tables = Tables(open_db(&draft)?);
+    let temp = sled_dir.with_extension("new");
+    deleted(fs::remove_dir_all(&temp), &temp)?;
+    let tables = Tables(open_db(&temp)?);
     for entry in &contents.entries {
         tables.0.insert(&*entry.key, &*entry.value)?;
     }
     if !contents.is_final {
         let mut root: Root = tables.get(&Table::Root.key(&[]))?.unwrap_or_default();
         root.may_have_gone_back = true;
-        tables.apply(Batch::default(), root)?;
+        tables.apply(WriteBatch::default(), root)?;
     }
     tables.0.flush()?;
     drop(tables);
-    let file = draft.join("db");
+    let file = temp.join("db");
     wait_until_unlocked(&file)?;
     File::open(&file).and_then(|file| file.sync_all()).at("sync", &file)?;
     deleted(fs::remove_dir_all(kept), kept)?;
     fs::rename(sled_dir, kept).at("move", sled_dir)?;
-    Ok(fs::rename(&draft, sled_dir).at("move", &draft)?)
+    Ok(fs::rename(&temp, sled_dir).at("move", &temp)?)
 }
 
 /// Reads every entry once. Damage is always `StoreError::Damaged`.
@@ -109,7 +110,8 @@ fn open_checked(sled_dir: &Path) -> Result<(Tables, Root)> {
 fn open_db(sled_dir: &Path) -> Result<sled::Db> {
     files::create_private_dir(sled_dir)?;
     wait_until_unlocked(&sled_dir.join("db"))?;
-    // A kill during an earlier open can leave one, and sled would then refuse for ever.
+    // A kill during an earlier open can leave a half-written snapshot, and sled would then refuse
+    // to open for ever.
     for entry in fs::read_dir(sled_dir).at("list", sled_dir)?.flatten() {
         if entry.path().extension().is_some_and(|extension| extension == "generating") {
             fs::remove_file(entry.path()).at("delete", &entry.path())?;
@@ -146,12 +148,13 @@ mod tests {
     const COMMITS: u64 = 300;
     const CHECKPOINTED: u64 = 200;
 
-    /// Fills several of sled's segments. Returns what it holds after each commit.
+    /// Fills several of sled's own log segments. Returns the table's contents after each commit.
     fn fill(dir: &Path, random: &mut fastrand::Rng) -> Vec<Values> {
         let (tables, mut root) = open(dir).unwrap();
         let mut history = vec![Values::new()];
         for commit in 1..=COMMITS {
-            let (mut batch, mut contents) = (Batch::default(), history.last().unwrap().clone());
+            let mut batch = WriteBatch::default();
+            let mut contents = history.last().unwrap().clone();
             let name = random.u32(..200).to_string().into_bytes();
             let value = random.alphabetic().to_string().repeat(random.usize(1..8000));
             tables.delete(&mut batch, &Table::Grains.key(&[&name])).unwrap();
@@ -170,7 +173,8 @@ mod tests {
 
     #[test]
     fn with_any_bit_flipped_it_holds_one_whole_commit_and_none_before_the_checkpoint() {
-        let (whole, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+        let whole = tempfile::tempdir().unwrap();
+        let mut random = fastrand::Rng::with_seed(1);
         let history = fill(whole.path(), &mut random);
         wait_until_unlocked(&whole.path().join("sled/db")).unwrap();
         let mut rebuilt = 0;

@@ -1,8 +1,8 @@
 //! Tables of protobuf records in one sled tree, so that one batch can change them all.
 //!
-//! sled puts large pages in files that it never syncs. So a value is cut into pieces, and no
-//! entry reaches 4 KB: the first piece follows the number of further pieces (u16 BE), and those
-//! are in the table [`Table::Pieces`].
+//! sled puts large pages in files that it never syncs. So a value is cut into pieces, and no entry
+//! reaches 4 KB. A key's own entry holds the number of further pieces (u16 BE) and then the first
+//! piece. The further pieces are in the table [`Table::Pieces`].
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -14,13 +14,13 @@ use crate::{Result, StoreError};
 
 const PIECE: usize = 3000;
 
-/// The first byte of a key. What follows it is given for each.
+/// The first byte of a sled key. Each variant's comment says what the rest of the key is.
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub enum Table {
-    /// Nothing.
+    /// Nothing: the table has one record.
     Root = b'R',
-    /// Nothing.
+    /// Nothing: the table has one record.
     Timeline = b'L',
     /// The fingerprint or the hash.
     Revocations = b'V',
@@ -38,19 +38,19 @@ pub enum Table {
     ApiTokens = b'T',
     /// The jid.
     Jobs = b'J',
-    /// The request id of a job that is not on a shelf. Holds the jid.
+    /// The request id of a job that is not in a segment. The value is the jid.
     Requests = b'q',
     /// The jid of a job with open runs.
     Open = b'a',
-    /// The shelf's own table, its last key, and 0xff.
-    Shelves = b'S',
-    /// The same.
+    /// The byte of the table that the segment belongs to, the segment's last key, and 0xff.
+    Segments = b'S',
+    /// The same as for `Segments`. The value is that segment's Bloom filter.
     Filters = b'F',
     /// The jid of a deleted job whose output files are not all gone.
     OldOutput = b'z',
     /// The number, in digits, of a file that is yet to be deleted.
     OldFiles = b'Z',
-    /// A whole other key, a zero, and the piece's number (u16 BE).
+    /// The whole key of the value that is continued, a zero, and the piece's number (u16 BE).
     Pieces = b'x',
 }
 
@@ -89,10 +89,10 @@ pub struct Root {
     /// A [`Digest`]. A store of format 2 has none until its first commit.
     #[prost(fixed64, optional, tag = "5")]
     digest: Option<u64>,
-    /// How many batches have been applied, which tells the later of two copies.
+    /// How many batches have been applied. It shows whether sled or its checkpoint is newer.
     #[prost(uint64, tag = "6")]
     pub batches: u64,
-    /// See [`Snapshot::may_have_gone_back`](super::Snapshot::may_have_gone_back).
+    /// See [`brine_ledger::records::Snapshot::may_have_gone_back`].
     #[prost(bool, tag = "7")]
     pub may_have_gone_back: bool,
 }
@@ -103,8 +103,8 @@ impl Root {
     }
 }
 
-/// The sum of the checksums of all entries but the [`Root`], which holds it. It shows whether the
-/// entries are those of one commit.
+/// The sum of the checksums of all entries except the [`Root`], which stores it. A mismatch shows
+/// that the entries are not those of one commit.
 #[derive(Clone, Copy, Default)]
 pub struct Digest(u64);
 
@@ -136,9 +136,9 @@ impl Digest {
 
 /// Each key's new value, or `None` to delete it.
 #[derive(Default)]
-pub struct Batch(BTreeMap<Vec<u8>, Option<Vec<u8>>>);
+pub struct WriteBatch(BTreeMap<Vec<u8>, Option<Vec<u8>>>);
 
-impl Batch {
+impl WriteBatch {
     fn insert(&mut self, key: Vec<u8>, value: impl Into<Vec<u8>>) {
         self.0.insert(key, Some(value.into()));
     }
@@ -155,8 +155,8 @@ impl Batch {
 pub struct Tables(pub sled::Db);
 
 impl Tables {
-    /// Writes both or neither, and returns the root as it is then.
-    pub fn apply(&self, mut batch: Batch, root: Root) -> Result<Root> {
+    /// Writes the batch and the root atomically, and returns the root with its new digest.
+    pub fn apply(&self, mut batch: WriteBatch, root: Root) -> Result<Root> {
         let mut digest = Digest(root.digest());
         for (key, value) in &batch.0 {
             self.0.get(key)?.inspect(|old| digest.remove(key, old));
@@ -205,8 +205,8 @@ impl Tables {
         })
     }
 
-    /// Returns whether there is such an entry.
-    pub fn delete(&self, batch: &mut Batch, key: &[u8]) -> Result<bool> {
+    /// Deletes a value with all its pieces. Returns whether the key existed.
+    pub fn delete(&self, batch: &mut WriteBatch, key: &[u8]) -> Result<bool> {
         let Some(first) = self.0.get(key)? else { return Ok(false) };
         (0..further_pieces(key, &first)?).for_each(|number| batch.remove(piece_key(key, number)));
         batch.remove(key);
@@ -214,8 +214,9 @@ impl Tables {
     }
 }
 
-/// If the record may have shrunk by a piece, delete it first.
-pub fn put(batch: &mut Batch, key: Vec<u8>, value: &impl Message) {
+/// Writes a value in pieces. If the old value may have had more pieces, [delete](Tables::delete) it
+/// first.
+pub fn put(batch: &mut WriteBatch, key: Vec<u8>, value: &impl Message) {
     let bytes = value.encode_to_vec();
     let (first, rest) = bytes.split_at(bytes.len().min(PIECE));
     let mut count = 0_u16;

@@ -1,10 +1,12 @@
-//! A commit as the other masters read it, and the records that all have one table.
+//! Encodes a commit for the log that the other masters read, and the keyed records that share the
+//! table `brine.records`.
 
 use std::str::FromStr;
 use std::sync::Arc;
 
 use brine_ledger::records::{
-    Changes, EventPage, JobSpec, JobState, Memo, Meta, RunRecord, RunWrite, Snapshot, Timeline,
+    Changes, EventPage, JobSpec, JobState, Meta, PeerMessages, RunRecord, RunWrite, Snapshot,
+    Timeline,
 };
 use bytes::Bytes;
 use prost::Message;
@@ -24,10 +26,10 @@ pub struct Entry {
     #[prost(message, repeated, tag = "5")]
     events: Vec<EventPage>,
     #[prost(message, required, tag = "6")]
-    pub memo: Memo,
+    pub peer_messages: PeerMessages,
 }
 
-/// It has one of the two.
+/// Either a new job's `spec`, or a job's new `state`.
 #[derive(Message)]
 struct Job {
     #[prost(string, tag = "1")]
@@ -55,7 +57,7 @@ pub struct Record {
     pub kind: String,
     #[prost(string, tag = "2")]
     pub name: String,
-    /// `None` deletes.
+    /// `None` deletes the row.
     #[prost(bytes = "bytes", optional, tag = "3")]
     pub value: Option<Bytes>,
 }
@@ -93,9 +95,9 @@ impl Record {
             "api_token" => changes.api_tokens.push(self.read()?),
             "grains" => changes.grains.push(self.read()?),
             "mine" => changes.mine.push(self.read()?),
-            "seat" => changes.seats.push(self.read()?),
+            "seat" => changes.link_records.push(self.read()?),
             "lease" => changes.leases.push(self.read()?),
-            // A newer master's, which this one can do without.
+            // A kind that a newer master has written, and that this one can do without.
             _ => {}
         }
         Ok(())
@@ -115,7 +117,7 @@ pub fn snapshot(changes: Changes) -> Snapshot {
         api_tokens: present(changes.api_tokens),
         grains: present(changes.grains),
         mine: present(changes.mine),
-        seats: present(changes.seats),
+        link_records: present(changes.link_records),
         leases: present(changes.leases),
         ..Snapshot::default()
     }
@@ -129,7 +131,7 @@ impl Entry {
         let run = |RunWrite { jid, minion, record, .. }: &RunWrite| Run {
             jid: jid.to_string(),
             minion: minion.to_string(),
-            record: record.for_others(),
+            record: record.for_peers(),
         };
         let timeline = Vec::from_iter(changes.timeline.clone().map(|it| ("", Some(it))));
         Self {
@@ -145,24 +147,25 @@ impl Entry {
                 .chain(records("api_token", &changes.api_tokens))
                 .chain(records("grains", &changes.grains))
                 .chain(records("mine", &changes.mine))
-                .chain(records("seat", &changes.seats))
+                .chain(records("seat", &changes.link_records))
                 .chain(records("lease", &changes.leases))
                 .collect(),
             events: changes.events.clone(),
-            memo: changes.memo.clone(),
+            peer_messages: changes.peer_messages.clone(),
         }
     }
 
     pub fn into_changes(self) -> Result<Changes> {
-        let Self { meta, jobs, runs, records, events, memo } = self;
-        let mut changes = Changes { meta, events, memo, ..Changes::default() };
+        let Self { meta, jobs, runs, records, events, peer_messages } = self;
+        let mut changes = Changes { meta, events, peer_messages, ..Changes::default() };
         for Job { jid, spec, state } in jobs {
             let jid = parse(&jid)?;
             changes.new_jobs.extend(spec.map(|spec| (jid, Arc::new(spec))));
             changes.job_states.extend(state.map(|state| (jid, state)));
         }
         for Run { jid, minion, record } in runs {
-            let (jid, minion) = (parse(&jid)?, parse(&minion)?);
+            let jid = parse(&jid)?;
+            let minion = parse(&minion)?;
             changes.runs.push(RunWrite { jid, minion, from: None, record });
         }
         records.into_iter().try_for_each(|record| record.add_to(&mut changes))?;

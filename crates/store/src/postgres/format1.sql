@@ -1,4 +1,4 @@
--- Every bytea but `data` is a protobuf message of `store/records.rs`, or of `entry.rs`.
+-- Every bytea but `data` is a protobuf message of `brine_ledger::records`, or of `entry.rs`.
 
 CREATE SCHEMA IF NOT EXISTS brine;
 

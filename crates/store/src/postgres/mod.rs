@@ -5,39 +5,41 @@
 
 mod database;
 mod entry;
+mod locks;
 mod parcels;
 mod reads;
 mod schema;
 mod secrets_key;
 mod session;
-mod turns;
 mod writes;
 
 use std::cell::{Cell, RefCell};
 use std::time::Instant;
 
-use brine_ledger::records::{Changes, EventPage, MasterId, News};
+use brine_ledger::records::{ChangeFeed, Changes, EventPage, MasterId};
 use brine_messages::{Fingerprint, Jid};
 use tokio_postgres::Row;
 
 use crate::{Result, Store, StoreError};
 pub use database::Database;
 pub use parcels::ParcelTables;
-use session::{Session, Transaction, step};
+use session::{Session, Transaction, statement};
 
 pub struct PostgresStore {
     session: Session,
     me: MasterId,
     /// The number of the latest commit that the caller knows of. `None` before it has loaded.
     last_commit: Cell<Option<i64>>,
-    /// What jobs and events took then.
+    /// The bytes that jobs and events took as of `last_commit`.
     sizes: Cell<[u64; 2]>,
     cache: RefCell<reads::Cache>,
-    /// This turn has deleted something, so it needs a commit.
+    /// The open transaction has deleted something, so it must be committed even with no other
+    /// change.
     has_deleted: bool,
     deleted_jobs: Vec<String>,
-    has_rubbish: bool,
-    /// A time, and the commit that was the latest then.
+    has_garbage: bool,
+    /// A time, and the commit that was the latest then. The log is trimmed up to that commit once
+    /// the time is long enough ago.
     old_commits: (Instant, i64),
 }
 
@@ -47,14 +49,14 @@ impl PostgresStore {
         let session = Session::open(database)?;
         schema::prepare(&session, key)?;
         Ok(Self {
-            me: turns::enlist(&session)?,
+            me: locks::register_master(&session)?,
             session,
             last_commit: None.into(),
             sizes: Cell::default(),
             cache: RefCell::default(),
             has_deleted: false,
             deleted_jobs: Vec::new(),
-            has_rubbish: true,
+            has_garbage: true,
             old_commits: (Instant::now(), 0),
         })
     }
@@ -63,7 +65,7 @@ impl PostgresStore {
     pub fn is_empty(&self) -> Result<bool> {
         let any = "SELECT 1 WHERE EXISTS (SELECT FROM brine.jobs) \
             OR EXISTS (SELECT FROM brine.records WHERE kind NOT IN ('lease', 'seat', 'timeline'))";
-        Ok(self.session.one(step!(any))?.is_empty())
+        Ok(self.session.one(statement!(any))?.is_empty())
     }
 
     /// Fills an empty database that no master uses. All of `fill`'s commits take effect, or none.
@@ -71,14 +73,15 @@ impl PostgresStore {
         mut self,
         fill: impl FnOnce(&mut dyn Store) -> Result<T, E>,
     ) -> Result<T, E> {
-        let (session, place) = (&self.session, &self.session.database.place);
-        turns::lock(session)?;
+        let session = &self.session;
+        let location = &self.session.database.location;
+        locks::lock(session)?;
         if !self.is_empty()? {
             let advice = "name an empty database, or run `DROP SCHEMA brine CASCADE` in this one";
-            Err(StoreError::Unfit(format!("{place} has keys or jobs already: {advice}")))?;
+            Err(StoreError::Unfit(format!("{location} has keys or jobs already: {advice}")))?;
         }
-        if turns::other_sessions(session)? > 0 {
-            Err(StoreError::Unfit(format!("a master is using {place}: stop it first")))?;
+        if locks::other_sessions(session)? > 0 {
+            Err(StoreError::Unfit(format!("a master is using {location}: stop it first")))?;
         }
         session.script(
             "DELETE FROM brine.records; DELETE FROM brine.events; DELETE FROM brine.commits; \
@@ -101,7 +104,7 @@ impl PostgresStore {
 
     fn read_head(&self) -> Result<brine_ledger::records::Meta> {
         let sql = "SELECT last_commit, job_bytes, event_bytes, meta FROM brine.head";
-        let rows = self.session.read(step!(sql))?;
+        let rows = self.session.read(statement!(sql))?;
         let head = self.head_of(&rows)?;
         if self.last_commit.get().is_none() {
             self.last_commit.set(Some(head.get(0)));
@@ -110,10 +113,11 @@ impl PostgresStore {
         entry::decode(head.get::<_, &[u8]>(3))
     }
 
-    /// For a write. Returns whether the caller had the turn already. One that had not, and so has
-    /// decided without the news, gets it only if there is none.
-    fn require_turn(&mut self) -> Result<bool> {
-        if matches!(self.session.transaction.get(), Transaction::Turn | Transaction::Import) {
+    /// Takes the write lock unless the caller has it, and returns whether the caller had it. A
+    /// caller without the lock has decided without the other masters' latest commits, so this fails
+    /// if there are any.
+    fn require_write_lock(&mut self) -> Result<bool> {
+        if matches!(self.session.transaction.get(), Transaction::Write | Transaction::Import) {
             return Ok(true);
         }
         self.read_head()?;
@@ -126,9 +130,9 @@ impl Store for PostgresStore {
         Some(self.me)
     }
 
-    fn begin(&mut self, others: &[MasterId]) -> Result<News> {
+    fn begin(&mut self, others: &[MasterId]) -> Result<ChangeFeed> {
         self.cache.take();
-        self.take_turn(others)
+        self.lock_and_catch_up(others)
     }
 
     fn end(&mut self) -> Result<()> {
@@ -137,7 +141,7 @@ impl Store for PostgresStore {
     }
 
     fn commit(&mut self, changes: &Changes) -> Result<()> {
-        self.require_turn()?;
+        self.require_write_lock()?;
         self.write(changes)
     }
 
@@ -149,8 +153,8 @@ impl Store for PostgresStore {
         self.sweep()
     }
 
-    /// The database's disk shows only when a commit fails.
-    fn check_room(&mut self) -> Result<()> {
+    /// The database's free space cannot be seen from here. A full disk shows when a commit fails.
+    fn check_space(&mut self) -> Result<()> {
         Ok(())
     }
 

@@ -1,5 +1,5 @@
 //! Parcels in the database, so that a minion finds them on any master. They go through a pool of
-//! connections, and need no turn.
+//! connections, and do not take the write lock.
 
 use std::io::{self, ErrorKind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -14,9 +14,9 @@ use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
 use super::database::{Database, RECONNECT_PAUSE};
-use crate::{Depot, Result, StoreError};
+use crate::{ParcelStore, Result, StoreError};
 
-/// Connections beside the engine's and the listener's.
+/// The size of the pool, which is in addition to the engine's and the listener's connections.
 const POOL: usize = 8;
 
 type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
@@ -29,7 +29,8 @@ pub struct ParcelTables {
 }
 
 impl ParcelTables {
-    /// Its connections' tasks run on `runtime`, and it blocks any other thread.
+    /// The connections' tasks run on `runtime`. The other methods block, so call them from outside
+    /// its worker threads.
     pub fn new(database: &Database, runtime: Handle) -> Self {
         let connections = Semaphore::new(POOL);
         Self { database: database.clone(), connections, idle: Mutex::default(), runtime }
@@ -37,11 +38,11 @@ impl ParcelTables {
 
     /// Waits out a restart of the database. Each statement here is safe to repeat.
     fn query(&self, sql: &str, params: Params) -> io::Result<Vec<Row>> {
-        let deadline = Instant::now() + self.database.patience();
+        let deadline = Instant::now() + self.database.timeout();
         let rows = self.runtime.block_on(async {
             loop {
                 match self.query_once(sql, params).await {
-                    Err(StoreError::Away { .. }) if Instant::now() < deadline => {
+                    Err(StoreError::Unavailable { .. }) if Instant::now() < deadline => {
                         sleep(RECONNECT_PAUSE).await
                     }
                     result => return result,
@@ -49,23 +50,23 @@ impl ParcelTables {
             }
         });
         rows.map_err(|error| match error {
-            StoreError::Away { .. } => io::Error::new(ErrorKind::NotConnected, error),
+            StoreError::Unavailable { .. } => io::Error::new(ErrorKind::NotConnected, error),
             _ => io::Error::other(error),
         })
     }
 
     async fn query_once(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
         let database = &self.database;
-        let permit = timeout(database.patience(), self.connections.acquire()).await;
-        let _permit = permit.map_err(|_| database.away("no connection is to be had"))?;
+        let permit = timeout(database.timeout(), self.connections.acquire()).await;
+        let _permit = permit.map_err(|_| database.unavailable("no connection is to be had"))?;
         let idle = self.idle().pop();
         let client = match idle {
             Some(client) => client,
             None => database.connect().await?,
         };
-        let ask = async { client.query(&client.prepare_cached(sql).await?, params).await };
+        let query = async { client.query(&client.prepare_cached(sql).await?, params).await };
         // After an error the connection is dropped, as it may still be waiting for that answer.
-        let rows = database.within(ask).await?;
+        let rows = database.within(query).await?;
         self.idle().push(client);
         Ok(rows)
     }
@@ -81,7 +82,7 @@ impl ParcelTables {
     }
 }
 
-impl Depot for ParcelTables {
+impl ParcelStore for ParcelTables {
     fn list(&self) -> io::Result<Vec<(String, Duration)>> {
         let sql = "SELECT id, extract(epoch FROM now() - touched_at)::bigint FROM brine.parcels";
         let idle = |row: &Row| Duration::from_secs(row.get::<_, i64>(1).max(0) as u64);
@@ -108,7 +109,8 @@ impl Depot for ParcelTables {
     fn read(&self, parcel: &str, stream: &str, offset: u64) -> io::Result<Vec<u8>> {
         let sql = "SELECT position, data FROM brine.pieces \
             WHERE parcel = $1 AND stream = $2 AND position > $3 AND position < $4 ORDER BY position";
-        let (offset, piece) = (offset.min(1 << 62) as i64, PIECE as i64);
+        let offset = offset.min(1 << 62) as i64;
+        let piece = PIECE as i64;
         let mut data = Vec::new();
         for row in self.query(sql, &[&parcel, &stream, &(offset - piece), &(offset + piece)])? {
             let known = usize::try_from(offset + data.len() as i64 - row.get::<_, i64>(0));
@@ -130,7 +132,7 @@ impl Depot for ParcelTables {
     }
 
     fn delete(&self, parcel: &str, stream: Option<&str>) -> io::Result<()> {
-        // In parts, as one statement for a large file would outlast its time.
+        // Delete in parts, as one statement for a large file would time out.
         let pieces = "DELETE FROM brine.pieces WHERE ctid = ANY(ARRAY( \
             SELECT ctid FROM brine.pieces WHERE parcel = $1 AND stream BETWEEN $2 AND $3 LIMIT 256 \
             FOR UPDATE SKIP LOCKED)) RETURNING 1";

@@ -11,16 +11,17 @@ use tokio_postgres::Row;
 
 use super::PostgresStore;
 use super::entry::{Record, decode, parse};
-use super::session::{Step, step};
+use super::session::{Statement, statement};
 use crate::{Result, Rows, StoreReader, open_job, output_log, unless_damaged};
 
 const FIRST_ROWS: i64 = 32;
-const MOST_ROWS: i64 = 1024;
-/// The number in `page!`.
+const MAX_ROWS: i64 = 1024;
+/// This must equal the number in the SQL of `page!`.
 const PAGE_BYTES: i64 = 4 << 20;
 
-/// The first `$1` rows, or fewer if they pass [`PAGE_BYTES`]. Each has the sum `upto` of the sizes
-/// so far. A large value is not read for its size.
+/// Makes a query for the first `$1` rows, or fewer if they pass [`PAGE_BYTES`]. Each row gets the
+/// running total of the sizes as `upto`. PostgreSQL gives a large value's length without reading
+/// the value.
 macro_rules! page {
     ($columns:expr, $rows:expr, order: $order:literal, size: $size:literal) => {
         concat!(
@@ -62,14 +63,14 @@ macro_rules! runs {
 
 const RUNS_BY_CHANGE: &str = runs!("change > 0 AND change > $3", "change");
 
-/// With its output, if that is short.
+/// A run's record, with its output if that is short.
 type CachedRun = (RunRecord, Option<Bytes>);
 
-/// It holds until the transaction ends or writes.
+/// The latest page of jobs and of runs. It is valid until the transaction ends or writes.
 #[derive(Default)]
 pub struct Cache {
     jobs: HashMap<Jid, (JobSpec, JobState)>,
-    /// Those of one job.
+    /// A job, and some of its runs.
     runs: (Option<Jid>, HashMap<MinionId, CachedRun>),
 }
 
@@ -86,18 +87,20 @@ fn chunks_from(log: Bytes, start: u64, position: u64, end: u64) -> Option<(Vec<C
 }
 
 impl PostgresStore {
-    /// `ask` gets a number of rows, and the last item so far. `read` makes a page's items.
+    /// Iterates over a query page by page. `query` makes the statement from a number of rows and
+    /// the last item so far. `read` turns a page's rows into items.
     fn paged<'a, T: Clone + 'a>(
         &'a self,
-        ask: impl Fn(i64, Option<T>) -> Step<'a> + 'a,
+        query: impl Fn(i64, Option<T>) -> Statement<'a> + 'a,
         read: impl Fn(&[Row]) -> Result<Vec<T>> + 'a,
     ) -> Rows<'a, T> {
-        let (mut next, mut page) = (Some((FIRST_ROWS, None)), Vec::new().into_iter());
+        let mut next = Some((FIRST_ROWS, None));
+        let mut page = Vec::new().into_iter();
         Box::new(std::iter::from_fn(move || {
             if page.len() == 0 {
                 let (count, last) = next.take()?;
                 let fetch = || {
-                    let rows = self.session.read(ask(count, last))?;
+                    let rows = self.session.read(query(count, last))?;
                     let is_full = |last: &Row| last.get::<_, i64>("upto") >= PAGE_BYTES;
                     let has_more = rows.len() as i64 == count || rows.last().is_some_and(is_full);
                     Ok((read(&rows)?, has_more))
@@ -106,18 +109,19 @@ impl PostgresStore {
                     Ok(fetched) => fetched,
                     Err(error) => return Some(Err(error)),
                 };
-                next = has_more.then(|| (MOST_ROWS.min(8 * count), items.last().cloned()));
+                next = has_more.then(|| (MAX_ROWS.min(8 * count), items.last().cloned()));
                 page = items.into_iter();
             }
             page.next().map(Ok)
         }))
     }
 
-    fn keep_jobs(&self, rows: &[Row]) -> Result<Vec<(Jid, JobState)>> {
-        let (mut jobs, mut states) = (HashMap::new(), Vec::new());
+    fn cache_jobs(&self, rows: &[Row]) -> Result<Vec<(Jid, JobState)>> {
+        let mut jobs = HashMap::new();
+        let mut states = Vec::new();
         for row in rows {
-            let (jid, state): (Jid, JobState) =
-                (parse(row.get(0))?, decode(row.get::<_, &[u8]>(2))?);
+            let jid: Jid = parse(row.get(0))?;
+            let state: JobState = decode(row.get::<_, &[u8]>(2))?;
             jobs.insert(jid, (decode(row.get::<_, &[u8]>(1))?, state.clone()));
             states.push((jid, state));
         }
@@ -125,11 +129,12 @@ impl PostgresStore {
         Ok(states)
     }
 
-    fn keep_runs(&self, jid: Jid, rows: &[Row]) -> Result<Vec<(MinionId, RunRecord)>> {
-        let (mut runs, mut records) = (HashMap::new(), Vec::new());
+    fn cache_runs(&self, jid: Jid, rows: &[Row]) -> Result<Vec<(MinionId, RunRecord)>> {
+        let mut runs = HashMap::new();
+        let mut records = Vec::new();
         for row in rows {
-            let (minion, record): (MinionId, RunRecord) =
-                (parse(row.get(0))?, decode(row.get::<_, &[u8]>(1))?);
+            let minion: MinionId = parse(row.get(0))?;
+            let record: RunRecord = decode(row.get::<_, &[u8]>(1))?;
             let output = row.get::<_, Option<Vec<u8>>>(2).map(Bytes::from);
             runs.insert(minion.clone(), (record.clone(), output));
             records.push((minion, record));
@@ -138,58 +143,63 @@ impl PostgresStore {
         Ok(records)
     }
 
-    fn states(&self, past: Option<Jid>, rising: bool) -> Rows<'_, (Jid, JobState)> {
-        let (sql, edge) = match rising {
+    fn states(&self, past: Option<Jid>, ascending: bool) -> Rows<'_, (Jid, JobState)> {
+        let (sql, edge) = match ascending {
             true => (jobs!("jid > $2", "jid"), ""),
             false => (jobs!("jid < $2", "jid DESC"), "~"),
         };
-        let ask = move |count, last: Option<(Jid, _)>| {
+        let query = move |count, last: Option<(Jid, _)>| {
             let past = last.map(|(jid, _)| jid).or(past);
-            step!(sql, count, past.map_or(edge.into(), |jid| jid.to_string()))
+            statement!(sql, count, past.map_or(edge.into(), |jid| jid.to_string()))
         };
-        self.paged(ask, |rows| self.keep_jobs(rows))
+        self.paged(query, |rows| self.cache_jobs(rows))
     }
 
     fn open_jobs(&self) -> Rows<'_, (Jid, JobState)> {
-        let ask = |count, last: Option<(Jid, _)>| {
+        let query = |count, last: Option<(Jid, _)>| {
             let past = last.map(|(jid, _)| jid.to_string()).unwrap_or_default();
-            step!(jobs!("is_open AND jid > $2", "jid"), count, past)
+            statement!(jobs!("is_open AND jid > $2", "jid"), count, past)
         };
-        self.paged(ask, |rows| self.keep_jobs(rows))
+        self.paged(query, |rows| self.cache_jobs(rows))
     }
 
     fn runs_by_id(&self, jid: Jid, after: String) -> Rows<'_, (MinionId, RunRecord)> {
-        let ask = move |count, last: Option<(MinionId, _)>| {
+        let query = move |count, last: Option<(MinionId, _)>| {
             let after = last.map_or_else(|| after.clone(), |(minion, _)| minion.to_string());
-            step!(runs!("minion > $3", "minion"), count, jid.to_string(), after)
+            statement!(runs!("minion > $3", "minion"), count, jid.to_string(), after)
         };
-        self.paged(ask, move |rows| self.keep_runs(jid, rows))
+        self.paged(query, move |rows| self.cache_runs(jid, rows))
     }
 
     fn runs_by_change(&self, jid: Jid, after: u64) -> Rows<'_, (MinionId, RunRecord)> {
-        let ask = move |count, last: Option<(_, RunRecord)>| {
+        let query = move |count, last: Option<(_, RunRecord)>| {
             let after = last.map_or(after, |(_, record)| record.change);
-            step!(RUNS_BY_CHANGE, count, jid.to_string(), i64::try_from(after).unwrap_or(i64::MAX))
+            statement!(
+                RUNS_BY_CHANGE,
+                count,
+                jid.to_string(),
+                i64::try_from(after).unwrap_or(i64::MAX)
+            )
         };
-        self.paged(ask, move |rows| self.keep_runs(jid, rows))
+        self.paged(query, move |rows| self.cache_runs(jid, rows))
     }
 
     fn event_pages(&self, after: u64) -> Rows<'_, EventPage> {
-        let ask = move |count: i64, last: Option<EventPage>| {
+        let query = move |count: i64, last: Option<EventPage>| {
             let sql =
                 page!("page", "brine.events WHERE last > $2", order: "last", size: "length(page)");
             let after = last.map_or(after, |page| page.last);
-            step!(sql, count, i64::try_from(after).unwrap_or(i64::MAX))
+            statement!(sql, count, i64::try_from(after).unwrap_or(i64::MAX))
         };
-        self.paged(ask, |rows| rows.iter().map(|row| decode(row.get::<_, &[u8]>(0))).collect())
+        self.paged(query, |rows| rows.iter().map(|row| decode(row.get::<_, &[u8]>(0))).collect())
     }
 
     fn all_records(&self) -> Result<Changes> {
-        let ask = |count: i64, last: Option<Record>| {
+        let query = |count: i64, last: Option<Record>| {
             let sql = page!("kind, name, record", "brine.records WHERE (kind, name) > ($2, $3)",
                 order: "kind, name", size: "length(record)");
             let Record { kind, name, .. } = last.unwrap_or_default();
-            step!(sql, count, kind, name)
+            statement!(sql, count, kind, name)
         };
         let record = |row: &Row| Record {
             kind: row.get(0),
@@ -197,7 +207,7 @@ impl PostgresStore {
             value: Some(row.get::<_, Vec<u8>>(2).into()),
         };
         let mut all = Changes::default();
-        self.paged(ask, |rows| Ok(rows.iter().map(record).collect()))
+        self.paged(query, |rows| Ok(rows.iter().map(record).collect()))
             .try_for_each(|record| record?.add_to(&mut all))?;
         Ok(all)
     }
@@ -218,8 +228,8 @@ impl PostgresStore {
                 ORDER BY position DESC LIMIT 1) \
             ORDER BY position";
         let limit = end.min(position + output_log::WINDOW as u64) as i64;
-        let step = step!(sql, jid.as_str(), minion.as_str(), position as i64, limit);
-        let rows = self.session.read(step)?;
+        let statement = statement!(sql, jid.as_str(), minion.as_str(), position as i64, limit);
+        let rows = self.session.read(statement)?;
         let log = rows.iter().map(|row| row.get(1)).collect::<Vec<&[u8]>>().concat();
         let start = rows.first().map(|row| row.get::<_, i64>(0) as u64);
         Ok(start.and_then(|start| chunks_from(log.into(), start, position, end)))
@@ -279,14 +289,14 @@ impl StoreReader for PostgresStore {
 
     fn jid_of(&self, request: &RequestId) -> Result<Option<Jid>> {
         let sql = "SELECT jid FROM brine.jobs WHERE request_id = $1";
-        let rows = self.session.read(step!(sql, request.as_str()))?;
+        let rows = self.session.read(statement!(sql, request.as_str()))?;
         rows.first().map(|row| parse(row.get(0))).transpose()
     }
 
     fn job(&self, jid: Jid) -> Result<Option<(JobSpec, JobState)>> {
         if !self.cache.borrow().jobs.contains_key(&jid) {
             let sql = "SELECT jid, spec, state FROM brine.jobs WHERE jid = $1";
-            self.keep_jobs(&self.session.read(step!(sql, jid.as_str()))?)?;
+            self.cache_jobs(&self.session.read(statement!(sql, jid.as_str()))?)?;
         }
         Ok(self.cache.borrow().jobs.get(&jid).cloned())
     }
@@ -296,14 +306,17 @@ impl StoreReader for PostgresStore {
         if let Some(record) = kept(&self.cache.borrow()) {
             return Ok(Some(record));
         }
-        let (last_job, last_rows) = (self.cache.borrow().runs.0, self.cache.borrow().runs.1.len());
-        let one = step!(runs!("minion = $3", "minion"), 1_i64, jid.as_str(), minion.as_str());
-        let record = self.keep_runs(jid, &self.session.read(one)?)?.pop().map(|(_, record)| record);
-        // Events go through a job's runs in the order of their changes.
+        let last_job = self.cache.borrow().runs.0;
+        let last_rows = self.cache.borrow().runs.1.len();
+        let one = statement!(runs!("minion = $3", "minion"), 1_i64, jid.as_str(), minion.as_str());
+        let record =
+            self.cache_runs(jid, &self.session.read(one)?)?.pop().map(|(_, record)| record);
+        // A second look-up in the same job is probably a replay of events, which goes through the
+        // runs in the order of their changes. So read ahead in that order.
         if let Some(record) = record.as_ref().filter(|it| last_job == Some(jid) && it.change > 0) {
-            let count = (4 * last_rows as i64).clamp(1, MOST_ROWS / 4);
-            let ahead = step!(RUNS_BY_CHANGE, count, jid.as_str(), record.change as i64 - 1);
-            self.keep_runs(jid, &self.session.read(ahead)?)?;
+            let count = (4 * last_rows as i64).clamp(1, MAX_ROWS / 4);
+            let ahead = statement!(RUNS_BY_CHANGE, count, jid.as_str(), record.change as i64 - 1);
+            self.cache_runs(jid, &self.session.read(ahead)?)?;
         }
         Ok(record)
     }

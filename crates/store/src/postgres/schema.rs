@@ -2,51 +2,53 @@
 
 use brine_messages::Fingerprint;
 
-use super::session::{Session, step};
-use super::turns;
+use super::locks;
+use super::session::{Session, statement};
 use crate::{Result, StoreError};
 
-/// Each makes the next format of the one before. None is ever changed.
+/// Each script upgrades the previous format to the next. A released script is never changed.
 const MIGRATIONS: [&str; 2] = [include_str!("format1.sql"), include_str!("format2.sql")];
 const FORMAT: i32 = MIGRATIONS.len() as i32;
 
 pub fn check_format(session: &Session, found: i32) -> Result<()> {
-    let (place, reads) = (session.database.place.clone(), FORMAT as u32);
+    let location = session.database.location.clone();
+    let reads = FORMAT as u32;
     match found {
         0..=FORMAT => Ok(()),
-        _ => Err(StoreError::Format { place, found: found.to_string(), reads }),
+        _ => Err(StoreError::Format { location, found: found.to_string(), reads }),
     }
 }
 
 /// The format, and the fingerprint of the masters' key.
-fn look(session: &Session) -> Result<(i32, Option<String>)> {
+fn inspect(session: &Session) -> Result<(i32, Option<String>)> {
     let is_there = "SELECT 1 FROM pg_tables WHERE (schemaname, tablename) = ('brine', 'head')";
-    if session.one(step!(is_there))?.is_empty() {
+    if session.one(statement!(is_there))?.is_empty() {
         return Ok((0, None));
     }
-    let rows = session.one(step!("SELECT format, master_key FROM brine.head"))?;
+    let rows = session.one(statement!("SELECT format, master_key FROM brine.head"))?;
     let (format, key) = rows.first().map_or((0, None), |row| (row.get(0), row.get(1)));
     check_format(session, format).map(|()| (format, key))
 }
 
 pub fn prepare(session: &Session, key: Fingerprint) -> Result<()> {
-    let (key, place) = (key.to_string(), &session.database.place);
-    if look(session)? != (FORMAT, Some(key.clone())) {
-        turns::lock(session)?;
-        let (format, theirs) = look(session)?;
+    let key = key.to_string();
+    let location = &session.database.location;
+    if inspect(session)? != (FORMAT, Some(key.clone())) {
+        locks::lock(session)?;
+        let (format, theirs) = inspect(session)?;
         if let Some(theirs) = theirs.filter(|theirs| *theirs != key) {
             return Err(StoreError::Unfit(format!(
-                "the masters of {place} have the key {theirs}, and this one has {key}: copy \
+                "the masters of {location} have the key {theirs}, and this one has {key}: copy \
                  master.key from the pki_dir of one of them, over this master's"
             )));
         }
         MIGRATIONS[format as usize..].iter().try_for_each(|sql| session.script(sql))?;
-        let mark = step!("UPDATE brine.head SET format = $1, master_key = $2", FORMAT, &key);
-        session.run(&[mark, step!("COMMIT")])?;
+        let mark = statement!("UPDATE brine.head SET format = $1, master_key = $2", FORMAT, &key);
+        session.run(&[mark, statement!("COMMIT")])?;
         session.transaction.set(super::Transaction::None);
     }
-    if !session.one(step!("SELECT 1 WHERE current_setting('fsync') = 'off'"))?.is_empty() {
-        tracing::warn!("{place} has fsync off: after a power cut there, a job may run twice");
+    if !session.one(statement!("SELECT 1 WHERE current_setting('fsync') = 'off'"))?.is_empty() {
+        tracing::warn!("{location} has fsync off: after a power cut there, a job may run twice");
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Rule 14, held against what is stored after each commit.
+//! Checks rule 14, on rolling jobs, against what is stored after each commit.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,33 +14,34 @@ const FORGOTTEN: u64 = 5000;
 
 #[derive(Clone, Default)]
 struct Batch {
-    /// As of the last commit.
+    /// The minions that were not released as of the last commit.
     waiting: BTreeSet<MinionId>,
     ended: BTreeSet<MinionId>,
-    /// The least and the most working time that is left of each place's rest.
-    rests: Vec<(u64, u64)>,
+    /// For each cooldown, the least and the most working time that is left.
+    cooldowns: Vec<(u64, u64)>,
 }
 
 #[derive(Clone, Default)]
 pub struct Batches(BTreeMap<Jid, Batch>);
 
 impl Batches {
-    fn rests(&mut self) -> impl Iterator<Item = &mut (u64, u64)> {
-        self.0.values_mut().flat_map(|batch| &mut batch.rests)
+    fn cooldowns(&mut self) -> impl Iterator<Item = &mut (u64, u64)> {
+        self.0.values_mut().flat_map(|batch| &mut batch.cooldowns)
     }
 
     pub fn worked(&mut self, worked: u64) {
-        self.rests().for_each(|rest| {
-            *rest = (rest.0.saturating_sub(worked), rest.1.saturating_sub(worked))
+        self.cooldowns().for_each(|cooldown| {
+            *cooldown = (cooldown.0.saturating_sub(worked), cooldown.1.saturating_sub(worked))
         });
     }
 
-    pub fn blur(&mut self, by: u64) {
-        self.rests().for_each(|rest| *rest = (rest.0.saturating_sub(by), rest.1 + by));
+    pub fn widen(&mut self, by: u64) {
+        self.cooldowns()
+            .for_each(|cooldown| *cooldown = (cooldown.0.saturating_sub(by), cooldown.1 + by));
     }
 
     pub fn restarted(&mut self) {
-        self.rests().for_each(|rest| rest.1 += FORGOTTEN);
+        self.cooldowns().for_each(|cooldown| cooldown.1 += FORGOTTEN);
     }
 
     pub fn check(
@@ -86,8 +87,8 @@ impl Batch {
         let harmless = [Status::Succeeded, Status::Undelivered, Status::Skipped];
         let failures = count(&|run| run.outcome.is_some() && !harmless.contains(&run.status()));
         let is_stopped = pacing.max_failures > 0 && failures >= pacing.max_failures as usize;
-        let (size, active) =
-            (pacing.size as usize, count(&|run| run.outcome.is_none() && !run.awaits_turn));
+        let size = pacing.size as usize;
+        let active = count(&|run| run.outcome.is_none() && !run.awaits_release);
         assert!(active <= size, "rule 14: job {jid} has more runs at once than its batch");
         assert!(
             is_stopped || count(&|run| run.status() == Status::Skipped) == 0,
@@ -99,42 +100,43 @@ impl Batch {
                 && self.ended.insert((*minion).clone())
                 && outcome.ran != Some(false)
             {
-                self.rests.push((pacing.wait_ms, pacing.wait_ms));
+                self.cooldowns.push((pacing.wait_ms, pacing.wait_ms));
             }
         }
-        let resting =
-            |time: fn(&(u64, u64)) -> u64| self.rests.iter().filter(|rest| time(rest) > 0).count();
-        let has_its_turn = |(minion, run): &&(&MinionId, &RunRecord)| {
-            self.waiting.contains(*minion) && run.outcome.is_none() && !run.awaits_turn
+        let cooling = |time: fn(&(u64, u64)) -> u64| {
+            self.cooldowns.iter().filter(|cooldown| time(cooldown) > 0).count()
         };
-        for (minion, _) in runs.iter().filter(has_its_turn) {
+        let is_released = |(minion, run): &&(&MinionId, &RunRecord)| {
+            self.waiting.contains(*minion) && run.outcome.is_none() && !run.awaits_release
+        };
+        for (minion, _) in runs.iter().filter(is_released) {
             assert!(!is_stopped, "rule 14: job {jid} goes on after too many failures");
             assert!(
-                active + resting(|rest| rest.0) <= size,
+                active + cooling(|cooldown| cooldown.0) <= size,
                 "rule 14: job {jid} does not wait between runs"
             );
-            assert!(is_up(minion), "rule 14: job {jid} gives a place to {minion}, which is absent");
+            assert!(is_up(minion), "rule 14: job {jid} releases {minion}, which is absent");
             tally.add(
                 if pacing.wait_ms > 0 {
-                    "batch: a turn after a rest"
+                    "batch: a release after a cooldown"
                 } else {
-                    "batch: a later turn"
+                    "batch: a later release"
                 },
                 1,
             );
         }
-        for (minion, run) in runs.iter().filter(|(_, run)| run.awaits_turn) {
+        for (minion, run) in runs.iter().filter(|(_, run)| run.awaits_release) {
             assert!(!is_stopped, "rule 14: job {jid} has stopped, and has not skipped {minion}");
             let is_waited_for = !is_up(minion) && run.due_ms.is_some();
             assert!(
-                is_waited_for || active + resting(|rest| rest.1) >= size,
-                "promise 1: job {jid} has a free place, and {minion} waits"
+                is_waited_for || active + cooling(|cooldown| cooldown.1) >= size,
+                "promise 1: job {jid} has room for a run, and {minion} waits"
             );
             tally.add("batch: an absent minion waited for", is_waited_for.into());
         }
         self.waiting = runs
             .iter()
-            .filter(|(_, run)| run.awaits_turn)
+            .filter(|(_, run)| run.awaits_release)
             .map(|(minion, _)| (*minion).clone())
             .collect();
     }

@@ -1,4 +1,4 @@
-//! Rule 16: which masters are really at work, held against the leases in the store.
+//! Checks rule 16: compares the leases in the store with which masters are really at work.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,22 +8,27 @@ use brine_messages::MinionId;
 use crate::LOST_AFTER;
 use crate::store::MemoryStore;
 
-/// The most that the ledger's clock may be off after a master's absence, or its count of one.
-pub const BLUR: u64 = 2000;
+/// The most by which the ledger's clock, or its measure of an absence, may be off after a master
+/// was away.
+pub const TOLERANCE: u64 = 2000;
 /// The longest that a master that is away keeps its minions.
-pub const LEASE: u64 = LOST_AFTER / 6 + BLUR;
+pub const LEASE: u64 = LOST_AFTER / 6 + TOLERANCE;
 
 #[derive(Default)]
 pub struct Leases {
     /// The masters that are away, each with the time that others have worked since.
     away: BTreeMap<MasterId, u64>,
-    /// The one whose turn it is, if masters share the store.
-    turn: Option<MasterId>,
+    /// The master that has the write lock, if masters share the store.
+    current: Option<MasterId>,
     joined: BTreeSet<MasterId>,
 }
 
-pub fn holder(minion: &MinionId, store: &MemoryStore) -> Option<MasterId> {
-    store.seats.get(minion).map(|seat| seat.master).filter(|master| *master != 0)
+pub fn link_owner(minion: &MinionId, store: &MemoryStore) -> Option<MasterId> {
+    store
+        .link_records
+        .get(minion)
+        .map(|link_record| link_record.master)
+        .filter(|master| *master != 0)
 }
 
 impl Leases {
@@ -35,10 +40,10 @@ impl Leases {
         self.away.contains_key(&master)
     }
 
-    /// Returns whether it is that master's first.
-    pub fn begin_turn(&mut self, master: MasterId) -> bool {
+    /// Returns whether this is that master's first cycle.
+    pub fn begin_cycle(&mut self, master: MasterId) -> bool {
         self.away.remove(&master);
-        self.turn = Some(master);
+        self.current = Some(master);
         self.joined.insert(master)
     }
 
@@ -47,25 +52,26 @@ impl Leases {
     }
 
     /// Whether the minion's time stands still, as its master is away.
-    pub fn excuses(&self, minion: &MinionId, store: &MemoryStore) -> bool {
-        holder(minion, store).is_some_and(|master| self.is_away(master))
+    pub fn is_paused(&self, minion: &MinionId, store: &MemoryStore) -> bool {
+        link_owner(minion, store).is_some_and(|master| self.is_away(master))
     }
 
-    /// The minions whose time stood still, and runs again from this turn of `master`.
+    /// The minions whose time stood still, and runs again from this cycle of `master`.
     pub fn regained(
         &self,
         master: MasterId,
         changes: &Changes,
         store: &MemoryStore,
     ) -> BTreeSet<MinionId> {
-        let own = store.seats.keys().filter(|minion| holder(minion, store) == Some(master));
-        let minions = own.chain(changes.seats.iter().map(|(minion, _)| minion));
-        minions.filter(|minion| self.excuses(minion, store)).cloned().collect()
+        let own =
+            store.link_records.keys().filter(|minion| link_owner(minion, store) == Some(master));
+        let minions = own.chain(changes.link_records.iter().map(|(minion, _)| minion));
+        minions.filter(|minion| self.is_paused(minion, store)).cloned().collect()
     }
 
-    /// Whether the master whose turn it is keeps the minion's time.
+    /// Whether the master that has the write lock runs the minion's timers.
     pub fn is_in_charge(&self, minion: &MinionId, store: &MemoryStore) -> bool {
-        holder(minion, store).is_none_or(|master| Some(master) == self.turn)
+        link_owner(minion, store).is_none_or(|master| Some(master) == self.current)
     }
 
     /// Returns the minions whose master loses its lease by these changes.
@@ -73,10 +79,13 @@ impl Leases {
         let ended = changes.leases.iter().filter(|(_, lease)| lease.is_none());
         let ended = Vec::from_iter(ended.map(|(master, _)| *master));
         for master in &ended {
-            assert!(self.is_away(*master), "rule 16: master {master} works, and is deposed");
+            assert!(self.is_away(*master), "rule 16: master {master} works, and loses its lease");
         }
-        let seats = store.seats.iter().filter(|(_, seat)| ended.contains(&seat.master));
-        seats.map(|(minion, _)| minion.clone()).collect()
+        let link_records = store
+            .link_records
+            .iter()
+            .filter(|(_, link_record)| ended.contains(&link_record.master));
+        link_records.map(|(minion, _)| minion.clone()).collect()
     }
 
     pub fn after_commit(&self, store: &MemoryStore) {
@@ -84,8 +93,9 @@ impl Leases {
             let absence = self.away.get(master).copied().unwrap_or_default();
             assert!(absence <= LEASE, "rule 16: master {master} is long gone, and has its lease");
         }
-        for minion in store.seats.keys() {
-            let has_lease = holder(minion, store).is_none_or(|it| store.leases.contains_key(&it));
+        for minion in store.link_records.keys() {
+            let has_lease =
+                link_owner(minion, store).is_none_or(|it| store.leases.contains_key(&it));
             assert!(has_lease, "rule 16: {minion} belongs to a master with no lease");
         }
     }

@@ -1,4 +1,5 @@
-//! What really happened to each run, held against what the master stores and says.
+//! The oracle: it knows what really happened to each run, and checks what the master stores and
+//! sends against that.
 //!
 //! The numbers in its messages are those of the promises in `docs/guarantees.md`.
 
@@ -19,40 +20,42 @@ use crate::scene::RunId;
 use crate::store::MemoryStore;
 use crate::{LOST_AFTER, Tally};
 use batches::Batches;
-use leases::{BLUR, Leases};
+use leases::{Leases, TOLERANCE};
 use offers::Offers;
 use rollbacks::{Past, Rollbacks};
 use waits::Waits;
 
 #[derive(Default)]
 pub struct Truth {
-    /// Its supervisor has been launched, and will start the command whatever the master says next.
+    /// The run's supervisor has been launched, and will start the command whatever the master says
+    /// next.
     launched: bool,
     started: bool,
-    /// Its command is running.
+    /// The run's command is running.
     pub alive: bool,
     pub output: Vec<Chunk>,
-    /// In true time.
+    /// The run's deadline, in true time.
     deadline: Option<u64>,
-    /// What its supervisor wrote in the spool.
+    /// The outcome that the supervisor wrote in the spool.
     pub recorded_end: Option<Status>,
-    /// A reboot or a wipe has cost its spool something.
+    /// A reboot or a wipe has lost some of the run's spool.
     pub spool_harmed: bool,
 
     /// An outcome with `ran: false` has been stored, perhaps in a store that is gone.
     said_not_to_run: bool,
-    /// It was called lost for its silence, so no Start that is under way may be obeyed.
+    /// The master has given the run up for its minion's silence, so no Start that is under way may
+    /// be obeyed.
     given_up: bool,
-    /// Its report reached a store that a backup has replaced.
+    /// The run's report reached a store that a backup has since replaced.
     report_discarded: bool,
-    /// It started in commits that the store has lost. Until a receipt shows that, the master may
-    /// believe that it never ran.
+    /// The run started in commits that the store has lost. Until a receipt shows that, the master
+    /// may believe that it never ran.
     start_forgotten: bool,
 }
 
 /// What the oracle knew when the store was copied.
 #[derive(Clone)]
-pub struct Moment {
+pub struct OracleState {
     waits: Waits,
     batches: Batches,
     past: Past,
@@ -60,7 +63,7 @@ pub struct Moment {
 
 pub struct Oracle {
     runs: BTreeMap<RunId, Truth>,
-    /// Of the hosts that have rebooted or been wiped.
+    /// The current epoch of each host that has rebooted or been wiped.
     pub new_epochs: BTreeMap<MinionId, Vec<u8>>,
     pub waits: Waits,
     pub batches: Batches,
@@ -110,10 +113,11 @@ impl Oracle {
         let truth = self.truth(run);
         assert!(!truth.started, "promise 2: {run:?} starts twice");
         assert!(!truth.said_not_to_run, "promise 3: {run:?} starts after `ran: false`");
-        (truth.started, truth.alive) = (true, true);
+        truth.started = true;
+        truth.alive = true;
     }
 
-    /// At least one master has worked for so long.
+    /// At least one master has worked for `worked` milliseconds.
     pub fn worked(&mut self, worked: u64, store: &MemoryStore) {
         self.waits.worked(worked, store, &self.leases);
         self.batches.worked(worked);
@@ -121,7 +125,7 @@ impl Oracle {
         self.rollbacks.worked(worked);
     }
 
-    /// It has an id if it shares the store.
+    /// A master has started. It has an id if the store is shared.
     pub fn master_started(&mut self, id: Option<MasterId>, store: &MemoryStore) {
         if id.is_none() {
             self.waits.resumed(store);
@@ -132,17 +136,17 @@ impl Oracle {
 
     pub fn master_left(&mut self, id: MasterId) {
         self.leases.left(id);
-        self.waits.blur(BLUR);
-        self.batches.blur(BLUR);
+        self.waits.widen(TOLERANCE);
+        self.batches.widen(TOLERANCE);
         self.rollbacks.master_left();
     }
 
-    /// A master that shares the store is about to commit, and nobody has for `age`.
-    pub fn shared_turn(&mut self, id: MasterId, age: u64, changes: &Changes, store: &MemoryStore) {
+    /// A master that shares the store is about to commit. The last commit was `age` ago.
+    pub fn shared_cycle(&mut self, id: MasterId, age: u64, changes: &Changes, store: &MemoryStore) {
         self.waits.absence_ends(self.leases.regained(id, changes, store));
-        let is_joining = self.leases.begin_turn(id);
+        let is_joining = self.leases.begin_cycle(id);
         for minion in self.leases.before_commit(changes, store) {
-            self.waits.master_deposed(&minion, store);
+            self.waits.lease_expired(&minion, store);
         }
         let stays = |other: &MasterId| !changes.leases.contains(&(*other, None));
         let is_first = is_joining && !store.leases.keys().any(stays);
@@ -152,8 +156,8 @@ impl Oracle {
         if age >= LOST_AFTER / 4 || is_first {
             self.waits.resumed(store);
         }
-        for (minion, _) in &changes.seats {
-            if leases::holder(minion, store).is_some_and(|holder| holder != id) {
+        for (minion, _) in &changes.link_records {
+            if leases::link_owner(minion, store).is_some_and(|link_owner| link_owner != id) {
                 self.waits.moved(minion);
             }
         }
@@ -167,9 +171,10 @@ impl Oracle {
         store: &MemoryStore,
         tally: &mut Tally,
     ) {
-        self.rollbacks.turn_ends(false);
+        self.rollbacks.cycle_ends(false);
         for write in &changes.runs {
-            let (run, new) = ((write.jid, write.minion.clone()), &write.record);
+            let run = (write.jid, write.minion.clone());
+            let new = &write.record;
             let blank = RunRecord::default();
             let old = store.runs.get(&run).unwrap_or(&blank);
             for (old, new) in [(&old.outcome, &new.outcome), (&old.late, &new.late)] {
@@ -228,10 +233,11 @@ impl Oracle {
     }
 
     fn check_run(&mut self, run: &RunId, store: &MemoryStore, now: u64) {
-        let (record, truth) = (&store.runs[run], self.truth(run));
+        let record = &store.runs[run];
+        let truth = self.truth(run);
         let output = store.output.get(run).map_or(&[][..], Vec::as_slice);
         assert!(truth.output.starts_with(output), "promise 6: {run:?} has the wrong output");
-        // Such a function has no supervisor, and so no truth.
+        // `test.ping` has no supervisor, so the oracle knows nothing of how it ran.
         if store.jobs[&run.0].0.call.function == "test.ping" {
             return;
         }
@@ -255,7 +261,7 @@ impl Oracle {
         let is_true = match (status, truth.recorded_end) {
             (status, Some(recorded)) if status == recorded => true,
             (Status::Interrupted, recorded) => recorded.is_none() || truth.spool_harmed,
-            // The minion or the master gives these by itself.
+            // The minion or the master gives the next three outcomes without a supervisor's record.
             (Status::Cancelled, None) => {
                 !truth.started || store.is_cancelled(run) || truth.report_discarded
             }
@@ -271,14 +277,14 @@ impl Oracle {
         }
     }
 
-    /// A master has sent all that its turn called for. `link_of` gives its links that are up.
+    /// A master has carried out all effects of its cycle. `link_of` gives its links that are up.
     pub fn after_effects(
         &mut self,
         store: &MemoryStore,
         link_of: impl Fn(&MinionId) -> Option<LinkId>,
     ) {
         self.offers.check(store, &link_of, |jid| self.rollbacks.may_be_held(jid));
-        self.rollbacks.turn_ends(store.runs.keys().any(|(_, minion)| link_of(minion).is_some()));
+        self.rollbacks.cycle_ends(store.runs.keys().any(|(_, minion)| link_of(minion).is_some()));
     }
 
     /// The master sends a message.
@@ -308,7 +314,7 @@ impl Oracle {
         }
     }
 
-    /// `backup`, as it `stood`, takes the place of the `old` store.
+    /// `backup` replaces the `old` store. `stood` is the backup before the restore changed it.
     pub fn restored(&mut self, old: &MemoryStore, stood: &MemoryStore, backup: &MemoryStore) {
         for (run, record) in &old.runs {
             self.truth(run).report_discarded |= !record.awaits_report() || old.is_cancelled(run);
@@ -322,31 +328,34 @@ impl Oracle {
         self.rollbacks.past = Past::default();
     }
 
-    pub fn moment(&self) -> Moment {
-        let (waits, batches) = (self.waits.clone(), self.batches.clone());
-        Moment { waits, batches, past: self.rollbacks.past.clone() }
+    pub fn oracle_state(&self) -> OracleState {
+        let waits = self.waits.clone();
+        let batches = self.batches.clone();
+        OracleState { waits, batches, past: self.rollbacks.past.clone() }
     }
 
-    /// `copy`, which was made at `moment`, takes the place of the `old` store. Promise 2 holds
-    /// whatever follows. What else the old store has said binds the master only once a receipt
-    /// has shown it the loss, and `after_commit` checks that it then ends the runs.
-    pub fn gone_back(&mut self, old: &MemoryStore, copy: &MemoryStore, moment: Moment) {
+    /// `copy`, which was made when the oracle had `oracle_state`, replaces the `old` store. Promise
+    /// 2 must hold whatever follows. The old store's other statements bind the master only once a
+    /// receipt has shown it the loss, and `after_commit` checks that it then ends the runs.
+    pub fn gone_back(&mut self, old: &MemoryStore, copy: &MemoryStore, oracle_state: OracleState) {
         for (run, record) in &old.runs {
             self.truth(run).report_discarded |= !record.awaits_report() || old.is_cancelled(run);
         }
         for (run, record) in copy.runs.iter().filter(|(_, record)| record.status().is_open()) {
             let has_moved_on = old.runs.get(run) != Some(record);
             let truth = self.truth(run);
-            (truth.said_not_to_run, truth.given_up) = (false, false);
+            truth.said_not_to_run = false;
+            truth.given_up = false;
             truth.start_forgotten |= has_moved_on && record.status() == Status::Queued;
         }
-        (self.waits, self.batches) = (moment.waits, moment.batches);
-        self.waits.blur(BLUR);
-        self.batches.blur(BLUR);
-        self.rollbacks.past = moment.past;
+        self.waits = oracle_state.waits;
+        self.batches = oracle_state.batches;
+        self.waits.widen(TOLERANCE);
+        self.batches.widen(TOLERANCE);
+        self.rollbacks.past = oracle_state.past;
     }
 
-    /// All is quiet, so every report that can arrive has.
+    /// The final check. All is quiet, so every report that can arrive has arrived.
     pub fn check_at_rest(&mut self, store: &MemoryStore) {
         for (run, record) in &store.runs {
             let truth = self.truth(run);

@@ -4,19 +4,21 @@
 use std::collections::BTreeSet;
 
 use brine_ledger::LinkId;
-use brine_ledger::records::{Place, RunRecord};
+use brine_ledger::records::{RunRecord, SlotState};
 use brine_messages::v1::Status;
 use brine_messages::v1::from_master::Body;
 use brine_messages::{Jid, MinionId};
 
 use crate::store::MemoryStore;
 
-/// Those that no Start or Withdraw has followed.
+/// The Offers that no Start or Withdraw has followed yet.
 #[derive(Default)]
 pub struct Offers(BTreeSet<(LinkId, Jid)>);
 
 fn may_start(record: &RunRecord) -> bool {
-    record.status() == Status::Queued && !record.awaits_turn && record.place() != Place::InLine
+    record.status() == Status::Queued
+        && !record.awaits_release
+        && record.slot_state() != SlotState::Waiting
 }
 
 impl Offers {

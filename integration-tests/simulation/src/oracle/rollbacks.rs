@@ -1,4 +1,5 @@
-//! Rule 17: which commits the store really has, held against what the master makes of receipts.
+//! Checks rule 17: compares what the master makes of receipts with the commits that the store
+//! really has.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,13 +10,13 @@ use brine_messages::v1::Status;
 use brine_messages::v1::from_master::Body;
 use bytes::Bytes;
 
-use super::leases::BLUR;
+use super::leases::TOLERANCE;
 use crate::store::MemoryStore;
 
 /// For how long the runs of an earlier term are not offered.
 pub const HOLD: u64 = 5000;
 
-/// What goes back with the store.
+/// The part of the oracle's knowledge that goes back together with the store.
 #[derive(Clone, Default)]
 pub struct Past {
     /// The commits that the store has, by the oracle's own numbers.
@@ -31,14 +32,15 @@ pub struct Rollbacks {
     parents: Vec<Option<usize>>,
     /// The commit that each receipt stands for.
     receipts: BTreeMap<Bytes, usize>,
-    /// The commits that the current turn has been shown, and that the store lacks.
+    /// The commits whose receipts the master has seen in the current cycle, and that the store
+    /// lacks.
     shown_lost: Vec<usize>,
-    /// The jobs from before the latest term, and the time that has been worked in it.
+    /// The jobs from before the latest term. `worked` is the working time since that term began.
     old_jobs: BTreeSet<Jid>,
     worked: u64,
-    /// How far that time may be off, after a master's absence.
-    blur: u64,
-    /// The current turn has ended a run unstarted, and has yet to send a receipt.
+    /// How far `worked` may be off, after a master's absence.
+    tolerance: u64,
+    /// The current cycle has ended a run unstarted, and has yet to send a receipt.
     owes_receipt: bool,
 }
 
@@ -48,30 +50,33 @@ impl Rollbacks {
     }
 
     pub fn master_left(&mut self) {
-        self.blur += BLUR;
+        self.tolerance += TOLERANCE;
     }
 
     /// A master takes the store into use, with no other at work.
     pub fn term_begins(&mut self, store: &MemoryStore) {
-        (self.old_jobs, self.worked, self.blur) = (store.jobs.keys().copied().collect(), 0, 0);
+        self.old_jobs = store.jobs.keys().copied().collect();
+        self.worked = 0;
+        self.tolerance = 0;
     }
 
     pub fn may_be_held(&self, jid: Jid) -> bool {
-        self.old_jobs.contains(&jid) && self.worked < HOLD + self.blur
+        self.old_jobs.contains(&jid) && self.worked < HOLD + self.tolerance
     }
 
-    /// The turn that is about to be committed has looked at these.
+    /// The master has checked these receipts in the cycle that it is about to commit.
     pub fn shown(&mut self, receipts: &[Bytes]) {
         let commits = receipts.iter().filter_map(|receipt| self.receipts.get(receipt).copied());
         self.shown_lost = commits.filter(|commit| !self.past.commits.contains(commit)).collect();
     }
 
-    /// Whether the current turn has been shown any commit that the store lacks.
+    /// Whether the current cycle has seen the receipt of any commit that the store lacks.
     pub fn has_evidence(&self) -> bool {
         !self.shown_lost.is_empty()
     }
 
-    /// Whether a lost commit that the current turn has been shown came after the job was made.
+    /// Whether the current cycle has seen the receipt of a lost commit that came after the job was
+    /// made.
     pub fn is_in_doubt(&self, jid: Jid) -> bool {
         let ancestors = |last: &usize| std::iter::successors(Some(*last), |it| self.parents[*it]);
         let made_in = self.past.jobs.get(&jid);
@@ -79,7 +84,7 @@ impl Rollbacks {
     }
 
     pub fn committed(&mut self, changes: &Changes, receipt: &Bytes) {
-        if changes.is_routine() {
+        if changes.is_clock_only() {
             return;
         }
         let commit = self.parents.len();
@@ -98,7 +103,7 @@ impl Rollbacks {
             Some(Body::Receipt(_)) => self.owes_receipt = false,
             Some(Body::Offer(offer)) => {
                 let is_old = self.old_jobs.contains(&offer.jid.parse().unwrap());
-                let is_early = is_old && self.worked + self.blur < HOLD;
+                let is_early = is_old && self.worked + self.tolerance < HOLD;
                 assert!(
                     !is_early,
                     "rule 17: job {} is offered before the minions can speak",
@@ -109,8 +114,8 @@ impl Rollbacks {
         }
     }
 
-    /// A master has sent all that its turn called for, or has been kept from that.
-    pub fn turn_ends(&mut self, could_send: bool) {
+    /// A master has carried out all effects of its cycle, or a fault has kept it from that.
+    pub fn cycle_ends(&mut self, could_send: bool) {
         let is_owed = std::mem::take(&mut self.owes_receipt) && could_send;
         assert!(!is_owed, "rule 17: a run ends unstarted, and no minion gets the receipt");
     }

@@ -1,18 +1,18 @@
-//! Promise 1's times, counted apart from the ledger. No run stays open for longer than they
-//! allow, and none is given up sooner.
+//! Checks the times of promise 1, with clocks that are separate from the ledger's. No run may stay
+//! open for longer than they allow, and none may be given up sooner.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use brine_messages::MinionId;
 use brine_messages::v1::Status;
 
-use super::leases::{BLUR, LEASE, Leases};
+use super::leases::{LEASE, Leases, TOLERANCE};
 use super::rollbacks::HOLD;
 use crate::scene::RunId;
 use crate::store::MemoryStore;
 use crate::{HEARTBEAT, LOST_AFTER};
 
-/// From a deadline or a cancel to `lost`.
+/// The time from a deadline or a cancel until the run is `lost`.
 const STOPPING: u64 = 12_000 + LOST_AFTER;
 /// How much of its own time a master may forget in a crash.
 const FORGOTTEN: u64 = 5000;
@@ -30,7 +30,7 @@ impl Left {
         *self = Self(self.0.saturating_sub(worked), self.1.saturating_sub(worked));
     }
 
-    fn blur(&mut self, by: u64) {
+    fn widen(&mut self, by: u64) {
         *self = Self(self.0.saturating_sub(by), self.1.saturating_add(by));
     }
 
@@ -42,16 +42,17 @@ impl Left {
 #[derive(Clone, Debug)]
 struct Wait {
     delivery: Left,
-    /// From its Start.
+    /// The time until a started run is given up. It is set at the run's Start.
     stop: Option<Left>,
     cancelled: bool,
-    in_line: bool,
-    /// While it awaits its turn in a batch, the end of its wait as it was last stored.
-    before_turn: Option<Option<u64>>,
+    waits_for_slot: bool,
+    /// `Some` while a rolling job has not released the run. It holds the run's `due_ms` as last
+    /// stored.
+    before_release: Option<Option<u64>>,
 }
 
 impl Wait {
-    /// The one that is running.
+    /// The wait that is counting down for a run with this status.
     fn left(&mut self, status: Status) -> Option<&mut Left> {
         if status == Status::Queued { Some(&mut self.delivery) } else { self.stop.as_mut() }
     }
@@ -64,14 +65,19 @@ pub struct Waits {
     silences: BTreeMap<MinionId, Left>,
     /// What is left of the time that minions get after the master's last outage.
     outage: Left,
-    /// The minions whose master's absence ends with this turn.
+    /// The minions whose master's absence ends with this cycle.
     regained: BTreeSet<MinionId>,
 }
 
 impl Waits {
     pub fn new(max_runs: usize) -> Self {
-        let (runs, silences, regained) = Default::default();
-        Self { max_runs, runs, silences, outage: Left(0, 0), regained }
+        Self {
+            max_runs,
+            runs: Default::default(),
+            silences: Default::default(),
+            outage: Left(0, 0),
+            regained: Default::default(),
+        }
     }
 
     /// Nothing is known of the waits of any run that a restore has left open.
@@ -81,8 +87,8 @@ impl Waits {
             delivery: unknown,
             stop: Some(unknown),
             cancelled: true,
-            in_line: false,
-            before_turn: None,
+            waits_for_slot: false,
+            before_release: None,
         };
         self.runs = store.runs.keys().map(|run| (run.clone(), wait())).collect();
     }
@@ -99,7 +105,7 @@ impl Waits {
         }
     }
 
-    pub fn master_deposed(&mut self, minion: &MinionId, store: &MemoryStore) {
+    pub fn lease_expired(&mut self, minion: &MinionId, store: &MemoryStore) {
         self.renew(|other| other == minion, store);
     }
 
@@ -113,23 +119,23 @@ impl Waits {
         }
     }
 
-    pub fn blur(&mut self, by: u64) {
-        self.blur_minions(|_| true, by);
-        self.outage.blur(by);
+    pub fn widen(&mut self, by: u64) {
+        self.widen_minions(|_| true, by);
+        self.outage.widen(by);
     }
 
-    fn blur_minions(&mut self, is_meant: impl Fn(&MinionId) -> bool, by: u64) {
+    fn widen_minions(&mut self, is_meant: impl Fn(&MinionId) -> bool, by: u64) {
         for (_, wait) in self.runs.iter_mut().filter(|((_, minion), _)| is_meant(minion)) {
-            wait.stop.iter_mut().chain([&mut wait.delivery]).for_each(|left| left.blur(by));
+            wait.stop.iter_mut().chain([&mut wait.delivery]).for_each(|left| left.widen(by));
         }
         for (_, left) in self.silences.iter_mut().filter(|(minion, _)| is_meant(minion)) {
-            left.blur(by);
+            left.widen(by);
         }
     }
 
     /// The ledger's count of an absence may be short, also for a wait or a silence that began in it.
     pub fn absence_ends(&mut self, minions: BTreeSet<MinionId>) {
-        self.blur_minions(|minion| minions.contains(minion), BLUR);
+        self.widen_minions(|minion| minions.contains(minion), TOLERANCE);
         self.regained = minions;
     }
 
@@ -141,7 +147,7 @@ impl Waits {
     }
 
     pub fn worked(&mut self, worked: u64, store: &MemoryStore, leases: &Leases) {
-        let counts = |minion| !leases.excuses(minion, store);
+        let counts = |minion| !leases.is_paused(minion, store);
         for (run, wait) in self.runs.iter_mut().filter(|((_, minion), _)| counts(minion)) {
             wait.left(store.runs[run].status()).into_iter().for_each(|left| left.spend(worked));
         }
@@ -169,7 +175,7 @@ impl Waits {
         assert!(is_due, "promise 3: {run:?} is {status:?} before its time: {left:?}");
     }
 
-    /// The master has committed a turn.
+    /// Checks the open runs after a master's cycle has committed.
     pub fn check(&mut self, store: &MemoryStore, leases: &Leases) {
         self.runs.retain(|run, _| store.runs[run].status().is_open());
         let open = || store.runs.iter().filter(|(_, record)| record.status().is_open());
@@ -180,35 +186,38 @@ impl Waits {
                 delivery,
                 stop: None,
                 cancelled: false,
-                in_line: false,
-                before_turn: None,
+                waits_for_slot: false,
+                before_release: None,
             });
             let beside = || open().filter(|((_, minion), _)| *minion == run.1);
-            // A wait that began in its master's absence gets the whole of that too.
+            // A wait that began while the minion's master was absent is extended by that whole
+            // absence too.
             let extra = if self.regained.contains(&run.1) { LEASE } else { 0 };
             let is_in_time = |left: &Left| left.1 > 0 || !leases.is_in_charge(&run.1, store);
 
             if record.status() == Status::Queued {
-                (wait.stop, wait.cancelled) = (None, false);
-                // In a batch the wait begins at its turn, or when only absent minions are left.
-                let before_turn = record.awaits_turn.then_some(record.due_ms);
-                let old = std::mem::replace(&mut wait.before_turn, before_turn);
-                if old != before_turn || before_turn == Some(None) {
+                wait.stop = None;
+                wait.cancelled = false;
+                // In a rolling job the delivery wait begins at the run's release, or when only
+                // absent minions are left.
+                let before_release = record.awaits_release.then_some(record.due_ms);
+                let old = std::mem::replace(&mut wait.before_release, before_release);
+                if old != before_release || before_release == Some(None) {
                     let most = delivery.1.max(self.outage.1);
-                    wait.delivery = match (old, before_turn) {
-                        // An outage has moved its end, or the minion has come and gone.
+                    wait.delivery = match (old, before_release) {
+                        // An outage has moved the wait's end, or the minion has come and gone.
                         (Some(Some(_)), Some(Some(_))) => {
                             Left(wait.delivery.0.min(delivery.0), wait.delivery.1.max(most))
                         }
                         _ => Left(delivery.0, most),
                     };
                 }
-                // It may be waiting for a slot, and then gets a new wait at its turn.
+                // The run may be waiting for a slot, and gets a new delivery wait when it has one.
                 if beside().count() > self.max_runs {
                     let Left(least, most) = wait.delivery;
                     wait.delivery = Left(least.min(delivery.0), most.max(delivery.1));
-                    wait.in_line = true;
-                } else if std::mem::take(&mut wait.in_line) {
+                    wait.waits_for_slot = true;
+                } else if std::mem::take(&mut wait.waits_for_slot) {
                     wait.delivery.1 = wait.delivery.1.max(delivery.1);
                 }
                 wait.delivery.1 = wait.delivery.1.saturating_add(extra);

@@ -15,7 +15,8 @@ const CERTIFICATE: &str = "the server's certificate must have the URL's host in 
     subjectAltName=DNS:HOST -addext basicConstraints=CA:FALSE`, with IP: in place of DNS: for an \
     address. Then name server.crt, or the CA that has signed it, with ?sslrootcert=FILE";
 
-/// Words of an error that comes before any session, and the advice for it. The first that fits counts.
+/// Text to look for in the libraries' errors from before a session exists, each with its advice.
+/// The first match is used.
 const ADVICE: [(&str, &str); 9] = [
     ("UnknownIssuer", "name the CA that has signed its certificate with ?sslrootcert=FILE"),
     ("BadSignature", "name the CA that has signed its certificate with ?sslrootcert=FILE"),
@@ -39,28 +40,29 @@ const POOLER_REFUSALS: [&str; 4] =
     ["authentication failed", "no such database", "no such user", "unsupported startup parameter"];
 
 impl Database {
-    pub(crate) fn away(&self, cause: impl ToString) -> StoreError {
-        StoreError::Away { place: self.place.clone(), cause: cause.to_string() }
+    pub(crate) fn unavailable(&self, cause: impl ToString) -> StoreError {
+        StoreError::Unavailable { location: self.location.clone(), cause: cause.to_string() }
     }
 
     pub(super) fn refused(&self, cause: String) -> StoreError {
-        StoreError::Refused { place: self.place.clone(), cause }
+        StoreError::Refused { location: self.location.clone(), cause }
     }
 
-    pub(super) fn judge(&self, error: tokio_postgres::Error) -> StoreError {
-        let Some(said) = error.as_db_error() else {
+    pub(super) fn classify(&self, error: tokio_postgres::Error) -> StoreError {
+        let Some(db_error) = error.as_db_error() else {
             let chain = std::iter::successors(Some(&error as &dyn Error), |it| (*it).source());
             let cause = chain.map(ToString::to_string).collect::<Vec<_>>().join(": ");
             return match ADVICE.iter().find(|(words, _)| cause.contains(words)) {
                 Some((_, advice)) => self.refused(format!("{cause}; {advice}")),
-                None => self.away(cause),
+                None => self.unavailable(cause),
             };
         };
-        let (code, cause) = (said.code(), said.message());
+        let code = db_error.code();
+        let cause = db_error.message();
         let is_transient = TRANSIENT.iter().any(|start| code.code().starts_with(start))
             && !POOLER_REFUSALS.iter().any(|words| cause.contains(words));
         match code {
-            _ if is_transient => self.away(cause),
+            _ if is_transient => self.unavailable(cause),
             &SqlState::T_R_SERIALIZATION_FAILURE => StoreError::Behind,
             _ => self.refused(cause.into()),
         }

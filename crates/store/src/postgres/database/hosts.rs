@@ -25,7 +25,8 @@ const DEFAULT_PORT: u16 = 5432;
 type TlsStream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
 type Connection = tokio_postgres::Connection<Socket, TlsStream>;
 
-/// The URL's settings for each of its hosts alone. A `Config` cannot have a host removed.
+/// Makes one `Config` for each of the URL's hosts. They are built afresh, as a `Config` cannot have
+/// a host removed.
 pub fn split(url: &Config) -> Vec<Config> {
     let mut common = Config::new();
     common
@@ -68,7 +69,7 @@ impl Database {
         for index in (first..self.hosts.len()).chain(0..first) {
             let host = &self.hosts[index];
             let limit = host.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
-            let silent = || self.away(format!("it has not answered for {limit:?}"));
+            let silent = || self.unavailable(format!("it has not answered for {limit:?}"));
             let addresses = timeout(limit, self.addresses(host)).await;
             let addresses = addresses.unwrap_or_else(|_| Err(silent())).unwrap_or_else(|error| {
                 failures.push((host, error));
@@ -80,7 +81,7 @@ impl Database {
                         self.last_good_host.store(index, Relaxed);
                         return Ok(connected);
                     }
-                    Ok(Err(error)) => failures.push((host, self.judge(error))),
+                    Ok(Err(error)) => failures.push((host, self.classify(error))),
                     Err(_) => failures.push((host, silent())),
                 }
             }
@@ -93,18 +94,20 @@ impl Database {
         let ([Host::Tcp(name)], []) = (host.get_hosts(), host.get_hostaddrs()) else {
             return Ok(vec![host.clone()]);
         };
-        let found = lookup_host((name.as_str(), 0)).await.map_err(|error| self.away(error))?;
+        let found =
+            lookup_host((name.as_str(), 0)).await.map_err(|error| self.unavailable(error))?;
         let at = |address: IpAddr| host.clone().hostaddr(address).clone();
         Ok(found.map(|address| at(address.ip())).collect())
     }
 
-    /// One refusal, such as of a password, makes the whole a refusal: waiting will not mend it.
+    /// Joins the hosts' errors into one. If any host has refused, say a password, the result is a
+    /// refusal, as waiting will not mend that.
     fn summarize(&self, failures: Vec<(&Config, StoreError)>) -> StoreError {
         let is_refused =
             failures.iter().any(|(_, error)| matches!(error, StoreError::Refused { .. }));
         let describe = |(host, error): (&Config, StoreError)| {
             let cause = match error {
-                StoreError::Away { cause, .. } | StoreError::Refused { cause, .. } => cause,
+                StoreError::Unavailable { cause, .. } | StoreError::Refused { cause, .. } => cause,
                 other => other.to_string(),
             };
             match (host.get_hosts(), host.get_ports()) {
@@ -117,6 +120,6 @@ impl Database {
         let mut causes: Vec<String> = failures.into_iter().map(describe).collect();
         causes.dedup();
         let cause = causes.join("; ");
-        if is_refused { self.refused(cause) } else { self.away(cause) }
+        if is_refused { self.refused(cause) } else { self.unavailable(cause) }
     }
 }

@@ -13,37 +13,38 @@ use tokio_postgres::types::ToSql;
 
 use super::Database;
 use crate::{Result, StoreError};
-use resume::{Fate, Resumption};
+use resume::{CommitStatus, Resumption};
 
 pub type Param<'a> = Box<dyn ToSql + Sync + 'a>;
 
 /// SQL, and its parameters.
-pub struct Step<'a>(pub &'static str, pub Vec<Param<'a>>);
+pub struct Statement<'a>(pub &'static str, pub Vec<Param<'a>>);
 
-macro_rules! step {
+macro_rules! statement {
     ($sql:expr $(, $param:expr)* $(,)?) => {
-        $crate::postgres::session::Step($sql, vec![$(Box::new($param)),*])
+        $crate::postgres::session::Statement($sql, vec![$(Box::new($param)),*])
     };
 }
-pub(super) use step;
+pub(super) use statement;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Transaction {
     None,
-    /// It only reads, and sees one moment.
-    Moment,
-    Turn,
-    /// One turn for any number of commits.
+    /// A read-only transaction that sees one snapshot.
+    Snapshot,
+    /// Holds the write lock.
+    Write,
+    /// Holds the write lock over any number of the store's commits, which all take effect together.
     Import,
 }
 
-/// A commit that was found after a lost connection may not have reached a synchronous standby.
-/// This one waits for the standby, which gets its commits in order.
+/// After a lost connection, a commit that turns out to exist may not have reached a synchronous
+/// standby. Committing this statement waits for the standby, which gets commits in order.
 const CONFIRM: &str =
     "UPDATE brine.head SET last_commit = last_commit RETURNING job_bytes, event_bytes";
 
-fn begin_moment() -> Step<'static> {
-    step!("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+fn begin_snapshot() -> Statement<'static> {
+    statement!("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
 }
 
 pub struct Session {
@@ -51,16 +52,17 @@ pub struct Session {
     pub transaction: Cell<Transaction>,
     pub resumption: Resumption,
     client: RefCell<ClientWrapper>,
-    /// Its own, so that no busy thread stands between the engine and the database in a turn.
+    /// The session has its own runtime, so that busy network threads cannot delay the engine while
+    /// it holds the write lock.
     runtime: Option<Runtime>,
-    /// Why it is of no more use.
+    /// The first error, after which the session is of no more use.
     broken: RefCell<Option<String>>,
 }
 
 impl Session {
     pub fn open(database: &Database) -> Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|error| database.away(error))?;
+        let runtime = runtime.map_err(|error| database.unavailable(error))?;
         Ok(Self {
             client: runtime.block_on(database.connect())?.into(),
             resumption: Resumption::default(),
@@ -79,30 +81,35 @@ impl Session {
         self.runtime().block_on(self.database.within(work))
     }
 
-    /// [Persists](Self::persist). After an error, every later call fails at once.
-    fn work<T>(&self, committing: Option<&[u8]>, attempt: impl Fn(Fate) -> Result<T>) -> Result<T> {
+    /// Runs `attempt` [with reconnects](Self::with_reconnect). After an error, every later call
+    /// fails at once.
+    fn work<T>(
+        &self,
+        committing: Option<&[u8]>,
+        attempt: impl Fn(CommitStatus) -> Result<T>,
+    ) -> Result<T> {
         if let Some(cause) = &*self.broken.borrow() {
-            return Err(self.database.away(cause));
+            return Err(self.database.unavailable(cause));
         }
-        self.persist(committing, attempt).inspect_err(|error| {
+        self.with_reconnect(committing, attempt).inspect_err(|error| {
             *self.broken.borrow_mut() = Some(match error {
-                StoreError::Away { cause, .. } => cause.clone(),
+                StoreError::Unavailable { cause, .. } => cause.clone(),
                 other => other.to_string(),
             })
         })
     }
 
-    /// Any number of statements, with no parameters.
+    /// Runs any number of statements that have no parameters.
     pub fn script(&self, sql: &str) -> Result<()> {
         self.work(None, |_| self.wait(self.client.borrow().batch_execute(sql)))
     }
 
     async fn pipeline(
         client: &ClientWrapper,
-        steps: &[Step<'_>],
+        statements: &[Statement<'_>],
     ) -> Result<Vec<Vec<Row>>, tokio_postgres::Error> {
         let mut prepared = Vec::new();
-        for Step(sql, params) in steps {
+        for Statement(sql, params) in statements {
             let params: Vec<_> = params.iter().map(|it| &**it as &(dyn ToSql + Sync)).collect();
             prepared.push((client.prepare_cached(sql).await?, params));
         }
@@ -121,26 +128,26 @@ impl Session {
         Ok(rows)
     }
 
-    fn run_once(&self, steps: &[Step]) -> Result<Vec<Vec<Row>>> {
-        self.wait(Self::pipeline(&self.client.borrow(), steps))
+    fn run_once(&self, statements: &[Statement]) -> Result<Vec<Vec<Row>>> {
+        self.wait(Self::pipeline(&self.client.borrow(), statements))
     }
 
-    /// In one round trip. Returns each step's rows.
-    pub fn run(&self, steps: &[Step]) -> Result<Vec<Vec<Row>>> {
-        self.work(None, |_| self.run_once(steps))
+    /// Runs the statements in one round trip, and returns the rows of each.
+    pub fn run(&self, statements: &[Statement]) -> Result<Vec<Vec<Row>>> {
+        self.work(None, |_| self.run_once(statements))
     }
 
     /// Changes rows in a transaction that stays open.
-    pub fn change(&self, steps: &[Step]) -> Result<()> {
-        self.run(steps).map(|_| self.resumption.has_written.set(true))
+    pub fn change(&self, statements: &[Statement]) -> Result<()> {
+        self.run(statements).map(|_| self.resumption.has_written.set(true))
     }
 
-    /// Ends the turn with `steps`, which add `entry` to the log and commit. Returns the rows of the
-    /// first step, which are the store's sizes.
-    pub fn commit(&self, steps: &[Step], number: i64, entry: &[u8]) -> Result<Vec<Row>> {
-        let rows = self.work(Some(entry), |fate| match fate {
-            Fate::NotDone => self.run_once(steps),
-            Fate::Committed => self.run_once(&[step!(CONFIRM), step!("COMMIT")]),
+    /// Ends the transaction with `statements`, which add `entry` to the log and commit. Returns the
+    /// rows of the first statement, which are the store's sizes.
+    pub fn commit(&self, statements: &[Statement], number: i64, entry: &[u8]) -> Result<Vec<Row>> {
+        let rows = self.work(Some(entry), |status| match status {
+            CommitStatus::NotDone => self.run_once(statements),
+            CommitStatus::Committed => self.run_once(&[statement!(CONFIRM), statement!("COMMIT")]),
         });
         self.end_transaction();
         let sizes = rows?.into_iter().next().unwrap_or_default();
@@ -153,29 +160,30 @@ impl Session {
         self.transaction.replace(Transaction::None)
     }
 
-    /// Like [`run`](Self::run), but `None` if a lock was not to be had in time.
-    pub fn try_run(&self, steps: &[Step]) -> Result<Option<Vec<Vec<Row>>>> {
+    /// Like [`run`](Self::run), but returns `None` if waiting for a lock times out.
+    pub fn try_run(&self, statements: &[Statement]) -> Result<Option<Vec<Vec<Row>>>> {
         let is_late = |error: &tokio_postgres::Error| {
             error.code() == Some(&tokio_postgres::error::SqlState::LOCK_NOT_AVAILABLE)
         };
-        let attempt = async |client: &ClientWrapper| match Self::pipeline(client, steps).await {
+        let attempt = async |client: &ClientWrapper| match Self::pipeline(client, statements).await
+        {
             Err(error) if is_late(&error) => Ok(None),
             result => result.map(Some),
         };
         self.work(None, |_| self.wait(attempt(&self.client.borrow())))
     }
 
-    pub fn one(&self, step: Step) -> Result<Vec<Row>> {
-        Ok(self.run(&[step])?.pop().unwrap_or_default())
+    pub fn one(&self, statement: Statement) -> Result<Vec<Row>> {
+        Ok(self.run(&[statement])?.pop().unwrap_or_default())
     }
 
-    /// Outside a turn, it begins a moment.
-    pub fn read(&self, step: Step) -> Result<Vec<Row>> {
+    /// Runs a query. If no transaction is open, it begins a read-only snapshot first.
+    pub fn read(&self, statement: Statement) -> Result<Vec<Row>> {
         if self.transaction.get() != Transaction::None {
-            return self.one(step);
+            return self.one(statement);
         }
-        let mut rows = self.run(&[begin_moment(), step])?;
-        self.transaction.set(Transaction::Moment);
+        let mut rows = self.run(&[begin_snapshot(), statement])?;
+        self.transaction.set(Transaction::Snapshot);
         Ok(rows.pop().unwrap_or_default())
     }
 

@@ -1,4 +1,5 @@
-//! The part of the ledger that all minions share: time, jobs, and the batch in the making.
+//! The part of the ledger that all minions share: the clock, the jobs, and the next commit's writes
+//! and effects.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,26 +9,26 @@ use brine_messages::{Jid, MinionId};
 use prost::Message;
 
 use super::leases::Leases;
-use super::rollback::Commits;
+use super::rollback::CommitHistory;
 use super::rollout::Rollout;
 use super::{Effect, Notice, Settings};
 use crate::records::{Archive, Changes, JobSpec, JobState, OutputWrite, Snapshot};
 
 /// A job of which at least one run is in memory.
 pub struct Job {
-    /// One copy for all of its minions.
+    /// The job's Offer, allocated once and shared by all of its minions.
     pub offer: Arc<FromMaster>,
     pub delivery_wait_ms: u64,
     pub deadline_ms: Option<u64>,
     pub max_output: u64,
     pub state: JobState,
-    /// Those whose run is in memory.
+    /// The minions whose run of this job is in memory.
     pub minions: BTreeSet<MinionId>,
     pub rollout: Option<Rollout>,
     changed: bool,
 }
 
-pub struct Book {
+pub struct SharedState {
     pub settings: Settings,
     /// Ledger time, in milliseconds.
     pub clock: u64,
@@ -37,31 +38,31 @@ pub struct Book {
     pub earliest_loss: u64,
     pub last_jid_micros: u64,
     pub jobs: BTreeMap<Jid, Job>,
-    /// What those jobs take in the store.
-    pub held_bytes: u64,
+    /// The size in the store of all jobs in `jobs`.
+    pub loaded_bytes: u64,
     pub timers: BTreeSet<(u64, MinionId, Jid)>,
-    /// When the rolling jobs that have a resting place are next due.
-    pub rests: BTreeSet<(u64, Jid)>,
-    /// The rolling jobs in which a run's turn may have come.
-    pub unpaced: BTreeSet<Jid>,
+    /// For each rolling job with a cooldown, the ledger time at which the next one ends.
+    pub cooldowns: BTreeSet<(u64, Jid)>,
+    /// The rolling jobs that may be able to release a run.
+    pub rollouts_due: BTreeSet<Jid>,
     /// `None` if the store is this master's alone.
     pub leases: Option<Leases>,
-    pub commits: Commits,
+    pub history: CommitHistory,
 
     pub new_jobs: Vec<(Jid, Arc<JobSpec>)>,
     pub output: Vec<OutputWrite>,
     pub effects: Vec<Effect>,
-    /// Those that may need a write, or may leave memory, with the next batch.
+    /// The runs that the next commit may have to write, or drop from memory.
     pub touched_runs: BTreeSet<(MinionId, Jid)>,
     touched_jobs: BTreeSet<Jid>,
 }
 
-impl Book {
+impl SharedState {
     pub fn new(settings: Settings, snapshot: &mut Snapshot, wall_micros: u64) -> Self {
         let meta = snapshot.meta;
         let timeline = std::mem::take(&mut snapshot.timeline);
         Self {
-            commits: Commits::new(&settings.receipt_key, settings.term_id, timeline, meta),
+            history: CommitHistory::new(&settings.receipt_key, settings.term_id, timeline, meta),
             settings,
             clock: meta.clock_ms,
             clock_stored: meta.clock_ms,
@@ -69,10 +70,10 @@ impl Book {
             earliest_loss: meta.earliest_loss_ms,
             last_jid_micros: meta.last_jid_micros,
             jobs: BTreeMap::new(),
-            held_bytes: 0,
+            loaded_bytes: 0,
             timers: BTreeSet::new(),
-            rests: BTreeSet::new(),
-            unpaced: BTreeSet::new(),
+            cooldowns: BTreeSet::new(),
+            rollouts_due: BTreeSet::new(),
             leases: None,
             new_jobs: Vec::new(),
             output: Vec::new(),
@@ -90,7 +91,8 @@ impl Book {
         self.effects.push(Effect::Announce(notice));
     }
 
-    /// The minions have until `time` to come back, and so have those of the open batches.
+    /// Gives all minions until `time` to reconnect. Before then none is lost, and no delivery wait
+    /// of an open rolling job ends.
     pub fn allow_until(&mut self, time: u64) {
         self.earliest_loss = time;
         for rollout in self.jobs.values_mut().filter_map(|job| job.rollout.as_mut()) {
@@ -98,24 +100,24 @@ impl Book {
         }
     }
 
-    /// Jids rise even if the wall clock stands still or goes back.
+    /// Adds a job under a new jid. Jids increase even if the wall clock stands still or goes back.
     pub fn add_job(&mut self, mut spec: JobSpec) -> Jid {
         self.last_jid_micros = self.wall_micros.max(self.last_jid_micros + 1);
         let jid = Jid::from_unix_micros(self.last_jid_micros);
         spec.submitted_at_ms = self.wall_ms();
-        self.hold_job(jid, &spec, JobState::default());
+        self.load_job(jid, &spec, JobState::default());
         self.grow_job(jid, spec.encoded_len() as u64);
         self.new_jobs.push((jid, Arc::new(spec)));
         jid
     }
 
-    pub fn hold_job(&mut self, jid: Jid, spec: &JobSpec, state: JobState) {
+    pub fn load_job(&mut self, jid: Jid, spec: &JobSpec, state: JobState) {
         let offer = from_master::Body::Offer(v1::Offer {
             jid: jid.to_string(),
             call: Some(spec.call.clone()),
             module: spec.module.clone(),
         });
-        self.held_bytes += state.bytes;
+        self.loaded_bytes += state.bytes;
         let job = Job {
             offer: Arc::new(FromMaster { body: Some(offer) }),
             delivery_wait_ms: spec.delivery_wait_ms,
@@ -130,11 +132,11 @@ impl Book {
         self.touched_jobs.insert(jid);
     }
 
-    /// Brings a job back into memory. Returns false if there is none.
+    /// Loads the job from the store unless it is in memory. Returns false if there is no such job.
     pub fn fetch_job<A: Archive>(&mut self, jid: Jid, archive: &A) -> Result<bool, A::Error> {
         if !self.jobs.contains_key(&jid) {
             let Some((spec, state)) = archive.job(jid)? else { return Ok(false) };
-            self.hold_job(jid, &spec, state);
+            self.load_job(jid, &spec, state);
         }
         Ok(true)
     }
@@ -148,7 +150,7 @@ impl Book {
         self.jobs.get_mut(&jid).expect("a job is in memory while any of its runs is")
     }
 
-    /// The job's state, which will be stored.
+    /// Returns the job's state for editing, and marks it for the next commit.
     pub fn change_job(&mut self, jid: Jid) -> &mut JobState {
         let now = self.wall_ms();
         let job = self.job_mut(jid);
@@ -157,15 +159,15 @@ impl Book {
         &mut job.state
     }
 
-    /// Like [`change_job`](Self::change_job), for a job that takes more room.
+    /// Like [`change_job`](Self::change_job), and adds `bytes` to the job's size in the store.
     pub fn grow_job(&mut self, jid: Jid, bytes: u64) -> &mut JobState {
-        self.held_bytes += bytes;
+        self.loaded_bytes += bytes;
         let state = self.change_job(jid);
         state.bytes += bytes;
         state
     }
 
-    pub fn settle_jobs(&mut self, changes: &mut Changes) {
+    pub fn flush_jobs(&mut self, changes: &mut Changes) {
         changes.new_jobs = std::mem::take(&mut self.new_jobs);
         changes.output = std::mem::take(&mut self.output);
         for jid in std::mem::take(&mut self.touched_jobs) {
@@ -174,7 +176,7 @@ impl Book {
                 changes.job_states.push((jid, job.state.clone()));
             }
             if job.minions.is_empty() {
-                self.held_bytes -= job.state.bytes;
+                self.loaded_bytes -= job.state.bytes;
                 self.jobs.remove(&jid);
             }
         }

@@ -1,4 +1,5 @@
-//! The asks of minions that need the ledger or the store. Each concerns only the minion that asks.
+//! Serves the requests of a minion's workers that need the ledger or the store. Each request
+//! concerns only the minion that sent it.
 
 use brine_messages::limits::{EVENT_DATA, KIB, MIB, NESTING};
 use brine_messages::v1::worker_request::Body;
@@ -7,20 +8,20 @@ use brine_messages::{Fingerprint, Jid, MinionId, topics};
 use brine_store::Result;
 use prost::Message;
 
+use super::cycle::Core;
 use super::queries::job_view;
-use super::turn::Core;
-use super::{Failure, LookedUp};
+use super::{Prepared, RequestError};
 use crate::access::Caller;
 
-/// Those that one minion has asked for, and that are open.
+/// How many jobs that a minion has submitted for itself may be open at once.
 const MAX_OWN_JOBS: u32 = 32;
 
 impl Core {
-    /// The answer goes out after the commit.
-    pub(super) fn tell(
+    /// Returns the response, which the caller must hold back until after the commit.
+    pub(super) fn serve_worker(
         &mut self,
         minion: &MinionId,
-        ask: Option<Body>,
+        request: Option<Body>,
         module: Option<v1::Module>,
     ) -> Result<worker_response::Body> {
         let done = |result: Result<(), String>| {
@@ -28,7 +29,7 @@ impl Core {
                 worker_response::Body::Done(Nothing {})
             })
         };
-        Ok(match ask {
+        Ok(match request {
             Some(Body::SetGrains(grains)) => done(
                 crate::grains::encode(&grains).map(|grains| self.grains.0.set(minion, &grains)),
             ),
@@ -38,7 +39,7 @@ impl Core {
                 self.admit_to_parcel(minion, &request.parcel)?;
                 done(Ok(()))
             }
-            // The link's task renders it, from these.
+            // The engine only supplies the grains. The link's task renders the pillar from them.
             Some(Body::GetPillar(_)) => worker_response::Body::Data(self.grains.0.encoded(minion)),
             Some(Body::GetRunKey(jid)) => worker_response::Body::Data(
                 self.run_key(&jid, minion.as_str()).as_bytes().to_vec().into(),
@@ -67,7 +68,7 @@ impl Core {
                 EVENT_DATA / KIB
             ));
         }
-        // It comes again if the link broke before the answer arrived.
+        // The minion sends an event again if its link broke before the response arrived.
         if custom.id.is_empty() || self.keys.is_new_event(minion, &custom.id) {
             let custom = v1::Custom { minion: minion.to_string(), ..custom };
             self.events.add(event::Body::Custom(custom));
@@ -75,7 +76,7 @@ impl Core {
         Ok(())
     }
 
-    /// The inner error is for the minion.
+    /// Submits a job from the minion's own schedule. The inner error is a refusal for the minion.
     fn submit_own(
         &mut self,
         minion: &MinionId,
@@ -83,15 +84,16 @@ impl Core {
         module: Option<v1::Module>,
     ) -> Result<Result<(), String>> {
         let user = format!("schedule:{:.64}", job.name);
-        // With the minion's id in it, no minion can take another's.
+        // The request id includes the minion's id, so no minion can claim the id of another's job.
         let id = Fingerprint::of(format!("{minion} {}", job.nonce).as_bytes()).hex();
-        let (mut own, mut same) = (0, 0);
+        let mut own = 0;
+        let mut same = 0;
         for jid in self.ledger.open_on(minion) {
             match self.store.job(jid)? {
                 Some((spec, _)) if spec.request_id == id => return Ok(Ok(())),
                 Some((spec, _)) if !spec.user.starts_with("schedule:") => {}
                 Some((spec, _)) => (own, same) = (own + 1, same + u32::from(spec.user == user)),
-                // It is of this turn, and not stored yet.
+                // The job was submitted in this cycle, so it is not stored yet.
                 None => own += 1,
             }
         }
@@ -115,11 +117,11 @@ impl Core {
         match self.submit(
             &Caller::operator(&user),
             submit,
-            LookedUp { module, ..Default::default() },
+            Prepared { module, ..Default::default() },
         ) {
             Ok(_) => Ok(Ok(())),
-            Err(Failure::Refused(_, reason)) => Ok(Err(reason)),
-            Err(Failure::Store(error)) => Err(error),
+            Err(RequestError::Refused(_, reason)) => Ok(Err(reason)),
+            Err(RequestError::Store(error)) => Err(error),
         }
     }
 
@@ -137,13 +139,12 @@ impl Core {
         let mut running = v1::Jobs::default();
         for jid in self.ledger.started_on(minion) {
             let Some((spec, _)) = self.store.job(jid)? else { continue };
-            // The counts are about other minions.
+            // Leave out the job's counts, which would tell this minion about other minions.
             let mut job = job_view(jid, spec, Default::default());
             if running.encoded_len() + job.encoded_len() > MIB {
-                (job.target, job.call) = (
-                    None,
-                    job.call.map(|call| v1::Call { function: call.function, ..Default::default() }),
-                );
+                job.target = None;
+                job.call =
+                    job.call.map(|call| v1::Call { function: call.function, ..Default::default() });
             }
             running.jobs.push(job);
         }

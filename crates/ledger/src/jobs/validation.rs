@@ -1,4 +1,4 @@
-//! Holds an outcome that a minion reports to the contract and the limits.
+//! Checks an outcome that a minion reports against the guarantees and the size limits.
 
 use brine_messages::limits::{KIB, MIB, NESTING, RETURN_VALUE};
 use brine_messages::v1::{Outcome, Status, Value};
@@ -9,8 +9,13 @@ use super::lost;
 const MAX_REASON: usize = 2000;
 const MAX_OUTPUT_REFERENCES: usize = 4;
 
-/// `known` is the last status that the master knew the run to have.
-pub fn vet(mut outcome: Outcome, known: Status, cancelled_by: Option<&str>) -> Outcome {
+/// Returns the outcome to store: trimmed to the limits, or `lost` if it contradicts what the master
+/// knows. `known` is the run's last status on the master.
+pub fn validate_outcome(
+    mut outcome: Outcome,
+    known: Status,
+    cancelled_by: Option<&str>,
+) -> Outcome {
     // After a reboot the master may know of a start that the spool has lost.
     if known == Status::Running {
         outcome.ran.get_or_insert(true);
@@ -26,7 +31,8 @@ pub fn vet(mut outcome: Outcome, known: Status, cancelled_by: Option<&str>) -> O
             "The minion reported an outcome that this master cannot accept: compare their versions.",
         );
     }
-    if outcome.value.take_if(|value| !is_fit_value(value)).is_some() && status == Status::Succeeded
+    if outcome.value.take_if(|value| !is_valid_value(value)).is_some()
+        && status == Status::Succeeded
     {
         outcome.set_status(Status::Failed);
         outcome.reason = format!(
@@ -53,8 +59,8 @@ pub fn vet(mut outcome: Outcome, known: Status, cancelled_by: Option<&str>) -> O
     outcome
 }
 
-/// Whether a client can be sent this return value.
-pub fn is_fit_value(value: &Value) -> bool {
+/// Whether this return value is small and shallow enough for clients to decode.
+pub fn is_valid_value(value: &Value) -> bool {
     value.nesting() <= NESTING
         && value.encoded_len() <= RETURN_VALUE
         && value.output_references() <= MAX_OUTPUT_REFERENCES
@@ -66,10 +72,17 @@ mod tests {
 
     #[test]
     fn a_minion_cannot_take_back_a_start_or_report_an_open_status() {
-        assert_eq!(vet(Outcome::rejected("no"), Status::Running, None).status(), Status::Lost);
-        assert_eq!(vet(Outcome::rejected("no"), Status::Starting, None).status(), Status::Rejected);
         assert_eq!(
-            vet(Outcome::new(Status::Running, Some(true), ""), Status::Running, None).status(),
+            validate_outcome(Outcome::rejected("no"), Status::Running, None).status(),
+            Status::Lost
+        );
+        assert_eq!(
+            validate_outcome(Outcome::rejected("no"), Status::Starting, None).status(),
+            Status::Rejected
+        );
+        assert_eq!(
+            validate_outcome(Outcome::new(Status::Running, Some(true), ""), Status::Running, None)
+                .status(),
             Status::Lost
         );
     }
@@ -79,7 +92,7 @@ mod tests {
         let deep = (0..=NESTING).fold(Value::from(true), |inner, _| vec![inner].into());
         let outcome =
             Outcome { value: Some(deep), ..Outcome::new(Status::Succeeded, Some(true), "") };
-        let vetted = vet(outcome, Status::Queued, None);
-        assert_eq!((vetted.status(), vetted.value), (Status::Failed, None));
+        let validated = validate_outcome(outcome, Status::Queued, None);
+        assert_eq!((validated.status(), validated.value), (Status::Failed, None));
     }
 }

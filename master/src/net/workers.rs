@@ -1,4 +1,5 @@
-//! What one minion's workers ask of the master.
+//! Serves the requests that one minion's workers send over its link. Files, parcels, pillar and
+//! reads of the mine are served here, and the rest goes to the engine.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -13,59 +14,62 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use super::Backend;
-use crate::engine::{Input, MinionAsk};
+use crate::engine::{Input, WorkerCall};
 use crate::parcels::{self, User};
 use crate::pillars;
 
-/// Asks that are worked on at once, beside one that must queue.
+/// How many requests of one link are served at once, not counting the one in `in_order`.
 const AT_ONCE: usize = 4;
 
 #[derive(Default)]
-pub struct Asks {
+pub struct WorkerRequests {
     waiting: VecDeque<WorkerRequest>,
-    /// One at a time, so that writes and grains keep their order, and a link holds little memory.
+    /// The requests for which [`must_queue`] holds. They run one at a time, so that writes and
+    /// grains keep their order, and a link holds little memory.
     in_order: JoinSet<Option<WorkerResponse>>,
     others: JoinSet<Option<WorkerResponse>>,
 }
 
-fn must_queue(ask: &WorkerRequest) -> bool {
-    matches!(ask.body, Some(Body::ReadFile(_) | Body::UseParcel(_) | Body::SetGrains(_)))
+fn must_queue(request: &WorkerRequest) -> bool {
+    matches!(request.body, Some(Body::ReadFile(_) | Body::UseParcel(_) | Body::SetGrains(_)))
 }
 
-impl Asks {
-    /// The error is what the minion has done wrong.
-    pub fn add(&mut self, ask: WorkerRequest) -> Result<(), &'static str> {
-        let largest = if matches!(ask.body, Some(Body::GetPillar(_))) { ASK } else { GRAINS + KIB };
-        if self.waiting.len() == ASKS || ask.encoded_len() > largest {
+impl WorkerRequests {
+    /// Queues a request. An error names the minion's violation of the protocol.
+    pub fn add(&mut self, request: WorkerRequest) -> Result<(), &'static str> {
+        let largest =
+            if matches!(request.body, Some(Body::GetPillar(_))) { ASK } else { GRAINS + KIB };
+        if self.waiting.len() == ASKS || request.encoded_len() > largest {
             return Err("it has asked for too much at once");
         }
-        self.waiting.push_back(ask);
+        self.waiting.push_back(request);
         Ok(())
     }
 
-    /// Call it only when the link has room for answers.
+    /// Starts as many waiting requests as the limits allow. Call it only when the link has room for
+    /// the responses.
     pub fn begin(&mut self, minion: &MinionId, link: LinkId, backend: &Arc<Backend>) {
-        let has_room = |asks: &Self, ask: &WorkerRequest| match must_queue(ask) {
-            true => asks.in_order.is_empty(),
-            false => asks.others.len() < AT_ONCE,
+        let has_room = |requests: &Self, request: &WorkerRequest| match must_queue(request) {
+            true => requests.in_order.is_empty(),
+            false => requests.others.len() < AT_ONCE,
         };
-        while let Some(ask) = self
+        while let Some(request) = self
             .waiting
             .iter()
-            .position(|ask| has_room(self, ask))
+            .position(|request| has_room(self, request))
             .and_then(|index| self.waiting.remove(index))
         {
-            let tasks = if must_queue(&ask) { &mut self.in_order } else { &mut self.others };
-            tasks.spawn(answer(ask, minion.clone(), link, backend.clone()));
+            let tasks = if must_queue(&request) { &mut self.in_order } else { &mut self.others };
+            tasks.spawn(answer(request, minion.clone(), link, backend.clone()));
         }
     }
 
-    /// `None` at once if nothing is being worked on, and `Some(None)` for an ask that the master
-    /// cannot answer now. Safe to cancel.
+    /// The next response. It is `None` at once if no request is being served, and `Some(None)` for
+    /// a request that the master cannot answer now. Safe to cancel.
     pub async fn next(&mut self) -> Option<Option<WorkerResponse>> {
         tokio::select! {
-            Some(told) = self.others.join_next() => Some(told.ok().flatten()),
-            Some(told) = self.in_order.join_next() => Some(told.ok().flatten()),
+            Some(response) = self.others.join_next() => Some(response.ok().flatten()),
+            Some(response) = self.in_order.join_next() => Some(response.ok().flatten()),
             else => None,
         }
     }
@@ -84,10 +88,10 @@ async fn answer(
         }
         _ => None,
     };
-    let of_engine = async |body| {
+    let call_engine = async |body| {
         let (reply, answer) = oneshot::channel();
-        let ask = MinionAsk { minion: minion.clone(), link, body, module: module.clone(), reply };
-        backend.engine.send(Input::FromWorker(Box::new(ask))).await.ok()?;
+        let call = WorkerCall { minion: minion.clone(), link, body, module: module.clone(), reply };
+        backend.engine.send(Input::FromWorker(Box::new(call))).await.ok()?;
         answer.await.ok()
     };
     let body = match body {
@@ -96,15 +100,17 @@ async fn answer(
             @ (Body::ListFiles(_) | Body::FindFile(_) | Body::FindFiles(_) | Body::ReadFile(_)),
         ) => {
             let _thread = backend.file_threads.acquire().await;
-            backend.aside(|it| it.roots.answer(body)).await?
+            backend.run_blocking(|it| it.roots.answer(body)).await?
         }
         Some(Body::UseParcel(request)) => {
             if !backend.parcels.has_admitted(&request.parcel, &minion) {
-                of_engine(Some(Body::UseParcel(request.clone()))).await?;
+                call_engine(Some(Body::UseParcel(request.clone()))).await?;
             }
-            let (_thread, minion) = (backend.file_threads.acquire().await, minion.clone());
-            let served =
-                backend.aside(move |it| it.parcels.serve(&request, User::Minion(&minion))).await?;
+            let _thread = backend.file_threads.acquire().await;
+            let minion = minion.clone();
+            let served = backend
+                .run_blocking(move |it| it.parcels.serve(&request, User::Minion(&minion)))
+                .await?;
             match served {
                 Ok(data) => worker_response::Body::Data(data),
                 Err(error) if error.kind() == std::io::ErrorKind::NotConnected => return None,
@@ -113,7 +119,7 @@ async fn answer(
         }
         Some(Body::GetPillar(request)) => {
             let worker_response::Body::Data(grains) =
-                of_engine(Some(Body::GetPillar(request.clone()))).await?
+                call_engine(Some(Body::GetPillar(request.clone()))).await?
             else {
                 return None;
             };
@@ -130,10 +136,10 @@ async fn answer(
             })
         }
         Some(Body::ChangeMine(change)) => match backend.check_readers(&minion, &change).await? {
-            Ok(()) => of_engine(Some(Body::ChangeMine(change))).await?,
+            Ok(()) => call_engine(Some(Body::ChangeMine(change))).await?,
             Err(reason) => worker_response::Body::Error(reason),
         },
-        body => of_engine(body).await?,
+        body => call_engine(body).await?,
     };
     Some(WorkerResponse { id, body: Some(body) })
 }

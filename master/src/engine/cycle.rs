@@ -12,7 +12,7 @@ use brine_messages::duration::millis;
 use brine_messages::random;
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::{reply, request, worker_response};
-use brine_store::{Occasion, Result, Store, StoreArchive, StoreError};
+use brine_store::{CheckpointReason, Result, Store, StoreArchive, StoreError};
 use tokio::sync::oneshot;
 
 use super::admission::LinkHandle;
@@ -22,11 +22,11 @@ use super::peers::Peers;
 use super::queries::Follower;
 use super::recovery::Recovery;
 use super::retention::Retention;
-use super::stopwatch::{Lap, Stopwatch, wall_micros};
-use super::{Context, Decision, Failure, Input, Request, error_reply};
+use super::stopwatch::{Elapsed, Stopwatch, wall_micros};
+use super::{Context, Decision, Input, Request, RequestError, error_reply};
 use crate::access::Caller;
 use crate::api_tokens::ApiTokens;
-use crate::claims::Claims;
+use crate::compressed::CompressedRecords;
 use crate::grains::Grains;
 use crate::net::targeting::Snapshot;
 
@@ -43,12 +43,12 @@ pub(super) enum Answer {
 }
 
 #[derive(Default)]
-struct Owed {
+struct PendingReplies {
     answers: Vec<(oneshot::Sender<reply::Body>, Answer)>,
     decisions: Vec<(oneshot::Sender<Decision>, Decision)>,
-    tolds: Vec<(oneshot::Sender<worker_response::Body>, worker_response::Body)>,
+    worker_responses: Vec<(oneshot::Sender<worker_response::Body>, worker_response::Body)>,
     snapshots: Vec<oneshot::Sender<Arc<Snapshot>>>,
-    shares: Vec<tokio::sync::OwnedSemaphorePermit>,
+    memory_permits: Vec<tokio::sync::OwnedSemaphorePermit>,
 }
 
 pub struct Core {
@@ -59,11 +59,11 @@ pub struct Core {
     pub(super) api_tokens: ApiTokens,
     pub(super) grains: Grains,
     /// A `v1::Mine` for each minion that has one.
-    pub(super) mine: Claims,
+    pub(super) mine: CompressedRecords,
     pub(super) events: EventLog,
     pub(super) links: HashMap<LinkId, LinkHandle>,
     /// When the log last said that descriptors cap the fleet.
-    pub(super) complained_at: Option<Instant>,
+    pub(super) logged_limit_at: Option<Instant>,
     pub(super) peers: Peers,
     pub(super) followers: Vec<Follower>,
     pub(super) backups: Backups,
@@ -87,11 +87,12 @@ impl Core {
         let settings = Settings {
             lost_after_ms: millis(config.lost_after),
             max_runs: config.max_runs,
-            max_held_bytes: config.keep_jobs_bytes,
+            max_loaded_bytes: config.keep_jobs_bytes,
             receipt_key: context.receipt_key,
             term_id: u64::from_le_bytes(random::bytes()),
         };
-        let (meta, now) = (snapshot.meta, wall_micros());
+        let meta = snapshot.meta;
+        let now = wall_micros();
         let mut ledger = match store.master() {
             Some(me) => Ledger::join(settings, &mut snapshot, (me, context.name.clone()), now),
             None => Ledger::new(settings, &mut snapshot, now),
@@ -108,12 +109,12 @@ impl Core {
         let recovery = Recovery::open(config, snapshot.may_have_gone_back);
         let mut api_tokens = ApiTokens::new(snapshot.api_tokens);
         api_tokens.revoke_again(|hash| recovery.has_revoked(hash));
-        context.holders.send_replace(api_tokens.holders(config));
+        context.token_index.send_replace(api_tokens.token_index(config));
         Ok(Self {
             api_tokens,
             recovery,
-            grains: Grains(Claims::new(snapshot.grains)),
-            mine: Claims::new(snapshot.mine),
+            grains: Grains(CompressedRecords::new(snapshot.grains)),
+            mine: CompressedRecords::new(snapshot.mine),
             events: EventLog::after(snapshot.meta.last_event),
             retention: Retention::new(config),
             context,
@@ -121,7 +122,7 @@ impl Core {
             ledger,
             keys,
             links: HashMap::new(),
-            complained_at: None,
+            logged_limit_at: None,
             peers: Peers::default(),
             followers: Vec::new(),
             backups: Backups::default(),
@@ -145,7 +146,7 @@ impl Core {
     fn obstacle(&mut self) -> Option<String> {
         // Anyone may ask, and looking costs a sync.
         if self.fault.is_none() && self.room.as_ref().is_none_or(|(at, _)| at.elapsed() > TICK) {
-            let lack = self.store.check_room().err().map(|error| error.to_string());
+            let lack = self.store.check_space().err().map(|error| error.to_string());
             self.room = Some((Instant::now(), lack));
         }
         self.fault.clone().or_else(|| self.room.clone()?.1)
@@ -153,13 +154,14 @@ impl Core {
 
     /// Goes to work if the store has room.
     pub fn try_to_write(&mut self) {
-        let fault = self.store.check_room().err().map(|error| error.to_string());
+        let fault = self.store.check_space().err().map(|error| error.to_string());
         match (&self.fault, &fault) {
             (Some(_), None) => tracing::info!("the store works again"),
             (None, Some(fault)) => tracing::error!("{fault}"),
             _ => {}
         }
-        (self.fault, self.stopwatch) = (fault, Stopwatch::start());
+        self.fault = fault;
+        self.stopwatch = Stopwatch::start();
     }
 
     pub fn next_wait(&mut self) -> Duration {
@@ -177,29 +179,30 @@ impl Core {
     }
 
     /// After an error this core must be dropped.
-    pub fn turn(&mut self, mut inputs: impl Iterator<Item = Input>, stopping: bool) -> Result<()> {
-        let mut owed = Owed::default();
-        let decided =
-            self.begin().and_then(|()| inputs.try_for_each(|input| self.decide(input, &mut owed)));
+    pub fn cycle(&mut self, mut inputs: impl Iterator<Item = Input>, stopping: bool) -> Result<()> {
+        let mut pending = PendingReplies::default();
+        let decided = self
+            .begin()
+            .and_then(|()| inputs.try_for_each(|input| self.decide(input, &mut pending)));
         let changed_jobs = match decided.and_then(|()| self.commit(stopping)) {
             Ok(changed_jobs) => changed_jobs,
             Err(error) => {
                 inputs.for_each(|input| input.refuse(&error.to_string()));
-                self.apologise(owed, &error);
+                self.fail_replies(pending, &error);
                 return Err(error);
             }
         };
-        for (reply, decision) in owed.decisions {
+        for (reply, decision) in pending.decisions {
             let _ = reply.send(decision);
         }
-        for (reply, told) in owed.tolds {
-            let _ = reply.send(told);
+        for (reply, response) in pending.worker_responses {
+            let _ = reply.send(response);
         }
-        if !owed.snapshots.is_empty() {
+        if !pending.snapshots.is_empty() {
             let snapshot = Arc::new(self.snapshot());
-            owed.snapshots.into_iter().for_each(|reply| drop(reply.send(snapshot.clone())));
+            pending.snapshots.into_iter().for_each(|reply| drop(reply.send(snapshot.clone())));
         }
-        for (reply, answer) in owed.answers {
+        for (reply, answer) in pending.answers {
             match answer {
                 Answer::Ready(body) => drop(reply.send(body)),
                 Answer::Query(caller, query) => self.query(&caller, query, reply),
@@ -212,7 +215,11 @@ impl Core {
         self.prune_parcels()?;
         if self.fault.is_none() {
             self.store.tidy()?;
-            self.store.checkpoint(if stopping { Occasion::Stop } else { Occasion::Routine })?;
+            self.store.checkpoint(if stopping {
+                CheckpointReason::Stop
+            } else {
+                CheckpointReason::Routine
+            })?;
         }
         self.rest();
         self.store.end()
@@ -231,10 +238,10 @@ impl Core {
             return Ok(());
         }
         let others: Vec<_> = self.ledger.others().map(|(master, _)| master).collect();
-        let news = self.store.begin(&others)?;
+        let feed = self.store.begin(&others)?;
         // Only now, or time that is in the news would count twice.
         self.read_clocks();
-        self.catch_up(news);
+        self.catch_up(feed);
         self.check_commit_record();
         self.prune()
     }
@@ -251,8 +258,8 @@ impl Core {
         self.now_ms = wall / 1000;
         match self.stopwatch.lap() {
             _ if self.fault.is_some() => {}
-            Lap::Worked(worked_ms) => self.ledger.advance(worked_ms, wall),
-            Lap::Stalled { worked_ms, length } => {
+            Elapsed::Worked(worked_ms) => self.ledger.advance(worked_ms, wall),
+            Elapsed::Stalled { worked_ms, length } => {
                 tracing::warn!(?length, "the master was stalled; that time is not counted");
                 self.ledger.advance(worked_ms, wall);
                 // A shorter stall costs no link. If each one renewed every wait, a disk that is
@@ -265,26 +272,26 @@ impl Core {
         }
     }
 
-    fn decide(&mut self, input: Input, owed: &mut Owed) -> Result<()> {
+    fn decide(&mut self, input: Input, pending: &mut PendingReplies) -> Result<()> {
         match input {
             Input::Request(request) => {
-                let Request { caller, body, looked_up, reply } = *request;
-                match self.command(caller, body, looked_up) {
-                    Ok(answer) => owed.answers.push((reply, answer)),
-                    Err(Failure::Refused(kind, message)) => {
+                let Request { caller, body, prepared, reply } = *request;
+                match self.command(caller, body, prepared) {
+                    Ok(answer) => pending.answers.push((reply, answer)),
+                    Err(RequestError::Refused(kind, message)) => {
                         drop(reply.send(error_reply(kind, message)))
                     }
                     // It was met by a look-up, before anything changed.
-                    Err(Failure::Store(error)) if error.is_damage() => {
+                    Err(RequestError::Store(error)) if error.is_damage() => {
                         drop(reply.send(error_reply(Kind::Unavailable, error.to_string())))
                     }
-                    Err(Failure::Store(error)) => {
+                    Err(RequestError::Store(error)) => {
                         let _ = reply.send(error_reply(Kind::InDoubt, error.to_string()));
                         return Err(error);
                     }
                 }
             }
-            Input::Snapshot(reply) => owed.snapshots.push(reply),
+            Input::Snapshot(reply) => pending.snapshots.push(reply),
             Input::Check { sets_gauges, reply } => {
                 if sets_gauges {
                     self.set_gauges();
@@ -292,10 +299,10 @@ impl Core {
                 let _ = reply.send(self.obstacle());
             }
             other if self.fault.is_some() => other.refuse(self.fault().unwrap_or_default()),
-            Input::Admit(admit) => owed.decisions.push(self.admit(*admit)),
-            Input::Message { minion, link, body, share, place } => {
-                drop(place);
-                owed.shares.extend(share);
+            Input::Admit(admit) => pending.decisions.push(self.admit(*admit)),
+            Input::Message { minion, link, body, memory_permit, bulk_permit } => {
+                drop(bulk_permit);
+                pending.memory_permits.extend(memory_permit);
                 self.ledger.receive(&minion, link, body, &StoreArchive(&*self.store))?;
             }
             Input::Grains { minion, link, grains }
@@ -304,10 +311,15 @@ impl Core {
                 self.grains.0.set(&minion, &grains)
             }
             Input::Closed { minion, link, reason } => self.ledger.closed(&minion, link, &reason),
-            Input::FromWorker(ask) if self.ledger.link_of(&ask.minion) == Some(ask.link) => {
-                owed.tolds.push((ask.reply, self.tell(&ask.minion, ask.body, ask.module)?));
+            Input::FromWorker(request)
+                if self.ledger.link_of(&request.minion) == Some(request.link) =>
+            {
+                pending.worker_responses.push((
+                    request.reply,
+                    self.serve_worker(&request.minion, request.body, request.module)?,
+                ));
             }
-            Input::FromWorker(_) | Input::Grains { .. } | Input::Look | Input::Stop => {}
+            Input::FromWorker(_) | Input::Grains { .. } | Input::PeerCommitted | Input::Stop => {}
         }
         Ok(())
     }
@@ -318,46 +330,49 @@ impl Core {
             return Ok(BTreeSet::new());
         }
         self.ledger.expire();
-        let mut batch = self.ledger.take_batch();
-        self.note_presence(&batch.effects);
-        for change in self.keys.take_changes(&mut batch.changes) {
+        let mut commit = self.ledger.take_commit();
+        self.note_presence(&commit.effects);
+        for change in self.keys.take_changes(&mut commit.changes) {
             self.note_key(change);
         }
-        batch.changes.api_tokens = self.api_tokens.take_changes();
-        batch.changes.grains = self.grains.0.take_changes();
-        batch.changes.mine = self.mine.take_changes();
-        let mut effects = self.note_effects(batch.effects);
-        batch.changes.events = self.events.take_pages(self.now_ms);
+        commit.changes.api_tokens = self.api_tokens.take_changes();
+        commit.changes.grains = self.grains.0.take_changes();
+        commit.changes.mine = self.mine.take_changes();
+        let mut effects = self.note_effects(commit.effects);
+        commit.changes.events = self.events.take_pages(self.now_ms);
         if self.is_shared() {
-            batch.changes.memo = self.peers.take_memo(&effects);
+            commit.changes.peer_messages = self.peers.take_messages(&effects);
         }
-        let receipts = self.ledger.number_commit(&mut batch.changes);
+        let receipts = self.ledger.number_commit(&mut commit.changes);
         effects.splice(..0, receipts.into_iter().map(|receipt| (0, receipt)));
         let has_deleted = std::mem::take(&mut self.retention.needs_commit);
-        if stopping || has_deleted || !batch.changes.is_empty() {
-            batch.changes.meta =
+        if stopping || has_deleted || !commit.changes.is_empty() {
+            commit.changes.meta =
                 Some(Meta { last_event: self.events.head(), ..self.ledger.meta() });
             self.context
                 .metrics
                 .commits
-                .observe_closure_duration(|| self.store.commit(&batch.changes))?;
-            self.worked_at = (!batch.changes.is_routine()).then(Instant::now).or(self.worked_at);
+                .observe_closure_duration(|| self.store.commit(&commit.changes))?;
+            self.worked_at =
+                (!commit.changes.is_clock_only()).then(Instant::now).or(self.worked_at);
         } else {
             self.store.end()?;
         }
         self.update_commit_record();
-        if !batch.changes.api_tokens.is_empty() {
-            self.context.holders.send_replace(self.api_tokens.holders(&self.context.config));
+        if !commit.changes.api_tokens.is_empty() {
+            self.context
+                .token_index
+                .send_replace(self.api_tokens.token_index(&self.context.config));
         }
-        self.carry_out(effects, &batch.changes.events);
+        self.carry_out(effects, &commit.changes.events);
         let mut changed_jobs = std::mem::take(&mut self.peers.changed_jobs);
-        changed_jobs.extend(batch.changes.job_states.iter().map(|(jid, _)| *jid));
+        changed_jobs.extend(commit.changes.job_states.iter().map(|(jid, _)| *jid));
         Ok(changed_jobs)
     }
 
-    fn apologise(&mut self, owed: Owed, error: &StoreError) {
+    fn fail_replies(&mut self, pending: PendingReplies, error: &StoreError) {
         let kind = if error.leaves_doubt() { Kind::InDoubt } else { Kind::Unavailable };
-        for (reply, _) in owed.answers {
+        for (reply, _) in pending.answers {
             let _ = reply.send(error_reply(kind, error.to_string()));
         }
     }

@@ -1,30 +1,32 @@
-//! Shares a limited amount of concurrent work between callers, so that none can take it all.
+//! A semaphore with a limit for each caller as well as a total, so that no caller can take every
+//! permit.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-pub struct Slots {
+pub struct FairSemaphore {
     all: Arc<Semaphore>,
     per_caller: usize,
     callers: Mutex<HashMap<String, Weak<Semaphore>>>,
 }
 
-/// Dropping it frees the slot.
-pub struct Slot {
+/// Dropping this returns the permit.
+pub struct FairPermit {
     _permits: [Option<OwnedSemaphorePermit>; 2],
 }
 
-impl Slots {
+impl FairSemaphore {
     pub fn new(in_all: usize, per_caller: usize) -> Self {
         Self { all: Arc::new(Semaphore::new(in_all)), per_caller, callers: Mutex::default() }
     }
 
-    /// A caller that has its share waits behind its own requests, and not in the common queue.
-    pub async fn take(&self, caller: &str) -> Slot {
+    /// Waits for a permit. A caller at its limit waits behind its own requests, and not in the
+    /// common queue.
+    pub async fn take(&self, caller: &str) -> FairPermit {
         let own = self.share_of(caller).acquire_owned().await.ok();
-        Slot { _permits: [own, self.all.clone().acquire_owned().await.ok()] }
+        FairPermit { _permits: [own, self.all.clone().acquire_owned().await.ok()] }
     }
 
     fn share_of(&self, caller: &str) -> Arc<Semaphore> {
@@ -50,14 +52,14 @@ mod tests {
 
     #[test]
     fn a_caller_with_a_long_queue_holds_up_only_itself() {
-        let slots = Slots::new(3, 2);
-        let held = [(); 2].map(|()| slots.take("busy").now_or_never().unwrap());
-        let mut queued = [(); 20].map(|()| Box::pin(slots.take("busy")));
+        let permits = FairSemaphore::new(3, 2);
+        let held = [(); 2].map(|()| permits.take("busy").now_or_never().unwrap());
+        let mut queued = [(); 20].map(|()| Box::pin(permits.take("busy")));
         assert!(queued.iter_mut().all(|take| take.now_or_never().is_none()));
 
-        let other = slots.take("other").now_or_never();
+        let other = permits.take("other").now_or_never();
         assert!(other.is_some());
-        assert!(slots.take("third").now_or_never().is_none());
+        assert!(permits.take("third").now_or_never().is_none());
         drop(held);
         assert!(queued[0].as_mut().now_or_never().is_some());
     }

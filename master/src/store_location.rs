@@ -1,6 +1,6 @@
-//! Which store a master works with: the one in its folder, or a database.
+//! Chooses and opens the master's store: the one in its data folder, or a database.
 //!
-//! A fleet must never have two, as each would start its queued runs.
+//! A fleet must never have two stores in use, as each would start the same queued runs.
 
 use std::path::PathBuf;
 
@@ -14,7 +14,7 @@ pub fn store_dir(config: &MasterConfig) -> PathBuf {
     config.base.data_dir.join("store")
 }
 
-/// It names the database to which the folder's store has moved.
+/// The file that names the database to which the folder's store has been migrated.
 pub fn forwarding_file(config: &MasterConfig) -> PathBuf {
     store_dir(config).join("moved")
 }
@@ -32,11 +32,11 @@ pub fn open(
     let dir = store_dir(config);
     let Some(database) = database else {
         return match files::read_optional(&forwarding_file(config))? {
-            Some(place) => Err(StoreError::Unfit(format!(
+            Some(location) => Err(StoreError::Unfit(format!(
                 "the store in {} has moved to {}: set `store` to that database's URL, or if the \
                  move was cut short, run `brine master --migrate-to` again",
                 dir.display(),
-                place.trim()
+                location.trim()
             ))),
             None => Ok(Box::new(SledStore::open(&dir)?)),
         };
@@ -47,7 +47,7 @@ pub fn open(
         return Err(StoreError::Unfit(format!(
             "{} is empty, and this master has a store in {}: take that along with `brine master \
              --migrate-to URL`, or move the folder away to begin anew",
-            database.place,
+            database.location,
             dir.display()
         )));
     }

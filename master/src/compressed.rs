@@ -1,6 +1,7 @@
-//! One encoded record for each minion, with what is yet to be stored.
+//! A table with one encoded record for each minion, which tracks the changes that are not stored
+//! yet.
 //!
-//! Minions say much the same, so in memory each record is compressed against the first.
+//! Minions' records are much alike, so in memory each is compressed with the first as dictionary.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -11,19 +12,19 @@ use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended
 use prost::Message;
 
 #[derive(Default)]
-pub struct Claims {
+pub struct CompressedRecords {
     /// Shared with snapshots, and copied if it changes while one is in use.
     packed: Arc<HashMap<MinionId, Arc<[u8]>>>,
-    /// Empty only while all records are.
+    /// The compression dictionary: the first record that was not empty.
     first: Arc<[u8]>,
     changed: BTreeSet<MinionId>,
 }
 
-impl Claims {
+impl CompressedRecords {
     pub fn new(stored: Vec<(MinionId, Bytes)>) -> Self {
-        let mut claims = Self::default();
-        stored.into_iter().for_each(|(id, encoded)| claims.insert(id, &encoded));
-        claims
+        let mut records = Self::default();
+        stored.into_iter().for_each(|(id, encoded)| records.insert(id, &encoded));
+        records
     }
 
     /// The records as they are now, for another thread to read. It copies none of them.
@@ -31,8 +32,8 @@ impl Claims {
         Self { packed: self.packed.clone(), first: self.first.clone(), changed: BTreeSet::new() }
     }
 
-    /// Takes in another master's writes.
-    pub fn adopt(&mut self, writes: &[(MinionId, Option<Bytes>)]) {
+    /// Applies another master's writes.
+    pub fn apply_remote(&mut self, writes: &[(MinionId, Option<Bytes>)]) {
         for (id, encoded) in writes {
             match encoded {
                 Some(encoded) => self.insert(id.clone(), encoded),
@@ -76,7 +77,7 @@ impl Claims {
         self.changed.extend(Arc::make_mut(&mut self.packed).remove(id).map(|_| id.clone()));
     }
 
-    /// `None` deletes.
+    /// The writes for the next commit. `None` deletes a record.
     pub fn take_changes(&mut self) -> Vec<(MinionId, Option<Bytes>)> {
         let changed = std::mem::take(&mut self.changed).into_iter();
         changed.map(|id| (id.clone(), self.unpacked(&id))).collect()
@@ -98,12 +99,12 @@ mod tests {
             };
             let records: Vec<(MinionId, Bytes)> =
                 sizes.into_iter().enumerate().map(record).collect();
-            let mut claims = Claims::new(records.clone());
+            let mut table = CompressedRecords::new(records.clone());
             for (id, bytes) in &records {
-                assert_eq!(claims.unpacked(id).as_ref(), Some(bytes));
-                claims.set(id, bytes);
+                assert_eq!(table.unpacked(id).as_ref(), Some(bytes));
+                table.set(id, bytes);
             }
-            assert!(claims.take_changes().is_empty());
+            assert!(table.take_changes().is_empty());
         }
     }
 }
