@@ -1,23 +1,34 @@
-//! The master: it keeps the ledger of jobs, links to minions, and answers clients.
+//! The master: it keeps the ledger of jobs, holds the minions' links, and answers clients.
 //!
-//! [`ledger`] and [`keys`] decide, [`store`] remembers, `engine` joins the three on one thread,
-//! and `net` does the talking.
+//! Each folder imports only from those below it in this list:
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `service` | Starts and stops a master, and wires the rest together. |
+//! | `net` | A task for each peer: the minions' port, the two Unix sockets, and HTTP. |
+//! | `engine` | The commit loop: the one thread that changes [`brine_ledger`] and writes to [`brine_store`]. |
+//! | `query` | Answers the requests that only read, from a read-only view. |
+//! | [`backup`] | Backup, restore and migration. |
+//! | `channels` | The queues between `net` and `engine`. |
+//! | `parcels` | The files of `brine cp`. |
+//! | `minions` | Grains, the mine, pillar, and matching targets. |
+//! | `auth` | Callers, their rights and tokens, and the secrets in jobs. |
+//! | `host` | The master's user, folders, key files and limits. |
+//!
+//! Rule numbers in comments refer to `docs/protocol.md`.
 
-mod access;
-pub mod account;
-mod api_tokens;
+mod auth;
 pub mod backup;
-mod capacity;
-mod commit_record;
-mod compressed;
+mod channels;
 mod engine;
-mod grains;
+mod host;
 mod metrics;
+mod minions;
 mod net;
 mod parcels;
-mod pillars;
-mod secrets_key;
+mod query;
+mod request_error;
 mod service;
-mod store_location;
 
-pub use service::{MasterError, serve};
+pub use host::{MasterError, account};
+pub use service::serve;

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,58 +10,35 @@ use brine_fileserver::Roots;
 use brine_http::Server;
 use brine_messages::sealing::Key;
 use brine_messages::{VERSION, v1};
-use brine_store::{Database, ParcelStore, ParcelTables, StoreError};
-use brine_sys::files::FileError;
+use brine_store::{Database, ParcelStore, ParcelTables};
 use brine_sys::notify;
 use brine_transport::sockets;
-use brine_transport::tls::{Acceptor, Identity, IdentityError};
+use brine_transport::tls::{Acceptor, Identity};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 
-use crate::access::{Access, Caller};
-use crate::account::DataDirLock;
-use crate::api_tokens::TokenIndex;
-use crate::capacity::Capacity;
-use crate::engine::{self, Context, Engine, Input, Request};
+use crate::auth::access::{Access, Caller};
+use crate::auth::api_tokens::TokenIndex;
+use crate::auth::secrets::Secrets;
+use crate::channels::hub::Hub;
+use crate::channels::input::{Input, MAX_INPUTS, Request};
+use crate::channels::outbox;
+use crate::channels::permits::FairSemaphore;
+use crate::engine::{Context, Engine};
+use crate::host::account::DataDirLock;
+use crate::host::capacity::Capacity;
+use crate::host::{MasterError, secrets_key};
 use crate::metrics::Metrics;
-use crate::net::{self, Backend, Gateway, Hub, LocalSocket, MinionPort};
+use crate::minions::pillars::Pillars;
+use crate::net::{self, Backend, Gateway, LocalSocket, MinionPort};
 use crate::parcels::{Folder, Parcels};
-use crate::secrets_key;
 
 /// How many files may be read, written or listed at once.
 const FILE_THREADS: usize = 64;
 /// This is low because the engine answers all waiting searches before it takes new work.
 const SEARCHES_PER_CALLER: usize = 2;
-
-#[derive(Debug, thiserror::Error)]
-pub enum MasterError {
-    #[error("another master is using {}: stop it, or give this one its own root_dir", .0.display())]
-    InUse(PathBuf),
-    #[error("cannot listen on {0}: {1}; set `interface` and `port` to an address that is free")]
-    Listen(SocketAddr, io::Error),
-    #[error(transparent)]
-    Http(#[from] brine_http::StartError),
-    #[error("the master cannot run as the user {0}: {1}")]
-    User(String, String),
-    #[error(transparent)]
-    File(#[from] FileError),
-    #[error(transparent)]
-    Identity(#[from] IdentityError),
-    #[error(
-        "{0}; the master must add a key for secrets to its key file: let it write there once, or \
-         add the line `{label}` with 64 random hex digits yourself",
-        label = secrets_key::LABEL
-    )]
-    NoSecretsKey(FileError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error("the master cannot start: {0}")]
-    System(#[from] io::Error),
-    #[error("the master's engine has crashed; nothing that was stored is lost, so start it again")]
-    Crashed,
-}
 
 /// Runs a master until SIGTERM or SIGINT.
 pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
@@ -108,7 +84,7 @@ async fn run(
 
     let hub = Arc::new(Hub::default());
     let (keys_changed, key_watch) = watch::channel(());
-    let (inputs, inbox) = mpsc::channel(engine::MAX_INPUTS);
+    let (inputs, inbox) = mpsc::channel(MAX_INPUTS);
     let database = config.database.as_ref().map(|it| Database::new(it, config.lost_after));
     let database = database.transpose()?;
     let storage: Box<dyn ParcelStore> = match &database {
@@ -131,11 +107,11 @@ async fn run(
             move |path| ignore.matches(path)
         }),
         parcels: parcels.clone(),
-        pillars: crate::pillars::Pillars::new(&config),
+        pillars: Pillars::new(&config),
         nodegroups: config.nodegroups.clone(),
         matchers: Default::default(),
         mine: Default::default(),
-        searches: net::FairSemaphore::new(engine::MAX_INPUTS, SEARCHES_PER_CALLER),
+        searches: FairSemaphore::new(MAX_INPUTS, SEARCHES_PER_CALLER),
         file_threads: Semaphore::new(FILE_THREADS / 2),
     });
     let port = MinionPort::new(
@@ -154,7 +130,7 @@ async fn run(
         at_max_links: capacity.limit_message(),
         http_url: http.as_ref().map(Server::url).unwrap_or_default(),
     };
-    let waker = net::outbox::Waker::start();
+    let waker = outbox::Waker::start();
     let (token_index, token_watch) = watch::channel(TokenIndex::new());
     let metrics = Arc::new(Metrics::new(database.is_none()));
     let gateway = Gateway {
@@ -169,7 +145,7 @@ async fn run(
         name: name(address)?,
         info,
         key,
-        secrets_key,
+        secrets: Secrets { key: secrets_key },
         receipt_key: identity.derive_secret("receipts"),
         hub: hub.clone(),
         parcels,

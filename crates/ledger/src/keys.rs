@@ -100,6 +100,14 @@ impl Keys {
         self.records.range((id.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded))
     }
 
+    /// The ids that have an accepted key, in order.
+    pub fn accepted(&self) -> impl Iterator<Item = &MinionId> {
+        self.records
+            .iter()
+            .filter(|(_, record)| record.state() == KeyState::Accepted)
+            .map(|(id, _)| id)
+    }
+
     pub fn is_accepted(&self, id: &MinionId) -> bool {
         self.get(id).is_some_and(|record| record.state() == KeyState::Accepted)
     }

@@ -7,9 +7,9 @@ use brine_transport::tls::Identity;
 use tokio::runtime::Builder;
 
 use super::BackupError;
-use crate::account::DataDirLock;
+use crate::host::account::DataDirLock;
+use crate::host::{MasterError, store_location};
 use crate::parcels::Folder;
-use crate::{MasterError, store_location};
 
 /// Copies the store to the database. Open runs go on, as after a restart. The folder keeps its
 /// data, but no master will open it again.

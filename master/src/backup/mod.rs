@@ -15,7 +15,7 @@ use brine_proto::client::ClientError;
 use brine_store::StoreError;
 use brine_sys::files::FileError;
 
-use crate::MasterError;
+use crate::host::MasterError;
 pub(crate) use export::Export;
 pub use migrate::migrate;
 pub use restore::{Restored, restore};

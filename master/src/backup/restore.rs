@@ -16,9 +16,10 @@ use brine_transport::tls::Identity;
 
 use super::BackupError;
 use super::format::{Entry, Reader};
-use crate::account::DataDirLock;
-use crate::engine::wall_micros;
-use crate::store_location::store_dir;
+use crate::host::account::DataDirLock;
+use crate::host::clock::wall_micros;
+use crate::host::secrets_key;
+use crate::host::store_location::store_dir;
 
 #[derive(Default)]
 pub struct Restored {
@@ -37,7 +38,7 @@ pub fn restore(config: &MasterConfig, path: &Path) -> Result<Restored, BackupErr
     let dir = store_dir(config);
     let key_file = config.key_file();
     let has_key = || match files::read_optional(&key_file)? {
-        Some(other) if crate::secrets_key::without_secrets_key(&other) != key => {
+        Some(other) if secrets_key::without_secrets_key(&other) != key => {
             Err(BackupError::Occupied(key_file.clone()))
         }
         found => Ok(found.is_some()),

@@ -11,6 +11,7 @@ use brine_transport::tls::Identity;
 
 use super::BackupError;
 use super::format::{self, Entry, Reader};
+use crate::host::secrets_key;
 
 /// Replaces an earlier backup at `path`, and no other file. Returns the size in bytes.
 pub async fn save(
@@ -34,7 +35,7 @@ pub async fn save(
         return Err(BackupError::WrongKey(key_file));
     }
     let mut head = format::title();
-    format::put(&mut head, Entry::MasterKey(crate::secrets_key::without_secrets_key(&key)));
+    format::put(&mut head, Entry::MasterKey(secrets_key::without_secrets_key(&key)));
 
     // The temp file has mode 0600, and is deleted unless the backup completes.
     let folder = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));

@@ -6,8 +6,8 @@ use brine_messages::v1::error::Kind;
 use brine_messages::{random, v1};
 use brine_store::StoreReader;
 
-use super::RequestError;
 use crate::backup::Export;
+use crate::request_error::RequestError;
 
 /// A further backup ends the one that has been idle for longest.
 const MAX_BACKUPS: usize = 4;
@@ -30,7 +30,7 @@ impl Backups {
         !self.0.is_empty()
     }
 
-    pub(super) fn page(
+    pub fn page(
         &mut self,
         cursor: u64,
         store: &dyn StoreReader,

@@ -1,379 +1,415 @@
-//! One turn of the engine: decide, commit, and then tell.
+//! One cycle of the commit loop: catch up, decide, commit, and only then act and answer.
+//!
+//! This file has the order of those steps. The work of each is in the part that [`Core`] calls.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brine_ledger::keys::Keys;
-use brine_ledger::records::Meta;
-use brine_ledger::revocations::Revocations;
-use brine_ledger::{Ledger, LinkId, Settings};
-use brine_messages::duration::millis;
-use brine_messages::random;
+use brine_ledger::records::{ChangeFeed, EventPage, Meta, SharedOutput};
+use brine_messages::Jid;
 use brine_messages::v1::error::Kind;
-use brine_messages::v1::{reply, request, worker_response};
+use brine_messages::v1::{self, reply, request, worker_response};
 use brine_store::{CheckpointReason, Result, Store, StoreArchive, StoreError};
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::admission::LinkHandle;
+use super::admission::Admission;
 use super::backups::Backups;
-use super::events::EventLog;
+use super::commands::{Answer, Commands};
+use super::context::Context;
+use super::effects::carry_out;
+use super::gauges::set_gauges;
+use super::health::StoreHealth;
+use super::links::Links;
 use super::peers::Peers;
-use super::queries::Follower;
+use super::publisher::Publisher;
 use super::recovery::Recovery;
 use super::retention::Retention;
-use super::stopwatch::{Elapsed, Stopwatch, wall_micros};
-use super::{Context, Decision, Input, Request, RequestError, error_reply};
-use crate::access::Caller;
-use crate::api_tokens::ApiTokens;
-use crate::compressed::CompressedRecords;
-use crate::grains::Grains;
-use crate::net::targeting::Snapshot;
+use super::state::State;
+use super::stopwatch::{Elapsed, Stopwatch};
+use super::workers::WorkerCalls;
+use crate::auth::access::Caller;
+use crate::channels::input::{Decision, Input, Request};
+use crate::host::clock::wall_micros;
+use crate::minions::matching::FleetSnapshot;
+use crate::query::follow::Followers;
+use crate::query::send_reply;
+use crate::request_error::{RequestError, error_reply, no_job};
 
-/// While any wait runs, the engine wakes this often, so that it can notice its own stalls.
+/// While any timer runs, the engine wakes at least this often, so that it notices its own stalls.
 const TICK: Duration = Duration::from_millis(500);
-
+/// After this long without work, the master gives its free memory back to the system.
 const IDLE_AFTER: Duration = Duration::from_secs(3);
 
-/// A reply that waits for the commit.
-pub(super) enum Answer {
-    Ready(reply::Body),
-    /// To be read from the store.
-    Query(Caller, request::Body),
-}
-
+/// The replies that a cycle has decided, and must hold back until its commit is durable.
 #[derive(Default)]
 struct PendingReplies {
     answers: Vec<(oneshot::Sender<reply::Body>, Answer)>,
     decisions: Vec<(oneshot::Sender<Decision>, Decision)>,
     worker_responses: Vec<(oneshot::Sender<worker_response::Body>, worker_response::Body)>,
-    snapshots: Vec<oneshot::Sender<Arc<Snapshot>>>,
-    memory_permits: Vec<tokio::sync::OwnedSemaphorePermit>,
+    snapshots: Vec<oneshot::Sender<Arc<FleetSnapshot>>>,
 }
 
+impl PendingReplies {
+    /// Tells the clients that the commit has failed. The other replies are dropped, which closes
+    /// those minions' connections.
+    fn fail(self, error: &StoreError) {
+        let kind = if error.leaves_doubt() { Kind::InDoubt } else { Kind::Unavailable };
+        for (reply, _) in self.answers {
+            let _ = reply.send(error_reply(kind, error.to_string()));
+        }
+    }
+}
+
+/// An open store, and everything that is dropped with it when a commit fails.
 pub struct Core {
-    pub(super) context: Arc<Context>,
-    pub(super) store: Box<dyn Store>,
-    pub(super) ledger: Ledger,
-    pub(super) keys: Keys,
-    pub(super) api_tokens: ApiTokens,
-    pub(super) grains: Grains,
-    /// A `v1::Mine` for each minion that has one.
-    pub(super) mine: CompressedRecords,
-    pub(super) events: EventLog,
-    pub(super) links: HashMap<LinkId, LinkHandle>,
-    /// When the log last said that descriptors cap the fleet.
-    pub(super) logged_limit_at: Option<Instant>,
-    pub(super) peers: Peers,
-    pub(super) followers: Vec<Follower>,
-    pub(super) backups: Backups,
-    pub(super) retention: Retention,
-    pub(super) recovery: Recovery,
-    pub(super) now_ms: u64,
+    context: Arc<Context>,
+    store: Box<dyn Store>,
+    health: StoreHealth,
+    state: State,
+    admission: Admission,
+    links: Links,
+    peers: Peers,
+    followers: Followers,
+    backups: Backups,
+    retention: Retention,
+    recovery: Recovery,
     stopwatch: Stopwatch,
-    /// Of the last commit, until the master has rested since.
-    pub(super) worked_at: Option<Instant>,
-    /// Why nothing can be written. There are then no links, and ledger time stands still.
-    fault: Option<String>,
-    /// When the store was last asked for room, and what it lacked.
-    room: Option<(Instant, Option<String>)>,
+    /// When a commit last changed more than the clock. `None` once the memory has been released.
+    worked_at: Option<Instant>,
 }
 
 impl Core {
     pub fn load(context: Arc<Context>, mut store: Box<dyn Store>) -> Result<Self> {
-        let config = &context.config;
-        let mut snapshot = store.load()?;
+        let snapshot = store.load()?;
         store.end()?;
-        let settings = Settings {
-            lost_after_ms: millis(config.lost_after),
-            max_runs: config.max_runs,
-            max_loaded_bytes: config.keep_jobs_bytes,
-            receipt_key: context.receipt_key,
-            term_id: u64::from_le_bytes(random::bytes()),
-        };
-        let meta = snapshot.meta;
-        let now = wall_micros();
-        let mut ledger = match store.master() {
-            Some(me) => Ledger::join(settings, &mut snapshot, (me, context.name.clone()), now),
-            None => Ledger::new(settings, &mut snapshot, now),
-        };
-        let unlinked_at_ms = store.master().is_none().then_some(meta.written_at_ms);
-        let mut keys =
-            Keys::new(config.auto_accept, snapshot.keys, snapshot.tokens, unlinked_at_ms);
-        keys.revocations = Revocations::new(snapshot.revocations);
-        for (id, record) in keys.after(None).filter(|(_, record)| record.last_seen_at_ms.is_some())
-        {
-            ledger.remember(id, record.last_seen_at_ms);
-        }
-        context.hub.advance(snapshot.meta.last_event);
-        let recovery = Recovery::open(config, snapshot.may_have_gone_back);
-        let mut api_tokens = ApiTokens::new(snapshot.api_tokens);
-        api_tokens.revoke_again(|hash| recovery.has_revoked(hash));
-        context.token_index.send_replace(api_tokens.token_index(config));
+        let may_have_gone_back = snapshot.may_have_gone_back;
+        let mut state = State::new(&context, snapshot, store.master());
+        context.hub.advance(state.events.head());
+        let recovery = Recovery::open(&context.config, may_have_gone_back);
+        state.api_tokens.revoke_again(|hash| recovery.has_revoked(hash));
+        state.publish_api_tokens(&context);
         Ok(Self {
-            api_tokens,
-            recovery,
-            grains: Grains(CompressedRecords::new(snapshot.grains)),
-            mine: CompressedRecords::new(snapshot.mine),
-            events: EventLog::after(snapshot.meta.last_event),
-            retention: Retention::new(config),
-            context,
             store,
-            ledger,
-            keys,
-            links: HashMap::new(),
-            logged_limit_at: None,
+            health: StoreHealth::default(),
+            state,
+            admission: Admission::new(context.capacity),
+            links: Links::default(),
             peers: Peers::default(),
-            followers: Vec::new(),
+            followers: Followers::default(),
             backups: Backups::default(),
-            now_ms: 0,
+            retention: Retention::new(&context.config),
+            recovery,
             stopwatch: Stopwatch::start(),
             worked_at: None,
-            fault: None,
-            room: None,
+            context,
         })
     }
 
+    /// Makes a core that was just loaded read-only, until [`try_to_write`](Self::try_to_write).
     pub fn with_fault(self, fault: String) -> Self {
-        Self { fault: Some(fault), ..self }
+        Self { health: StoreHealth::with_fault(fault), ..self }
     }
 
-    pub fn fault(&self) -> Option<&str> {
-        self.fault.as_deref()
+    pub fn is_writable(&self) -> bool {
+        self.health.fault().is_none()
     }
 
-    /// Why a job would be refused. An idle master has met no fault, however full its disk.
-    fn obstacle(&mut self) -> Option<String> {
-        // Anyone may ask, and looking costs a sync.
-        if self.fault.is_none() && self.room.as_ref().is_none_or(|(at, _)| at.elapsed() > TICK) {
-            let lack = self.store.check_space().err().map(|error| error.to_string());
-            self.room = Some((Instant::now(), lack));
-        }
-        self.fault.clone().or_else(|| self.room.clone()?.1)
-    }
-
-    /// Goes to work if the store has room.
+    /// Becomes writable if the store has space, and otherwise read-only.
     pub fn try_to_write(&mut self) {
-        let fault = self.store.check_space().err().map(|error| error.to_string());
-        match (&self.fault, &fault) {
-            (Some(_), None) => tracing::info!("the store works again"),
-            (None, Some(fault)) => tracing::error!("{fault}"),
-            _ => {}
-        }
-        self.fault = fault;
+        self.health.update(&mut *self.store);
         self.stopwatch = Stopwatch::start();
     }
 
+    pub fn link_count(&self) -> usize {
+        self.links.count()
+    }
+
+    /// How long the engine may wait for inputs before it must run a cycle anyway.
     pub fn next_wait(&mut self) -> Duration {
-        let timer = self.ledger.next_due_in().map(|due| Duration::from_millis(due).min(TICK));
-        let alarm = self
-            .followers
-            .iter()
-            .map(|follower| follower.until)
-            .chain(self.worked_at.map(|at| at + IDLE_AFTER))
-            .fold(self.retention.due, Instant::min);
-        let wait =
-            alarm.saturating_duration_since(Instant::now()).min(timer.unwrap_or(Duration::MAX));
+        let idle_at = self.worked_at.map(|at| at + IDLE_AFTER);
+        let alarms = [self.followers.next_timeout(), idle_at].into_iter().flatten();
+        let alarm = alarms.fold(self.retention.due(), Instant::min);
+        let mut wait = alarm.saturating_duration_since(Instant::now());
+        if let Some(due_ms) = self.state.ledger.next_due_in() {
+            wait = wait.min(Duration::from_millis(due_ms)).min(TICK);
+        }
         self.stopwatch.plan(wait);
         wait
     }
 
-    /// After an error this core must be dropped.
+    /// Runs one cycle over `inputs`. After an error this core must be dropped.
     pub fn cycle(&mut self, mut inputs: impl Iterator<Item = Input>, stopping: bool) -> Result<()> {
-        let mut pending = PendingReplies::default();
-        let decided = self
-            .begin()
-            .and_then(|()| inputs.try_for_each(|input| self.decide(input, &mut pending)));
-        let changed_jobs = match decided.and_then(|()| self.commit(stopping)) {
-            Ok(changed_jobs) => changed_jobs,
+        let mut replies = PendingReplies::default();
+        // Held to the end of the cycle, so that large messages count until they are committed.
+        let mut memory_permits = Vec::new();
+        let decided = self.begin().and_then(|()| {
+            inputs.try_for_each(|input| self.decide(input, &mut replies, &mut memory_permits))
+        });
+        match decided.and_then(|()| self.commit(stopping)) {
+            Ok(changed_jobs) => self.send_replies(replies, &changed_jobs),
             Err(error) => {
                 inputs.for_each(|input| input.refuse(&error.to_string()));
-                self.fail_replies(pending, &error);
+                replies.fail(&error);
                 return Err(error);
             }
-        };
-        for (reply, decision) in pending.decisions {
-            let _ = reply.send(decision);
         }
-        for (reply, response) in pending.worker_responses {
-            let _ = reply.send(response);
-        }
-        if !pending.snapshots.is_empty() {
-            let snapshot = Arc::new(self.snapshot());
-            pending.snapshots.into_iter().for_each(|reply| drop(reply.send(snapshot.clone())));
-        }
-        for (reply, answer) in pending.answers {
-            match answer {
-                Answer::Ready(body) => drop(reply.send(body)),
-                Answer::Query(caller, query) => self.query(&caller, query, reply),
-            }
-        }
-        self.serve_followers(&changed_jobs);
-        if !self.is_shared() {
-            self.prune()?;
-        }
-        self.prune_parcels()?;
-        if self.fault.is_none() {
-            self.store.tidy()?;
-            self.store.checkpoint(if stopping {
-                CheckpointReason::Stop
-            } else {
-                CheckpointReason::Routine
-            })?;
-        }
-        self.rest();
+        self.maintain(stopping)?;
         self.store.end()
     }
 
-    pub(super) fn is_shared(&self) -> bool {
+    fn is_shared(&self) -> bool {
         self.store.master().is_some()
     }
 
+    /// Brings the state up to date. On a shared store this takes the write lock, which
+    /// [`commit`](Self::commit) releases.
     fn begin(&mut self) -> Result<()> {
-        if !self.is_shared() || self.fault.is_some() {
+        if !self.is_shared() || !self.is_writable() {
             self.read_clocks();
-            if self.fault.is_none() {
-                self.check_commit_record();
+            if self.is_writable() {
+                self.recovery.check(&mut self.state);
             }
             return Ok(());
         }
-        let others: Vec<_> = self.ledger.others().map(|(master, _)| master).collect();
+        let others: Vec<_> = self.state.ledger.others().map(|(master, _)| master).collect();
         let feed = self.store.begin(&others)?;
-        // Only now, or time that is in the news would count twice.
+        // Read the clock after taking the lock: the other masters' commits already include the time
+        // that this one has waited.
         self.read_clocks();
         self.catch_up(feed);
-        self.check_commit_record();
+        self.recovery.check(&mut self.state);
         self.prune()
-    }
-
-    /// Gives back the memory that a burst of work has left free.
-    fn rest(&mut self) {
-        if self.worked_at.take_if(|at| at.elapsed() >= IDLE_AFTER).is_some() {
-            brine_sys::memory::release_heap();
-        }
     }
 
     fn read_clocks(&mut self) {
         let wall = wall_micros();
-        self.now_ms = wall / 1000;
+        self.state.now_ms = wall / 1000;
         match self.stopwatch.lap() {
-            _ if self.fault.is_some() => {}
-            Elapsed::Worked(worked_ms) => self.ledger.advance(worked_ms, wall),
+            _ if !self.is_writable() => {}
+            Elapsed::Worked(worked_ms) => self.state.ledger.advance(worked_ms, wall),
             Elapsed::Stalled { worked_ms, length } => {
                 tracing::warn!(?length, "the master was stalled; that time is not counted");
-                self.ledger.advance(worked_ms, wall);
-                // A shorter stall costs no link. If each one renewed every wait, a disk that is
-                // slow once a minute would keep runs open for ever.
-                // With several masters, the news tell whether all of them were away.
+                self.state.ledger.advance(worked_ms, wall);
+                // A shorter stall drops no link. If every stall renewed every wait, a disk that is
+                // slow once a minute would keep runs open for ever. On a shared store the ledger
+                // sees from the change feed whether all masters were away.
                 if length >= self.context.config.lost_after / 4 && !self.is_shared() {
-                    self.ledger.resume();
+                    self.state.ledger.resume();
                 }
             }
         }
     }
 
-    fn decide(&mut self, input: Input, pending: &mut PendingReplies) -> Result<()> {
-        match input {
-            Input::Request(request) => {
-                let Request { caller, body, prepared, reply } = *request;
-                match self.command(caller, body, prepared) {
-                    Ok(answer) => pending.answers.push((reply, answer)),
-                    Err(RequestError::Refused(kind, message)) => {
-                        drop(reply.send(error_reply(kind, message)))
-                    }
-                    // It was met by a look-up, before anything changed.
-                    Err(RequestError::Store(error)) if error.is_damage() => {
-                        drop(reply.send(error_reply(Kind::Unavailable, error.to_string())))
-                    }
-                    Err(RequestError::Store(error)) => {
-                        let _ = reply.send(error_reply(Kind::InDoubt, error.to_string()));
-                        return Err(error);
-                    }
-                }
+    fn catch_up(&mut self, feed: ChangeFeed) {
+        self.state.ledger.catch_up(&feed);
+        self.state.ledger.set_backing_up(self.backups.in_progress());
+        for changes in feed.commits {
+            if !changes.is_clock_only() {
+                self.worked_at = Some(Instant::now());
             }
-            Input::Snapshot(reply) => pending.snapshots.push(reply),
+            self.state.apply_remote(&changes, &self.context);
+            self.peers.receive(changes, &self.state.ledger, &self.links);
+        }
+    }
+
+    /// Applies one input to the state in memory.
+    fn decide(
+        &mut self,
+        input: Input,
+        replies: &mut PendingReplies,
+        memory_permits: &mut Vec<OwnedSemaphorePermit>,
+    ) -> Result<()> {
+        let Self { context, store, health, state, .. } = self;
+        match input {
+            Input::Request(request) => self.decide_request(*request, replies)?,
+            Input::Snapshot(reply) => replies.snapshots.push(reply),
             Input::Check { sets_gauges, reply } => {
                 if sets_gauges {
-                    self.set_gauges();
+                    set_gauges(context, state, &**store, &self.links, self.followers.count());
                 }
-                let _ = reply.send(self.obstacle());
+                let _ = reply.send(health.check(&mut **store));
             }
-            other if self.fault.is_some() => other.refuse(self.fault().unwrap_or_default()),
-            Input::Admit(admit) => pending.decisions.push(self.admit(*admit)),
+            other if health.fault().is_some() => other.refuse(health.fault().unwrap_or_default()),
+            Input::Admit(admit) => {
+                let decision =
+                    self.admission.admit(*admit, state, &mut self.links, &mut self.peers);
+                replies.decisions.push(decision);
+            }
             Input::Message { minion, link, body, memory_permit, bulk_permit } => {
                 drop(bulk_permit);
-                pending.memory_permits.extend(memory_permit);
-                self.ledger.receive(&minion, link, body, &StoreArchive(&*self.store))?;
+                memory_permits.extend(memory_permit);
+                state.ledger.receive(&minion, link, body, &StoreArchive(&**store))?;
             }
             Input::Grains { minion, link, grains }
-                if self.ledger.link_of(&minion) == Some(link) =>
+                if state.ledger.link_of(&minion) == Some(link) =>
             {
-                self.grains.0.set(&minion, &grains)
+                state.grains.0.set(&minion, &grains)
             }
-            Input::Closed { minion, link, reason } => self.ledger.closed(&minion, link, &reason),
-            Input::FromWorker(request)
-                if self.ledger.link_of(&request.minion) == Some(request.link) =>
-            {
-                pending.worker_responses.push((
-                    request.reply,
-                    self.serve_worker(&request.minion, request.body, request.module)?,
-                ));
+            Input::Closed { minion, link, reason } => state.ledger.closed(&minion, link, &reason),
+            Input::FromWorker(call) if state.ledger.link_of(&call.minion) == Some(call.link) => {
+                let jobs = context.job_reader(&**store);
+                let mut calls = WorkerCalls { context, state, jobs, health };
+                let response = calls.serve(&call.minion, call.body, call.module)?;
+                replies.worker_responses.push((call.reply, response));
             }
+            // The first two come from a link that has been replaced. The others only wake the engine.
             Input::FromWorker(_) | Input::Grains { .. } | Input::PeerCommitted | Input::Stop => {}
         }
         Ok(())
     }
 
-    /// Returns the jobs that changed.
-    fn commit(&mut self, stopping: bool) -> Result<BTreeSet<brine_messages::Jid>> {
-        if self.fault.is_some() {
+    /// A refusal is sent at once, as it has changed nothing. Any other reply waits for the commit.
+    fn decide_request(&mut self, request: Request, replies: &mut PendingReplies) -> Result<()> {
+        let Request { caller, body, prepared, reply } = request;
+        let answer = match body {
+            request::Body::DeleteJob(delete) => self.delete_job(&caller, &delete.job),
+            body => {
+                let Self { context, store, health, state, .. } = self;
+                let jobs = context.job_reader(&**store);
+                Commands { context, state, jobs, health }.decide(caller, body, prepared)
+            }
+        };
+        match answer {
+            Ok(answer) => replies.answers.push((reply, answer)),
+            Err(RequestError::Refused(kind, message)) => {
+                drop(reply.send(error_reply(kind, message)))
+            }
+            // Damage is met by a look-up, before anything has changed, so the cycle can go on.
+            Err(RequestError::Store(error)) if error.is_damage() => {
+                drop(reply.send(error_reply(Kind::Unavailable, error.to_string())))
+            }
+            Err(RequestError::Store(error)) => {
+                let _ = reply.send(error_reply(Kind::InDoubt, error.to_string()));
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// The one command that writes to the store itself, and not to the state.
+    fn delete_job(&mut self, caller: &Caller, name: &str) -> Result<Answer, RequestError> {
+        let jid = self.context.job_reader(&*self.store).jid_named(name)?;
+        self.health.require_writable()?;
+        if !self.retention.delete_job(
+            jid,
+            &mut *self.store,
+            &self.state.ledger,
+            &mut self.backups,
+        )? {
+            return Err(no_job(name));
+        }
+        tracing::info!(%jid, user = &*caller.name, "deleted a job");
+        Ok(Answer::Ready(reply::Body::JobDeleted(v1::JobDeleted { jid: jid.to_string() })))
+    }
+
+    /// Writes the cycle's changes with one sync, and then carries out their effects. Returns the
+    /// jobs that this or another master has changed.
+    fn commit(&mut self, stopping: bool) -> Result<BTreeSet<Jid>> {
+        if !self.is_writable() {
             return Ok(BTreeSet::new());
         }
-        self.ledger.expire();
-        let mut commit = self.ledger.take_commit();
-        self.note_presence(&commit.effects);
-        for change in self.keys.take_changes(&mut commit.changes) {
-            self.note_key(change);
-        }
-        commit.changes.api_tokens = self.api_tokens.take_changes();
-        commit.changes.grains = self.grains.0.take_changes();
-        commit.changes.mine = self.mine.take_changes();
-        let mut effects = self.note_effects(commit.effects);
-        commit.changes.events = self.events.take_pages(self.now_ms);
+        let (mut changes, mut effects) = self.state.take_commit();
         if self.is_shared() {
-            commit.changes.peer_messages = self.peers.take_messages(&effects);
+            changes.peer_messages = self.peers.take_messages(&effects);
         }
-        let receipts = self.ledger.number_commit(&mut commit.changes);
+        let receipts = self.state.ledger.number_commit(&mut changes);
         effects.splice(..0, receipts.into_iter().map(|receipt| (0, receipt)));
-        let has_deleted = std::mem::take(&mut self.retention.needs_commit);
-        if stopping || has_deleted || !commit.changes.is_empty() {
-            commit.changes.meta =
-                Some(Meta { last_event: self.events.head(), ..self.ledger.meta() });
+
+        let has_deleted = self.retention.take_needs_commit();
+        if stopping || has_deleted || !changes.is_empty() {
+            changes.meta =
+                Some(Meta { last_event: self.state.events.head(), ..self.state.ledger.meta() });
             self.context
                 .metrics
                 .commits
-                .observe_closure_duration(|| self.store.commit(&commit.changes))?;
-            self.worked_at =
-                (!commit.changes.is_clock_only()).then(Instant::now).or(self.worked_at);
+                .observe_closure_duration(|| self.store.commit(&changes))?;
+            if !changes.is_clock_only() {
+                self.worked_at = Some(Instant::now());
+            }
         } else {
             self.store.end()?;
         }
-        self.update_commit_record();
-        if !commit.changes.api_tokens.is_empty() {
-            self.context
-                .token_index
-                .send_replace(self.api_tokens.token_index(&self.context.config));
+
+        self.recovery.record_commit(&mut self.state);
+        if !changes.api_tokens.is_empty() {
+            self.state.publish_api_tokens(&self.context);
         }
-        self.carry_out(effects, &commit.changes.events);
-        let mut changed_jobs = std::mem::take(&mut self.peers.changed_jobs);
-        changed_jobs.extend(commit.changes.job_states.iter().map(|(jid, _)| *jid));
+        let outputs = carry_out(effects, &mut self.links, &self.context);
+        self.publish(&changes.events, outputs);
+        let mut changed_jobs = self.peers.take_changed_jobs();
+        changed_jobs.extend(changes.job_states.iter().map(|(jid, _)| *jid));
         Ok(changed_jobs)
     }
 
-    fn fail_replies(&mut self, pending: PendingReplies, error: &StoreError) {
-        let kind = if error.leaves_doubt() { Kind::InDoubt } else { Kind::Unavailable };
-        for (reply, _) in pending.answers {
-            let _ = reply.send(error_reply(kind, error.to_string()));
+    /// Publishes the other masters' events and output, and then this commit's.
+    fn publish(&mut self, pages: &[EventPage], own_outputs: Vec<SharedOutput>) {
+        let (earlier_pages, mut outputs) = self.peers.take_unpublished();
+        let hub = &self.context.hub;
+        let has_subscribers = hub.advance(self.state.events.head());
+        if !has_subscribers {
+            return;
         }
+        outputs.extend(own_outputs);
+        let jobs = self.context.job_reader(&*self.store);
+        let publisher = Publisher { hub, jobs, now_ms: self.state.now_ms };
+        if let Err(error) = publisher.publish(earlier_pages.iter().chain(pages), outputs) {
+            tracing::error!("cannot publish an event: {error}");
+            hub.disconnect_all();
+        }
+    }
+
+    /// Sends the replies that waited for the commit, and answers the queries.
+    fn send_replies(&mut self, replies: PendingReplies, changed_jobs: &BTreeSet<Jid>) {
+        for (reply, decision) in replies.decisions {
+            let _ = reply.send(decision);
+        }
+        for (reply, response) in replies.worker_responses {
+            let _ = reply.send(response);
+        }
+        if !replies.snapshots.is_empty() {
+            let snapshot = Arc::new(self.state.fleet_snapshot());
+            for reply in replies.snapshots {
+                let _ = reply.send(snapshot.clone());
+            }
+        }
+        let view = self.state.view(&self.context, &*self.store);
+        for (reply, answer) in replies.answers {
+            match answer {
+                Answer::Ready(body) => drop(reply.send(body)),
+                Answer::Query(caller, request::Body::Follow(follow)) => {
+                    self.followers.add(&view, caller, follow, reply)
+                }
+                Answer::Query(_, request::Body::ReadBackup(read)) => {
+                    let page = self.backups.page(read.cursor, view.jobs.store);
+                    send_reply(reply, page.map(reply::Body::Backup));
+                }
+                Answer::Query(caller, query) => send_reply(reply, view.answer(&caller, query)),
+            }
+        }
+        self.followers.serve(&view, changed_jobs);
+    }
+
+    fn prune(&mut self) -> Result<()> {
+        let State { ledger, now_ms, .. } = &self.state;
+        self.retention.prune(&mut *self.store, ledger, &mut self.backups, *now_ms)
+    }
+
+    /// Housekeeping, which comes last so that no reply waits for it.
+    fn maintain(&mut self, stopping: bool) -> Result<()> {
+        // A shared store was pruned in `begin`, under the write lock.
+        if !self.is_shared() {
+            self.prune()?;
+        }
+        self.retention.prune_parcels(&self.context.parcels, &*self.store, self.state.now_ms)?;
+        if self.is_writable() {
+            self.store.tidy()?;
+            let reason = if stopping { CheckpointReason::Stop } else { CheckpointReason::Routine };
+            self.store.checkpoint(reason)?;
+        }
+        if self.worked_at.take_if(|at| at.elapsed() >= IDLE_AFTER).is_some() {
+            brine_sys::memory::release_heap();
+        }
+        Ok(())
     }
 }

@@ -1,164 +1,44 @@
-//! Carries out the effects of a commit that has succeeded: messages to minions, log lines, metrics
-//! and events.
+//! Carries out the effects of a commit that has succeeded: messages to minions, log lines and metrics.
 
-use std::collections::VecDeque;
 use std::time::SystemTime;
 
-use brine_ledger::records::{EventKind, EventPage, SharedOutput};
+use brine_ledger::records::SharedOutput;
 use brine_ledger::{Effect, Notice};
 use brine_messages::MinionId;
-use brine_messages::states::{self, Step};
-use brine_messages::v1::event::Body;
-use brine_messages::v1::{self, Event, Status};
-use brine_store::Result;
+use brine_messages::v1::Status;
 
-use super::cycle::Core;
-use super::events::numbered;
+use super::context::Context;
+use super::event_log::SequencedEffect;
+use super::links::Links;
 
-/// An effect, with the sequence number of the latest event up to and including it. That number puts
-/// a piece of output in order among the stored events.
-pub(super) type SequencedEffect = (u64, Effect);
-
-impl Core {
-    pub(super) fn note_key(&mut self, change: v1::KeyChange) {
-        tracing::info!(minion = %change.minion, fingerprint = %change.fingerprint, "key {}", change.state().name());
-        self.events.add(Body::Key(change));
-    }
-
-    /// Adds an event for each effect that has one, to be stored in the same commit.
-    pub(super) fn note_effects(&mut self, effects: Vec<Effect>) -> Vec<SequencedEffect> {
-        let note = |effect| {
-            if let Effect::Announce(notice) = &effect {
-                self.note(notice);
+/// Returns the output that the effects announce, for the caller to publish.
+pub fn carry_out(
+    effects: Vec<SequencedEffect>,
+    links: &mut Links,
+    context: &Context,
+) -> Vec<SharedOutput> {
+    let mut outputs = Vec::new();
+    let mut due = Vec::new();
+    let mut last_offer = None;
+    let now = SystemTime::now();
+    for (after, effect) in effects {
+        match effect {
+            Effect::Send(link, message) => {
+                let message = context.secrets.with_secrets(message, &mut last_offer);
+                links.send(link, message, &mut due);
             }
-            (self.events.latest(), effect)
-        };
-        effects.into_iter().map(note).collect()
-    }
-
-    fn note(&mut self, notice: &Notice) {
-        let link = |minion: &MinionId, reason: &str| v1::LinkChange {
-            address: self.keys.get(minion).map(|record| record.address.clone()).unwrap_or_default(),
-            minion: minion.to_string(),
-            reason: reason.into(),
-        };
-        match notice {
-            Notice::NewJob(jid) => self.events.add_job_event(EventKind::NewJob, *jid, None),
-            Notice::Started(jid, minion) => {
-                self.events.add_job_event(EventKind::Started, *jid, Some(minion))
+            Effect::Close(link) => links.close(link),
+            Effect::Announce(Notice::Output(output)) => {
+                outputs.push(SharedOutput { after, output })
             }
-            Notice::Ended(jid, minion, _) => {
-                self.events.add_job_event(EventKind::Ended, *jid, Some(minion))
-            }
-            Notice::Late(jid, minion, _) => {
-                self.events.add_job_event(EventKind::Late, *jid, Some(minion))
-            }
-            Notice::Up(minion) => self.events.add(Body::Up(link(minion, ""))),
-            Notice::Down(minion, reason) => self.events.add(Body::Down(link(minion, reason))),
-            Notice::Output(_)
-            | Notice::UnknownRunEnded(..)
-            | Notice::OutputCut(..)
-            | Notice::LeaseExpired(_) => {}
-            Notice::WentBack { .. } => self.events.skip_to(super::wall_micros()),
-        }
-    }
-
-    pub(super) fn carry_out(&mut self, effects: Vec<SequencedEffect>, pages: &[EventPage]) {
-        let (earlier_pages, mut outputs) = self.peers.take_unpublished();
-        let mut due = Vec::new();
-        let now = SystemTime::now();
-        let mut last_offer = None;
-        for (after, effect) in effects {
-            match effect {
-                Effect::Send(link, message) => {
-                    let message = self.with_secrets(message, &mut last_offer);
-                    let Some(handle) = self.links.get(&link) else { continue };
-                    // A link must never skip a message, so a link with a full outbox is closed. Its
-                    // task then reports that to the engine.
-                    if !handle.outbox.push(message, &mut due) {
-                        tracing::debug!(minion = %handle.minion, "the link takes no more messages");
-                        self.links.remove(&link);
-                    }
-                }
-                Effect::Close(link) => drop(self.links.remove(&link)),
-                Effect::Announce(Notice::Output(output)) => {
-                    outputs.push_back(SharedOutput { after, output })
-                }
-                Effect::Announce(notice) => {
-                    self.context.metrics.count(&notice, now);
-                    log(&notice)
-                }
+            Effect::Announce(notice) => {
+                context.metrics.count(&notice, now);
+                log(&notice)
             }
         }
-        self.context.waker.wake(due);
-        if self.context.hub.advance(self.events.head())
-            && let Err(error) = self.publish(earlier_pages.iter().chain(pages), outputs)
-        {
-            tracing::error!("cannot publish an event: {error}");
-            self.context.hub.disconnect_all();
-        }
     }
-
-    /// Publishes the stored events, with each piece of output in its position among them.
-    fn publish<'a>(
-        &self,
-        pages: impl Iterator<Item = &'a EventPage>,
-        mut outputs: VecDeque<SharedOutput>,
-    ) -> Result<()> {
-        let mut outputs_before = |sequence: u64| {
-            let count = outputs.partition_point(|shared_output| shared_output.after < sequence);
-            outputs
-                .drain(..count)
-                .try_for_each(|shared_output| self.publish_output(shared_output.output))
-        };
-        let mut last_job = None;
-        for page in pages {
-            for (sequence, note) in numbered(page) {
-                outputs_before(sequence)?;
-                let event = self.event(note, sequence, page.at_ms, &mut last_job)?;
-                event.iter().for_each(|event| self.context.hub.publish(event));
-            }
-        }
-        outputs_before(u64::MAX)
-    }
-
-    fn publish_output(&self, output: v1::RunOutput) -> Result<()> {
-        let publish = |output: v1::RunOutput| {
-            let steps = state_steps(&output);
-            for body in [Body::Output(output)].into_iter().chain(steps) {
-                let event = Event { at_ms: self.now_ms, sequence: 0, body: Some(body) };
-                self.context.hub.publish(&event);
-            }
-        };
-        let mut position = output.position;
-        let end = output.next;
-        let run = output.jid.parse().ok().zip(output.minion.parse().ok());
-        let Some((jid, minion)) = run.filter(|_| output.chunks.is_empty() && position < end) else {
-            publish(output);
-            return Ok(());
-        };
-        while position < end
-            && let Some((chunks, next)) = self.store.output(jid, &minion, position, end)?
-        {
-            publish(v1::RunOutput { chunks, position, next, ..output.clone() });
-            position = next;
-        }
-        Ok(())
-    }
-}
-
-fn state_steps(output: &v1::RunOutput) -> Vec<Body> {
-    let event = |step| {
-        let (key, number, total, result) = match step {
-            Step::Began { key, number, total } => (key, number, total, None),
-            Step::Ended { key, number, total, result } => (key, number, total, Some(result.into())),
-            Step::Planned { .. } | Step::Whole { .. } | Step::Over => return None,
-        };
-        let jid = output.jid.clone();
-        let minion = output.minion.clone();
-        Some(Body::State(v1::StateStep { jid, minion, key, number, total, result }))
-    };
-    output.chunks.iter().flat_map(states::steps).filter_map(event).collect()
+    context.waker.wake(due);
+    outputs
 }
 
 fn log(notice: &Notice) {
@@ -183,10 +63,26 @@ fn log(notice: &Notice) {
         Notice::LeaseExpired(master) => {
             tracing::warn!(master, "a master is gone or silent, and has lost its lease")
         }
-        Notice::WentBack { witness, lost_runs } => {
-            super::recovery::log_going_back(witness.as_ref(), *lost_runs)
-        }
+        Notice::WentBack { witness, lost_runs } => log_going_back(witness.as_ref(), *lost_runs),
         Notice::Up(minion) => tracing::info!(%minion, "up"),
         Notice::Down(minion, reason) => tracing::info!(%minion, reason, "down"),
+    }
+}
+
+fn log_going_back(witness: Option<&MinionId>, lost_runs: usize) {
+    let what = "the store has gone back to an earlier commit, through damage or because a copy was \
+                put in its place. The runs that were open in it are lost, and none will start";
+    match witness {
+        None => tracing::error!(
+            lost_runs,
+            "the master's own record shows that {what}. Keys and tokens that this master has seen \
+             revoked stay revoked"
+        ),
+        Some(minion) => tracing::error!(
+            %minion,
+            lost_runs,
+            "a minion shows that {what}. The master cannot know which keys and tokens were revoked \
+             since: check `brine key -L` and `brine token list`, and revoke them again"
+        ),
     }
 }

@@ -1,26 +1,51 @@
-//! The one thread that owns the ledger, the keys and the store.
+//! The commit loop: the one thread that owns the ledger, the keys and the store.
 //!
-//! It takes all the inputs that have piled up, commits what they change with one sync, and only
-//! then sends, publishes and answers. So commits group by themselves under load, and nobody ever
-//! sees state that is not on disk.
+//! Nothing may leave the master before the change behind it is on disk (rule 11). If a Start went
+//! out and a crash then lost its record, the run could start a second time.
+//!
+//! The naive way to keep that rule is to handle one input at a time: decide, write, sync, reply. But
+//! a sync takes milliseconds, and a job for 10,000 minions brings tens of thousands of messages, so
+//! the fleet would spend minutes waiting for the disk. Committing from many threads would not help,
+//! as decisions depend on each other: two minions' outcomes compete for a rolling job's next
+//! release, and a cancel races a Ready.
+//!
+//! So one thread makes all decisions, and commits them in groups. Each *cycle* does this:
+//!
+//! 1. It takes all inputs that have queued up since the last cycle.
+//! 2. On a shared store it takes the write lock, and applies the other masters' commits.
+//! 3. It decides each input against the state in memory, so each sees the ones before it. The
+//!    writes, the messages and the replies are only collected.
+//! 4. It commits all the writes with one sync.
+//! 5. It sends the messages, publishes the events, and replies. Queries are answered only now, so
+//!    they too show nothing that could still be lost.
+//!
+//! While one commit syncs, the next cycle's inputs queue up. So an idle master commits each input
+//! at once, and a busy one makes larger commits and not more of them.
+//!
+//! If the commit fails, the state in memory is ahead of the store, and it may be unknown whether the
+//! write took effect. Nothing is undone. The engine drops that state, with the collected messages
+//! and every link, tells the waiting clients, and loads the store again. To a minion this is a crash
+//! of the master, which the protocol must survive anyway. Until the store takes writes again, the
+//! engine answers queries if it can, and refuses everything else.
+//!
+//! [`Engine`] is the loop and its recovery, and `cycle.rs` has the steps of one cycle.
 
 mod admission;
 mod backups;
 mod commands;
+mod context;
 mod cycle;
 mod effects;
-mod events;
+mod event_log;
 mod gauges;
-mod history;
-mod input;
+mod health;
+mod links;
 mod mine;
-mod minions;
 mod peers;
-mod queries;
+mod publisher;
 mod recovery;
 mod retention;
-mod retries;
-mod secrets;
+mod state;
 mod stopwatch;
 mod submissions;
 mod workers;
@@ -29,27 +54,17 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use brine_config::MasterConfig;
-use brine_messages::v1;
-use brine_messages::v1::error::Kind;
-use brine_store::{Database, StoreError};
+use brine_store::StoreError;
 use brine_sys::memory;
 use tokio::runtime::Runtime;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use crate::api_tokens::TokenIndex;
-use crate::capacity::Capacity;
-use crate::metrics::Metrics;
-use crate::net::{Hub, outbox};
-use crate::parcels::Parcels;
-use crate::store_location;
+use crate::channels::input::{Input, MAX_INPUTS};
+use crate::host::store_location;
+pub use context::Context;
 use cycle::Core;
-pub use input::{Admit, Decision, Input, Prepared, Request, WorkerCall};
-pub use stopwatch::wall_micros;
 
-/// The most inputs in one commit, which is also the length of the engine's queue.
-pub const MAX_INPUTS: usize = 1024;
 /// With more than `LARGE_FLEET` links, a cycle with at least `BUSY_INPUTS` inputs makes the next
 /// cycle wait up to `GATHER` for more.
 const LARGE_FLEET: usize = 500;
@@ -60,28 +75,7 @@ const POLL_LOADING: Duration = Duration::from_millis(20);
 /// Each failed commit closes every link, so the pause before the next try doubles, up to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-/// The settings and channels that last as long as the process, even when the store is opened anew.
-pub struct Context {
-    pub config: MasterConfig,
-    pub database: Option<Database>,
-    /// What other masters call this one.
-    pub name: String,
-    pub info: v1::Info,
-    pub key: brine_transport::tls::Fingerprint,
-    /// Signs the receipts of commits.
-    pub receipt_key: [u8; 32],
-    pub secrets_key: brine_messages::sealing::Key,
-    pub hub: Arc<Hub>,
-    pub parcels: Arc<Parcels>,
-    /// Tells the connections of pending keys to ask for admission again.
-    pub keys_changed: watch::Sender<()>,
-    pub capacity: Capacity,
-    pub waker: outbox::Waker,
-    /// Gives the HTTP server the API tokens, once they are committed.
-    pub token_index: watch::Sender<TokenIndex>,
-    pub metrics: Arc<Metrics>,
-}
-
+/// Runs the commit loop, and loads the store again whenever a cycle has failed.
 pub struct Engine {
     context: Arc<Context>,
     /// The loaded state, or the reason why the store could not be loaded.
@@ -114,7 +108,7 @@ impl Engine {
             &context.config,
             context.database.as_ref(),
             context.key,
-            &context.secrets_key,
+            &context.secrets.key,
         )?;
         Core::load(context.clone(), store).inspect(|_| memory::release_heap())
     }
@@ -126,14 +120,14 @@ impl Engine {
         let mut last_count = 0;
         loop {
             let wait = match &mut self.core {
-                Ok(core) if core.fault().is_none() => core.next_wait(),
+                Ok(core) if core.is_writable() => core.next_wait(),
                 _ if self.loading.is_some() => POLL_LOADING,
                 _ => self.retry_at.saturating_duration_since(Instant::now()),
             };
             let receive = async { timeout(wait, inbox.recv_many(&mut inputs, MAX_INPUTS)).await };
             let closed = runtime.block_on(receive) == Ok(0);
             if last_count >= BUSY_INPUTS
-                && self.core.as_ref().is_ok_and(|core| core.links.len() > LARGE_FLEET)
+                && self.core.as_ref().is_ok_and(|core| core.link_count() > LARGE_FLEET)
             {
                 gather(&mut inbox, &mut inputs);
             }
@@ -209,7 +203,7 @@ impl Engine {
         }
         if is_due && self.loading.is_none() {
             if let Ok(core) = &mut self.core
-                && core.fault().is_some()
+                && !core.is_writable()
             {
                 core.try_to_write();
             }
@@ -228,35 +222,4 @@ fn gather(inbox: &mut mpsc::Receiver<Input>, inputs: &mut Vec<Input>) {
         std::thread::sleep(GATHER / 8);
         inputs.extend(std::iter::from_fn(|| inbox.try_recv().ok()).take(MAX_INPUTS - inputs.len()));
     }
-}
-
-/// Why a client's request fails.
-enum RequestError {
-    Refused(Kind, String),
-    Store(StoreError),
-}
-
-impl From<StoreError> for RequestError {
-    fn from(error: StoreError) -> Self {
-        Self::Store(error)
-    }
-}
-
-fn invalid(cause: impl ToString) -> RequestError {
-    RequestError::Refused(Kind::Invalid, cause.to_string())
-}
-
-fn not_allowed(cause: String) -> RequestError {
-    RequestError::Refused(Kind::NotAllowed, format!("not allowed: {cause}"))
-}
-
-fn no_job(name: impl std::fmt::Display) -> RequestError {
-    RequestError::Refused(
-        Kind::NotFound,
-        format!("there is no job {name}: `brine jobs` lists those that are kept"),
-    )
-}
-
-pub fn error_reply(kind: Kind, message: impl Into<String>) -> v1::reply::Body {
-    v1::reply::Body::Error(v1::Error { kind: kind.into(), message: message.into() })
 }

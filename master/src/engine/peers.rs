@@ -2,19 +2,17 @@
 //! and output to publish.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::time::Instant;
 
-use brine_ledger::records::{ChangeFeed, Changes, EventPage, PeerMessages, SharedOutput};
-use brine_ledger::{Effect, Notice};
+use brine_ledger::records::{Changes, EventPage, PeerMessages, SharedOutput};
+use brine_ledger::{Effect, Ledger, Notice};
 use brine_messages::limits::KIB;
 use brine_messages::v1::RunOutput;
 use brine_messages::{Jid, MinionId};
 use tokio::sync::oneshot;
 use tokio::sync::oneshot::error::TryRecvError;
 
-use super::cycle::Core;
-use super::effects::SequencedEffect;
-use super::events::EventLog;
+use super::event_log::SequencedEffect;
+use super::links::Links;
 
 /// A piece of output up to this size is sent along in the commit, which saves each master with
 /// subscribers a read.
@@ -24,7 +22,7 @@ const SHORT_OUTPUT: u64 = 2 * KIB as u64;
 pub struct Peers {
     /// The jobs that other masters have changed since the last cycle. `pages` and `shared_output`
     /// are their events and output, which this master has yet to publish.
-    pub changed_jobs: BTreeSet<Jid>,
+    changed_jobs: BTreeSet<Jid>,
     pages: Vec<EventPage>,
     shared_output: VecDeque<SharedOutput>,
 
@@ -45,10 +43,33 @@ impl Peers {
         answer
     }
 
+    /// Takes in the events, output and probes of another master's commit.
+    pub fn receive(&mut self, changes: Changes, ledger: &Ledger, links: &Links) {
+        let PeerMessages { shared_output, probes, probe_answers, .. } = changes.peer_messages;
+        self.changed_jobs.extend(changes.job_states.iter().map(|(jid, _)| *jid));
+        self.pages.extend(changes.events);
+        self.shared_output.extend(shared_output);
+        for minion in probes.iter().filter_map(|minion| minion.parse().ok()) {
+            if let Some(answer) = ledger.link_of(&minion).and_then(|link| links.probe(link)) {
+                self.probed.insert(minion, answer);
+            }
+        }
+        let is_answered =
+            |(minion, _): &mut (MinionId, _)| probe_answers.contains(&minion.to_string());
+        for (_, answered) in self.waiting.extract_if(.., is_answered) {
+            let _ = answered.send(());
+        }
+    }
+
+    pub fn take_changed_jobs(&mut self) -> BTreeSet<Jid> {
+        std::mem::take(&mut self.changed_jobs)
+    }
+
     pub fn take_unpublished(&mut self) -> (Vec<EventPage>, VecDeque<SharedOutput>) {
         (std::mem::take(&mut self.pages), std::mem::take(&mut self.shared_output))
     }
 
+    /// What this master's next commit is to tell the others.
     pub fn take_messages(&mut self, effects: &[SequencedEffect]) -> PeerMessages {
         let mut peer_messages = PeerMessages {
             probes: std::mem::take(&mut self.unsent_probes),
@@ -70,49 +91,5 @@ impl Peers {
             }
         }
         peer_messages
-    }
-}
-
-impl Core {
-    pub(super) fn catch_up(&mut self, feed: ChangeFeed) {
-        self.ledger.catch_up(&feed);
-        self.ledger.set_backing_up(self.backups.in_progress());
-        feed.commits.into_iter().for_each(|changes| self.apply_remote(changes));
-    }
-
-    fn apply_remote(&mut self, changes: Changes) {
-        if !changes.is_clock_only() {
-            self.worked_at = Some(Instant::now());
-        }
-        if self.keys.apply_remote(&changes) {
-            self.context.keys_changed.send_replace(());
-        }
-        if !changes.api_tokens.is_empty() {
-            self.api_tokens.apply_remote(&changes.api_tokens);
-            self.context
-                .token_index
-                .send_replace(self.api_tokens.token_index(&self.context.config));
-        }
-        self.grains.0.apply_remote(&changes.grains);
-        self.mine.apply_remote(&changes.mine);
-        if let Some(meta) = changes.meta {
-            self.events = EventLog::after(meta.last_event);
-        }
-
-        let (peers, PeerMessages { shared_output, probes, probe_answers, .. }) =
-            (&mut self.peers, changes.peer_messages);
-        peers.changed_jobs.extend(changes.job_states.iter().map(|(jid, _)| *jid));
-        peers.pages.extend(changes.events);
-        peers.shared_output.extend(shared_output);
-        for minion in probes.iter().filter_map(|minion| minion.parse().ok()) {
-            if let Some(link) = self.ledger.link_of(&minion).and_then(|id| self.links.get(&id)) {
-                peers.probed.insert(minion, link.outbox.probe());
-            }
-        }
-        let is_answered =
-            |(minion, _): &mut (MinionId, _)| probe_answers.contains(&minion.to_string());
-        for (_, answered) in peers.waiting.extract_if(.., is_answered) {
-            let _ = answered.send(());
-        }
     }
 }

@@ -1,13 +1,9 @@
 //! Measures the master's working time, and notices stalls, which must not count against minions.
 
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 /// Waking this much later than planned means that the master was frozen, or its disk was.
 const STALL: Duration = Duration::from_secs(1);
-
-pub fn wall_micros() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_micros() as u64)
-}
 
 pub struct Stopwatch {
     counted_to: Instant,

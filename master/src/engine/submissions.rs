@@ -1,36 +1,29 @@
 //! Turns a Submit into a job: checks the call and the caller's rights, and chooses the minions and
 //! the time limits.
 
+use brine_config::MasterConfig;
+use brine_ledger::Ledger;
 use brine_ledger::records::{JobSpec, Pacing};
 use brine_messages::duration::millis;
 use brine_messages::limits::{self, MIB};
 use brine_messages::v1::batch::Size;
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::submit::Limit;
-use brine_messages::{Fingerprint, Jid, MinionId, RequestId, v1};
+use brine_messages::{Fingerprint, Jid, RequestId, v1};
 use brine_sls::arguments;
-use brine_sls::target::Target;
 use brine_store::StoreArchive;
 use prost::Message;
 
-use super::commands::check_duration;
-use super::cycle::Core;
-use super::retries::Retry;
-use super::{Prepared, RequestError, invalid, not_allowed};
-use crate::access::Caller;
-use crate::grains::Grains;
-use crate::net::targeting::{self, Matched, Refusal, Snapshot, UNDECIDED};
-
-const PREVIEW_PAGE: usize = 5000;
-/// The most undecided minions that a preview names.
-const PREVIEW_REJECTIONS: usize = 1000;
-
-impl Matched {
-    fn digest(&self) -> String {
-        let ids: Vec<&str> = self.minions.iter().map(MinionId::as_str).collect();
-        Fingerprint::of(ids.join(",").as_bytes()).hex()
-    }
-}
+use super::health::StoreHealth;
+use super::state::State;
+use crate::auth::access::Caller;
+use crate::auth::secrets::{Secrets, require_real_values};
+use crate::channels::input::Prepared;
+use crate::minions::matching::{Matched, UNDECIDED};
+use crate::query::jobs::JobReader;
+use crate::query::retries::Retry;
+use crate::query::targets::TargetResolver;
+use crate::request_error::{RequestError, check_duration, invalid, not_allowed};
 
 fn options_hash(submit: &v1::Submit) -> u64 {
     let options = v1::Submit {
@@ -44,27 +37,53 @@ fn options_hash(submit: &v1::Submit) -> u64 {
 }
 
 /// Whether a request with the id of a stored job asks for that job again.
-fn is_same_request(core: &Core, caller: &Caller, submit: &v1::Submit, spec: &JobSpec) -> bool {
+fn is_same_request(
+    secrets: &Secrets,
+    caller: &Caller,
+    submit: &v1::Submit,
+    spec: &JobSpec,
+) -> bool {
     // The master chooses a retry's arguments and minions, so those are not compared.
     let is_retry = !submit.retry_of.is_empty();
     submit.retry_of == spec.retry_of
         && (is_retry
-            || (submit.call.as_ref().is_some_and(|call| core.is_same_call(caller, spec, call))
+            || (submit.call.as_ref().is_some_and(|call| secrets.is_same_call(caller, spec, call))
                 && submit.target.as_ref() == Some(&spec.target)
                 && spec.options_hash.is_none_or(|hash| hash == options_hash(submit))))
 }
 
-impl Core {
-    pub(super) fn submit(
+/// Adds jobs to the ledger, and can change nothing else.
+pub struct Submitter<'a> {
+    config: &'a MasterConfig,
+    ledger: &'a mut Ledger,
+    targets: TargetResolver<'a>,
+    jobs: JobReader<'a>,
+    health: &'a StoreHealth,
+}
+
+impl<'a> Submitter<'a> {
+    pub fn new(
+        config: &'a MasterConfig,
+        state: &'a mut State,
+        jobs: JobReader<'a>,
+        health: &'a StoreHealth,
+    ) -> Self {
+        let State { ledger, keys, grains, .. } = state;
+        let targets = TargetResolver { keys, grains, nodegroups: &config.nodegroups };
+        Self { config, ledger, targets, jobs, health }
+    }
+
+    /// Returns the new job's jid. A request that comes again gets the jid that it got before.
+    pub fn submit(
         &mut self,
         caller: &Caller,
         submit: v1::Submit,
         prepared: Prepared,
     ) -> Result<Jid, RequestError> {
         let request_id: RequestId = submit.request_id.parse().map_err(invalid)?;
-        if let Some(jid) = self.ledger.jid_of(&request_id, &StoreArchive(&*self.store))? {
-            return match self.store.job(jid)? {
-                Some((spec, _)) if !is_same_request(self, caller, &submit, &spec) => {
+        if let Some(jid) = self.ledger.jid_of(&request_id, &StoreArchive(self.jobs.store))? {
+            return match self.jobs.store.job(jid)? {
+                Some((spec, _)) if !is_same_request(self.jobs.secrets, caller, &submit, &spec) => {
                     Err(RequestError::Refused(
                         Kind::Conflict,
                         format!(
@@ -82,11 +101,11 @@ impl Core {
                 call: submit.call.unwrap_or_default(),
                 target: submit.target.unwrap_or_default(),
             },
-            false => self.check_retry(caller, &submit)?,
+            false => self.jobs.check_retry(caller, &submit, self.ledger)?,
         };
         check_call(&call)?;
-        super::secrets::require_real_values(&call)?;
-        let config = &self.context.config;
+        require_real_values(&call)?;
+        let config = self.config;
         let timeout = arguments::timeout(&call).map(millis);
         let deadline_ms = match submit.limit {
             Some(Limit::DeadlineMs(deadline)) => {
@@ -100,7 +119,7 @@ impl Core {
             submit.delivery_wait_ms.unwrap_or(millis(limits::DELIVERY_WAIT)),
         )?;
 
-        let matched = self.resolve(caller, &target, prepared.matched)?;
+        let matched = self.targets.resolve(caller, &target, prepared.matched)?;
         if !submit.preview_digest.is_empty() && submit.preview_digest != matched.digest() {
             let message = "the target matches other minions than in its preview, so nothing was sent: preview it again";
             return Err(RequestError::Refused(Kind::Stale, message.into()));
@@ -109,7 +128,7 @@ impl Core {
         let function = call.function.clone();
         let user = &*caller.name;
         if let Some(minion) =
-            minions.iter().find(|id| !caller.may_call(&function, &self.grains.of(id)))
+            minions.iter().find(|id| !caller.may_call(&function, &self.targets.grains.of(id)))
         {
             tracing::warn!(function, user, %minion, "refused a job");
             return Err(not_allowed(format!(
@@ -124,10 +143,10 @@ impl Core {
         }
         let pacing = submit.batch.map(|batch| pacing(batch, minions.len())).transpose()?;
 
-        self.require_store()?;
+        self.health.require_writable()?;
         let spec = JobSpec {
             request_id: submit.request_id,
-            call: self.seal_call(call),
+            call: self.jobs.secrets.seal_call(call),
             target,
             user: user.into(),
             submitted_at_ms: 0,
@@ -144,104 +163,10 @@ impl Core {
             self.ledger.reject(jid, &minion, format!("{UNDECIDED} {cause:.1500}"));
         }
         for earlier in listed_by {
-            self.ledger.note_retry(earlier, jid, &StoreArchive(&*self.store))?;
+            self.ledger.note_retry(earlier, jid, &StoreArchive(self.jobs.store))?;
         }
         tracing::info!(%jid, function, user, minions = minions.len(), "new job");
         Ok(jid)
-    }
-
-    pub(super) fn preview(
-        &self,
-        caller: &Caller,
-        preview: v1::PreviewTarget,
-        prepared: Prepared,
-    ) -> Result<v1::Preview, RequestError> {
-        let matched =
-            self.resolve(caller, &preview.target.unwrap_or_default(), prepared.matched)?;
-        let digest = matched.digest();
-        let Matched { minions, unknown, undecided } = matched;
-        if let Some(minion) = minions.iter().find(|id| !caller.may_see(&self.grains.of(id))) {
-            return Err(not_allowed(format!(
-                "{} does not let {} target {minion}",
-                caller.limits(),
-                caller.name
-            )));
-        }
-        let rest = &minions[minions.partition_point(|id| id.as_str() <= preview.after.as_str())..];
-        let more = rest.len() > PREVIEW_PAGE;
-        Ok(v1::Preview {
-            minions: rest.iter().take(PREVIEW_PAGE).map(MinionId::to_string).collect(),
-            unknown: unknown.iter().filter(|_| !more).map(MinionId::to_string).collect(),
-            more,
-            digest,
-            undecided: (undecided.iter().filter(|_| !more).take(PREVIEW_REJECTIONS))
-                .map(|(minion, cause)| (minion.to_string(), format!("{cause:.300}")))
-                .collect(),
-        })
-    }
-
-    fn accepted(&self) -> impl Iterator<Item = &MinionId> {
-        let keys = self.keys.after(None);
-        keys.filter(|(_, record)| record.state() == v1::KeyState::Accepted).map(|(id, _)| id)
-    }
-
-    pub(super) fn snapshot(&self) -> Snapshot {
-        Snapshot {
-            accepted: self.accepted().cloned().collect(),
-            grains: Grains(self.grains.0.snapshot()),
-            mine: self.mine.snapshot(),
-        }
-    }
-
-    /// The minions that a target matches, or an error if there are none. `matched` is the result
-    /// from a snapshot. It is `None` for a short target, or one that the engine made, which is
-    /// matched here.
-    fn resolve(
-        &self,
-        caller: &Caller,
-        expression: &v1::Target,
-        matched: Option<Result<Matched, Refusal>>,
-    ) -> Result<Matched, RequestError> {
-        let is_accepted = |id: &MinionId| self.keys.is_accepted(id);
-        let matched = match matched {
-            Some(matched) => matched,
-            None => {
-                let target =
-                    Target::parse(expression, &self.context.config.nodegroups).map_err(invalid)?;
-                targeting::select(&target, caller, self.accepted(), is_accepted, &self.grains)
-            }
-        };
-        let mut matched =
-            matched.map_err(|(kind, message)| RequestError::Refused(kind, message))?;
-        // A key may have been removed since the snapshot.
-        let removed: Vec<MinionId> =
-            matched.minions.extract_if(.., |id| !is_accepted(id)).collect();
-        if expression.kind() == v1::target::Kind::List {
-            matched.unknown.extend(removed);
-        }
-        matched.undecided.retain(|id, _| is_accepted(id));
-        if !matched.minions.is_empty() || !matched.undecided.is_empty() {
-            return Ok(matched);
-        }
-        let unknown = matched.unknown;
-        let hint = if !unknown.is_empty() {
-            let ids: Vec<&str> = unknown.iter().take(20).map(MinionId::as_str).collect();
-            format!(" No accepted key has the id {}.", ids.join(" or "))
-        } else if !caller.sees_all() && expression.kind() != v1::target::Kind::Glob {
-            format!(" Minions that {} hides from {} may match.", caller.limits(), caller.name)
-        } else if expression.kind() != v1::target::Kind::Glob {
-            String::new()
-        } else if expression.expression.contains(' ')
-            || expression.expression.get(1..2) == Some("@")
-        {
-            " For a compound target, add -C.".into()
-        } else if expression.expression.contains(',') {
-            " For a list of ids, add -L.".into()
-        } else {
-            String::new()
-        };
-        let message = "No minions matched the target. No command was sent, no jid was assigned.";
-        Err(RequestError::Refused(Kind::NoMatch, format!("{message}{hint}")))
     }
 }
 

@@ -8,17 +8,31 @@ use brine_messages::{Fingerprint, Jid, MinionId, topics};
 use brine_store::Result;
 use prost::Message;
 
-use super::cycle::Core;
-use super::queries::job_view;
-use super::{Prepared, RequestError};
-use crate::access::Caller;
+use super::context::Context;
+use super::health::StoreHealth;
+use super::mine::change_mine;
+use super::state::State;
+use super::submissions::Submitter;
+use crate::auth::access::Caller;
+use crate::channels::input::Prepared;
+use crate::minions::grains;
+use crate::query::jobs::{JobReader, job_view};
+use crate::request_error::RequestError;
 
 /// How many jobs that a minion has submitted for itself may be open at once.
 const MAX_OWN_JOBS: u32 = 32;
 
-impl Core {
+/// What a worker's request may use. It changes only `state`, which the cycle then commits.
+pub struct WorkerCalls<'a> {
+    pub context: &'a Context,
+    pub state: &'a mut State,
+    pub jobs: JobReader<'a>,
+    pub health: &'a StoreHealth,
+}
+
+impl WorkerCalls<'_> {
     /// Returns the response, which the caller must hold back until after the commit.
-    pub(super) fn serve_worker(
+    pub fn serve(
         &mut self,
         minion: &MinionId,
         request: Option<Body>,
@@ -30,9 +44,9 @@ impl Core {
             })
         };
         Ok(match request {
-            Some(Body::SetGrains(grains)) => done(
-                crate::grains::encode(&grains).map(|grains| self.grains.0.set(minion, &grains)),
-            ),
+            Some(Body::SetGrains(grains)) => {
+                done(grains::encode(&grains).map(|grains| self.state.grains.0.set(minion, &grains)))
+            }
             Some(Body::Publish(custom)) => done(self.publish_custom(minion, custom)),
             Some(Body::ListRunning(_)) => worker_response::Body::Jobs(self.running_on(minion)?),
             Some(Body::UseParcel(request)) => {
@@ -40,15 +54,19 @@ impl Core {
                 done(Ok(()))
             }
             // The engine only supplies the grains. The link's task renders the pillar from them.
-            Some(Body::GetPillar(_)) => worker_response::Body::Data(self.grains.0.encoded(minion)),
+            Some(Body::GetPillar(_)) => {
+                worker_response::Body::Data(self.state.grains.0.encoded(minion))
+            }
             Some(Body::GetRunKey(jid)) => worker_response::Body::Data(
-                self.run_key(&jid, minion.as_str()).as_bytes().to_vec().into(),
+                self.context.secrets.run_key(&jid, minion.as_str()).as_bytes().to_vec().into(),
             ),
             Some(Body::GetTree(_)) => worker_response::Body::Tree(v1::TreeFacts {
                 environments: self.context.config.base.file_roots.keys().cloned().collect(),
                 nodegroups: self.context.config.nodegroups.clone().into_iter().collect(),
             }),
-            Some(Body::ChangeMine(change)) => done(self.change_mine(minion, change)),
+            Some(Body::ChangeMine(change)) => {
+                done(change_mine(&mut self.state.mine, minion, change))
+            }
             Some(Body::OwnJob(job)) => done(self.submit_own(minion, job, module)?),
             Some(Body::StopRun(stop)) => {
                 worker_response::Body::Stopping(self.stop_run(minion, &stop)?)
@@ -69,9 +87,9 @@ impl Core {
             ));
         }
         // The minion sends an event again if its link broke before the response arrived.
-        if custom.id.is_empty() || self.keys.is_new_event(minion, &custom.id) {
+        if custom.id.is_empty() || self.state.keys.is_new_event(minion, &custom.id) {
             let custom = v1::Custom { minion: minion.to_string(), ..custom };
-            self.events.add(event::Body::Custom(custom));
+            self.state.events.add(event::Body::Custom(custom));
         }
         Ok(())
     }
@@ -88,11 +106,14 @@ impl Core {
         let id = Fingerprint::of(format!("{minion} {}", job.nonce).as_bytes()).hex();
         let mut own = 0;
         let mut same = 0;
-        for jid in self.ledger.open_on(minion) {
-            match self.store.job(jid)? {
+        for jid in self.state.ledger.open_on(minion) {
+            match self.jobs.store.job(jid)? {
                 Some((spec, _)) if spec.request_id == id => return Ok(Ok(())),
                 Some((spec, _)) if !spec.user.starts_with("schedule:") => {}
-                Some((spec, _)) => (own, same) = (own + 1, same + u32::from(spec.user == user)),
+                Some((spec, _)) => {
+                    own += 1;
+                    same += u32::from(spec.user == user);
+                }
                 // The job was submitted in this cycle, so it is not stored yet.
                 None => own += 1,
             }
@@ -114,7 +135,9 @@ impl Core {
             call: job.call,
             ..Default::default()
         };
-        match self.submit(
+        let mut submitter =
+            Submitter::new(&self.context.config, self.state, self.jobs, self.health);
+        match submitter.submit(
             &Caller::operator(&user),
             submit,
             Prepared { module, ..Default::default() },
@@ -127,8 +150,8 @@ impl Core {
 
     fn admit_to_parcel(&self, minion: &MinionId, parcel: &str) -> Result<()> {
         if let Ok(parcel) = parcel.parse()
-            && let Some(jid) = self.store.jid_of(&parcel)?
-            && self.store.run(jid, minion)?.is_some()
+            && let Some(jid) = self.jobs.store.jid_of(&parcel)?
+            && self.jobs.store.run(jid, minion)?.is_some()
         {
             self.context.parcels.admit(&parcel, minion);
         }
@@ -137,8 +160,8 @@ impl Core {
 
     fn running_on(&self, minion: &MinionId) -> Result<v1::Jobs> {
         let mut running = v1::Jobs::default();
-        for jid in self.ledger.started_on(minion) {
-            let Some((spec, _)) = self.store.job(jid)? else { continue };
+        for jid in self.state.ledger.started_on(minion) {
+            let Some((spec, _)) = self.jobs.store.job(jid)? else { continue };
             // Leave out the job's counts, which would tell this minion about other minions.
             let mut job = job_view(jid, spec, Default::default());
             if running.encoded_len() + job.encoded_len() > MIB {
@@ -153,12 +176,12 @@ impl Core {
 
     fn stop_run(&mut self, minion: &MinionId, stop: &v1::StopRun) -> Result<bool> {
         let Ok(jid) = stop.jid.parse::<Jid>() else { return Ok(false) };
-        let asker = self.ledger.started_on(minion).find(|own| own.as_str() == stop.by_jid);
-        let user = match asker.map(|asker| self.store.job(asker)).transpose()?.flatten() {
+        let asker = self.state.ledger.started_on(minion).find(|own| own.as_str() == stop.by_jid);
+        let user = match asker.map(|asker| self.jobs.store.job(asker)).transpose()?.flatten() {
             Some((spec, _)) => spec.user,
             None => format!("a call on {minion}"),
         };
         tracing::info!(%jid, %minion, user, "asked to cancel a run");
-        Ok(self.ledger.cancel_run(jid, minion, &user))
+        Ok(self.state.ledger.cancel_run(jid, minion, &user))
     }
 }

@@ -17,10 +17,12 @@ use tokio::net::UnixStream;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::{Backend, LocalSocket, WRITE_BACKLOG, targeting};
-use crate::access::Caller;
-use crate::engine::{Input, Prepared, Request, error_reply};
+use super::{Backend, LocalSocket, WRITE_BACKLOG};
+use crate::auth::access::Caller;
+use crate::channels::input::{Input, Prepared, Request};
+use crate::minions::matching;
 use crate::parcels::{self, User};
+use crate::request_error::error_reply;
 
 /// How many requests of one connection are served at once. The next is not read until one ends.
 const IN_FLIGHT: usize = 64;
@@ -162,7 +164,7 @@ pub(super) async fn forward(
         Body::PreviewTarget(preview) => target = preview.target.as_ref(),
         _ => {}
     }
-    if let Some(target) = target.filter(|target| !targeting::is_short(target)) {
+    if let Some(target) = target.filter(|target| !matching::is_short(target)) {
         prepared.matched = Some(backend.match_target(&caller, target).await);
     }
     if is_search(&caller, &body) {

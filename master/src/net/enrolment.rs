@@ -19,11 +19,12 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::Backend;
 use super::handshakes::{HandshakePermit, Handshakes};
 use super::link::Link;
-use super::{Backend, outbox};
-use crate::capacity::Capacity;
-use crate::engine::{Admit, Decision, Input};
+use crate::channels::input::{Admit, Decision, Input};
+use crate::channels::outbox;
+use crate::host::capacity::Capacity;
 
 /// The most messages from links without priority in the engine's queue. This bounds how long a
 /// cycle takes, and they all share that cycle's one sync.

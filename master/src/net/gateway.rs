@@ -13,12 +13,13 @@ use prost::Message;
 use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
 
-use super::events::Subscription;
-use super::{Backend, Hub, control};
-use crate::access::Caller;
-use crate::api_tokens::{self, TokenIndex};
-use crate::engine::{self, Input, error_reply};
+use super::{Backend, control};
+use crate::auth::access::Caller;
+use crate::auth::api_tokens::{self, TokenIndex};
+use crate::channels::hub::{Hub, Subscription};
+use crate::channels::input::{Input, MAX_INPUTS};
 use crate::metrics::Metrics;
+use crate::request_error::error_reply;
 
 /// If the engine takes longer than this to answer, the master is not ready.
 const CHECK: Duration = Duration::from_secs(3);
@@ -45,7 +46,7 @@ impl brine_http::Master for Gateway {
         Box::pin(async move {
             let (reply, answer) = oneshot::channel();
             let engine = &self.backend.engine;
-            let waiting = engine::MAX_INPUTS - engine.capacity();
+            let waiting = MAX_INPUTS - engine.capacity();
             self.metrics.queues.with_label_values(&["engine"]).set(waiting as i64);
             let check = async {
                 engine.send(Input::Check { sets_gauges, reply }).await.ok()?;

@@ -15,11 +15,11 @@ use prost::Message;
 use tokio::sync::oneshot;
 use tokio::time::{MissedTickBehavior, interval_at};
 
-use super::outbox::{Outbox, Outgoing};
 use super::workers::WorkerRequests;
 use super::{MinionPort, WRITE_BACKLOG};
-use crate::engine::Input;
-use crate::grains;
+use crate::channels::input::Input;
+use crate::channels::outbox::{Outbox, Outgoing};
+use crate::minions::grains;
 
 /// How many heartbeats may go unanswered. They are counted and not timed, so that a stall of the
 /// master costs only one.

@@ -14,8 +14,8 @@ use prost::Message;
 use serde_json::{Value as Json, json};
 
 use super::Backend;
-use super::permits::FairSemaphore;
-use super::targeting::{MATCH_TIMEOUT, Snapshot, Timed};
+use crate::channels::permits::FairSemaphore;
+use crate::minions::matching::{FleetSnapshot, MATCH_TIMEOUT, Timed};
 
 /// The most memory that the cache of parsed targets may take.
 const CACHE_KIB: usize = 64 * KIB;
@@ -118,7 +118,7 @@ impl Backend {
 
     fn read_mine(
         &self,
-        snapshot: &Snapshot,
+        snapshot: &FleetSnapshot,
         reader: &MinionId,
         request: GetMine,
     ) -> Result<String, String> {

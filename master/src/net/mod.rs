@@ -10,9 +10,7 @@ mod handshakes;
 mod link;
 mod local;
 mod mine;
-pub mod outbox;
-mod permits;
-pub mod targeting;
+mod targeting;
 mod workers;
 
 use std::sync::Arc;
@@ -22,16 +20,16 @@ use brine_fileserver::Roots;
 use brine_sls::target::Nodegroups;
 use tokio::sync::{Semaphore, mpsc};
 
-use crate::access::Access;
-use crate::engine::Input;
+use crate::auth::access::Access;
+use crate::channels::input::Input;
+use crate::channels::permits::FairSemaphore;
+use crate::minions::pillars::Pillars;
 use crate::parcels::Parcels;
-use crate::pillars::Pillars;
 pub use control::serve_control;
 pub use enrolment::{MinionPort, serve_minions};
-pub use events::{Hub, serve_events};
+pub use events::serve_events;
 pub use gateway::Gateway;
 pub use local::LocalSocket;
-pub use permits::{FairPermit, FairSemaphore};
 
 /// The services that all peers' tasks share. Files never go through the engine.
 pub struct Backend {

@@ -14,9 +14,9 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use super::Backend;
-use crate::engine::{Input, WorkerCall};
+use crate::channels::input::{Input, WorkerCall};
+use crate::minions::pillars;
 use crate::parcels::{self, User};
-use crate::pillars;
 
 /// How many requests of one link are served at once, not counting the one in `in_order`.
 const AT_ONCE: usize = 4;

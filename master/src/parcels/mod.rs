@@ -17,7 +17,7 @@ use brine_messages::{MinionId, RequestId};
 use brine_store::ParcelStore;
 use bytes::Bytes;
 
-use crate::access::Caller;
+use crate::auth::access::Caller;
 pub use folder::Folder;
 
 /// The name of the client's stream. The other streams are named by a minion id, which never starts

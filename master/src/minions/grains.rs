@@ -11,7 +11,7 @@ use bytes::Bytes;
 use prost::Message;
 use serde_json::Value as Json;
 
-use crate::compressed::CompressedRecords;
+use super::compressed::CompressedRecords;
 
 pub struct Grains(pub CompressedRecords);
 

@@ -9,10 +9,10 @@ use brine_store::unless_damaged;
 use itertools::Itertools;
 use prost::Message;
 
-use super::cycle::Core;
-use super::queries::{job_view, optional, page_size};
-use super::{RequestError, invalid};
-use crate::access::Caller;
+use super::jobs::{JobReader, job_view};
+use super::paging::{optional, page_size};
+use crate::auth::access::Caller;
+use crate::request_error::{RequestError, invalid};
 
 /// The most records that are read for one page, so that a search holds up other work only briefly.
 const READS_PER_PAGE: u32 = 5000;
@@ -66,8 +66,8 @@ impl Filter {
     }
 }
 
-impl Core {
-    pub(super) fn list_jobs(
+impl JobReader<'_> {
+    pub fn list_jobs(
         &self,
         caller: &Caller,
         list: &v1::ListJobs,

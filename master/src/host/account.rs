@@ -9,8 +9,8 @@ use brine_sys::files::{self, At, FileError};
 use brine_sys::user::{self, Account, Credentials, UserError};
 use brine_transport::sockets;
 
-use crate::commit_record::{RECEIPT_FILE, REVOKED_FILE};
-use crate::service::MasterError;
+use super::MasterError;
+use super::commit_record::{RECEIPT_FILE, REVOKED_FILE};
 
 /// The ids of the config's `user`, or else of the data folder's owner, so that root never leaves
 /// files there that the service cannot open. `None` if this process stays as it is.

@@ -12,15 +12,14 @@ use brine_messages::{Jid, MinionId};
 use brine_sls::secrets::calls::{has_omission, without_secrets};
 use brine_sls::secrets::{OMITTED, mask};
 
-use super::cycle::Core;
-use super::{RequestError, invalid, not_allowed};
-use crate::access::Caller;
+use super::access::Caller;
+use crate::request_error::{RequestError, invalid, not_allowed};
 
 const OTHER_KEY: &str = "its secret arguments were encrypted with a key that this master does not \
     have, as after a restore: submit the job anew, with their values.";
 
 /// Refuses a call that was copied from a job's record, which would run with `…` for its secrets.
-pub(super) fn require_real_values(call: &Call) -> Result<(), RequestError> {
+pub fn require_real_values(call: &Call) -> Result<(), RequestError> {
     if has_omission(call) || !call.sealed.is_empty() {
         return Err(invalid(format!(
             "`{OMITTED}` stands for a secret that a job's record leaves out: give its value, or \
@@ -37,21 +36,26 @@ fn has_secrets(stored: &Call) -> bool {
 
 /// The last Offer that was decrypted, as it is in the ledger and as it is sent. It saves decrypting
 /// the Offer again for each of the job's minions.
-pub(super) type LastOffer = Option<(Arc<FromMaster>, Arc<FromMaster>)>;
+pub type LastOffer = Option<(Arc<FromMaster>, Arc<FromMaster>)>;
 
-impl Core {
+/// Encrypts and decrypts the secrets in jobs, with keys derived from the master's secrets key.
+pub struct Secrets {
+    pub key: Key,
+}
+
+impl Secrets {
     fn arguments_key(&self) -> Key {
-        self.context.secrets_key.derive("arguments")
+        self.key.derive("arguments")
     }
 
     /// The key with which the minion encrypts a run's unmasked result before it spools that.
-    pub(super) fn run_key(&self, jid: &str, minion: &str) -> Key {
-        self.context.secrets_key.derive(&format!("result {minion} {jid}"))
+    pub fn run_key(&self, jid: &str, minion: &str) -> Key {
+        self.key.derive(&format!("result {minion} {jid}"))
     }
 
     /// The call as it is stored: with its secret arguments blanked, and an encrypted copy of the
     /// whole.
-    pub(super) fn seal_call(&self, call: Call) -> Call {
+    pub fn seal_call(&self, call: Call) -> Call {
         match without_secrets(&call) {
             shown if shown == call => call,
             shown => Call { sealed: self.arguments_key().seal(&call), ..shown },
@@ -66,7 +70,7 @@ impl Core {
     }
 
     /// The call of a job that is to be retried, with its secret arguments.
-    pub(super) fn call_with_secrets(
+    pub fn call_with_secrets(
         &self,
         caller: &Caller,
         jid: Jid,
@@ -84,7 +88,7 @@ impl Core {
 
     /// Whether a Submit with a known request id has the same call as that job. Secrets are compared
     /// only for a caller who may use them, so that nobody else can test a guess.
-    pub(super) fn is_same_call(&self, caller: &Caller, spec: &JobSpec, call: &Call) -> bool {
+    pub fn is_same_call(&self, caller: &Caller, spec: &JobSpec, call: &Call) -> bool {
         (!has_secrets(&spec.call) || caller.may_use_secrets_of(&spec.user))
             && match self.open_call(&spec.call) {
                 Some(real) => real == *call,
@@ -94,11 +98,7 @@ impl Core {
 
     /// Decrypts the secret arguments in an Offer that is about to be sent. Any other message is
     /// returned as it is.
-    pub(super) fn with_secrets(
-        &self,
-        message: Arc<FromMaster>,
-        last: &mut LastOffer,
-    ) -> Arc<FromMaster> {
+    pub fn with_secrets(&self, message: Arc<FromMaster>, last: &mut LastOffer) -> Arc<FromMaster> {
         let Some(from_master::Body::Offer(offer)) = &message.body else { return message };
         let Some(stored) = offer.call.as_ref().filter(|call| !call.sealed.is_empty()) else {
             return message;
@@ -123,7 +123,7 @@ impl Core {
 
     /// Sets an outcome's value to what `reader` may see: unmasked or masked. `reader` is `None` for
     /// an event, which is always masked.
-    pub(super) fn show_value(
+    pub fn show_value(
         &self,
         reader: Option<&Caller>,
         spec: &JobSpec,

@@ -1,18 +1,27 @@
 //! Answers the queries about minions and their keys.
 
+use brine_ledger::Ledger;
 use brine_ledger::keys::Keys;
 use brine_ledger::records::KeyRecord;
 use brine_messages::MinionId;
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::{self, KeyState};
 
-use super::cycle::Core;
-use super::queries::{optional, page, page_size};
-use super::{RequestError, invalid, not_allowed};
-use crate::access::Caller;
+use super::paging::{optional, page, page_size};
+use crate::auth::access::Caller;
+use crate::minions::grains::Grains;
+use crate::request_error::{RequestError, invalid, not_allowed};
 
-impl Core {
-    pub(super) fn list_minions(
+/// Reads the minions' keys, grains and links, all of which the engine has in memory.
+pub struct MinionReader<'a> {
+    pub keys: &'a Keys,
+    pub grains: &'a Grains,
+    pub ledger: &'a Ledger,
+    pub now_ms: u64,
+}
+
+impl MinionReader<'_> {
+    pub fn list_minions(
         &self,
         caller: &Caller,
         list: &v1::ListMinions,
@@ -29,11 +38,7 @@ impl Core {
         Ok(v1::Minions { minions, more, partial: !caller.sees_all() })
     }
 
-    pub(super) fn get_minion(
-        &self,
-        caller: &Caller,
-        id: &str,
-    ) -> Result<v1::MinionDetails, RequestError> {
+    pub fn get_minion(&self, caller: &Caller, id: &str) -> Result<v1::MinionDetails, RequestError> {
         let id: MinionId = id.parse().map_err(invalid)?;
         let subject = self.grains.of(&id);
         // Give the same answer whether or not the minion exists, so that no id is given away.

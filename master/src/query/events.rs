@@ -1,18 +1,17 @@
-//! Events: stored in the commit that they tell of, then published, and replayed on request.
+//! Reads stored events: expands each to what subscribers get, and replays them for ReadEvents.
 
 use brine_ledger::records::{EventKind, EventPage, EventRecord, JobSpec, JobState};
 use brine_messages::limits::MIB;
 use brine_messages::v1::event::Body;
 use brine_messages::v1::{self, Event, Status};
-use brine_messages::{Jid, MinionId, topics};
+use brine_messages::{Jid, topics};
 use brine_store::{Result, unless_damaged};
 use prost::Message;
 
-use super::cycle::Core;
-use super::queries::job_view;
-use crate::access::Caller;
+use super::ReadView;
+use super::jobs::{JobReader, job_view};
+use crate::auth::access::Caller;
 
-const EVENTS_PER_PAGE: usize = 256;
 /// The most events that one ReadEvents looks at.
 const REPLAYED_AT_ONCE: u64 = 1000;
 
@@ -20,66 +19,14 @@ const REPLAYED_AT_ONCE: u64 = 1000;
 /// each of its runs.
 pub type LastJob = Option<(Jid, (JobSpec, JobState))>;
 
-pub struct EventLog {
-    /// The sequence number of the latest event that is in a page.
-    head: u64,
-    events: Vec<EventRecord>,
-}
-
-impl EventLog {
-    pub fn after(head: u64) -> Self {
-        Self { head, events: Vec::new() }
-    }
-
-    pub fn head(&self) -> u64 {
-        self.head
-    }
-
-    /// The sequence number of the latest event, stored or not.
-    pub fn latest(&self) -> u64 {
-        self.head + self.events.len() as u64
-    }
-
-    /// Skips numbers, so that a subscriber whose last event the store has lost is told of a gap.
-    pub fn skip_to(&mut self, head: u64) {
-        self.head = self.head.max(head);
-    }
-
-    pub fn add(&mut self, body: Body) {
-        let inline = Some(Box::new(Event { body: Some(body), ..Event::default() }));
-        self.events.push(EventRecord { inline, ..EventRecord::default() });
-    }
-
-    pub fn add_job_event(&mut self, kind: EventKind, jid: Jid, minion: Option<&MinionId>) {
-        let minion = minion.map(MinionId::to_string).unwrap_or_default();
-        self.events.push(EventRecord {
-            kind: kind.into(),
-            jid: jid.to_string(),
-            minion,
-            inline: None,
-        });
-    }
-
-    pub fn take_pages(&mut self, at_ms: u64) -> Vec<EventPage> {
-        let mut events = std::mem::take(&mut self.events).into_iter().peekable();
-        let page = || {
-            events.peek()?;
-            let events: Vec<EventRecord> = events.by_ref().take(EVENTS_PER_PAGE).collect();
-            self.head += events.len() as u64;
-            Some(EventPage { last: self.head, at_ms, events })
-        };
-        std::iter::from_fn(page).collect()
-    }
-}
-
 /// The page's events, each with its sequence number.
 pub fn numbered(page: &EventPage) -> impl Iterator<Item = (u64, &EventRecord)> {
     (page.first()..).zip(&page.events)
 }
 
-impl Core {
+impl JobReader<'_> {
     /// Expands a stored event to the form that subscribers get. `None` if its job has been deleted.
-    pub(super) fn event(
+    pub fn event(
         &self,
         record: &EventRecord,
         sequence: u64,
@@ -133,13 +80,11 @@ impl Core {
         };
         Ok(Some(body(self.run_view(None, jid, spec, &minion, run))))
     }
+}
 
-    pub(super) fn read_events(
-        &self,
-        caller: &Caller,
-        read: &v1::ReadEvents,
-    ) -> Result<v1::EventPage> {
-        let head = self.events.head();
+impl ReadView<'_> {
+    pub fn read_events(&self, caller: &Caller, read: &v1::ReadEvents) -> Result<v1::EventPage> {
+        let head = self.last_event;
         let after = match read.since_at_ms {
             Some(at_ms) => read.after.max(self.last_event_before(at_ms)?),
             None => read.after,
@@ -152,14 +97,14 @@ impl Core {
         let mut seen = 0;
         let mut bytes = 0;
         let mut last_job = None;
-        for stored in self.store.events_after(after) {
+        for stored in self.jobs.store.events_after(after) {
             // Another master may have added pages since this master last caught up.
             let Some(stored) = Some(stored?).filter(|stored| stored.last <= head) else { break };
             for (sequence, record) in numbered(&stored).filter(|(sequence, _)| *sequence > after) {
                 if seen == REPLAYED_AT_ONCE || bytes > MIB / 2 {
                     return Ok(v1::EventPage { more: true, ..page });
                 }
-                let event = self.event(record, sequence, stored.at_ms, &mut last_job)?;
+                let event = self.jobs.event(record, sequence, stored.at_ms, &mut last_job)?;
                 page.missed |= !may_skip && (sequence != page.next + 1 || event.is_none());
                 page.next = sequence;
                 may_skip = may_skip && event.is_none();
@@ -184,7 +129,8 @@ impl Core {
 
     /// `job` is the event's job, if the event is about one.
     fn may_see_event(&self, caller: &Caller, event: &Event, job: &LastJob) -> bool {
-        let sees = |id: &str| id.parse().is_ok_and(|id| caller.may_see(&self.grains.of(&id)));
+        let sees =
+            |id: &str| id.parse().is_ok_and(|id| caller.may_see(&self.minions.grains.of(&id)));
         caller.sees_all()
             || match &event.body {
                 Some(Body::NewJob(_) | Body::Started(_) | Body::Ret(_) | Body::Late(_)) => {
@@ -200,10 +146,10 @@ impl Core {
     /// that the clock has never gone back.
     fn last_event_before(&self, at_ms: u64) -> Result<u64> {
         let mut low = 0;
-        let mut high = self.events.head();
+        let mut high = self.last_event;
         while low < high {
             let middle = low.midpoint(high);
-            match self.store.events_after(middle).next().transpose()? {
+            match self.jobs.store.events_after(middle).next().transpose()? {
                 Some(page) if page.at_ms < at_ms => low = high.min(page.last),
                 _ => high = middle,
             }

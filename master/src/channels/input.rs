@@ -9,10 +9,14 @@ use brine_messages::v1::error::Kind;
 use brine_messages::v1::{Module, from_minion, reply, request, worker_request, worker_response};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::error_reply;
-use crate::access::Caller;
-use crate::net::targeting::{Matched, Refusal, Snapshot};
-use crate::net::{FairPermit, outbox};
+use super::outbox;
+use super::permits::FairPermit;
+use crate::auth::access::Caller;
+use crate::minions::matching::{FleetSnapshot, Matched};
+use crate::request_error::{RequestError, error_reply};
+
+/// The most inputs in one commit, which is also the length of the engine's queue.
+pub const MAX_INPUTS: usize = 1024;
 
 pub enum Input {
     Admit(Box<Admit>),
@@ -41,7 +45,7 @@ pub enum Input {
     Request(Box<Request>),
     FromWorker(Box<WorkerCall>),
     /// Asks for a snapshot of the minions, which is taken after the commit.
-    Snapshot(oneshot::Sender<Arc<Snapshot>>),
+    Snapshot(oneshot::Sender<Arc<FleetSnapshot>>),
     /// A health check. The reply is `None` if the store can take jobs, and else says why not.
     Check {
         sets_gauges: bool,
@@ -91,7 +95,7 @@ pub enum Decision {
 
 impl Input {
     /// Whether the engine may delay this input by a few milliseconds, to gather a larger commit.
-    pub(super) fn can_wait(&self) -> bool {
+    pub fn can_wait(&self) -> bool {
         match self {
             Self::Message { bulk_permit, .. } => bulk_permit.is_some(),
             Self::Request(request) => matches!(request.body, request::Body::Follow(_)),
@@ -103,7 +107,7 @@ impl Input {
     }
 
     /// Answers an input that cannot be served, because of `fault` in the store.
-    pub(super) fn refuse(self, fault: &str) {
+    pub fn refuse(self, fault: &str) {
         match self {
             Self::Admit(admit) => drop(
                 admit.reply.send(Decision::Refused("the master's store is not working".into())),
@@ -134,7 +138,7 @@ pub struct Prepared {
     pub module: Option<Module>,
     /// The minions that the target matches. `None` if the target is short enough for the engine to
     /// match.
-    pub matched: Option<Result<Matched, Refusal>>,
+    pub matched: Option<Result<Matched, RequestError>>,
     /// Limits the caller's searches. It is held until the engine has taken the request.
     pub _search_permit: Option<FairPermit>,
 }

@@ -3,14 +3,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use brine_ledger::Ledger;
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::{self, Status, target};
 use brine_messages::{Jid, MinionId};
 
-use super::cycle::Core;
-use super::{RequestError, invalid};
-use crate::access::Caller;
-use crate::net::targeting::UNDECIDED;
+use super::jobs::JobReader;
+use crate::auth::access::Caller;
+use crate::minions::matching::UNDECIDED;
+use crate::request_error::{RequestError, invalid};
 
 /// The most attempts at one job. It is limited because a retry reads the runs of all attempts.
 const MAX_ATTEMPTS: usize = 1000;
@@ -20,19 +21,15 @@ const MAX_ATTEMPTS: usize = 1000;
 type Unsuccessful = BTreeMap<MinionId, Option<(Jid, Status)>>;
 
 /// A retry that has been checked against the earlier attempts.
-pub(super) struct Retry {
+pub struct Retry {
     /// The jobs that must list the retry: the job that it repeats, and the first attempt.
     pub listed_by: BTreeSet<Jid>,
     pub call: v1::Call,
     pub target: v1::Target,
 }
 
-impl Core {
-    pub(super) fn plan_retry(
-        &self,
-        caller: &Caller,
-        name: &str,
-    ) -> Result<v1::RetryPlan, RequestError> {
+impl JobReader<'_> {
+    pub fn plan_retry(&self, caller: &Caller, name: &str) -> Result<v1::RetryPlan, RequestError> {
         let job = self.get_job(caller, name)?;
         let jid = job.jid.parse().map_err(invalid)?;
         require_repeatable(job.call.as_ref().map_or("", |call| &call.function))?;
@@ -54,10 +51,11 @@ impl Core {
     /// Checks a Submit that retries a job. The client's plan may be old, so its minions are
     /// narrowed to those that still need the job. None is added: a retry runs on no minion that its
     /// submitter has not seen.
-    pub(super) fn check_retry(
+    pub fn check_retry(
         &self,
         caller: &Caller,
         submit: &v1::Submit,
+        ledger: &Ledger,
     ) -> Result<Retry, RequestError> {
         let jid = submit.retry_of.parse().map_err(invalid)?;
         let call = self.call_to_repeat(caller, jid)?;
@@ -71,7 +69,7 @@ impl Core {
         let stale =
             |why: &str| RequestError::Refused(Kind::Stale, format!("{why}, so nothing was sent"));
         let attempts = self.attempts(jid)?;
-        if attempts.iter().any(|attempt| self.ledger.has_new_retry(*attempt)) {
+        if attempts.iter().any(|attempt| ledger.has_new_retry(*attempt)) {
             return Err(stale("another retry of this job has just been submitted"));
         }
         if attempts.len() >= MAX_ATTEMPTS {
@@ -103,7 +101,7 @@ impl Core {
     fn call_to_repeat(&self, caller: &Caller, jid: Jid) -> Result<v1::Call, RequestError> {
         let (spec, _) = self.job_for(caller, jid)?;
         require_repeatable(&spec.call.function)?;
-        self.call_with_secrets(caller, jid, &spec)
+        self.secrets.call_with_secrets(caller, jid, &spec)
     }
 
     /// Every stored job that is linked to this one by retries, and the job itself.

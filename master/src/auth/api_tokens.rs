@@ -12,7 +12,8 @@ use brine_messages::v1::{ApiToken, CreateApiToken};
 use brine_messages::{Fingerprint, random};
 use brine_sls::target::Budget;
 
-use crate::access::{Caller, Rights};
+use super::access::{Caller, Rights};
+use crate::request_error::{RequestError, invalid};
 
 /// Few enough that the list of all tokens fits in one reply.
 const MAX_TOKENS: usize = 1000;
@@ -62,15 +63,21 @@ impl ApiTokens {
         config: &MasterConfig,
         user: &str,
         now_ms: u64,
-    ) -> Result<ApiToken, (Kind, String)> {
-        let scope = check(&create, config).map_err(|cause| (Kind::Invalid, cause))?;
+    ) -> Result<ApiToken, RequestError> {
+        let scope = check(&create, config).map_err(invalid)?;
         let name = create.name;
         if self.records.get(&name).is_some_and(|old| now_ms < old.token.expires_at_ms) {
             let advice = format!("choose another name, or first run `brine token revoke {name}`");
-            return Err((Kind::Conflict, format!("there is a token {name} already: {advice}")));
+            return Err(RequestError::Refused(
+                Kind::Conflict,
+                format!("there is a token {name} already: {advice}"),
+            ));
         }
         if self.records.len() >= MAX_TOKENS && !self.records.contains_key(&name) {
-            return Err((Kind::Conflict, format!("there are {MAX_TOKENS} tokens: revoke some")));
+            return Err(RequestError::Refused(
+                Kind::Conflict,
+                format!("there are {MAX_TOKENS} tokens: revoke some"),
+            ));
         }
         let token = ApiToken {
             name: name.clone(),

@@ -10,7 +10,7 @@ use brine_messages::sealing::Key;
 use brine_sys::files::{self, At};
 use brine_transport::tls::IdentityError;
 
-use crate::MasterError;
+use super::MasterError;
 
 pub(crate) const LABEL: &str = "Secrets key: ";
 

@@ -1,0 +1,177 @@
+//! The part of the store that the engine keeps in memory, and changes in each cycle.
+
+use brine_config::MasterConfig;
+use brine_ledger::keys::Keys;
+use brine_ledger::records::{Changes, MasterId, Snapshot};
+use brine_ledger::revocations::Revocations;
+use brine_ledger::{Effect, Ledger, Notice, PendingCommit, Settings};
+use brine_messages::duration::millis;
+use brine_messages::{MinionId, random, v1};
+use brine_store::StoreReader;
+
+use super::context::Context;
+use super::event_log::{EventLog, SequencedEffect};
+use crate::auth::api_tokens::ApiTokens;
+use crate::host::clock::wall_micros;
+use crate::minions::compressed::CompressedRecords;
+use crate::minions::grains::Grains;
+use crate::minions::matching::FleetSnapshot;
+use crate::query::ReadView;
+use crate::query::minions::MinionReader;
+use crate::query::targets::TargetResolver;
+
+/// Between a cycle's first decision and its commit, this is ahead of the store. If that commit fails
+/// it must be dropped, and loaded again.
+pub struct State {
+    pub ledger: Ledger,
+    pub keys: Keys,
+    pub api_tokens: ApiTokens,
+    pub grains: Grains,
+    /// An encoded `v1::Mine` for each minion that has one.
+    pub mine: CompressedRecords,
+    pub events: EventLog,
+    /// The Unix time at the start of the current cycle.
+    pub now_ms: u64,
+}
+
+impl State {
+    /// `master` is this master's id, if the store is shared.
+    pub fn new(context: &Context, mut snapshot: Snapshot, master: Option<MasterId>) -> Self {
+        let config = &context.config;
+        let settings = Settings {
+            lost_after_ms: millis(config.lost_after),
+            max_runs: config.max_runs,
+            max_loaded_bytes: config.keep_jobs_bytes,
+            receipt_key: context.receipt_key,
+            term_id: u64::from_le_bytes(random::bytes()),
+        };
+        let now = wall_micros();
+        let mut ledger = match master {
+            Some(me) => Ledger::join(settings, &mut snapshot, (me, context.name.clone()), now),
+            None => Ledger::new(settings, &mut snapshot, now),
+        };
+        let unlinked_at_ms = master.is_none().then_some(snapshot.meta.written_at_ms);
+        let mut keys =
+            Keys::new(config.auto_accept, snapshot.keys, snapshot.tokens, unlinked_at_ms);
+        keys.revocations = Revocations::new(snapshot.revocations);
+        for (id, record) in keys.after(None) {
+            if record.last_seen_at_ms.is_some() {
+                ledger.remember(id, record.last_seen_at_ms);
+            }
+        }
+        Self {
+            ledger,
+            keys,
+            api_tokens: ApiTokens::new(snapshot.api_tokens),
+            grains: Grains(CompressedRecords::new(snapshot.grains)),
+            mine: CompressedRecords::new(snapshot.mine),
+            events: EventLog::after(snapshot.meta.last_event),
+            now_ms: 0,
+        }
+    }
+
+    pub fn view<'a>(&'a self, context: &'a Context, store: &'a dyn StoreReader) -> ReadView<'a> {
+        ReadView {
+            jobs: context.job_reader(store),
+            minions: MinionReader {
+                keys: &self.keys,
+                grains: &self.grains,
+                ledger: &self.ledger,
+                now_ms: self.now_ms,
+            },
+            api_tokens: &self.api_tokens,
+            parcels: &context.parcels,
+            info: &context.info,
+            last_event: self.events.head(),
+        }
+    }
+
+    pub fn targets<'a>(&'a self, config: &'a MasterConfig) -> TargetResolver<'a> {
+        TargetResolver { keys: &self.keys, grains: &self.grains, nodegroups: &config.nodegroups }
+    }
+
+    /// A copy of what other threads need to match targets and read the mine.
+    pub fn fleet_snapshot(&self) -> FleetSnapshot {
+        FleetSnapshot {
+            accepted: self.keys.accepted().cloned().collect(),
+            grains: Grains(self.grains.0.snapshot()),
+            mine: self.mine.snapshot(),
+        }
+    }
+
+    /// Gives the HTTP server the current API tokens. Call it only when they are committed.
+    pub fn publish_api_tokens(&self, context: &Context) {
+        context.token_index.send_replace(self.api_tokens.token_index(&context.config));
+    }
+
+    /// Applies another master's commit to everything but the ledger, which takes the whole feed at once.
+    pub fn apply_remote(&mut self, changes: &Changes, context: &Context) {
+        if self.keys.apply_remote(changes) {
+            context.keys_changed.send_replace(());
+        }
+        if !changes.api_tokens.is_empty() {
+            self.api_tokens.apply_remote(&changes.api_tokens);
+            self.publish_api_tokens(context);
+        }
+        self.grains.0.apply_remote(&changes.grains);
+        self.mine.apply_remote(&changes.mine);
+        if let Some(meta) = changes.meta {
+            self.events = EventLog::after(meta.last_event);
+        }
+    }
+
+    /// Accepts, rejects or deletes a key. If that removes an accepted key, the minion's runs end
+    /// and its data is dropped. Returns false if the id has no such key.
+    pub fn change_key(
+        &mut self,
+        id: &MinionId,
+        fingerprint: &str,
+        state: v1::KeyState,
+        user: &str,
+    ) -> bool {
+        let accepted_key = |keys: &Keys| {
+            let record = keys.get(id).filter(|_| keys.is_accepted(id));
+            record.map(|record| record.fingerprint.clone())
+        };
+        let before = accepted_key(&self.keys);
+        let changed = self.keys.change(id, fingerprint, state, user, self.now_ms);
+        if before.is_some() && before != accepted_key(&self.keys) {
+            self.ledger.key_removed(id);
+            self.grains.0.forget(id);
+            self.mine.forget(id);
+        }
+        if changed {
+            tracing::info!(minion = %id, user, state = state.name(), "changed a key");
+        }
+        changed
+    }
+
+    /// Fires the timers that are due, and takes all writes and effects since the last call.
+    pub fn take_commit(&mut self) -> (Changes, Vec<SequencedEffect>) {
+        self.ledger.expire();
+        let PendingCommit { mut changes, effects } = self.ledger.take_commit();
+        self.update_presence(&effects);
+        for change in self.keys.take_changes(&mut changes) {
+            tracing::info!(minion = %change.minion, fingerprint = %change.fingerprint, "key {}", change.state().name());
+            self.events.add(v1::event::Body::Key(change));
+        }
+        changes.api_tokens = self.api_tokens.take_changes();
+        changes.grains = self.grains.0.take_changes();
+        changes.mine = self.mine.take_changes();
+        let effects = self.events.add_effects(effects, &self.keys);
+        changes.events = self.events.take_pages(self.now_ms);
+        (changes, effects)
+    }
+
+    /// Updates the key record of each minion that came up or went down.
+    fn update_presence(&mut self, effects: &[Effect]) {
+        for effect in effects {
+            if let Effect::Announce(Notice::Up(id) | Notice::Down(id, _)) = effect {
+                self.keys.update(id, |record| {
+                    record.last_seen_at_ms = self.ledger.last_seen(id);
+                    record.linked = self.ledger.is_up(id);
+                });
+            }
+        }
+    }
+}

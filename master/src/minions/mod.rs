@@ -1,0 +1,7 @@
+//! What the master knows about minions besides their keys: grains, the mine and pillar, and the
+//! matching of targets against those.
+
+pub mod compressed;
+pub mod grains;
+pub mod matching;
+pub mod pillars;
