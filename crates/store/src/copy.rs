@@ -1,6 +1,8 @@
 //! Copies the whole contents of one store into an empty one, for `--migrate-to`.
 
-use brine_ledger::records::{Changes, OutputWrite, RunRecord, RunWrite, Snapshot, stored_size};
+use brine_ledger::records::{
+    Changes, DataKind, OutputWrite, RunRecord, RunWrite, Snapshot, stored_size,
+};
 use brine_messages::limits::MIB;
 use brine_messages::v1::Chunk;
 use brine_messages::{Jid, MinionId};
@@ -28,7 +30,7 @@ struct Copier<'a> {
 /// Copies `from` into `to`. Nothing else may write to either store meanwhile.
 pub fn copy(from: &dyn StoreReader, to: &mut dyn Store) -> Result<Copied> {
     let Snapshot {
-        meta, timeline, revocations, mut keys, tokens, api_tokens, grains, mine, ..
+        meta, timeline, revocations, mut keys, tokens, api_tokens, mut minion_data, ..
     } = from.load()?;
     for (_, record) in &mut keys {
         record.unlink(meta.written_at_ms);
@@ -40,8 +42,10 @@ pub fn copy(from: &dyn StoreReader, to: &mut dyn Store) -> Result<Copied> {
     copier.records(keys, |changes| &mut changes.keys)?;
     copier.records(tokens, |changes| &mut changes.tokens)?;
     copier.records(api_tokens, |changes| &mut changes.api_tokens)?;
-    copier.records(grains, |changes| &mut changes.grains)?;
-    copier.records(mine, |changes| &mut changes.mine)?;
+    for kind in DataKind::ALL {
+        let records = std::mem::take(&mut minion_data[kind]);
+        copier.records(records, |changes| &mut changes.minion_data[kind])?;
+    }
     for row in from.jobs_after(None) {
         let (jid, _) = row?;
         let Some((spec, state)) = whole_job(from, jid)? else { continue };

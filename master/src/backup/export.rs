@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use brine_ledger::records::{JobState, KeyRecord, Meta, RunRecord};
+use brine_ledger::records::{ByKind, DataKind, JobState, KeyRecord, Meta, RunRecord};
 use brine_messages::limits::MIB;
 use brine_messages::v1::Chunk;
 use brine_messages::{Jid, MinionId};
@@ -22,8 +22,7 @@ const PAGE_ENTRIES: u64 = 2000;
 pub struct Export {
     meta: Option<Meta>,
     keys: std::vec::IntoIter<(MinionId, KeyRecord)>,
-    grains: BTreeMap<MinionId, Bytes>,
-    mine: BTreeMap<MinionId, Bytes>,
+    minion_data: ByKind<BTreeMap<MinionId, Bytes>>,
     newest_job: Jid,
     open_states: BTreeMap<Jid, JobState>,
     open_runs: BTreeMap<(Jid, MinionId), RunRecord>,
@@ -50,8 +49,7 @@ impl Export {
         Ok(Self {
             meta: Some(snapshot.meta),
             keys: snapshot.keys.into_iter(),
-            grains: snapshot.grains.into_iter().collect(),
-            mine: snapshot.mine.into_iter().collect(),
+            minion_data: snapshot.minion_data.map(BTreeMap::from_iter),
             newest_job: Jid::from_unix_micros(snapshot.meta.last_jid_micros),
             open_states,
             open_runs,
@@ -84,12 +82,11 @@ impl Export {
             return Ok(vec![Entry::Meta(meta)]);
         }
         if let Some((minion, record)) = self.keys.next() {
-            return Ok(vec![Entry::Key(Key {
-                minion: minion.to_string(),
-                record,
-                grains: self.grains.remove(&minion),
-                mine: self.mine.remove(&minion),
-            })]);
+            let mut key = Key::new(minion.to_string(), record);
+            for kind in DataKind::ALL {
+                *key.data(kind) = self.minion_data[kind].remove(&minion);
+            }
+            return Ok(vec![Entry::Key(key)]);
         }
         if let Some((jid, minion)) = self.job.zip(self.run.as_ref())
             && !self.output.is_empty()

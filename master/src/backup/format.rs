@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use brine_ledger::records::{JobSpec, JobState, KeyRecord, Meta, RunRecord};
+use brine_ledger::records::{DataKind, JobSpec, JobState, KeyRecord, Meta, RunRecord};
 use brine_messages::limits::MESSAGE;
 use brine_messages::v1::Chunk;
 use brine_sys::files::At;
@@ -48,9 +48,24 @@ pub struct Key {
     #[prost(message, required, tag = "2")]
     pub record: KeyRecord,
     #[prost(bytes = "bytes", optional, tag = "3")]
-    pub grains: Option<Bytes>,
+    grains: Option<Bytes>,
     #[prost(bytes = "bytes", optional, tag = "4")]
-    pub mine: Option<Bytes>,
+    mine: Option<Bytes>,
+}
+
+impl Key {
+    /// A key entry with no data yet.
+    pub fn new(minion: String, record: KeyRecord) -> Self {
+        Self { minion, record, ..Self::default() }
+    }
+
+    /// The field that holds the minion's data of this kind.
+    pub fn data(&mut self, kind: DataKind) -> &mut Option<Bytes> {
+        match kind {
+            DataKind::Grains => &mut self.grains,
+            DataKind::Mine => &mut self.mine,
+        }
+    }
 }
 
 #[derive(Message)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use brine_config::MasterConfig;
 use brine_ledger::records::{
-    Changes, JobState, Meta, OutputWrite, RunRecord, RunWrite, stored_size,
+    Changes, DataKind, JobState, Meta, OutputWrite, RunRecord, RunWrite, stored_size,
 };
 use brine_messages::limits::MIB;
 use brine_messages::{Jid, MinionId, random};
@@ -134,8 +134,9 @@ impl<'a> Builder<'a> {
             Entry::Key(mut key) => {
                 key.record.unlink(self.written_at_ms);
                 let minion: MinionId = key.minion.parse().ok()?;
-                self.changes.grains.push((minion.clone(), key.grains));
-                self.changes.mine.push((minion.clone(), key.mine));
+                for kind in DataKind::ALL {
+                    self.changes.minion_data[kind].push((minion.clone(), key.data(kind).take()));
+                }
                 self.changes.keys.push((minion, Some(key.record)));
                 self.restored.keys += 1;
             }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brine_ledger::records::{ChangeFeed, EventPage, Meta, SharedOutput};
+use brine_ledger::records::{ChangeFeed, DataKind, EventPage, Meta, SharedOutput};
 use brine_messages::Jid;
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::{self, reply, request, worker_response};
@@ -244,7 +244,7 @@ impl Core {
             Input::Grains { minion, link, grains }
                 if state.ledger.link_of(&minion) == Some(link) =>
             {
-                state.grains.0.set(&minion, &grains)
+                state.data[DataKind::Grains].set(&minion, &grains)
             }
             Input::Closed { minion, link, reason } => state.ledger.closed(&minion, link, &reason),
             Input::FromWorker(call) if state.ledger.link_of(&call.minion) == Some(call.link) => {

@@ -13,8 +13,7 @@ use super::context::Context;
 use super::event_log::{EventLog, SequencedEffect};
 use crate::auth::api_tokens::ApiTokens;
 use crate::host::clock::wall_micros;
-use crate::minions::compressed::CompressedRecords;
-use crate::minions::grains::Grains;
+use crate::minions::data::MinionData;
 use crate::minions::matching::FleetSnapshot;
 use crate::query::ReadView;
 use crate::query::minions::MinionReader;
@@ -26,9 +25,7 @@ pub struct State {
     pub ledger: Ledger,
     pub keys: Keys,
     pub api_tokens: ApiTokens,
-    pub grains: Grains,
-    /// An encoded `v1::Mine` for each minion that has one.
-    pub mine: CompressedRecords,
+    pub data: MinionData,
     pub events: EventLog,
     /// The Unix time at the start of the current cycle.
     pub now_ms: u64,
@@ -63,8 +60,7 @@ impl State {
             ledger,
             keys,
             api_tokens: ApiTokens::new(snapshot.api_tokens),
-            grains: Grains(CompressedRecords::new(snapshot.grains)),
-            mine: CompressedRecords::new(snapshot.mine),
+            data: MinionData::new(snapshot.minion_data),
             events: EventLog::after(snapshot.meta.last_event),
             now_ms: 0,
         }
@@ -75,7 +71,7 @@ impl State {
             jobs: context.job_reader(store),
             minions: MinionReader {
                 keys: &self.keys,
-                grains: &self.grains,
+                grains: self.data.grains(),
                 ledger: &self.ledger,
                 now_ms: self.now_ms,
             },
@@ -87,15 +83,18 @@ impl State {
     }
 
     pub fn targets<'a>(&'a self, config: &'a MasterConfig) -> TargetResolver<'a> {
-        TargetResolver { keys: &self.keys, grains: &self.grains, nodegroups: &config.nodegroups }
+        TargetResolver {
+            keys: &self.keys,
+            grains: self.data.grains(),
+            nodegroups: &config.nodegroups,
+        }
     }
 
     /// A copy of what other threads need to match targets and read the mine.
     pub fn fleet_snapshot(&self) -> FleetSnapshot {
         FleetSnapshot {
             accepted: self.keys.accepted().cloned().collect(),
-            grains: Grains(self.grains.0.snapshot()),
-            mine: self.mine.snapshot(),
+            data: self.data.snapshot(),
         }
     }
 
@@ -113,8 +112,7 @@ impl State {
             self.api_tokens.apply_remote(&changes.api_tokens);
             self.publish_api_tokens(context);
         }
-        self.grains.0.apply_remote(&changes.grains);
-        self.mine.apply_remote(&changes.mine);
+        self.data.apply_remote(&changes.minion_data);
         if let Some(meta) = changes.meta {
             self.events = EventLog::after(meta.last_event);
         }
@@ -137,8 +135,7 @@ impl State {
         let changed = self.keys.change(id, fingerprint, state, user, self.now_ms);
         if before.is_some() && before != accepted_key(&self.keys) {
             self.ledger.key_removed(id);
-            self.grains.0.forget(id);
-            self.mine.forget(id);
+            self.data.forget(id);
         }
         if changed {
             tracing::info!(minion = %id, user, state = state.name(), "changed a key");
@@ -156,8 +153,7 @@ impl State {
             self.events.add(v1::event::Body::Key(change));
         }
         changes.api_tokens = self.api_tokens.take_changes();
-        changes.grains = self.grains.0.take_changes();
-        changes.mine = self.mine.take_changes();
+        changes.minion_data = self.data.take_changes();
         let effects = self.events.add_effects(effects, &self.keys);
         changes.events = self.events.take_pages(self.now_ms);
         (changes, effects)

@@ -68,8 +68,9 @@ impl<'a> Submitter<'a> {
         jobs: JobReader<'a>,
         health: &'a StoreHealth,
     ) -> Self {
-        let State { ledger, keys, grains, .. } = state;
-        let targets = TargetResolver { keys, grains, nodegroups: &config.nodegroups };
+        let State { ledger, keys, data, .. } = state;
+        let targets =
+            TargetResolver { keys, grains: data.grains(), nodegroups: &config.nodegroups };
         Self { config, ledger, targets, jobs, health }
     }
 

@@ -1,6 +1,7 @@
 //! Serves the requests of a minion's workers that need the ledger or the store. Each request
 //! concerns only the minion that sent it.
 
+use brine_ledger::records::DataKind;
 use brine_messages::limits::{EVENT_DATA, KIB, MIB, NESTING};
 use brine_messages::v1::worker_request::Body;
 use brine_messages::v1::{self, Nothing, event, worker_response};
@@ -44,9 +45,10 @@ impl WorkerCalls<'_> {
             })
         };
         Ok(match request {
-            Some(Body::SetGrains(grains)) => {
-                done(grains::encode(&grains).map(|grains| self.state.grains.0.set(minion, &grains)))
-            }
+            Some(Body::SetGrains(grains)) => done(
+                grains::encode(&grains)
+                    .map(|grains| self.state.data[DataKind::Grains].set(minion, &grains)),
+            ),
             Some(Body::Publish(custom)) => done(self.publish_custom(minion, custom)),
             Some(Body::ListRunning(_)) => worker_response::Body::Jobs(self.running_on(minion)?),
             Some(Body::UseParcel(request)) => {
@@ -55,7 +57,7 @@ impl WorkerCalls<'_> {
             }
             // The engine only supplies the grains. The link's task renders the pillar from them.
             Some(Body::GetPillar(_)) => {
-                worker_response::Body::Data(self.state.grains.0.encoded(minion))
+                worker_response::Body::Data(self.state.data[DataKind::Grains].encoded(minion))
             }
             Some(Body::GetRunKey(jid)) => worker_response::Body::Data(
                 self.context.secrets.run_key(&jid, minion.as_str()).as_bytes().to_vec().into(),
@@ -65,7 +67,7 @@ impl WorkerCalls<'_> {
                 nodegroups: self.context.config.nodegroups.clone().into_iter().collect(),
             }),
             Some(Body::ChangeMine(change)) => {
-                done(change_mine(&mut self.state.mine, minion, change))
+                done(change_mine(&mut self.state.data[DataKind::Mine], minion, change))
             }
             Some(Body::OwnJob(job)) => done(self.submit_own(minion, job, module)?),
             Some(Body::StopRun(stop)) => {

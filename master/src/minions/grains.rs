@@ -13,12 +13,14 @@ use serde_json::Value as Json;
 
 use super::compressed::CompressedRecords;
 
-pub struct Grains(pub CompressedRecords);
+/// The grains of all minions.
+#[derive(Clone, Copy)]
+pub struct Grains<'a>(pub &'a CompressedRecords);
 
 /// A minion as the subject of a target. Its grains are decoded only if the target needs them.
 pub struct Candidate<'a> {
     id: &'a MinionId,
-    all: &'a Grains,
+    all: Grains<'a>,
     decoded: OnceCell<Json>,
 }
 
@@ -76,13 +78,13 @@ pub fn encode(grains: &Value) -> Result<Bytes, String> {
     Ok(grains.encode_to_vec().into())
 }
 
-impl Grains {
-    pub fn of<'a>(&'a self, id: &'a MinionId) -> Candidate<'a> {
+impl<'a> Grains<'a> {
+    pub fn of(self, id: &'a MinionId) -> Candidate<'a> {
         Candidate { id, all: self, decoded: OnceCell::new() }
     }
 
     /// The minion's OS and release, for example `Debian 12`.
-    pub fn os(&self, id: &MinionId) -> String {
+    pub fn os(self, id: &MinionId) -> String {
         let outline = self.0.get::<Outline>(id);
         let [os, release] = ["os", "osrelease"].map(|name| outline.grain(name).unwrap_or_default());
         let [os, release] = [&os, &release].map(|grain| grain.as_str().unwrap_or_default());

@@ -11,7 +11,7 @@ use brine_sls::target::{Subject, Target};
 use prost::Message;
 use serde_json::Value as Json;
 
-use super::compressed::CompressedRecords;
+use super::data::MinionData;
 use super::grains::Grains;
 use crate::auth::access::Caller;
 use crate::request_error::{RequestError, invalid};
@@ -26,8 +26,7 @@ pub const MATCH_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct FleetSnapshot {
     /// The minions with an accepted key, sorted by id.
     pub accepted: Vec<MinionId>,
-    pub grains: Grains,
-    pub mine: CompressedRecords,
+    pub data: MinionData,
 }
 
 impl FleetSnapshot {
@@ -121,7 +120,7 @@ pub fn select<'a>(
     caller: &Caller,
     accepted: impl Iterator<Item = &'a MinionId>,
     is_accepted: impl Fn(&MinionId) -> bool,
-    grains: &Grains,
+    grains: Grains,
 ) -> Result<Matched, RequestError> {
     let mut matched = Matched::default();
     if let Target::List(ids) = target {

@@ -2,6 +2,7 @@
 //! matching of targets against those.
 
 pub mod compressed;
+pub mod data;
 pub mod grains;
 pub mod matching;
 pub mod pillars;

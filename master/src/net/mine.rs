@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
+use brine_ledger::records::DataKind;
 use brine_messages::MinionId;
 use brine_messages::limits::{KIB, MIB, PILLAR};
 use brine_messages::v1::{self, ChangeMine, GetMine, Mine};
@@ -125,19 +126,19 @@ impl Backend {
         let deadline = Instant::now() + MATCH_TIMEOUT;
         let target = self.mine_target(&request.target.unwrap_or_default())?;
         let names: HashSet<String> = request.names.into_iter().collect();
-        let reader = snapshot.grains.of(reader);
+        let reader = snapshot.data.grains().of(reader);
         let reader = Timed::new(&reader, deadline);
         let mut verdicts: HashMap<v1::Target, bool> = HashMap::new();
         let mut found: BTreeMap<String, BTreeMap<&str, Json>> = BTreeMap::new();
         let mut bytes = 0;
         let too_large =
             || format!("The mine has more than {} MiB for this: narrow the target.", PILLAR / MIB);
-        for owner in snapshot.mine.ids() {
-            let is_match = target.matches(&Timed::new(&snapshot.grains.of(owner), deadline));
+        for owner in snapshot.data[DataKind::Mine].ids() {
+            let is_match = target.matches(&Timed::new(&snapshot.data.grains().of(owner), deadline));
             if !is_match.map_err(|error| error.message)? {
                 continue;
             }
-            let entries = snapshot.mine.get::<Mine>(owner).entries.into_iter();
+            let entries = snapshot.data[DataKind::Mine].get::<Mine>(owner).entries.into_iter();
             for (name, entry) in entries.filter(|(name, _)| names.contains(name)) {
                 let admits_reader = |readers: v1::Target| {
                     *verdicts.entry(readers).or_insert_with_key(|readers| {

@@ -7,9 +7,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use brine_ledger::records::DataKind;
 use brine_messages::v1::error::Kind;
-use brine_messages::v1::{self};
-use brine_messages::{MinionId, limits};
+use brine_messages::{MinionId, limits, v1};
 use brine_sls::target::Target;
 use futures_util::{StreamExt, stream};
 use prost::Message;
@@ -73,7 +73,7 @@ impl Backend {
                 return Err(RequestError::Refused(Kind::NotAllowed, "not allowed: only root, the master's user and tokens with full access may target by pillar, as a match gives away a value".into()));
             }
             let is_accepted = |id: &MinionId| fleet.is_accepted(id);
-            let matched = select(&target, &caller, fleet.accepted.iter(), is_accepted, &fleet.grains)?;
+            let matched = select(&target, &caller, fleet.accepted.iter(), is_accepted, fleet.data.grains())?;
             // Freeing a large target takes a while too, so drop it on this thread unless pillars
             // must still be matched.
             Ok(((!matched.undecided.is_empty()).then(|| Arc::new(target)), matched))
@@ -128,7 +128,7 @@ impl Backend {
         snapshot: &Arc<FleetSnapshot>,
         id: &MinionId,
     ) -> Result<bool, String> {
-        let grains = pillars::decode(snapshot.grains.0.encoded(id));
+        let grains = pillars::decode(snapshot.data[DataKind::Grains].encoded(id));
         let json = self.pillars.render(id, &grains, &v1::GetPillar::default()).await?;
         let target = target.clone();
         let snapshot = snapshot.clone();
@@ -137,7 +137,9 @@ impl Backend {
             let pillar =
                 brine_sls::data::untyped(serde_json::from_slice(&json).unwrap_or_default());
             let deadline = Instant::now() + MATCH_TIMEOUT;
-            target.matches(&Timed::new(&snapshot.grains.of(&id), deadline).with_pillar(&pillar))
+            target.matches(
+                &Timed::new(&snapshot.data.grains().of(&id), deadline).with_pillar(&pillar),
+            )
         });
         let is_match = is_match.await.ok_or("The master is stopping.")?;
         is_match.map_err(|error| format!("With its pillar, {error}."))

@@ -15,7 +15,7 @@ use crate::request_error::{RequestError, invalid, not_allowed};
 /// Reads the minions' keys, grains and links, all of which the engine has in memory.
 pub struct MinionReader<'a> {
     pub keys: &'a Keys,
-    pub grains: &'a Grains,
+    pub grains: Grains<'a>,
     pub ledger: &'a Ledger,
     pub now_ms: u64,
 }

@@ -17,7 +17,7 @@ const PREVIEW_REJECTIONS: usize = 1000;
 
 pub struct TargetResolver<'a> {
     pub keys: &'a Keys,
-    pub grains: &'a Grains,
+    pub grains: Grains<'a>,
     pub nodegroups: &'a Nodegroups,
 }
 

@@ -9,8 +9,8 @@ use bytes::Bytes;
 use prost::Message;
 
 use super::{
-    ApiTokenRecord, EventPage, JobSpec, JobState, KeyRecord, Lease, LinkRecord, MasterId, Meta,
-    PeerMessages, Revocation, RunRecord, Timeline, TokenRecord,
+    ApiTokenRecord, ByKind, EventPage, JobSpec, JobState, KeyRecord, Lease, LinkRecord, MasterId,
+    Meta, PeerMessages, Revocation, RunRecord, Timeline, TokenRecord,
 };
 
 /// What the master holds in memory, as it was last committed.
@@ -25,10 +25,7 @@ pub struct Snapshot {
     pub keys: Vec<(MinionId, KeyRecord)>,
     pub tokens: Vec<(Fingerprint, TokenRecord)>,
     pub api_tokens: Vec<(String, ApiTokenRecord)>,
-    /// Each is an encoded `Value`.
-    pub grains: Vec<(MinionId, Bytes)>,
-    /// Each is an encoded `Mine`.
-    pub mine: Vec<(MinionId, Bytes)>,
+    pub minion_data: ByKind<Vec<(MinionId, Bytes)>>,
     pub open_jobs: Vec<OpenJob>,
     /// This and `leases` are empty unless the store is shared.
     pub link_records: Vec<(MinionId, LinkRecord)>,
@@ -71,8 +68,7 @@ pub struct Changes {
     pub keys: Vec<(MinionId, Option<KeyRecord>)>,
     pub tokens: Vec<(Fingerprint, Option<TokenRecord>)>,
     pub api_tokens: Vec<(String, Option<ApiTokenRecord>)>,
-    pub grains: Vec<(MinionId, Option<Bytes>)>,
-    pub mine: Vec<(MinionId, Option<Bytes>)>,
+    pub minion_data: ByKind<Vec<(MinionId, Option<Bytes>)>>,
     pub events: Vec<EventPage>,
     /// This, `leases` and `peer_messages` are only for a shared store.
     pub link_records: Vec<(MinionId, Option<LinkRecord>)>,
@@ -84,15 +80,15 @@ impl Changes {
     /// About how many bytes a store will write.
     pub fn size(&self) -> usize {
         let chunks = self.output.iter().flat_map(|write| &write.chunks);
+        let data = self
+            .minion_data
+            .values()
+            .flatten()
+            .map(|(_, bytes)| bytes.as_ref().map_or(0, Bytes::len));
         (chunks.map(|chunk| chunk.data.len()))
             .chain(self.new_jobs.iter().map(|(_, spec)| spec.encoded_len()))
             .chain(self.runs.iter().map(|write| write.record.encoded_len()))
-            .chain(
-                self.grains
-                    .iter()
-                    .chain(&self.mine)
-                    .map(|(_, bytes)| bytes.as_ref().map_or(0, Bytes::len)),
-            )
+            .chain(data)
             .chain(self.events.iter().map(Message::encoded_len))
             .sum()
     }
@@ -110,8 +106,7 @@ impl Changes {
             && self.keys.is_empty()
             && self.tokens.is_empty()
             && self.api_tokens.is_empty()
-            && self.grains.is_empty()
-            && self.mine.is_empty()
+            && self.minion_data.values().all(Vec::is_empty)
             && self.events.is_empty()
             && self.link_records.is_empty()
             && self.peer_messages == PeerMessages::default()

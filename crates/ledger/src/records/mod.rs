@@ -4,6 +4,7 @@
 //! end in `_at_ms` are Unix times.
 
 mod changes;
+mod kinds;
 
 use brine_messages::v1::{
     ApiToken, Call, Count, Event, KeyState, Module, Outcome, RunOutput, Status, Target,
@@ -15,6 +16,7 @@ pub use changes::{
     Archive, CHUNK_HEADER, ChangeFeed, Changes, OpenJob, OutputWrite, RunWrite, Snapshot,
     stored_size,
 };
+pub use kinds::{ByKind, DataKind};
 
 /// The store's clocks and counters.
 #[derive(Clone, Copy, PartialEq, Message)]

@@ -15,7 +15,9 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
 
-use brine_ledger::records::{Changes, EventPage, JobSpec, JobState, RunRecord, RunWrite, Snapshot};
+use brine_ledger::records::{
+    ByKind, Changes, DataKind, EventPage, JobSpec, JobState, RunRecord, RunWrite, Snapshot,
+};
 use brine_messages::limits::{INLINE_OUTPUT, MIB};
 use brine_messages::v1::Chunk;
 use brine_messages::{Jid, MinionId, RequestId};
@@ -260,6 +262,10 @@ impl SledStore {
 
 impl StoreReader for SledStore {
     fn load(&self) -> Result<Snapshot> {
+        let mut minion_data = ByKind::default();
+        for kind in DataKind::ALL {
+            minion_data[kind] = self.all(Table::of(kind))?;
+        }
         let open_job = |(jid, ())| open_job(self, jid);
         Ok(Snapshot {
             meta: self.disk.root.meta,
@@ -269,8 +275,7 @@ impl StoreReader for SledStore {
             keys: self.all(Table::Keys)?,
             tokens: self.all(Table::Tokens)?,
             api_tokens: self.all(Table::ApiTokens)?,
-            grains: self.all(Table::Grains)?,
-            mine: self.all(Table::Mine)?,
+            minion_data,
             open_jobs: self.all(Table::Open)?.into_iter().map(open_job).collect::<Result<_>>()?,
             ..Snapshot::default()
         })
@@ -380,11 +385,10 @@ impl Store for SledStore {
         for (name, record) in &changes.api_tokens {
             self.set(&mut pending, Table::ApiTokens.key(&[name]), record)?;
         }
-        for (minion, grains) in &changes.grains {
-            self.set(&mut pending, Table::Grains.key(&[&minion.as_str()]), grains)?;
-        }
-        for (minion, mine) in &changes.mine {
-            self.set(&mut pending, Table::Mine.key(&[&minion.as_str()]), mine)?;
+        for kind in DataKind::ALL {
+            for (minion, data) in &changes.minion_data[kind] {
+                self.set(&mut pending, Table::of(kind).key(&[&minion.as_str()]), data)?;
+            }
         }
         for page in &changes.events {
             self.events.put(&mut pending, &page.last.to_be_bytes(), page);

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use brine_ledger::records::Meta;
+use brine_ledger::records::{DataKind, Meta};
 use prost::Message;
 
 use crate::{Result, StoreError};
@@ -55,6 +55,13 @@ pub enum Table {
 }
 
 impl Table {
+    pub fn of(kind: DataKind) -> Self {
+        match kind {
+            DataKind::Grains => Self::Grains,
+            DataKind::Mine => Self::Mine,
+        }
+    }
+
     pub fn key(self, parts: &[&dyn AsRef<[u8]>]) -> Vec<u8> {
         let mut key = vec![self as u8];
         parts.iter().for_each(|part| key.extend_from_slice(part.as_ref()));

@@ -5,8 +5,8 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use brine_ledger::records::{
-    Changes, EventPage, JobSpec, JobState, Meta, PeerMessages, RunRecord, RunWrite, Snapshot,
-    Timeline,
+    Changes, DataKind, EventPage, JobSpec, JobState, Meta, PeerMessages, RunRecord, RunWrite,
+    Snapshot, Timeline,
 };
 use bytes::Bytes;
 use prost::Message;
@@ -93,12 +93,14 @@ impl Record {
             "key" => changes.keys.push(self.read()?),
             "token" => changes.tokens.push(self.read()?),
             "api_token" => changes.api_tokens.push(self.read()?),
-            "grains" => changes.grains.push(self.read()?),
-            "mine" => changes.mine.push(self.read()?),
             "seat" => changes.link_records.push(self.read()?),
             "lease" => changes.leases.push(self.read()?),
-            // A kind that a newer master has written, and that this one can do without.
-            _ => {}
+            // A kind that is not known here is a newer master's, and this master can do without it.
+            name => {
+                if let Some(kind) = DataKind::named(name) {
+                    changes.minion_data[kind].push(self.read()?);
+                }
+            }
         }
         Ok(())
     }
@@ -115,8 +117,7 @@ pub fn snapshot(changes: Changes) -> Snapshot {
         keys: present(changes.keys),
         tokens: present(changes.tokens),
         api_tokens: present(changes.api_tokens),
-        grains: present(changes.grains),
-        mine: present(changes.mine),
+        minion_data: changes.minion_data.map(present),
         link_records: present(changes.link_records),
         leases: present(changes.leases),
         ..Snapshot::default()
@@ -134,6 +135,9 @@ impl Entry {
             record: record.for_peers(),
         };
         let timeline = Vec::from_iter(changes.timeline.clone().map(|it| ("", Some(it))));
+        let minion_data = DataKind::ALL
+            .into_iter()
+            .flat_map(|kind| records(kind.name(), &changes.minion_data[kind]));
         Self {
             meta: changes.meta,
             jobs: (new_jobs.chain(states))
@@ -145,8 +149,7 @@ impl Entry {
                 .chain(records("revocation", &changes.revocations))
                 .chain(records("token", &changes.tokens))
                 .chain(records("api_token", &changes.api_tokens))
-                .chain(records("grains", &changes.grains))
-                .chain(records("mine", &changes.mine))
+                .chain(minion_data)
                 .chain(records("seat", &changes.link_records))
                 .chain(records("lease", &changes.leases))
                 .collect(),
