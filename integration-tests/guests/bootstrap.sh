@@ -28,7 +28,7 @@ new_host() {
         for dir in etc run var/lib var/log usr/local; do mount --bind /test/hosts/$1/\$dir /\$dir; done
         hostname $2
         echo 127.0.0.1 $2 >>/etc/hosts
-        $(declare -p patience; declare -f start_sshd eventually)
+        $(declare -p wait_limit; declare -f start_sshd eventually)
         start_sshd 127.0.1.$1"
 }
 for number in 1 2 3 4; do new_host $number web$number; done

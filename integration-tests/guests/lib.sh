@@ -10,8 +10,8 @@ trap 'fail "line $LINENO: $BASH_COMMAND"' ERR
 export DEBIAN_FRONTEND=noninteractive
 target=guest
 # Only a test that fails waits this long. An emulated machine is slow.
-patience=120
-grep -qw guest_run=1 /proc/cmdline || patience=40
+wait_limit=120
+grep -qw guest_run=1 /proc/cmdline || wait_limit=40
 
 step() { echo "[$SECONDS s] $*"; }
 
@@ -29,7 +29,7 @@ not() { ! "$@" >/dev/null 2>&1; }
 equal() { [ "$1" = "$2" ] || fail "line ${BASH_LINENO[0]}: '$1' is not '$2'"; }
 
 eventually() {
-    local give_up=$((SECONDS + patience))
+    local give_up=$((SECONDS + wait_limit))
     until "$@" >/dev/null 2>&1; do
         ((SECONDS < give_up)) || fail "line ${BASH_LINENO[0]}: gave up waiting for: $*"
         sleep 0.2

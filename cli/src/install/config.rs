@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::{self, BufRead, Read};
 use std::path::Path;
 
-use brine_config::{Base, MasterConfig, MinionConfig};
+use brine_config::{CommonConfig, MasterConfig, MinionConfig};
 use brine_sys::files::{FileError, read_optional};
 use brine_transport::tls::JoinToken;
 use serde_json::Value as Json;
@@ -95,7 +95,7 @@ pub fn write(dir: &Path, role: Role, settings: Settings) -> Result<bool, Failure
     Err(failure)
 }
 
-pub fn purge(dir: &Path, role: Role, base: &Base) -> Result<(), FileError> {
+pub fn purge(dir: &Path, role: Role, base: &CommonConfig) -> Result<(), FileError> {
     let name = role.name();
     let logs = std::fs::read_dir("/var/log/brine").into_iter().flatten().flatten();
     let logs =

@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{self, Path};
 use std::time::{Duration, Instant};
 
-use brine_config::{Base, DEFAULT_DIR, MasterConfig, MinionConfig};
+use brine_config::{CommonConfig, DEFAULT_DIR, MasterConfig, MinionConfig};
 use brine_exec::{Command, Executor};
 use brine_modules::service::provider::{Action, Init, ServiceName};
 use brine_sys::user::{self, Account};
@@ -159,7 +159,7 @@ fn create_user(executor: &Executor) -> Result<(), Failure> {
 pub fn uninstall(dir: &Path, role: Role, purge: bool) -> Result<(), Failure> {
     let name = service_name(role)?;
     let executor = Executor::standalone();
-    let base = purge.then(|| Base::load(dir, role.name())).transpose()?;
+    let base = purge.then(|| CommonConfig::load(dir, role.name())).transpose()?;
     let init = Init::find(&executor)?;
     let services = init.services(&executor);
     let mut stdout = io::stdout();

@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::io::ErrorKind::{AlreadyExists, NotADirectory, PermissionDenied};
 use std::path::{self, Path, PathBuf};
 
-use brine_config::{Base, MasterConfig, MinionConfig};
+use brine_config::{CommonConfig, MasterConfig, MinionConfig};
 use brine_exec::spool::SpoolError;
 use brine_master::{MasterError, account};
 use brine_minion::MinionError;
@@ -60,11 +60,11 @@ pub fn minion(dir: &Path, args: &MinionArgs) -> Result<(), Failure> {
     })
 }
 
-fn log_file<'a>(base: &'a Base, args: &'a ServiceArgs) -> Option<&'a PathBuf> {
+fn log_file<'a>(base: &'a CommonConfig, args: &'a ServiceArgs) -> Option<&'a PathBuf> {
     base.log_file.as_ref().or(args.log_file.as_ref())
 }
 
-fn start_log(base: &Base, args: &ServiceArgs, owner: Option<&Credentials>) {
+fn start_log(base: &CommonConfig, args: &ServiceArgs, owner: Option<&Credentials>) {
     logging::start(args.log_level.unwrap_or(base.log_level), log_file(base, args), owner);
     base.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 }
@@ -74,7 +74,7 @@ fn start_log(base: &Base, args: &ServiceArgs, owner: Option<&Credentials>) {
 fn check_or_daemonise(
     role: Role,
     dir: &Path,
-    base: &Base,
+    base: &CommonConfig,
     args: &ServiceArgs,
     flags: Vec<OsString>,
 ) -> Option<Result<(), Failure>> {

@@ -150,14 +150,14 @@ impl MinionHost {
         let worker_response::Body::Data(start) = master.receive()? else {
             return Err(unexpected());
         };
-        let size = facts.size.min(local::MOST_READ);
+        let size = facts.size.min(local::MAX_READ);
         let mut bytes = Vec::from(start);
         let rest = size.saturating_sub(PIECE as u64);
         Download::new(master, rest, |offset| read_from(PIECE as u64 + offset))
             .read_to_end(&mut bytes)
             .map_err(|error| error.to_string())?;
         if size == facts.size
-            && brine_sys::paths::copy_summed(&bytes[..], std::io::sink())
+            && brine_sys::paths::copy_with_checksum(&bytes[..], std::io::sink())
                 .is_ok_and(|(_, sum)| sum[..] != facts.sha256)
         {
             return Err(

@@ -59,7 +59,7 @@ pub fn find_problems(dir: &Path) -> Result<Vec<String>, ConfigError> {
 
 /// The settings that the master and the minion both have.
 #[derive(Clone, Debug)]
-pub struct Base {
+pub struct CommonConfig {
     /// The folder of the master's store, or of the minion's journal.
     pub data_dir: PathBuf,
     /// The folder of the sockets. A minion whose disk is full also keeps its spools here.
@@ -84,7 +84,7 @@ pub struct Base {
     pub missing_file: Option<String>,
 }
 
-impl Base {
+impl CommonConfig {
     /// Reads only the shared settings, so it works even if the role's own keys are missing or
     /// invalid.
     pub fn load(dir: &Path, role: &'static str) -> Result<Self, ConfigError> {

@@ -10,11 +10,11 @@ use brine_sls::target::{Nodegroups, Target};
 use brine_sls::yaml::Node;
 
 use crate::settings::Settings;
-use crate::{Acl, Base, ConfigError, DEFAULT_PORT, DatabaseConfig, HttpConfig, values};
+use crate::{Acl, CommonConfig, ConfigError, DEFAULT_PORT, DatabaseConfig, HttpConfig, values};
 
 #[derive(Clone, Debug)]
 pub struct MasterConfig {
-    pub base: Base,
+    pub base: CommonConfig,
     pub listen: SocketAddr,
     /// The user to switch to, if the master is started as root.
     pub user: Option<String>,

@@ -9,7 +9,7 @@ use brine_transport::tls::{Fingerprint, JoinToken};
 
 use crate::schedule::{self, Scheduled};
 use crate::settings::Settings;
-use crate::{Base, ConfigError, DEFAULT_PORT, MasterAddress, grains, values};
+use crate::{CommonConfig, ConfigError, DEFAULT_PORT, MasterAddress, grains, values};
 
 /// How the minion verifies its master's key.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub enum Trust {
 
 #[derive(Clone, Debug)]
 pub struct MinionConfig {
-    pub base: Base,
+    pub base: CommonConfig,
     /// `None` uses the host's name.
     pub id: Option<MinionId>,
     /// The masters to try, in order. It can be empty only after
@@ -146,7 +146,7 @@ impl MinionConfig {
     }
 }
 
-fn pin_file(base: &Base) -> PathBuf {
+fn pin_file(base: &CommonConfig) -> PathBuf {
     base.pki_dir.join("master.finger")
 }
 

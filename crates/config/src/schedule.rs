@@ -36,7 +36,7 @@ const IGNORED_KEYS: [&str; 2] = ["jid_include", "return_job"];
 
 /// When a scheduled job runs.
 #[derive(Clone, Debug)]
-pub enum Rhythm {
+pub enum Timing {
     Once,
     Every(Duration),
     /// At the times of a cron line, in the host's time zone.
@@ -48,15 +48,15 @@ pub enum Rhythm {
 pub struct Scheduled {
     pub name: String,
     pub call: Call,
-    pub rhythm: Rhythm,
+    pub timing: Timing,
     /// Each run is delayed by a random time between these two.
     pub splay: (Duration, Duration),
     pub runs_on_start: bool,
     /// `maxrunning`: how many runs of this entry may be open at once.
-    pub most_open: u32,
+    pub max_running: u32,
 }
 
-impl Rhythm {
+impl Timing {
     /// The first time after `after` that the cron line matches. `None` if this is not a cron line.
     pub fn next_time(&self, after: DateTime<Local>) -> Option<DateTime<Local>> {
         let Self::Cron(cron) = self else { return None };
@@ -89,25 +89,25 @@ fn entry(name: &str, node: &Node) -> Result<Option<Scheduled>, String> {
     let parts = UNITS
         .iter()
         .filter_map(|(unit, size)| Some(seconds(get(unit)?).map(|count| count * *size)));
-    let rhythm = match (
+    let timing = match (
         parts.sum::<Result<Duration, String>>()?,
         get("cron").map(values::text).transpose()?,
     ) {
         (Duration::ZERO, Some(line))
             if line.starts_with('@') || line.split_whitespace().count() == 5 =>
         {
-            Rhythm::Cron(Box::new(
+            Timing::Cron(Box::new(
                 line.parse().map_err(|error| format!("the cron line is wrong: {error}"))?,
             ))
         }
-        (length, None) if !length.is_zero() && length <= LONGEST => Rhythm::Every(length),
+        (length, None) if !length.is_zero() && length <= LONGEST => Timing::Every(length),
         _ => {
             return Err(
                 "give either seconds, minutes, hours or days, or a cron line of five fields".into(),
             );
         }
     };
-    if matches!(rhythm, Rhythm::Cron(_)) && rhythm.next_time(Local::now()).is_none() {
+    if matches!(timing, Timing::Cron(_)) && timing.next_time(Local::now()).is_none() {
         return Err("the cron line never matches".into());
     }
     let splay = match get("splay").map(|node| (node, &node.kind)) {
@@ -155,10 +155,10 @@ fn entry(name: &str, node: &Node) -> Result<Option<Scheduled>, String> {
         name: name.into(),
         call,
         // As in Salt, an entry with an interval also runs when the minion starts.
-        runs_on_start: flag("run_on_start")?.unwrap_or(matches!(rhythm, Rhythm::Every(_))),
-        rhythm,
+        runs_on_start: flag("run_on_start")?.unwrap_or(matches!(timing, Timing::Every(_))),
+        timing,
         splay,
-        most_open: get("maxrunning").map(values::number_in(1, 32)).transpose()?.unwrap_or(1),
+        max_running: get("maxrunning").map(values::number_in(1, 32)).transpose()?.unwrap_or(1),
     };
     Ok((flag("enabled")? != Some(false)).then_some(scheduled))
 }
@@ -201,10 +201,10 @@ pub(crate) fn take(settings: &mut Settings) -> Result<Vec<Scheduled>, ConfigErro
             words: [words, vec!["queue=True".into()]].concat(),
             ..Call::default()
         },
-        rhythm: Rhythm::Once,
+        timing: Timing::Once,
         splay: Default::default(),
         runs_on_start: true,
-        most_open: 1,
+        max_running: 1,
     }));
     Ok(all)
 }

@@ -12,7 +12,7 @@ use brine_sls::suggest;
 use brine_sls::yaml::{self, Key, Kind, Node};
 use tracing::level_filters::LevelFilter;
 
-use crate::{Base, ConfigError, DEFAULT_DIR, FileIgnore, PillarConfig, salt_keys, values};
+use crate::{CommonConfig, ConfigError, DEFAULT_DIR, FileIgnore, PillarConfig, salt_keys, values};
 
 const MAX_FILE: u64 = 1 << 20;
 
@@ -166,7 +166,7 @@ impl Settings {
 
     /// Takes the settings that both roles have. Each key that is then left is an error if it is an
     /// unsupported key of Salt's, and otherwise a warning.
-    pub fn finish(&mut self) -> Result<Base, ConfigError> {
+    pub fn finish(&mut self) -> Result<CommonConfig, ConfigError> {
         let root = self.take("root_dir", values::absolute_path)?.unwrap_or_else(|| "/".into());
         let data_dir = root.join("var/lib/brine").join(self.role);
         let pki_dir = self.take("pki_dir", values::parsed::<PathBuf>)?;
@@ -220,7 +220,7 @@ impl Settings {
             }
             warnings.push(warning);
         }
-        Ok(Base {
+        Ok(CommonConfig {
             pki_dir: pki_dir.map_or_else(|| data_dir.join("pki"), |dir| root.join(dir)),
             data_dir,
             run_dir: root.join("run/brine"),

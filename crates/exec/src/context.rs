@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{self, Path, PathBuf};
 
-use brine_config::{Base, MinionConfig};
+use brine_config::{CommonConfig, MinionConfig};
 use brine_messages::MinionId;
 
 /// What a function needs to know about the minion that it runs on. Paths are absolute, and are
@@ -68,7 +68,7 @@ impl MinionContext {
     }
 
     /// Reads the minion's config from disk, and applies the roots from the command line.
-    pub fn config(&self) -> Result<Base, String> {
+    pub fn config(&self) -> Result<CommonConfig, String> {
         let mut base =
             MinionConfig::load_for_call(self.config_dir()).map_err(|error| error.to_string())?.base;
         let as_base_env =

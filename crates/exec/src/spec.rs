@@ -98,7 +98,7 @@ pub struct RunSpec {
     pub cgroups: Option<String>,
     /// The command was started by a worker, so the run goes on after the command has ended.
     #[prost(bool, tag = "6")]
-    pub is_step: bool,
+    pub is_worker_command: bool,
     #[prost(message, required, tag = "7")]
     pub minion: MinionContext,
 }

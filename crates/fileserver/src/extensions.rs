@@ -8,7 +8,7 @@ pub const GRAINS: &str = "_grains/";
 
 /// The module that a file in `folder` provides, and its name: the file's name up to the first dot.
 /// `None` if the entry is no module. If the file cannot be run, `unavailable_reason` says why.
-pub fn judge<'a>(folder: &str, entry: &'a FileEntry) -> Option<(&'a str, Module)> {
+pub fn classify<'a>(folder: &str, entry: &'a FileEntry) -> Option<(&'a str, Module)> {
     let path = &entry.path;
     let file = path.strip_prefix(folder).filter(|_| !entry.is_folder)?;
     let name = file.split(['.', '/']).next().filter(|name| !name.is_empty())?;
@@ -44,7 +44,7 @@ pub fn module_of(function: &str, entries: &[FileEntry]) -> Option<Module> {
 /// The program in `folder` that provides the module `wanted`. Among several, one that can be run
 /// wins, and then the shortest name, so that `app` beats `app.orig`.
 pub fn program_of(folder: &str, wanted: &str, entries: &[FileEntry]) -> Option<Module> {
-    let modules = entries.iter().filter_map(|entry| judge(folder, entry));
+    let modules = entries.iter().filter_map(|entry| classify(folder, entry));
     let named = modules.filter(|(name, _)| *name == wanted).map(|(_, module)| module);
     named.min_by_key(|module| (!module.unavailable_reason.is_empty(), module.path.len()))
 }

@@ -13,7 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use brine_sys::paths::{Access, Checksum, Links, ResolvedPath, copy_summed};
+use brine_sys::paths::{Access, Checksum, Links, ResolvedPath, copy_with_checksum};
 use prost::Message;
 
 const LONGEST_HEADER: usize = 16 * 1024;
@@ -160,7 +160,7 @@ fn pack_file(file: File, header: Header, to: &mut impl Write) -> io::Result<()> 
         length => file.metadata()?.len().max(length as u64),
     };
     write_header(to, &Header { size, ..header })?;
-    match copy_summed(head.as_slice().chain(file).take(size), &mut *to)? {
+    match copy_with_checksum(head.as_slice().chain(file).take(size), &mut *to)? {
         (copied, checksum) if copied == size => to.write_all(&checksum),
         _ => Err(io::Error::other("it has shrunk while it was read")),
     }
@@ -230,7 +230,7 @@ fn unpack_entry(
         Kind::Folder => resolved.make_folder(Access::default(), mode | 0o700),
         Kind::Link => resolved.atomic_file()?.link(path_of(&header.target)),
         _ => resolved.atomic_file()?.write(mode, |file| {
-            let (_, found) = copy_summed(from.by_ref().take(header.size), file)?;
+            let (_, found) = copy_with_checksum(from.by_ref().take(header.size), file)?;
             let mut expected = Checksum::default();
             from.read_exact(&mut expected)?;
             if found == expected {
@@ -252,7 +252,7 @@ mod tests {
             &Header { path: path.into(), size: 1, mode: 0o4755, ..Header::default() },
         )
         .unwrap();
-        let (_, checksum) = copy_summed(&b"x"[..], &mut *parcel).unwrap();
+        let (_, checksum) = copy_with_checksum(&b"x"[..], &mut *parcel).unwrap();
         parcel.extend(checksum);
     }
 

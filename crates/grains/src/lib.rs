@@ -3,7 +3,7 @@
 //! asked.
 
 pub mod interfaces;
-pub mod lacking;
+pub mod unsupported;
 mod machine;
 mod network;
 pub mod os;
@@ -23,9 +23,9 @@ use prost::Message;
 use serde_json::{Value as Json, json};
 
 /// The folder in the minion's cache that holds the programs of `_grains/`.
-pub const PROGRAMS: &str = "grains";
+pub const PROGRAMS_DIR: &str = "grains";
 /// The file in the minion's cache that holds what each of those programs last printed.
-pub const PRINTED: &str = "grains.json";
+pub const PROGRAM_OUTPUT_FILE: &str = "grains.json";
 
 /// A file's text, trimmed. `None` if the file is unreadable or blank.
 fn read(path: impl AsRef<Path>) -> Option<String> {
@@ -86,7 +86,7 @@ pub fn core(minion: &MinionContext) -> Grains {
 
 /// The grains that each program of `_grains/` last printed, by the program's name.
 pub fn printed(minion: &MinionContext) -> BTreeMap<String, Grains> {
-    read(minion.cache(PRINTED))
+    read(minion.cache(PROGRAM_OUTPUT_FILE))
         .and_then(|text| serde_json::from_str(&text).ok())
         .unwrap_or_default()
 }

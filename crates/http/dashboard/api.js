@@ -32,7 +32,7 @@ const TIMEOUT_MS = 30000;
  * Events about the connection: `refused` when the token stops working, `away` when a read fails or
  * is late, and `back` when no read is failing or late any more.
  */
-export const news = new EventTarget();
+export const sessionEvents = new EventTarget();
 /**
  * The reads that have failed or are late. The success of a different read does not clear them.
  * @type {Set<symbol>}
@@ -104,7 +104,7 @@ export async function send(path, { signal, query = {}, body, method, headers } =
   if (response.ok) return response;
   const ofProxy = { error: { code: "in_doubt", message: `The answer is ${response.status}.` } };
   const refusal = new Refusal((await response.json().catch(() => ofProxy)).error);
-  if (response.status === 401) news.dispatchEvent(new CustomEvent("refused", { detail: refusal }));
+  if (response.status === 401) sessionEvents.dispatchEvent(new CustomEvent("refused", { detail: refusal }));
   throw refusal;
 }
 
@@ -146,7 +146,7 @@ export async function persist(signal, work, waitMs = 0) {
   /** @param {unknown} detail */
   const complain = (detail) => {
     troubledReads.add(own);
-    news.dispatchEvent(new CustomEvent("away", { detail }));
+    sessionEvents.dispatchEvent(new CustomEvent("away", { detail }));
   };
   const late = setTimeout(complain, waitMs + LATE_MS);
   try {
@@ -166,7 +166,7 @@ export async function persist(signal, work, waitMs = 0) {
   } finally {
     clearTimeout(late);
     troubledReads.delete(own);
-    if (troubledReads.size === 0) news.dispatchEvent(new Event("back"));
+    if (troubledReads.size === 0) sessionEvents.dispatchEvent(new Event("back"));
   }
 }
 

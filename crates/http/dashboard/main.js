@@ -1,6 +1,6 @@
 // The frame of every page: who is signed in, and which page the address names.
 
-import { news, read, token } from "./api.js";
+import { sessionEvents, read, token } from "./api.js";
 import { button, fill, h, problem } from "./dom.js";
 import { fleetPage } from "./fleet.js";
 import { words } from "./format.js";
@@ -123,9 +123,9 @@ async function visit() {
 /** @param {Event} event */
 const detail = (event) => (event instanceof CustomEvent ? event.detail : null);
 
-news.addEventListener("refused", (event) => signOut(detail(event)));
-news.addEventListener("back", () => outage.replaceChildren());
-news.addEventListener("away", (event) => {
+sessionEvents.addEventListener("refused", (event) => signOut(detail(event)));
+sessionEvents.addEventListener("back", () => outage.replaceChildren());
+sessionEvents.addEventListener("away", (event) => {
   const cause = detail(event)?.code === "too_many" ? "is at a limit" : "does not answer";
   fill(outage, `The master ${cause}, so this page may be out of date. Trying again…`);
 });

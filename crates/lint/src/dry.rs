@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use brine_exec::Executor;
 use brine_fileserver::extensions;
-use brine_fileserver::local::{self, Folders};
+use brine_fileserver::local::{self, LocalTree};
 use brine_messages::v1::{FileEntry, FileName};
 use brine_module_api::calls::{self, Caller};
 use brine_module_api::lint::InLint;
@@ -28,7 +28,7 @@ pub struct Calls {
 
 /// Serves one folder as the environment `base`.
 pub struct DryRunHost {
-    folders: Folders,
+    folders: LocalTree,
     pub entries: Vec<FileEntry>,
     /// For each path, whether it is a folder.
     kinds: BTreeMap<String, bool>,
@@ -45,7 +45,7 @@ impl DryRunHost {
         is_pillar: bool,
         report: &Arc<Mutex<Report>>,
     ) -> Result<Arc<Self>, String> {
-        let folders = Folders::new([("base".into(), vec![root])].into());
+        let folders = LocalTree::new([("base".into(), vec![root])].into());
         let entries = folders.entries("base")?;
         Ok(Arc::new(Self {
             kinds: entries.iter().map(|entry| (entry.path.clone(), entry.is_folder)).collect(),
@@ -100,7 +100,7 @@ impl DryRunHost {
     /// The file's SHA-256, in hex.
     pub fn sha256(&self, name: &FileName) -> Option<String> {
         let file = self.folders.0.open(name).ok()??;
-        brine_sys::paths::copy_summed(file, std::io::sink()).ok().map(|(_, sum)| hex::encode(sum))
+        brine_sys::paths::copy_with_checksum(file, std::io::sink()).ok().map(|(_, sum)| hex::encode(sum))
     }
 
     /// The paths of the files in a folder, at any depth.
@@ -182,7 +182,7 @@ impl Host for DryRunHost {
         };
         found.inspect_err(|advice| {
             lock(&self.calls).has_failed = true;
-            lock(&self.report).lacking.insert(name.into(), advice.clone());
+            lock(&self.report).missing_functions.insert(name.into(), advice.clone());
         })
     }
 

@@ -43,7 +43,7 @@ pub struct Findings {
     /// The state fails whenever it runs.
     pub errors: Vec<Error>,
     /// The state fails with lint's facts, but may work with the real ones.
-    pub doubts: Vec<Error>,
+    pub possible_errors: Vec<Error>,
 }
 
 /// Checks the inputs of one state.
@@ -59,8 +59,8 @@ pub fn check(task: &Task, tree: &mut Tree, host: &DryRunHost, known: Known) -> F
     inputs.check_keys();
     inputs.check_certain_failure();
     if task.common.no_log {
-        let Findings { errors, doubts } = &mut inputs.found;
-        for error in errors.iter_mut().chain(doubts) {
+        let Findings { errors, possible_errors } = &mut inputs.found;
+        for error in errors.iter_mut().chain(possible_errors) {
             *error = std::mem::take(error).without_text();
         }
     }
@@ -114,7 +114,7 @@ impl<'a> Inputs<'a> {
     }
 
     fn report(&mut self, is_certain: bool, error: Error) {
-        if is_certain { self.found.errors.push(error) } else { self.found.doubts.push(error) }
+        if is_certain { self.found.errors.push(error) } else { self.found.possible_errors.push(error) }
     }
 
     /// The first of `urls` that the tree has. If the state is sure to find none of them, this
@@ -186,8 +186,8 @@ impl<'a> Inputs<'a> {
             self.render_source(&FileName { path: path.into(), ..folder.clone() }, &target);
         }
         if is_filtered {
-            let Findings { errors, doubts } = &mut self.found;
-            doubts.extend(errors.drain(certain_errors..));
+            let Findings { errors, possible_errors } = &mut self.found;
+            possible_errors.extend(errors.drain(certain_errors..));
         }
     }
 
@@ -244,7 +244,7 @@ impl<'a> Inputs<'a> {
             || (reads_pillar && !has_pillar)
             || (!is_applied && (reads_pillar || text.contains("grains")));
         let is_certain = calls.has_failed || !rests_on_guesses || !parses(self.tree, path, text);
-        let hint = format!("it is a template of {}", self.task.chunk.place_of("template"));
+        let hint = format!("it is a template of {}", self.task.chunk.location_of("template"));
         self.report(is_certain, error.hint(hint));
     }
 

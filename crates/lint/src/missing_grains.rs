@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use brine_grains::lacking::{self, Use};
+use brine_grains::unsupported::{self, Use};
 use brine_sls::{Error, Host, Keywords};
 
 use crate::dry::DryRunHost;
@@ -19,7 +19,7 @@ pub fn check(host: &DryRunHost, given: &Keywords, report: &Mutex<Report>) {
         // A file that cannot be read is reported where a state or a template needs it.
         let bytes = host.read("base", path).ok().flatten().unwrap_or_default();
         let Ok(text) = str::from_utf8(&bytes) else { continue };
-        for Use { line, grain, advice } in lacking::uses(path, text) {
+        for Use { line, grain, advice } in unsupported::uses(path, text) {
             if !given.contains_key(grain.split(':').next().unwrap_or(grain)) {
                 let message = format!("{path}:{line}: the grain `{grain}` lacks Salt's value");
                 // Only a warning: Brine's fixed value serves the usual purpose, which is to tell

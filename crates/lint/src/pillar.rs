@@ -90,7 +90,7 @@ fn check_pillars_of_others(host: &Arc<DryRunHost>, facts: &Facts, report: &Mutex
             && !host.take_calls().has_failed
             && inputs::parses(&mut tree, &name, &String::from_utf8_lossy(&text))
         {
-            lock(report).doubts.push(error);
+            lock(report).possible_errors.push(error);
         } else {
             lock(report).errors.push(error);
         }

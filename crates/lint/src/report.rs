@@ -11,9 +11,9 @@ pub struct Report {
     pub errors: Vec<Error>,
     /// Errors that may only be due to a made-up result of a function, or to a pillar or an
     /// environment that lint was not given.
-    pub doubts: Vec<Error>,
+    pub possible_errors: Vec<Error>,
     /// Functions that templates call and cannot have, each with what to use instead.
-    pub lacking: BTreeMap<String, String>,
+    pub missing_functions: BTreeMap<String, String>,
     /// The paths of Python files in `_modules/` and similar folders, which Brine does not run.
     pub python: Vec<String>,
     /// Functions that got a made-up result.
@@ -31,7 +31,7 @@ impl Report {
         let mut is_new =
             |error: &Error| seen.insert(error.to_string().lines().next().map(String::from));
         self.errors.retain(&mut is_new);
-        self.doubts.retain(is_new);
+        self.possible_errors.retain(is_new);
     }
 }
 

@@ -172,7 +172,7 @@ impl<'a> Linter<'a> {
                 let found = inputs::check(&task, &mut self.tree, &self.host, known);
                 let mut report = lock(self.report);
                 report.errors.extend(found.errors);
-                report.doubts.extend(found.doubts);
+                report.possible_errors.extend(found.possible_errors);
             }
             lock(self.report).warnings.extend(task.warnings);
         }

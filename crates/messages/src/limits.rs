@@ -29,9 +29,9 @@ pub const INLINE_OUTPUT: usize = 64 * KIB;
 /// One piece of a file in transit.
 pub const PIECE: usize = 128 * KIB;
 /// Worker requests that may be in flight on one link.
-pub const ASKS: usize = 16;
+pub const WORKER_REQUESTS_IN_FLIGHT: usize = 16;
 /// One worker request, encoded. The largest holds a call's `pillar=`.
-pub const ASK: usize = CALL + 64 * KIB;
+pub const WORKER_REQUEST: usize = CALL + 64 * KIB;
 /// The files that one `FindFiles` request may name.
 pub const FILES_AT_ONCE: usize = 64;
 /// A minion's grains, encoded.

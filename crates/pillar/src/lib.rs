@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use brine_config::{ExternalPillar, PillarConfig};
 use brine_exec::{Command, Executor, secrets};
-use brine_fileserver::local::{self, Folders};
+use brine_fileserver::local::{self, LocalTree};
 use brine_module_api::calls::Caller;
 use brine_module_api::{InPillar, Registry};
 use brine_sls::pillar::{self, Merging};
@@ -45,7 +45,7 @@ pub fn find_function(registry: &Registry, name: &str, allows_commands: bool) -> 
 /// pillar.
 struct PillarHost {
     registry: &'static Registry,
-    folders: Folders,
+    folders: LocalTree,
     config: PillarConfig,
     executor: Executor,
 }
@@ -104,7 +104,7 @@ pub fn render(
     let id = facts.id.clone();
     let host = PillarHost {
         registry,
-        folders: Folders::new(config.roots.clone()),
+        folders: LocalTree::new(config.roots.clone()),
         config: config.clone(),
         executor: executor.clone(),
     };

@@ -65,7 +65,7 @@ fn give_up(reason: &str) {
 }
 
 fn answer(registry: &'static Registry) -> Result<String, String> {
-    brine_sys::settle_as_dependent().map_err(|error| format!("It cannot begin: {error}."))?;
+    brine_sys::become_dependent().map_err(|error| format!("It cannot begin: {error}."))?;
     let Request { config, nodegroups, id, mut grains, pillarenv, given, lists_secrets } =
         serde_json::from_reader(io::BufReader::new(io::stdin()))
             .map_err(|error| format!("The master's request is unreadable: {error}."))?;

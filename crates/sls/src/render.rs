@@ -35,12 +35,12 @@ pub struct Document {
 
 /// A line of a rendered file, which can be traced back to its source for an error.
 #[derive(Clone)]
-pub struct Place {
+pub struct Location {
     output: Arc<Output>,
     line: usize,
 }
 
-impl Place {
+impl Location {
     pub fn error(&self, message: impl Into<String>) -> Error {
         self.mark(Error::new(message))
     }
@@ -58,8 +58,8 @@ impl Place {
 }
 
 impl Document {
-    pub fn place(&self, line: usize) -> Place {
-        Place { output: self.output.clone(), line }
+    pub fn place(&self, line: usize) -> Location {
+        Location { output: self.output.clone(), line }
     }
 
     /// The entries of a map. An empty value has none. For any other value, the error says that

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use brine_messages::v1::target::Kind as TargetKind;
 use indexmap::{IndexMap, IndexSet};
 
-use crate::render::{Document, Place};
+use crate::render::{Document, Location};
 use crate::target::{Target, kind_named};
 use crate::yaml::{Key, Kind, Node};
 use crate::{Error, Facts, Keywords, Tree};
@@ -17,7 +17,7 @@ pub(crate) struct Wanted {
     pub name: String,
     pub may_be_missing: bool,
     /// Where the top file lists it.
-    pub place: Option<Place>,
+    pub place: Option<Location>,
     /// The target that the top file lists it under.
     pub target: String,
 }
@@ -70,7 +70,7 @@ struct Rule {
     order: i64,
     /// Each SLS with its environment.
     wanted: Vec<(String, Wanted)>,
-    place: Place,
+    place: Location,
 }
 
 /// The rules of top files, by environment and then by the text of their target.

@@ -97,8 +97,8 @@ impl Launch {
 
     /// Starts the program without a fork, which would copy the page tables of a large parent such
     /// as the master. No code can then run before the exec, so the program must be this binary, and
-    /// must call [`settle_as_dependent`] first. Returns its pid, for the caller to reap.
-    pub fn spawn_unsettled(mut self) -> io::Result<i32> {
+    /// must call [`become_dependent`] first. Returns its pid, for the caller to reap.
+    pub fn spawn_dependent(mut self) -> io::Result<i32> {
         Ok(self.command()?.spawn()?.id() as i32)
     }
 
@@ -160,7 +160,7 @@ impl Launch {
 }
 
 /// Does for this process what [`Launch::spawn`] does for one that is [`Isolation::Dependent`].
-pub fn settle_as_dependent() -> io::Result<()> {
+pub fn become_dependent() -> io::Result<()> {
     setsid()?;
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     chdir(c"/")?;

@@ -18,6 +18,6 @@ pub mod user;
 
 pub use nix::sys::signal::Signal;
 
-pub use launch::{Folder, Isolation, Launch, settle_as_dependent};
+pub use launch::{Folder, Isolation, Launch, become_dependent};
 pub use reap::{Exit, Reaped, reap, wait_for};
 pub use table::Process;

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-use brine_messages::limits::{ASK, MESSAGE};
+use brine_messages::limits::{WORKER_REQUEST, MESSAGE};
 
 use crate::framing::{Framing, Header};
 
@@ -17,7 +17,7 @@ pub const EVENTS: &str = "events.sock";
 pub const MINION: &str = "minion.sock";
 
 /// The frames of each `WorkerRequest` on [`MINION`].
-pub const WORKER_REQUESTS: Framing = Framing { header: Header::BigEndian, limit: ASK };
+pub const WORKER_REQUESTS: Framing = Framing { header: Header::BigEndian, limit: WORKER_REQUEST };
 /// The frames of each `WorkerResponse` on [`MINION`].
 pub const WORKER_RESPONSES: Framing = Framing { header: Header::BigEndian, limit: MESSAGE };
 

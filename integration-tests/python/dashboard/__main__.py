@@ -11,7 +11,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 120_000
+TIMEOUT_MS = 120_000
 
 
 def main(name, url):
@@ -25,11 +25,11 @@ def main(name, url):
         if line.type == "error" and not (is_request and hasattr(scene, "has_failing_requests")):
             faults.append(line.text)
 
-    expect.set_options(timeout=PATIENCE_MS)
+    expect.set_options(timeout=TIMEOUT_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
         page = browser.new_page()
-        page.set_default_timeout(PATIENCE_MS)
+        page.set_default_timeout(TIMEOUT_MS)
         page.on("pageerror", faults.append)
         page.on("console", note_error)
         page.on("request", lambda it: it.url.startswith(url) or faults.append(it.url))

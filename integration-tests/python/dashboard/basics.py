@@ -91,7 +91,7 @@ def keys(page):
     expect(page.get_by_label("Token")).to_be_visible()
 
 
-def crowd(page):
+def large_fleet(page):
     expect(cells(page, "up")).to_have_count(1100)
     page.keyboard.type("/sim-0109")
     expect(page.get_by_role("option")).to_have_count(10)

@@ -50,7 +50,7 @@ pub const FAULTS: &[Fault] = &[
     ("minion: crashed", |world| {
         on_host(world, |host, scene| host.crash(scene.later(), true, scene))
     }),
-    ("minion: crashed between actions", |world| on_host(world, |host, _| host.doomed = true)),
+    ("minion: crashed between actions", |world| on_host(world, |host, _| host.will_crash = true)),
     ("minion: frozen", |world| on_host(world, |host, scene| host.away_until = scene.later())),
     ("minion: stuck in a sweep", |world| {
         on_host(world, |host, scene| host.stuck_until = scene.later())

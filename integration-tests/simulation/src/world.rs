@@ -174,7 +174,7 @@ impl World {
     fn calm(&mut self) {
         trace!(self.scene, "CALM");
         self.masters.database.fault = None;
-        self.hosts.iter_mut().for_each(|host| host.doomed = false);
+        self.hosts.iter_mut().for_each(|host| host.will_crash = false);
         let end = self.scene.now + CALM;
         for _ in 0..CALM_STEPS {
             if self.step() {

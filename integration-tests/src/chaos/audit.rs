@@ -17,9 +17,9 @@ struct Marks {
     finished: u32,
 }
 
-/// Which checks a rollback of the store relaxes for a run. Running twice is never excused.
+/// Which checks a rollback of the store relaxes for a run. Running twice is never exempt.
 #[derive(Clone, Copy, Default)]
-struct Excuses {
+struct Exemptions {
     /// The run was open in the restored copy, so `lost` replaces any outcome that it got after the
     /// copy.
     reopened: bool,
@@ -74,12 +74,12 @@ pub async fn compare(
             let output = read_output(client, run).await;
             let reopening =
                 || rollbacks.iter().filter(|it| it.may_have_reopened(&job.jid, job.ended_at));
-            let excuses = Excuses {
+            let exemptions = Exemptions {
                 reopened: reopening().next().is_some(),
                 reopened_unnoticed: reopening().any(|rollback| rollback.with_whole_disk),
                 report_lost: rollbacks.iter().any(|rollback| rollback.had_spool(&name)),
             };
-            if let Err(violation) = judge(run, first_seen, marks, &job.script, &output, excuses) {
+            if let Err(violation) = check_run(run, first_seen, marks, &job.script, &output, exemptions) {
                 report.violations.push(format!("{name} {violation}: {:.600}", format!("{run:?}")));
             }
             let late = run.late.as_ref().map(|late| format!(", then {}", late.status().name()));
@@ -102,19 +102,19 @@ async fn read_output(client: &mut Client, run: &Run) -> Vec<u8> {
 }
 
 /// Checks one run against the guarantees. `first_seen` is the run as the client saw it end.
-fn judge(
+fn check_run(
     run: &Run,
     first_seen: &Run,
     marks: Marks,
     script: &Script,
     output: &[u8],
-    excuses: Excuses,
+    exemptions: Exemptions,
 ) -> Result<(), &'static str> {
     let require = |holds: bool, violation| if holds { Ok(()) } else { Err(violation) };
     let outcome = run.outcome.as_ref().ok_or("has no outcome")?;
     let without_value = |outcome: &Outcome| Outcome { value: None, ..outcome.clone() };
-    let is_rolled_back = excuses.reopened && outcome.reason.contains("store has gone back");
-    let is_unnoticed = excuses.reopened_unnoticed && !is_rolled_back;
+    let is_rolled_back = exemptions.reopened && outcome.reason.contains("store has gone back");
+    let is_unnoticed = exemptions.reopened_unnoticed && !is_rolled_back;
     let is_unchanged =
         Some(without_value(outcome)) == first_seen.outcome.as_ref().map(without_value);
     require(is_unchanged || is_rolled_back || is_unnoticed, "has changed its outcome")?;
@@ -147,8 +147,8 @@ fn judge(
         }
         // No spool is ever deleted in this test, so a run that started must be reported in the end.
         Status::Lost => {
-            let is_excused = is_rolled_back || is_unnoticed || excuses.report_lost;
-            require(marks.started == 0 || is_excused, "ran, and has no late outcome")
+            let is_exempt = is_rolled_back || is_unnoticed || exemptions.report_lost;
+            require(marks.started == 0 || is_exempt, "ran, and has no late outcome")
         }
         Status::Cancelled => require(script.cancelled, "is cancelled, and nobody asked"),
         Status::Killed | Status::Rejected => Err("has an outcome that no fault explains"),
@@ -170,13 +170,13 @@ mod tests {
             ..Run::default()
         };
         let verdict = |run: &Run, seen: &Run, (started, finished), output: &str| {
-            judge(
+            check_run(
                 run,
                 seen,
                 Marks { started, finished },
                 &script,
                 output.as_bytes(),
-                Excuses::default(),
+                Exemptions::default(),
             )
             .err()
             .unwrap_or("")
@@ -198,8 +198,8 @@ mod tests {
         ] {
             assert!(violation.contains(words), "{violation:?} lacks {words:?}");
         }
-        let all = Excuses { reopened: true, reopened_unnoticed: true, report_lost: true };
+        let all = Exemptions { reopened: true, reopened_unnoticed: true, report_lost: true };
         let twice = Marks { started: 2, finished: 2 };
-        assert_eq!(judge(good, good, twice, &script, whole.as_bytes(), all), Err("ran twice"));
+        assert_eq!(check_run(good, good, twice, &script, whole.as_bytes(), all), Err("ran twice"));
     }
 }

@@ -61,7 +61,7 @@ fn a_master_raises_its_limit_on_descriptors_and_says_when_that_caps_the_fleet() 
 }
 
 #[test]
-fn a_job_on_a_shelf_is_found_by_its_request_and_takes_its_late_outcome() {
+fn a_job_in_a_segment_is_found_by_its_request_and_takes_its_late_outcome() {
     let mut fleet = Fleet::start_with(1, &format!("lost_after: 2\n{SLED}"));
     let lost = fleet.begin("m1", &format!("echo a; {}; echo b", Fleet::GATE));
     fleet.kill("m1");

@@ -99,7 +99,7 @@ fn a_pending_key_is_accepted() {
 
 #[test]
 fn a_fleet_of_more_than_one_page_is_shown_whole_and_searched() {
-    browse("basics.crowd", || {
+    browse("basics.large_fleet", || {
         let mut fleet = Fleet::start_with_http(0, "");
         fleet.spawn_swarm(1100);
         fleet.wait_until_up(1100);

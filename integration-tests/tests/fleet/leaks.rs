@@ -92,7 +92,7 @@ fn three_hundred_jobs_leave_nothing() {
 #[test]
 #[ignore = "takes two minutes; .ci/full runs it"]
 fn ten_thousand_jobs_leave_nothing() {
-    // By age, a slow warm-up would keep too few jobs to write a shelf, and leave its memory for later.
+    // By age, a slow warm-up would keep too few jobs to write a segment, and leave its memory for later.
     jobs_leave_nothing("keep_jobs_bytes: 8MiB\nlost_after: 20", 10_000, 10_000, MASTER_SLACK_KIB);
 }
 
@@ -118,7 +118,7 @@ fn fifty_reconnects_leave_nothing() {
 #[test]
 #[ignore = "takes four minutes; .ci/full runs it"]
 fn a_thousand_reconnects_leave_nothing() {
-    // Writing the first shelf of events takes about 2.5 MiB, which later ones use again.
+    // Writing the first segment of events takes about 2.5 MiB, which later ones use again.
     reconnects_leave_nothing(1100, 1000);
 }
 

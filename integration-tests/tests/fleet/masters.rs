@@ -66,11 +66,11 @@ fn each_master_streams_the_same_events_with_no_gap() {
         let events =
             events.take_while(|it: &serde_json::Value| !it.to_string().contains("the/end"));
         // A new job's event counts its runs at the time of reading, which differs between masters.
-        let gist = |mut it: serde_json::Value| {
+        let comparable = |mut it: serde_json::Value| {
             it["data"].as_object_mut().unwrap().remove("runs");
             (it["sequence"].as_u64(), it["topic"].clone(), it["data"].clone())
         };
-        Vec::from_iter(events.map(gist))
+        Vec::from_iter(events.map(comparable))
     });
     for other in [second, third] {
         first.iter().zip(&other).for_each(|(ours, theirs)| assert_eq!(ours, theirs));
@@ -170,10 +170,10 @@ fn while_the_database_is_away_jobs_are_refused_runs_go_on_and_nobody_is_lost() {
         let Some((mut fleet, _wires)) = three("lost_after: 6") else { return };
         let jids = ["m1", "m2", "m3"].map(|minion| fleet.begin(minion, &gated()));
         // The CLI gives up after `lost_after`, so it gets a longer one than the masters have read.
-        let patience = fleet.write("master/master.d/wait.conf", "lost_after: 100");
+        let drop_in = fleet.write("master/master.d/wait.conf", "lost_after: 100");
         let follower = fleet.background(&["jobs", "attach", "--stream", "--out=jsonl", &jids[1]]);
         follower.wait_for("m2: a");
-        std::fs::remove_file(patience).unwrap();
+        std::fs::remove_file(drop_in).unwrap();
         let frozen = fleet.database().freeze();
         if is_killed {
             fleet.database().kill();

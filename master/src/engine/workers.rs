@@ -120,7 +120,7 @@ impl WorkerCalls<'_> {
                 None => own += 1,
             }
         }
-        if same >= job.most_open {
+        if same >= job.max_running {
             return Ok(Err("its last run is still open".into()));
         }
         if own >= MAX_OWN_JOBS {

@@ -92,7 +92,7 @@ impl<S: Subject> Subject for Timed<'_, S> {
         self.pillar
     }
 
-    fn may_go_on(&self) -> Result<(), PatternError> {
+    fn check_deadline(&self) -> Result<(), PatternError> {
         if Instant::now() < self.deadline {
             return Ok(());
         }

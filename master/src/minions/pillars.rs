@@ -101,7 +101,7 @@ impl Pillars {
         launch.stdin =
             Some(descriptors::memory_file(renderer::NAME, &serde_json::to_vec(request)?)?.into());
         launch.stdout = Some(writer.into());
-        let pid = Pid::from_raw(launch.spawn_unsettled()?);
+        let pid = Pid::from_raw(launch.spawn_dependent()?);
 
         // The renderer enforces its own timeout, and then needs time to stop any command that it
         // runs.

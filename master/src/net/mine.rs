@@ -90,7 +90,7 @@ impl Backend {
             let _permit = permit;
             let owner = Timed::new(&owner, Instant::now() + MATCH_TIMEOUT);
             targets.iter().try_for_each(|target| {
-                owner.may_go_on().map_err(|error| error.message)?;
+                owner.check_deadline().map_err(|error| error.message)?;
                 backend.mine_target(target).map(drop)
             })
         })
@@ -148,7 +148,7 @@ impl Backend {
                 };
                 let is_allowed = entry.readers.is_none_or(admits_reader);
                 // A match that has run out of time must not pass for a refusal.
-                reader.may_go_on().map_err(|error| error.message)?;
+                reader.check_deadline().map_err(|error| error.message)?;
                 if is_allowed {
                     let value = entry.value.unwrap_or_default();
                     bytes += value.encoded_len();

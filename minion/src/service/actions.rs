@@ -28,7 +28,7 @@ impl Minion {
                         deadline,
                         max_output,
                         cgroups: self.cgroups.clone(),
-                        is_step: false,
+                        is_worker_command: false,
                         minion: self.context.clone(),
                     };
                     if let Err(reason) = self.launch(jid, spec) {

@@ -37,7 +37,7 @@ impl Minion {
     /// Runs the cached programs of `_grains/`, if there are any. Until they have finished, the
     /// grains that they printed last time are used.
     pub(super) fn run_grain_programs(&self) {
-        let folder = self.context.cache(brine_grains::PROGRAMS);
+        let folder = self.context.cache(brine_grains::PROGRAMS_DIR);
         if brine_sys::files::file_names(folder).next().is_some() {
             self.run_in_background("saltutil.refresh_grains");
         }

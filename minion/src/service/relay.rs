@@ -10,7 +10,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use brine_messages::limits::ASKS;
+use brine_messages::limits::WORKER_REQUESTS_IN_FLIGHT;
 use brine_messages::v1::{WorkerRequest, WorkerResponse, worker_response};
 use brine_sys::user;
 use brine_transport::sockets::{self, SocketPath, WORKER_REQUESTS, WORKER_RESPONSES};
@@ -68,7 +68,7 @@ impl Relay {
     /// Safe to cancel.
     pub async fn next(&mut self) -> Option<PendingRequest> {
         // One of the link's requests is reserved for the minion's schedule.
-        if self.in_flight.len() + 1 < ASKS { self.requests.recv().await } else { None }
+        if self.in_flight.len() + 1 < WORKER_REQUESTS_IN_FLIGHT { self.requests.recv().await } else { None }
     }
 
     /// Gives the request its id on the link, and returns the message to send to the master.
@@ -115,7 +115,7 @@ async fn accept_all(listener: UnixListener, requests: mpsc::Sender<PendingReques
 async fn serve(mut stream: UnixStream, requests: mpsc::Sender<PendingRequest>) -> Option<()> {
     let (mut reader, mut writer) = stream.split();
     // The responses to come, in the order of their requests.
-    let (expect, mut expected) = mpsc::channel(ASKS);
+    let (expect, mut expected) = mpsc::channel(WORKER_REQUESTS_IN_FLIGHT);
     let read_requests = async {
         loop {
             let body = WORKER_REQUESTS.read_async(&mut reader).await.ok()?;

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use brine_config::schedule::{Rhythm, Scheduled};
+use brine_config::schedule::{Timing, Scheduled};
 use brine_messages::v1::{OwnJob, WorkerResponse, worker_response};
 use chrono::{DateTime, Local};
 use tokio::time::Instant;
@@ -44,16 +44,16 @@ pub struct Schedule {
 impl Item {
     /// Works out when the job is due next. With `is_now` that is at once, apart from the splay.
     fn reschedule(&mut self, is_now: bool) {
-        let Scheduled { rhythm, splay: (least, most), .. } = &self.entry;
+        let Scheduled { timing, splay: (least, most), .. } = &self.entry;
         let now = Instant::now();
-        self.due = match (rhythm, &self.due) {
+        self.due = match (timing, &self.due) {
             _ if is_now => Due::At(now),
             // Count from the last due time, so that the splay does not stretch the interval.
-            (Rhythm::Every(length), Due::At(last)) if *last + *length + self.splay > now => {
+            (Timing::Every(length), Due::At(last)) if *last + *length + self.splay > now => {
                 Due::At(*last + *length)
             }
-            (Rhythm::Every(length), _) => Due::At(now + *length),
-            _ => rhythm.next_time(Local::now()).map_or(Due::Never, Due::WallClock),
+            (Timing::Every(length), _) => Due::At(now + *length),
+            _ => timing.next_time(Local::now()).map_or(Due::Never, Due::WallClock),
         };
         self.splay = *least + (*most - *least).mul_f64(fastrand::f64());
     }
@@ -98,11 +98,11 @@ impl Schedule {
             .enumerate()
             .find(|(_, item)| item.wait() == Some(Duration::ZERO))?;
         self.in_flight = Some(index);
-        let Scheduled { name, call, most_open, .. } = item.entry.clone();
+        let Scheduled { name, call, max_running, .. } = item.entry.clone();
         let nonce = *item
             .pending_nonce
             .get_or_insert_with(|| u64::from_le_bytes(brine_messages::random::bytes()));
-        Some((REQUEST_ID, OwnJob { nonce, name, call: Some(call), most_open }))
+        Some((REQUEST_ID, OwnJob { nonce, name, call: Some(call), max_running }))
     }
 
     /// Whether the response is for the schedule, and not for a worker.

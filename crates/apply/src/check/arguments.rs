@@ -238,7 +238,7 @@ impl<'a> Reader<'a> {
             (None, _) if name == "user" && chunk.module == "cmd" => {
                 findings.warnings.push(format!(
                     "{}: as in Salt, `user` has no effect on a command: write `runas`",
-                    chunk.place_of(name)
+                    chunk.location_of(name)
                 ))
             }
             (None, Unknown::Refused) => {
@@ -248,7 +248,7 @@ impl<'a> Reader<'a> {
             (None, Unknown::Variables) if is_templated => {}
             (None, _) => findings.warnings.push(format!(
                 "{}: {function} has no argument `{name}`, so it has no effect",
-                chunk.place_of(name)
+                chunk.location_of(name)
             )),
         }
     }

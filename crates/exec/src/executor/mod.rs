@@ -59,7 +59,7 @@ impl Executor {
     pub fn new(spec: RunSpec, launcher: Arc<dyn Launcher>, output: Arc<dyn RunOutput>) -> Self {
         Self {
             is_nested: false,
-            spec: RunSpec { is_step: true, ..spec },
+            spec: RunSpec { is_worker_command: true, ..spec },
             options: ExecOptions::default(),
             launcher,
             output,
@@ -129,7 +129,7 @@ impl Executor {
     }
 
     fn stream(&self, stream: Stream, data: &[u8]) {
-        if data.is_empty() || !self.spec.is_step || self.options.is_secret {
+        if data.is_empty() || !self.spec.is_worker_command || self.options.is_secret {
             return;
         }
         if self.spec.command.returns() != Returns::States {

@@ -60,11 +60,11 @@ impl<'a> MasterClient<'a> {
         if minion.master_access() != MasterAccess::Job && client.connect().is_err() {
             return Ok(());
         }
-        client.ask(worker_request::Body::SetGrains(Default::default())).map(drop)
+        client.request(worker_request::Body::SetGrains(Default::default())).map(drop)
     }
 
     /// Sends a request, and waits for its response.
-    pub fn ask(&mut self, request: worker_request::Body) -> Result<worker_response::Body> {
+    pub fn request(&mut self, request: worker_request::Body) -> Result<worker_response::Body> {
         self.send(request);
         self.receive()
     }

@@ -11,7 +11,7 @@ use brine_messages::v1::{
     FileEntry, FileFacts, FileName, ListFiles, ReadFile, worker_request, worker_response,
 };
 use brine_sys::files::{self, At};
-use brine_sys::paths::{AtomicFile, copy_summed};
+use brine_sys::paths::{AtomicFile, copy_with_checksum};
 use brine_transport::tls::Fingerprint;
 
 use super::client::{MasterClient, unexpected};
@@ -55,7 +55,7 @@ pub fn list(minion: &MinionContext, saltenv: &str, prefix: &str) -> Result<Vec<F
             after,
         };
         let worker_response::Body::Files(page) =
-            client.ask(worker_request::Body::ListFiles(request))?
+            client.request(worker_request::Body::ListFiles(request))?
         else {
             return Err(unexpected());
         };
@@ -132,7 +132,7 @@ fn fetch(
     for _ in 0..TRIES {
         let mut client = MasterClient::open(minion)?;
         let worker_response::Body::File(facts) =
-            client.ask(worker_request::Body::FindFile(name.clone()))?
+            client.request(worker_request::Body::FindFile(name.clone()))?
         else {
             return Err(format!(
                 "There is no file {url} in the environment {:.80}: cp.list_master lists them.",
@@ -183,19 +183,19 @@ fn download(
     facts: &FileFacts,
     to: impl Write,
 ) -> io::Result<()> {
-    let (_, checksum) = copy_summed(pieces(client, name, facts.size), to)?;
+    let (_, checksum) = copy_with_checksum(pieces(client, name, facts.size), to)?;
     if checksum[..] == facts.sha256 { Ok(()) } else { Err(io::ErrorKind::InvalidData.into()) }
 }
 
 /// A file on the master that is too large to keep a second copy of, so it bypasses the cache.
 #[derive(Clone)]
-pub struct Large {
+pub struct LargeFile {
     minion: MinionContext,
     name: FileName,
     facts: FileFacts,
 }
 
-impl Large {
+impl LargeFile {
     /// `None` if the file is small, or is in the cache already.
     pub fn of(minion: &MinionContext, name: &FileName, facts: &FileFacts) -> Option<Self> {
         let is_cached = || is_current(&place_in_cache(minion, &name.saltenv, &name.path), facts);
@@ -242,7 +242,7 @@ impl Write for EarlySync<'_> {
 fn is_current(path: &Path, facts: &FileFacts) -> bool {
     let is_same = |file: File| {
         Ok(file.metadata()?.len() == facts.size
-            && copy_summed(file, io::sink())?.1[..] == facts.sha256)
+            && copy_with_checksum(file, io::sink())?.1[..] == facts.sha256)
     };
     File::open(path).and_then(is_same).unwrap_or(false)
 }

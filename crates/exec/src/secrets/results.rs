@@ -152,7 +152,7 @@ pub fn protect(minion: &MinionContext, jid: &str, mut outcome: Outcome) -> Outco
 
 /// Asks the master for the key that seals this run's return value.
 fn run_key(minion: &MinionContext, jid: &str) -> crate::Result<sealing::Key> {
-    match MasterClient::open(minion)?.ask(worker_request::Body::GetRunKey(jid.into()))? {
+    match MasterClient::open(minion)?.request(worker_request::Body::GetRunKey(jid.into()))? {
         worker_response::Body::Data(bytes) => {
             sealing::Key::from_bytes(&bytes).ok_or_else(unexpected)
         }

@@ -79,7 +79,7 @@ impl<'a> Supervisor<'a> {
         // this command has left running must be out of the run's cgroup, and below a keeper.
         self.spec.cgroup().iter().for_each(Cgroup::dissolve);
         let was_stopped = matches!(status, Status::TimedOut | Status::Cancelled);
-        let keeper = (self.spec.is_step && !was_stopped).then(tree::become_keeper);
+        let keeper = (self.spec.is_worker_command && !was_stopped).then(tree::become_keeper);
         // From here on, outlive the worker that has started this supervisor.
         let _ = nix::sys::prctl::set_pdeathsig(None);
         let _ = self.output.spool.append(&Record::Ended(outcome));

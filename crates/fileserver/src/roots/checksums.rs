@@ -9,7 +9,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use brine_messages::limits::PIECE;
 use brine_messages::v1::FileFacts;
-use brine_sys::paths::{Checksum, copy_summed};
+use brine_sys::paths::{Checksum, copy_with_checksum};
 
 const MAX_ENTRIES: usize = 10_000;
 /// A file that has changed more recently is not cached: it could change again and keep its
@@ -47,7 +47,7 @@ impl ChecksumCache {
         let mut cached = entry.lock().unwrap_or_else(PoisonError::into_inner);
         let checksum = match *cached {
             Some(checksum) => checksum,
-            None => *cached.insert(copy_summed(file.take(size), io::sink())?.1),
+            None => *cached.insert(copy_with_checksum(file.take(size), io::sink())?.1),
         };
         Ok(Some(FileFacts {
             size,

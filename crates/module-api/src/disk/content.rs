@@ -4,9 +4,9 @@ use std::fs::Metadata;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use brine_exec::master::fetch::Large;
+use brine_exec::master::fetch::LargeFile;
 use brine_sys::files::At;
-use brine_sys::paths::{Checksum, copy_summed};
+use brine_sys::paths::{Checksum, copy_with_checksum};
 
 use super::Links;
 use crate::state::plan::Result;
@@ -22,11 +22,11 @@ pub enum Content {
     /// The contents of this file on the host: a local source, or a cached copy of a remote one.
     File(PathBuf),
     /// A large source on the master that is not fetched yet. The file is known to differ from it.
-    Large(Box<Large>),
+    Large(Box<LargeFile>),
 }
 
 fn checksum(from: impl Read, path: &Path) -> Result<Checksum> {
-    Ok(copy_summed(from, io::sink()).at("read", path)?.1)
+    Ok(copy_with_checksum(from, io::sink()).at("read", path)?.1)
 }
 
 impl Content {
@@ -46,7 +46,7 @@ impl Content {
             Self::Large(_) => return Ok(false),
             Self::Bytes(bytes) | Self::Edited(bytes) => Some(bytes.len() as u64),
             Self::File(source) => {
-                super::look(source, Links::Follow)?.map(|metadata| metadata.len())
+                super::metadata(source, Links::Follow)?.map(|metadata| metadata.len())
             }
         };
         Ok(old.is_file()

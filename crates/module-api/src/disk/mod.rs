@@ -30,7 +30,7 @@ pub use text::Text;
 const MAX_ENTRIES: usize = 1_000_000;
 
 /// The metadata of `path`, or `None` if nothing is there.
-pub fn look(path: &Path, links: Links) -> Result<Option<Metadata>> {
+pub fn metadata(path: &Path, links: Links) -> Result<Option<Metadata>> {
     match ResolvedPath::find(path, links).and_then(|resolved| resolved.handle()?.metadata()) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(None)
@@ -45,7 +45,7 @@ pub fn access_of(metadata: &Metadata) -> Access {
 
 /// Also true of a link to a folder.
 pub fn is_folder(path: &Path) -> Result<bool> {
-    Ok(look(path, Links::Follow)?.is_some_and(|metadata| metadata.is_dir()))
+    Ok(metadata(path, Links::Follow)?.is_some_and(|metadata| metadata.is_dir()))
 }
 
 /// Opens a regular file for reading.

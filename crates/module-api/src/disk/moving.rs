@@ -11,7 +11,7 @@ use brine_sys::files::At;
 use brine_transport::tls::Fingerprint;
 
 use super::{
-    Access, Links, ResolvedPath, check_removable, look, make_folders, make_link, open, put,
+    Access, Links, ResolvedPath, check_removable, metadata, make_folders, make_link, open, put,
     read_link, remove, set_access, walk,
 };
 use crate::state::plan::Result;
@@ -73,7 +73,7 @@ fn relocated(path: &Path, from: &Path, to: &Path) -> PathBuf {
 /// Copies a file, a link, or a folder with its contents. The copy replaces what is at `to` only
 /// once it is complete. With no `owner`, each entry keeps the owner and attributes of its original.
 pub fn copy(from: &Path, links: Links, to: &Path, owner: Option<Access>) -> Result<()> {
-    let top = look(from, links)?.ok_or_else(|| format!("{} is gone.", from.display()))?;
+    let top = metadata(from, links)?.ok_or_else(|| format!("{} is gone.", from.display()))?;
     let inside = if top.is_dir() { walk(from, None)? } else { Vec::new() };
     let all = Vec::from_iter([(from.to_owned(), top)].into_iter().chain(inside));
     // The temp name depends only on `to`, so the next run clears up after one that was killed.

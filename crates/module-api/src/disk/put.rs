@@ -154,7 +154,7 @@ impl Put {
 
     /// Returns the changes, and the work that makes them. `None` if the file is as wanted.
     pub fn work(self) -> Result<Option<(Json, impl FnOnce() -> Result<()> + use<>)>> {
-        let old = super::look(&self.path, self.links)?;
+        let old = super::metadata(&self.path, self.links)?;
         self.work_from(old)
     }
 
@@ -217,7 +217,7 @@ impl Put {
     /// The step that updates the file, or `None` if the file is as wanted.
     pub fn step<'a>(self) -> Result<Option<Step<'a>>> {
         let name = super::name(&self.path);
-        let old = super::look(&self.path, self.links)?;
+        let old = super::metadata(&self.path, self.links)?;
         let is_new = old.is_none();
         let Some((changes, work)) = self.work_from(old)? else { return Ok(None) };
         let predicted = if is_new { json!({"newfile": name}) } else { changes.clone() };
@@ -244,7 +244,7 @@ impl Put {
         let access = self.access;
         let to_check = match (&check, &self.content) {
             (None, _) => Content::Any,
-            (_, Content::Any) if super::look(&self.path, Links::Follow)?.is_some() => {
+            (_, Content::Any) if super::metadata(&self.path, Links::Follow)?.is_some() => {
                 Content::File(self.path.clone())
             }
             (_, content) => content.clone(),

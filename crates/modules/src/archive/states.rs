@@ -135,7 +135,7 @@ impl Extracted {
             };
         let mut wrong = Vec::new();
         for path in paths {
-            if let Some(metadata) = disk::look(&path, Links::Keep)?
+            if let Some(metadata) = disk::metadata(&path, Links::Keep)?
                 && disk::differences(owner, Some(&metadata)) != json!({})
             {
                 wrong.push(path);

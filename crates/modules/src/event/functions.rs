@@ -49,7 +49,7 @@ pub fn send(Send { tag, data, kwargs }: Send) -> Result<Prepared, String> {
             ..Custom::default()
         };
         MasterClient::open(executor.minion())?
-            .ask(worker_request::Body::Publish(custom))
+            .request(worker_request::Body::Publish(custom))
             .map(|_| true.into())
     })
 }

@@ -62,7 +62,7 @@ pub fn get(Get { tgt, fun, tgt_type, exclude_minion }: Get) -> Result<Prepared, 
             return Ok(json!({}));
         }
         let worker_response::Body::Data(json) =
-            MasterClient::open(executor.minion())?.ask(worker_request::Body::GetMine(request))?
+            MasterClient::open(executor.minion())?.request(worker_request::Body::GetMine(request))?
         else {
             return Err(unexpected());
         };
@@ -111,7 +111,7 @@ fn change(executor: &Executor, change: ChangeMine) -> brine_exec::Result<Json> {
         return Err(format!("A minion's mine may hold {} KiB at most.", MINE / KIB).into());
     }
     MasterClient::open(executor.minion())?
-        .ask(worker_request::Body::ChangeMine(change))
+        .request(worker_request::Body::ChangeMine(change))
         .map(|_| true.into())
 }
 

@@ -134,7 +134,7 @@ impl Mounted {
             Some(active) if active.is_other_device(&self.device, point, &wanted)? => {
                 // Apply the path policy: another user's link must not lead `umount` to a mount that
                 // is not theirs.
-                disk::look(point, Links::Follow)?;
+                disk::metadata(point, Links::Follow)?;
                 let reason = format!("Forced unmount because {} was mounted", active.device);
                 let unmount = provider::unmount_command(point)?;
                 steps.push(Step::new(json!({"umount": reason}), scope.work(unmount)));
@@ -143,7 +143,7 @@ impl Mounted {
                 let remount = self.remount_step(scope, point, &active, old_options)?;
                 return Ok(Vec::from_iter(remount));
             }
-            None if disk::look(point, Links::Follow)?.is_some() => {}
+            None if disk::metadata(point, Links::Follow)?.is_some() => {}
             None if self.mkmnt => {
                 let point = point.to_owned();
                 steps.push(Step::new(json!({}), move || {

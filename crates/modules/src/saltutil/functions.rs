@@ -32,7 +32,7 @@ pub fn kill_job(job: Job) -> Result<Prepared, String> {
     let jid = job.jid()?;
     in_worker(move |executor| {
         let stop = StopRun { jid: jid.clone(), by_jid: executor.jid().into() };
-        match MasterClient::open(executor.minion())?.ask(worker_request::Body::StopRun(stop))? {
+        match MasterClient::open(executor.minion())?.request(worker_request::Body::StopRun(stop))? {
             worker_response::Body::Stopping(true) => {
                 Ok(format!("The run of job {jid} is being cancelled.").into())
             }
@@ -56,7 +56,7 @@ pub fn running(_: Nothing) -> Result<Prepared, String> {
 /// The jobs that are running on this minion, except the calling one, in Salt's shape.
 fn other_runs(executor: &Executor) -> brine_exec::Result<Vec<Json>> {
     let worker_response::Body::Jobs(running) = MasterClient::open(executor.minion())?
-        .ask(worker_request::Body::ListRunning(v1::Nothing {}))?
+        .request(worker_request::Body::ListRunning(v1::Nothing {}))?
     else {
         return Err(unexpected());
     };

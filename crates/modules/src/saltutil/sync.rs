@@ -22,8 +22,8 @@ const GRAINS_TIMEOUT: Duration = Duration::from_secs(30);
 /// grains. A program that fails keeps its earlier grains, and does not stop the others.
 pub fn refresh_grains(executor: &Executor) -> brine_exec::Result<()> {
     let minion = executor.minion();
-    let folder = minion.cache(brine_grains::PROGRAMS);
-    let path = minion.cache(brine_grains::PRINTED);
+    let folder = minion.cache(brine_grains::PROGRAMS_DIR);
+    let path = minion.cache(brine_grains::PROGRAM_OUTPUT_FILE);
     let files = BTreeSet::from_iter(file_names(&folder));
     let mut failures = Vec::new();
     let mut printed = brine_grains::printed(minion);
@@ -74,7 +74,7 @@ impl Synced {
     ) -> brine_exec::Result<Vec<String>> {
         let entries = fetch::list(executor.minion(), "base", folder)?;
         let mut paths = Vec::new();
-        for (name, module) in entries.iter().filter_map(|entry| extensions::judge(folder, entry)) {
+        for (name, module) in entries.iter().filter_map(|entry| extensions::classify(folder, entry)) {
             if !module.unavailable_reason.is_empty() {
                 executor.say(&module.unavailable_reason);
                 self.ignored.push(module.unavailable_reason);
@@ -99,7 +99,7 @@ impl Synced {
     /// Also deletes the programs that the master no longer has, and refreshes the grains.
     pub fn grains(executor: &Executor) -> brine_exec::Result<Self> {
         let mut synced = Self::default();
-        let folder = executor.minion().cache(brine_grains::PROGRAMS);
+        let folder = executor.minion().cache(brine_grains::PROGRAMS_DIR);
         let local_path = |path: &str| folder.join(path.trim_start_matches(extensions::GRAINS));
         let wanted = synced.folder(executor, extensions::GRAINS, |name| {
             fetch::fetch_to(executor.minion(), name, &local_path(&name.path))

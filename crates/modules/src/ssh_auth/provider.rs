@@ -54,7 +54,7 @@ pub fn owned_by(user: &User, put: Put) -> Result<Put> {
         true => users::access(user, 0o700),
         false => Access { mode: Some(0o755), ..Access::default() },
     };
-    let access = if disk::look(path, Links::Follow)?.is_none() {
+    let access = if disk::metadata(path, Links::Follow)?.is_none() {
         users::access(user, 0o600)
     } else {
         Default::default()

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::{Arg, Declaration, High, Requisite};
 use crate::pattern::Pattern;
-use crate::render::Place;
+use crate::render::Location;
 use crate::{Error, Errors, python, suggest};
 
 /// The requisites that are turned around here. As in Salt, `listen_in` stays in the state's data.
@@ -162,7 +162,7 @@ impl High {
         ids: &[String],
         module: &str,
         name: &str,
-        place: &Place,
+        place: &Location,
     ) -> Result<&mut Declaration, Error> {
         match ids {
             [id] => Ok(&mut self.declarations[id]),

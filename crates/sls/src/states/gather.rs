@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde_json::Value as Json;
 
 use super::{Arg, Declaration, High, Requisite};
-use crate::render::{Document, Place};
+use crate::render::{Document, Location};
 use crate::tree::{MAX_INCLUDE_DEPTH, Sls};
 use crate::yaml::{Key, Kind, Node};
 use crate::{Error, Errors, Keywords, Matches, Tree, data, versions};
@@ -47,7 +47,7 @@ impl Tree {
 
 impl Gatherer<'_> {
     /// Collects an error, so that one run reports them all. `place` is the line that asked for the SLS.
-    fn note<T>(&mut self, result: Result<T, Error>, place: Option<&Place>) -> Option<T> {
+    fn note<T>(&mut self, result: Result<T, Error>, place: Option<&Location>) -> Option<T> {
         match (result, place) {
             (Ok(value), _) => return Some(value),
             (Err(error), Some(place)) => self.errors.push(place.mark(error)),
@@ -57,7 +57,7 @@ impl Gatherer<'_> {
     }
 
     /// Reads each SLS that `pattern` matches, unless it has been read.
-    fn include(&mut self, saltenv: &str, pattern: &str, place: Option<&Place>) {
+    fn include(&mut self, saltenv: &str, pattern: &str, place: Option<&Location>) {
         let names = self.tree.expand(saltenv, pattern);
         for name in self.note(names, place).unwrap_or_default() {
             let result = match self.tree.find(saltenv, &name) {

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{Arg, Declaration, High, order};
-use crate::render::Place;
+use crate::render::Location;
 use crate::{Error, Errors, Keywords, python};
 
 /// The state modules that have a `mod_watch` in Salt. In any other, `watch` is rewritten as `require`.
@@ -24,9 +24,9 @@ pub struct Chunk {
     pub data: Keywords,
     /// This is a copy of a later chunk, and stands for the dry run that a `prereq` on it asks for.
     pub is_prereq_check: bool,
-    pub(super) place: Place,
+    pub(super) place: Location,
     /// Where each argument was given.
-    pub(super) places: Vec<(String, Place)>,
+    pub(super) places: Vec<(String, Location)>,
 }
 
 impl Chunk {
@@ -41,11 +41,11 @@ impl Chunk {
     }
 
     /// Where an argument was given, as in `web/init.sls:3`.
-    pub fn place_of(&self, argument: &str) -> String {
+    pub fn location_of(&self, argument: &str) -> String {
         self.find_place(argument).describe()
     }
 
-    fn find_place(&self, argument: &str) -> &Place {
+    fn find_place(&self, argument: &str) -> &Location {
         let given = self.places.iter().rev().find(|(name, _)| name == argument);
         given.map_or(&self.place, |(_, place)| place)
     }

@@ -17,7 +17,7 @@ pub mod schedule;
 use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
-use crate::render::Place;
+use crate::render::Location;
 pub use links::links;
 pub use low::Chunk;
 pub use requisite::{Link, Requisite};
@@ -41,18 +41,18 @@ struct Declaration {
     included_from: Vec<String>,
     /// Each state's list of arguments, by its module.
     states: IndexMap<String, Vec<Arg>>,
-    place: Place,
+    place: Location,
 }
 
 /// One item of a state's list: the function's name, or a map of arguments.
 #[derive(Clone)]
 struct Arg {
     value: Json,
-    place: Place,
+    place: Location,
 }
 
 impl Arg {
-    fn named(name: &str, value: Json, place: &Place) -> Self {
+    fn named(name: &str, value: Json, place: &Location) -> Self {
         Self { value: Json::from_iter([(name, value)]), place: place.clone() }
     }
 

@@ -74,7 +74,7 @@ fn matches(
     steps: &[(String, Option<BoundedPattern>)],
     minion: &dyn Subject,
 ) -> Result<bool, PatternError> {
-    minion.may_go_on()?;
+    minion.check_deadline()?;
     let Some(((part, pattern), rest)) = steps.split_first() else { return Ok(false) };
     let fits = |text: &str| {
         pattern.as_ref().map_or(Ok(false), |pattern| pattern.matches(&text.to_lowercase()))

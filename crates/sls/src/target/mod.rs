@@ -61,7 +61,7 @@ pub trait Subject {
     }
     /// Called before each pattern and each value is tried. An error ends the match, which lets a
     /// caller bound its time.
-    fn may_go_on(&self) -> Result<(), PatternError> {
+    fn check_deadline(&self) -> Result<(), PatternError> {
         Ok(())
     }
 }
@@ -135,7 +135,7 @@ impl Target {
     }
 
     pub fn matches(&self, minion: &impl Subject) -> Result<bool, PatternError> {
-        minion.may_go_on()?;
+        minion.check_deadline()?;
         match self {
             Self::Id(pattern) => pattern.matches(minion.id().as_str()),
             Self::List(ids) => Ok(ids.contains(minion.id())),

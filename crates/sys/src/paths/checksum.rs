@@ -9,7 +9,7 @@ use ring::digest::{Context, SHA256};
 pub type Checksum = [u8; 32];
 
 /// Copies to the end of `from`. Returns how many bytes there were, and their checksum.
-pub fn copy_summed(mut from: impl Read, mut to: impl Write) -> io::Result<(u64, Checksum)> {
+pub fn copy_with_checksum(mut from: impl Read, mut to: impl Write) -> io::Result<(u64, Checksum)> {
     let mut size = 0;
     let mut sum = Context::new(&SHA256);
     let mut buffer = vec![0; 4096];

@@ -14,7 +14,7 @@ use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::Errno;
 
 use super::resolved::path_of;
-use super::{Access, Attributes, ResolvedPath, copy_summed};
+use super::{Access, Attributes, ResolvedPath, copy_with_checksum};
 use crate::user;
 
 /// How much of a file's name goes into the name of its copy, which may have at most 255 bytes.
@@ -88,7 +88,7 @@ impl ResolvedPath {
         {
             return Ok(());
         }
-        let checksum = |resolved: &Self| copy_summed(resolved.open_file()?, io::sink());
+        let checksum = |resolved: &Self| copy_with_checksum(resolved.open_file()?, io::sink());
         if checksum(&copy)? == checksum(self)? {
             return Ok(());
         }

@@ -10,5 +10,5 @@ mod resolved;
 
 pub use atomic_file::AtomicFile;
 pub use attributes::{Access, Attributes};
-pub use checksum::{Checksum, copy_summed};
+pub use checksum::{Checksum, copy_with_checksum};
 pub use resolved::{Links, ResolvedPath, path_of};

@@ -35,7 +35,7 @@ pub struct Host {
     /// The minion is down or frozen until then.
     pub away_until: u64,
     /// The minion is to crash at a random point among its next actions.
-    pub doomed: bool,
+    pub will_crash: bool,
     /// A sweep doesn't end until then, as when a process is stuck in the kernel.
     pub stuck_until: u64,
 }
@@ -43,7 +43,7 @@ pub struct Host {
 impl Host {
     pub fn new(id: MinionId, record_size: u64) -> Self {
         let machine = Machine::new(id, record_size);
-        Self { machine, minion: None, away_until: 0, doomed: false, stuck_until: 0 }
+        Self { machine, minion: None, away_until: 0, will_crash: false, stuck_until: 0 }
     }
 
     /// Kills the minion, which stays down `until` then. With `reset`, the master sees its link end.
@@ -95,7 +95,7 @@ impl Host {
         let survives = self.round(&mut minion, scene).is_some();
         self.minion = Some(minion);
         if !survives {
-            self.doomed = false;
+            self.will_crash = false;
             self.crash(scene.later(), true, scene);
         }
     }
@@ -158,7 +158,7 @@ impl Host {
     /// Carries out the journal's actions. `None` if the minion crashes among them.
     fn carry_out(&mut self, minion: &mut Minion, scene: &mut Scene) -> Option<()> {
         for action in minion.journal.take_actions() {
-            if self.doomed && scene.one_in(3) {
+            if self.will_crash && scene.one_in(3) {
                 return None;
             }
             match action {
@@ -177,7 +177,7 @@ impl Host {
                         continue;
                     }
                     self.machine.create_spool(jid, deadline);
-                    if self.doomed && scene.one_in(3) {
+                    if self.will_crash && scene.one_in(3) {
                         return None;
                     }
                     self.machine.spawn_supervisor(jid, deadline, scene);

@@ -185,7 +185,7 @@ impl Source {
         }
         let local = Path::new(url.strip_prefix("file://").unwrap_or(url));
         if local.is_absolute() {
-            return Ok(disk::look(local, Links::Follow)?.map(|_| Location::Local(local.into())));
+            return Ok(disk::metadata(local, Links::Follow)?.map(|_| Location::Local(local.into())));
         }
         Ok(Some(Location::Web { verify_ssl: self.verify_ssl }))
     }
@@ -278,7 +278,7 @@ impl ResolvedSource {
     pub fn mode(&self) -> Result<Mode> {
         let mode = match &self.location {
             Location::Master(_, facts) => facts.mode,
-            Location::Local(path) => disk::look(path, Links::Follow)?
+            Location::Local(path) => disk::metadata(path, Links::Follow)?
                 .and_then(|metadata| disk::Access::of(&metadata).mode),
             Location::Web { .. } => None,
         };
@@ -288,7 +288,7 @@ impl ResolvedSource {
     /// What to put in the file `target`. Nothing is fetched if `target` already has the source's
     /// checksum.
     pub fn content_for(&self, scope: &Scope, target: &Path, links: Links) -> Result<Content> {
-        let is_file = disk::look(target, links)?.is_some_and(|metadata| metadata.is_file());
+        let is_file = disk::metadata(target, links)?.is_some_and(|metadata| metadata.is_file());
         if is_file
             && let Some(hash) = self.known_hash()
             && hash.matches_file(target)?
@@ -297,7 +297,7 @@ impl ResolvedSource {
         }
         if let Location::Master(name, facts) = &self.location
             && self.expected.is_none()
-            && let Some(large) = fetch::Large::of(scope.executor.minion(), name, facts)
+            && let Some(large) = fetch::LargeFile::of(scope.executor.minion(), name, facts)
         {
             return Ok(Content::Large(large.into()));
         }

@@ -79,7 +79,7 @@ fn push_with_endings(into: &mut String, mut new: &str, old: &str, usual: &str) {
 impl Text {
     /// `None` if there is no file.
     pub fn read(path: &Path) -> Result<Option<Self>> {
-        if disk::look(path, Links::Follow)?.is_none() {
+        if disk::metadata(path, Links::Follow)?.is_none() {
             return Ok(None);
         }
         let resolved = ResolvedPath::find(path, Links::Follow).at("read", path)?;

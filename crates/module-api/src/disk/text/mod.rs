@@ -51,7 +51,7 @@ pub fn decode(from: impl Read, path: &Path) -> Result<String> {
 
 /// Reads a file's text, or `None` if there is no file. To change a file, read it as a [`Text`].
 pub fn read(path: &Path) -> Result<Option<String>> {
-    super::look(path, Links::Follow)?.map(|_| decode(super::open(path)?, path)).transpose()
+    super::metadata(path, Links::Follow)?.map(|_| decode(super::open(path)?, path)).transpose()
 }
 
 pub fn read_existing(path: &Path) -> Result<String> {

@@ -34,7 +34,7 @@ impl Destination {
         let mut survey = Survey { conflicts: Vec::new(), is_complete: true };
         for (path, is_folder) in self.contents.paths() {
             let path = self.folder.join(path);
-            match disk::look(&path, Links::Keep)? {
+            match disk::metadata(&path, Links::Keep)? {
                 Some(old)
                     if old.is_dir() == is_folder || (is_folder && disk::is_folder(&path)?) =>
                 {
@@ -60,7 +60,7 @@ impl Destination {
     pub fn check_links(&self, to_remove: &[PathBuf]) -> Result<()> {
         for (inside, _) in self.contents.paths().filter(|(_, is_folder)| *is_folder) {
             let path = self.folder.join(inside);
-            if disk::look(&path, Links::Keep)?.is_some_and(|metadata| metadata.is_symlink())
+            if disk::metadata(&path, Links::Keep)?.is_some_and(|metadata| metadata.is_symlink())
                 && !to_remove.iter().any(|removed| path.starts_with(removed))
             {
                 let top = ResolvedPath::find(&self.folder, Links::Follow);
@@ -76,7 +76,7 @@ impl Destination {
         let mut missing: Vec<PathBuf> = Vec::new();
         for path in [self.folder.clone()].into_iter().chain(self.paths()) {
             if !missing.last().is_some_and(|top| path.starts_with(top))
-                && disk::look(&path, Links::Keep)?.is_none()
+                && disk::metadata(&path, Links::Keep)?.is_none()
             {
                 missing.push(path);
             }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 use std::path::{Component, Path, PathBuf};
 
-use brine_sys::paths::copy_summed;
+use brine_sys::paths::copy_with_checksum;
 
 use super::compression::Compression;
 use super::entry::{Entry, Kind, Visitor, drain, entry_error};
@@ -64,7 +64,7 @@ impl Archive {
     /// The SHA-256 of the archive's file, in hex.
     pub fn sum(&self) -> io::Result<String> {
         (&self.file).rewind()?;
-        Ok(hex::encode(copy_summed(&self.file, io::sink())?.1))
+        Ok(hex::encode(copy_with_checksum(&self.file, io::sink())?.1))
     }
 
     /// Verifies the checksums of a zip file's entries, which a visit skips unless it reads their

@@ -58,7 +58,7 @@ impl State for Copy {
     fn plan<'a>(&'a self, _: &'a Scope) -> Result<Plan<'a>> {
         let mut path = self.name.plain()?;
         let source = self.source.plain()?;
-        let original = disk::look(&source, Links::Follow)?.ok_or_else(|| {
+        let original = disk::metadata(&source, Links::Follow)?.ok_or_else(|| {
             missing_prerequisite(format!("Source file \"{}\" is not present", source.display()))
         })?;
         if self.subdir && disk::is_folder(&path)? {
@@ -67,7 +67,7 @@ impl State for Copy {
         let name = disk::name(&path);
         let from = disk::name(&source);
         let source_access = Access::of(&original);
-        let old = disk::look(&path, Links::Keep)?;
+        let old = disk::metadata(&path, Links::Keep)?;
         if old.is_some() && !self.force {
             return Ok(Plan::unchanged(format!(
                 "The target file \"{name}\" exists and will not be overwritten"

@@ -96,7 +96,7 @@ impl Directory {
             levels => disk::walk(folder, levels.map(|levels| levels - 1))?,
         };
         for (path, old) in entries {
-            let old = if old.is_symlink() { disk::look(&path, links)? } else { Some(old) };
+            let old = if old.is_symlink() { disk::metadata(&path, links)? } else { Some(old) };
             let Some(old) = old else { continue };
             if self.recurses(if old.is_dir() { "ignore_dirs" } else { "ignore_files" }) {
                 continue;
@@ -128,9 +128,9 @@ impl State for Directory {
         let links = if self.follow_symlinks { Links::Follow } else { Links::Keep };
         let mut steps = Vec::new();
         let mut warning = None;
-        match disk::look(&path, Links::Keep)? {
+        match disk::metadata(&path, Links::Keep)? {
             Some(old) if self.accepts(&path, &old)? => {
-                let old = disk::look(&path, links)?.unwrap_or(old);
+                let old = disk::metadata(&path, links)?.unwrap_or(old);
                 match fix_access(&path, &old, links, access).filter(|_| !self.children_only) {
                     // If the link got another owner, the path policy could refuse to follow it.
                     Some(_) if old.is_symlink() => {

@@ -19,7 +19,7 @@ impl State for Absent {
     fn plan<'a>(&'a self, _: &'a Scope) -> Result<Plan<'a>> {
         let path = self.name.plain()?;
         let name = disk::name(&path);
-        let Some(old) = disk::look(&path, Links::Keep)? else {
+        let Some(old) = disk::metadata(&path, Links::Keep)? else {
             return Ok(Plan::unchanged(format!("File {name} is not present")));
         };
         disk::check_removable(&path)?;

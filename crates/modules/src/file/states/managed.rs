@@ -130,7 +130,7 @@ impl Managed {
     /// overwrite the template.
     fn check_not_own_template(&self, template: &Path, path: &Path) -> Result<()> {
         let files =
-            disk::look(template, Links::Follow)?.zip(disk::look(path, self.writing.links())?);
+            disk::metadata(template, Links::Follow)?.zip(disk::metadata(path, self.writing.links())?);
         if files.is_some_and(|(one, other)| (one.dev(), one.ino()) == (other.dev(), other.ino())) {
             return Err(format!(
                 "The source is {} itself, so the template would be overwritten: keep it in another file.",
@@ -145,7 +145,7 @@ impl Managed {
     /// like a secret, or the file's old or new mode keeps others from reading it.
     fn has_private_pillar(&self, scope: &Scope, path: &Path) -> Result<bool> {
         let Some(keys) = &self.contents_pillar else { return Ok(false) };
-        let old_mode = disk::look(path, self.writing.links())?.map(|old| old.mode());
+        let old_mode = disk::metadata(path, self.writing.links())?.map(|old| old.mode());
         let new_mode = self.writing.mode.and_then(|mode| mode.0).map(|mode| mode.0);
         let new_mode = new_mode.or(old_mode).unwrap_or(!scope.umask);
         Ok(old_mode.into_iter().chain([new_mode]).any(|mode| mode & 0o004 == 0)

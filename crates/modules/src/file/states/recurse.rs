@@ -184,7 +184,7 @@ impl Recurse {
     }
 
     fn content(&self, scope: &Scope, found: &ResolvedSource, path: &Path) -> Result<Content> {
-        if !self.replace && disk::look(path, Links::Follow)?.is_some() {
+        if !self.replace && disk::metadata(path, Links::Follow)?.is_some() {
             return Ok(Content::Any);
         }
         // A binary file among templates, such as a picture, is copied unrendered.
@@ -230,10 +230,10 @@ impl State for Recurse {
 
         let mut steps = Vec::from_iter(removal);
         for folder in folders {
-            steps.extend(match disk::look(&folder, Links::Follow)? {
+            steps.extend(match disk::metadata(&folder, Links::Follow)? {
                 Some(old) if old.is_dir() => fix_access(&folder, &old, Links::Follow, for_folders)
                     .map(|step| step.under(disk::name(&folder))),
-                None if disk::look(&folder, Links::Keep)?.is_none() => {
+                None if disk::metadata(&folder, Links::Keep)?.is_none() => {
                     Some(create_folder(&folder, for_folders))
                 }
                 _ if replaceable.contains(&folder) => Some(replacement(
@@ -252,7 +252,7 @@ impl State for Recurse {
             let put = self.put(scope, &path, &source, for_files)?;
             if self.replace
                 && replaceable.contains(&path)
-                && disk::look(&path, Links::Follow)?.is_some_and(|metadata| !metadata.is_file())
+                && disk::metadata(&path, Links::Follow)?.is_some_and(|metadata| !metadata.is_file())
             {
                 let write = move || put.work()?.map_or(Ok(()), |(_, work)| work());
                 steps.push(replacement(&path, "Replaced directory with a new file", write));

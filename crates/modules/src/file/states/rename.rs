@@ -37,8 +37,8 @@ impl State for Rename {
         let source = self.source.plain()?;
         let name = disk::name(&path);
         let from = disk::name(&source);
-        let old = disk::look(&path, Links::Keep)?;
-        if path == source || disk::look(&source, Links::Keep)?.is_none() {
+        let old = disk::metadata(&path, Links::Keep)?;
+        if path == source || disk::metadata(&source, Links::Keep)?.is_none() {
             return Ok(Plan::unchanged(format!(
                 "Source file \"{from}\" has already been moved out of place"
             )));

@@ -123,7 +123,7 @@ impl State for Replace {
 
     fn plan<'a>(&'a self, _: &'a Scope) -> Result<Plan<'a>> {
         let path = self.name.plain()?;
-        if self.ignore_if_missing && disk::look(&path, Links::Follow)?.is_none() {
+        if self.ignore_if_missing && disk::metadata(&path, Links::Follow)?.is_none() {
             return Ok(Plan::unchanged("No changes needed to be made"));
         }
         let mut text = Text::read_existing(&path)?;

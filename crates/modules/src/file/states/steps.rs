@@ -40,7 +40,7 @@ pub fn clear_the_way<'a>(path: &Path, backup: Option<&Path>, force: bool) -> Res
         Some(backup) if disk::overlap(&path, &backup) => {
             Err("The backupname and the path lie inside one another.".into())
         }
-        Some(backup) if !force && disk::look(&backup, Links::Keep)?.is_some() => {
+        Some(backup) if !force && disk::metadata(&backup, Links::Keep)?.is_some() => {
             Err(format!("File exists where the backup target {} should go", backup.display())
                 .into())
         }

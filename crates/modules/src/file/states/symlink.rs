@@ -45,7 +45,7 @@ impl State for Symlink {
         let path = self.name.plain()?;
         let target = &self.target;
         let name = disk::name(&path);
-        let old = disk::look(&path, Links::Keep)?;
+        let old = disk::metadata(&path, Links::Keep)?;
         let link = old.as_ref().filter(|old| old.is_symlink());
         let access = match link.filter(|_| self.inherit_user_and_group) {
             Some(link) => {

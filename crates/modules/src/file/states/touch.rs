@@ -32,7 +32,7 @@ impl State for Touch {
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
         let path = self.name.plain()?;
         let name = disk::name(&path);
-        let old = disk::look(&path, Links::Follow)?;
+        let old = disk::metadata(&path, Links::Follow)?;
         let time = |given: Option<Number>| {
             given
                 .and_then(|given| UNIX_EPOCH.checked_add(given.seconds()))

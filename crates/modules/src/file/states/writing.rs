@@ -107,7 +107,7 @@ impl Writing {
         content: impl FnOnce(bool) -> Result<Content>,
     ) -> Result<Plan<'a>> {
         let name = path.display();
-        let exists = disk::look(path, self.links())?.is_some();
+        let exists = disk::metadata(path, self.links())?.is_some();
         if !exists && !self.create {
             return Ok(Plan::unchanged(format!(
                 "File {name} is not present and is not set for creation"

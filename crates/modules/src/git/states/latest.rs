@@ -239,7 +239,7 @@ impl State for Latest {
         let goal = self.goal(scope, &git)?;
         let clone = Checkout::new(&scope.executor, &git, &target);
         let mut steps = Vec::new();
-        let done = if disk::look(&target.join(".git"), Links::Keep)?.is_none() {
+        let done = if disk::metadata(&target.join(".git"), Links::Keep)?.is_none() {
             steps.push(self.clone_step(clone.clone(), git, goal)?);
             format!("{} cloned to {name}", without_secrets(&self.name))
         } else {

@@ -119,7 +119,7 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn take(path: &Path) -> Result<Self> {
         let mut contents = None;
-        if let Some(metadata) = disk::look(path, Links::Follow)? {
+        if let Some(metadata) = disk::metadata(path, Links::Follow)? {
             let mut bytes = Vec::new();
             disk::open(path)?.read_to_end(&mut bytes).at("read", path)?;
             contents = Some((bytes, disk::access_of(&metadata)));
@@ -129,7 +129,7 @@ impl Snapshot {
 
     fn restore(&self) -> Result<()> {
         let Some((bytes, access)) = self.contents.clone() else {
-            return disk::look(&self.path, Links::Keep)?
+            return disk::metadata(&self.path, Links::Keep)?
                 .map_or(Ok(()), |_| disk::remove(&self.path));
         };
         let put = Put { access, ..Put::new(&self.path, Content::Edited(bytes)) };

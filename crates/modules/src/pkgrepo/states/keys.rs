@@ -55,7 +55,7 @@ pub fn step<'a>(
 ) -> Result<Option<(PathBuf, Step<'a>)>> {
     let Some(path) = path(state, signed_by)? else { return Ok(None) };
     let changes = json!({"key": path});
-    let exists = disk::look(&path, Links::Follow)?.is_some();
+    let exists = disk::metadata(&path, Links::Follow)?.is_some();
     let is_remote = match &state.key_url {
         Some(url) => url.starts_with("http"),
         None => state.key_text.is_none(),

@@ -69,9 +69,9 @@ after: {cmd.wait: [name: echo after >>$W/log, watch: [code]]}";
     let failing =
         "code: {file.managed: [name: $W/other]}\ndrain: {cmd.run: [name: 'false', prereq: [code]]}";
     sandbox.apply(failing, &[]).has_states("drain failed, code blocked");
-    let doomed = "code: {file.managed: [name: $W/code, source: salt://gone]}
+    let failing = "code: {file.managed: [name: $W/code, source: salt://gone]}
 drain: {cmd.run: [name: 'true', prereq: [code]]}";
-    let run = sandbox.apply(doomed, &[]).has_states("drain blocked, code blocked");
+    let run = sandbox.apply(failing, &[]).has_states("drain blocked, code blocked");
     let comment = run.state("drain")["comment"].as_str().unwrap();
     assert!(comment.contains("code would fail:") && comment.contains("salt://gone"), "{comment}");
 }
