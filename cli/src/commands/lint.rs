@@ -105,7 +105,9 @@ fn compile(
         names: args.sls.clone(),
         id: args.id.clone().map_or_else(|| "minion".parse(), Ok).map_err(Failure::usage)?,
         is_real_id: args.id.is_some(),
-        opts: brine_config::CommonConfig::load(minion_dir, "minion").map(|it| it.opts).unwrap_or_default(),
+        opts: brine_config::CommonConfig::load(minion_dir, "minion")
+            .map(|it| it.opts)
+            .unwrap_or_default(),
         nodegroups: brine_config::MasterConfig::load(dir)
             .map(|config| config.nodegroups)
             .unwrap_or_default(),
@@ -128,9 +130,14 @@ fn describe(report: Report) -> (Vec<String>, Vec<String>, String) {
     let problems = report.errors.iter().map(ToString::to_string).chain(python).collect();
     let mut notes: Vec<String> =
         report.warnings.iter().map(|warning| format!("warning: {warning}")).collect();
-    notes.extend(report.possible_errors.iter().map(|doubt| format!("warning: this may fail: {doubt}")));
     notes.extend(
-        report.missing_functions.iter().map(|(name, advice)| format!("Brine lacks {name}: {advice}")),
+        report.possible_errors.iter().map(|doubt| format!("warning: this may fail: {doubt}")),
+    );
+    notes.extend(
+        report
+            .missing_functions
+            .iter()
+            .map(|(name, advice)| format!("Brine lacks {name}: {advice}")),
     );
     if !report.not_run.is_empty() {
         notes.push(format!(

@@ -3,10 +3,10 @@
 //! asked.
 
 pub mod interfaces;
-pub mod unsupported;
 mod machine;
 mod network;
 pub mod os;
+pub mod unsupported;
 
 use std::collections::BTreeMap;
 use std::fs;

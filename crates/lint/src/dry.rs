@@ -100,7 +100,9 @@ impl DryRunHost {
     /// The file's SHA-256, in hex.
     pub fn sha256(&self, name: &FileName) -> Option<String> {
         let file = self.folders.0.open(name).ok()??;
-        brine_sys::paths::copy_with_checksum(file, std::io::sink()).ok().map(|(_, sum)| hex::encode(sum))
+        brine_sys::paths::copy_with_checksum(file, std::io::sink())
+            .ok()
+            .map(|(_, sum)| hex::encode(sum))
     }
 
     /// The paths of the files in a folder, at any depth.

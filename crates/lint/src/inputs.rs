@@ -114,7 +114,11 @@ impl<'a> Inputs<'a> {
     }
 
     fn report(&mut self, is_certain: bool, error: Error) {
-        if is_certain { self.found.errors.push(error) } else { self.found.possible_errors.push(error) }
+        if is_certain {
+            self.found.errors.push(error)
+        } else {
+            self.found.possible_errors.push(error)
+        }
     }
 
     /// The first of `urls` that the tree has. If the state is sure to find none of them, this

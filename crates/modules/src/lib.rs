@@ -92,34 +92,4 @@ pub static REGISTRY: Registry = Registry {
 };
 
 #[cfg(test)]
-mod tests {
-    use brine_sls::secrets::calls::{is_secret_argument, secret_at};
-
-    use super::*;
-
-    #[test]
-    fn every_stand_in_for_lint_is_json() {
-        for function in REGISTRY.functions() {
-            if let brine_module_api::lint::InLint::StandIn(json) = function.in_lint {
-                assert!(
-                    serde_json::from_str::<serde_json::Value>(json).is_ok(),
-                    "{}",
-                    function.name
-                );
-            }
-        }
-    }
-
-    #[test]
-    fn the_master_knows_the_position_of_every_secret_argument() {
-        for function in REGISTRY.functions() {
-            let parameters = (function.parameters)();
-            for (position, name) in
-                brine_module_api::binder::positional_names(parameters).enumerate()
-            {
-                let expected = Some(name).filter(|name| is_secret_argument(name));
-                assert_eq!(secret_at(function.name, position), expected, "{}", function.name);
-            }
-        }
-    }
-}
+mod tests;

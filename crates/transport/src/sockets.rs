@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-use brine_messages::limits::{WORKER_REQUEST, MESSAGE};
+use brine_messages::limits::{MESSAGE, WORKER_REQUEST};
 
 use crate::framing::{Framing, Header};
 

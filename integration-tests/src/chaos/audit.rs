@@ -79,7 +79,9 @@ pub async fn compare(
                 reopened_unnoticed: reopening().any(|rollback| rollback.with_whole_disk),
                 report_lost: rollbacks.iter().any(|rollback| rollback.had_spool(&name)),
             };
-            if let Err(violation) = check_run(run, first_seen, marks, &job.script, &output, exemptions) {
+            if let Err(violation) =
+                check_run(run, first_seen, marks, &job.script, &output, exemptions)
+            {
                 report.violations.push(format!("{name} {violation}: {:.600}", format!("{run:?}")));
             }
             let late = run.late.as_ref().map(|late| format!(", then {}", late.status().name()));

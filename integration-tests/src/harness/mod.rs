@@ -43,15 +43,3 @@ pub fn program(name: &str) -> PathBuf {
 pub fn repository(path: &str) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
-
-/// Asserts that a reference page, from its first `##` heading on, equals the generated text. With
-/// `BRINE_UPDATE_DOCS` set, it rewrites the page instead.
-#[track_caller]
-pub fn check_reference_page(path: &str, generated: &str) {
-    let (page, path) = (std::fs::read_to_string(repository(path)).unwrap(), repository(path));
-    let (head, sections) = page.split_at(page.find("\n## ").unwrap());
-    match std::env::var_os("BRINE_UPDATE_DOCS") {
-        Some(_) => std::fs::write(path, [head, generated].concat()).unwrap(),
-        None => assert!(sections == generated, "run the tests with BRINE_UPDATE_DOCS=1"),
-    }
-}

@@ -1,8 +1,6 @@
 //! Commands as jobs, and the reference page. The expected values are those of Salt 3008.4.
 
 use brine_integration_tests::harness::*;
-use brine_module_api::reference;
-use brine_modules::REGISTRY;
 use serde_json::Value::Null;
 use serde_json::json;
 
@@ -67,9 +65,4 @@ fn secrets_stay_out_of_the_logs() {
             + &fleet.brine(&["jobs", "show", hidden.field("jid")]).stdout)
             .contains("secret")
     );
-}
-
-#[test]
-fn the_reference_page_matches_the_declarations() {
-    check_reference_page("docs/functions.md", &reference::functions::page(&REGISTRY));
 }

@@ -30,7 +30,8 @@ fn an_oversized_frame_is_refused_at_its_header() {
         stream.read_to_end(&mut answer).unwrap();
         assert!(String::from_utf8_lossy(&answer).contains("the limit is 4194304"));
 
-        let mut unknown_host = Impostor::connect(fleet.address, &Identity::generate().unwrap()).await;
+        let mut unknown_host =
+            Impostor::connect(fleet.address, &Identity::generate().unwrap()).await;
         unknown_host.0.queue_frames(&[vec![0; SMALL_MESSAGE + 1]]);
         assert_eq!(unknown_host.until_closed().await, [""; 0]);
 

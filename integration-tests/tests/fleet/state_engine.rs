@@ -1,10 +1,6 @@
 //! How the results of states are shown and published.
 
-use std::fs;
-
 use brine_integration_tests::harness::*;
-use brine_module_api::reference;
-use brine_modules::REGISTRY;
 use serde_json::json;
 
 #[test]
@@ -92,25 +88,4 @@ large: {cmd.run: [name: seq 100000, output_loglevel: quiet]}";
     assert_eq!(fleet.brine(&["jobs", "output", run.field("jid"), "m1", "--stderr"]).stdout, "");
     assert!(!events.stdout.contains("42x") && !run.to_string().contains("42x"));
     assert_eq!(run.state("large")["changes"]["stdout"].as_str().unwrap().lines().count(), 100_000);
-}
-
-#[test]
-fn every_state_is_in_a_test_and_in_the_reference() {
-    let mut files = ["guests/states.sh", "guests/lib.sh"]
-        .map(|file| repository("integration-tests").join(file))
-        .to_vec();
-    for module in fs::read_dir(repository("crates/modules/src")).unwrap() {
-        let module = module.unwrap().path();
-        files.extend(Some(module.join("tests.rs")).filter(|file| file.exists()));
-        let folder = fs::read_dir(module.join("tests")).into_iter().flatten();
-        files.extend(folder.map(|file| file.unwrap().path()));
-    }
-    let tests: String = files.iter().map(|file| fs::read_to_string(file).unwrap()).collect();
-    let untested: Vec<_> = reference::states::manual(&REGISTRY, &[])
-        .into_iter()
-        .map(|(name, _)| name)
-        .filter(|name| !tests.contains(name))
-        .collect();
-    assert_eq!(untested, [""; 0]);
-    check_reference_page("docs/state-reference.md", &reference::states::page(&REGISTRY));
 }

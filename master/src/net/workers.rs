@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use brine_ledger::LinkId;
 use brine_messages::MinionId;
-use brine_messages::limits::{WORKER_REQUEST, WORKER_REQUESTS_IN_FLIGHT, GRAINS, KIB};
+use brine_messages::limits::{GRAINS, KIB, WORKER_REQUEST, WORKER_REQUESTS_IN_FLIGHT};
 use brine_messages::v1::worker_request::Body;
 use brine_messages::v1::{WorkerRequest, WorkerResponse, worker_response};
 use prost::Message;
@@ -37,8 +37,11 @@ fn must_queue(request: &WorkerRequest) -> bool {
 impl WorkerRequests {
     /// Queues a request. An error names the minion's violation of the protocol.
     pub fn add(&mut self, request: WorkerRequest) -> Result<(), &'static str> {
-        let largest =
-            if matches!(request.body, Some(Body::GetPillar(_))) { WORKER_REQUEST } else { GRAINS + KIB };
+        let largest = if matches!(request.body, Some(Body::GetPillar(_))) {
+            WORKER_REQUEST
+        } else {
+            GRAINS + KIB
+        };
         if self.waiting.len() == WORKER_REQUESTS_IN_FLIGHT || request.encoded_len() > largest {
             return Err("it has asked for too much at once");
         }

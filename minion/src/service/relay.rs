@@ -68,7 +68,11 @@ impl Relay {
     /// Safe to cancel.
     pub async fn next(&mut self) -> Option<PendingRequest> {
         // One of the link's requests is reserved for the minion's schedule.
-        if self.in_flight.len() + 1 < WORKER_REQUESTS_IN_FLIGHT { self.requests.recv().await } else { None }
+        if self.in_flight.len() + 1 < WORKER_REQUESTS_IN_FLIGHT {
+            self.requests.recv().await
+        } else {
+            None
+        }
     }
 
     /// Gives the request its id on the link, and returns the message to send to the master.

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use brine_config::schedule::{Timing, Scheduled};
+use brine_config::schedule::{Scheduled, Timing};
 use brine_messages::v1::{OwnJob, WorkerResponse, worker_response};
 use chrono::{DateTime, Local};
 use tokio::time::Instant;

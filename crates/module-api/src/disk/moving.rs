@@ -11,7 +11,7 @@ use brine_sys::files::At;
 use brine_transport::tls::Fingerprint;
 
 use super::{
-    Access, Links, ResolvedPath, check_removable, metadata, make_folders, make_link, open, put,
+    Access, Links, ResolvedPath, check_removable, make_folders, make_link, metadata, open, put,
     read_link, remove, set_access, walk,
 };
 use crate::state::plan::Result;

@@ -80,7 +80,8 @@ impl Prefetch {
             names.extend(self.expected[position..].iter().take(self.batch_size).skip(1).cloned());
         }
         let request = worker_request::Body::FindFiles(FindFiles { names: names.clone() });
-        let worker_response::Body::Findings(found) = MasterClient::open(minion)?.request(request)?
+        let worker_response::Body::Findings(found) =
+            MasterClient::open(minion)?.request(request)?
         else {
             return Err(unexpected());
         };

@@ -61,8 +61,8 @@ pub fn get(Get { tgt, fun, tgt_type, exclude_minion }: Get) -> Result<Prepared, 
         if executor.minion().master_access() == MasterAccess::Local {
             return Ok(json!({}));
         }
-        let worker_response::Body::Data(json) =
-            MasterClient::open(executor.minion())?.request(worker_request::Body::GetMine(request))?
+        let worker_response::Body::Data(json) = MasterClient::open(executor.minion())?
+            .request(worker_request::Body::GetMine(request))?
         else {
             return Err(unexpected());
         };

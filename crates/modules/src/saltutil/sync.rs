@@ -74,7 +74,8 @@ impl Synced {
     ) -> brine_exec::Result<Vec<String>> {
         let entries = fetch::list(executor.minion(), "base", folder)?;
         let mut paths = Vec::new();
-        for (name, module) in entries.iter().filter_map(|entry| extensions::classify(folder, entry)) {
+        for (name, module) in entries.iter().filter_map(|entry| extensions::classify(folder, entry))
+        {
             if !module.unavailable_reason.is_empty() {
                 executor.say(&module.unavailable_reason);
                 self.ignored.push(module.unavailable_reason);

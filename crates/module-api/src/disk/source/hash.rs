@@ -30,7 +30,11 @@ impl SourceHash {
         let algorithm = match self.0.len() {
             32 => None,
             40 => Some(&digest::SHA1_FOR_LEGACY_USE_ONLY),
-            64 => return Ok(Self(hex::encode(brine_sys::paths::copy_with_checksum(from, io::sink())?.1))),
+            64 => {
+                return Ok(Self(hex::encode(
+                    brine_sys::paths::copy_with_checksum(from, io::sink())?.1,
+                )));
+            }
             96 => Some(&digest::SHA384),
             _ => Some(&digest::SHA512),
         };
@@ -48,7 +52,8 @@ impl SourceHash {
 
     /// Whether `path` is a regular file with this checksum.
     pub fn matches_file(&self, path: &Path) -> Result<bool> {
-        let is_file = disk::metadata(path, Links::Follow)?.is_some_and(|metadata| metadata.is_file());
+        let is_file =
+            disk::metadata(path, Links::Follow)?.is_some_and(|metadata| metadata.is_file());
         Ok(is_file && self.compute_same_kind(disk::open(path)?).at("read", path)? == *self)
     }
 }

@@ -129,8 +129,8 @@ impl Managed {
     /// Fails if the template and the managed file are one file, by whatever paths: the output would
     /// overwrite the template.
     fn check_not_own_template(&self, template: &Path, path: &Path) -> Result<()> {
-        let files =
-            disk::metadata(template, Links::Follow)?.zip(disk::metadata(path, self.writing.links())?);
+        let files = disk::metadata(template, Links::Follow)?
+            .zip(disk::metadata(path, self.writing.links())?);
         if files.is_some_and(|(one, other)| (one.dev(), one.ino()) == (other.dev(), other.ino())) {
             return Err(format!(
                 "The source is {} itself, so the template would be overwritten: keep it in another file.",

@@ -1,0 +1,89 @@
+//! Checks that hold for every declaration in the registry.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use brine_module_api::binder::positional_names;
+use brine_module_api::lint::InLint;
+use brine_module_api::reference;
+use brine_sls::secrets::calls::{is_secret_argument, secret_at};
+use serde_json::Value as Json;
+
+use crate::REGISTRY;
+
+fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+/// Asserts that a reference page, from its first `##` heading on, equals the generated text. With
+/// `BRINE_UPDATE_DOCS` set, it rewrites the page instead.
+#[track_caller]
+fn check_reference_page(path: &str, generated: &str) {
+    let page = fs::read_to_string(repository(path)).unwrap();
+    let (head, sections) = page.split_at(page.find("\n## ").unwrap());
+    match std::env::var_os("BRINE_UPDATE_DOCS") {
+        Some(_) => fs::write(repository(path), [head, generated].concat()).unwrap(),
+        None => assert!(
+            sections == generated,
+            "{path} is out of date: run `BRINE_UPDATE_DOCS=1 scripts/test-quick reference`"
+        ),
+    }
+}
+
+#[test]
+fn the_reference_pages_match_the_declarations() {
+    check_reference_page("docs/functions.md", &reference::functions::page(&REGISTRY));
+    check_reference_page("docs/state-reference.md", &reference::states::page(&REGISTRY));
+}
+
+#[test]
+fn every_argument_has_a_description_that_stands_on_its_own() {
+    let functions = REGISTRY.functions().map(|function| (function.name, (function.parameters)()));
+    let states = REGISTRY.states().map(|state| (state.name, &(state.describe)().1[..]));
+    let mut too_short = Vec::new();
+    for (name, parameters) in functions.chain(states) {
+        let is_short = |text: &str| text.split_whitespace().count() < 3;
+        let short = parameters.iter().filter(|parameter| is_short(&parameter.description));
+        too_short.extend(short.map(|it| format!("{name} {}: {}", it.name, it.description)));
+    }
+    assert_eq!(too_short, [""; 0]);
+}
+
+#[test]
+fn every_state_is_named_in_a_test() {
+    let mut files = ["guests/states.sh", "guests/lib.sh"]
+        .map(|file| repository("integration-tests").join(file))
+        .to_vec();
+    for module in fs::read_dir(repository("crates/modules/src")).unwrap() {
+        let module = module.unwrap().path();
+        files.extend(Some(module.join("tests.rs")).filter(|file| file.exists()));
+        let folder = fs::read_dir(module.join("tests")).into_iter().flatten();
+        files.extend(folder.map(|file| file.unwrap().path()));
+    }
+    let tests: String = files.iter().map(|file| fs::read_to_string(file).unwrap()).collect();
+    let untested: Vec<_> = reference::states::manual(&REGISTRY, &[])
+        .into_iter()
+        .map(|(name, _)| name)
+        .filter(|name| !tests.contains(name))
+        .collect();
+    assert_eq!(untested, [""; 0]);
+}
+
+#[test]
+fn every_stand_in_for_lint_is_json() {
+    for function in REGISTRY.functions() {
+        if let InLint::StandIn(json) = function.in_lint {
+            assert!(serde_json::from_str::<Json>(json).is_ok(), "{}", function.name);
+        }
+    }
+}
+
+#[test]
+fn the_master_knows_the_position_of_every_secret_argument() {
+    for function in REGISTRY.functions() {
+        for (position, name) in positional_names((function.parameters)()).enumerate() {
+            let expected = Some(name).filter(|name| is_secret_argument(name));
+            assert_eq!(secret_at(function.name, position), expected, "{}", function.name);
+        }
+    }
+}
