@@ -181,7 +181,7 @@ fn play<S: Store>(seed: u64, open: impl Fn() -> S, when_full: impl Fn(&S)) -> S 
 }
 
 #[test]
-fn sled_reads_as_what_was_committed_and_leaves_no_file_behind() {
+fn slow_sled_reads_as_what_was_committed_and_leaves_no_file_behind() {
     for seed in 0..3 {
         let dir = tempfile::tempdir().unwrap();
         let has_segments = |store: &SledStore| {
@@ -230,7 +230,7 @@ fn join(server: &Postgres) -> PostgresStore {
 }
 
 #[test]
-fn postgres_reads_as_what_was_committed_and_leaves_no_row_behind() {
+fn slow_postgres_reads_as_what_was_committed_and_leaves_no_row_behind() {
     for seed in (0..2).filter(|_| needs::postgres()) {
         let server = Postgres::start(None);
         let mut store = play(seed, || join(&server), |_| ());

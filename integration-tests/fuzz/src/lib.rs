@@ -61,7 +61,7 @@ mod tests {
     }
 
     #[test]
-    fn the_properties_hold_for_mutations_of_valid_input() {
+    fn slow_the_properties_hold_for_mutations_of_valid_input() {
         for Target { name, check, sample } in TARGETS {
             let (sample, mut items) = (sample(), 0);
             assert!(check(&sample) >= 4, "the sample of {name} is not valid");

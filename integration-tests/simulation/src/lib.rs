@@ -100,12 +100,12 @@ mod tests {
     }
 
     #[test]
-    fn the_contract_holds_and_every_fault_and_outcome_comes_up() {
+    fn slow_the_contract_holds_and_every_fault_and_outcome_comes_up() {
         check_variety(&play_all(Store::Own, 0..5000).unwrap(), &[], 50);
     }
 
     #[test]
-    fn the_contract_holds_with_several_masters() {
+    fn slow_the_contract_holds_with_several_masters() {
         check_variety(&play_all(Store::Shared, 0..1000).unwrap(), faults::SHARED_FAULTS, 10);
     }
 

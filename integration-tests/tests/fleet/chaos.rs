@@ -11,7 +11,7 @@ fn the_ledger_agrees_with_the_witnesses_after_a_storm_of_faults() {
 }
 
 #[test]
-fn so_it_does_with_three_masters_and_a_database_in_the_storm() {
+fn the_ledger_agrees_with_the_witnesses_with_three_masters_and_a_database_in_the_storm() {
     if needs::postgres() {
         let report = chaos::run(100, 1, 3);
         assert!(report.violations.is_empty() && report.runs == 1000, "{report}");

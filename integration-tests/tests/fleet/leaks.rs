@@ -10,9 +10,6 @@ use brine_messages::v1::Submit;
 
 /// What a heap may gain through fragmentation alone.
 const MASTER_SLACK_KIB: u64 = 2048;
-/// After a warm-up of less than the retention, the store still grows by about 1 MiB, and a thread of
-/// the blocking pool may yet get its first arena from the allocator.
-const COLD_SLACK_KIB: u64 = 2048;
 const MINION_SLACK_KIB: u64 = 256;
 
 fn at_rest(fleet: &Fleet) -> [Usage; 2] {
@@ -48,12 +45,12 @@ fn in_rounds(fleet: &Fleet, count: usize, work: impl Fn(usize)) -> [Usage; 2] {
     [Usage { heap_kib, ..master }, minion]
 }
 
-fn stays_flat(fleet: &Fleet, warm_up: usize, count: usize, slack_kib: u64, work: impl Fn(usize)) {
+fn stays_flat(fleet: &Fleet, warm_up: usize, count: usize, work: impl Fn(usize)) {
     let [master, minion] = in_rounds(fleet, warm_up, &work);
     let [after, _] = in_rounds(fleet, count, &work);
     println!("{MASTER}, at its largest: {after:?}");
-    assert!(after.heap_kib <= master.heap_kib + slack_kib, "{master:?}, then {after:?}");
-    assert_flat(fleet, MASTER, master, slack_kib);
+    assert!(after.heap_kib <= master.heap_kib + MASTER_SLACK_KIB, "{master:?}, then {after:?}");
+    assert_flat(fleet, MASTER, master, MASTER_SLACK_KIB);
     assert_flat(fleet, "m1", minion, MINION_SLACK_KIB);
 }
 
@@ -79,21 +76,22 @@ fn run_jobs(fleet: &Fleet, count: usize) {
 }
 
 /// The store's filters grow with the jobs that are kept, so `retention` holds their number level.
-fn jobs_leave_nothing(retention: &str, warm_up: usize, count: usize, slack_kib: u64) {
+fn jobs_leave_nothing(retention: &str, warm_up: usize, count: usize) {
     let fleet = Fleet::start_with(1, retention);
-    stays_flat(&fleet, warm_up, count, slack_kib, |count| run_jobs(&fleet, count));
+    stays_flat(&fleet, warm_up, count, |count| run_jobs(&fleet, count));
 }
 
+/// With the slack above, this finds a leak of 1 KiB a job in the master, and 130 bytes in the minion.
 #[test]
-fn three_hundred_jobs_leave_nothing() {
-    jobs_leave_nothing("keep_jobs_seconds: 10", 200, 300, MASTER_SLACK_KIB + COLD_SLACK_KIB);
+fn two_thousand_jobs_leave_nothing() {
+    jobs_leave_nothing("keep_jobs_seconds: 2", 1000, 2000);
 }
 
 #[test]
 #[ignore = "takes two minutes; .ci/full runs it"]
 fn ten_thousand_jobs_leave_nothing() {
     // By age, a slow warm-up would keep too few jobs to write a segment, and leave its memory for later.
-    jobs_leave_nothing("keep_jobs_bytes: 8MiB\nlost_after: 20", 10_000, 10_000, MASTER_SLACK_KIB);
+    jobs_leave_nothing("keep_jobs_bytes: 8MiB\nlost_after: 20", 10_000, 10_000);
 }
 
 fn reconnects_leave_nothing(warm_up: usize, count: usize) {
@@ -101,7 +99,7 @@ fn reconnects_leave_nothing(warm_up: usize, count: usize) {
     let mut fleet = Fleet::start_with(0, "lost_after: 1");
     let proxy = fleet.add_proxied("m1");
     let links = || fleet.service("m1").text().matches(" linked ").count();
-    stays_flat(&fleet, warm_up, count, MASTER_SLACK_KIB, |count| {
+    stays_flat(&fleet, warm_up, count, |count| {
         for _ in 0..count {
             let before = links();
             proxy.cut();

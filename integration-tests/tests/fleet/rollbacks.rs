@@ -26,8 +26,12 @@ fn accept_no_more(fleet: &Fleet) {
 
 /// Stops `m1`, queues a job for it, and copies the store. Returns the jid.
 fn copy_with_a_queued_job(fleet: &mut Fleet) -> String {
+    copy_with_a_job_queued_for(fleet, "100")
+}
+
+fn copy_with_a_job_queued_for(fleet: &mut Fleet, delivery_wait: &str) -> String {
     fleet.kill("m1");
-    let jid = fleet.submit(&["m1", "cmd.run", MARK]);
+    let jid = fleet.submit(&["-t", delivery_wait, "m1", "cmd.run", MARK]);
     fleet.stop(MASTER);
     fleet.copy_the_store();
     accept_no_more(fleet);
@@ -198,19 +202,21 @@ fn after_a_snapshot_of_the_disk_the_minion_that_ran_the_job_shows_it_however_lat
 
 #[test]
 fn a_run_that_was_cancelled_since_does_not_start_on_the_minion_that_links_first() {
-    does_not_start_after("", |fleet, jid| drop(fleet.brine(&["jobs", "cancel", jid]).exits(0)));
+    does_not_start_after("100", |fleet, jid| drop(fleet.brine(&["jobs", "cancel", jid]).exits(0)));
 }
 
 #[test]
-fn nor_does_one_that_was_undelivered_since() {
-    does_not_start_after("lost_after: 30", |fleet, jid| {
+fn a_run_that_was_undelivered_since_does_not_start_on_the_minion_that_links_first() {
+    does_not_start_after("25", |fleet, jid| {
         drop(fleet.attach(jid).is("undelivered", false))
     });
 }
 
 /// `end` ends a queued run of `m1`, of which only `m2` then has the receipt.
-fn does_not_start_after(config: &str, end: fn(&Fleet, &str)) {
-    let (mut fleet, jid) = queue_and_copy(config);
+fn does_not_start_after(delivery_wait: &str, end: fn(&Fleet, &str)) {
+    let mut fleet = Fleet::start_with_http(2, "lost_after: 30");
+    let jid = copy_with_a_job_queued_for(&mut fleet, delivery_wait);
+    fleet.wait_until_up(1);
     let receipt = |fleet: &Fleet| fs::read(fleet.data_dir("m2").join("receipt")).unwrap();
     fleet.run("m2", "true");
     until("its spool is gone", || fleet.spools("m2").is_empty());

@@ -67,7 +67,7 @@ fn a_cancelled_run_reports_every_state_and_spares_what_an_earlier_one_started() 
 }
 
 #[test]
-fn so_does_one_that_passes_its_deadline() {
+fn a_run_that_passes_its_deadline_reports_every_state() {
     let fleet = Fleet::start(1);
     fleet.serve_states(
         "daemon: test.succeed_with_changes\nhangs: {cmd.run: [name: sleep 7773]}\nlast: test.nop",
@@ -83,7 +83,7 @@ fn so_does_one_that_passes_its_deadline() {
 }
 
 #[test]
-fn so_does_one_whose_supervisor_or_worker_dies_and_its_lock_dies_with_it() {
+fn a_run_whose_supervisor_or_worker_dies_reports_every_state_and_frees_its_lock() {
     let fleet = Fleet::start(1);
     let jid = begin(&fleet, &[]);
     fleet.supervisors().iter().for_each(|supervisor| supervisor.signal(Signal::SIGKILL));

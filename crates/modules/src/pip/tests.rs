@@ -3,7 +3,7 @@
 use crate::sandbox::{Sandbox, TestMinion, needs};
 
 #[test]
-fn python_packages_are_installed_in_a_virtualenv_and_removed() {
+fn slow_python_packages_are_installed_in_a_virtualenv_and_removed() {
     if needs::python().is_none() {
         return;
     }
