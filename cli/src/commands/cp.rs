@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use brine_fileserver::parcel;
+use brine_messages::functions;
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::use_parcel::Action;
 use brine_messages::v1::{Entry, Status, Submit};
@@ -25,7 +26,7 @@ pub async fn run(client: &mut Client, args: &CpArgs) -> Result<(), Failure> {
     let (sources, dest) = check_paths(args)?;
     client.preview(&target).await?;
 
-    let function = if args.from { "cp.collect" } else { "cp.receive" };
+    let function = if args.from { functions::COLLECT_PARCEL } else { functions::RECEIVE_PARCEL };
     let mut submit = Submit { target: Some(target), ..Submit::new("", function, [""; 0]) };
     let id = submit.request_id.clone();
     let ctrl_c = CtrlC::catch()?;

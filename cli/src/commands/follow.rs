@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use brine_messages::duration::millis;
-use brine_messages::states;
+use brine_messages::functions;
 use brine_messages::v1::{self, Run};
 use brine_proto::client::Client;
 
@@ -124,7 +124,7 @@ impl Follower<'_> {
                 }
                 tally.add(&run.minion, run.status());
                 ended.insert(run.minion.clone());
-                let has_states = states::are_applied_by(&run.function);
+                let has_states = functions::applies_states(&run.function);
                 if self.stream && is_for_people && run.output_end > 0 && !has_states {
                     results.add_streamed(run)?;
                 } else {

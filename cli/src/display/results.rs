@@ -4,7 +4,7 @@ use std::io;
 
 use brine_frontend::records;
 use brine_frontend::salt::ReturnValue;
-use brine_messages::states;
+use brine_messages::functions;
 use brine_messages::v1::{Run, Status, Value};
 use serde_json::{Map, Value as Json};
 
@@ -45,7 +45,7 @@ impl Results {
 
     /// Adds a run whose output `--stream` has already printed, so that the output is not repeated.
     pub fn add_streamed(&mut self, mut run: Run) -> io::Result<()> {
-        let is_command = run.function.starts_with("cmd.");
+        let is_command = functions::runs_a_command(&run.function);
         let Some(outcome) = &mut run.outcome else { return Ok(()) };
         let is_output = |value: &mut Value| {
             value.output_references() > 0
@@ -73,7 +73,7 @@ impl Results {
                 .try_for_each(|run| print_value(&records::Run::from(run).into_json(), Out::Jsonl)),
             Out::Nested => runs.try_for_each(print_nested),
             Out::Highstate => {
-                runs.try_for_each(|run| match states::are_applied_by(&run.function) {
+                runs.try_for_each(|run| match functions::applies_states(&run.function) {
                     true => self.layout.print(run),
                     false => print_nested(run),
                 })

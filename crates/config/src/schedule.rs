@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use brine_messages::functions;
 use brine_messages::limits::LONGEST;
-use brine_messages::states;
 use brine_messages::v1::{Call, Entry};
 use brine_sls::suggest;
 use brine_sls::yaml::{Kind, Node};
@@ -146,7 +146,7 @@ fn entry(name: &str, node: &Node) -> Result<Option<Scheduled>, String> {
     };
     // Wait behind another state run by default, since nobody is there to retry a refused one.
     // `maxrunning` keeps the queue short.
-    if states::are_applied_by(&call.function)
+    if functions::applies_states(&call.function)
         && !call.kwargs.iter().any(|entry| entry.key == "queue")
     {
         call.kwargs.push(Entry { key: "queue".into(), value: Some(true.into()) });

@@ -1,6 +1,7 @@
 //! Removes from a result what differs on every host, so that results that are alike can be grouped.
 
-use brine_messages::states::{self, Key};
+use brine_messages::functions;
+use brine_messages::states::Key;
 use brine_messages::v1::{Outcome, Value};
 use brine_sls::python;
 use serde_json::Value as Json;
@@ -11,10 +12,10 @@ use crate::verdict::Verdict;
 pub fn key(function: &str, outcome: Outcome) -> (String, Option<Json>) {
     let mut reason = outcome.reason;
     let mut value = outcome.value.map(Value::into_json);
-    if function.starts_with("cmd.") {
+    if functions::runs_a_command(function) {
         value.as_mut().and_then(|value| value.as_object_mut()?.shift_remove("pid"));
     }
-    if states::are_applied_by(function) {
+    if functions::applies_states(function) {
         value = value.map(summarise_states);
         // A list holds the errors of a tree that did not compile, which the reason only repeats.
         if value.as_ref().is_some_and(Json::is_array) {

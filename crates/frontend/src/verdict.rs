@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use brine_messages::states::{self, NOT_BEGUN, RUNNING};
+use brine_messages::functions;
+use brine_messages::states::{NOT_BEGUN, RUNNING};
 use brine_messages::v1::{Outcome, Status};
 use serde_json::Value as Json;
 
@@ -58,7 +59,7 @@ pub fn has_changes(state: &Json) -> bool {
 
 /// Whether this is the outcome of a dry run that succeeded, and found something to change.
 pub fn would_change(function: &str, outcome: &Outcome) -> bool {
-    if outcome.status() != Status::Succeeded || !states::are_applied_by(function) {
+    if outcome.status() != Status::Succeeded || !functions::applies_states(function) {
         return false;
     }
     let Some(value) = &outcome.value else { return false };

@@ -3,6 +3,7 @@
 
 pub mod duration;
 mod fingerprint;
+pub mod functions;
 mod ids;
 mod keys;
 pub mod limits;

@@ -76,12 +76,6 @@ impl<'a> Key<'a> {
     }
 }
 
-/// Whether a run of this function returns the results of states.
-pub fn are_applied_by(function: &str) -> bool {
-    let name = function.strip_prefix("state.");
-    matches!(name, Some("apply" | "highstate" | "sls" | "sls_id" | "single"))
-}
-
 fn parse(lines: &[u8]) -> impl Iterator<Item = Step> {
     // A client could not decode a value that is nested any deeper.
     let fits = |step: &Step| match step {

@@ -50,6 +50,12 @@ impl Registry {
         self.states().find(|state| state.name == name)
     }
 
+    /// Whether any state of this module reacts to `watch`.
+    pub fn has_mod_watch(&self, module: &str) -> bool {
+        let is_of_module = |name: &str| name.split('.').next() == Some(module);
+        self.states().any(|state| state.has_mod_watch && is_of_module(state.name))
+    }
+
     /// Binds and checks a call, without running it. `program` is the file in `_modules/` that
     /// provides the function, if there is one. A built-in function takes precedence over it.
     pub fn prepare(&self, call: &Call, program: Option<v1::Module>) -> Prepared {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use brine_messages::duration;
+use brine_messages::functions;
 use brine_messages::v1::{Call, Value};
 use serde_json::{Map, Value as Json};
 
@@ -14,7 +15,7 @@ use crate::{data, versions};
 /// The first word of a `cmd.*` function is the command even if it looks like a keyword
 /// (`FOO=1 env`), unless the command is given as `cmd=` or as a typed argument.
 pub fn split(call: &Call) -> impl Iterator<Item = (Option<&str>, &str)> {
-    let first_is_command = call.function.starts_with("cmd.")
+    let first_is_command = functions::runs_a_command(&call.function)
         && call.function != "cmd.script"
         && call.args.is_empty()
         && !call.kwargs.iter().any(|entry| entry.key == "cmd")
@@ -35,7 +36,7 @@ fn keyword(word: &str) -> Option<(&str, &str)> {
 /// The `timeout=` of a `cmd.*` job, which becomes that job's deadline. A value that is not a
 /// duration gives `None` here, and the minion rejects the run.
 pub fn timeout(call: &Call) -> Option<Duration> {
-    if !call.function.starts_with("cmd.") {
+    if !functions::runs_a_command(&call.function) {
         return None;
     }
     let typed = call

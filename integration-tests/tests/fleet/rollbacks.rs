@@ -207,9 +207,7 @@ fn a_run_that_was_cancelled_since_does_not_start_on_the_minion_that_links_first(
 
 #[test]
 fn a_run_that_was_undelivered_since_does_not_start_on_the_minion_that_links_first() {
-    does_not_start_after("25", |fleet, jid| {
-        drop(fleet.attach(jid).is("undelivered", false))
-    });
+    does_not_start_after("25", |fleet, jid| drop(fleet.attach(jid).is("undelivered", false)));
 }
 
 /// `end` ends a queued run of `m1`, of which only `m2` then has the receipt.

@@ -48,10 +48,11 @@ impl Checker<'_> {
     /// The tasks in their order of execution. With `only`, just the states of that id and their
     /// requisites are wanted.
     pub fn tasks(&self, high: High, only: Option<&str>) -> Result<Vec<Task>, Errors> {
-        let is_program = |module: &str| {
-            extensions::program_of(extensions::STATES, module, self.programs).is_some()
+        let has_mod_watch = |module: &str| {
+            self.registry.has_mod_watch(module)
+                || extensions::program_of(extensions::STATES, module, self.programs).is_some()
         };
-        let chunks = high.resolve()?.low_with(is_program)?;
+        let chunks = high.resolve()?.low_with(has_mod_watch)?;
         let links = states::links(&chunks)?;
         let wanted = match only {
             Some(id) => selection::with_requisites(id, &chunks, &links)?,

@@ -3,7 +3,7 @@
 use axum::Json;
 use brine_frontend::records::Run;
 use brine_frontend::{grouping, verdict};
-use brine_messages::states;
+use brine_messages::functions;
 use brine_messages::v1::{self, Follow, ListRuns, Outcome, Value};
 use brine_transport::tls::Fingerprint;
 use serde::{Deserialize, Serialize};
@@ -36,7 +36,7 @@ fn shorten(function: &str, minion: &str, outcome: &mut Outcome) {
     let text = value.map(|value| match value {
         serde_json::Value::String(text) => text,
         // The errors of a tree that did not compile.
-        serde_json::Value::Array(errors) if states::are_applied_by(function) => {
+        serde_json::Value::Array(errors) if functions::applies_states(function) => {
             Vec::from_iter(errors.iter().map(|it| it.as_str().unwrap_or_default())).join("\n")
         }
         other => format!("{other:#}"),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use brine_frontend::salt::{RunnerCall, jobs};
-use brine_messages::states;
+use brine_messages::functions;
 use brine_messages::v1::Submit;
 use brine_messages::v1::error::Kind;
 use brine_proto::client::{Client, ClientError};
@@ -85,7 +85,7 @@ impl Execution<'_> {
             self.client.fill_output(&mut run).await?;
             let minion = run.minion.clone();
             let status = run.latest_status().name();
-            let has_states = states::are_applied_by(&run.function);
+            let has_states = functions::applies_states(&run.function);
             let mut result = jobs::result(run);
             let mut value = result["return"].take();
             if full_return && !is_batch {

@@ -36,6 +36,9 @@ pub struct StateFunction {
     /// Flags of Salt's that Brine cannot turn off. An SLS may give one only as true.
     pub always_on: &'static [&'static str],
     pub inputs: StateInputs,
+    /// The state implements [`State::mod_watch`]. As in Salt, `watch` means `require` in a module
+    /// where no state does.
+    pub has_mod_watch: bool,
 }
 
 impl StateFunction {
@@ -53,6 +56,10 @@ impl StateFunction {
 
     pub const fn always_on(self, always_on: &'static [&'static str]) -> Self {
         Self { always_on, ..self }
+    }
+
+    pub const fn with_mod_watch(self) -> Self {
+        Self { has_mod_watch: true, ..self }
     }
 
     pub const fn inputs(self, inputs: StateInputs) -> Self {
@@ -87,6 +94,7 @@ macro_rules! state {
             ignored: &[],
             unsupported: &[],
             always_on: &[],
+            has_mod_watch: false,
             inputs: $crate::lint::StateInputs::USUAL,
         }
     };

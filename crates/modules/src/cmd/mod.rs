@@ -65,16 +65,16 @@ pub const MODULE: Module = Module {
             .in_pillar(InPillar::Always),
     ],
     states: &[
-        state!("cmd.run", states::Run, Warned)
+        state!("cmd.run", states::Run, Warned).with_mod_watch()
             .ignored(&["use_vt", "password"])
             .unsupported(&["root"]),
-        state!("cmd.wait", states::Wait, Warned)
+        state!("cmd.wait", states::Wait, Warned).with_mod_watch()
             .ignored(&["use_vt", "password"])
             .unsupported(&["root"]),
-        state!("cmd.watch", states::Wait, Warned)
+        state!("cmd.watch", states::Wait, Warned).with_mod_watch()
             .ignored(&["use_vt", "password"])
             .unsupported(&["root"]),
-        state!("cmd.script", states::Script, Variables)
+        state!("cmd.script", states::Script, Variables).with_mod_watch()
             .inputs(StateInputs { source: Source::FileOrName, ..StateInputs::USUAL })
             .ignored(&["use_vt", "password"])
             .unsupported(&["root"]),

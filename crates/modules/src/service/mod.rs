@@ -52,10 +52,10 @@ pub const MODULE: Module = Module {
         .in_lint(InLint::FALSE),
     ],
     states: &[
-        state!("service.running", states::Running, Warned)
+        state!("service.running", states::Running, Warned).with_mod_watch()
             .ignored(&["full_restart", "skip_verify"])
             .unsupported(&["force"]),
-        state!("service.dead", states::Dead, Warned)
+        state!("service.dead", states::Dead, Warned).with_mod_watch()
             .ignored(&["full_restart", "skip_verify"])
             .unsupported(&["force"]),
         state!("service.enabled", states::Enabled, Warned)

@@ -89,7 +89,11 @@ fn show(
 }
 
 fn low(high: &High) -> Result<Json, Errors> {
-    Ok(high.low()?.into_iter().map(|chunk| chunk.data).collect())
+    Ok(high
+        .low_with(|module| REGISTRY.has_mod_watch(module))?
+        .into_iter()
+        .map(|chunk| chunk.data)
+        .collect())
 }
 
 fn compile_top(tree: &mut Tree, saltenv: Option<&str>) -> Result<High, Errors> {

@@ -6,9 +6,9 @@ use super::{Arg, Declaration, High, order};
 use crate::render::Location;
 use crate::{Error, Errors, Keywords, python};
 
-/// The state modules that have a `mod_watch` in Salt. In any other, `watch` is rewritten as `require`.
-/// `state.show_lowstate` shows that rewrite, so this is Salt's list and not the registry's: it has
-/// modules that Brine lacks, and some whose states have no `mod_watch` in Brine.
+/// The state modules that keep their `watch`, as in Salt, even where Brine lacks them or their
+/// `mod_watch`. In other modules it is rewritten as `require`, unless the caller knows better.
+/// `state.show_lowstate` shows that rewrite. A new module needs no entry here.
 const SALTS_WATCHERS: &[&str] =
     &["at", "cmd", "etcd", "event", "module", "mount", "pkg", "service", "test"];
 
