@@ -1,8 +1,9 @@
 //! A deterministic simulation of masters and their minions.
 //!
-//! The ledger and the journal are the real ones. The network, the store, the spools, the supervisors
-//! and the clock are stand-ins that misbehave as a seed tells them to. The oracle knows what
-//! really happened on each host, and panics as soon as the master's record breaks the contract.
+//! The ledger, the order of the master's commit cycle and the minion's journal are the real ones.
+//! The network, the store, the spools, the supervisors and the clock are stand-ins that misbehave
+//! as a seed tells them to. The oracle knows what really happened on each host, and panics as soon
+//! as the master's record breaks the contract.
 
 macro_rules! trace {
     ($scene:expr, $($text:tt)*) => {

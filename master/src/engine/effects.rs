@@ -21,7 +21,7 @@ pub fn carry_out(
     let mut due = Vec::new();
     let mut last_offer = None;
     let now = SystemTime::now();
-    for (after, effect) in effects {
+    for SequencedEffect { effect, after } in effects {
         match effect {
             Effect::Send(link, message) => {
                 let message = context.secrets.with_secrets(message, &mut last_offer);

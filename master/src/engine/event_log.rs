@@ -9,9 +9,19 @@ use brine_messages::{Jid, MinionId};
 
 use crate::host::clock::wall_micros;
 
-/// An effect, with the sequence number of the latest event up to and including it. That number puts
-/// a piece of output in order among the stored events.
-pub type SequencedEffect = (u64, Effect);
+pub struct SequencedEffect {
+    pub effect: Effect,
+    /// The sequence number of the latest event up to and including this effect. It puts a piece of
+    /// output in order among the stored events.
+    pub after: u64,
+}
+
+/// For an effect that comes before all events of its commit.
+impl From<Effect> for SequencedEffect {
+    fn from(effect: Effect) -> Self {
+        Self { effect, after: 0 }
+    }
+}
 
 const EVENTS_PER_PAGE: usize = 256;
 
@@ -61,7 +71,7 @@ impl EventLog {
             if let Effect::Announce(notice) = &effect {
                 self.add_notice(notice, keys);
             }
-            (self.latest(), effect)
+            SequencedEffect { effect, after: self.latest() }
         };
         effects.into_iter().map(sequenced).collect()
     }

@@ -28,22 +28,26 @@
 //! of the master, which the protocol must survive anyway. Until the store takes writes again, the
 //! engine answers queries if it can, and refuses everything else.
 //!
-//! [`Engine`] is the loop and its recovery, and `cycle.rs` has the steps of one cycle.
+//! [`Engine`] is the loop and its recovery. [`brine_ledger::cycle`] has the order of one cycle, which
+//! the simulation runs too, and `cycle.rs` has the engine's steps.
 
 mod admission;
 mod backups;
 mod commands;
 mod context;
+mod core;
 mod cycle;
 mod effects;
 mod event_log;
 mod gauges;
 mod health;
+mod inputs;
 mod links;
 mod mine;
 mod peers;
 mod publisher;
 mod recovery;
+mod replies;
 mod retention;
 mod state;
 mod stopwatch;
@@ -53,6 +57,7 @@ mod workers;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
+use std::vec::Drain;
 
 use brine_store::StoreError;
 use brine_sys::memory;
@@ -60,10 +65,10 @@ use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+use self::core::Core;
 use crate::channels::input::{Input, MAX_INPUTS};
 use crate::host::store_location;
 pub use context::Context;
-use cycle::Core;
 
 /// With more than `LARGE_FLEET` links, a cycle with at least `BUSY_INPUTS` inputs makes the next
 /// cycle wait up to `GATHER` for more.
@@ -127,7 +132,7 @@ impl Engine {
             let receive = async { timeout(wait, inbox.recv_many(&mut inputs, MAX_INPUTS)).await };
             let closed = runtime.block_on(receive) == Ok(0);
             if last_count >= BUSY_INPUTS
-                && self.core.as_ref().is_ok_and(|core| core.link_count() > LARGE_FLEET)
+                && self.core.as_ref().is_ok_and(|core| core.links.count() > LARGE_FLEET)
             {
                 gather(&mut inbox, &mut inputs);
             }
@@ -135,22 +140,29 @@ impl Engine {
             let stopping = closed || inputs.iter().any(|input| matches!(input, Input::Stop));
 
             self.recover();
-            match &mut self.core {
-                Ok(core) => {
-                    if let Err(error) = core.cycle(inputs.drain(..), stopping) {
-                        self.fail(&error);
-                    }
-                }
-                Err(fault) => inputs.drain(..).for_each(|input| input.refuse(fault)),
-            }
+            self.serve(inputs.drain(..), stopping);
             if stopping {
                 return;
             }
         }
     }
 
-    /// Handles a failed cycle. The ledger is now ahead of the store. Dropping it, and every link
-    /// with it, makes this the same as a crash, which the protocol already survives.
+    /// Runs one cycle, or refuses the inputs if there is no store.
+    fn serve(&mut self, inputs: Drain<Input>, stopping: bool) {
+        // The cycle takes the core by value, and drops it if a step fails.
+        match std::mem::replace(&mut self.core, Err(String::new())) {
+            Ok(core) => match cycle::run(core, inputs, stopping) {
+                Ok(core) => self.core = Ok(core),
+                Err(error) => self.fail(&error),
+            },
+            Err(fault) => {
+                inputs.for_each(|input| input.refuse(&fault));
+                self.core = Err(fault);
+            }
+        }
+    }
+
+    /// Loads the store again after a failed cycle, and sets the time for the next attempt to write.
     fn fail(&mut self, error: &StoreError) {
         tracing::error!("{error}; refusing jobs until the store works again");
         self.core = Err(error.to_string());

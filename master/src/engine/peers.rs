@@ -81,7 +81,7 @@ impl Peers {
             peer_messages.probe_answers.extend(answer.is_ok().then(|| minion.to_string()));
             answer == Err(TryRecvError::Empty)
         });
-        for (after, effect) in effects {
+        for SequencedEffect { effect, after } in effects {
             if let Effect::Announce(Notice::Output(output)) = effect {
                 let output = match output.next - output.position {
                     ..=SHORT_OUTPUT => output.clone(),

@@ -143,10 +143,10 @@ impl State {
         changed
     }
 
-    /// Fires the timers that are due, and takes all writes and effects since the last call.
-    pub fn take_commit(&mut self) -> (Changes, Vec<SequencedEffect>) {
-        self.ledger.expire();
-        let PendingCommit { mut changes, effects } = self.ledger.take_commit();
+    /// Adds all other writes since the last call to the ledger's, and an event for each effect that
+    /// has one.
+    pub fn complete(&mut self, commit: PendingCommit) -> (Changes, Vec<SequencedEffect>) {
+        let PendingCommit { mut changes, effects } = commit;
         self.update_presence(&effects);
         for change in self.keys.take_changes(&mut changes) {
             tracing::info!(minion = %change.minion, fingerprint = %change.fingerprint, "key {}", change.state().name());

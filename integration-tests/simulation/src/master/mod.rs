@@ -1,4 +1,7 @@
-//! A simulated master: the real ledger, driven in cycles as the engine drives it.
+//! A simulated master: the real ledger and the real order of a cycle, in a process that can crash
+//! and freeze.
+
+mod cycle;
 
 use std::collections::BTreeMap;
 
@@ -13,6 +16,7 @@ use crate::network::Packet;
 use crate::scene::Scene;
 use crate::store::MemoryStore;
 use crate::{HEARTBEAT, LOST_AFTER};
+use cycle::{Cycle, Failure};
 
 #[derive(Debug)]
 #[allow(clippy::large_enum_variant)]
@@ -125,21 +129,8 @@ impl Master {
     }
 
     pub fn crash(&mut self, until: u64, database: &mut Database, scene: &mut Scene) {
-        trace!(scene, "the master {:?} is down", self.id());
-        if let Some(id) = self.id() {
-            scene.oracle.master_left(id);
-            // Sometimes the database does not notice the crash, and keeps the session.
-            if !scene.one_in(3) {
-                database.sessions.remove(&id);
-            }
-        }
-        for link in self.process.take().into_iter().flat_map(|process| process.sessions.into_keys())
-        {
-            // After a power cut nobody tells the minion.
-            let reset = !scene.one_in(4);
-            if let Some(connection) = scene.network.connections.get_mut(&link) {
-                connection.down.cut(reset, &mut scene.random);
-            }
+        if let Some(process) = self.process.take() {
+            process.crash(database, scene);
         }
         self.away_until = until;
     }
@@ -200,120 +191,17 @@ impl Master {
     }
 
     pub fn cycle(&mut self, database: &mut Database, scene: &mut Scene) {
-        let wall = self.wall_micros(scene);
-        let Some(process) = &mut self.process else { return };
-        if process.id.is_some_and(|id| !database.sessions.contains(&id)) {
-            return self.crash(scene.now, database, scene);
-        }
-        let worked = scene.now - std::mem::replace(&mut process.cycled_at, scene.now);
-        process.clock += worked;
-        process.ledger.advance(worked, wall);
-        let feed = database.feed(process.seen, scene.now);
-        process.ledger.catch_up(&feed);
-        process.keep_links_alive(scene);
-        let mut shown = Vec::from_iter(process.unchecked.take());
-        for receipt in &shown {
-            process.ledger.check_receipt(receipt, None);
-        }
-
-        let mut heard = Vec::new();
-        let mut welcomed = Vec::new();
-        let mut banned = Vec::new();
-        for input in std::mem::take(&mut process.inbox) {
-            trace!(scene, "the master {:?} takes {input:?}", process.id);
-            let ledger = &mut process.ledger;
-            match input {
-                Input::Packet(minion, link, Packet::Greeting) => {
-                    if database.banned.contains(&minion) || banned.contains(&minion) {
-                        process.sessions.remove(&link);
-                        scene.network.send_down(link, Packet::Close);
-                    } else {
-                        ledger.admit(&minion, link, 0);
-                        welcomed.push(link);
-                    }
-                }
-                Input::Packet(minion, link, Packet::Message(body)) => {
-                    if ledger.link_of(&minion) == Some(link) {
-                        heard.push(minion.clone());
-                        if let from_minion::Body::Hello(hello) = &body {
-                            shown.push(hello.receipt.clone());
-                        }
-                    }
-                    ledger.receive(&minion, link, body, &database.store).unwrap();
-                }
-                Input::Packet(minion, link, Packet::Close) => {
-                    process.sessions.remove(&link);
-                    ledger.closed(&minion, link, "it was closed");
-                }
-                Input::Submit(spec, mut minions) => {
-                    minions.retain(|id| !database.banned.contains(id) && !banned.contains(id));
-                    let earlier = ledger.jid_of(&spec.request_id.parse().unwrap(), &database.store);
-                    if earlier.unwrap().is_none() && !minions.is_empty() {
-                        ledger.submit(spec, &minions, &[]);
-                    }
-                }
-                Input::Cancel(jid) => drop(ledger.cancel(jid, "root", &database.store).unwrap()),
-                Input::CancelRun(jid, minion) => drop(ledger.cancel_run(jid, &minion, "root")),
-                Input::RemoveKey(minion) => {
-                    ledger.key_removed(&minion);
-                    banned.push(minion);
-                }
+        let wall_micros = self.wall_micros(scene);
+        let Some(process) = self.process.take() else { return };
+        let cycle = Cycle::new(process, &mut self.receipt, wall_micros, database, scene);
+        let (process, fault) = match brine_ledger::cycle::run(cycle) {
+            Ok(cycle) => (cycle.process, cycle.fault),
+            Err(Failure { down_until }) => {
+                self.away_until = down_until;
+                return;
             }
-        }
-        process.ledger.expire();
-        let mut commit = process.ledger.take_commit();
-        let receipts = process.ledger.number_commit(&mut commit.changes);
-        commit.effects.splice(..0, receipts);
-
-        let fault = database.fault.take_if(|_| !commit.changes.is_empty());
-        if fault != Some(CommitFault::WriteFails) {
-            match process.id {
-                Some(id) => {
-                    scene.oracle.shared_cycle(id, feed.age_ms, &commit.changes, &database.store)
-                }
-                None => scene.oracle.worked(worked, &database.store),
-            }
-            scene.oracle.waits.heard(&heard);
-            scene.oracle.rollbacks.shown(&shown);
-            scene.oracle.before_commit(&commit.changes, &banned, &database.store, &mut scene.tally);
-            database.commit(&commit.changes, scene.now);
-            process.seen = database.log.len();
-            scene.oracle.after_commit(&commit.changes, &banned, &database.store, scene.now);
-            if !commit.changes.is_empty() {
-                let receipt = process.ledger.receipt();
-                scene.oracle.rollbacks.committed(&commit.changes, &receipt);
-                self.receipt = Some(receipt).filter(|_| fault.is_none()).or(self.receipt.take());
-            }
-            let is_up = |minion: &MinionId| process.ledger.is_up(minion);
-            scene.oracle.batches.check(&database.store, is_up, &mut scene.tally);
-            database.banned.extend(banned);
-            for write in &commit.changes.runs {
-                let jid = write.jid;
-                let minion = &write.minion;
-                let record = &write.record;
-                trace!(scene, "stored {jid} on {minion}: {record:?}");
-            }
-        }
-        match fault {
-            Some(CommitFault::WriteFails | CommitFault::SyncFails) => {
-                return self.crash(scene.later(), database, scene);
-            }
-            Some(CommitFault::CrashAmongEffects) => {
-                commit.effects.truncate(scene.random.usize(..=commit.effects.len()))
-            }
-            Some(CommitFault::FreezeAmongEffects) => {
-                process.withheld =
-                    commit.effects.split_off(scene.random.usize(..=commit.effects.len()))
-            }
-            None => {}
-        }
-        welcomed.into_iter().for_each(|link| scene.network.send_down(link, Packet::Greeting));
-        for effect in commit.effects {
-            // Effects that a frozen master sends late skip this check, as they were right when they
-            // were decided.
-            scene.oracle.rollbacks.carried_out(&effect);
-            process.carry_out(effect, &database.store, scene);
-        }
+        };
+        let process = self.process.insert(process);
         match fault {
             Some(CommitFault::FreezeAmongEffects) => self.freeze(scene.later(), scene),
             Some(_) => self.crash(scene.later(), database, scene),
@@ -323,6 +211,24 @@ impl Master {
 }
 
 impl Process {
+    fn crash(self, database: &mut Database, scene: &mut Scene) {
+        trace!(scene, "the master {:?} is down", self.id);
+        if let Some(id) = self.id {
+            scene.oracle.master_left(id);
+            // Sometimes the database does not notice the crash, and keeps the session.
+            if !scene.one_in(3) {
+                database.sessions.remove(&id);
+            }
+        }
+        for link in self.sessions.into_keys() {
+            // After a power cut nobody tells the minion.
+            let reset = !scene.one_in(4);
+            if let Some(connection) = scene.network.connections.get_mut(&link) {
+                connection.down.cut(reset, &mut scene.random);
+            }
+        }
+    }
+
     /// The link to the minion, if it is up and can still be written to.
     fn open_link(&self, minion: &MinionId) -> Option<LinkId> {
         let link = self.ledger.link_of(minion).filter(|_| self.ledger.is_up(minion));
