@@ -9,13 +9,15 @@ use brine_ledger::records::{DataKind, JobSpec, JobState, KeyRecord, Meta, RunRec
 use brine_messages::limits::MESSAGE;
 use brine_messages::v1::Chunk;
 use brine_sys::files::At;
-use bytes::{Buf, BufMut, Bytes};
+use brine_transport::framing::{FrameError, Framing, Header};
+use bytes::Bytes;
 use prost::Message;
 
 use super::BackupError;
 
 pub const FORMAT: u32 = 1;
 const TITLE: &str = "Brine backup, format ";
+const FRAMING: Framing = Framing { header: Header::Checksummed, limit: 2 * MESSAGE };
 
 /// The kinds of entry, in the order in which they are written.
 #[derive(prost::Oneof)]
@@ -97,10 +99,7 @@ pub fn title() -> Vec<u8> {
 }
 
 pub fn put(out: &mut Vec<u8>, entry: Entry) {
-    let body = Envelope { entry: Some(entry) }.encode_to_vec();
-    out.put_u32_le(body.len() as u32);
-    out.put_u32_le(crc32fast::hash(&body));
-    out.put_slice(&body);
+    FRAMING.append(out, &Envelope { entry: Some(entry) });
 }
 
 pub struct Reader {
@@ -126,21 +125,16 @@ impl Reader {
     }
 
     pub fn next(&mut self) -> Result<Entry, BackupError> {
-        let mut header = self.bytes(8)?;
-        let length = header.get_u32_le() as usize;
-        let checksum = header.get_u32_le();
-        if length > 2 * MESSAGE {
-            return Err(self.damaged());
-        }
-        let body = Some(self.bytes(length)?).filter(|body| crc32fast::hash(body) == checksum);
-        body.and_then(|body| Envelope::decode(body).ok()?.entry).ok_or_else(|| self.damaged())
-    }
-
-    fn bytes(&mut self, length: usize) -> Result<Bytes, BackupError> {
-        let mut bytes = vec![0; length];
-        match self.file.read_exact(&mut bytes) {
-            Err(error) if error.kind() == ErrorKind::UnexpectedEof => Err(self.damaged()),
-            result => Ok(result.map(|()| bytes.into()).at("read", &self.path)?),
-        }
+        let body = match FRAMING.read(&mut self.file) {
+            Ok(body) => body,
+            Err(FrameError::Io(error)) if error.kind() != ErrorKind::UnexpectedEof => {
+                Err(error).at("read", &self.path)?
+            }
+            Err(_) => return Err(self.damaged()),
+        };
+        Envelope::decode(body)
+            .ok()
+            .and_then(|envelope| envelope.entry)
+            .ok_or_else(|| self.damaged())
     }
 }
