@@ -5,9 +5,9 @@
 //! | Folder | Job |
 //! |---|---|
 //! | `service` | Starts and stops a master, and wires the rest together. |
-//! | `net` | A task for each peer: the minions' port, the two Unix sockets, and HTTP. |
+//! | `net` | A task for each peer: the minions' port, the two Unix sockets, and HTTP. Also the threads that answer queries. |
 //! | `engine` | The commit loop: the one thread that changes [`brine_ledger`] and writes to [`brine_store`]. |
-//! | `query` | Answers the requests that only read, from a read-only view. |
+//! | `query` | Works out the answers to the requests that only read. |
 //! | [`backup`] | Backup, restore and migration. |
 //! | `channels` | The queues between `net` and `engine`. |
 //! | `parcels` | The files of `brine cp`. |

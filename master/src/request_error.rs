@@ -19,6 +19,25 @@ impl From<StoreError> for RequestError {
     }
 }
 
+impl RequestError {
+    /// The reply to a request whose reads have failed.
+    pub fn into_reply(self) -> v1::reply::Body {
+        match self {
+            Self::Refused(kind, message) => error_reply(kind, message),
+            // `InDoubt` makes the client ask again.
+            Self::Store(error @ (StoreError::Unavailable { .. } | StoreError::Closed)) => {
+                error_reply(Kind::InDoubt, error.to_string())
+            }
+            Self::Store(error) => error_reply(Kind::Unavailable, error.to_string()),
+        }
+    }
+}
+
+/// For a request that the engine has dropped without an answer.
+pub fn unanswered() -> RequestError {
+    RequestError::Store(StoreError::Closed)
+}
+
 pub fn invalid(cause: impl ToString) -> RequestError {
     RequestError::Refused(Kind::Invalid, cause.to_string())
 }

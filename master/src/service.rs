@@ -22,23 +22,25 @@ use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use crate::auth::access::{Access, Caller};
 use crate::auth::api_tokens::TokenIndex;
 use crate::auth::secrets::Secrets;
+use crate::channels::followers::Followers;
 use crate::channels::hub::Hub;
 use crate::channels::input::{Input, MAX_INPUTS, Request};
 use crate::channels::outbox;
 use crate::channels::permits::FairSemaphore;
+use crate::channels::store_status::StoreStatus;
 use crate::engine::{Context, Engine};
 use crate::host::account::DataDirLock;
 use crate::host::capacity::Capacity;
 use crate::host::{MasterError, secrets_key};
 use crate::metrics::Metrics;
 use crate::minions::pillars::Pillars;
-use crate::net::{self, Backend, Gateway, LocalSocket, MinionPort};
+use crate::net::{self, Backend, Gateway, LocalSocket, MinionPort, Readers};
 use crate::parcels::{Folder, Parcels};
 
 /// How many files may be read, written or listed at once.
 const FILE_THREADS: usize = 64;
-/// This is low because the engine answers all waiting searches before it takes new work.
-const SEARCHES_PER_CALLER: usize = 2;
+/// This is low because the engine serves all waiting scans of the fleet before it takes new work.
+const SCANS_PER_CALLER: usize = 2;
 
 /// Runs a master until SIGTERM or SIGINT.
 pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
@@ -62,7 +64,10 @@ pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
         .thread_name("brine-net")
         .enable_all()
         .build()?;
-    let result = runtime.block_on(run(config, identity, secrets_key, capacity, http));
+    let reader_threads = Readers::threads()?;
+    let readers = reader_threads.handle().clone();
+    let result = runtime.block_on(run(config, identity, secrets_key, capacity, http, readers));
+    reader_threads.shutdown_background();
     // A file system that hangs must not keep the master from stopping.
     runtime.shutdown_timeout(Duration::from_secs(1));
     result
@@ -74,6 +79,7 @@ async fn run(
     secrets_key: Key,
     capacity: Capacity,
     http: Option<Server>,
+    reader_threads: Handle,
 ) -> Result<(), MasterError> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -99,8 +105,13 @@ async fn run(
         None => Box::new(Folder::of(&config.base.data_dir)),
     };
     let parcels = Arc::new(Parcels::new(storage));
+    let secrets = Arc::new(Secrets { key: secrets_key });
+    let followers = Arc::new(Followers::default());
+    let (store_status, store_watch) = watch::channel(StoreStatus::Starting);
     let backend = Arc::new(Backend {
         engine: inputs.clone(),
+        readers: Readers::new(reader_threads, store_watch, secrets.clone()),
+        followers: followers.clone(),
         access: Access::new(config.publisher_acl.clone()),
         roots: Roots::new(config.base.file_roots.clone()).ignoring({
             let ignore = config.base.file_ignore.clone();
@@ -111,7 +122,7 @@ async fn run(
         nodegroups: config.nodegroups.clone(),
         matchers: Default::default(),
         mine: Default::default(),
-        searches: FairSemaphore::new(MAX_INPUTS, SEARCHES_PER_CALLER),
+        fleet_scans: FairSemaphore::new(MAX_INPUTS, SCANS_PER_CALLER),
         file_threads: Semaphore::new(FILE_THREADS / 2),
     });
     let port = MinionPort::new(
@@ -145,9 +156,11 @@ async fn run(
         name: name(address)?,
         info,
         key,
-        secrets: Secrets { key: secrets_key },
+        secrets,
         receipt_key: identity.derive_secret("receipts"),
         hub: hub.clone(),
+        followers,
+        store_status,
         parcels,
         keys_changed,
         capacity,

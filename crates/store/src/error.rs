@@ -27,6 +27,9 @@ pub enum StoreError {
     /// This master has missed commits of the others. Nothing was written.
     #[error("this master is too far behind the others, and loads the store again")]
     Behind,
+    /// The writer has failed or gone, so the store must be opened again before it can be read.
+    #[error("the master is stopping, or reopening its store")]
+    Closed,
     /// The store does not fit the config or the command, and only the operator can resolve that.
     #[error("{0}")]
     Unfit(String),

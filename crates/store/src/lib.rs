@@ -2,7 +2,8 @@
 //!
 //! There are two back ends: [`SledStore`], in a folder that one master has to itself, and
 //! [`PostgresStore`], which several masters can share. The records are those of
-//! [`brine_ledger::records`]. Rule numbers refer to `docs/protocol.md`.
+//! [`brine_ledger::records`]. One thread writes, and other threads read through a [`ReadPool`].
+//! Rule numbers refer to `docs/protocol.md`.
 
 mod copy;
 mod embedded;
@@ -23,10 +24,10 @@ use brine_messages::{Jid, MinionId, RequestId};
 use prost::Message;
 
 pub use copy::{Copied, copy};
-pub use embedded::SledStore;
+pub use embedded::{SledReaders, SledStore, SledWriter};
 pub use error::{Result, StoreError, unless_damaged};
 pub use parcels::ParcelStore;
-pub use postgres::{Database, ParcelTables, PostgresStore};
+pub use postgres::{Database, ParcelTables, PostgresReaders, PostgresStore};
 pub use space::free_space;
 
 /// The most output that one commit holds.
@@ -69,11 +70,20 @@ pub trait StoreReader {
         position: u64,
         end: u64,
     ) -> Result<Option<(Vec<Chunk>, u64)>>;
-    /// The sum of every job's `bytes`.
-    fn bytes(&self) -> u64;
     /// The pages that hold an event with a higher sequence number, oldest first.
     fn events_after(&self, sequence: u64) -> Rows<'_, EventPage>;
-    fn event_bytes(&self) -> u64;
+    /// The sequence number of the latest event, even if that event has been deleted.
+    fn last_event(&self) -> Result<u64>;
+}
+
+/// Lets any thread read what has been committed, while another thread writes.
+pub trait ReadPool: Send + Sync {
+    /// Calls `query`, which sees at least every commit that had returned before this call.
+    ///
+    /// A long query may see later commits as it goes on, but never a job that is half deleted. If
+    /// a job is deleted under it, or its connection breaks, `query` is called again. So only the
+    /// last call's result counts, and only if this returns `Ok`.
+    fn read(&self, query: &mut dyn FnMut(&dyn StoreReader)) -> Result<()>;
 }
 
 /// A store as the ledger's [`Archive`].
@@ -107,6 +117,11 @@ pub trait Store: StoreReader + Send {
     fn begin(&mut self, _others: &[MasterId]) -> Result<ChangeFeed> {
         Ok(ChangeFeed::default())
     }
+    /// Whether the other masters have done no more than renew their leases since the last `begin`.
+    /// It takes no lock.
+    fn is_caught_up(&mut self) -> Result<bool> {
+        Ok(true)
+    }
     /// Releases the write lock when there is nothing to commit. Without the lock, all reads see one
     /// snapshot, until this is called.
     fn end(&mut self) -> Result<()> {
@@ -124,6 +139,10 @@ pub trait Store: StoreReader + Send {
     }
     /// Succeeds if the largest commit would fit.
     fn check_space(&mut self) -> Result<()>;
+
+    /// The sum of every job's `bytes`.
+    fn bytes(&self) -> u64;
+    fn event_bytes(&self) -> u64;
 
     fn delete_jobs(&mut self, jids: &[Jid]) -> Result<()>;
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use brine_ledger::keys::Applicant;
-use brine_ledger::{LinkId, LinkOwner};
+use brine_ledger::keys::{Applicant, Keys};
+use brine_ledger::{Ledger, LinkId, LinkOwner};
 use brine_messages::MinionId;
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::{Module, from_minion, reply, request, worker_request, worker_response};
@@ -12,6 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use super::outbox;
 use super::permits::FairPermit;
 use crate::auth::access::Caller;
+use crate::minions::data::MinionData;
 use crate::minions::matching::{FleetSnapshot, Matched};
 use crate::request_error::{RequestError, error_reply};
 
@@ -46,6 +47,7 @@ pub enum Input {
     FromWorker(Box<WorkerCall>),
     /// Asks for a snapshot of the minions, which is taken after the commit.
     Snapshot(oneshot::Sender<Arc<FleetSnapshot>>),
+    Inspect(Inspection),
     /// A health check. The reply is `None` if the store can take jobs, and else says why not.
     Check {
         sets_gauges: bool,
@@ -54,6 +56,20 @@ pub enum Input {
     /// Another master may have committed.
     PeerCommitted,
     Stop,
+}
+
+/// Copies a little out of the engine's memory, after the commit. It runs on the engine's thread, so
+/// it must leave any slow work to its sender.
+pub type Inspection = Box<dyn FnOnce(&Memory) + Send>;
+
+/// What the engine has in memory, at a moment when all of it is committed.
+pub struct Memory<'a> {
+    pub keys: &'a Keys,
+    pub ledger: &'a Ledger,
+    pub data: &'a MinionData,
+    /// The sequence number of the latest event.
+    pub last_event: u64,
+    pub now_ms: u64,
 }
 
 pub struct Request {
@@ -98,11 +114,37 @@ impl Input {
     pub fn can_wait(&self) -> bool {
         match self {
             Self::Message { bulk_permit, .. } => bulk_permit.is_some(),
-            Self::Request(request) => matches!(request.body, request::Body::Follow(_)),
-            Self::Admit(_) | Self::Grains { .. } | Self::Closed { .. } | Self::PeerCommitted => {
-                true
+            Self::Admit(_)
+            | Self::Grains { .. }
+            | Self::Closed { .. }
+            | Self::Inspect(_)
+            | Self::PeerCommitted => true,
+            Self::Request(_)
+            | Self::FromWorker(_)
+            | Self::Snapshot(_)
+            | Self::Check { .. }
+            | Self::Stop => false,
+        }
+    }
+
+    /// Whether the engine can serve this input without changing anything that is stored.
+    pub fn only_reads(&self) -> bool {
+        use worker_request::Body::{GetPillar, GetRunKey, GetTree, ListRunning, UseParcel};
+        match self {
+            Self::Snapshot(_) | Self::Inspect(_) | Self::Check { .. } => true,
+            Self::Request(request) => {
+                matches!(request.body, request::Body::GetInfo(_) | request::Body::ListApiTokens(_))
             }
-            Self::FromWorker(_) | Self::Snapshot(_) | Self::Check { .. } | Self::Stop => false,
+            Self::FromWorker(call) => matches!(
+                call.body,
+                Some(GetPillar(_) | GetRunKey(_) | GetTree(_) | ListRunning(_) | UseParcel(_))
+            ),
+            Self::Admit(_)
+            | Self::Message { .. }
+            | Self::Grains { .. }
+            | Self::Closed { .. }
+            | Self::PeerCommitted
+            | Self::Stop => false,
         }
     }
 
@@ -113,11 +155,7 @@ impl Input {
                 admit.reply.send(Decision::Refused("the master's store is not working".into())),
             ),
             Self::Request(request) => {
-                // A client that reads output is in the middle of following a job. `InDoubt` makes
-                // it ask again.
-                let is_output = matches!(request.body, request::Body::ReadOutput(_));
-                let kind = if is_output { Kind::InDoubt } else { Kind::Unavailable };
-                drop(request.reply.send(error_reply(kind, fault)))
+                drop(request.reply.send(error_reply(Kind::Unavailable, fault)))
             }
             Self::Check { reply, .. } => drop(reply.send(Some(fault.into()))),
             Self::Message { .. }
@@ -125,6 +163,7 @@ impl Input {
             | Self::Closed { .. }
             | Self::FromWorker(_)
             | Self::Snapshot(_)
+            | Self::Inspect(_)
             | Self::PeerCommitted
             | Self::Stop => {}
         }
@@ -139,6 +178,7 @@ pub struct Prepared {
     /// The minions that the target matches. `None` if the target is short enough for the engine to
     /// match.
     pub matched: Option<Result<Matched, RequestError>>,
-    /// Limits the caller's searches. It is held until the engine has taken the request.
-    pub _search_permit: Option<FairPermit>,
+    /// Limits a guest's jobs that wait for the engine. It is held until the engine has taken the
+    /// request.
+    pub _scan_permit: Option<FairPermit>,
 }

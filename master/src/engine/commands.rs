@@ -1,4 +1,5 @@
-//! Handles the clients' requests that change something.
+//! Handles the clients' requests that reach the engine: those that change something, and a few that
+//! need only what it has in memory.
 
 use brine_ledger::records::{ApiTokenRecord, TokenRecord};
 use brine_messages::v1::error::Kind;
@@ -20,10 +21,13 @@ use crate::request_error::{RequestError, check_duration, invalid, not_allowed};
 const MAX_KEY_CHANGES: usize = 1000;
 
 /// A reply that waits for the commit.
+#[allow(clippy::large_enum_variant)]
 pub enum Answer {
     Ready(reply::Body),
-    /// A query, which is answered from the committed state.
-    Query(Caller, Body),
+    /// The job as the commit leaves it.
+    Job(Caller, Jid),
+    /// The page of a backup that has this cursor.
+    Backup(u64),
 }
 
 /// What a client's command may use. It changes only `state`, which the cycle then commits.
@@ -35,29 +39,19 @@ pub struct Commands<'a> {
 }
 
 impl Commands<'_> {
-    /// Decides a request. One that only reads comes back as a query, to be answered after the
-    /// commit.
     pub fn decide(
         &mut self,
         caller: Caller,
         body: Body,
         prepared: Prepared,
     ) -> Result<Answer, RequestError> {
-        let show = |jid: Jid| {
-            Answer::Query(caller.clone(), Body::GetJob(v1::GetJob { job: jid.to_string() }))
-        };
+        let show = |jid| Answer::Job(caller.clone(), jid);
         match body {
             Body::Submit(submit) => {
                 Submitter::new(&self.context.config, self.state, self.jobs, self.health)
                     .submit(&caller, submit, prepared)
                     .map(show)
             }
-            Body::PreviewTarget(preview) => self
-                .state
-                .targets(&self.context.config)
-                .preview(&caller, preview, prepared.matched)
-                .map(reply::Body::Preview)
-                .map(Answer::Ready),
             Body::CancelJob(cancel) => self.cancel(&caller, &cancel.jid).map(show),
             Body::ChangeKeys(change) => self.change_keys(&caller.name, change).map(Answer::Ready),
             Body::CreateToken(create) => self.create_token(create).map(Answer::Ready),
@@ -95,11 +89,18 @@ impl Commands<'_> {
                 tracing::info!(name, user = &*caller.name, "revoked a token");
                 Ok(Answer::Ready(reply::Body::ApiToken(token)))
             }
-            query @ Body::ReadBackup(_) if self.health.fault().is_none() => {
-                self.state.ledger.set_backing_up(true);
-                Ok(Answer::Query(caller, query))
+            Body::ReadBackup(read) => {
+                if self.health.fault().is_none() {
+                    self.state.ledger.set_backing_up(true);
+                }
+                Ok(Answer::Backup(read.cursor))
             }
-            query => Ok(Answer::Query(caller, query)),
+            Body::ListApiTokens(_) => {
+                let tokens = self.state.api_tokens.list();
+                Ok(Answer::Ready(reply::Body::ApiTokens(v1::ApiTokens { tokens })))
+            }
+            Body::GetInfo(_) => Ok(Answer::Ready(reply::Body::Info(self.context.info.clone()))),
+            _ => Err(invalid("this is not a command")),
         }
     }
 

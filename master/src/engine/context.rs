@@ -9,8 +9,10 @@ use tokio::sync::watch;
 
 use crate::auth::api_tokens::TokenIndex;
 use crate::auth::secrets::Secrets;
+use crate::channels::followers::Followers;
 use crate::channels::hub::Hub;
 use crate::channels::outbox;
+use crate::channels::store_status::StoreStatus;
 use crate::host::capacity::Capacity;
 use crate::metrics::Metrics;
 use crate::parcels::Parcels;
@@ -27,8 +29,10 @@ pub struct Context {
     pub key: Fingerprint,
     /// Signs the receipts of commits.
     pub receipt_key: [u8; 32],
-    pub secrets: Secrets,
+    pub secrets: Arc<Secrets>,
     pub hub: Arc<Hub>,
+    pub followers: Arc<Followers>,
+    pub store_status: watch::Sender<StoreStatus>,
     pub parcels: Arc<Parcels>,
     /// Tells the connections of pending keys to ask for admission again.
     pub keys_changed: watch::Sender<()>,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brine_store::{CheckpointReason, Result, Store};
+use brine_store::{CheckpointReason, ReadPool, Result, Store};
 
 use super::admission::Admission;
 use super::backups::Backups;
@@ -15,7 +15,6 @@ use super::recovery::Recovery;
 use super::retention::Retention;
 use super::state::State;
 use super::stopwatch::Stopwatch;
-use crate::query::follow::Followers;
 
 /// While any timer runs, the engine wakes at least this often, so that it notices its own stalls.
 const TICK: Duration = Duration::from_millis(500);
@@ -26,22 +25,28 @@ const IDLE_AFTER: Duration = Duration::from_secs(3);
 pub struct Core {
     pub context: Arc<Context>,
     pub store: Box<dyn Store>,
+    pub readers: Arc<dyn ReadPool>,
     pub health: StoreHealth,
     pub state: State,
     pub admission: Admission,
     pub links: Links,
     pub peers: Peers,
-    pub followers: Followers,
     pub backups: Backups,
     pub retention: Retention,
     pub recovery: Recovery,
     pub stopwatch: Stopwatch,
     /// When a commit last changed more than the clock. `None` once the memory has been released.
     pub worked_at: Option<Instant>,
+    /// When the next cycle must run even without inputs. `None` until that has been worked out.
+    pub cycle_due: Option<Instant>,
 }
 
 impl Core {
-    pub fn load(context: Arc<Context>, mut store: Box<dyn Store>) -> Result<Self> {
+    pub fn load(
+        context: Arc<Context>,
+        mut store: Box<dyn Store>,
+        readers: Arc<dyn ReadPool>,
+    ) -> Result<Self> {
         let snapshot = store.load()?;
         store.end()?;
         let may_have_gone_back = snapshot.may_have_gone_back;
@@ -52,17 +57,18 @@ impl Core {
         state.publish_api_tokens(&context);
         Ok(Self {
             store,
+            readers,
             health: StoreHealth::default(),
             state,
             admission: Admission::new(context.capacity),
             links: Links::default(),
             peers: Peers::default(),
-            followers: Followers::default(),
             backups: Backups::default(),
             retention: Retention::new(&context.config),
             recovery,
             stopwatch: Stopwatch::start(),
             worked_at: None,
+            cycle_due: None,
             context,
         })
     }
@@ -88,14 +94,20 @@ impl Core {
 
     /// How long the engine may wait for inputs before it must run a cycle anyway.
     pub fn next_wait(&mut self) -> Duration {
+        let now = Instant::now();
+        // Ledger time has stood still for any reads that were served since the last cycle, so they
+        // must not put off the next one.
+        if let Some(due) = self.cycle_due {
+            return due.saturating_duration_since(now);
+        }
         let idle_at = self.worked_at.map(|at| at + IDLE_AFTER);
-        let alarms = [self.followers.next_timeout(), idle_at].into_iter().flatten();
-        let alarm = alarms.fold(self.retention.due(), Instant::min);
-        let mut wait = alarm.saturating_duration_since(Instant::now());
+        let alarm = idle_at.into_iter().fold(self.retention.due(), Instant::min);
+        let mut wait = alarm.saturating_duration_since(now);
         if let Some(due_ms) = self.state.ledger.next_due_in() {
             wait = wait.min(Duration::from_millis(due_ms)).min(TICK);
         }
         self.stopwatch.plan(wait);
+        self.cycle_due = Some(now + wait);
         wait
     }
 

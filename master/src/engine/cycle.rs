@@ -1,6 +1,5 @@
 //! The engine's steps of one cycle. [`brine_ledger::cycle::run`] has their order.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 use std::vec::Drain;
@@ -8,8 +7,7 @@ use std::vec::Drain;
 use brine_ledger::cycle::{self, Steps};
 use brine_ledger::records::{ChangeFeed, Changes, EventPage, Meta, SharedOutput};
 use brine_ledger::{Ledger, PendingCommit};
-use brine_messages::Jid;
-use brine_messages::v1::{reply, request};
+use brine_messages::v1::reply;
 use brine_store::{Result, StoreError};
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -22,17 +20,26 @@ use super::replies::PendingReplies;
 use super::stopwatch::Elapsed;
 use crate::channels::input::Input;
 use crate::host::clock::wall_micros;
-use crate::query::send_reply;
+use crate::request_error::RequestError;
 
 /// Runs one cycle over `inputs`. After an error the core is gone, and every input has been refused.
 pub fn run(core: Core, inputs: Drain<Input>, stopping: bool) -> Result<Core> {
-    let is_writable = core.is_writable();
-    let cycle = Cycle::new(core, inputs, stopping);
-    let Cycle { mut core, .. } = match is_writable {
+    let mut cycle = Cycle::new(core, inputs, stopping);
+    let only_reads = match cycle.only_reads() {
+        Ok(only_reads) => only_reads,
+        Err(error) => {
+            cycle.abandon(&error);
+            return Err(error);
+        }
+    };
+    let Cycle { mut core, .. } = match cycle.core.is_writable() && !only_reads {
         true => cycle::run(cycle)?,
         false => cycle.without_commit()?,
     };
-    core.maintain(stopping)?;
+    if !only_reads {
+        core.cycle_due = None;
+        core.maintain(stopping)?;
+    }
     core.store.end()?;
     Ok(core)
 }
@@ -131,10 +138,11 @@ impl Steps for Cycle<'_> {
             core.state.publish_api_tokens(&core.context);
         }
         let outputs = carry_out(effects, &mut core.links, &core.context);
-        let mut changed_jobs = core.peers.take_changed_jobs();
-        changed_jobs.extend(changes.job_states.iter().map(|(jid, _)| *jid));
         self.publish(&changes.events, outputs);
-        self.send_replies(&changed_jobs);
+        let own_jobs = changes.job_states.iter().map(|(jid, _)| *jid);
+        let changed_jobs = self.core.peers.take_changed_jobs().into_iter().chain(own_jobs);
+        self.core.context.followers.wake(changed_jobs);
+        self.send_replies();
     }
 
     fn abandon(self, error: &StoreError) {
@@ -153,14 +161,27 @@ impl<'a> Cycle<'a> {
         Self { core, inputs, stopping, replies, memory_permits: Vec::new() }
     }
 
-    /// Serves inputs that can change nothing. Ledger time stands still.
+    /// Whether the store is shared, and its write lock would serve no purpose: the inputs only read,
+    /// no timer is due, and no other master has committed anything that they could show.
+    fn only_reads(&mut self) -> Result<bool> {
+        let core = &mut self.core;
+        Ok(core.is_shared()
+            && core.is_writable()
+            && !self.stopping
+            && core.cycle_due.is_some_and(|due| Instant::now() < due)
+            && self.inputs.as_slice().iter().all(Input::only_reads)
+            && core.store.is_caught_up()?)
+    }
+
+    /// Serves inputs that only read, or refuses the others if the store cannot be written to.
+    /// Ledger time stands still.
     fn without_commit(mut self) -> Result<Self> {
         self.core.state.now_ms = wall_micros() / 1000;
         if let Err(error) = self.decide_inputs() {
             self.abandon(&error);
             return Err(error);
         }
-        self.send_replies(&BTreeSet::new());
+        self.send_replies();
         Ok(self)
     }
 
@@ -187,8 +208,8 @@ impl<'a> Cycle<'a> {
         }
     }
 
-    /// Sends the replies that waited for the commit, and answers the queries.
-    fn send_replies(&mut self, changed_jobs: &BTreeSet<Jid>) {
+    /// Sends the replies that waited for the commit.
+    fn send_replies(&mut self) {
         let core = &mut self.core;
         let replies = std::mem::take(&mut self.replies);
         for (reply, decision) in replies.decisions {
@@ -203,20 +224,21 @@ impl<'a> Cycle<'a> {
                 let _ = reply.send(snapshot.clone());
             }
         }
-        let view = core.state.view(&core.context, &*core.store);
-        for (reply, answer) in replies.answers {
-            match answer {
-                Answer::Ready(body) => drop(reply.send(body)),
-                Answer::Query(caller, request::Body::Follow(follow)) => {
-                    core.followers.add(&view, caller, follow, reply)
-                }
-                Answer::Query(_, request::Body::ReadBackup(read)) => {
-                    let page = core.backups.page(read.cursor, view.jobs.store);
-                    send_reply(reply, page.map(reply::Body::Backup));
-                }
-                Answer::Query(caller, query) => send_reply(reply, view.answer(&caller, query)),
-            }
+        for inspect in replies.inspections {
+            inspect(&core.state.memory());
         }
-        core.followers.serve(&view, changed_jobs);
+        let jobs = core.context.job_reader(&*core.store);
+        for (reply, answer) in replies.answers {
+            let body = match answer {
+                Answer::Ready(body) => Ok(body),
+                Answer::Job(caller, jid) => {
+                    jobs.get_job(&caller, jid.as_str()).map(reply::Body::Job)
+                }
+                Answer::Backup(cursor) => {
+                    core.backups.page(cursor, jobs.store).map(reply::Body::Backup)
+                }
+            };
+            let _ = reply.send(body.unwrap_or_else(RequestError::into_reply));
+        }
     }
 }

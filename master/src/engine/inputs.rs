@@ -27,9 +27,10 @@ impl Core {
         match input {
             Input::Request(request) => self.decide_request(*request, replies)?,
             Input::Snapshot(reply) => replies.snapshots.push(reply),
+            Input::Inspect(inspection) => replies.inspections.push(inspection),
             Input::Check { sets_gauges, reply } => {
                 if sets_gauges {
-                    set_gauges(context, state, &**store, &self.links, self.followers.count());
+                    set_gauges(context, state, &**store, &self.links);
                 }
                 let _ = reply.send(health.check(&mut **store));
             }

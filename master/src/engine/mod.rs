@@ -16,17 +16,20 @@
 //! 3. It decides each input against the state in memory, so each sees the ones before it. The
 //!    writes, the messages and the replies are only collected.
 //! 4. It commits all the writes with one sync.
-//! 5. It sends the messages, publishes the events, and replies. Queries are answered only now, so
-//!    they too show nothing that could still be lost.
+//! 5. It sends the messages, publishes the events, wakes the followers of jobs, and replies.
 //!
 //! While one commit syncs, the next cycle's inputs queue up. So an idle master commits each input
 //! at once, and a busy one makes larger commits and not more of them.
+//!
+//! Queries do not come here: `net/readers.rs` reads the committed store on other threads. Those
+//! that need the engine's memory, such as which minions are up, get a copy after step 4. On a
+//! shared store, inputs that only read are served without the write lock.
 //!
 //! If the commit fails, the state in memory is ahead of the store, and it may be unknown whether the
 //! write took effect. Nothing is undone. The engine drops that state, with the collected messages
 //! and every link, tells the waiting clients, and loads the store again. To a minion this is a crash
 //! of the master, which the protocol must survive anyway. Until the store takes writes again, the
-//! engine answers queries if it can, and refuses everything else.
+//! master answers queries if it can, and refuses everything else.
 //!
 //! [`Engine`] is the loop and its recovery. [`brine_ledger::cycle`] has the order of one cycle, which
 //! the simulation runs too, and `cycle.rs` has the engine's steps.
@@ -67,6 +70,7 @@ use tokio::time::timeout;
 
 use self::core::Core;
 use crate::channels::input::{Input, MAX_INPUTS};
+use crate::channels::store_status::StoreStatus;
 use crate::host::store_location;
 pub use context::Context;
 
@@ -109,13 +113,13 @@ impl Engine {
     }
 
     fn load(context: &Arc<Context>) -> brine_store::Result<Core> {
-        let store = store_location::open(
+        let (store, readers) = store_location::open(
             &context.config,
             context.database.as_ref(),
             context.key,
             &context.secrets.key,
         )?;
-        Core::load(context.clone(), store).inspect(|_| memory::release_heap())
+        Core::load(context.clone(), store, readers).inspect(|_| memory::release_heap())
     }
 
     /// Runs cycles until it is told to stop. It blocks its thread, and uses `runtime` only to wait
@@ -123,6 +127,8 @@ impl Engine {
     pub fn run(mut self, mut inbox: mpsc::Receiver<Input>, runtime: &Runtime) {
         let mut inputs = Vec::new();
         let mut last_count = 0;
+        // Queries wait for this first cycle.
+        self.serve(inputs.drain(..), false);
         loop {
             let wait = match &mut self.core {
                 Ok(core) if core.is_writable() => core.next_wait(),
@@ -159,6 +165,18 @@ impl Engine {
                 inputs.for_each(|input| input.refuse(&fault));
                 self.core = Err(fault);
             }
+        }
+        self.announce_store();
+    }
+
+    /// Tells the reader threads if the store has been replaced, or has failed.
+    fn announce_store(&self) {
+        let status = match &self.core {
+            Ok(core) => StoreStatus::Open(core.readers.clone()),
+            Err(fault) => StoreStatus::Failed(fault.clone()),
+        };
+        if *self.context.store_status.borrow() != status {
+            self.context.store_status.send_replace(status);
         }
     }
 

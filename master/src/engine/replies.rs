@@ -8,7 +8,7 @@ use brine_store::StoreError;
 use tokio::sync::oneshot;
 
 use super::commands::Answer;
-use crate::channels::input::Decision;
+use crate::channels::input::{Decision, Inspection};
 use crate::minions::matching::FleetSnapshot;
 use crate::request_error::error_reply;
 
@@ -18,6 +18,7 @@ pub struct PendingReplies {
     pub decisions: Vec<(oneshot::Sender<Decision>, Decision)>,
     pub worker_responses: Vec<(oneshot::Sender<worker_response::Body>, worker_response::Body)>,
     pub snapshots: Vec<oneshot::Sender<Arc<FleetSnapshot>>>,
+    pub inspections: Vec<Inspection>,
 }
 
 impl PendingReplies {

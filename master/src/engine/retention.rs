@@ -130,7 +130,7 @@ impl Retention {
         Ok(true)
     }
 
-    fn expired_events(&self, store: &dyn StoreReader, now_ms: u64) -> Result<Vec<EventPage>> {
+    fn expired_events(&self, store: &dyn Store, now_ms: u64) -> Result<Vec<EventPage>> {
         let old = self.expired_before(now_ms);
         let mut excess = store.event_bytes().saturating_sub(self.keep_jobs_bytes / EVENT_SHARE);
         let mut expired = Vec::new();
@@ -173,7 +173,7 @@ impl Retention {
     /// The next jobs to delete, and whether more are waiting.
     fn expired_jobs(
         &self,
-        store: &dyn StoreReader,
+        store: &dyn Store,
         ledger: &Ledger,
         now_ms: u64,
     ) -> Result<(Vec<Jid>, bool)> {

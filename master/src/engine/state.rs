@@ -1,23 +1,19 @@
 //! The part of the store that the engine keeps in memory, and changes in each cycle.
 
-use brine_config::MasterConfig;
 use brine_ledger::keys::Keys;
 use brine_ledger::records::{Changes, MasterId, Snapshot};
 use brine_ledger::revocations::Revocations;
 use brine_ledger::{Effect, Ledger, Notice, PendingCommit, Settings};
 use brine_messages::duration::millis;
 use brine_messages::{MinionId, random, v1};
-use brine_store::StoreReader;
 
 use super::context::Context;
 use super::event_log::{EventLog, SequencedEffect};
 use crate::auth::api_tokens::ApiTokens;
+use crate::channels::input::Memory;
 use crate::host::clock::wall_micros;
 use crate::minions::data::MinionData;
 use crate::minions::matching::FleetSnapshot;
-use crate::query::ReadView;
-use crate::query::minions::MinionReader;
-use crate::query::targets::TargetResolver;
 
 /// Between a cycle's first decision and its commit, this is ahead of the store. If that commit fails
 /// it must be dropped, and loaded again.
@@ -66,27 +62,14 @@ impl State {
         }
     }
 
-    pub fn view<'a>(&'a self, context: &'a Context, store: &'a dyn StoreReader) -> ReadView<'a> {
-        ReadView {
-            jobs: context.job_reader(store),
-            minions: MinionReader {
-                keys: &self.keys,
-                grains: self.data.grains(),
-                ledger: &self.ledger,
-                now_ms: self.now_ms,
-            },
-            api_tokens: &self.api_tokens,
-            parcels: &context.parcels,
-            info: &context.info,
-            last_event: self.events.head(),
-        }
-    }
-
-    pub fn targets<'a>(&'a self, config: &'a MasterConfig) -> TargetResolver<'a> {
-        TargetResolver {
+    /// Call it only when all of the state is committed.
+    pub fn memory(&self) -> Memory<'_> {
+        Memory {
             keys: &self.keys,
-            grains: self.data.grains(),
-            nodegroups: &config.nodegroups,
+            ledger: &self.ledger,
+            data: &self.data,
+            last_event: self.events.head(),
+            now_ms: self.now_ms,
         }
     }
 

@@ -72,8 +72,8 @@ impl CommitRecord {
         (Self { receipt_file, revoked_file, lines: None, has_logged_error: false }, recorded)
     }
 
-    /// Call it after a commit, before anyone learns of that commit. A failure is only logged, as
-    /// the store itself has everything.
+    /// Call it after a commit, before that commit's messages and replies go out. A failure is only
+    /// logged, as the store itself has everything.
     pub fn update(&mut self, receipt: &[u8], writes: &Writes, revocations: &Revocations) {
         let written = self.update_list(writes, revocations);
         match written.and_then(|()| files::overwrite(&self.receipt_file, receipt)) {

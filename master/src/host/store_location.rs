@@ -3,11 +3,14 @@
 //! A fleet must never have two stores in use, as each would start the same queued runs.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use brine_config::MasterConfig;
 use brine_messages::Fingerprint;
 use brine_messages::sealing::Key;
-use brine_store::{Database, PostgresStore, Result, SledStore, Store, StoreError};
+use brine_store::{
+    Database, PostgresReaders, PostgresStore, ReadPool, Result, SledStore, Store, StoreError,
+};
 use brine_sys::files;
 
 pub fn store_dir(config: &MasterConfig) -> PathBuf {
@@ -23,12 +26,13 @@ pub fn has_own_store(config: &MasterConfig) -> bool {
     store_dir(config).join("format").exists()
 }
 
+/// Returns the store for the engine, and the pool through which other threads read it.
 pub fn open(
     config: &MasterConfig,
     database: Option<&Database>,
     key: Fingerprint,
     secrets_key: &Key,
-) -> Result<Box<dyn Store>> {
+) -> Result<(Box<dyn Store>, Arc<dyn ReadPool>)> {
     let dir = store_dir(config);
     let Some(database) = database else {
         return match files::read_optional(&forwarding_file(config))? {
@@ -38,7 +42,10 @@ pub fn open(
                 dir.display(),
                 location.trim()
             ))),
-            None => Ok(Box::new(SledStore::open(&dir)?)),
+            None => {
+                let (writer, readers) = SledStore::open(&dir)?.share();
+                Ok((Box::new(writer), Arc::new(readers)))
+            }
         };
     };
     let store = PostgresStore::open(database, key)?;
@@ -51,5 +58,5 @@ pub fn open(
             dir.display()
         )));
     }
-    Ok(Box::new(store))
+    Ok((Box::new(store), Arc::new(PostgresReaders::open(database)?)))
 }

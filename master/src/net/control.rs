@@ -1,4 +1,4 @@
-//! `control.sock`: a ROUTER that passes requests to the engine.
+//! `control.sock`: a ROUTER that passes commands to the engine, and queries to the reader threads.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,12 +17,13 @@ use tokio::net::UnixStream;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
+use super::queries::is_query;
 use super::{Backend, LocalSocket, WRITE_BACKLOG};
 use crate::auth::access::Caller;
 use crate::channels::input::{Input, Prepared, Request};
 use crate::minions::matching;
 use crate::parcels::{self, User};
-use crate::request_error::error_reply;
+use crate::request_error::{error_reply, unanswered};
 
 /// How many requests of one connection are served at once. The next is not read until one ends.
 const IN_FLIGHT: usize = 64;
@@ -62,6 +63,7 @@ async fn reject(stream: UnixStream) -> Result<(), ZmtpError> {
 async fn serve(stream: UnixStream, caller: Caller, backend: Arc<Backend>) -> Result<(), ZmtpError> {
     let mut connection = Connection::new(stream, SocketType::Router, MESSAGE);
     let mut in_flight = FuturesUnordered::new();
+    let commands = OpenCommands::default();
     loop {
         // A client that doesn't read its replies holds up only itself.
         if connection.backlog() > WRITE_BACKLOG || in_flight.len() == IN_FLIGHT {
@@ -76,7 +78,8 @@ async fn serve(stream: UnixStream, caller: Caller, backend: Arc<Backend>) -> Res
             }
         };
         match step {
-            Ok(Step::Message(frames)) => match dispatch(frames, &caller, &backend).await {
+            Ok(Step::Message(frames)) => match dispatch(frames, &caller, &commands, &backend).await
+            {
                 // Serve pages one at a time, so that they never pile up for a client that does not
                 // read.
                 request if request.is_page => connection.queue_frames(&request.reply().await),
@@ -93,6 +96,16 @@ async fn serve(stream: UnixStream, caller: Caller, backend: Arc<Backend>) -> Res
     }
 }
 
+/// Counts a connection's commands that have no reply yet, each of which holds a clone.
+#[derive(Clone, Default)]
+struct OpenCommands(Arc<()>);
+
+impl OpenCommands {
+    fn is_empty(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+}
+
 /// A request whose reply is on its way.
 struct PendingReply {
     /// The frames before the request, which go back unchanged.
@@ -101,11 +114,12 @@ struct PendingReply {
     answer: oneshot::Receiver<reply::Body>,
     /// The reply may be a large page, and comes without a wait.
     is_page: bool,
+    _command: Option<OpenCommands>,
 }
 
 impl PendingReply {
     async fn reply(mut self) -> Vec<Bytes> {
-        let body = self.answer.await.unwrap_or_else(|_| unanswered());
+        let body = self.answer.await.unwrap_or_else(|_| unanswered().into_reply());
         let reply = Reply { id: self.id, protocol: PROTOCOL, body: Some(body) };
         self.envelope.push(reply.encode_to_vec().into());
         self.envelope
@@ -115,7 +129,12 @@ impl PendingReply {
 /// Decodes a request, checks the caller's rights, and passes it on. This future must be polled to
 /// its end: a send that is left waiting keeps its reservation in the engine's queue, and enough of
 /// those shut everyone else out.
-async fn dispatch(mut frames: Vec<Bytes>, caller: &Caller, backend: &Arc<Backend>) -> PendingReply {
+async fn dispatch(
+    mut frames: Vec<Bytes>,
+    caller: &Caller,
+    commands: &OpenCommands,
+    backend: &Arc<Backend>,
+) -> PendingReply {
     let (reply, answer) = oneshot::channel();
     let (id, request) = match v1::Request::decode(frames.pop().unwrap_or_default()) {
         Err(error) => {
@@ -124,6 +143,12 @@ async fn dispatch(mut frames: Vec<Bytes>, caller: &Caller, backend: &Arc<Backend
         Ok(request) => (request.id, admit(request, caller)),
     };
     let is_page = request.as_ref().is_ok_and(|(_, body)| is_page(body));
+    let is_query = request.as_ref().is_ok_and(|(_, body)| is_query(body));
+    // A query must see the commands that were sent before it, even if the client has not waited for
+    // their replies. The engine takes inputs in order, so this returns after their commit.
+    if is_query && !commands.is_empty() {
+        let _ = backend.inspect(|_| ()).await;
+    }
     match request {
         Ok((caller, Body::UseParcel(request))) => {
             match backend
@@ -142,40 +167,51 @@ async fn dispatch(mut frames: Vec<Bytes>, caller: &Caller, backend: &Arc<Backend
         Ok((caller, body)) => forward(caller, body, reply, backend).await,
         Err(refusal) => drop(reply.send(refusal)),
     }
-    PendingReply { envelope: frames, id, answer, is_page }
+    let _command = (!is_query).then(|| commands.clone());
+    PendingReply { envelope: frames, id, answer, is_page, _command }
 }
 
-/// Does the slow parts of a request, and queues it for the engine.
+/// Starts a query. For any other request, does its slow parts and queues it for the engine.
 pub(super) async fn forward(
     caller: Caller,
     body: Body,
-    reply: oneshot::Sender<reply::Body>,
+    mut reply: oneshot::Sender<reply::Body>,
     backend: &Arc<Backend>,
 ) {
-    let mut prepared = Prepared::default();
-    let mut target = None;
-    match &body {
-        Body::Submit(submit) => {
-            let function = submit.call.as_ref().map(|call| call.function.clone());
-            prepared.module = module_of(function.unwrap_or_default(), backend).await;
-            // The engine chooses a retry's minions.
-            target = submit.target.as_ref().filter(|_| submit.retry_of.is_empty());
-        }
-        Body::PreviewTarget(preview) => target = preview.target.as_ref(),
-        _ => {}
+    if is_query(&body) {
+        let backend = backend.clone();
+        // A query has a task of its own, so that it holds no permit while its client is not reading.
+        tokio::spawn(async move {
+            tokio::select! {
+                answer = backend.query(&caller, body) => drop(reply.send(answer)),
+                () = reply.closed() => {}
+            }
+        });
+        return;
     }
-    if let Some(target) = target.filter(|target| !matching::is_short(target)) {
-        prepared.matched = Some(backend.match_target(&caller, target).await);
-    }
-    if is_search(&caller, &body) {
-        prepared._search_permit = Some(backend.searches.take(&caller.name).await);
-    }
+    let prepared = match &body {
+        Body::Submit(submit) => prepare(&caller, submit, backend).await,
+        _ => Prepared::default(),
+    };
     let request = Request { caller, body, prepared, reply };
     let _ = backend.engine.send(Input::Request(Box::new(request))).await;
 }
 
-pub(super) fn unanswered() -> reply::Body {
-    error_reply(Kind::InDoubt, "the master is stopping, or reopening its store")
+async fn prepare(caller: &Caller, submit: &v1::Submit, backend: &Arc<Backend>) -> Prepared {
+    let function = submit.call.as_ref().map(|call| call.function.clone());
+    let module = module_of(function.unwrap_or_default(), backend).await;
+    let mut prepared = Prepared { module, ..Prepared::default() };
+    // The engine chooses a retry's minions.
+    let target = submit.target.as_ref().filter(|_| submit.retry_of.is_empty());
+    if let Some(target) = target.filter(|target| !matching::is_short(target)) {
+        let matched = backend.match_target(caller, target).await;
+        prepared.matched = Some(matched.map(|(matched, _)| matched));
+    }
+    // The engine matches a guest's grants against each of the job's minions.
+    if !caller.sees_all() {
+        prepared._scan_permit = Some(backend.fleet_scans.take(&caller.name).await);
+    }
+    prepared
 }
 
 /// Looks for a function in `_modules/`. If the file system hangs, calls of such modules fail after
@@ -228,18 +264,4 @@ fn is_page(request: &Body) -> bool {
             | Body::ReadBackup(_)
             | Body::UseParcel(_)
     )
-}
-
-/// Whether the engine may go through thousands of jobs, events or minions for a short request.
-fn is_search(caller: &Caller, request: &Body) -> bool {
-    match request {
-        Body::ListJobs(_)
-        | Body::ListMinions(_)
-        | Body::PreviewTarget(_)
-        | Body::PlanRetry(_)
-        | Body::ReadEvents(_) => true,
-        // A guest's grants are matched against each of the job's minions.
-        Body::Submit(_) => !caller.sees_all(),
-        _ => false,
-    }
 }

@@ -19,7 +19,7 @@ use crate::auth::api_tokens::{self, TokenIndex};
 use crate::channels::hub::{Hub, Subscription};
 use crate::channels::input::{Input, MAX_INPUTS};
 use crate::metrics::Metrics;
-use crate::request_error::error_reply;
+use crate::request_error::{error_reply, unanswered};
 
 /// If the engine takes longer than this to answer, the master is not ready.
 const CHECK: Duration = Duration::from_secs(3);
@@ -102,13 +102,13 @@ impl Transport for TokenTransport {
                 Some((caller, _)) if caller.sees_all() => return refusal("the token is read-only"),
                 Some(_) => return refusal("this needs a token with full access"),
             }
-            answer.await.unwrap_or_else(|_| control::unanswered())
+            answer.await.unwrap_or_else(|_| unanswered().into_reply())
         })
     }
 
     fn subscribe(&self, topic_prefix: &str) -> (u64, BoxStream<'static, (String, Event)>) {
         let (head, subscription) = Subscription::to(self.gateway.hub.clone(), topic_prefix);
-        // Only the engine can tell which events a guest may see. So a guest gets each event without
+        // Only a replay can tell which events a guest may see. So a guest gets each event without
         // its body, as a hint to read the stored ones.
         let sees_all = self.caller().is_some_and(|(caller, _)| caller.sees_all());
         let events = stream::unfold(subscription, move |mut subscription| async move {

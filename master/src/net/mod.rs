@@ -5,11 +5,14 @@
 mod control;
 mod enrolment;
 mod events;
+mod follow;
 mod gateway;
 mod handshakes;
 mod link;
 mod local;
 mod mine;
+mod queries;
+mod readers;
 mod targeting;
 mod workers;
 
@@ -18,22 +21,27 @@ use std::time::Duration;
 
 use brine_fileserver::Roots;
 use brine_sls::target::Nodegroups;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use crate::auth::access::Access;
-use crate::channels::input::Input;
+use crate::channels::followers::Followers;
+use crate::channels::input::{Input, Memory};
 use crate::channels::permits::FairSemaphore;
 use crate::minions::pillars::Pillars;
 use crate::parcels::Parcels;
+use crate::request_error::{RequestError, unanswered};
 pub use control::serve_control;
 pub use enrolment::{MinionPort, serve_minions};
 pub use events::serve_events;
 pub use gateway::Gateway;
 pub use local::LocalSocket;
+pub use readers::Readers;
 
 /// The services that all peers' tasks share. Files never go through the engine.
 pub struct Backend {
     pub engine: mpsc::Sender<Input>,
+    pub readers: Readers,
+    pub followers: Arc<Followers>,
     pub access: Access,
     pub roots: Roots,
     pub parcels: Arc<Parcels>,
@@ -41,14 +49,25 @@ pub struct Backend {
     pub nodegroups: Nodegroups,
     pub matchers: targeting::Matchers,
     pub mine: mine::MineReaders,
-    /// Limits the searches that may wait for the engine at once.
-    pub searches: FairSemaphore,
+    /// Limits each caller's requests for which the engine may go through the whole fleet.
+    pub fleet_scans: FairSemaphore,
     /// Limits the blocking threads that minions may keep busy, so that the rest are left for
     /// clients.
     pub file_threads: Semaphore,
 }
 
 impl Backend {
+    /// Has the engine run `copy` on its memory, after the commit of all inputs that it has so far.
+    async fn inspect<T: Send + 'static>(
+        &self,
+        copy: impl FnOnce(&Memory) -> T + Send + 'static,
+    ) -> Result<T, RequestError> {
+        let (reply, copied) = oneshot::channel();
+        let inspection = Box::new(move |memory: &Memory| drop(reply.send(copy(memory))));
+        let _ = self.engine.send(Input::Inspect(inspection)).await;
+        copied.await.map_err(|_| unanswered())
+    }
+
     /// Runs `work` on a thread that may block. `None` if the master is stopping.
     async fn run_blocking<T: Send + 'static>(
         self: &Arc<Self>,

@@ -2,7 +2,7 @@
 //!
 //! Compiling a target and matching it against a fleet can take seconds, and all jobs pass through
 //! the engine's one thread. So the engine only hands out a [`FleetSnapshot`], and the work is done on
-//! other threads. The exception is a short glob or list, which costs less than the snapshot.
+//! other threads. The exception is a job's short glob or list, which costs less than the snapshot.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -51,11 +51,12 @@ impl Backend {
         snapshot.await.ok()
     }
 
+    /// Also returns the snapshot in which the target was matched.
     pub(super) async fn match_target(
         self: &Arc<Self>,
         caller: &Caller,
         expression: &v1::Target,
-    ) -> Result<Matched, RequestError> {
+    ) -> Result<(Matched, Arc<FleetSnapshot>), RequestError> {
         if expression.encoded_len() > limits::CALL {
             return Err(invalid("a target may hold 1 MiB at most: use a glob"));
         }
@@ -78,10 +79,11 @@ impl Backend {
             // must still be matched.
             Ok(((!matched.undecided.is_empty()).then(|| Arc::new(target)), matched))
         });
-        match selected.await.ok_or_else(unavailable)?? {
-            (Some(target), matched) => self.decide_by_pillar(&target, &snapshot, matched).await,
-            (None, matched) => Ok(matched),
-        }
+        let matched = match selected.await.ok_or_else(unavailable)?? {
+            (Some(target), matched) => self.decide_by_pillar(&target, &snapshot, matched).await?,
+            (None, matched) => matched,
+        };
+        Ok((matched, snapshot))
     }
 
     /// Renders the pillar of each undecided minion. Those whose pillar fails stay undecided.

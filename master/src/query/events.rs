@@ -8,9 +8,9 @@ use brine_messages::{Jid, topics};
 use brine_store::{Result, unless_damaged};
 use prost::Message;
 
-use super::ReadView;
 use super::jobs::{JobReader, job_view};
 use crate::auth::access::Caller;
+use crate::minions::grains::Grains;
 
 /// The most events that one ReadEvents looks at.
 const REPLAYED_AT_ONCE: u64 = 1000;
@@ -82,11 +82,20 @@ impl JobReader<'_> {
     }
 }
 
-impl ReadView<'_> {
+pub struct Replay<'a> {
+    pub jobs: JobReader<'a>,
+    /// A guest's grants are matched against these. They are not used for any other caller.
+    pub grains: Grains<'a>,
+    /// The latest event when `grains` were copied. A guest's replay stops there, as older grains
+    /// would hide the events of a minion that has come since.
+    pub grains_as_of: Option<u64>,
+}
+
+impl Replay<'_> {
     pub fn read_events(&self, caller: &Caller, read: &v1::ReadEvents) -> Result<v1::EventPage> {
-        let head = self.last_event;
+        let head = self.grains_as_of.map_or_else(|| self.jobs.store.last_event(), Ok)?;
         let after = match read.since_at_ms {
-            Some(at_ms) => read.after.max(self.last_event_before(at_ms)?),
+            Some(at_ms) => read.after.max(self.last_event_before(at_ms, head)?),
             None => read.after,
         };
         // A cursor beyond the latest event came from another store, so the client has missed
@@ -98,7 +107,7 @@ impl ReadView<'_> {
         let mut bytes = 0;
         let mut last_job = None;
         for stored in self.jobs.store.events_after(after) {
-            // Another master may have added pages since this master last caught up.
+            // Pages may have been committed since `head` was read.
             let Some(stored) = Some(stored?).filter(|stored| stored.last <= head) else { break };
             for (sequence, record) in numbered(&stored).filter(|(sequence, _)| *sequence > after) {
                 if seen == REPLAYED_AT_ONCE || bytes > MIB / 2 {
@@ -129,8 +138,7 @@ impl ReadView<'_> {
 
     /// `job` is the event's job, if the event is about one.
     fn may_see_event(&self, caller: &Caller, event: &Event, job: &LastJob) -> bool {
-        let sees =
-            |id: &str| id.parse().is_ok_and(|id| caller.may_see(&self.minions.grains.of(&id)));
+        let sees = |id: &str| id.parse().is_ok_and(|id| caller.may_see(&self.grains.of(&id)));
         caller.sees_all()
             || match &event.body {
                 Some(Body::NewJob(_) | Body::Started(_) | Body::Ret(_) | Body::Late(_)) => {
@@ -144,9 +152,9 @@ impl ReadView<'_> {
 
     /// The sequence number of the last event before this time. It is a binary search, which assumes
     /// that the clock has never gone back.
-    fn last_event_before(&self, at_ms: u64) -> Result<u64> {
+    fn last_event_before(&self, at_ms: u64, head: u64) -> Result<u64> {
         let mut low = 0;
-        let mut high = self.last_event;
+        let mut high = head;
         while low < high {
             let middle = low.midpoint(high);
             match self.jobs.store.events_after(middle).next().transpose()? {

@@ -14,7 +14,7 @@ use super::paging::{optional, page_size};
 use crate::auth::access::Caller;
 use crate::request_error::{RequestError, invalid};
 
-/// The most records that are read for one page, so that a search holds up other work only briefly.
+/// The most records that are read for one page, so that a search keeps its thread only briefly.
 const READS_PER_PAGE: u32 = 5000;
 /// Matching this many bytes of globs can cost as much as reading a record, so long globs make pages
 /// shorter.

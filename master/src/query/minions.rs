@@ -1,46 +1,83 @@
-//! Answers the queries about minions and their keys.
+//! Answers the queries about minions and their keys, in two steps. The engine makes a [`MinionRows`]
+//! from its memory, and a reader thread does the slow part: grains, and the caller's rights.
 
-use brine_ledger::Ledger;
 use brine_ledger::keys::Keys;
 use brine_ledger::records::KeyRecord;
 use brine_messages::MinionId;
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::{self, KeyState};
 
-use super::paging::{optional, page, page_size};
 use crate::auth::access::Caller;
-use crate::minions::grains::Grains;
-use crate::request_error::{RequestError, invalid, not_allowed};
+use crate::channels::input::Memory;
+use crate::minions::data::MinionData;
+use crate::request_error::{RequestError, not_allowed};
 
-/// Reads the minions' keys, grains and links, all of which the engine has in memory.
-pub struct MinionReader<'a> {
-    pub keys: &'a Keys,
-    pub grains: Grains<'a>,
-    pub ledger: &'a Ledger,
-    pub now_ms: u64,
+/// A copy of some minions' keys and links, in the order of their ids.
+pub struct MinionRows {
+    /// Each lacks its `os`, which comes from the grains.
+    rows: Vec<(MinionId, v1::Minion)>,
+    data: MinionData,
 }
 
-impl MinionReader<'_> {
-    pub fn list_minions(
-        &self,
-        caller: &Caller,
-        list: &v1::ListMinions,
-    ) -> Result<v1::Minions, RequestError> {
-        let is_wanted = |record: &KeyRecord| match list.key_state.map(|_| list.key_state()) {
+fn row(memory: &Memory, id: &MinionId, record: &KeyRecord) -> (MinionId, v1::Minion) {
+    let minion = v1::Minion {
+        id: id.to_string(),
+        key_state: record.state,
+        fingerprint: record.fingerprint.clone(),
+        up: memory.ledger.is_up(id),
+        last_seen_at_ms: memory.ledger.last_seen(id),
+        version: record.version.clone(),
+        address: record.address.clone(),
+        denied_fingerprint: record.denied_fingerprint.clone(),
+        conflict: Keys::conflict(record, memory.now_ms).into(),
+        os: String::new(),
+        key_changed_by: record.changed_by.clone(),
+        master: memory.ledger.master_of(id).unwrap_or_default().into(),
+    };
+    (id.clone(), minion)
+}
+
+impl MinionRows {
+    /// Up to `most` of the minions after `after`. With `key_state`, only those whose key has it.
+    pub fn after(
+        memory: &Memory,
+        after: Option<&MinionId>,
+        key_state: Option<KeyState>,
+        most: usize,
+    ) -> Self {
+        let wanted = memory.keys.after(after).filter(|(_, record)| match key_state {
             Some(KeyState::Denied) => !record.denied_fingerprint.is_empty(),
             state => state.is_none_or(|state| record.state() == state),
-        };
-        let after = optional(&list.after)?;
-        let views = (self.keys.after(after.as_ref()))
-            .filter(|(id, record)| is_wanted(record) && caller.may_see(&self.grains.of(id)))
-            .map(|(id, record)| Ok(self.minion_view(id, record)));
-        let (minions, more) = page(views, page_size(list.limit))?;
-        Ok(v1::Minions { minions, more, partial: !caller.sees_all() })
+        });
+        let rows = wanted.take(most).map(|(id, record)| row(memory, id, record)).collect();
+        Self { rows, data: memory.data.snapshot() }
     }
 
-    pub fn get_minion(&self, caller: &Caller, id: &str) -> Result<v1::MinionDetails, RequestError> {
-        let id: MinionId = id.parse().map_err(invalid)?;
-        let subject = self.grains.of(&id);
+    /// The minion with this id, or no row if there is none.
+    pub fn only(memory: &Memory, id: &MinionId) -> Self {
+        let rows = Vec::from_iter(memory.keys.get(id).map(|record| row(memory, id, record)));
+        Self { rows, data: memory.data.snapshot() }
+    }
+
+    /// The id of the row at this index, if there are that many.
+    pub fn id_at(&self, index: usize) -> Option<MinionId> {
+        self.rows.get(index).map(|(id, _)| id.clone())
+    }
+
+    pub fn visible_to(self, caller: &Caller) -> Vec<v1::Minion> {
+        let grains = self.data.grains();
+        let visible = self.rows.into_iter().filter(|(id, _)| caller.may_see(&grains.of(id)));
+        visible.map(|(id, minion)| v1::Minion { os: grains.os(&id), ..minion }).collect()
+    }
+
+    /// Answers GetMinion from the rows that [`only`](Self::only) has made for `id`.
+    pub fn details(
+        mut self,
+        caller: &Caller,
+        id: &MinionId,
+    ) -> Result<v1::MinionDetails, RequestError> {
+        let grains = self.data.grains();
+        let subject = grains.of(id);
         // Give the same answer whether or not the minion exists, so that no id is given away.
         if !caller.may_see(&subject) {
             return Err(not_allowed(format!(
@@ -49,7 +86,7 @@ impl MinionReader<'_> {
                 caller.name
             )));
         }
-        let record = self.keys.get(&id).ok_or_else(|| {
+        let (_, minion) = self.rows.pop().ok_or_else(|| {
             RequestError::Refused(
                 Kind::NotFound,
                 format!("there is no minion {id}: `brine minions` lists them"),
@@ -57,25 +94,8 @@ impl MinionReader<'_> {
         })?;
         let shows_grains = caller.sees_all() || caller.may_call("grains.items", &subject);
         Ok(v1::MinionDetails {
-            minion: Some(self.minion_view(&id, record)),
-            grains: shows_grains.then(|| self.grains.0.get(&id)),
+            minion: Some(v1::Minion { os: grains.os(id), ..minion }),
+            grains: shows_grains.then(|| grains.0.get(id)),
         })
-    }
-
-    fn minion_view(&self, id: &MinionId, record: &KeyRecord) -> v1::Minion {
-        v1::Minion {
-            id: id.to_string(),
-            key_state: record.state,
-            fingerprint: record.fingerprint.clone(),
-            up: self.ledger.is_up(id),
-            last_seen_at_ms: self.ledger.last_seen(id),
-            version: record.version.clone(),
-            address: record.address.clone(),
-            denied_fingerprint: record.denied_fingerprint.clone(),
-            conflict: Keys::conflict(record, self.now_ms).into(),
-            os: self.grains.os(id),
-            key_changed_by: record.changed_by.clone(),
-            master: self.ledger.master_of(id).unwrap_or_default().into(),
-        }
     }
 }

@@ -8,7 +8,7 @@ use prost::Message;
 
 use crate::request_error::{RequestError, invalid};
 
-const PAGE_ITEMS: usize = 1000;
+pub const PAGE_ITEMS: usize = 1000;
 
 /// Takes up to `most` items, or fewer once they pass 1 MiB. Also returns whether more are left.
 pub fn page<M: Message>(

@@ -15,6 +15,7 @@ const PREVIEW_PAGE: usize = 5000;
 /// The most undecided minions that a preview names.
 const PREVIEW_REJECTIONS: usize = 1000;
 
+/// Chooses a job's minions, on the engine's thread.
 pub struct TargetResolver<'a> {
     pub keys: &'a Keys,
     pub grains: Grains<'a>,
@@ -22,35 +23,6 @@ pub struct TargetResolver<'a> {
 }
 
 impl TargetResolver<'_> {
-    pub fn preview(
-        &self,
-        caller: &Caller,
-        preview: v1::PreviewTarget,
-        matched: Option<Result<Matched, RequestError>>,
-    ) -> Result<v1::Preview, RequestError> {
-        let matched = self.resolve(caller, &preview.target.unwrap_or_default(), matched)?;
-        let digest = matched.digest();
-        let Matched { minions, unknown, undecided } = matched;
-        if let Some(minion) = minions.iter().find(|id| !caller.may_see(&self.grains.of(id))) {
-            return Err(not_allowed(format!(
-                "{} does not let {} target {minion}",
-                caller.limits(),
-                caller.name
-            )));
-        }
-        let rest = &minions[minions.partition_point(|id| id.as_str() <= preview.after.as_str())..];
-        let more = rest.len() > PREVIEW_PAGE;
-        Ok(v1::Preview {
-            minions: rest.iter().take(PREVIEW_PAGE).map(MinionId::to_string).collect(),
-            unknown: unknown.iter().filter(|_| !more).map(MinionId::to_string).collect(),
-            more,
-            digest,
-            undecided: (undecided.iter().filter(|_| !more).take(PREVIEW_REJECTIONS))
-                .map(|(minion, cause)| (minion.to_string(), format!("{cause:.300}")))
-                .collect(),
-        })
-    }
-
     /// The minions that a target matches, or an error if there are none. `matched` is the result
     /// from a snapshot. It is `None` for a short target, or one that the engine made, which is
     /// matched here.
@@ -76,27 +48,64 @@ impl TargetResolver<'_> {
             matched.unknown.extend(removed);
         }
         matched.undecided.retain(|id, _| is_accepted(id));
-        if !matched.minions.is_empty() || !matched.undecided.is_empty() {
-            return Ok(matched);
-        }
-        let unknown = matched.unknown;
-        let hint = if !unknown.is_empty() {
-            let ids: Vec<&str> = unknown.iter().take(20).map(MinionId::as_str).collect();
-            format!(" No accepted key has the id {}.", ids.join(" or "))
-        } else if !caller.sees_all() && expression.kind() != v1::target::Kind::Glob {
-            format!(" Minions that {} hides from {} may match.", caller.limits(), caller.name)
-        } else if expression.kind() != v1::target::Kind::Glob {
-            String::new()
-        } else if expression.expression.contains(' ')
-            || expression.expression.get(1..2) == Some("@")
-        {
-            " For a compound target, add -C.".into()
-        } else if expression.expression.contains(',') {
-            " For a list of ids, add -L.".into()
-        } else {
-            String::new()
-        };
-        let message = "No minions matched the target. No command was sent, no jid was assigned.";
-        Err(RequestError::Refused(Kind::NoMatch, format!("{message}{hint}")))
+        require_match(caller, expression, matched)
     }
+}
+
+/// One page of the minions that a target has matched in a snapshot.
+pub fn preview(
+    caller: &Caller,
+    preview: v1::PreviewTarget,
+    matched: Matched,
+    grains: Grains,
+) -> Result<v1::Preview, RequestError> {
+    let matched = require_match(caller, &preview.target.unwrap_or_default(), matched)?;
+    let digest = matched.digest();
+    let Matched { minions, unknown, undecided } = matched;
+    if let Some(minion) = minions.iter().find(|id| !caller.may_see(&grains.of(id))) {
+        return Err(not_allowed(format!(
+            "{} does not let {} target {minion}",
+            caller.limits(),
+            caller.name
+        )));
+    }
+    let rest = &minions[minions.partition_point(|id| id.as_str() <= preview.after.as_str())..];
+    let more = rest.len() > PREVIEW_PAGE;
+    Ok(v1::Preview {
+        minions: rest.iter().take(PREVIEW_PAGE).map(MinionId::to_string).collect(),
+        unknown: unknown.iter().filter(|_| !more).map(MinionId::to_string).collect(),
+        more,
+        digest,
+        undecided: (undecided.iter().filter(|_| !more).take(PREVIEW_REJECTIONS))
+            .map(|(minion, cause)| (minion.to_string(), format!("{cause:.300}")))
+            .collect(),
+    })
+}
+
+/// Fails if the target has matched no minion, with a hint at the likely mistake.
+fn require_match(
+    caller: &Caller,
+    expression: &v1::Target,
+    matched: Matched,
+) -> Result<Matched, RequestError> {
+    if !matched.minions.is_empty() || !matched.undecided.is_empty() {
+        return Ok(matched);
+    }
+    let unknown = matched.unknown;
+    let hint = if !unknown.is_empty() {
+        let ids: Vec<&str> = unknown.iter().take(20).map(MinionId::as_str).collect();
+        format!(" No accepted key has the id {}.", ids.join(" or "))
+    } else if !caller.sees_all() && expression.kind() != v1::target::Kind::Glob {
+        format!(" Minions that {} hides from {} may match.", caller.limits(), caller.name)
+    } else if expression.kind() != v1::target::Kind::Glob {
+        String::new()
+    } else if expression.expression.contains(' ') || expression.expression.get(1..2) == Some("@") {
+        " For a compound target, add -C.".into()
+    } else if expression.expression.contains(',') {
+        " For a list of ids, add -L.".into()
+    } else {
+        String::new()
+    };
+    let message = "No minions matched the target. No command was sent, no jid was assigned.";
+    Err(RequestError::Refused(Kind::NoMatch, format!("{message}{hint}")))
 }

@@ -1,6 +1,7 @@
 //! The store in one folder: sled for what is current, and plain files for what is large or old.
 
 mod checkpoint;
+mod concurrent;
 mod dir;
 mod disk;
 mod job_log;
@@ -9,7 +10,7 @@ mod open;
 mod segments;
 mod tables;
 
-use std::cell::{LazyCell, RefCell};
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, btree_map};
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -22,12 +23,14 @@ use brine_messages::limits::{INLINE_OUTPUT, MIB};
 use brine_messages::v1::Chunk;
 use brine_messages::{Jid, MinionId, RequestId};
 use brine_sys::files::FileError;
+use parking_lot::Mutex;
 use prost::Message;
 
 use crate::{
     COMMIT_OUTPUT, CheckpointReason, Result, Rows, Store, StoreError, StoreReader, event_size,
     missing, open_job, output_log, unless_damaged,
 };
+pub use concurrent::{SledReaders, SledWriter};
 use disk::{Disk, PendingWrite};
 use job_log::{Head, JobLog};
 use log_cache::LogCache;
@@ -44,7 +47,7 @@ pub struct SledStore {
     disk: Disk,
     jobs: SegmentedTable<Head>,
     events: SegmentedTable<EventPage>,
-    logs: RefCell<LogCache>,
+    logs: Mutex<LogCache>,
 }
 
 /// The jobs that a commit changes, each with its earlier state. A new job has none.
@@ -140,11 +143,11 @@ impl SledStore {
     }
 
     fn log(&self, jid: Jid) -> Result<Option<Arc<JobLog>>> {
-        if let Some(log) = self.logs.borrow_mut().get(jid) {
+        if let Some(log) = self.logs.lock().get(jid) {
             return Ok(Some(log));
         }
         let log = self.read_log(jid)?.map(JobLog::check_counts).transpose()?.map(Arc::new);
-        Ok(log.inspect(|log| self.logs.borrow_mut().put(jid, log.clone())))
+        Ok(log.inspect(|log| self.logs.lock().put(jid, log.clone())))
     }
 
     /// Reads a job's runs in the order in which `next` names their minions.
@@ -172,7 +175,7 @@ impl SledStore {
         let (log, _) = match changed.entry(jid) {
             btree_map::Entry::Occupied(entry) => entry.into_mut(),
             btree_map::Entry::Vacant(entry) => {
-                let cached = self.logs.borrow_mut().take(jid);
+                let cached = self.logs.lock().take(jid);
                 let log = cached.map(Ok).or_else(|| self.read_log(jid).transpose());
                 let log = log.ok_or_else(|| missing("the record", jid))??;
                 let state = log.state.clone();
@@ -326,17 +329,13 @@ impl StoreReader for SledStore {
         Ok(output_log::read(window.into(), position, end))
     }
 
-    fn bytes(&self) -> u64 {
-        self.disk.root.job_bytes
-    }
-
     fn events_after(&self, sequence: u64) -> Rows<'_, EventPage> {
         let pages = self.events.rows(&self.disk, Some(&sequence.to_be_bytes()), true);
         Box::new(pages.map(|row| Ok(row?.1)))
     }
 
-    fn event_bytes(&self) -> u64 {
-        self.disk.root.event_bytes
+    fn last_event(&self) -> Result<u64> {
+        Ok(self.disk.root.meta.last_event)
     }
 
     fn jid_of(&self, request: &RequestId) -> Result<Option<Jid>> {
@@ -350,7 +349,7 @@ impl StoreReader for SledStore {
     }
 
     fn job(&self, jid: Jid) -> Result<Option<(JobSpec, JobState)>> {
-        if let Some(log) = self.logs.borrow_mut().get(jid) {
+        if let Some(log) = self.logs.lock().get(jid) {
             return Ok(Some((log.spec()?, log.state.clone())));
         }
         let Some(head) = self.head(jid)? else { return Ok(None) };
@@ -430,6 +429,14 @@ impl Store for SledStore {
         dir.restore_ballast()?;
         dir.require_space(COMMIT_OUTPUT + MIB)?;
         dir.probe()
+    }
+
+    fn bytes(&self) -> u64 {
+        self.disk.root.job_bytes
+    }
+
+    fn event_bytes(&self) -> u64 {
+        self.disk.root.event_bytes
     }
 
     fn delete_jobs(&mut self, jids: &[Jid]) -> Result<()> {

@@ -5,7 +5,6 @@
 //! segments, sled stays small however much is stored. A record that changes moves back to sled. A
 //! deleted record is only marked, and a segment's file goes when all its records have.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::num::NonZero;
@@ -13,6 +12,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use lru::LruCache;
+use parking_lot::Mutex;
 use prost::Message;
 
 use super::disk::{Disk, NumberedFile, PendingWrite};
@@ -134,7 +134,7 @@ pub struct SegmentedTable<M> {
     max_bytes: usize,
     /// Each segment's filter, under the same key as its [`SegmentMeta`].
     filters: BTreeMap<Vec<u8>, Filter>,
-    indexes: RefCell<LruCache<u64, Arc<Segment>>>,
+    indexes: Mutex<LruCache<u64, Arc<Segment>>>,
     /// The number and the bytes of the records added since [`due`](Self::due) last found nothing.
     added: (usize, usize),
     record: PhantomData<M>,
@@ -175,7 +175,7 @@ impl<M: Message + Default + 'static> SegmentedTable<M> {
                 Segment::read(&file, meta.index_at, meta.index_length, meta.index_sum)?;
             Ok(Arc::new(Segment { file: meta.file, items }))
         };
-        self.indexes.borrow_mut().try_get_or_insert(meta.file, open).cloned()
+        self.indexes.lock().try_get_or_insert(meta.file, open).cloned()
     }
 
     /// Finds the segment that has the key, and the key's position in that segment's index.

@@ -93,6 +93,7 @@ impl Record {
             "key" => changes.keys.push(self.read()?),
             "token" => changes.tokens.push(self.read()?),
             "api_token" => changes.api_tokens.push(self.read()?),
+            // The stored name of a link record.
             "seat" => changes.link_records.push(self.read()?),
             "lease" => changes.leases.push(self.read()?),
             // A kind that is not known here is a newer master's, and this master can do without it.

@@ -86,6 +86,27 @@ pub fn other_sessions(session: &Session) -> Result<usize> {
 }
 
 impl PostgresStore {
+    /// Looks at the other masters' new commits without the write lock, and without counting them as
+    /// read.
+    pub(super) fn has_missed_only_renewals(&self) -> Result<bool> {
+        // A renewal of a lease is short, so longer entries need not be fetched.
+        let sql = "SELECT last_commit, ARRAY(SELECT entry FROM brine.commits \
+            WHERE number > $1 AND number <= $1 + $2 AND length(entry) < 1024) FROM brine.head";
+        let seen = self.last_commit.get().unwrap_or_default();
+        let rows = self.session.one(statement!(sql, seen, COMMITS_PER_READ))?;
+        let head = self.head_of(&rows)?;
+        let entries: Vec<&[u8]> = head.get(1);
+        if seen + entries.len() as i64 != head.get::<_, i64>(0) {
+            return Ok(false);
+        }
+        for entry in entries {
+            if !decode::<Entry>(entry)?.into_changes()?.is_clock_only() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     pub(super) fn lock_and_catch_up(&mut self, others: &[MasterId]) -> Result<ChangeFeed> {
         let others: Vec<i32> = others.iter().map(|id| *id as i32).collect();
         let mut feed = ChangeFeed::default();

@@ -7,6 +7,7 @@ mod database;
 mod entry;
 mod locks;
 mod parcels;
+mod readers;
 mod reads;
 mod schema;
 mod secrets_key;
@@ -23,11 +24,13 @@ use tokio_postgres::Row;
 use crate::{Result, Store, StoreError};
 pub use database::Database;
 pub use parcels::ParcelTables;
+pub use readers::PostgresReaders;
 use session::{Session, Transaction, statement};
 
 pub struct PostgresStore {
     session: Session,
-    me: MasterId,
+    /// `None` for a connection of [`PostgresReaders`], which is no master.
+    me: Option<MasterId>,
     /// The number of the latest commit that the caller knows of. `None` before it has loaded.
     last_commit: Cell<Option<i64>>,
     /// The bytes that jobs and events took as of `last_commit`.
@@ -48,8 +51,13 @@ impl PostgresStore {
     pub fn open(database: &Database, key: Fingerprint) -> Result<Self> {
         let session = Session::open(database)?;
         schema::prepare(&session, key)?;
-        Ok(Self {
-            me: locks::register_master(&session)?,
+        let me = locks::register_master(&session)?;
+        Ok(Self::new(session, Some(me)))
+    }
+
+    fn new(session: Session, me: Option<MasterId>) -> Self {
+        Self {
+            me,
             session,
             last_commit: None.into(),
             sizes: Cell::default(),
@@ -58,7 +66,7 @@ impl PostgresStore {
             deleted_jobs: Vec::new(),
             has_garbage: true,
             old_commits: (Instant::now(), 0),
-        })
+        }
     }
 
     /// Whether it has no key, token or job.
@@ -127,12 +135,18 @@ impl PostgresStore {
 
 impl Store for PostgresStore {
     fn master(&self) -> Option<MasterId> {
-        Some(self.me)
+        self.me
     }
 
     fn begin(&mut self, others: &[MasterId]) -> Result<ChangeFeed> {
         self.cache.take();
         self.lock_and_catch_up(others)
+    }
+
+    fn is_caught_up(&mut self) -> Result<bool> {
+        // An open snapshot would hide the latest commits.
+        self.end()?;
+        self.has_missed_only_renewals()
     }
 
     fn end(&mut self) -> Result<()> {
@@ -156,6 +170,14 @@ impl Store for PostgresStore {
     /// The database's free space cannot be seen from here. A full disk shows when a commit fails.
     fn check_space(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    fn bytes(&self) -> u64 {
+        self.sizes.get()[0]
+    }
+
+    fn event_bytes(&self) -> u64 {
+        self.sizes.get()[1]
     }
 
     fn delete_jobs(&mut self, jids: &[Jid]) -> Result<()> {

@@ -16,7 +16,8 @@ use tokio_postgres::types::ToSql;
 use super::database::{Database, RECONNECT_PAUSE};
 use crate::{ParcelStore, Result, StoreError};
 
-/// The size of the pool, which is in addition to the engine's and the listener's connections.
+/// The size of the pool, which is in addition to the connections of the engine, the listener and
+/// the readers.
 const POOL: usize = 8;
 
 type Params<'a> = &'a [&'a (dyn ToSql + Sync)];

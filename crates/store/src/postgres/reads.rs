@@ -275,16 +275,12 @@ impl StoreReader for PostgresStore {
         self.read_output(jid, minion, position, end)
     }
 
-    fn bytes(&self) -> u64 {
-        self.sizes.get()[0]
-    }
-
     fn events_after(&self, sequence: u64) -> Rows<'_, EventPage> {
         self.event_pages(sequence)
     }
 
-    fn event_bytes(&self) -> u64 {
-        self.sizes.get()[1]
+    fn last_event(&self) -> Result<u64> {
+        Ok(self.read_head()?.last_event)
     }
 
     fn jid_of(&self, request: &RequestId) -> Result<Option<Jid>> {

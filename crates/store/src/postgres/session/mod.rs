@@ -1,4 +1,5 @@
-//! The engine's own connection. It blocks, and gives up on a database that does not answer.
+//! A connection for one thread: the engine's, or a reader's. It blocks, and gives up on a database
+//! that does not answer.
 
 mod resume;
 
@@ -56,7 +57,14 @@ pub struct Session {
     /// it holds the write lock.
     runtime: Option<Runtime>,
     /// The first error, after which the session is of no more use.
-    broken: RefCell<Option<String>>,
+    broken: RefCell<Option<Breakage>>,
+}
+
+#[derive(Clone)]
+pub struct Breakage {
+    pub cause: String,
+    /// The database could not be reached, so a new connection may succeed.
+    pub is_transient: bool,
 }
 
 impl Session {
@@ -88,15 +96,20 @@ impl Session {
         committing: Option<&[u8]>,
         attempt: impl Fn(CommitStatus) -> Result<T>,
     ) -> Result<T> {
-        if let Some(cause) = &*self.broken.borrow() {
+        if let Some(Breakage { cause, .. }) = self.breakage() {
             return Err(self.database.unavailable(cause));
         }
         self.with_reconnect(committing, attempt).inspect_err(|error| {
-            *self.broken.borrow_mut() = Some(match error {
-                StoreError::Unavailable { cause, .. } => cause.clone(),
-                other => other.to_string(),
-            })
+            let (cause, is_transient) = match error {
+                StoreError::Unavailable { cause, .. } => (cause.clone(), true),
+                other => (other.to_string(), false),
+            };
+            self.broken.replace(Some(Breakage { cause, is_transient }));
         })
+    }
+
+    pub fn breakage(&self) -> Option<Breakage> {
+        self.broken.borrow().clone()
     }
 
     /// Runs any number of statements that have no parameters.

@@ -1,5 +1,7 @@
 //! Plays random commits against each store and against plain maps, and compares all that can be read.
 
+mod readers;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
@@ -28,6 +30,16 @@ struct Model {
 }
 
 impl Model {
+    fn new(seed: u64) -> Self {
+        Self {
+            random: Rng::with_seed(seed),
+            jobs: Default::default(),
+            deleted: Default::default(),
+            events: Default::default(),
+            meta: Default::default(),
+        }
+    }
+
     /// Random text that is mostly short, and now and then near or past each size limit.
     fn text(&mut self) -> String {
         let most = [40, 40, 40, 3500, 3500, 50_000][self.random.usize(..6)];
@@ -103,6 +115,11 @@ impl Model {
     }
 
     fn compare(&mut self, store: &dyn Store) {
+        self.compare_reads(store);
+        assert_eq!(store.bytes(), self.jobs.values().map(|job| job.state.bytes).sum::<u64>());
+    }
+
+    fn compare_reads(&mut self, store: &dyn StoreReader) {
         let all: Vec<_> = self.jobs.iter().map(|(jid, job)| (*jid, job.state.clone())).collect();
         let some_jid = Jid::from_unix_micros(self.random.u64(..=self.meta.last_jid_micros));
         for past in [None, self.any_job(), Some(some_jid)] {
@@ -123,12 +140,12 @@ impl Model {
         let Snapshot { meta, open_jobs, .. } = store.load().unwrap();
         let open = all.iter().filter(|(_, state)| state.is_open()).map(|(jid, _)| *jid);
         assert!(meta == self.meta && open_jobs.iter().map(|job| job.jid).eq(open));
-        assert_eq!(store.bytes(), all.iter().map(|(_, state)| state.bytes).sum::<u64>());
+        assert_eq!(store.last_event().unwrap(), self.meta.last_event);
     }
 }
 
 impl Job {
-    fn compare(&self, jid: Jid, store: &dyn Store) {
+    fn compare(&self, jid: Jid, store: &dyn StoreReader) {
         assert!(store.job(jid).unwrap() == Some((self.spec.clone(), self.state.clone())));
         assert_eq!(store.jid_of(&self.spec.request_id.parse().unwrap()).unwrap(), Some(jid));
         let mut runs: Vec<_> =
@@ -152,13 +169,7 @@ fn files_in(dir: &Path, name: &str) -> usize {
 
 /// Returns the store, which has been opened anew several times, and is empty again.
 fn play<S: Store>(seed: u64, open: impl Fn() -> S, when_full: impl Fn(&S)) -> S {
-    let mut model = Model {
-        random: Rng::with_seed(seed),
-        jobs: Default::default(),
-        deleted: Default::default(),
-        events: Default::default(),
-        meta: Default::default(),
-    };
+    let mut model = Model::new(seed);
     for _ in 0..6 {
         let mut store = open();
         model.compare(&store);
@@ -197,13 +208,7 @@ fn slow_sled_reads_as_what_was_committed_and_leaves_no_file_behind() {
 #[test]
 fn sled_is_rebuilt_with_all_that_it_had_at_the_checkpoint_whatever_was_deleted_since() {
     let dir = tempfile::tempdir().unwrap();
-    let mut model = Model {
-        random: Rng::with_seed(1),
-        jobs: Default::default(),
-        deleted: Default::default(),
-        events: Default::default(),
-        meta: Default::default(),
-    };
+    let mut model = Model::new(1);
     let mut store = SledStore::open(dir.path()).unwrap();
     for _ in 0..150 {
         model.commit(&mut store);
@@ -222,9 +227,13 @@ fn sled_is_rebuilt_with_all_that_it_had_at_the_checkpoint_whatever_was_deleted_s
     assert!(store.events_after(0).map(Result::unwrap).eq(model.events));
 }
 
+fn database_of(server: &Postgres) -> Database {
+    Database::new(&server.url().parse().unwrap(), Duration::from_secs(12)).unwrap()
+}
+
 fn join(server: &Postgres) -> PostgresStore {
-    let database = Database::new(&server.url().parse().unwrap(), Duration::from_secs(12));
-    let store = PostgresStore::open(&database.unwrap(), "ab".repeat(32).parse().unwrap()).unwrap();
+    let store =
+        PostgresStore::open(&database_of(server), "ab".repeat(32).parse().unwrap()).unwrap();
     store.load().unwrap();
     store
 }
