@@ -7,8 +7,8 @@
 use crate::records::{ChangeFeed, Changes};
 use crate::{Effect, Ledger, PendingCommit};
 
-/// A master in the middle of a cycle. [`run`] calls these methods once each, in the order in which
-/// they are declared.
+/// A master in the middle of a cycle. [`run`] calls the steps from `lock` to `carry_out` once each,
+/// in the order in which they are declared.
 ///
 /// The value must own the ledger and the links, so that a failed cycle leaves neither behind.
 pub trait Steps: Sized {
