@@ -84,6 +84,10 @@ pub trait ReadPool: Send + Sync {
     /// a job is deleted under it, or its connection breaks, `query` is called again. So only the
     /// last call's result counts, and only if this returns `Ok`.
     fn read(&self, query: &mut dyn FnMut(&dyn StoreReader)) -> Result<()>;
+
+    /// Calls `query` only if the job is small, and can be read now with no wait for a lock, a disk
+    /// or a database. `query` must read nothing but that job, its runs and their output.
+    fn read_if_at_hand(&self, _: Jid, _query: &mut dyn FnMut(&dyn StoreReader)) {}
 }
 
 /// A store as the ledger's [`Archive`].

@@ -10,6 +10,7 @@ use super::Backend;
 use super::readers::Cost;
 use crate::auth::access::Caller;
 use crate::query::follow::stragglers;
+use crate::query::jobs::JobReader;
 use crate::request_error::{RequestError, invalid, unanswered};
 
 const LONGEST_FOLLOW: Duration = Duration::from_secs(60);
@@ -43,12 +44,7 @@ impl Backend {
         let mut follower = self.followers.follow(jid);
         let mut store = self.readers.watch_store();
         loop {
-            let request = follow.clone();
-            let parcels = self.parcels.clone();
-            let progress = self.readers.read(caller, Cost::LookUp, move |jobs, caller| {
-                jobs.progress(caller, jid, &request, &parcels)
-            });
-            let progress = progress.await?;
+            let progress = self.read_progress(caller, jid, &follow).await?;
             if !progress.runs.is_empty() || progress.done || Instant::now() >= until {
                 return Ok(progress);
             }
@@ -64,6 +60,21 @@ impl Backend {
                     }
                 }
             }
+        }
+    }
+
+    async fn read_progress(
+        &self,
+        caller: &Caller,
+        jid: Jid,
+        follow: &v1::Follow,
+    ) -> Result<v1::Progress, RequestError> {
+        let follow = follow.clone();
+        let parcels = self.parcels.clone();
+        let query = move |jobs: JobReader, by: &Caller| jobs.progress(by, jid, &follow, &parcels);
+        match self.readers.read_if_at_hand(jid, |jobs| query(jobs, caller)) {
+            Some(progress) => progress,
+            None => self.readers.read(caller, Cost::LookUp, query).await,
         }
     }
 }

@@ -6,6 +6,7 @@
 use std::io;
 use std::sync::Arc;
 
+use brine_messages::Jid;
 use brine_messages::v1::error::Kind;
 use brine_store::{ReadPool, StoreError};
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -104,6 +105,16 @@ impl Readers {
         });
         let failed = |_| RequestError::Refused(Kind::InDoubt, "the query was broken off".into());
         thread.await.map_err(failed)?
+    }
+
+    /// Runs a query about one job right here, if the job is small and in the store's memory. That
+    /// costs less than the hops to a reader thread and back, which would delay every small job.
+    pub(super) fn read_if_at_hand<T>(&self, jid: Jid, query: impl Fn(JobReader) -> T) -> Option<T> {
+        let StoreStatus::Open(pool) = self.status.borrow().clone() else { return None };
+        let secrets = &self.secrets;
+        let mut answer = None;
+        pool.read_if_at_hand(jid, &mut |store| answer = Some(query(JobReader { store, secrets })));
+        answer
     }
 
     /// Runs `query` against the store, on a reader thread. It may be called more than once.

@@ -102,6 +102,15 @@ impl ReadPool for SledReaders {
             }
         }
     }
+
+    fn read_if_at_hand(&self, jid: Jid, query: &mut dyn FnMut(&dyn StoreReader)) {
+        let slot = self.0.try_read();
+        let Some(store) = slot.as_deref().and_then(Option::as_ref) else { return };
+        let is_at_hand = store.logs.lock().get(jid).is_some_and(|log| log.is_small());
+        if is_at_hand {
+            query(store);
+        }
+    }
 }
 
 /// A way to reach the locked store. Each is a [`StoreReader`].

@@ -401,6 +401,11 @@ impl JobLog {
         rest.next().map(|(change, minion)| (*change, minion.clone()))
     }
 
+    /// Whether the job is small, and all of it is here in memory, including its output.
+    pub fn is_small(&self) -> bool {
+        self.file.is_none() && self.state.bytes <= IN_SLED as u64
+    }
+
     /// About how many bytes of memory the log takes. An open file counts as at least 256 KiB, which
     /// limits the descriptors that the cache holds.
     pub fn weight(&self) -> usize {

@@ -102,6 +102,28 @@ fn sled_shows_nothing_of_a_failed_commit_and_opens_again_while_readers_are_left(
 }
 
 #[test]
+fn only_a_small_job_in_sleds_memory_is_at_hand() {
+    let dir = tempfile::tempdir().unwrap();
+    let (mut writer, readers) = SledStore::open(dir.path()).unwrap().share();
+    let is_at_hand = |jid| {
+        let mut is_found = false;
+        readers.read_if_at_hand(jid, &mut |reader| is_found = reader.job(jid).unwrap().is_some());
+        is_found
+    };
+    let [small, large, unknown] = [1, 2, 3].map(Jid::from_unix_micros);
+    let mut changes = Changes::default();
+    for (jid, bytes) in [(small, 1000), (large, 1_000_000)] {
+        let spec = JobSpec { request_id: format!("r{jid}"), ..JobSpec::default() };
+        changes.new_jobs.push((jid, spec.into()));
+        changes.job_states.push((jid, JobState { bytes, ..JobState::default() }));
+    }
+    writer.commit(&changes).unwrap();
+    assert_eq!([small, large, unknown].map(is_at_hand), [true, false, false]);
+    drop(writer);
+    assert!(!is_at_hand(small));
+}
+
+#[test]
 fn postgres_readers_pass_the_write_lock_see_no_open_transaction_and_outlast_a_restart() {
     if !needs::postgres() {
         return;
