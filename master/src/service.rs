@@ -8,8 +8,8 @@ use std::time::Duration;
 use brine_config::MasterConfig;
 use brine_fileserver::Roots;
 use brine_http::Server;
-use brine_messages::sealing::Key;
 use brine_messages::{VERSION, v1};
+use brine_sls::secrets::calls::Signatures;
 use brine_store::{Database, ParcelStore, ParcelTables};
 use brine_sys::notify;
 use brine_transport::sockets;
@@ -42,8 +42,9 @@ const FILE_THREADS: usize = 64;
 /// This is low because the engine serves all waiting scans of the fleet before it takes new work.
 const SCANS_PER_CALLER: usize = 2;
 
-/// Runs a master until SIGTERM or SIGINT.
-pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
+/// Runs a master until SIGTERM or SIGINT. `signatures` tells it which positional arguments of a job
+/// are secret.
+pub fn serve(config: MasterConfig, signatures: &'static dyn Signatures) -> Result<(), MasterError> {
     brine_sys::signals::unblock_all()?;
     let capacity = Capacity::claim()?;
     // Bind before giving up root, which a low port or a TLS key that only root can read may need.
@@ -54,8 +55,8 @@ pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
     let identity = data_dir_lock.with_key_access(|| {
         Identity::load_or_create(&config.key_file()).map_err(MasterError::from)
     })?;
-    let secrets_key =
-        data_dir_lock.with_key_access(|| secrets_key::load_or_create(&config.key_file()))?;
+    let key = data_dir_lock.with_key_access(|| secrets_key::load_or_create(&config.key_file()))?;
+    let secrets = Arc::new(Secrets { key, signatures });
     let _lock = data_dir_lock.drop_root()?;
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(8);
     let runtime = Builder::new_multi_thread()
@@ -66,7 +67,7 @@ pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
         .build()?;
     let reader_threads = Readers::threads()?;
     let readers = reader_threads.handle().clone();
-    let result = runtime.block_on(run(config, identity, secrets_key, capacity, http, readers));
+    let result = runtime.block_on(run(config, identity, secrets, capacity, http, readers));
     reader_threads.shutdown_background();
     // A file system that hangs must not keep the master from stopping.
     runtime.shutdown_timeout(Duration::from_secs(1));
@@ -76,7 +77,7 @@ pub fn serve(config: MasterConfig) -> Result<(), MasterError> {
 async fn run(
     config: MasterConfig,
     identity: Identity,
-    secrets_key: Key,
+    secrets: Arc<Secrets>,
     capacity: Capacity,
     http: Option<Server>,
     reader_threads: Handle,
@@ -105,7 +106,6 @@ async fn run(
         None => Box::new(Folder::of(&config.base.data_dir)),
     };
     let parcels = Arc::new(Parcels::new(storage));
-    let secrets = Arc::new(Secrets { key: secrets_key });
     let followers = Arc::new(Followers::default());
     let (store_status, store_watch) = watch::channel(StoreStatus::Starting);
     let backend = Arc::new(Backend {

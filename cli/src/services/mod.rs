@@ -34,7 +34,7 @@ pub fn master(dir: &Path, args: &MasterArgs) -> Result<(), Failure> {
         return result;
     }
     start_log(&config.base, &args.service, owner.as_ref());
-    brine_master::serve(config).map_err(failure)
+    brine_master::serve(config, &brine_modules::REGISTRY).map_err(failure)
 }
 
 pub fn minion(dir: &Path, args: &MinionArgs) -> Result<(), Failure> {

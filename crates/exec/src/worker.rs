@@ -8,6 +8,7 @@ use std::io;
 use std::process::ExitCode;
 
 use brine_messages::v1::{Call, Module, Outcome};
+use brine_sls::secrets::calls::CallSecrets;
 use brine_sys::signals;
 
 use crate::context::MasterAccess;
@@ -20,8 +21,8 @@ pub type Work = Box<dyn FnOnce(&Executor) -> Outcome>;
 /// The work that a job's call stands for.
 pub struct Assignment {
     pub work: Work,
-    /// The output is returned as it was printed, even where it repeats a secret argument.
-    pub has_raw_output: bool,
+    /// The secrets among the call's arguments, which the worker blanks in all that it reports.
+    pub secrets: CallSecrets,
 }
 
 /// The worker's `main`. A closure cannot pass between processes, so `find_work` binds the call's
@@ -41,14 +42,12 @@ fn run(find_work: impl FnOnce(&Call, Option<Module>) -> Option<Assignment>) -> i
     signals::ignore_all_but(supervisor::CANCEL, crate::stop)?;
     let (mut spec, reply_file) = worker_protocol::receive_spec()?;
     let call = spec.command.call.take().unwrap_or_default();
-    let Some(Assignment { work, has_raw_output }) = find_work(&call, spec.command.module.take())
-    else {
+    let Some(assignment) = find_work(&call, spec.command.module.take()) else {
         return Err(io::Error::other("this call needs no worker"));
     };
-    if !has_raw_output {
-        secrets::learn_call(&call, spec.minion.master_access() != MasterAccess::Local);
-    }
+    let is_stored = spec.minion.master_access() != MasterAccess::Local;
+    secrets::learn_call(&assignment.secrets, is_stored);
     let executor = Executor::of_run(spec);
-    let outcome = work(&executor);
+    let outcome = (assignment.work)(&executor);
     reply_file.write(secrets::protect(executor.minion(), executor.jid(), outcome))
 }

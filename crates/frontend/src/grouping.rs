@@ -10,7 +10,8 @@ use crate::verdict::Verdict;
 
 /// The reason and the value by which a run's outcome is compared with others.
 pub fn key(function: &str, outcome: Outcome) -> (String, Option<Json>) {
-    let mut reason = outcome.reason;
+    let mut reason =
+        if outcome.common_reason.is_empty() { outcome.reason } else { outcome.common_reason };
     let mut value = outcome.value.map(Value::into_json);
     if functions::runs_a_command(function) {
         value.as_mut().and_then(|value| value.as_object_mut()?.shift_remove("pid"));
@@ -22,12 +23,7 @@ pub fn key(function: &str, outcome: Outcome) -> (String, Option<Json>) {
             reason = "Nothing was applied.".into();
         }
     }
-    // An undelivered run's reason ends with a time that differs for each minion. The outcome has no
-    // field for that time, so it is cut from the text that the master's ledger wrote.
-    match reason.split_once("; it was last seen at") {
-        Some((reason, _)) => (format!("{reason}."), value),
-        None => (reason, value),
-    }
+    (reason, value)
 }
 
 /// Summarises the results of states: a line for each state that was not clean, the warnings, and a

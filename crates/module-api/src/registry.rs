@@ -3,10 +3,12 @@
 use brine_exec::secrets;
 use brine_exec::spec::CommandSpec;
 use brine_exec::worker::Assignment;
+use brine_messages::functions;
 use brine_messages::v1::{self, Call, Outcome};
+use brine_sls::secrets::calls::{CallSecrets, Signatures, secrets_of};
 use brine_sls::{TEMPLATE_FUNCTIONS, TemplateFunction, suggest};
 
-use crate::{Function, Prepared, StateFunction, programs};
+use crate::{Function, Prepared, StateFunction, binder, programs};
 
 /// One of Salt's modules, such as `pkg`: its execution functions and its states.
 pub struct Module {
@@ -76,18 +78,28 @@ impl Registry {
                 work,
             ),
             Ok(prepared) => prepared,
-            Err(reason) => {
-                Prepared::Answer(Outcome::rejected(secrets::blank_rejection(call, &reason)))
-            }
+            Err(reason) => Prepared::Answer(Outcome::rejected(secrets::blank_rejection(
+                &secrets_of(call, self),
+                &reason,
+            ))),
         }
     }
 
     /// Prepares the call again in its worker. `None` if the call needs no worker.
     pub fn find_work(&self, call: &Call, program: Option<v1::Module>) -> Option<Assignment> {
-        let has_raw_output = self.function(&call.function).is_some_and(|it| it.has_raw_output);
         match self.prepare(call, program) {
-            Prepared::Work(_, work) => Some(Assignment { work, has_raw_output }),
+            Prepared::Work(_, work) => {
+                Some(Assignment { work, secrets: self.secrets_to_blank(call) })
+            }
             _ => None,
+        }
+    }
+
+    /// The secrets among a job's arguments that its worker must keep out of the output.
+    pub fn secrets_to_blank(&self, call: &Call) -> CallSecrets {
+        match self.function(&call.function) {
+            Some(function) if function.has_raw_output => CallSecrets::default(),
+            _ => secrets_of(call, self),
         }
     }
 
@@ -114,6 +126,16 @@ impl Registry {
             }
             None => format!("it has {}", siblings.join(", ")),
         }
+    }
+}
+
+impl Signatures for Registry {
+    fn argument_at(&self, function: &str, position: usize) -> Option<&'static str> {
+        // The master stores a job before the minion rejects it, so a command that Brine lacks, or a
+        // misspelt one, must not have its `stdin` stored in clear.
+        let function = (self.function(function))
+            .or_else(|| self.function("cmd.run").filter(|_| functions::runs_a_command(function)))?;
+        binder::positional_names((function.parameters)()).nth(position)
     }
 }
 

@@ -206,7 +206,7 @@ impl Sandbox {
         match REGISTRY.prepare(call, program) {
             Prepared::Work(command, work) => {
                 let executor = executor(command);
-                secrets::learn_call(call, false);
+                secrets::learn_call(&REGISTRY.secrets_to_blank(call), false);
                 secrets::protect(&minion, executor.jid(), work(&executor))
             }
             prepared => match prepared.into_next(|| brine_grains::collect(&minion).unwrap()) {

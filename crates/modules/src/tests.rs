@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use brine_module_api::binder::positional_names;
+use brine_messages::v1::Call;
 use brine_module_api::lint::InLint;
 use brine_module_api::reference;
-use brine_sls::secrets::calls::{is_secret_argument, secret_at};
+use brine_sls::secrets::OMITTED;
+use brine_sls::secrets::calls::without_secrets;
 use serde_json::Value as Json;
 
 use crate::REGISTRY;
@@ -79,11 +80,21 @@ fn every_stand_in_for_lint_is_json() {
 }
 
 #[test]
-fn the_master_knows_the_position_of_every_secret_argument() {
-    for function in REGISTRY.functions() {
-        for (position, name) in positional_names((function.parameters)()).enumerate() {
-            let expected = Some(name).filter(|name| is_secret_argument(name));
-            assert_eq!(secret_at(function.name, position), expected, "{}", function.name);
-        }
+fn a_secret_argument_is_known_by_its_position_too() {
+    let cases = [
+        ("cmd.run", 2),
+        ("cmd.rnu", 2),
+        ("cmd.script", 3),
+        ("http.query", 4),
+        ("state.show_top", 2),
+        ("state.highstate", 3),
+        ("state.apply", 4),
+        ("state.single", 5),
+    ];
+    for (function, position) in cases {
+        let mut words = vec![String::from("plain"); 6];
+        let call = Call { function: function.into(), words: words.clone(), ..Call::default() };
+        words[position] = OMITTED.into();
+        assert_eq!(without_secrets(&call, &REGISTRY).words, words, "{function}");
     }
 }

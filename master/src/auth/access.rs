@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use brine_config::{Acl, Grant};
+use brine_messages::functions;
 use brine_messages::v1::request::Body;
 use brine_sls::target::Subject;
 use brine_sys::user;
@@ -116,7 +117,7 @@ impl Caller {
             Body::ReadEvents(_) => self.is_operator() || self.is_remote,
             Body::UseParcel(_) => {
                 let copies = |grant: &Grant| {
-                    grants_function(grant, "cp.receive") || grants_function(grant, "cp.collect")
+                    functions::WITH_PARCEL.iter().any(|name| grants_function(grant, name))
                 };
                 !self.is_remote && self.has(copies)
             }

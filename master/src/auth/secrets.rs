@@ -8,8 +8,8 @@ use std::sync::Arc;
 use brine_ledger::records::JobSpec;
 use brine_messages::sealing::Key;
 use brine_messages::v1::{self, Call, FromMaster, from_master};
-use brine_messages::{Jid, MinionId};
-use brine_sls::secrets::calls::{has_omission, without_secrets};
+use brine_messages::{Jid, MinionId, functions};
+use brine_sls::secrets::calls::{self, Signatures};
 use brine_sls::secrets::{OMITTED, mask};
 
 use super::access::Caller;
@@ -18,22 +18,6 @@ use crate::request_error::{RequestError, invalid, not_allowed};
 const OTHER_KEY: &str = "its secret arguments were encrypted with a key that this master does not \
     have, as after a restore: submit the job anew, with their values.";
 
-/// Refuses a call that was copied from a job's record, which would run with `…` for its secrets.
-pub fn require_real_values(call: &Call) -> Result<(), RequestError> {
-    if has_omission(call) || !call.sealed.is_empty() {
-        return Err(invalid(format!(
-            "`{OMITTED}` stands for a secret that a job's record leaves out: give its value, or \
-             retry that job"
-        )));
-    }
-    Ok(())
-}
-
-/// Whether a stored call has secret arguments, sealed or not. Version 0.1.0 stored them in clear.
-fn has_secrets(stored: &Call) -> bool {
-    without_secrets(stored) != *stored
-}
-
 /// The last Offer that was decrypted, as it is in the ledger and as it is sent. It saves decrypting
 /// the Offer again for each of the job's minions.
 pub type LastOffer = Option<(Arc<FromMaster>, Arc<FromMaster>)>;
@@ -41,9 +25,31 @@ pub type LastOffer = Option<(Arc<FromMaster>, Arc<FromMaster>)>;
 /// Encrypts and decrypts the secrets in jobs, with keys derived from the master's secrets key.
 pub struct Secrets {
     pub key: Key,
+    pub signatures: &'static dyn Signatures,
 }
 
 impl Secrets {
+    /// The call, with `…` for each secret.
+    pub fn without_secrets(&self, call: &Call) -> Call {
+        calls::without_secrets(call, self.signatures)
+    }
+
+    /// Whether a stored call has secret arguments, sealed or not. Version 0.1.0 stored them in clear.
+    fn has_secrets(&self, stored: &Call) -> bool {
+        self.without_secrets(stored) != *stored
+    }
+
+    /// Refuses a call that was copied from a job's record, which would run with `…` for its secrets.
+    pub fn require_real_values(&self, call: &Call) -> Result<(), RequestError> {
+        if calls::has_omission(call, self.signatures) || !call.sealed.is_empty() {
+            return Err(invalid(format!(
+                "`{OMITTED}` stands for a secret that a job's record leaves out: give its value, or \
+                 retry that job"
+            )));
+        }
+        Ok(())
+    }
+
     fn arguments_key(&self) -> Key {
         self.key.derive("arguments")
     }
@@ -56,7 +62,7 @@ impl Secrets {
     /// The call as it is stored: with its secret arguments blanked, and an encrypted copy of the
     /// whole.
     pub fn seal_call(&self, call: Call) -> Call {
-        match without_secrets(&call) {
+        match self.without_secrets(&call) {
             shown if shown == call => call,
             shown => Call { sealed: self.arguments_key().seal(&call), ..shown },
         }
@@ -76,7 +82,7 @@ impl Secrets {
         jid: Jid,
         spec: &JobSpec,
     ) -> Result<Call, RequestError> {
-        if has_secrets(&spec.call) && !caller.may_use_secrets_of(&spec.user) {
+        if self.has_secrets(&spec.call) && !caller.may_use_secrets_of(&spec.user) {
             return Err(not_allowed(format!(
                 "job {jid} has secret arguments, so only {} or full access may retry it",
                 spec.user
@@ -89,10 +95,10 @@ impl Secrets {
     /// Whether a Submit with a known request id has the same call as that job. Secrets are compared
     /// only for a caller who may use them, so that nobody else can test a guess.
     pub fn is_same_call(&self, caller: &Caller, spec: &JobSpec, call: &Call) -> bool {
-        (!has_secrets(&spec.call) || caller.may_use_secrets_of(&spec.user))
+        (!self.has_secrets(&spec.call) || caller.may_use_secrets_of(&spec.user))
             && match self.open_call(&spec.call) {
                 Some(real) => real == *call,
-                None => without_secrets(&spec.call) == without_secrets(call),
+                None => self.without_secrets(&spec.call) == self.without_secrets(call),
             }
     }
 
@@ -135,13 +141,9 @@ impl Secrets {
         if may_see && !sealed.is_empty() {
             let value = self.run_key(run.0.as_str(), run.1.as_str()).open::<v1::Value>(&sealed);
             outcome.value = value.filter(brine_ledger::is_valid_value).or(outcome.value.take());
-        } else if !may_see && is_of_pillar(&spec.call.function) {
+        } else if !may_see && functions::returns_pillar(&spec.call.function) {
             // A minion of version 0.1.0 masks nothing, and the store may still have its results.
             outcome.value = outcome.value.take().map(|value| mask(value.into_json()).into());
         }
     }
-}
-
-fn is_of_pillar(function: &str) -> bool {
-    matches!(function.strip_prefix("pillar."), Some("get" | "fetch" | "item" | "items" | "raw"))
 }

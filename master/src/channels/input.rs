@@ -19,6 +19,8 @@ use crate::request_error::{RequestError, error_reply};
 /// The most inputs in one commit, which is also the length of the engine's queue.
 pub const MAX_INPUTS: usize = 1024;
 
+// Most inputs are messages, so boxing those would cost an allocation each and save little.
+#[allow(clippy::large_enum_variant)]
 pub enum Input {
     Admit(Box<Admit>),
     Message {

@@ -17,9 +17,9 @@ use prost::Message;
 use super::health::StoreHealth;
 use super::state::State;
 use crate::auth::access::Caller;
-use crate::auth::secrets::{Secrets, require_real_values};
+use crate::auth::secrets::Secrets;
 use crate::channels::input::Prepared;
-use crate::minions::matching::{Matched, UNDECIDED};
+use crate::minions::matching::Matched;
 use crate::query::jobs::JobReader;
 use crate::query::retries::Retry;
 use crate::query::targets::TargetResolver;
@@ -105,7 +105,7 @@ impl<'a> Submitter<'a> {
             false => self.jobs.check_retry(caller, &submit, self.ledger)?,
         };
         check_call(&call)?;
-        require_real_values(&call)?;
+        self.jobs.secrets.require_real_values(&call)?;
         let config = self.config;
         let timeout = arguments::timeout(&call).map(millis);
         let deadline_ms = match submit.limit {
@@ -161,7 +161,7 @@ impl<'a> Submitter<'a> {
         };
         let jid = self.ledger.submit(spec, &minions, &unknown);
         for (minion, cause) in undecided {
-            self.ledger.reject(jid, &minion, format!("{UNDECIDED} {cause:.1500}"));
+            self.ledger.reject_undecided(jid, &minion, &cause);
         }
         for earlier in listed_by {
             self.ledger.note_retry(earlier, jid, &StoreArchive(self.jobs.store))?;

@@ -17,7 +17,7 @@ use super::submissions::Submitter;
 use crate::auth::access::Caller;
 use crate::channels::input::Prepared;
 use crate::minions::grains;
-use crate::query::jobs::{JobReader, job_view};
+use crate::query::jobs::JobReader;
 use crate::request_error::RequestError;
 
 /// How many jobs that a minion has submitted for itself may be open at once.
@@ -165,7 +165,7 @@ impl WorkerCalls<'_> {
         for jid in self.state.ledger.started_on(minion) {
             let Some((spec, _)) = self.jobs.store.job(jid)? else { continue };
             // Leave out the job's counts, which would tell this minion about other minions.
-            let mut job = job_view(jid, spec, Default::default());
+            let mut job = self.jobs.job_view(jid, spec, Default::default());
             if running.encoded_len() + job.encoded_len() > MIB {
                 job.target = None;
                 job.call =

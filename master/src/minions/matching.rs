@@ -53,11 +53,6 @@ impl Matched {
     }
 }
 
-/// The start of the reason with which an undecided minion's run is rejected. A retry leaves such a
-/// minion out, as the job may never have been meant for it. Stored runs have no other mark of this,
-/// so the text must not change.
-pub const UNDECIDED: &str = "The master cannot tell whether the target matches this minion, so it got nothing, and a retry leaves it out.";
-
 /// A minion for which matching fails after a deadline.
 pub struct Timed<'a, S> {
     minion: &'a S,

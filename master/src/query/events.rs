@@ -8,7 +8,7 @@ use brine_messages::{Jid, topics};
 use brine_store::{Result, unless_damaged};
 use prost::Message;
 
-use super::jobs::{JobReader, job_view};
+use super::jobs::JobReader;
 use crate::auth::access::Caller;
 use crate::minions::grains::Grains;
 
@@ -58,7 +58,7 @@ impl JobReader<'_> {
                 .map(|row| Ok(row?.0.to_string()))
                 .collect::<Result<_>>()?;
             return Ok(Some(Body::NewJob(v1::NewJob {
-                job: Some(job_view(jid, spec.clone(), state.clone())),
+                job: Some(self.job_view(jid, spec.clone(), state.clone())),
                 minions,
             })));
         };

@@ -9,7 +9,7 @@ use brine_store::unless_damaged;
 use itertools::Itertools;
 use prost::Message;
 
-use super::jobs::{JobReader, job_view};
+use super::jobs::JobReader;
 use super::paging::{optional, page_size};
 use crate::auth::access::Caller;
 use crate::request_error::{RequestError, invalid};
@@ -95,7 +95,7 @@ impl JobReader<'_> {
             }
             let minion_counts = self.minion_counts(jid, &state, &filter, &mut reads)?;
             if filter.minion.is_none() || minion_counts.iter().any(|it| filter.wants(it.status())) {
-                let job = v1::Job { minion_counts, ..job_view(jid, spec, state) };
+                let job = v1::Job { minion_counts, ..self.job_view(jid, spec, state) };
                 bytes += job.encoded_len();
                 page.jobs.push(job);
             }

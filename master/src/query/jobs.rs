@@ -4,38 +4,12 @@ use brine_ledger::records::{JobSpec, JobState, Pacing, RunRecord};
 use brine_messages::limits::INLINE_OUTPUT;
 use brine_messages::v1::error::Kind;
 use brine_messages::{Jid, MinionId, output, v1};
-use brine_sls::secrets::calls::without_secrets;
 use brine_store::StoreReader;
 
 use super::paging::{optional, page, page_size};
 use crate::auth::access::Caller;
 use crate::auth::secrets::Secrets;
 use crate::request_error::{RequestError, invalid, no_job, not_allowed};
-
-/// A job as clients see it, without its secret arguments.
-pub fn job_view(jid: Jid, spec: JobSpec, state: JobState) -> v1::Job {
-    v1::Job {
-        jid: jid.to_string(),
-        request_id: spec.request_id,
-        call: Some(without_secrets(&spec.call)),
-        target: Some(spec.target),
-        user: spec.user,
-        submitted_at_ms: spec.submitted_at_ms,
-        delivery_wait_ms: spec.delivery_wait_ms,
-        deadline_ms: spec.deadline_ms,
-        cancelled_by: state.cancelled_by.unwrap_or_default(),
-        counts: state.counts,
-        late_counts: state.late_counts,
-        minion_counts: Vec::new(),
-        retry_of: spec.retry_of,
-        retries: state.retries,
-        batch: spec.pacing.map(|Pacing { size, wait_ms, max_failures }| v1::Batch {
-            size: Some(v1::batch::Size::Runs(size)),
-            wait_ms,
-            max_failures,
-        }),
-    }
-}
 
 /// Reads jobs from the store. It needs nothing of what the engine has in memory.
 #[derive(Clone, Copy)]
@@ -54,6 +28,31 @@ impl JobReader<'_> {
                 caller.limits(),
                 caller.name
             ))),
+        }
+    }
+
+    /// A job as clients see it, without its secret arguments.
+    pub fn job_view(&self, jid: Jid, spec: JobSpec, state: JobState) -> v1::Job {
+        v1::Job {
+            jid: jid.to_string(),
+            request_id: spec.request_id,
+            call: Some(self.secrets.without_secrets(&spec.call)),
+            target: Some(spec.target),
+            user: spec.user,
+            submitted_at_ms: spec.submitted_at_ms,
+            delivery_wait_ms: spec.delivery_wait_ms,
+            deadline_ms: spec.deadline_ms,
+            cancelled_by: state.cancelled_by.unwrap_or_default(),
+            counts: state.counts,
+            late_counts: state.late_counts,
+            minion_counts: Vec::new(),
+            retry_of: spec.retry_of,
+            retries: state.retries,
+            batch: spec.pacing.map(|Pacing { size, wait_ms, max_failures }| v1::Batch {
+                size: Some(v1::batch::Size::Runs(size)),
+                wait_ms,
+                max_failures,
+            }),
         }
     }
 
@@ -105,7 +104,7 @@ impl JobReader<'_> {
     pub fn get_job(&self, caller: &Caller, name: &str) -> Result<v1::Job, RequestError> {
         let jid = self.jid_named(name)?;
         let (spec, state) = self.job_for(caller, jid)?;
-        Ok(job_view(jid, spec, state))
+        Ok(self.job_view(jid, spec, state))
     }
 
     pub fn list_runs(

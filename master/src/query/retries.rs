@@ -4,13 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use brine_ledger::Ledger;
+use brine_messages::functions;
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::{self, Status, target};
 use brine_messages::{Jid, MinionId};
 
 use super::jobs::JobReader;
 use crate::auth::access::Caller;
-use crate::minions::matching::UNDECIDED;
 use crate::request_error::{RequestError, invalid};
 
 /// The most attempts at one job. It is limited because a retry reads the runs of all attempts.
@@ -131,8 +131,7 @@ impl JobReader<'_> {
             for row in self.store.runs(*attempt, None) {
                 let (minion, run) = row?;
                 let status = run.latest_status();
-                let is_undecided =
-                    run.outcome.as_ref().is_some_and(|it| it.reason.starts_with(UNDECIDED));
+                let is_undecided = run.outcome.as_ref().is_some_and(|it| it.target_undecided);
                 if status == Status::Succeeded || is_undecided {
                     unsuccessful.remove(&minion);
                 } else if status.may_be_running() {
@@ -145,7 +144,7 @@ impl JobReader<'_> {
 }
 
 fn require_repeatable(function: &str) -> Result<(), RequestError> {
-    if ["cp.receive", "cp.collect"].contains(&function) {
+    if functions::WITH_PARCEL.contains(&function) {
         return Err(invalid(
             "the master does not keep a copy's files: run `brine cp` again, with -L and the minions",
         ));

@@ -14,8 +14,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
-use brine_messages::v1::Call;
-use brine_sls::secrets::{self, calls};
+use brine_sls::secrets::{self, calls::CallSecrets};
 use serde_json::Value as Json;
 
 use matcher::Matcher;
@@ -79,8 +78,7 @@ impl Known {
         self.secret.is_empty() && self.given.is_empty()
     }
 
-    fn add_call(&mut self, call: &Call, is_stored: bool) {
-        let found = calls::secrets_of(call);
+    fn add_call(&mut self, found: &CallSecrets, is_stored: bool) {
         found.named.iter().for_each(|text| self.secret.add(text));
         if is_stored {
             found.given.iter().for_each(|text| self.given.add(text));
@@ -132,8 +130,8 @@ pub fn learn_named<'a>(entries: impl IntoIterator<Item = (&'a String, &'a Json)>
 
 /// Learns the secrets among a call's arguments. `is_stored` says whether the call's output and
 /// outcome may reach a master.
-pub fn learn_call(call: &Call, is_stored: bool) {
-    known().add_call(call, is_stored);
+pub fn learn_call(found: &CallSecrets, is_stored: bool) {
+    known().add_call(found, is_stored);
 }
 
 /// The text as anyone may see it.
@@ -148,9 +146,9 @@ pub fn blank_error(text: &str) -> String {
 
 /// Blanks the reason for rejecting a call. The minion's service rejects calls itself, with no
 /// worker, so this uses the call's own secrets and remembers none.
-pub fn blank_rejection(call: &Call, reason: &str) -> String {
+pub fn blank_rejection(found: &CallSecrets, reason: &str) -> String {
     let mut known = Known::default();
-    known.add_call(call, true);
+    known.add_call(found, true);
     known.blank_error(reason)
 }
 

@@ -175,26 +175,18 @@ impl MinionCtx<'_> {
 
     /// Ends a run whose timer is due: `undelivered` if it is queued, and otherwise `lost`.
     pub fn expire(&mut self, jid: Jid) {
-        let seen = match self.minion.last_seen_at_ms {
-            Some(time) => format!("it was last seen at {}", duration::show_time(time)),
-            None => "it has never been seen".into(),
-        };
         let status = self.run(jid).record.status();
         let outcome = if status == Status::Queued {
             let wait = duration::show(self.shared.job(jid).delivery_wait_ms);
             let state =
                 if self.minion.is_up() { "did not answer within" } else { "was not linked during" };
-            undelivered(format!(
-                "The minion {state} the delivery wait of {wait}, so nothing ran; {seen}."
-            ))
+            let cause = format!("The minion {state} the delivery wait of {wait}, so nothing ran");
+            self.with_last_seen(&cause, undelivered)
         } else if self.lost_for_silence_at().is_some_and(|at| at <= self.shared.clock) {
             let silence = duration::show(self.shared.settings.lost_after_ms);
-            lost(
-                status,
-                format!(
-                    "The minion has been silent for {silence}, so the run may still be going; {seen}."
-                ),
-            )
+            let cause =
+                format!("The minion has been silent for {silence}, so the run may still be going");
+            self.with_last_seen(&cause, |reason| lost(status, reason))
         } else {
             lost(
                 status,
@@ -202,6 +194,15 @@ impl MinionCtx<'_> {
             )
         };
         self.end(jid, outcome);
+    }
+
+    /// Makes an outcome whose reason is `cause`, followed by when the minion was last seen.
+    fn with_last_seen(&self, cause: &str, outcome: impl FnOnce(String) -> Outcome) -> Outcome {
+        let Some(time) = self.minion.last_seen_at_ms else {
+            return outcome(format!("{cause}; it has never been seen."));
+        };
+        let reason = format!("{cause}; it was last seen at {}.", duration::show_time(time));
+        Outcome { common_reason: format!("{cause}."), ..outcome(reason) }
     }
 
     /// Adds `more_ms` to each of the minion's deadlines, and moves any that is still earlier than

@@ -240,11 +240,16 @@ impl Ledger {
         self.shared.new_jobs.iter().any(|(_, spec)| spec.retry_of == jid.as_str())
     }
 
-    /// Adds a run that is `rejected` from the start, to a job that has just been submitted.
-    pub fn reject(&mut self, jid: Jid, minion: &MinionId, reason: String) {
+    /// Adds a `rejected` run to a job that has just been submitted, for a minion that could not be
+    /// matched against the target. A retry leaves it out, as the job may never have been meant for it.
+    pub fn reject_undecided(&mut self, jid: Jid, minion: &MinionId, cause: &str) {
+        let reason = format!(
+            "The master cannot tell whether the target matches this minion, so it got nothing, and a \
+             retry leaves it out. {cause:.1500}"
+        );
         let mut ctx = self.minion_ctx(minion);
         ctx.load_run(jid, RunRecord { status: Status::Queued.into(), ..Default::default() }, false);
-        ctx.end(jid, Outcome::new(Status::Rejected, Some(false), reason));
+        ctx.end(jid, Outcome { target_undecided: true, ..Outcome::rejected(reason) });
     }
 
     /// Cancels all runs of a job. Returns false if there is no such job.

@@ -43,6 +43,9 @@ pub fn validate_outcome(
     if outcome.sealed_value.len() > RETURN_VALUE + KIB {
         outcome.sealed_value.clear();
     }
+    // Only the master sets these. A minion could hide its reason in a group, or avoid a retry.
+    outcome.common_reason.clear();
+    outcome.target_undecided = false;
     outcome.signal = outcome.signal.chars().take(20).collect();
     let reason: String = outcome.reason.chars().take(MAX_REASON).collect();
     outcome.reason = match outcome.status() {

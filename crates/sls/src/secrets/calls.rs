@@ -19,21 +19,15 @@ pub fn is_secret_argument(name: &str) -> bool {
     is_pillar || matches!(name, "env" | "stdin" | "header_dict") || is_secret_name(name)
 }
 
-/// The name of a function's positional argument, if that argument is secret. This crate is below
-/// the registry of functions, so a test in `brine-modules` checks this table against their
-/// declarations.
-pub fn secret_at(function: &str, position: usize) -> Option<&'static str> {
-    match (function, position) {
-        ("cmd.script", 3) => Some("stdin"),
-        ("cmd.script", _) => None,
-        (_, 2) if function.starts_with("cmd.") => Some("stdin"),
-        ("http.query", 4) => Some("header_dict"),
-        ("state.show_highstate" | "state.show_lowstate" | "state.show_top", 2)
-        | ("state.show_sls" | "state.show_low_sls" | "state.highstate", 3)
-        | ("state.apply" | "state.sls", 4)
-        | ("state.sls_id" | "state.single", 5) => Some("pillar"),
-        _ => None,
-    }
+/// Knows the order of each function's arguments. The registry of functions implements it.
+pub trait Signatures: Sync {
+    /// The name of the argument that a value at this position is for.
+    fn argument_at(&self, function: &str, position: usize) -> Option<&'static str>;
+}
+
+/// The name of a call's positional argument, if that argument is secret.
+fn secret_at(call: &Call, position: usize, signatures: &dyn Signatures) -> Option<&'static str> {
+    signatures.argument_at(&call.function, position).filter(|name| is_secret_argument(name))
 }
 
 /// How many more brackets of YAML a word opens than it closes, outside of quotes.
@@ -56,7 +50,10 @@ fn opened_brackets(word: &str) -> isize {
 
 /// The argument's name and the text of each of a call's `words`. A positional word has a name only
 /// if it is secret.
-fn named_words(call: &Call) -> impl Iterator<Item = (Option<&str>, &str)> {
+fn named_words<'a>(
+    call: &'a Call,
+    signatures: &dyn Signatures,
+) -> impl Iterator<Item = (Option<&'a str>, &'a str)> {
     let mut positions = call.args.len()..;
     // Without quotes, the shell splits `pillar={a: b}` into two words, and both belong to that
     // argument. All later positional words are treated as part of it too, as a bracket inside a
@@ -69,7 +66,7 @@ fn named_words(call: &Call) -> impl Iterator<Item = (Option<&str>, &str)> {
             depth += opened_brackets(word);
             return (split_argument, word.as_str());
         }
-        let name = keyword.or(split_argument).or_else(|| secret_at(&call.function, position?));
+        let name = keyword.or(split_argument).or_else(|| secret_at(call, position?, signatures));
         if name.is_some_and(is_secret_argument) && text.starts_with(['{', '[']) {
             depth = opened_brackets(text);
             split_argument = name.filter(|_| depth > 0).or(split_argument);
@@ -126,7 +123,7 @@ fn omit_secrets(name: Option<&str>, value: &mut Value) {
 }
 
 /// The call, with [`OMITTED`] for each secret.
-pub fn without_secrets(call: &Call) -> Call {
+pub fn without_secrets(call: &Call, signatures: &dyn Signatures) -> Call {
     let word = |((name, text), whole): ((Option<&str>, &str), &String)| {
         let shown = match name.is_some_and(is_secret_argument) {
             true => Some(OMITTED.into()),
@@ -137,13 +134,13 @@ pub fn without_secrets(call: &Call) -> Call {
     };
     let mut shown = Call {
         function: call.function.clone(),
-        words: named_words(call).zip(&call.words).map(word).collect(),
+        words: named_words(call, signatures).zip(&call.words).map(word).collect(),
         args: call.args.clone(),
         kwargs: call.kwargs.clone(),
         ..Call::default()
     };
     for (position, value) in shown.args.iter_mut().enumerate() {
-        omit_secrets(secret_at(&call.function, position), value);
+        omit_secrets(secret_at(call, position, signatures), value);
     }
     for entry in &mut shown.kwargs {
         entry.value.iter_mut().for_each(|value| omit_secrets(Some(&entry.key), value));
@@ -152,10 +149,14 @@ pub fn without_secrets(call: &Call) -> Call {
 }
 
 /// Each argument with its name. A positional argument has a name only if it is secret.
-fn named_values(call: &Call) -> impl Iterator<Item = (Option<&str>, Json)> {
-    let positional = (call.args.iter().enumerate())
-        .map(|(position, value)| (secret_at(&call.function, position), value.clone().into_json()));
-    let words = named_words(call).map(|(name, text)| (name, text.into()));
+fn named_values<'a>(
+    call: &'a Call,
+    signatures: &dyn Signatures,
+) -> impl Iterator<Item = (Option<&'a str>, Json)> {
+    let positional = (call.args.iter().enumerate()).map(|(position, value)| {
+        (secret_at(call, position, signatures), value.clone().into_json())
+    });
+    let words = named_words(call, signatures).map(|(name, text)| (name, text.into()));
     let keywords = (call.kwargs.iter())
         .map(|entry| (Some(&*entry.key), entry.value.clone().unwrap_or_default().into_json()));
     positional.chain(words).chain(keywords)
@@ -163,9 +164,9 @@ fn named_values(call: &Call) -> impl Iterator<Item = (Option<&str>, Json)> {
 
 /// Whether the call came from [`without_secrets`] and lost a secret there. Such a call must never
 /// run.
-pub fn has_omission(call: &Call) -> bool {
+pub fn has_omission(call: &Call, signatures: &dyn Signatures) -> bool {
     let mut texts = Vec::new();
-    for (_, value) in named_values(call) {
+    for (_, value) in named_values(call, signatures) {
         add_all(&value, &mut texts);
         add_named(&value, &mut texts);
     }
@@ -182,9 +183,9 @@ pub struct CallSecrets {
 }
 
 /// Collects the secrets in a call's arguments, so that the minion can mask them in results.
-pub fn secrets_of(call: &Call) -> CallSecrets {
+pub fn secrets_of(call: &Call, signatures: &dyn Signatures) -> CallSecrets {
     let mut found = CallSecrets::default();
-    for (name, value) in named_values(call) {
+    for (name, value) in named_values(call, signatures) {
         // A function may take text as it is, as YAML, or with `\n` for line breaks, so collect each
         // form.
         let parsed = value.as_str().map(arguments::untyped).filter(|parsed| *parsed != value);
@@ -204,6 +205,23 @@ mod tests {
     use super::*;
     use brine_messages::v1::Entry;
     use serde_json::json;
+
+    /// Knows only `cmd.run`.
+    struct CmdRun;
+
+    impl Signatures for CmdRun {
+        fn argument_at(&self, function: &str, position: usize) -> Option<&'static str> {
+            ["cmd", "cwd", "stdin"].get(position).copied().filter(|_| function == "cmd.run")
+        }
+    }
+
+    fn without_secrets(call: &Call) -> Call {
+        super::without_secrets(call, &CmdRun)
+    }
+
+    fn has_omission(call: &Call) -> bool {
+        super::has_omission(call, &CmdRun)
+    }
 
     fn call(words: &[&str]) -> Call {
         let arguments = words[1..].iter().map(|word| word.to_string()).collect();
