@@ -1,14 +1,11 @@
 //! The CLI's errors, and the exit status that each one gives.
 
 use std::io;
-use std::process::ExitCode;
 
 use brine_config::ConfigError;
 use brine_messages::v1::error::Kind;
 use brine_proto::client::ClientError;
 use brine_sys::files::FileError;
-
-use crate::display;
 
 /// The exit statuses. Scripts rely on these numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,15 +40,6 @@ impl Failure {
 
     pub fn usage(message: impl ToString) -> Self {
         Self::new(Exit::Usage, message)
-    }
-
-    pub fn report(self) -> ExitCode {
-        match self.exit {
-            _ if self.message.is_empty() => {}
-            Exit::NoMatch | Exit::Interrupted => display::note(&self.message),
-            _ => display::note(&format!("error: {}", self.message)),
-        }
-        ExitCode::from(self.exit as u8)
     }
 }
 

@@ -25,6 +25,7 @@ use brine_pillar::renderer;
 use clap::CommandFactory;
 
 pub use completion::script as completion_script;
+use failure::{Exit, Failure};
 use services::respawner;
 
 /// Brine starts its internal processes by running its own binary with a special `argv[0]`. Any
@@ -43,8 +44,18 @@ pub fn main() -> ExitCode {
     completion::answer_if_asked(grammar);
     match route::parse(arguments).and_then(commands::execute) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => failure.report(),
+        Err(failure) => report(failure),
     }
+}
+
+/// Prints the failure's message, and returns its exit status.
+fn report(failure: Failure) -> ExitCode {
+    match failure.exit {
+        _ if failure.message.is_empty() => {}
+        Exit::NoMatch | Exit::Interrupted => display::note(&failure.message),
+        _ => display::note(&format!("error: {}", failure.message)),
+    }
+    ExitCode::from(failure.exit as u8)
 }
 
 /// One clap command with both a job's flags and every subcommand, for man pages and completions.

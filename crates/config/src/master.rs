@@ -63,7 +63,7 @@ impl MasterConfig {
             http: settings.take("http", HttpConfig::read)?,
             database: settings.take("store", store)?.flatten(),
             nodegroups,
-            base: settings.finish()?,
+            base: CommonConfig::take_last(&mut settings)?,
         })
     }
 

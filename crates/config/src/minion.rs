@@ -90,7 +90,7 @@ impl MinionConfig {
         settings.take("hosts.file", values::absolute_path)?;
         // Only check the grains. The minion reads them again whenever it collects its grains.
         grains::take(&mut settings).and(grains::in_file(dir))?;
-        let base = settings.finish()?;
+        let base = CommonConfig::take_last(&mut settings)?;
 
         // A required key is most likely missing because it is misspelt, so add the suggestions.
         let missing = |message: &str| {

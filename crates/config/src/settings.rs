@@ -10,9 +10,8 @@ use std::path::{Path, PathBuf};
 
 use brine_sls::suggest;
 use brine_sls::yaml::{self, Key, Kind, Node};
-use tracing::level_filters::LevelFilter;
 
-use crate::{CommonConfig, ConfigError, DEFAULT_DIR, FileIgnore, PillarConfig, salt_keys, values};
+use crate::{ConfigError, DEFAULT_DIR, salt_keys};
 
 const MAX_FILE: u64 = 1 << 20;
 
@@ -71,26 +70,6 @@ pub fn read_map(file: &Path) -> Result<Vec<(Key, Node)>, ConfigError> {
             "write lines of `key: value`, with a space after the colon",
         )),
     }
-}
-
-/// Lists the keys in a folder of Salt's config that Brine does not support, each with its file and
-/// line and with what to do instead.
-pub fn unsupported_keys(dir: &Path) -> Result<Vec<String>, ConfigError> {
-    let mut found = Vec::new();
-    for role in ["master", "minion"] {
-        for (key, Setting { location, node }) in &Settings::read(dir, role)?.unread {
-            let instead = match key.as_str() {
-                "ext_pillar" => crate::pillar::external(node).err(),
-                _ => salt_keys::unsupported(role, key, node).map(String::from),
-            };
-            found.extend(
-                instead.map(|instead| {
-                    format!("{location}: Brine does not support `{key}`: {instead}")
-                }),
-            );
-        }
-    }
-    Ok(found)
 }
 
 impl Settings {
@@ -164,29 +143,25 @@ impl Settings {
         &self.misspelling_warnings
     }
 
-    /// Takes the settings that both roles have. Each key that is then left is an error if it is an
-    /// unsupported key of Salt's, and otherwise a warning.
-    pub fn finish(&mut self) -> Result<CommonConfig, ConfigError> {
-        let root = self.take("root_dir", values::absolute_path)?.unwrap_or_else(|| "/".into());
-        let data_dir = root.join("var/lib/brine").join(self.role);
-        let pki_dir = self.take("pki_dir", values::parsed::<PathBuf>)?;
-        let log_level = self.take("log_level", |node| values::log_level(values::text(node)?))?;
+    pub fn role(&self) -> &'static str {
+        self.role
+    }
 
-        let log_file = self.take("log_file", |node| match values::text(node)? {
-            url if url.contains("://") => {
-                Err("write the path of a file, or remove the key to log to stderr".into())
-            }
-            path => Ok(root.join(path)),
-        })?;
+    /// The folder of the config files.
+    pub fn dir(&self) -> PathBuf {
+        self.main_file.with_file_name("")
+    }
 
-        let file_roots = self.take("file_roots", values::roots)?;
-        let file_ignore = FileIgnore::take(self)?;
+    /// Each key that has not been taken, with its `FILE:LINE` and its value.
+    pub fn unread(&self) -> impl Iterator<Item = (&str, &str, &Node)> {
+        self.unread.iter().map(|(key, setting)| (&**key, &*setting.location, &setting.node))
+    }
 
-        let dir = self.main_file.with_file_name("");
+    /// Checks the keys that have not been taken. Each is an error if it is an unsupported key of
+    /// Salt's, and otherwise a warning.
+    pub fn finish(&mut self) -> Result<Rest, ConfigError> {
+        let dir = self.dir();
         let mut warnings = Vec::new();
-        let pillar = PillarConfig::take(self, &root, &dir)?;
-        // Only check `saltenv`. The state functions read it from `opts`.
-        self.take("saltenv", values::parsed::<String>)?;
         let is_set = !self.unread.is_empty() || self.known.values().any(Option::is_some);
         let is_missing = !is_set && !self.main_file.is_file() && dir != Path::new(DEFAULT_DIR);
         let missing_file = is_missing.then(|| {
@@ -220,21 +195,13 @@ impl Settings {
             }
             warnings.push(warning);
         }
-        Ok(CommonConfig {
-            pki_dir: pki_dir.map_or_else(|| data_dir.join("pki"), |dir| root.join(dir)),
-            data_dir,
-            run_dir: root.join("run/brine"),
-            log_level: log_level.unwrap_or(LevelFilter::INFO),
-            file_roots: file_roots
-                .unwrap_or_else(|| [("base".into(), vec![root.join("srv/salt")])].into()),
-            file_ignore,
-            pillar,
-            opts: std::mem::take(&mut self.opts),
-            config_dir: dir,
-            missing_file,
-            root_dir: root,
-            log_file,
-            warnings,
-        })
+        Ok(Rest { opts: std::mem::take(&mut self.opts), warnings, missing_file })
     }
+}
+
+/// What [`Settings::finish`] leaves for the fields of the same names in `CommonConfig`.
+pub struct Rest {
+    pub opts: serde_json::Map<String, serde_json::Value>,
+    pub warnings: Vec<String>,
+    pub missing_file: Option<String>,
 }

@@ -13,8 +13,6 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json};
 
-use crate::Prepared;
-
 /// Only the first few arguments of a function can be given by position, as only those are in the
 /// same order as Salt's.
 const MAX_POSITIONAL: usize = 6;
@@ -95,10 +93,10 @@ pub struct Parameter {
     kind: ParameterKind,
 }
 
-type Function<A> = fn(A) -> Result<Prepared, String>;
+type Function<A, R> = fn(A) -> Result<R, String>;
 
 /// The parameters of a function. The function is passed only to name its struct of arguments.
-pub fn parameters<A: JsonSchema>(_: Function<A>) -> Vec<Parameter> {
+pub fn parameters<A: JsonSchema, R>(_: Function<A, R>) -> Vec<Parameter> {
     describe(A::json_schema).1
 }
 
@@ -122,11 +120,11 @@ pub fn describe(schema: fn(&mut SchemaGenerator) -> Schema) -> (String, Vec<Para
 
 /// Binds the call's arguments, and passes them to `function`. `declared` is the result of
 /// [`parameters`], which the caller keeps because it is costly to make.
-pub fn apply<A: JsonSchema + DeserializeOwned>(
-    function: Function<A>,
+pub fn apply<A: JsonSchema + DeserializeOwned, R>(
+    function: Function<A, R>,
     declared: &[Parameter],
     call: &Call,
-) -> Result<Prepared, String> {
+) -> Result<R, String> {
     let filled = fill(declared, &bind(declared, call, false)?).or_else(|error| {
         // Clients of salt-api send `5` and `True` as text, which Salt's functions convert.
         let as_words = bind(declared, call, true).ok();
@@ -344,6 +342,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::Prepared;
     use crate::calls::call_of;
     use crate::types::{Keywords, Nothing, Seconds, TextMap, VarArgs};
 
@@ -424,7 +423,7 @@ mod tests {
     }
 
     fn run<A: JsonSchema + DeserializeOwned>(
-        function: Function<A>,
+        function: Function<A, Prepared>,
         call: Call,
     ) -> Result<Json, String> {
         match apply(function, &parameters(function), &call)? {
