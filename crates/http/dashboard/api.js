@@ -104,7 +104,8 @@ export async function send(path, { signal, query = {}, body, method, headers } =
   if (response.ok) return response;
   const ofProxy = { error: { code: "in_doubt", message: `The answer is ${response.status}.` } };
   const refusal = new Refusal((await response.json().catch(() => ofProxy)).error);
-  if (response.status === 401) sessionEvents.dispatchEvent(new CustomEvent("refused", { detail: refusal }));
+  if (response.status === 401)
+    sessionEvents.dispatchEvent(new CustomEvent("refused", { detail: refusal }));
   throw refusal;
 }
 

@@ -1,6 +1,6 @@
 // The frame of every page: who is signed in, and which page the address names.
 
-import { sessionEvents, read, token } from "./api.js";
+import { read, sessionEvents, token } from "./api.js";
 import { button, fill, h, problem } from "./dom.js";
 import { fleetPage } from "./fleet.js";
 import { words } from "./format.js";

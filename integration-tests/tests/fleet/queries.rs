@@ -51,6 +51,8 @@ fn jobs_output_and_events_are_read_while_another_session_holds_the_write_lock() 
         until("the test has the lock", || sessions_at_the_lock(database, true) == "1");
         until("the engine waits for it", || sessions_at_the_lock(database, false) == "1");
 
+        // A Submit with this request id could be waiting for the lock too.
+        let in_doubt = scope.spawn(|| fleet.brine(&["jobs", "show", "some-request"]));
         assert!(fleet.show(jid) == run);
         assert!(fleet.attach(jid) == run);
         assert_eq!(fleet.output(jid, "m1").lines().count(), 400_000);
@@ -58,7 +60,9 @@ fn jobs_output_and_events_are_read_while_another_session_holds_the_write_lock() 
         assert_eq!(fleet.brine(&replay).exits(0).stdout, events);
 
         assert_eq!(sessions_at_the_lock(database, true), "1");
+        assert!(!in_doubt.is_finished(), "it has denied a job that may yet be made");
         database.sql("INSERT INTO brine.released DEFAULT VALUES");
+        in_doubt.join().unwrap().says("no job");
     });
     fleet.run("m1", "true").is("succeeded", true);
 }

@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
-use brine_messages::MinionId;
 use brine_messages::v1::error::Kind;
 use brine_messages::v1::request::Body;
 use brine_messages::v1::{self, reply};
+use brine_messages::{Jid, MinionId};
 
 use super::Backend;
 use super::readers::Cost::{LookUp, Search};
@@ -58,9 +58,7 @@ impl Backend {
         let readers = &self.readers;
         readers.require_store()?;
         Ok(match query {
-            Body::GetJob(get) => reply::Body::Job(
-                readers.read(caller, LookUp, move |jobs, by| jobs.get_job(by, &get.job)).await?,
-            ),
+            Body::GetJob(get) => reply::Body::Job(self.get_job(caller, get.job).await?),
             Body::ListRuns(list) => reply::Body::Runs(
                 readers.read(caller, LookUp, move |jobs, by| jobs.list_runs(by, &list)).await?,
             ),
@@ -80,6 +78,24 @@ impl Backend {
             Body::PreviewTarget(it) => reply::Body::Preview(self.preview(caller, it).await?),
             _ => return Err(invalid("this is not a query")),
         })
+    }
+
+    /// `name` is a jid or a request id.
+    async fn get_job(&self, caller: &Caller, name: String) -> Result<v1::Job, RequestError> {
+        let is_request_id = name.parse::<Jid>().is_err();
+        let read = || {
+            let name = name.clone();
+            self.readers.read(caller, LookUp, move |jobs, by| jobs.get_job(by, &name))
+        };
+        match read().await {
+            // Its Submit may still be in the engine's queue. A user who was told that there is no
+            // such job would submit it again, so let the engine finish what it has, and look again.
+            Err(RequestError::Refused(Kind::NotFound, _)) if is_request_id => {
+                self.inspect(|_| ()).await?;
+                read().await
+            }
+            answer => answer,
+        }
     }
 
     async fn read_events(

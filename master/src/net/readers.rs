@@ -23,6 +23,8 @@ use crate::request_error::{RequestError, unanswered};
 /// use all threads of a kind but one.
 const LOOK_UP_THREADS: usize = 3;
 const SEARCH_THREADS: usize = 3;
+/// The threads that match targets. They read no store, and have permits of their own.
+pub const MATCH_THREADS: usize = 16;
 
 /// Each kind has threads of its own, so that searches never delay the result of a job.
 #[derive(Clone, Copy)]
@@ -50,7 +52,7 @@ impl Readers {
     /// file system that hangs can take all of those.
     pub fn threads() -> io::Result<Runtime> {
         Builder::new_current_thread()
-            .max_blocking_threads(LOOK_UP_THREADS + SEARCH_THREADS)
+            .max_blocking_threads(LOOK_UP_THREADS + SEARCH_THREADS + MATCH_THREADS)
             .thread_name("brine-reader")
             .build()
     }
@@ -105,6 +107,15 @@ impl Readers {
         });
         let failed = |_| RequestError::Refused(Kind::InDoubt, "the query was broken off".into());
         thread.await.map_err(failed)?
+    }
+
+    /// Runs `work` on one of the [`MATCH_THREADS`], for a caller who has a permit for it. `None` if
+    /// the master is stopping.
+    pub(super) async fn run_match<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Option<T> {
+        self.threads.spawn_blocking(work).await.ok()
     }
 
     /// Runs a query about one job right here, if the job is small and in the store's memory. That

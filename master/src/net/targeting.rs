@@ -17,6 +17,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout_at;
 
 use super::Backend;
+use super::readers::MATCH_THREADS;
 use crate::auth::access::Caller;
 use crate::channels::input::Input;
 use crate::channels::permits::FairSemaphore;
@@ -39,7 +40,8 @@ pub struct Matchers {
 
 impl Default for Matchers {
     fn default() -> Self {
-        Self { operators: FairSemaphore::new(8, 4), guests: FairSemaphore::new(8, 2) }
+        let half = MATCH_THREADS / 2;
+        Self { operators: FairSemaphore::new(half, 4), guests: FairSemaphore::new(half, 2) }
     }
 }
 
@@ -67,7 +69,8 @@ impl Backend {
         let caller = caller.clone();
         let expression = expression.clone();
         let fleet = snapshot.clone();
-        let selected = self.run_blocking(move |backend| {
+        let backend = self.clone();
+        let selected = self.readers.run_match(move || {
             let _permit = permit;
             let target = Target::parse(&expression, &backend.nodegroups).map_err(invalid)?;
             if target.uses_pillar() && !is_operator {

@@ -349,7 +349,9 @@ impl StoreReader for SledStore {
     }
 
     fn job(&self, jid: Jid) -> Result<Option<(JobSpec, JobState)>> {
-        if let Some(log) = self.logs.lock().get(jid) {
+        // Release the cache before `spec`, which may read a file.
+        let cached = self.logs.lock().get(jid);
+        if let Some(log) = cached {
             return Ok(Some((log.spec()?, log.state.clone())));
         }
         let Some(head) = self.head(jid)? else { return Ok(None) };
