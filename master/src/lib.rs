@@ -15,6 +15,8 @@
 //! | `auth` | Callers, their rights and tokens, and the secrets in jobs. |
 //! | `host` | The master's user, folders, key files and limits. |
 //!
+//! The files `metrics.rs` and `request_error.rs` are shared by these folders.
+//!
 //! Rule numbers in comments refer to `docs/protocol.md`.
 
 mod auth;

@@ -39,7 +39,8 @@ use crate::parcels::{Folder, Parcels};
 
 /// How many files may be read, written or listed at once.
 const FILE_THREADS: usize = 64;
-/// This is low because the engine serves all waiting scans of the fleet before it takes new work.
+/// How many of one caller's requests that go through the whole fleet may be under way at once. It
+/// is low because the engine serves all such requests in its queue before it takes new work.
 const SCANS_PER_CALLER: usize = 2;
 
 /// Runs a master until SIGTERM or SIGINT. `signatures` tells it which positional arguments of a job

@@ -38,7 +38,8 @@ pub enum Wanted {
     Single { function: String, name: String, arguments: Keywords },
 }
 
-/// The arguments of `state.apply` and its siblings. The minion's config stands in for a `None`.
+/// The arguments of `state.apply` and its siblings. For a field that is `None`, the minion's config
+/// decides.
 pub struct Request {
     pub wanted: Wanted,
     pub test: Option<bool>,
@@ -53,7 +54,7 @@ pub struct Request {
 }
 
 /// Applies states. Their results go to the executor's output as they come, and the outcome's value
-/// stands for that stream. If no state began, the value is the list of errors, if any.
+/// is a placeholder for that output. If no state began, the value is the list of errors, if any.
 pub fn apply(registry: &'static Registry, executor: &Executor, request: Request) -> Outcome {
     lock_and_apply(registry, executor, &request)
         .unwrap_or_else(|failure| brine_exec::outcome(Err(failure)))

@@ -82,8 +82,9 @@ fn decide_and_commit<M: Steps>(master: &mut M) -> Result<(Changes, Vec<M::Effect
 
     let commit = master.ledger().take_commit();
     let (mut changes, mut effects) = master.complete(commit);
-    // Only the complete changes show whether the commit needs a number. Its receipts go out first,
-    // so that a minion has the receipt before it acts on the commit.
+    // A commit gets a number only if it changes more than the clock, which is known only after
+    // `complete`. The commit's receipts go out before its other effects, so that a minion has the
+    // receipt before it acts on the commit.
     let receipts = master.ledger().number_commit(&mut changes);
     effects.splice(..0, receipts.into_iter().map(M::Effect::from));
     master.write(&mut changes)?;

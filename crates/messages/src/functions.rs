@@ -21,7 +21,8 @@ pub fn applies_states(function: &str) -> bool {
     matches!(name, Some("apply" | "highstate" | "sls" | "sls_id" | "single"))
 }
 
-/// Whether the function returns values of the pillar, which a released minion does not mask.
+/// Whether the function returns values of the pillar, which a minion of version 0.1.0 does not
+/// mask.
 pub fn returns_pillar(function: &str) -> bool {
     matches!(function.strip_prefix("pillar."), Some("get" | "fetch" | "item" | "items" | "raw"))
 }

@@ -24,8 +24,8 @@ pub struct Function {
     pub is_job_only: bool,
     /// When the function's command fails, a template gets its result, and not an error.
     pub is_exit_status_a_value: bool,
-    /// In a template, `python_shell` is true by default. As in Salt, it is false there for the
-    /// other functions that run commands.
+    /// When a template calls the function, `python_shell` is true by default. Without this property
+    /// it is false by default there, as in Salt.
     pub has_shell_in_templates: bool,
     /// The job's output is returned as it was printed, even where it repeats a secret argument.
     pub has_raw_output: bool,
@@ -95,7 +95,7 @@ macro_rules! function {
 /// A call whose arguments are checked, with what it needs to run.
 #[allow(clippy::large_enum_variant)]
 pub enum Prepared {
-    /// The outcome is known already, and the call has had no effect.
+    /// The outcome is known already, such as a rejection, and the call has had no effect.
     Answer(Outcome),
     /// The return value is computed from the grains alone, so the call needs no process.
     Reading(Box<dyn FnOnce(Json) -> Json>),

@@ -131,8 +131,9 @@ impl Registry {
 
 impl Signatures for Registry {
     fn argument_at(&self, function: &str, position: usize) -> Option<&'static str> {
-        // The master stores a job before the minion rejects it, so a command that Brine lacks, or a
-        // misspelt one, must not have its `stdin` stored in clear.
+        // The master stores a job before the minion rejects it, so an unknown `cmd.*` function,
+        // such as a misspelt one, is read as `cmd.run`. Otherwise its `stdin` would be stored in
+        // clear.
         let function = (self.function(function))
             .or_else(|| self.function("cmd.run").filter(|_| functions::runs_a_command(function)))?;
         binder::positional_names((function.parameters)()).nth(position)

@@ -48,7 +48,7 @@ mod virtualenv;
 use brine_module_api::Registry;
 
 /// Every built-in module. Those that call functions by a name that the user gives, or render a
-/// tree, refer back to it.
+/// tree, refer back to this registry.
 pub static REGISTRY: Registry = Registry {
     modules: &[
         alternatives::MODULE,

@@ -90,7 +90,8 @@ fn two_thousand_jobs_leave_nothing() {
 #[test]
 #[ignore = "takes two minutes; .ci/full runs it"]
 fn ten_thousand_jobs_leave_nothing() {
-    // By age, a slow warm-up would keep too few jobs to write a segment, and leave its memory for later.
+    // Keep jobs by size. If they were kept by age, a slow warm-up would keep too few to write a
+    // segment, and the memory for that would first be taken during the measurement.
     jobs_leave_nothing("keep_jobs_bytes: 8MiB\nlost_after: 20", 10_000, 10_000);
 }
 

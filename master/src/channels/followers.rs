@@ -54,7 +54,8 @@ impl Follower<'_> {
 
 impl Drop for Follower<'_> {
     fn drop(&mut self) {
-        // Leave under the lock, so that of two who leave at once, one sees that it is the last.
+        // Drop the receiver under the lock, so that if two followers end at once, one of them sees
+        // that it is the last, and removes the job's entry.
         let mut jobs = self.all.jobs();
         self.changes = None;
         if jobs.get(&self.jid).is_some_and(watch::Sender::is_closed) {

@@ -50,7 +50,8 @@ struct Cycle<'a> {
     /// This is the last cycle, which commits the clock even if nothing else has changed.
     stopping: bool,
     replies: PendingReplies,
-    /// Held to the end of the cycle, so that large messages count until they are committed.
+    /// Held to the end of the cycle, so that large messages count against their memory limit until
+    /// they are committed.
     memory_permits: Vec<OwnedSemaphorePermit>,
 }
 
@@ -72,9 +73,10 @@ impl Steps for Cycle<'_> {
             Elapsed::Stalled { worked_ms, length } => {
                 tracing::warn!(?length, "the master was stalled; that time is not counted");
                 core.state.ledger.advance(worked_ms, wall);
-                // A shorter stall drops no link. If every stall renewed every wait, a disk that is
-                // slow once a minute would keep runs open for ever. On a shared store the ledger
-                // sees from the change feed whether all masters were away.
+                // Waits are renewed only after a stall that is long enough to drop links. If every
+                // stall renewed every wait, a disk that is slow once a minute would keep runs open
+                // for ever. On a shared store the ledger sees from the change feed whether all
+                // masters were away.
                 if length >= core.context.config.lost_after / 4 && !core.is_shared() {
                     core.state.ledger.resume();
                 }
@@ -161,8 +163,9 @@ impl<'a> Cycle<'a> {
         Self { core, inputs, stopping, replies, memory_permits: Vec::new() }
     }
 
-    /// Whether the store is shared, and its write lock would serve no purpose: the inputs only read,
-    /// no timer is due, and no other master has committed anything that they could show.
+    /// Whether the store is shared, and its write lock would serve no purpose: the inputs only
+    /// read, no timer is due, and no other master has committed anything that those inputs should
+    /// see.
     fn only_reads(&mut self) -> Result<bool> {
         let core = &mut self.core;
         Ok(core.is_shared()

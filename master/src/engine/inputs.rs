@@ -57,7 +57,8 @@ impl Core {
                 let response = calls.serve(&call.minion, call.body, call.module)?;
                 replies.worker_responses.push((call.reply, response));
             }
-            // The first two come from a link that has been replaced. The others only wake the engine.
+            // A worker's request or grains get here only from a link that has been replaced.
+            // `PeerCommitted` and `Stop` only wake the engine.
             Input::FromWorker(_) | Input::Grains { .. } | Input::PeerCommitted | Input::Stop => {}
         }
         Ok(())
@@ -79,7 +80,8 @@ impl Core {
             Err(RequestError::Refused(kind, message)) => {
                 drop(reply.send(error_reply(kind, message)))
             }
-            // Damage is met by a look-up, before anything has changed, so the cycle can go on.
+            // A command finds damage in the store while it looks something up, before it has
+            // changed anything, so the cycle can go on.
             Err(RequestError::Store(error)) if error.is_damage() => {
                 drop(reply.send(error_reply(Kind::Unavailable, error.to_string())))
             }

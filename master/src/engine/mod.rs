@@ -242,7 +242,8 @@ impl Engine {
     }
 }
 
-/// Waits a moment for more bulk messages, as a commit costs as much as a hundred of them.
+/// Waits a moment for more messages of large jobs, as one commit costs as much as handling a
+/// hundred messages.
 fn gather(inbox: &mut mpsc::Receiver<Input>, inputs: &mut Vec<Input>) {
     let until = Instant::now() + GATHER;
     while inputs.len() < MAX_INPUTS / 4

@@ -96,7 +96,8 @@ async fn serve(stream: UnixStream, caller: Caller, backend: Arc<Backend>) -> Res
     }
 }
 
-/// Counts a connection's commands that have no reply yet, each of which holds a clone.
+/// Counts a connection's commands (the requests that are not queries) that have no reply yet. Each
+/// holds a clone of this value.
 #[derive(Clone, Default)]
 struct OpenCommands(Arc<()>);
 
@@ -112,7 +113,7 @@ struct PendingReply {
     envelope: Vec<Bytes>,
     id: u64,
     answer: oneshot::Receiver<reply::Body>,
-    /// The reply may be a large page, and comes without a wait.
+    /// The reply may be a large page, and the request is no long poll such as Follow.
     is_page: bool,
     _command: Option<OpenCommands>,
 }
@@ -145,7 +146,8 @@ async fn dispatch(
     let is_page = request.as_ref().is_ok_and(|(_, body)| is_page(body));
     let is_query = request.as_ref().is_ok_and(|(_, body)| is_query(body));
     // A query must see the commands that were sent before it, even if the client has not waited for
-    // their replies. The engine takes inputs in order, so this returns after their commit.
+    // their replies. The engine takes inputs in order, so an empty `inspect` returns after their
+    // commit.
     if is_query && !commands.is_empty() {
         let _ = backend.inspect(|_| ()).await;
     }

@@ -147,7 +147,8 @@ impl Backend {
                     })
                 };
                 let is_allowed = entry.readers.is_none_or(admits_reader);
-                // A match that has run out of time must not pass for a refusal.
+                // If matching `allow_tgt` has run out of time, fail the request, and do not just
+                // leave the entry out.
                 reader.check_deadline().map_err(|error| error.message)?;
                 if is_allowed {
                     let value = entry.value.unwrap_or_default();

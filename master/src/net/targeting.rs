@@ -1,8 +1,9 @@
 //! Finds the minions that a client's target matches.
 //!
 //! Compiling a target and matching it against a fleet can take seconds, and all jobs pass through
-//! the engine's one thread. So the engine only hands out a [`FleetSnapshot`], and the work is done on
-//! other threads. The exception is a job's short glob or list, which costs less than the snapshot.
+//! the engine's one thread. So the engine only hands out a [`FleetSnapshot`], and the work is done
+//! on other threads. The exception is a job's short glob or list, which the engine matches itself,
+//! as that costs less than making the snapshot.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -31,8 +32,8 @@ const PILLARS_TIMEOUT: Duration = Duration::from_secs(45);
 /// Pillars that are rendered at once for one target.
 const PILLARS_AT_ONCE: usize = 8;
 
-/// Limits the threads that match targets. Guests have permits of their own, so they cannot take the
-/// operators'.
+/// Limits the threads that match targets. Guests, the callers with limited rights, have permits of
+/// their own, so they cannot take the operators'.
 pub struct Matchers {
     operators: FairSemaphore,
     guests: FairSemaphore,
@@ -112,8 +113,8 @@ impl Backend {
                 Err(cause) => drop(matched.undecided.insert(id, cause)),
             }
         }
-        // Some pillars have not even begun to render. So the target is too wide, and it is not that
-        // a few pillars are stuck.
+        // Some pillars have not even begun to render. So the cause is a target that is too wide,
+        // and not a few pillars that are stuck.
         if open > PILLARS_AT_ONCE {
             let message = format!(
                 "The minions' pillars were not rendered within {PILLARS_TIMEOUT:?}: narrow the target, as in -C 'web* and I@role:db'.\nSo nothing was sent."

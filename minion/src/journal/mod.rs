@@ -34,7 +34,8 @@ pub enum Action {
     Send(from_minion::Body),
     /// Close the connection. The journal already counts as unlinked.
     DropLink(&'static str),
-    /// Create and lock the spool, then start the supervisor. Or call [`Journal::launch_failed`].
+    /// Create and lock the spool, then start the supervisor. If that fails, call
+    /// [`Journal::launch_failed`].
     Launch {
         jid: Jid,
         command: CommandSpec,
@@ -63,7 +64,8 @@ pub enum Action {
 struct Link {
     /// How long after its Ready a Start is good (rule 1).
     start_window_ms: u64,
-    /// The runs that have been answered with Ready and wait for Start: when, and what to run.
+    /// The runs that have been answered with Ready and wait for Start, each with the time of its
+    /// Ready and the command to run.
     offers: BTreeMap<Jid, (u64, CommandSpec)>,
     shipping: Shipping,
 }
@@ -132,7 +134,8 @@ impl Journal {
         self.link = None;
     }
 
-    /// Takes a message from the master. `now` is on the host's uptime clock, here and everywhere.
+    /// Takes a message from the master. `now` is on the host's uptime clock, as in every method of
+    /// the journal.
     pub fn receive(&mut self, now: u64, message: from_master::Body) {
         if let Err(reason) = self.handle(now, message) {
             self.unlinked();

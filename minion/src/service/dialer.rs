@@ -105,8 +105,8 @@ impl Dialer {
     }
 
     /// The dialer to use once a link has ended. A link that ended at once counts as a failure, and
-    /// lengthens the pause. The link's master is tried last: if it is frozen, trying it costs a
-    /// whole handshake timeout.
+    /// lengthens the pause. The master of the link that has ended is tried last: if it is frozen,
+    /// trying it costs a whole handshake timeout.
     pub(super) fn after_link(&self, lasted: Duration) -> Self {
         let pause = if lasted > Duration::from_secs(1) { FIRST_PAUSE } else { self.longer_pause() };
         let mut dialer = Self { pause, rounds: self.rounds.wrapping_add(1), ..self.clone() };

@@ -79,7 +79,7 @@ fn bind(bound: &mut Keywords, parameter: &Parameter, value: Json) {
     }
 }
 
-/// The only truth value that Brine supports for this argument of Salt's, if it is such a one.
+/// If Brine supports this argument of Salt's only as true or only as false, that value.
 fn fixed_value(declaration: &StateFunction, name: &str) -> Option<bool> {
     let own = declaration.fixed_arguments().find(|(fixed, _)| *fixed == name);
     own.map(|(_, value)| value).or(UNSUPPORTED.contains(&name).then_some(false))
@@ -226,7 +226,8 @@ impl<'a> Reader<'a> {
             .map(|parameter| parameter.name.as_str())
             .chain(HANDLED.iter().copied())
             .chain(declaration.fixed_arguments().map(|(name, _)| name));
-        // An argument that is given too was not meant: beside `user`, `users` is no typo.
+        // Never suggest an argument that the state already has: if it has `user`, then `users` is
+        // no misspelling of that.
         let candidates =
             known.filter(|known| *known != "use" && !given_names.iter().any(|name| name == known));
         let error = chunk.error(name, format!("{function} has no argument `{name}`"));

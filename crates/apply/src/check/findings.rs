@@ -5,7 +5,8 @@ use brine_sls::Error;
 /// By default, every error here keeps the whole run from starting.
 #[derive(Default)]
 pub struct Findings {
-    /// Errors that do so even under `strict=False`, such as an unknown state or function.
+    /// Errors that keep the run from starting even under `strict=False`, such as an unknown state
+    /// or function.
     pub fatal: Vec<Error>,
     /// Wrong or missing arguments. Under `strict=False` only this state fails.
     pub invalid: Vec<Error>,

@@ -74,7 +74,8 @@ impl Checker<'_> {
         let mut errors = Vec::new();
         // The chunks of one state's `names` have the same errors.
         let mut seen = HashSet::new();
-        // The numbers that stand for names which `no_log` hides, by the real key.
+        // `no_log` replaces a state's name with a number. This has each such number, by the state's
+        // real key.
         let mut hidden = HashMap::new();
         for linked in chunks {
             let Checked { mut task, errors: found } = self.check(linked);

@@ -184,7 +184,8 @@ impl<'a> Engine<'a> {
         comment
     }
 
-    /// For `reload_grains` and `reload_pillar`. Either reloads both, and a failure is the state's.
+    /// For `reload_grains` and `reload_pillar`. Either one reloads both the grains and the pillar.
+    /// If that fails, so does the state.
     fn reload_if_asked(&self, task: &Task, report: &mut Report) {
         let is_asked = task.common.reload_grains || task.common.reload_pillar;
         if !is_asked || !report.has_changes() || self.settings.is_test {

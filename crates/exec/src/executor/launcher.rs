@@ -28,7 +28,8 @@ impl Launcher for Supervised {
     fn run(&self, spec: &RunSpec, on_output: &mut dyn FnMut(Chunk)) -> io::Result<Option<Outcome>> {
         let (reader, writer) = io::pipe()?;
         let records = File::from(OwnedFd::from(reader));
-        // If this process dies, so does the supervisor, and its command falls to the run's own supervisor.
+        // If this process dies, so does this command's supervisor, and the run's own supervisor
+        // adopts the command.
         stopping::start_supervisor(|| {
             supervisor::launch(spec, OwnedFd::from(writer).into(), Isolation::Dependent)
         })?;

@@ -1,7 +1,8 @@
 //! Stops a worker whose run is cancelled or past its deadline.
 //!
-//! A stop comes on another thread and ends the whole process, so its state belongs to the process.
-//! Until [`stop`] is called, nothing that is recorded here affects a command.
+//! A stop comes on another thread and ends the whole process, so what it must know is kept for the
+//! process, and not in an executor. Until [`stop`] is called, nothing that is recorded here affects
+//! a command.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -13,8 +14,8 @@ use brine_sys::Process;
 
 use crate::supervisor;
 
-/// What a run that changes packages adds to the usual grace. The last `GRACE` of it is for
-/// stopping a package manager that has not finished.
+/// The time that a run which changes packages gets to stop, in addition to the usual `GRACE`. The
+/// last `GRACE` of that time is for stopping a package manager that has not finished.
 pub const TRANSACTION_GRACE: Duration = PACKAGE_GRACE.saturating_sub(GRACE);
 
 struct StopState {

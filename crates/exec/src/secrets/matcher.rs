@@ -45,8 +45,8 @@ fn offsets_without_filler(text: &[u8]) -> Vec<usize> {
     (0..text.len()).filter(|at| !is_filler(text[*at])).collect()
 }
 
-/// A single letter before the span does not make a longer word, as it may be the end of `-p`, `\n`
-/// or `%3A`.
+/// Whether the span is only a part of a word. A single letter before the span does not count, as
+/// that letter may be the end of `-p`, `\n` or `%3A`.
 fn is_in_longer_word(text: &[u8], span: &Range<usize>) -> bool {
     let before = text[..span.start].last_chunk::<2>();
     before.is_some_and(|pair| pair.iter().all(u8::is_ascii_alphabetic))

@@ -107,8 +107,8 @@ impl MinionCtx<'_> {
     fn extend_for_absence(&mut self, absence_ms: u64) {
         self.minion.last_heard = self.shared.clock.min(self.minion.last_heard + absence_ms);
         if absence_ms > 0 {
-            // The grace that all minions got after an outage did not run for this minion during the
-            // absence either.
+            // After an outage all minions get time to reconnect, until `earliest_loss`. This minion
+            // could not use that time while its master was absent, so extend that too.
             self.minion.lost_at = self.minion.lost_at.max(self.shared.earliest_loss) + absence_ms;
         }
         self.extend_waits(absence_ms, 0);

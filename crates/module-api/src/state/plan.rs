@@ -17,7 +17,8 @@ pub trait State {
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>>;
 
     /// Salt's `mod_watch`. The engine calls it when a watched state has changed and `plan` has
-    /// changed nothing, and for `listen`. `None` means that the state does not react.
+    /// changed nothing, and for `listen`. `None` means that the state does not react. Declare a
+    /// state that overrides this with [`with_mod_watch`](crate::StateFunction::with_mod_watch).
     fn mod_watch<'a>(&'a self, _: &'a Scope) -> Option<Result<Plan<'a>>> {
         None
     }
@@ -28,9 +29,9 @@ pub trait State {
         Ok(())
     }
 
-    /// The paths that this state manages. A state that requires this one asks before it cleans the
-    /// folder `within`, so paths outside that folder may be left out. A state must override this
-    /// unless its `name` is its only path.
+    /// The paths that this state manages. A state that requires this one asks for them before it
+    /// cleans the folder `within`, so paths outside that folder may be left out. A state must
+    /// override this unless its `name` is its only path.
     fn footprint(&self, scope: &Scope, _within: &Path) -> Result<Vec<Footprint>> {
         Ok(footprint::of_name(scope))
     }
@@ -131,7 +132,8 @@ impl<'a> Step<'a> {
         Self { predicted, work: Box::new(work) }
     }
 
-    /// Sets the changes that a dry run shows, where Salt words them unlike the real ones.
+    /// Sets the changes that a dry run shows, where Salt words those differently from the changes
+    /// of a real run.
     pub fn predicted_as(self, predicted: Json) -> Self {
         Self { predicted, ..self }
     }
@@ -176,7 +178,8 @@ impl<'a> Plan<'a> {
         Self::unchanged("").or([step], predicted, done)
     }
 
-    /// Adds steps, if there are any, with their comments.
+    /// Adds steps, if there are any, with their comments. So `Plan::unchanged(…).or(steps, …)` has
+    /// the first comment only if there are no steps.
     pub fn or(
         mut self,
         steps: impl IntoIterator<Item = Step<'a>>,

@@ -17,7 +17,7 @@ const STOPPING: u64 = 12_000 + LOST_AFTER;
 /// How much of its own time a master may forget in a crash.
 const FORGOTTEN: u64 = 5000;
 
-/// The least and the most working time that is left.
+/// The least and the most working time that can be left of a wait.
 #[derive(Clone, Copy, Debug)]
 struct Left(u64, u64);
 
@@ -133,7 +133,8 @@ impl Waits {
         }
     }
 
-    /// The ledger's count of an absence may be short, also for a wait or a silence that began in it.
+    /// The master of these minions is no longer absent. The ledger may count the absence as shorter
+    /// than it was, so allow for that, also in a wait or a silence that began during it.
     pub fn absence_ends(&mut self, minions: BTreeSet<MinionId>) {
         self.widen_minions(|minion| minions.contains(minion), TOLERANCE);
         self.regained = minions;

@@ -126,8 +126,8 @@ impl Installed {
         let whole_seconds = |timeout: &Seconds| Duration::from_secs(timeout.0.as_secs());
         let options = Options {
             reinstall: self.reinstall,
-            // The plan has left out the held packages that may not change, so the others may.
-            // Only `reinstall` adds held packages that the plan has not judged.
+            // The plan has left out the held packages that may not change, so any held package that
+            // is left may change. Only `reinstall` adds held packages that the plan has not judged.
             update_holds: self.update_holds || !self.reinstall,
             install_recommends: self.install_recommends,
             lock_timeout: self.lock_timeout.as_ref().map(whole_seconds),
