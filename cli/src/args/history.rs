@@ -94,7 +94,8 @@ pub struct EventsArgs {
     /// A glob for whole topics, such as 'brine/job/*/ret/*', or a prefix of topics
     #[arg(default_value = "brine/")]
     pub pattern: String,
-    /// First replay stored events: those after a sequence number (as --out=jsonl shows; 0 for all), or from a time on (10m, 2026-01-31)
+    /// First replay stored events: those after a sequence number (as --out=jsonl shows; 0 for all),
+    /// or from a time on (10m, 2026-01-31)
     #[arg(long, value_name = "SEQUENCE|TIME", value_parser = |text: &str| text.parse().map(Since::Sequence).or_else(|_| moment(text).map(Since::Time)))]
     pub since: Option<Since>,
     /// Exit after this many events

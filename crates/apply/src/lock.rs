@@ -39,7 +39,8 @@ impl RunLock {
                 file.lock().at("lock", &path)?;
             }
         }
-        // The jid is only for messages. A full disk must not keep out the states that would mend it.
+        // The jid is only for messages. A full disk must not keep out the states that would mend
+        // it.
         let _ = file.write_all_at(format!("{:40}", executor.jid()).as_bytes(), 0);
         Ok(Self(file))
     }

@@ -136,7 +136,8 @@ pub struct Job {
     /// Of the runs that are `lost`, how many have a late outcome with each status.
     #[schema(value_type = BTreeMap<String, u32>)]
     pub late: Json,
-    /// Only in a list that is filtered by minion: the runs on those minions, by their latest status.
+    /// Only in a list that is filtered by minion: the runs on those minions, by their latest
+    /// status.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<BTreeMap<String, u32>>)]
     pub minion_runs: Option<Json>,

@@ -49,7 +49,8 @@ pub fn json(bytes: &[u8]) -> Result<Value> {
         .map_err(|error| Error::malformed(format!("the body is not JSON: {error}")))
 }
 
-/// The fields that hold a function's arguments, in which [`floats_to_integers`] must not change numbers.
+/// The fields that hold a function's arguments, in which [`floats_to_integers`] must not change
+/// numbers.
 const ARGUMENT_FIELDS: [&str; 2] = ["args", "kwargs"];
 
 /// Turns numbers such as `2.0` into integers, because JSON Schema counts them as integers.

@@ -85,7 +85,8 @@ impl FromRequestParts<Arc<App>> for Session {
     }
 }
 
-/// A transport that counts the bytes of the master's replies, and refuses requests past [`MAX_RESPONSE`].
+/// A transport that counts the bytes of the master's replies, and refuses requests past
+/// [`MAX_RESPONSE`].
 struct Metered {
     inner: Arc<dyn Transport>,
     read: AtomicUsize,

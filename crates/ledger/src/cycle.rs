@@ -1,8 +1,8 @@
 //! The order of one cycle of the commit loop: catch up, decide, commit, and only then act.
 //!
-//! The protocol's safety rests on this order, so it is written once, in [`run`]. The master's engine
-//! and the simulation each supply the [`Steps`] that touch a clock, a store or a link. So the order
-//! that the simulation tests is the order that the master runs.
+//! The protocol's safety rests on this order, so it is written once, in [`run`]. The master's
+//! engine and the simulation each supply the [`Steps`] that touch a clock, a store or a link. So
+//! the order that the simulation tests is the order that the master runs.
 
 use crate::records::{ChangeFeed, Changes};
 use crate::{Effect, Ledger, PendingCommit};

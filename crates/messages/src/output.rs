@@ -40,8 +40,8 @@ pub fn value(chunks: &[Chunk], stream: Stream) -> Value {
 /// U+FFFD, and a gap becomes a line that says so.
 pub fn text(chunks: &[Chunk], stream: Stream) -> String {
     let mut bytes = Vec::new();
-    // A gap does not say which stream lost bytes. It shows in each stream that has any output, and in
-    // all streams if nothing but gaps is left.
+    // A gap does not say which stream lost bytes. It shows in each stream that has any output, and
+    // in all streams if nothing but gaps is left.
     let has_only_gaps = chunks.iter().all(|chunk| chunk.gap > 0);
     let has_output = chunks.iter().any(|chunk| chunk.gap == 0 && chunk.stream() == stream);
     if has_only_gaps || has_output {

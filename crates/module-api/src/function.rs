@@ -9,7 +9,8 @@ use serde_json::Value as Json;
 use crate::binder::Parameter;
 use crate::lint::InLint;
 
-/// A function that a job, a template or a state can call. [`function!`](crate::function!) makes one.
+/// A function that a job, a template or a state can call. [`function!`](crate::function!) makes
+/// one.
 pub struct Function {
     pub name: &'static str,
     /// What the function does and returns, for `brine doc` and the reference page.

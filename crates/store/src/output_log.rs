@@ -4,8 +4,8 @@
 //! kind (u8), length (u32 LE), CRC-32 of the data (u32 LE), CRC-32 of the header (u32 LE), data
 //! ```
 //!
-//! The header's checksum also covers its position in the log. So a reader that meets damage can find
-//! the next chunk, and the damage costs only the chunks that it touches.
+//! The header's checksum also covers its position in the log. So a reader that meets damage can
+//! find the next chunk, and the damage costs only the chunks that it touches.
 //!
 //! Logs of sled store 2 and PostgreSQL store 1 have chunks of other kinds, with no checksums.
 
@@ -104,8 +104,8 @@ fn damaged(length: u64) -> Chunk {
     Chunk::missing(length.max(1))
 }
 
-/// About 1 MiB of whole chunks, and the next position. `window` is the log from `position` on, up to
-/// [`WINDOW`] bytes or its `end`. `None` if no chunk starts at `position`.
+/// About 1 MiB of whole chunks, and the next position. `window` is the log from `position` on, up
+/// to [`WINDOW`] bytes or its `end`. `None` if no chunk starts at `position`.
 pub fn read(window: Bytes, position: u64, end: u64) -> Option<(Vec<Chunk>, u64)> {
     let window = window.slice(..window.len().min((end - position) as usize));
     let checked_at = |at: usize| Header::checked(&window[at..], position + at as u64);

@@ -73,7 +73,8 @@ pub trait TestMinion {
         self.call_function(&[&["state.apply", "t"], arguments].concat())
     }
 
-    /// Applies one state, given as its function and its arguments in brackets, and returns its result.
+    /// Applies one state, given as its function and its arguments in brackets, and returns its
+    /// result.
     #[track_caller]
     fn apply_one(&self, state: &str) -> Json {
         self.apply(&format!("it:\n  {state}"), &[]).state("it").clone()
@@ -110,8 +111,8 @@ pub trait TestMinion {
         assert_eq!(snapshot(&self.path("w")), before, "{state}");
     }
 
-    /// Applies the states twice, and lists the files that are left in `$W/t`. The state `it` must remove
-    /// something in the first run, and nothing may change in the second.
+    /// Applies the states twice, and lists the files that are left in `$W/t`. The state `it` must
+    /// remove something in the first run, and nothing may change in the second.
     #[track_caller]
     fn files_after_cleaning(&self, sls: &str) -> String {
         let first = self.apply(sls, &[]).is("succeeded", true);

@@ -108,7 +108,8 @@ impl Postgres {
         let log = File::options().create(true).append(true).open(self.folder.path().join("log"));
         let mut server = self.command("postgres");
         server.args(["-D", "data", "-h", &host, "-k"]).arg(self.folder.path());
-        // With these, a SIGKILL leaves no shared memory behind, and recovery does not sync file by file.
+        // With these, a SIGKILL leaves no shared memory behind, and recovery does not sync file by
+        // file.
         let own = ["dynamic_shared_memory_type=mmap", "recovery_init_sync_method=syncfs"];
         server.args(own.iter().chain(settings).flat_map(|setting| ["-c", setting]));
         self.server = Some(server.stdin(Stdio::null()).stderr(log.unwrap()).spawn().unwrap());

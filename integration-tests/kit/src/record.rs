@@ -58,7 +58,8 @@ impl Record {
             .unwrap_or_else(|| panic!("no state {id}: {self:?}"))
     }
 
-    /// Checks what became of each state, in order: for example `a changed, b failed, c passed over`.
+    /// Checks what became of each state, in order: for example `a changed, b failed, c passed
+    /// over`.
     #[track_caller]
     pub fn has_states(self, expected: &str) -> Self {
         let word = |state: &Json| {

@@ -1,4 +1,5 @@
-//! The dashboard in headless Chromium. Each test prepares a fleet for a scene of `python/dashboard`.
+//! The dashboard in headless Chromium. Each test prepares a fleet for a scene of
+//! `python/dashboard`.
 
 mod fleet;
 mod results;

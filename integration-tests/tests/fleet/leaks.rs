@@ -81,7 +81,8 @@ fn jobs_leave_nothing(retention: &str, warm_up: usize, count: usize) {
     stays_flat(&fleet, warm_up, count, |count| run_jobs(&fleet, count));
 }
 
-/// With the slack above, this finds a leak of 1 KiB a job in the master, and 130 bytes in the minion.
+/// With the slack above, this finds a leak of 1 KiB a job in the master, and 130 bytes in the
+/// minion.
 #[test]
 fn two_thousand_jobs_leave_nothing() {
     jobs_leave_nothing("keep_jobs_seconds: 2", 1000, 2000);

@@ -5,7 +5,8 @@ use brine_integration_tests::harness::*;
 
 const REFUSAL: &str = "is a link that the user nobody can change";
 
-/// `nobody` owns `home`, in which `current` leads to a release of theirs, and `app` to root's `private`.
+/// `nobody` owns `home`, in which `current` leads to a release of theirs, and `app` to root's
+/// `private`.
 fn fleet_with_a_deploy_user() -> Fleet {
     let fleet = Fleet::start(1);
     fleet.shell(

@@ -34,12 +34,14 @@ impl Secrets {
         calls::without_secrets(call, self.signatures)
     }
 
-    /// Whether a stored call has secret arguments, sealed or not. Version 0.1.0 stored them in clear.
+    /// Whether a stored call has secret arguments, sealed or not. Version 0.1.0 stored them in
+    /// clear.
     fn has_secrets(&self, stored: &Call) -> bool {
         self.without_secrets(stored) != *stored
     }
 
-    /// Refuses a call that was copied from a job's record, which would run with `…` for its secrets.
+    /// Refuses a call that was copied from a job's record, which would run with `…` for its
+    /// secrets.
     pub fn require_real_values(&self, call: &Call) -> Result<(), RequestError> {
         if calls::has_omission(call, self.signatures) || !call.sealed.is_empty() {
             return Err(invalid(format!(

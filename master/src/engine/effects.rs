@@ -1,4 +1,5 @@
-//! Carries out the effects of a commit that has succeeded: messages to minions, log lines and metrics.
+//! Carries out the effects of a commit that has succeeded: messages to minions, log lines and
+//! metrics.
 
 use std::time::SystemTime;
 

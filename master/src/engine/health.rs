@@ -12,7 +12,8 @@ const SPACE_CHECK_VALID: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct StoreHealth {
-    /// Why nothing can be written. While this is set there are no links, and ledger time stands still.
+    /// Why nothing can be written. While this is set there are no links, and ledger time stands
+    /// still.
     fault: Option<String>,
     /// When a health check last looked at the store's free space, and the error that it got.
     last_space_check: Option<(Instant, Option<String>)>,

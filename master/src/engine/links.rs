@@ -41,7 +41,8 @@ impl Links {
         self.0.get(&id).map(|link| link.outbox.probe())
     }
 
-    /// Queues a message, or drops it if the link is gone. The caller must wake the outboxes in `due`.
+    /// Queues a message, or drops it if the link is gone. The caller must wake the outboxes in
+    /// `due`.
     pub fn send(&mut self, id: LinkId, message: Arc<v1::FromMaster>, due: &mut Vec<Arc<Outbox>>) {
         let Some(link) = self.0.get(&id) else { return };
         // A link must never skip a message, so a link with a full outbox is closed. Its task then

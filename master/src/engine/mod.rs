@@ -3,11 +3,11 @@
 //! Nothing may leave the master before the change behind it is on disk (rule 11). If a Start went
 //! out and a crash then lost its record, the run could start a second time.
 //!
-//! The naive way to keep that rule is to handle one input at a time: decide, write, sync, reply. But
-//! a sync takes milliseconds, and a job for 10,000 minions brings tens of thousands of messages, so
-//! the fleet would spend minutes waiting for the disk. Committing from many threads would not help,
-//! as decisions depend on each other: two minions' outcomes compete for a rolling job's next
-//! release, and a cancel races a Ready.
+//! The naive way to keep that rule is to handle one input at a time: decide, write, sync, reply.
+//! But a sync takes milliseconds, and a job for 10,000 minions brings tens of thousands of
+//! messages, so the fleet would spend minutes waiting for the disk. Committing from many threads
+//! would not help, as decisions depend on each other: two minions' outcomes compete for a rolling
+//! job's next release, and a cancel races a Ready.
 //!
 //! So one thread makes all decisions, and commits them in groups. Each *cycle* does this:
 //!
@@ -25,14 +25,14 @@
 //! that need the engine's memory, such as which minions are up, get a copy after step 4. On a
 //! shared store, inputs that only read are served without the write lock.
 //!
-//! If the commit fails, the state in memory is ahead of the store, and it may be unknown whether the
-//! write took effect. Nothing is undone. The engine drops that state, with the collected messages
-//! and every link, tells the waiting clients, and loads the store again. To a minion this is a crash
-//! of the master, which the protocol must survive anyway. Until the store takes writes again, the
-//! master answers queries if it can, and refuses everything else.
+//! If the commit fails, the state in memory is ahead of the store, and it may be unknown whether
+//! the write took effect. Nothing is undone. The engine drops that state, with the collected
+//! messages and every link, tells the waiting clients, and loads the store again. To a minion this
+//! is a crash of the master, which the protocol must survive anyway. Until the store takes writes
+//! again, the master answers queries if it can, and refuses everything else.
 //!
-//! [`Engine`] is the loop and its recovery. [`brine_ledger::cycle`] has the order of one cycle, which
-//! the simulation runs too, and `cycle.rs` has the engine's steps.
+//! [`Engine`] is the loop and its recovery. [`brine_ledger::cycle`] has the order of one cycle,
+//! which the simulation runs too, and `cycle.rs` has the engine's steps.
 
 mod admission;
 mod backups;

@@ -15,8 +15,8 @@ use crate::host::clock::wall_micros;
 use crate::minions::data::MinionData;
 use crate::minions::matching::FleetSnapshot;
 
-/// Between a cycle's first decision and its commit, this is ahead of the store. If that commit fails
-/// it must be dropped, and loaded again.
+/// Between a cycle's first decision and its commit, this is ahead of the store. If that commit
+/// fails it must be dropped, and loaded again.
 pub struct State {
     pub ledger: Ledger,
     pub keys: Keys,
@@ -86,7 +86,8 @@ impl State {
         context.token_index.send_replace(self.api_tokens.token_index(&context.config));
     }
 
-    /// Applies another master's commit to everything but the ledger, which takes the whole feed at once.
+    /// Applies another master's commit to everything but the ledger, which takes the whole feed at
+    /// once.
     pub fn apply_remote(&mut self, changes: &Changes, context: &Context) {
         if self.keys.apply_remote(changes) {
             context.keys_changed.send_replace(());

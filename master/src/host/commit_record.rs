@@ -7,7 +7,8 @@
 //! ```
 //!
 //! There is one copy in the data folder, which outlasts a reboot, and one in the run folder, which
-//! stays when the data folder is put back. The receipt is not synced: an older one only proves less.
+//! stays when the data folder is put back. The receipt is not synced: an older one only proves
+//! less.
 
 use std::collections::BTreeMap;
 use std::io::Write;

@@ -182,7 +182,8 @@ pub(super) async fn forward(
 ) {
     if is_query(&body) {
         let backend = backend.clone();
-        // A query has a task of its own, so that it holds no permit while its client is not reading.
+        // A query has a task of its own, so that it holds no permit while its client is not
+        // reading.
         tokio::spawn(async move {
             tokio::select! {
                 answer = backend.query(&caller, body) => drop(reply.send(answer)),

@@ -56,7 +56,8 @@ impl JobReader<'_> {
         }
     }
 
-    /// A run as `reader` may see it. Short output is filled into the return value that refers to it.
+    /// A run as `reader` may see it. Short output is filled into the return value that refers to
+    /// it.
     pub fn run_view(
         &self,
         reader: Option<&Caller>,

@@ -1,5 +1,6 @@
-//! Answers the queries about minions and their keys, in two steps. The engine makes a [`MinionRows`]
-//! from its memory, and a reader thread does the slow part: grains, and the caller's rights.
+//! Answers the queries about minions and their keys, in two steps. The engine makes a
+//! [`MinionRows`] from its memory, and a reader thread does the slow part: grains, and the caller's
+//! rights.
 
 use brine_ledger::keys::Keys;
 use brine_ledger::records::KeyRecord;

@@ -1,7 +1,8 @@
 //! Works out the answers to the requests that only read. Each answer is one bounded page.
 //!
-//! Nothing here can change the ledger or the store, or knows which thread it is on. `net/queries.rs`
-//! calls it on the reader threads, and the engine uses a few of its look-ups to decide commands.
+//! Nothing here can change the ledger or the store, or knows which thread it is on.
+//! `net/queries.rs` calls it on the reader threads, and the engine uses a few of its look-ups to
+//! decide commands.
 
 pub mod events;
 pub mod follow;

@@ -1,4 +1,5 @@
-//! The running minion: one thread that joins the journal to the link, the spools and the supervisors.
+//! The running minion: one thread that joins the journal to the link, the spools and the
+//! supervisors.
 
 mod actions;
 mod dialer;

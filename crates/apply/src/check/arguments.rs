@@ -136,7 +136,8 @@ impl<'a> Reader<'a> {
         (common, remaining)
     }
 
-    /// Fills the struct of a built-in state. `None` if that fails, which is then among the findings.
+    /// Fills the struct of a built-in state. `None` if that fails, which is then among the
+    /// findings.
     pub fn read_state(
         &mut self,
         declaration: &StateFunction,

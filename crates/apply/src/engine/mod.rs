@@ -1,4 +1,5 @@
-//! Drives the requisite scheduler: takes its steps one at a time, runs each, and reports the result.
+//! Drives the requisite scheduler: takes its steps one at a time, runs each, and reports the
+//! result.
 
 mod progress;
 mod result;

@@ -108,7 +108,8 @@ pub struct Completed {
 }
 
 impl Completed {
-    /// Like [`checked`](Self::checked), for output that is written back, and so must be exact and whole.
+    /// Like [`checked`](Self::checked), for output that is written back, and so must be exact and
+    /// whole.
     pub fn checked_bytes(mut self) -> Result<Vec<u8>> {
         let name = self.name.clone();
         let raw = self.raw_stdout.take();

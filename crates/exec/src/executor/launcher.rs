@@ -12,7 +12,8 @@ use crate::spec::RunSpec;
 use crate::spool::{self, Record};
 use crate::supervisor;
 
-/// Every command of a function or a state goes through this trait, so a test can answer in its place.
+/// Every command of a function or a state goes through this trait, so a test can answer in its
+/// place.
 pub trait Launcher: Send + Sync {
     /// Runs the command of `spec` to its end, and gives its output to `on_output` as it comes.
     ///
@@ -41,7 +42,8 @@ impl Launcher for Supervised {
                 None => break None,
             }
         };
-        // A supervisor may outlive its outcome, so these are mostly the supervisors of earlier commands.
+        // A supervisor may outlive its outcome, so these are mostly the supervisors of earlier
+        // commands.
         while let Reaped::Child { .. } = reap() {}
         Ok(outcome)
     }

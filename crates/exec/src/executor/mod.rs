@@ -265,8 +265,9 @@ struct Capture {
     filter: OutputFilter,
 }
 
-/// Whether one of the texts that show a [transaction](Command::transaction) ends in the last `fresh`
-/// bytes of a stream. It may have begun before them, and the stream's start counts as a line break.
+/// Whether one of the texts that show a [transaction](Command::transaction) ends in the last
+/// `fresh` bytes of a stream. It may have begun before them, and the stream's start counts as a
+/// line break.
 fn has_sign(stream: &[u8], fresh: usize, signs: &[&str]) -> bool {
     signs.iter().any(|sign| {
         let recent = &stream[stream.len().saturating_sub(fresh + sign.len())..];

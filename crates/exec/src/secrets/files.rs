@@ -57,7 +57,8 @@ pub fn has_given_values() -> bool {
     !known().given.is_empty()
 }
 
-/// Whether the contents have a value of this job's `pillar=`, which a later job would not know to blank.
+/// Whether the contents have a value of this job's `pillar=`, which a later job would not know to
+/// blank.
 pub fn holds_given(contents: &[u8]) -> bool {
     known().given.find(contents).next().is_some()
 }

@@ -22,7 +22,8 @@ pub struct Matcher {
     patterns: BTreeSet<Vec<u8>>,
     /// The patterns that count only as whole words: `postgres` is not found in `postgresql`.
     words: HashSet<Vec<u8>>,
-    /// For each pair of bytes, whether a pattern starts with it. That rules out most offsets at once.
+    /// For each pair of bytes, whether a pattern starts with it. That rules out most offsets at
+    /// once.
     starts: Vec<bool>,
     longest: usize,
 }

@@ -116,8 +116,8 @@ pub fn unmask_return_value() {
     store().is_unmasked.store(true, Ordering::Relaxed);
 }
 
-/// Blanks a worker's outcome, so that it can be spooled. If the submitter may see more of the return
-/// value than others may, the submitter's version is added, encrypted with the run's key.
+/// Blanks a worker's outcome, so that it can be spooled. If the submitter may see more of the
+/// return value than others may, the submitter's version is added, encrypted with the run's key.
 pub fn protect(minion: &MinionContext, jid: &str, mut outcome: Outcome) -> Outcome {
     let known = known();
     let is_unmasked = store().is_unmasked.load(Ordering::Relaxed);

@@ -1,7 +1,8 @@
 //! The small process that supervises one run. It has one thread and no async runtime.
 //!
 //! The minion execs its own binary under the name [`NAME`], with the [`RunSpec`] on stdin and the
-//! locked spool as stdout. The supervisor needs nothing more from the minion, which may die at once.
+//! locked spool as stdout. The supervisor needs nothing more from the minion, which may die at
+//! once.
 //!
 //! A worker starts each of its commands under a supervisor too, with a pipe in place of the spool.
 
@@ -46,7 +47,8 @@ pub fn launch(spec: &RunSpec, spool: File, isolation: Isolation) -> io::Result<P
     launch.spawn()
 }
 
-/// The supervisor's `main`. If it fails, the minion finds the spool unlocked and without an outcome.
+/// The supervisor's `main`. If it fails, the minion finds the spool unlocked and without an
+/// outcome.
 pub fn main() -> ExitCode {
     run().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

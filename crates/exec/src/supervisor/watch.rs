@@ -180,8 +180,9 @@ impl<'a> Supervisor<'a> {
         while self.has_children {
             let tree = Tree::below_self(&self.spec.run);
             let now = uptime_ms();
-            // A child that is no part of the run, such as a minion that the run has restarted, keeps
-            // `has_children` true for ever. Then two scans in a row that find no member must do.
+            // A child that is no part of the run, such as a minion that the run has restarted,
+            // keeps `has_children` true for ever. Then two scans in a row that find no member must
+            // do.
             if tree.members.is_empty() && tree.has_outsiders {
                 empty_scans += 1;
             } else {

@@ -1,4 +1,5 @@
-//! The table of runners. A runner executes in the client, and sends ordinary requests to the master.
+//! The table of runners. A runner executes in the client, and sends ordinary requests to the
+//! master.
 
 use std::pin::Pin;
 use std::time::Duration;

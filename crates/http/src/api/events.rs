@@ -29,7 +29,8 @@ pub struct EventsQuery {
     /// A glob for whole topics (`brine/job/*/ret/*`), or a prefix of topics. Default `brine/`.
     #[param(pattern = "^brine/")]
     topic: Option<String>,
-    /// First replay stored events: those after a sequence number (0 for all), or from a time on (`10m`, `2026-01-31`).
+    /// First replay stored events: those after a sequence number (0 for all), or from a time on
+    /// (`10m`, `2026-01-31`).
     since: Option<String>,
     /// End the stream after this many milliseconds. Default: never.
     #[param(value_type = Option<u32>, maximum = 86400000)]
@@ -57,11 +58,13 @@ fn message(topic: &str, event: Event) -> String {
 
 /// Stream events.
 ///
-/// Each message's data is `{topic, sequence, at, data}`, as from `brine events --out=jsonl`. A stored event has
-/// its sequence number as its `id`, and comes once and in order however often the stream is resumed. Output
-/// and steps of states come only live, and only to a token that sees everything.
+/// Each message's data is `{topic, sequence, at, data}`, as from `brine events --out=jsonl`. A
+/// stored event has its sequence number as its `id`, and comes once and in order however often the
+/// stream is resumed. Output and steps of states come only live, and only to a token that sees
+/// everything.
 ///
-/// The event `missed` marks a gap: events that are no longer kept. The event `closed` carries an error, and ends the stream.
+/// The event `missed` marks a gap: events that are no longer kept. The event `closed` carries an
+/// error, and ends the stream.
 #[utoipa::path(get, path = "/events", tag = "events",
     params(EventsQuery, ("Last-Event-ID" = Option<u64>, Header, nullable = false, description = "Resume after the event with this id. It overrides `since`.")),
     responses((status = OK, description = "Server-sent events.", content_type = "text/event-stream")))]

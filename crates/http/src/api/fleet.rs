@@ -212,7 +212,8 @@ pub struct Changed {
 
 /// Accept, reject or delete keys.
 ///
-/// If a change names a key that the master does not have, the status is 404, or 409 if the change has an `expected_state`. The other changes are still made.
+/// If a change names a key that the master does not have, the status is 404, or 409 if the change
+/// has an `expected_state`. The other changes are still made.
 #[utoipa::path(post, path = "/keys", tag = "fleet", request_body = KeyChanges,
     responses((status = OK, description = "Every change was made.", body = Changed)))]
 pub async fn change_keys(

@@ -67,7 +67,8 @@ pub struct NewJob {
     /// 5,000.
     #[schema(minimum = 1, maximum = 315360000000_u64)]
     delivery_wait_ms: Option<u64>,
-    /// Each run is killed after this long. Null sets no limit. Default: the master's `job_deadline`.
+    /// Each run is killed after this long. Null sets no limit. Default: the master's
+    /// `job_deadline`.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<u64>, minimum = 1, maximum = 315360000000_u64)]
     deadline_ms: Option<Option<u64>>,
@@ -76,7 +77,8 @@ pub struct NewJob {
     /// means all.
     #[serde(default)]
     subset: u32,
-    /// The `digest` of a preview. If the target matches other minions by now, nothing is sent and the status is 409.
+    /// The `digest` of a preview. If the target matches other minions by now, nothing is sent and
+    /// the status is 409.
     #[serde(default)]
     preview_digest: String,
 }

@@ -241,7 +241,8 @@ impl Ledger {
     }
 
     /// Adds a `rejected` run to a job that has just been submitted, for a minion that could not be
-    /// matched against the target. A retry leaves it out, as the job may never have been meant for it.
+    /// matched against the target. A retry leaves it out, as the job may never have been meant for
+    /// it.
     pub fn reject_undecided(&mut self, jid: Jid, minion: &MinionId, cause: &str) {
         let reason = format!(
             "The master cannot tell whether the target matches this minion, so it got nothing, and a \

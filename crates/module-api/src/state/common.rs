@@ -23,17 +23,21 @@ pub const CONDITION_OPTIONS: &[&str] =
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Common {
-    /// Commands, or maps with `fun` and that function's arguments. The state runs only if all succeed. They run under `test=True` too.
+    /// Commands, or maps with `fun` and that function's arguments. The state runs only if all
+    /// succeed. They run under `test=True` too.
     onlyif: Conditions,
-    /// Commands or function calls, written as for `onlyif`. The state runs only if at least one fails.
+    /// Commands or function calls, written as for `onlyif`. The state runs only if at least one
+    /// fails.
     unless: Conditions,
     /// Paths. The state runs only if at least one does not exist.
     pub creates: Texts,
     /// Commands that run after the state, and decide its result: it succeeds if all of them do.
     pub check_cmd: Texts,
-    /// The commands of `onlyif` and `unless` use the state's `cwd`, `env`, `prepend_path`, `timeout`, `success_retcodes` and `shell`, except for those that are listed here.
+    /// The commands of `onlyif` and `unless` use the state's `cwd`, `env`, `prepend_path`,
+    /// `timeout`, `success_retcodes` and `shell`, except for those that are listed here.
     cmd_opts_exclude: Texts,
-    /// Try the state again until its result is `until`. Write `True`, or a map with `attempts` (default 2), `interval` (30 s), `splay` (0 s) and `until` (`True`).
+    /// Try the state again until its result is `until`. Write `True`, or a map with `attempts`
+    /// (default 2), `interval` (30 s), `splay` (0 s) and `until` (`True`).
     pub retry: Retry,
     /// Stop the run if this state fails.
     pub failhard: Option<bool>,
@@ -41,15 +45,18 @@ pub struct Common {
     pub runas: Option<String>,
     /// The umask for the state's commands, and for the files that it makes. Default 022.
     pub umask: Option<Umask>,
-    /// Publish the state's result as `event.send` does, with the tag `salt/state_result/JID/ID/NAME`. If this is text and not `True`, it replaces `NAME`.
+    /// Publish the state's result as `event.send` does, with the tag
+    /// `salt/state_result/JID/ID/NAME`. If this is text and not `True`, it replaces `NAME`.
     pub fire_event: Json,
     /// Hide the state's name, comment and changes, and its commands' output. Its id is still shown.
     pub no_log: bool,
     /// The environment of the state's `salt://` files. Default: that of its SLS.
     pub saltenv: Option<String>,
-    /// If the state has changed anything, collect the grains again, for the files that later states render.
+    /// If the state has changed anything, collect the grains again, for the files that later states
+    /// render.
     pub reload_grains: bool,
-    /// If the state has changed anything, fetch the pillar again, for the files that later states render.
+    /// If the state has changed anything, fetch the pillar again, for the files that later states
+    /// render.
     pub reload_pillar: bool,
 }
 

@@ -15,8 +15,8 @@ pub enum Footprint {
     Entry(PathBuf),
     /// This path and all under it, as the state has put its contents there.
     Tree(PathBuf),
-    /// A path that the state makes without deciding its contents. Inside the folder that is cleaned,
-    /// it counts as a tree. If it is that folder or a parent of it, it protects nothing.
+    /// A path that the state makes without deciding its contents. Inside the folder that is
+    /// cleaned, it counts as a tree. If it is that folder or a parent of it, it protects nothing.
     Named(PathBuf),
 }
 

@@ -106,7 +106,8 @@ impl Scope<'_> {
         move || self.check(command).map(drop)
     }
 
-    /// Renders a file's template. Its variables are the state's, and `extra`, which wins over those.
+    /// Renders a file's template. Its variables are the state's, and `extra`, which wins over
+    /// those.
     pub fn render(&self, saltenv: &str, path: &str, text: &str, extra: Keywords) -> Result<String> {
         let variables = self.variables.clone().into_iter().chain(extra).collect();
         let rendered = self.run.tree.borrow_mut().render_file(saltenv, path, text, &variables);

@@ -194,7 +194,8 @@ impl Options {
     }
 }
 
-/// Runs a command with a shell. That is a change in every run, unless `creates`, `unless`, `onlyif`, `onchanges` or `stateful` says otherwise.
+/// Runs a command with a shell. That is a change in every run, unless `creates`, `unless`,
+/// `onlyif`, `onchanges` or `stateful` says otherwise.
 #[derive(Deserialize, JsonSchema)]
 pub struct Run {
     /// The command to run.

@@ -46,7 +46,8 @@ pub fn edit(
     Ok(new)
 }
 
-/// Rewrites only the lines of `key`, so that comments and the other grains stay as they are written.
+/// Rewrites only the lines of `key`, so that comments and the other grains stay as they are
+/// written.
 fn save(path: &Path, key: &str, all: Grains) -> brine_exec::Result<()> {
     let entry = all.get(key).map(|value| yaml::emit(&json!({key: value}))).unwrap_or_default();
     let all = Json::from(all);

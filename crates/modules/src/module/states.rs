@@ -34,7 +34,8 @@ struct Call<'a> {
 
 impl Call<'_> {
     fn check(&self) -> std::result::Result<(), String> {
-        // In a state, the template engine answers these functions, and binds their arguments itself.
+        // In a state, the template engine answers these functions, and binds their arguments
+        // itself.
         if brine_sls::template_function(self.function).is_some() {
             return Ok(());
         }

@@ -161,8 +161,8 @@ impl<'a> Pip<'a> {
     }
 
     /// The packages that [`install`](Self::install) would install. `None` if this pip is older than
-    /// 22.2, and has no dry run. A failure counts as a missing prerequisite, as an earlier state may
-    /// provide the package or its index.
+    /// 22.2, and has no dry run. A failure counts as a missing prerequisite, as an earlier state
+    /// may provide the package or its index.
     pub fn dry_run(&self, request: &InstallRequest) -> Result<Option<Packages>> {
         let command = self.command(&["install", "--dry-run", "--quiet", "--report", "-"]);
         let done = self.executor.run(request.add_to(command))?;
@@ -184,7 +184,8 @@ impl<'a> Pip<'a> {
         {
             return Ok(true);
         }
-        // Without `--report`, pip refuses even a dry run for a Python whose packages belong to the system.
+        // Without `--report`, pip refuses even a dry run for a Python whose packages belong to the
+        // system.
         let words = ["install", "--dry-run", "--report=/dev/null", "--no-index", "--no-deps", "--"];
         let done = self.executor.run(self.command(&words).args([requirement]))?;
         let says = |text: &str| done.stdout.contains(text) || done.stderr.contains(text);

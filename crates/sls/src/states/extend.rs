@@ -177,8 +177,8 @@ impl High {
         }
     }
 
-    /// The states that an item of `use` or of an `_in` requisite refers to: each is an id or a name,
-    /// with its module.
+    /// The states that an item of `use` or of an `_in` requisite refers to: each is an id or a
+    /// name, with its module.
     fn referred_states(&self, item: &Json) -> Vec<(String, String)> {
         let states = |(id, body): (&String, &Declaration)| {
             body.states.keys().map(|module| (id.clone(), module.clone())).collect::<Vec<_>>()

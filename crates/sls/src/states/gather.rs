@@ -46,7 +46,8 @@ impl Tree {
 }
 
 impl Gatherer<'_> {
-    /// Collects an error, so that one run reports them all. `place` is the line that asked for the SLS.
+    /// Collects an error, so that one run reports them all. `place` is the line that asked for the
+    /// SLS.
     fn note<T>(&mut self, result: Result<T, Error>, place: Option<&Location>) -> Option<T> {
         match (result, place) {
             (Ok(value), _) => return Some(value),
@@ -72,7 +73,8 @@ impl Gatherer<'_> {
         }
     }
 
-    /// As in Salt, a file's states are listed before the states that it includes, but run after them.
+    /// As in Salt, a file's states are listed before the states that it includes, but run after
+    /// them.
     fn read(&mut self, sls: &Sls) -> Result<(), Error> {
         if self.includers.len() == MAX_INCLUDE_DEPTH {
             return Err(Error::new(format!(

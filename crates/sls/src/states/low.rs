@@ -1,4 +1,5 @@
-//! Turns declarations into chunks, Salt's "low data": one for each state, or for each of its `names`.
+//! Turns declarations into chunks, Salt's "low data": one for each state, or for each of its
+//! `names`.
 
 use serde_json::{Value as Json, json};
 
@@ -80,7 +81,8 @@ impl High {
         self.low_with(|_| false)
     }
 
-    /// Like [`low`](Self::low). `has_mod_watch` names further modules whose states keep their `watch`.
+    /// Like [`low`](Self::low). `has_mod_watch` names further modules whose states keep their
+    /// `watch`.
     pub fn low_with(&self, has_mod_watch: impl Fn(&str) -> bool) -> Result<Vec<Chunk>, Errors> {
         let mut chunks = self.chunks()?;
         for chunk in &mut chunks {

@@ -1,5 +1,6 @@
 //! The order of execution: a state comes after its requisites, and otherwise by `order`. A
-//! requisite takes on the `order` of an earlier state that needs it. Ties are broken as in Salt 3008.
+//! requisite takes on the `order` of an earlier state that needs it. Ties are broken as in
+//! Salt 3008.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};

@@ -1,4 +1,5 @@
-//! Plays random commits against each store and against plain maps, and compares all that can be read.
+//! Plays random commits against each store and against plain maps, and compares all that can be
+//! read.
 
 mod readers;
 

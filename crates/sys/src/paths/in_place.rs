@@ -1,4 +1,5 @@
-//! Writes over a file that cannot be replaced by a rename: one that is mounted, or has other hard links.
+//! Writes over a file that cannot be replaced by a rename: one that is mounted, or has other hard
+//! links.
 //!
 //! That is not atomic. So the old contents are first copied beside the file, and disk space is
 //! reserved. After a failure the old contents are put back, and after a crash the copy is still

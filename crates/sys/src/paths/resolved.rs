@@ -334,7 +334,8 @@ impl ResolvedPath {
         access.apply(&self.open_unchecked(OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW)?)
     }
 
-    /// Finds a folder, and makes it and those on the way if they are missing. Each new one gets `access`.
+    /// Finds a folder, and makes it and those on the way if they are missing. Each new one gets
+    /// `access`.
     pub fn make_folders(path: &Path, access: Access) -> io::Result<Self> {
         make_folders_with(&Self::find, &std::path::absolute(path)?, access)
     }

@@ -105,7 +105,8 @@ impl Decoder {
     }
 
     fn greeting(&mut self, input: &mut BytesMut) -> Result<Option<Item>, ZmtpError> {
-        // Check each byte as soon as it is there, so that a peer of another protocol is refused at once.
+        // Check each byte as soon as it is there, so that a peer of another protocol is refused at
+        // once.
         let has_signature = input.first().is_none_or(|byte| *byte == 0xff)
             && input.get(9).is_none_or(|byte| byte & 1 == 1);
         let has_version = input.get(10).is_none_or(|major| *major >= 3);

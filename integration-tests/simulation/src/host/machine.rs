@@ -157,8 +157,8 @@ impl Machine {
 pub struct View<'a>(pub &'a mut Machine, pub &'a mut Scene);
 
 impl View<'_> {
-    /// Lets the run's supervisor take a random number of steps. Once a race has begun it is likely to
-    /// go on, so that a supervisor sometimes finishes between two reads.
+    /// Lets the run's supervisor take a random number of steps. Once a race has begun it is likely
+    /// to go on, so that a supervisor sometimes finishes between two reads.
     fn let_supervisor_race(&mut self, jid: Jid) {
         let Self(machine, scene) = self;
         loop {

@@ -5,7 +5,8 @@ use crate::sandbox::{Sandbox, TestMinion, needs};
 
 const REFUSAL: &str = "is a link that the user nobody can change";
 
-/// `nobody` owns `home`, in which `current` leads to a release of theirs, and `app` to root's `private`.
+/// `nobody` owns `home`, in which `current` leads to a release of theirs, and `app` to root's
+/// `private`.
 fn sandbox_with_a_deploy_user() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.shell(

@@ -49,7 +49,8 @@ fn select(inventory: &Inventory, patterns: &[Wanted], purge: bool) -> Vec<Wanted
     selected
 }
 
-/// Fails if a package is still there, since yum and dnf exit with 0 when they find nothing to remove.
+/// Fails if a package is still there, since yum and dnf exit with 0 when they find nothing to
+/// remove.
 fn check_removal(to_remove: &[Wanted], now: &Inventory, purge: bool) -> brine_exec::Result<()> {
     let mut present = now.present();
     if purge {

@@ -27,7 +27,8 @@ pub fn without_release(version: &str) -> &str {
     version.rsplit_once('-').map_or(version, |(upstream, _)| upstream)
 }
 
-/// The order of two versions if either is empty, which is older than any other. It needs no command.
+/// The order of two versions if either is empty, which is older than any other. It needs no
+/// command.
 pub fn compare_if_empty(first: &str, second: &str) -> Option<i8> {
     (first.is_empty() || second.is_empty()).then(|| first.cmp(second) as i8)
 }

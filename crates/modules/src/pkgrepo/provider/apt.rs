@@ -142,7 +142,8 @@ pub enum Verdict {
     Accepted,
     /// The check fails with the change and passes without it, so the change has been undone.
     Undone(String),
-    /// The check fails without the change too. The change stands, as it may be one step of a repair.
+    /// The check fails without the change too. The change stands, as it may be one step of a
+    /// repair.
     FailsEitherWay(String),
 }
 

@@ -180,7 +180,8 @@ impl State for Managed {
     }
 }
 
-/// Removes a repository from every file that has it, and the keys of `keyid`. With apt, the other components and suites of an entry stay.
+/// Removes a repository from every file that has it, and the keys of `keyid`. With apt, the other
+/// components and suites of an entry stay.
 #[derive(Deserialize, JsonSchema)]
 pub struct Absent(Managed);
 

@@ -77,7 +77,8 @@ impl Services for Systemd<'_> {
 
     fn is_running(&self, name: &ServiceName) -> Result<bool> {
         let done = self.executor.run(systemctl(&["is-active", &name.0]))?;
-        // `is-active` also exits with an error if systemd does not answer, but then prints no state.
+        // `is-active` also exits with an error if systemd does not answer, but then prints no
+        // state.
         if done.stdout.trim().is_empty() { Err(done.failure()) } else { Ok(done.code == 0) }
     }
 

@@ -66,7 +66,8 @@ impl Services for SysV<'_> {
     }
 
     fn names(&self) -> Result<BTreeSet<String>> {
-        // These are not services. Some, such as `halt`, would do their work even if asked for `status`.
+        // These are not services. Some, such as `halt`, would do their work even if asked for
+        // `status`.
         const NOT_SERVICES: [&str; 8] =
             ["rc", "rcS", "halt", "reboot", "killall", "single", "functions", "skeleton"];
         Ok(file_names(SCRIPTS)

@@ -158,7 +158,8 @@ impl Present {
         let mut current = by_id(groups_of(old))?;
         let mut wanted = if self.remove_groups { BTreeMap::new() } else { current.clone() };
         wanted.extend(by_id(named)?);
-        // The former primary group is a supplementary one now only if it lists the user as a member.
+        // The former primary group is a supplementary one now only if it lists the user as a
+        // member.
         current.retain(|_, group| group.gid != old.gid || group.mem.contains(&old.name));
         let is_same = wanted.keys().eq(current.keys());
         let mut names: Vec<String> = wanted.into_values().map(|group| group.name).collect();
