@@ -61,7 +61,7 @@ impl Program {
             Some(true) => return Err(format!("{} reports changes though it got \"test\": true. It must then change nothing, and answer with a result of null.", self.path).into()),
             None => {}
         }
-        let step = Step::open(changes.into(), move |report| {
+        let step = Step::reporting(changes.into(), move |report| {
             let reply = self.run(scope, false, is_watch)?;
             report.changes = reply.changes.into();
             report.comment = reply.comment;

@@ -70,6 +70,19 @@ fn every_state_is_named_in_a_test() {
     assert_eq!(untested, [""; 0]);
 }
 
+/// Without the declaration, a `watch` would silently be taken as `require`.
+#[test]
+fn a_module_declares_mod_watch_just_if_it_has_one() {
+    for module in fs::read_dir(repository("crates/modules/src")).unwrap() {
+        let module = module.unwrap().path();
+        let folder = fs::read_dir(module.join("states")).into_iter().flatten();
+        let files = folder.map(|file| file.unwrap().path()).chain([module.join("states.rs")]);
+        let source: String = files.filter_map(|file| fs::read_to_string(file).ok()).collect();
+        let name = module.file_name().unwrap().to_str().unwrap();
+        assert_eq!(REGISTRY.has_mod_watch(name), source.contains("fn mod_watch"), "{name}");
+    }
+}
+
 #[test]
 fn every_stand_in_for_lint_is_json() {
     for function in REGISTRY.functions() {

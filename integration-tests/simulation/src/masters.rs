@@ -63,13 +63,13 @@ impl Masters {
 
     pub fn restore(&mut self, scene: &mut Scene) {
         let Self { all, database, backup: Some(backup), .. } = self else { return };
-        let stood = &*backup;
+        let as_saved = &*backup;
         let mut backup = backup.clone();
         all.iter_mut().for_each(|master| master.crash(scene.later(), database, scene));
         backup.restore(all[0].wall_micros(scene));
         // The real restore skips ahead by a random amount, so that no jid is given out twice.
         backup.meta.last_jid_micros = database.store.meta.last_jid_micros;
-        scene.oracle.restored(&database.store, stood, &backup);
+        scene.oracle.restored(&database.store, as_saved, &backup);
         database.store = backup;
     }
 

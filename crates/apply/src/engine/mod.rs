@@ -234,7 +234,7 @@ impl<'a> Engine<'a> {
             variables: &task.variables,
             required: required.map(|link| &self.tasks[link.target]).collect(),
             changed: changed.iter().map(|state| &self.tasks[*state].chunk).collect(),
-            is_planned_first: kind != StepKind::Listener,
+            is_listener: kind == StepKind::Listener,
         }
     }
 }

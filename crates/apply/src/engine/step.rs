@@ -90,12 +90,12 @@ impl StepRun<'_> {
         if let Some(comment) = task.common.reason_to_skip(scope)? {
             return Ok(Attempt::Skipped(comment));
         }
-        let mut report = if scope.is_planned_first {
-            self.finish(state.plan(scope)?)
-        } else {
+        let mut report = if scope.is_listener {
             // A listener calls only `mod_watch`. This is its report if the state has none.
             let comment = format!("{} states do not react to changes.", task.chunk.module);
             Report::new(Some(true), comment)
+        } else {
+            self.finish(state.plan(scope)?)
         };
         if !scope.changed.is_empty()
             && !report.has_changes()

@@ -124,11 +124,11 @@ pub struct Step<'a> {
 impl<'a> Step<'a> {
     /// The changes are reported only if the work succeeds.
     pub fn new(changes: Json, work: impl FnOnce() -> Result<()> + 'a) -> Self {
-        Self::open(changes.clone(), |report| work().map(|()| report.add(changes)))
+        Self::reporting(changes.clone(), |report| work().map(|()| report.add(changes)))
     }
 
     /// For work that learns its changes as it goes, and adds them to the report itself.
-    pub fn open(predicted: Json, work: impl FnOnce(&mut Report) -> Result<()> + 'a) -> Self {
+    pub fn reporting(predicted: Json, work: impl FnOnce(&mut Report) -> Result<()> + 'a) -> Self {
         Self { predicted, work: Box::new(work) }
     }
 
@@ -140,7 +140,7 @@ impl<'a> Step<'a> {
 
     /// Nests the step's changes under `key`.
     pub fn under(self, key: String) -> Self {
-        Self::open(json!({&key: self.predicted}), move |report| {
+        Self::reporting(json!({&key: self.predicted}), move |report| {
             let mut own = Report::new(Some(true), "");
             (self.work)(&mut own).map(|()| report.add(json!({key: own.changes})))
         })
@@ -218,7 +218,7 @@ impl<'a> Plan<'a> {
             Err(format!("Its commands have succeeded, yet this is still to change: {left}").into())
         };
         if self.has_work() {
-            self.steps.push(Step::open(json!({}), confirm));
+            self.steps.push(Step::reporting(json!({}), confirm));
         }
         self
     }

@@ -63,9 +63,9 @@ pub struct Scope<'a> {
     pub required: Vec<&'a Task>,
     /// The states that this one watches or listens to, and that have changed.
     pub changed: Vec<&'a Chunk>,
-    /// True if `plan` runs before `mod_watch` in this step. False for `listen`, which calls only
-    /// `mod_watch`.
-    pub is_planned_first: bool,
+    /// True for a step of `listen`, which calls only `mod_watch`. In any other step, `plan` runs
+    /// before `mod_watch`.
+    pub is_listener: bool,
 }
 
 /// The entries of a map as keyword arguments, without those that are null.

@@ -179,7 +179,7 @@ impl Options {
             )));
         }
         let plan = Plan::of(
-            Step::open(json!({"cmd": name}), work),
+            Step::reporting(json!({"cmd": name}), work),
             format!("Command \"{name}\" would have been executed"),
             format!("Command \"{name}\" run"),
         );
@@ -212,7 +212,7 @@ impl State for Run {
     fn mod_watch<'a>(&'a self, scope: &'a Scope) -> Option<Result<Plan<'a>>> {
         // After `plan`, the engine gets here only if a stateful command has run and reported no
         // change. It must not run twice.
-        (!scope.is_planned_first).then(|| self.plan(scope))
+        scope.is_listener.then(|| self.plan(scope))
     }
 }
 
@@ -282,6 +282,6 @@ impl State for Script {
     }
 
     fn mod_watch<'a>(&'a self, scope: &'a Scope) -> Option<Result<Plan<'a>>> {
-        (!scope.is_planned_first).then(|| self.plan(scope))
+        scope.is_listener.then(|| self.plan(scope))
     }
 }

@@ -115,7 +115,9 @@ impl State for Run {
         for call in self.all() {
             let Call { function, key, .. } = call;
             plan = plan.or(
-                [Step::open(json!({key: "to be called"}), move |report| call.run(scope, report))],
+                [Step::reporting(json!({key: "to be called"}), move |report| {
+                    call.run(scope, report)
+                })],
                 format!("Module function {function} is set to execute"),
                 format!("Module function {function} executed"),
             );
@@ -124,7 +126,7 @@ impl State for Run {
     }
 
     fn mod_watch<'a>(&'a self, scope: &'a Scope) -> Option<Result<Plan<'a>>> {
-        (!scope.is_planned_first).then(|| self.plan(scope))
+        scope.is_listener.then(|| self.plan(scope))
     }
 }
 

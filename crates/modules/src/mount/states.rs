@@ -195,7 +195,7 @@ impl State for Mounted {
         // Confirm after the fstab is written, so that a device which is allowed to be missing still
         // gets its entry.
         let confirm = (!steps.is_empty())
-            .then(|| Step::open(json!({}), move |report| self.confirm(&point, report)));
+            .then(|| Step::reporting(json!({}), move |report| self.confirm(&point, report)));
         Ok(Plan::unchanged("Target is in the correct state")
             .or(steps, format!("{name} would be mounted"), "Target was successfully mounted")
             .or(

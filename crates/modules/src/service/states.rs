@@ -113,7 +113,7 @@ impl Service {
             return Ok(plan);
         }
         let changes = json!({name.to_string(): true});
-        let step = Step::open(changes.clone(), move |report| {
+        let step = Step::reporting(changes.clone(), move |report| {
             self.change(scope, Change::SetEnabled(enable))?;
             match services(scope)?.at_boot(name)? {
                 // A generator enables such a unit at each boot, and it has no [Install] section.
@@ -215,7 +215,7 @@ impl State for Dead {
     }
 
     fn mod_watch<'a>(&'a self, scope: &'a Scope) -> Option<Result<Plan<'a>>> {
-        (!scope.is_planned_first).then(|| self.plan(scope))
+        scope.is_listener.then(|| self.plan(scope))
     }
 }
 

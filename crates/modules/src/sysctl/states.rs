@@ -65,7 +65,7 @@ impl State for Present {
         let is_set = provider::is_in_force(value, &before);
         let set_now = (!is_set).then(|| {
             let changes = changes.clone();
-            Step::open(changes.clone(), move |report| {
+            Step::reporting(changes.clone(), move |report| {
                 parameter.write(value)?;
                 if parameter.read()? != before {
                     report.add(changes);

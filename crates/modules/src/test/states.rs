@@ -21,7 +21,7 @@ fn pretend<'a>(
     }
     let pretended =
         json!({"testing": {"old": "Unchanged", "new": "Something pretended to change"}});
-    let step = Step::open(pretended.clone(), move |report| {
+    let step = Step::reporting(pretended.clone(), move |report| {
         report.add(pretended);
         if succeeds { Ok(()) } else { Err(comment.into()) }
     });

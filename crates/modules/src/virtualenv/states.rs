@@ -88,7 +88,7 @@ impl State for Virtualenv {
             vec![Step::new(json!({"new": name}), move || creation.run(&scope.executor))];
         if !installation.is_empty() {
             // There is no pip to ask yet, so the step predicts no packages.
-            steps.push(Step::open(json!({}), move |report| {
+            steps.push(Step::reporting(json!({}), move |report| {
                 let pip = Pip::find(&scope.executor, Some(&folder), &process)?;
                 installation.install(scope, &pip, report)
             }));

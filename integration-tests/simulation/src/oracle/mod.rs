@@ -314,13 +314,13 @@ impl Oracle {
         }
     }
 
-    /// `backup` replaces the `old` store. `stood` is the backup before the restore changed it.
-    pub fn restored(&mut self, old: &MemoryStore, stood: &MemoryStore, backup: &MemoryStore) {
+    /// `backup` replaces the `old` store. `as_saved` is the backup before the restore changed it.
+    pub fn restored(&mut self, old: &MemoryStore, as_saved: &MemoryStore, backup: &MemoryStore) {
         for (run, record) in &old.runs {
             self.truth(run).report_discarded |= !record.awaits_report() || old.is_cancelled(run);
         }
         for (run, record) in &backup.runs {
-            let before = &stood.runs[run].outcome;
+            let before = &as_saved.runs[run].outcome;
             assert!(before.is_none() || *before == record.outcome, "a restore changes {run:?}");
         }
         self.waits.restored(backup);

@@ -141,7 +141,7 @@ impl Kept {
         let unwanted: Vec<PathBuf> =
             self.present.iter().filter(is_topmost_unwanted).cloned().collect();
         let names: Vec<String> = unwanted.iter().map(|path| disk::name(path)).collect();
-        let step = Step::open(json!({"removed": names}), move |report| {
+        let step = Step::reporting(json!({"removed": names}), move |report| {
             let mut removed = Vec::new();
             let result = unwanted
                 .iter()

@@ -178,7 +178,7 @@ impl Latest {
         if updater.loses_work(&clone, &goal, switch_to)? {
             predicted[FORCED] = true.into();
         }
-        Ok(Some(Step::open(predicted, move |report| {
+        Ok(Some(Step::reporting(predicted, move |report| {
             let has_lost_work = updater.update(&clone, &goal, switch_to)?;
             if has_lost_work {
                 report.add(json!({FORCED: true}));
@@ -192,7 +192,7 @@ impl Latest {
 
 fn submodules_step(clone: Checkout<'_>) -> Step<'_> {
     let changes = json!({"submodules": "updated"});
-    Step::open(changes.clone(), move |report| {
+    Step::reporting(changes.clone(), move |report| {
         let before = clone.submodule_status()?;
         clone.update_submodules()?;
         // Report only a real change: git skips a submodule that has `update = none`, however stale

@@ -40,7 +40,7 @@ impl<'a> Installation<'a> {
             Some(packages) => changes::labelled(&packages, "Installed"),
             None => json!({"unknown": "pip tells this from version 22.2"}),
         };
-        Ok(Some(Step::open(predicted, move |report| self.install(scope, &pip, report))))
+        Ok(Some(Step::reporting(predicted, move |report| self.install(scope, &pip, report))))
     }
 
     pub fn install(&self, scope: &Scope, pip: &Pip, report: &mut Report) -> Result<()> {

@@ -110,7 +110,7 @@ impl State for Removed {
             }
         }
         let step = (!to_remove.is_empty()).then(|| {
-            Step::open(changes::labelled(&to_remove, "Removed"), move |report| {
+            Step::reporting(changes::labelled(&to_remove, "Removed"), move |report| {
                 changes::record(pip.uninstall(to_remove.keys())?, report)
             })
         });

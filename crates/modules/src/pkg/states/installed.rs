@@ -204,7 +204,7 @@ impl State for Installed {
         let changes = changes::predicted(&inventory(scope)?.installed, planned);
         let listed = list_names(&targets);
         let step = (!targets.is_empty())
-            .then(|| Step::open(changes, move |report| self.install(scope, targets, report)));
+            .then(|| Step::reporting(changes, move |report| self.install(scope, targets, report)));
         let mut plan = Plan::unchanged("All specified packages are already installed").or(
             step,
             format!("The following packages would be installed/updated: {listed}"),

@@ -55,7 +55,7 @@ fn plan_removal<'a>(selection: &Selection, scope: &'a Scope, purge: bool) -> Res
     let changes =
         changes::predicted(&present, to_remove.iter().map(|package| (package.name(), "")));
     let packages = to_remove.clone();
-    let step = Step::open(changes, move |report| {
+    let step = Step::reporting(changes, move |report| {
         let packages = validated(function, &packages)?;
         transact(scope, report, || {
             provider::remove(&scope.executor, &Options::default(), packages, purge)

@@ -86,7 +86,7 @@ impl State for Latest {
         let targets = Vec::from_iter(newer.into_keys());
         let listed = targets.join(", ");
         let step = (!targets.is_empty())
-            .then(|| Step::open(changes, move |report| self.install(scope, &targets, report)));
+            .then(|| Step::reporting(changes, move |report| self.install(scope, &targets, report)));
         Ok(kept_back.fail(Plan::unchanged("All packages are up-to-date").or(
             step,
             format!("The following packages would be installed/upgraded: {listed}"),
@@ -139,7 +139,7 @@ impl State for UpToDate {
         let changes = changes::predicted(&inventory(scope)?.installed, planned);
         let outdated = Vec::from_iter(newer.into_keys());
         let step = (!outdated.is_empty())
-            .then(|| Step::open(changes, move |report| self.upgrade(scope, outdated, report)));
+            .then(|| Step::reporting(changes, move |report| self.upgrade(scope, outdated, report)));
         Ok(Plan::unchanged("System is already up-to-date").or(
             step,
             "System update will be performed",

@@ -96,7 +96,7 @@ impl<'a> Change<'a> {
         check: impl FnOnce(&[Snapshot], &mut Report) -> Result<()> + 'a,
     ) -> Vec<Step<'a>> {
         if !self.steps.is_empty() {
-            self.steps.push(Step::open(json!({}), move |report| check(&self.before, report)));
+            self.steps.push(Step::reporting(json!({}), move |report| check(&self.before, report)));
         }
         self.steps
     }

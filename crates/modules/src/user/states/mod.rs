@@ -193,7 +193,7 @@ impl Present {
             is_system: self.system,
             skips_login_logs: self.nologinit,
         })?;
-        Ok(Step::open(json!({"name": name}), move |report| {
+        Ok(Step::reporting(json!({"name": name}), move |report| {
             scope.check(command)?;
             report.add(info::of(name)?);
             Ok(())
