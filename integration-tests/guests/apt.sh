@@ -85,7 +85,7 @@ job pkg.install daemon && returns '{"daemon": {"old": "", "new": "1.0"}}'
 eventually test -e /run/daemon.beats
 grows /run/daemon.beats
 kill "$(</run/daemon.pid)"
-eventually not pgrep '^brine-(supervisor|worker|drainer)'
+eventually not pgrep '^brine-(supervise|worker|drainer)'
 eventually has_no_zombie
 
 step "a bounded wait for the lock"
@@ -144,7 +144,7 @@ for victim in worker supervisor; do
     rm /run/gate
     submit pkg.install slow reinstall=True
     eventually has_printed 'at work'
-    kill -9 "$(pgrep -o -f "^brine-$victim $jid")"
+    kill -9 "$(pgrep -o -f "^brine-${victim/supervisor/supervise} $jid")"
     attach
     if [ $victim = worker ]; then ended killed 'worker was killed with SIGKILL'; else ended interrupted 'supervisor died'; fi
     not pgrep -f 'apt-get|slow.postinst'
@@ -158,12 +158,12 @@ for ending in cancel supervisor worker; do
     rm -f /run/ready /run/left.*
     submit pkg.install slow reinstall=True refresh=True
     eventually has_printed 'getting ready'
-    if [ $ending = cancel ]; then brine jobs cancel "$jid" >/dev/null; else kill -9 "$(pgrep -o -f "^brine-$ending $jid")"; fi
+    if [ $ending = cancel ]; then brine jobs cancel "$jid" >/dev/null; else kill -9 "$(pgrep -o -f "^brine-${ending/supervisor/supervise} $jid")"; fi
     attach && holds '.status != "succeeded"'
     not pgrep -f 'apt-get|slow.postinst'
     grows /run/left.beats
     kill "$(</run/left.pid)"
-    eventually not pgrep '^brine-(supervisor|worker|drainer)'
+    eventually not pgrep '^brine-(supervise|worker|drainer)'
 done
 
 step "a run that restarts its minion does not adopt the daemons of later runs"

@@ -16,7 +16,7 @@ submit service.status legacy sig=":$target"
 kill -CONT "$(</run/brine-minion.pid)"
 attach && returns false
 job service.start ../../bin/sh && ended rejected 'one service'
-eventually not pgrep '^brine-(supervisor|worker|drainer)'
+eventually not pgrep '^brine-(supervise|worker|drainer)'
 
 step "a job of Upstart"
 # Its words and exit codes are those of Upstart 1.13.2.

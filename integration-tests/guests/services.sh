@@ -105,7 +105,7 @@ restarts() {
     done
     grows /run/couch.beats
     kill "$(</run/couch.pid)"
-    eventually not pgrep '^brine-(supervisor|worker|drainer)'
+    eventually not pgrep '^brine-(supervise|worker|drainer)'
 }
 
 trees() {
