@@ -1,6 +1,7 @@
 //! The part of the test harness that links no part of Brine but `brine-sys`, so that any crate's
 //! tests can use it.
 
+pub mod deploy_user;
 mod minion;
 pub mod needs;
 mod pgbouncer;

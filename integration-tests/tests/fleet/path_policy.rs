@@ -2,25 +2,12 @@
 //! The tests of the module `file` cover the states.
 
 use brine_integration_tests::harness::*;
+use brine_test_kit::deploy_user::{self, REFUSAL, all_files};
 
-const REFUSAL: &str = "is a link that the user nobody can change";
-
-/// `nobody` owns `home`, in which `current` leads to a release of theirs, and `app` to root's
-/// `private`.
 fn fleet_with_a_deploy_user() -> Fleet {
     let fleet = Fleet::start(1);
-    fleet.shell(
-        "mkdir -p private home/releases/1/sub; echo mine >private/conf; echo a >home/releases/1/own
-         ln -s ../private home/app; ln -s releases/1 home/current; ln -s ../private/new home/dangling
-         ln -s ../../../private home/releases/1/out; chown -hR nobody home
-         cd home/releases/1; mkdir sub/roots; echo mine | tee conf >sub/roots/conf",
-    );
-    fleet.serve("tree/conf", "theirs");
+    deploy_user::set_up(&fleet);
     fleet
-}
-
-fn all_files(fleet: &Fleet) -> String {
-    fleet.shell("find . -printf '%p %u %m %s %C@\\n' | sort")
 }
 
 #[test]

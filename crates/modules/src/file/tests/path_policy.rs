@@ -1,26 +1,14 @@
 //! Another user's link leads a state only to what that user owns. The fleet tests of the same name
 //! cover functions and `brine cp`.
 
+use brine_test_kit::deploy_user::{self, REFUSAL, all_files};
+
 use crate::sandbox::{Sandbox, TestMinion, needs};
 
-const REFUSAL: &str = "is a link that the user nobody can change";
-
-/// `nobody` owns `home`, in which `current` leads to a release of theirs, and `app` to root's
-/// `private`.
 fn sandbox_with_a_deploy_user() -> Sandbox {
     let sandbox = Sandbox::new();
-    sandbox.shell(
-        "mkdir -p private home/releases/1/sub; echo mine >private/conf; echo a >home/releases/1/own
-         ln -s ../private home/app; ln -s releases/1 home/current; ln -s ../private/new home/dangling
-         ln -s ../../../private home/releases/1/out; chown -hR nobody home
-         cd home/releases/1; mkdir sub/roots; echo mine | tee conf >sub/roots/conf",
-    );
-    sandbox.serve("tree/conf", "theirs");
+    deploy_user::set_up(&sandbox);
     sandbox
-}
-
-fn all_files(sandbox: &Sandbox) -> String {
-    sandbox.shell("find . -printf '%p %u %m %s %C@\\n' | sort")
 }
 
 #[test]
