@@ -13,7 +13,7 @@
 //! | `parcels` | The files of `brine cp`. |
 //! | `minions` | Grains, the mine, pillar, and matching targets. |
 //! | `auth` | Callers, their rights and tokens, and the secrets in jobs. |
-//! | `host` | The master's user, folders, key files and limits. |
+//! | `host` | The master's user, folders, key files, clocks and limits. |
 //!
 //! The files `metrics.rs` and `request_error.rs` are shared by these folders.
 //!
@@ -34,3 +34,16 @@ mod service;
 
 pub use host::{MasterError, account};
 pub use service::serve;
+
+/// The engine with no sockets around it, and what its caller must supply. The simulation runs it.
+pub mod headless {
+    pub use crate::auth::access::Caller;
+    pub use crate::auth::secrets::Secrets;
+    pub use crate::channels::input::{Admit, Decision, Input, Request, WorkerCall};
+    pub use crate::channels::outbox;
+    pub use crate::engine::{Context, Engine, Setup};
+    pub use crate::host::capacity::Capacity;
+    pub use crate::host::commit_record::{CommitRecord, Recorded};
+    pub use crate::host::platform::Platform;
+    pub use crate::metrics::Metrics;
+}

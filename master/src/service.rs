@@ -17,25 +17,21 @@ use brine_transport::tls::{Acceptor, Identity};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Semaphore, mpsc, oneshot, watch};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use crate::auth::access::{Access, Caller};
-use crate::auth::api_tokens::TokenIndex;
 use crate::auth::secrets::Secrets;
-use crate::channels::followers::Followers;
-use crate::channels::hub::Hub;
 use crate::channels::input::{Input, MAX_INPUTS, Request};
 use crate::channels::outbox;
 use crate::channels::permits::FairSemaphore;
-use crate::channels::store_status::StoreStatus;
-use crate::engine::{Context, Engine};
+use crate::engine::{Context, Engine, Setup};
 use crate::host::account::DataDirLock;
 use crate::host::capacity::Capacity;
+use crate::host::platform::RealPlatform;
 use crate::host::{MasterError, secrets_key};
-use crate::metrics::Metrics;
 use crate::minions::pillars::Pillars;
 use crate::net::{self, Backend, Gateway, LocalSocket, MinionPort, Readers};
-use crate::parcels::{Folder, Parcels};
+use crate::parcels::Folder;
 
 /// How many files may be read, written or listed at once.
 const FILE_THREADS: usize = 64;
@@ -90,12 +86,10 @@ async fn run(
         listen(config.listen).map_err(|error| MasterError::Listen(config.listen, error))?;
     let address = listener.local_addr()?;
 
-    let hub = Arc::new(Hub::default());
-    let (keys_changed, key_watch) = watch::channel(());
     let (inputs, inbox) = mpsc::channel(MAX_INPUTS);
     let database = config.database.as_ref().map(|it| Database::new(it, config.lost_after));
     let database = database.transpose()?;
-    let storage: Box<dyn ParcelStore> = match &database {
+    let parcels: Box<dyn ParcelStore> = match &database {
         Some(database) => {
             let engine = inputs.clone();
             // If the queue is full, a cycle is coming anyway, and it will read the commit.
@@ -106,68 +100,37 @@ async fn run(
         }
         None => Box::new(Folder::of(&config.base.data_dir)),
     };
-    let parcels = Arc::new(Parcels::new(storage));
-    let followers = Arc::new(Followers::default());
-    let (store_status, store_watch) = watch::channel(StoreStatus::Starting);
-    let backend = Arc::new(Backend {
-        engine: inputs.clone(),
-        readers: Readers::new(reader_threads, store_watch, secrets.clone()),
-        followers: followers.clone(),
-        access: Access::new(config.publisher_acl.clone()),
-        roots: Roots::new(config.base.file_roots.clone()).ignoring({
-            let ignore = config.base.file_ignore.clone();
-            move |path| ignore.matches(path)
-        }),
-        parcels: parcels.clone(),
-        pillars: Pillars::new(&config),
-        nodegroups: config.nodegroups.clone(),
-        matchers: Default::default(),
-        mine: Default::default(),
-        fleet_scans: FairSemaphore::new(MAX_INPUTS, SCANS_PER_CALLER),
-        file_threads: Semaphore::new(FILE_THREADS / 2),
+    let (waker, waker_task) = outbox::Waker::new();
+    tokio::spawn(waker_task);
+    let secrets_key = secrets.key.clone();
+    let context = Context::new(Setup {
+        platform: Arc::new(RealPlatform { config: config.clone(), database, key, secrets_key }),
+        config,
+        name: name(address)?,
+        port: address.port(),
+        http_url: http.as_ref().map(Server::url).unwrap_or_default(),
+        key,
+        receipt_key: identity.derive_secret("receipts"),
+        secrets,
+        parcels,
+        capacity,
+        waker,
     });
+    let backend = Arc::new(backend(&context, inputs.clone(), reader_threads));
     let port = MinionPort::new(
         Acceptor::new(&identity)?,
         backend.clone(),
-        config.lost_after,
-        key_watch,
+        context.config.lost_after,
+        context.keys_changed.subscribe(),
         capacity,
     );
-    let run_dir = config.base.run_dir.clone();
-    let info = v1::Info {
-        version: VERSION.into(),
-        fingerprint: key.to_string(),
-        port: address.port().into(),
-        max_links: capacity.links() as u64,
-        at_max_links: capacity.limit_message(),
-        http_url: http.as_ref().map(Server::url).unwrap_or_default(),
-    };
-    let waker = outbox::Waker::start();
-    let (token_index, token_watch) = watch::channel(TokenIndex::new());
-    let metrics = Arc::new(Metrics::new(database.is_none()));
+    let run_dir = context.config.base.run_dir.clone();
+    let hub = context.hub.clone();
     let gateway = Gateway {
         backend: backend.clone(),
         hub: hub.clone(),
-        token_index: token_watch,
-        metrics: metrics.clone(),
-    };
-    let context = Context {
-        config,
-        database,
-        name: name(address)?,
-        info,
-        key,
-        secrets,
-        receipt_key: identity.derive_secret("receipts"),
-        hub: hub.clone(),
-        followers,
-        store_status,
-        parcels,
-        keys_changed,
-        capacity,
-        waker,
-        token_index,
-        metrics,
+        token_index: context.token_index.subscribe(),
+        metrics: context.metrics.clone(),
     };
     let engine = tokio::task::block_in_place(|| Engine::open(context))?;
 
@@ -210,6 +173,29 @@ async fn run(
     engine_done.await.map_err(|_| MasterError::Crashed)?;
     tracing::info!("stopped; any runs go on");
     Ok(())
+}
+
+fn backend(context: &Context, engine: mpsc::Sender<Input>, reader_threads: Handle) -> Backend {
+    let config = &context.config;
+    let store_status = context.store_status.subscribe();
+    Backend {
+        engine,
+        readers: Readers::new(reader_threads, store_status, context.secrets.clone()),
+        followers: context.followers.clone(),
+        backups: context.backups.clone(),
+        access: Access::new(config.publisher_acl.clone()),
+        roots: Roots::new(config.base.file_roots.clone()).ignoring({
+            let ignore = config.base.file_ignore.clone();
+            move |path| ignore.matches(path)
+        }),
+        parcels: context.parcels.clone(),
+        pillars: Pillars::new(config),
+        nodegroups: config.nodegroups.clone(),
+        matchers: Default::default(),
+        mine: Default::default(),
+        fleet_scans: FairSemaphore::new(MAX_INPUTS, SCANS_PER_CALLER),
+        file_threads: Semaphore::new(FILE_THREADS / 2),
+    }
 }
 
 /// Tells systemd's watchdog that the master is alive, for as long as the engine answers. An answer

@@ -15,8 +15,8 @@ pub struct Groups(HashMap<(Status, String, String), Vec<String>>);
 impl Groups {
     pub fn add(&mut self, run: Run) {
         let status = run.latest_status();
-        let (reason, value) =
-            grouping::key(&run.function, run.late.or(run.outcome).unwrap_or_default());
+        let grouping::Summary { reason, value, .. } =
+            grouping::summary(&run.function, run.late.or(run.outcome).unwrap_or_default());
         let layout = if status == Status::Succeeded { nested::text } else { nested::failure };
         let text = value.map(|value| layout(&value, 4)).unwrap_or_default();
         self.0.entry((status, reason, text)).or_default().push(run.minion);

@@ -2,14 +2,23 @@
 
 use brine_messages::functions;
 use brine_messages::states::Key;
-use brine_messages::v1::{Outcome, Value};
+use brine_messages::v1::{Outcome, Status, Value};
 use brine_sls::python;
 use serde_json::Value as Json;
 
 use crate::verdict::Verdict;
 
-/// The reason and the value by which a run's outcome is compared with others.
-pub fn key(function: &str, outcome: Outcome) -> (String, Option<Json>) {
+/// What a run's outcome is compared by.
+pub struct Summary {
+    pub reason: String,
+    pub value: Option<Json>,
+    /// The run is a dry run that has succeeded, and has found something to change.
+    pub would_change: bool,
+}
+
+pub fn summary(function: &str, outcome: Outcome) -> Summary {
+    let has_succeeded = outcome.status() == Status::Succeeded;
+    let mut would_change = false;
     let mut reason =
         if outcome.common_reason.is_empty() { outcome.reason } else { outcome.common_reason };
     let mut value = outcome.value.map(Value::into_json);
@@ -17,13 +26,15 @@ pub fn key(function: &str, outcome: Outcome) -> (String, Option<Json>) {
         value.as_mut().and_then(|value| value.as_object_mut()?.shift_remove("pid"));
     }
     if functions::applies_states(function) {
+        let states = value.iter().filter_map(Json::as_object).flat_map(|states| states.values());
+        would_change = has_succeeded && states.map(Verdict::of).any(|it| it == Verdict::Differs);
         value = value.map(summarise_states);
         // A list holds the errors of a tree that did not compile, which the reason only repeats.
         if value.as_ref().is_some_and(Json::is_array) {
             reason = "Nothing was applied.".into();
         }
     }
-    (reason, value)
+    Summary { reason, value, would_change }
 }
 
 /// Summarises the results of states: a line for each state that was not clean, the warnings, and a

@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use brine_messages::functions;
 use brine_messages::states::{NOT_BEGUN, RUNNING};
-use brine_messages::v1::{Outcome, Status};
 use serde_json::Value as Json;
 
 /// How one state has ended. It is displayed as the word that the CLI prints.
@@ -55,16 +53,4 @@ impl fmt::Display for Verdict {
 
 pub fn has_changes(state: &Json) -> bool {
     state["changes"].as_object().is_some_and(|changes| !changes.is_empty())
-}
-
-/// Whether this is the outcome of a dry run that succeeded, and found something to change.
-pub fn would_change(function: &str, outcome: &Outcome) -> bool {
-    if outcome.status() != Status::Succeeded || !functions::applies_states(function) {
-        return false;
-    }
-    let Some(value) = &outcome.value else { return false };
-    let differs = |state| Verdict::of(state) == Verdict::Differs;
-    // A result that is too large to include is a reference to the output, and holds no states.
-    value.output_references() == 0
-        && value.clone().into_json().as_object().is_some_and(|all| all.values().any(differs))
 }

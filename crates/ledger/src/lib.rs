@@ -4,11 +4,9 @@
 //! - [`keys`] decides which minion key may use which id, and [`revocations`] remembers the keys
 //!   and tokens that must never work again.
 //! - [`records`] has what these write to the store, and read back from it.
-//! - [`cycle`] has the order in which a master calls the ledger, commits, and acts.
-//!
-//! The master's engine and the simulation both drive this code.
+//! - [`in_memory`] is a store for the simulation and the fuzzer.
 
-pub mod cycle;
+pub mod in_memory;
 mod jobs;
 pub mod keys;
 pub mod records;

@@ -1,5 +1,8 @@
 //! The registry, through which every built-in function and state is found by its name.
 
+use std::collections::{HashMap, HashSet};
+use std::sync::OnceLock;
+
 use brine_exec::secrets;
 use brine_exec::spec::CommandSpec;
 use brine_exec::worker::Assignment;
@@ -21,9 +24,35 @@ pub struct Registry {
     pub modules: &'static [Module],
     /// Prepares a job that calls one of the template engine's own functions, such as `match.glob`.
     pub prepare_template_function: fn(&Call) -> Result<Prepared, String>,
+    index: OnceLock<Index>,
+}
+
+struct Index {
+    functions: HashMap<&'static str, &'static Function>,
+    states: HashMap<&'static str, &'static StateFunction>,
+    /// The modules in which some state has a `mod_watch`.
+    watchers: HashSet<&'static str>,
 }
 
 impl Registry {
+    pub const fn new(
+        modules: &'static [Module],
+        prepare_template_function: fn(&Call) -> Result<Prepared, String>,
+    ) -> Self {
+        Self { modules, prepare_template_function, index: OnceLock::new() }
+    }
+
+    fn index(&self) -> &Index {
+        self.index.get_or_init(|| {
+            let watchers = self.states().filter(|state| state.has_mod_watch);
+            Index {
+                functions: self.functions().map(|function| (function.name, function)).collect(),
+                states: self.states().map(|state| (state.name, state)).collect(),
+                watchers: watchers.filter_map(|state| state.name.split('.').next()).collect(),
+            }
+        })
+    }
+
     pub fn functions(&self) -> impl Iterator<Item = &'static Function> + use<> {
         self.modules.iter().flat_map(|module| module.functions)
     }
@@ -45,17 +74,16 @@ impl Registry {
     }
 
     pub fn function(&self, name: &str) -> Option<&'static Function> {
-        self.functions().find(|function| function.name == name)
+        self.index().functions.get(name).copied()
     }
 
     pub fn state(&self, name: &str) -> Option<&'static StateFunction> {
-        self.states().find(|state| state.name == name)
+        self.index().states.get(name).copied()
     }
 
     /// Whether any state of this module reacts to `watch`.
     pub fn has_mod_watch(&self, module: &str) -> bool {
-        let is_of_module = |name: &str| name.split('.').next() == Some(module);
-        self.states().any(|state| state.has_mod_watch && is_of_module(state.name))
+        self.index().watchers.contains(module)
     }
 
     /// Binds and checks a call, without running it. `program` is the file in `_modules/` that

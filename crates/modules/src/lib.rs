@@ -49,8 +49,8 @@ use brine_module_api::Registry;
 
 /// Every built-in module. Those that call functions by a name that the user gives, or render a
 /// tree, refer back to this registry.
-pub static REGISTRY: Registry = Registry {
-    modules: &[
+pub static REGISTRY: Registry = Registry::new(
+    &[
         alternatives::MODULE,
         archive::MODULE,
         cmd::MODULE,
@@ -88,8 +88,8 @@ pub static REGISTRY: Registry = Registry {
         user::MODULE,
         virtualenv::MODULE,
     ],
-    prepare_template_function: pillar::functions::as_in_template,
-};
+    pillar::functions::as_in_template,
+);
 
 #[cfg(test)]
 mod tests;

@@ -57,7 +57,8 @@ fn every_state_is_named_in_a_test() {
         .to_vec();
     for module in fs::read_dir(repository("crates/modules/src")).unwrap() {
         let module = module.unwrap().path();
-        files.extend(Some(module.join("tests.rs")).filter(|file| file.exists()));
+        let single = ["tests.rs", "provider/tests.rs"].map(|file| module.join(file));
+        files.extend(single.into_iter().filter(|file| file.exists()));
         let folder = fs::read_dir(module.join("tests")).into_iter().flatten();
         files.extend(folder.map(|file| file.unwrap().path()));
     }

@@ -90,6 +90,18 @@ pub trait ReadPool: Send + Sync {
     fn read_if_at_hand(&self, _: Jid, _query: &mut dyn FnMut(&dyn StoreReader)) {}
 }
 
+impl dyn ReadPool {
+    /// Like [`read`](ReadPool::read), and returns the result that counts.
+    pub fn query<T, E: From<StoreError>>(
+        &self,
+        mut query: impl FnMut(&dyn StoreReader) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut answer = Err(StoreError::Closed.into());
+        self.read(&mut |store| answer = query(store))?;
+        answer
+    }
+}
+
 /// A store as the ledger's [`Archive`].
 pub struct StoreArchive<'a>(pub &'a dyn StoreReader);
 

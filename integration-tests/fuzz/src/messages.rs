@@ -3,6 +3,7 @@
 //!
 //! Each piece of the input is a message, after one byte that tells its sender.
 
+use brine_ledger::in_memory::MemoryStore;
 use brine_ledger::records::JobSpec;
 use brine_ledger::{Ledger, LinkId, Settings};
 use brine_messages::MinionId;
@@ -10,7 +11,6 @@ use brine_messages::v1::{
     self, Chunk, FromMaster, FromMinion, Outcome, Status, Stream, Value, from_master, from_minion,
 };
 use brine_minion::journal::Journal;
-use brine_simulation::MemoryStore;
 use prost::Message;
 
 use crate::spool::{InMemory, jid};
@@ -36,7 +36,7 @@ impl Master {
             receipt_key: [0; 32],
             term_id: 1,
         };
-        let mut ledger = store.load(settings, 1);
+        let mut ledger = Ledger::new(settings, &mut store.snapshot(), 1);
         let spec = JobSpec {
             delivery_wait_ms: u32::MAX.into(),
             deadline_ms: Some(500),

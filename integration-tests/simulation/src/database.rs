@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use brine_ledger::records::{ChangeFeed, Changes, MasterId};
-use brine_messages::MinionId;
 
-use crate::store::MemoryStore;
+use brine_ledger::in_memory::MemoryStore;
 
 /// How the next cycle that writes goes wrong.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,8 +21,6 @@ pub enum CommitFault {
 pub struct Database {
     pub store: MemoryStore,
     pub fault: Option<CommitFault>,
-    /// The minions whose keys are deleted.
-    pub banned: BTreeSet<MinionId>,
 
     /// The fields from here on are used only if this is set.
     pub is_shared: bool,

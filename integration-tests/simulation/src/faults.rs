@@ -2,10 +2,11 @@
 
 use crate::database::CommitFault;
 use crate::host::{Host, Supervisor};
-use crate::master::Input;
 use crate::network::Connection;
 use crate::scene::Scene;
 use crate::world::World;
+use brine_messages::v1::request::Body;
+use brine_messages::v1::{CancelJob, KeyState};
 
 pub type Fault = (&'static str, fn(&mut World));
 
@@ -37,7 +38,8 @@ pub const FAULTS: &[Fault] = &[
     ("master: write failed", |world| world.masters.database.fault = Some(CommitFault::WriteFails)),
     ("master: sync failed", |world| world.masters.database.fault = Some(CommitFault::SyncFails)),
     ("master: clock stepped", |World { masters, scene, .. }| {
-        masters.any(scene).0.clock_offset = scene.pick(&[0, 1_700_000_000_000, 1_700_003_600_000]);
+        let offset = scene.pick(&[1, 1_700_000_000_000, 1_700_003_600_000]);
+        masters.any(scene).0.set_clock(offset);
     }),
     ("master: backed up, or restored", |World { masters, scene, .. }| match masters.backup {
         Some(_) if !scene.one_in(3) => masters.restore(scene),
@@ -79,20 +81,23 @@ pub const FAULTS: &[Fault] = &[
     ("operator: cancelled a job", |World { masters, scene, .. }| {
         let newest = masters.database.store.jobs.keys().rev().take(3).copied().collect::<Vec<_>>();
         if let Some(jid) = scene.random.choice(newest) {
-            masters.take(Input::Cancel(jid), scene);
+            masters
+                .any(scene)
+                .0
+                .request(Body::CancelJob(CancelJob { jid: jid.to_string() }), scene);
         }
     }),
     ("operator: cancelled a run", |World { masters, scene, .. }| {
         let newest = masters.database.store.runs.keys().rev().take(6).cloned().collect::<Vec<_>>();
         if let Some((jid, minion)) = scene.random.choice(newest) {
-            masters.take(Input::CancelRun(jid, minion), scene);
+            masters.all.iter_mut().for_each(|master| master.cancel_run(jid, &minion));
         }
     }),
-    ("operator: deleted or accepted a key", |World { masters, scene, hosts, .. }| {
+    ("operator: rejected or accepted a key", |World { masters, scene, hosts, .. }| {
         let id = &hosts[scene.random.usize(..hosts.len())].machine.id;
-        if !masters.database.banned.remove(id) {
-            masters.take(Input::RemoveKey(id.clone()), scene);
-        }
+        let is_accepted = masters.database.store.is_accepted(id);
+        let state = if is_accepted { KeyState::Rejected } else { KeyState::Accepted };
+        masters.any(scene).0.change_key(id, state, scene);
     }),
 ];
 

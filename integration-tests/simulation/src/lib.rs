@@ -1,7 +1,7 @@
 //! A deterministic simulation of masters and their minions.
 //!
-//! The ledger, the order of the master's commit cycle and the minion's journal are the real ones.
-//! The network, the store, the spools, the supervisors and the clock are stand-ins that misbehave
+//! The master's engine, with its commit loop, keys and ledger, and the minion's journal are the
+//! real ones. The network, the store, the spools, the supervisors and the clock are stand-ins that misbehave
 //! as a seed tells them to. The oracle knows what really happened on each host, and panics as soon
 //! as the master's record breaks the contract.
 
@@ -21,14 +21,11 @@ mod masters;
 mod network;
 mod oracle;
 mod scene;
-mod store;
 mod world;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::panic::catch_unwind;
-
-pub use store::MemoryStore;
 
 const LOST_AFTER: u64 = 60_000;
 const HEARTBEAT: u64 = LOST_AFTER / 6;

@@ -1,10 +1,13 @@
 //! The fleet's masters: one with a store of its own, or several with a database.
 
 use crate::database::Database;
-use crate::master::{Input, Master};
+use crate::master::{Master, key_of};
 use crate::oracle::OracleState;
 use crate::scene::Scene;
-use crate::store::MemoryStore;
+use brine_ledger::in_memory::MemoryStore;
+use brine_ledger::records::KeyRecord;
+use brine_messages::MinionId;
+use brine_messages::v1::KeyState;
 
 pub struct Masters {
     pub all: Vec<Master>,
@@ -15,33 +18,39 @@ pub struct Masters {
 }
 
 impl Masters {
-    pub fn new(count: usize, is_shared: bool, max_runs: usize) -> Self {
+    pub fn new(count: usize, is_shared: bool, max_runs: usize, minions: Vec<MinionId>) -> Self {
+        let mut database = Database::new(is_shared);
+        for minion in minions {
+            let fingerprint = key_of(&minion).to_string();
+            let key =
+                KeyRecord { fingerprint, state: KeyState::Accepted.into(), ..Default::default() };
+            database.store.keys.insert(minion, key);
+        }
         let all = (0..count).map(|_| Master::new(max_runs)).collect();
-        Self { all, database: Database::new(is_shared), backup: None, copy: None }
+        Self { all, database, backup: None, copy: None }
     }
 
     pub fn any(&mut self, scene: &mut Scene) -> (&mut Master, &mut Database) {
         (&mut self.all[scene.any_master()], &mut self.database)
     }
 
-    pub fn take(&mut self, input: Input, scene: &mut Scene) {
-        self.any(scene).0.take(input);
+    /// When an engine next wants a cycle.
+    pub fn due_at(&self) -> Option<u64> {
+        self.all.iter().filter_map(Master::due_at).min()
     }
 
-    pub fn next_due_in(&self) -> Option<u64> {
-        self.all.iter().filter_map(Master::next_due_in).min()
-    }
-
-    /// Lets `length` milliseconds pass. Returns whether the masters did nothing but renew their
-    /// leases.
+    /// `length` milliseconds have passed. Returns whether any master has done anything but keep
+    /// time.
     pub fn tick(&mut self, length: u64, scene: &mut Scene) -> bool {
         let Self { all, database, .. } = self;
-        let logged = database.log.len();
-        if database.is_shared && all.iter().any(Master::is_working) {
+        if database.is_shared && all.iter().any(Master::can_commit) {
             scene.oracle.worked(length, &database.store);
         }
-        all.iter_mut().for_each(|master| master.tick(database, scene));
-        database.is_shared && database.log[logged..].iter().all(|changes| changes.is_clock_only())
+        let mut is_active = false;
+        for master in all {
+            is_active |= master.tick(length, database, scene);
+        }
+        is_active
     }
 
     /// Each master drops its links and its ledger, and loads the store anew once it can.
@@ -74,7 +83,7 @@ impl Masters {
     }
 
     /// Copies the store, or puts the copy back and tells nobody. With the whole disk, the masters'
-    /// own receipts go back too.
+    /// commit records go back too.
     pub fn go_back(&mut self, with_whole_disk: bool, scene: &mut Scene) {
         let Self { all, database, copy, .. } = self;
         let Some((mut store, oracle_state)) = copy.clone().filter(|_| !scene.one_in(3)) else {
@@ -84,7 +93,9 @@ impl Masters {
         trace!(scene, "the store goes back");
         for master in all {
             master.crash(scene.later(), database, scene);
-            master.receipt.take_if(|_| with_whole_disk);
+            if with_whole_disk {
+                master.lose_commit_record();
+            }
         }
         database.sessions.clear();
         // A real master leaps ahead by a random amount, so that no jid is given out twice.

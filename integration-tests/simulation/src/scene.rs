@@ -1,14 +1,12 @@
 //! What every part of the simulation can reach.
 
-use brine_messages::{Jid, MinionId};
 use fastrand::Rng;
 
 use crate::Tally;
 use crate::network::Network;
 use crate::oracle::Oracle;
 
-pub type RunId = (Jid, MinionId);
-
+#[derive(Default)]
 pub struct Scene {
     pub random: Rng,
     /// In milliseconds.

@@ -1,14 +1,12 @@
 //! One seed's story: a storm of jobs and faults, and then a calm in which all must settle.
 
 use brine_ledger::LinkId;
-use brine_ledger::records::{JobSpec, Pacing};
-use brine_messages::MinionId;
-use brine_messages::v1::Call;
+use brine_messages::v1::submit::Limit;
+use brine_messages::v1::{Batch, Call, KeyState, Submit, Target, batch, request, target};
 use fastrand::Rng;
 
 use crate::faults::{FAULTS, Fault, SHARED_FAULTS};
 use crate::host::Host;
-use crate::master::Input;
 use crate::masters::Masters;
 use crate::network::Network;
 use crate::oracle::Oracle;
@@ -32,7 +30,7 @@ pub struct World {
     pub scene: Scene,
     pub masters: Masters,
     pub hosts: Vec<Host>,
-    requests: Vec<(JobSpec, Vec<MinionId>)>,
+    requests: Vec<Submit>,
     /// Kept only to save allocations.
     steps: Vec<Step>,
 }
@@ -45,7 +43,8 @@ impl World {
             let record_size = random.choice([10, 40_000, 900_000]).unwrap();
             Host::new(format!("m{number}").parse().unwrap(), record_size)
         });
-        let hosts = hosts.collect();
+        let hosts: Vec<Host> = hosts.collect();
+        let minions = hosts.iter().map(|host| host.machine.id.clone()).collect();
         let network = Network::default();
         let oracle = Oracle::new(max_runs);
         let tally = Tally::default();
@@ -54,7 +53,7 @@ impl World {
         let scene = Scene { random, now: 0, network, oracle, tally, masters, verbose };
         Self {
             scene,
-            masters: Masters::new(masters, is_shared, max_runs),
+            masters: Masters::new(masters, is_shared, max_runs, minions),
             hosts,
             requests: Vec::new(),
             steps: Vec::new(),
@@ -101,24 +100,29 @@ impl World {
         if self.requests.is_empty() || !scene.one_in(8) {
             let function = if scene.one_in(8) { "test.ping" } else { "cmd.run" };
             let words = if function == "cmd.run" { vec!["true".into()] } else { Vec::new() };
-            let spec = JobSpec {
+            let minions = self.hosts.iter().filter(|_| !scene.one_in(4));
+            let expression = Vec::from_iter(minions.map(|host| host.machine.id.as_str())).join(",");
+            let deadline = scene.pick(&[None, Some(1000), Some(20_000), Some(200_000)]);
+            self.requests.push(Submit {
                 request_id: format!("r{}", self.requests.len()),
-                call: Call { function: function.into(), words, ..Call::default() },
-                delivery_wait_ms: scene.pick(&[100, 5000, 5000, 300_000]),
-                deadline_ms: scene.pick(&[None, Some(1000), Some(20_000), Some(200_000)]),
-                max_output: 1 << 20,
-                pacing: scene.one_in(3).then(|| Pacing {
-                    size: scene.pick(&[1, 1, 2]),
+                call: Some(Call { function: function.into(), words, ..Call::default() }),
+                target: Some(Target {
+                    kind: target::Kind::List.into(),
+                    expression,
+                    ..Target::default()
+                }),
+                delivery_wait_ms: Some(scene.pick(&[100, 5000, 5000, 300_000])),
+                limit: Some(deadline.map_or(Limit::NoDeadline(true), Limit::DeadlineMs)),
+                batch: scene.one_in(3).then(|| Batch {
+                    size: Some(batch::Size::Runs(scene.pick(&[1, 1, 2]))),
                     wait_ms: scene.pick(&[0, 0, 3000, 90_000]),
                     max_failures: scene.pick(&[0, 1, 1, 2]),
                 }),
-                ..JobSpec::default()
-            };
-            let targets = self.hosts.iter().filter(|_| !scene.one_in(4));
-            self.requests.push((spec, targets.map(|host| host.machine.id.clone()).collect()));
+                ..Submit::default()
+            });
         }
-        let (spec, minions) = self.requests.last().unwrap().clone();
-        self.masters.take(Input::Submit(spec, minions), scene);
+        let submit = self.requests.last().unwrap().clone();
+        self.masters.any(scene).0.request(request::Body::Submit(submit), scene);
     }
 
     /// Takes one of the steps that are possible now, if there is any.
@@ -141,7 +145,7 @@ impl World {
             steps.extend(ready.map(|(index, _)| Step::Supervisor(number, index)));
         }
         match scene.random.choice(steps.iter().copied()) {
-            Some(Step::MasterCycles(number)) => all[number].cycle(database, scene),
+            Some(Step::MasterCycles(number)) => drop(all[number].cycle(database, scene)),
             Some(Step::MasterReads(link)) => {
                 all[scene.network.connections[&link].master].read(link, scene)
             }
@@ -164,9 +168,10 @@ impl World {
     fn pass_time(&mut self, most: u64) {
         let mut left = most;
         while left > 0 {
-            let length = self.masters.next_due_in().map_or(left, |due| due.clamp(1, left));
+            let due_in = self.masters.due_at().map(|at| at.saturating_sub(self.scene.now));
+            let length = due_in.map_or(left, |due_in| due_in.clamp(1, left));
             self.scene.now += length;
-            left = if self.masters.tick(length, &mut self.scene) { left - length } else { 0 };
+            left = if self.masters.tick(length, &mut self.scene) { 0 } else { left - length };
         }
         self.hosts.iter_mut().for_each(Host::stir);
     }
@@ -180,7 +185,7 @@ impl World {
             if self.step() {
                 continue;
             }
-            self.masters.database.banned.clear();
+            self.accept_keys();
             self.end_free_commands();
             let is_clean =
                 |host: &Host| host.machine.spools.is_empty() && host.machine.supervisors.is_empty();
@@ -196,6 +201,15 @@ impl World {
             self.pass_time(HEARTBEAT);
         }
         panic!("promise 1: the master and a minion never stop talking");
+    }
+
+    fn accept_keys(&mut self) {
+        for id in self.hosts.iter().map(|host| &host.machine.id) {
+            let (master, database) = self.masters.any(&mut self.scene);
+            if !database.store.is_accepted(id) {
+                master.change_key(id, KeyState::Accepted, &self.scene);
+            }
+        }
     }
 
     /// Lets those commands exit that Brine has no reason or no way to stop. Brine must stop all

@@ -74,5 +74,5 @@ fn salt_run_finds_jobs_and_minions() {
     fleet
         .brine(&["run", "manage.down", "removekeys=True"])
         .exits(64)
-        .says("no argument for `removekeys`");
+        .says("no argument `removekeys`");
 }

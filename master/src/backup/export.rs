@@ -5,6 +5,7 @@
 //! a late outcome that is newer than the backup.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
 use brine_ledger::records::{ByKind, DataKind, JobState, KeyRecord, Meta, RunRecord};
 use brine_messages::limits::MIB;
@@ -16,17 +17,23 @@ use prost::Message;
 
 use super::format::{self, Entry, Job, Key, Run};
 
-/// Entries in one page, so that other work doesn't wait long.
+/// Entries in one page, which keeps a reader thread for only a moment.
 const PAGE_ENTRIES: u64 = 2000;
 
-pub struct Export {
-    meta: Option<Meta>,
-    keys: std::vec::IntoIter<(MinionId, KeyRecord)>,
+/// What was copied at the start.
+struct Start {
+    meta: Meta,
+    keys: Vec<(MinionId, KeyRecord)>,
     minion_data: ByKind<BTreeMap<MinionId, Bytes>>,
-    newest_job: Jid,
     open_states: BTreeMap<Jid, JobState>,
     open_runs: BTreeMap<(Jid, MinionId), RunRecord>,
+}
 
+/// A position in a backup. It is cheap to clone.
+#[derive(Clone)]
+pub struct Export {
+    start: Arc<Start>,
+    keys_written: usize,
     /// The job, and in `run` the run, that were written last.
     job: Option<Jid>,
     run: Option<MinionId>,
@@ -46,13 +53,16 @@ impl Export {
             open_states.insert(job.jid, job.state);
             open_runs.extend(job.runs.into_iter().map(|(minion, run)| ((job.jid, minion), run)));
         }
-        Ok(Self {
-            meta: Some(snapshot.meta),
-            keys: snapshot.keys.into_iter(),
+        let start = Start {
+            meta: snapshot.meta,
+            keys: snapshot.keys,
             minion_data: snapshot.minion_data.map(BTreeMap::from_iter),
-            newest_job: Jid::from_unix_micros(snapshot.meta.last_jid_micros),
             open_states,
             open_runs,
+        };
+        Ok(Self {
+            start: Arc::new(start),
+            keys_written: 0,
             job: None,
             run: None,
             ahead: VecDeque::new(),
@@ -78,13 +88,14 @@ impl Export {
     }
 
     fn next(&mut self, store: &dyn StoreReader) -> Result<Vec<Entry>> {
-        if let Some(meta) = self.meta.take() {
-            return Ok(vec![Entry::Meta(meta)]);
+        if self.entries == 0 {
+            return Ok(vec![Entry::Meta(self.start.meta)]);
         }
-        if let Some((minion, record)) = self.keys.next() {
-            let mut key = Key::new(minion.to_string(), record);
+        if let Some((minion, record)) = self.start.keys.get(self.keys_written) {
+            self.keys_written += 1;
+            let mut key = Key::new(minion.to_string(), record.clone());
             for kind in DataKind::ALL {
-                *key.data(kind) = self.minion_data[kind].remove(&minion);
+                *key.data(kind) = self.start.minion_data[kind].get(minion).cloned();
             }
             return Ok(vec![Entry::Key(key)]);
         }
@@ -118,7 +129,8 @@ impl Export {
             }
         }
         Ok(self.ahead.pop_front().map(|(minion, record)| {
-            let record = self.open_runs.remove(&(jid, minion.clone())).unwrap_or(record);
+            let record =
+                self.start.open_runs.get(&(jid, minion.clone())).cloned().unwrap_or(record);
             self.run = Some(minion.clone());
             self.output = 0..record.output_end;
             Entry::Run(Run { minion: minion.to_string(), record })
@@ -128,7 +140,7 @@ impl Export {
     fn next_job(&mut self, store: &dyn StoreReader) -> Result<Option<Entry>> {
         for row in store.jobs_after(self.job) {
             let (jid, _) = row?;
-            if jid > self.newest_job {
+            if jid > Jid::from_unix_micros(self.start.meta.last_jid_micros) {
                 break;
             }
             let Some((spec, state)) = whole_job(store, jid)? else {
@@ -137,7 +149,7 @@ impl Export {
             };
             self.job = Some(jid);
             self.run = None;
-            let state = self.open_states.remove(&jid).unwrap_or(state);
+            let state = self.start.open_states.get(&jid).cloned().unwrap_or(state);
             return Ok(Some(Entry::Job(Job { jid: jid.to_string(), spec, state })));
         }
         Ok(None)

@@ -6,6 +6,7 @@
 mod export;
 mod format;
 mod migrate;
+mod readings;
 mod restore;
 mod save;
 
@@ -16,8 +17,8 @@ use brine_store::StoreError;
 use brine_sys::files::FileError;
 
 use crate::host::MasterError;
-pub(crate) use export::Export;
 pub use migrate::migrate;
+pub use readings::Backups;
 pub use restore::{Restored, restore};
 pub use save::save;
 

@@ -61,24 +61,38 @@ pub struct Hub {
 }
 
 impl Hub {
-    /// Call it before the events up to `head` are published. Returns whether anyone listens.
-    pub fn advance(&self, head: u64) -> bool {
+    /// Call it before the events up to `head` are published. Returns those who are to get
+    /// them: a later subscriber is told that it begins after `head`.
+    pub fn advance(&self, head: u64) -> Audience {
         let subscribers = lock(&self.subscribers);
         self.head.store(head, Relaxed);
-        !subscribers.is_empty()
+        Audience(subscribers.clone())
     }
 
     /// Call it when an event may be stored without being published. The subscribers then reconnect,
     /// and can replay it.
     pub fn disconnect_all(&self) {
-        lock(&self.subscribers).drain(..).for_each(|subscriber| subscriber.must_go.notify_one());
+        Audience(std::mem::take(&mut lock(&self.subscribers))).disconnect();
+    }
+}
+
+/// The subscribers at one moment.
+pub struct Audience(Vec<Arc<Subscriber>>);
+
+impl Audience {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn disconnect(&self) {
+        self.0.iter().for_each(|subscriber| subscriber.must_go.notify_one());
     }
 
     pub fn publish(&self, event: &Event) {
         let Some(body) = &event.body else { return };
         let topic = topics::of(body);
         let is_output = matches!(body, Body::Output(_));
-        let mut takers = lock(&self.subscribers).clone();
+        let mut takers = Vec::from_iter(&self.0);
         takers.retain(|subscriber| {
             lock(&subscriber.prefixes).iter().any(|prefix| topic.as_bytes().starts_with(prefix))
                 && !(is_output && subscriber.backlog.load(Relaxed) > OUTPUT_BACKLOG)

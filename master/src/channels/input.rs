@@ -57,6 +57,8 @@ pub enum Input {
     },
     /// Another master may have committed.
     PeerCommitted,
+    /// The next commit tells the other masters to delete no job.
+    BackupBegins,
     Stop,
 }
 
@@ -125,6 +127,7 @@ impl Input {
             | Self::FromWorker(_)
             | Self::Snapshot(_)
             | Self::Check { .. }
+            | Self::BackupBegins
             | Self::Stop => false,
         }
     }
@@ -146,6 +149,7 @@ impl Input {
             | Self::Grains { .. }
             | Self::Closed { .. }
             | Self::PeerCommitted
+            | Self::BackupBegins
             | Self::Stop => false,
         }
     }
@@ -167,6 +171,7 @@ impl Input {
             | Self::Snapshot(_)
             | Self::Inspect(_)
             | Self::PeerCommitted
+            | Self::BackupBegins
             | Self::Stop => {}
         }
     }
@@ -180,7 +185,9 @@ pub struct Prepared {
     /// The minions that the target matches. `None` if the target is short enough for the engine to
     /// match.
     pub matched: Option<Result<Matched, RequestError>>,
-    /// Limits a guest's jobs that wait for the engine. It is held until the engine has taken the
+    /// The caller may call the function on all minions in `matched`.
+    pub is_allowed: bool,
+    /// Limits a guest's retries that wait for the engine. It is held until the engine has taken the
     /// request.
     pub _scan_permit: Option<FairPermit>,
 }

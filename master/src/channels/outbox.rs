@@ -149,18 +149,18 @@ fn wake(outboxes: &[Arc<Outbox>]) {
 }
 
 impl Waker {
-    /// Starts the waker's task. Call it on the runtime that runs the links.
-    pub fn start() -> Self {
+    /// Also returns the waker's task, for the runtime that runs the links.
+    pub fn new() -> (Self, impl Future<Output = ()>) {
         let (sender, mut groups) = mpsc::unbounded_channel::<Vec<_>>();
-        tokio::spawn(async move {
+        let task = async move {
             while let Some(group) = groups.recv().await {
                 for few in group.chunks(BULK_THRESHOLD) {
                     wake(few);
                     tokio::task::yield_now().await;
                 }
             }
-        });
-        Self(sender)
+        };
+        (Self(sender), task)
     }
 
     pub fn wake(&self, due: Vec<Arc<Outbox>>) {

@@ -26,8 +26,6 @@ pub enum Answer {
     Ready(reply::Body),
     /// The job as the commit leaves it.
     Job(Caller, Jid),
-    /// The page of a backup that has this cursor.
-    Backup(u64),
 }
 
 /// What a client's command may use. It changes only `state`, which the cycle then commits.
@@ -88,12 +86,6 @@ impl Commands<'_> {
                 }
                 tracing::info!(name, user = &*caller.name, "revoked a token");
                 Ok(Answer::Ready(reply::Body::ApiToken(token)))
-            }
-            Body::ReadBackup(read) => {
-                if self.health.fault().is_none() {
-                    self.state.ledger.set_backing_up(true);
-                }
-                Ok(Answer::Backup(read.cursor))
             }
             Body::ListApiTokens(_) => {
                 let tokens = self.state.api_tokens.list();

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use brine_store::{CheckpointReason, ReadPool, Result, Store};
 
 use super::admission::Admission;
-use super::backups::Backups;
 use super::context::Context;
 use super::health::StoreHealth;
 use super::links::Links;
@@ -31,7 +30,6 @@ pub struct Core {
     pub admission: Admission,
     pub links: Links,
     pub peers: Peers,
-    pub backups: Backups,
     pub retention: Retention,
     pub recovery: Recovery,
     pub stopwatch: Stopwatch,
@@ -47,14 +45,17 @@ impl Core {
         mut store: Box<dyn Store>,
         readers: Arc<dyn ReadPool>,
     ) -> Result<Self> {
+        // While the store was closed, other masters may have deleted jobs.
+        context.backups.break_off();
         let snapshot = store.load()?;
         store.end()?;
         let may_have_gone_back = snapshot.may_have_gone_back;
         let mut state = State::new(&context, snapshot, store.master());
         context.hub.advance(state.events.head());
-        let recovery = Recovery::open(&context.config, may_have_gone_back);
+        let recovery = Recovery::open(&*context.platform, may_have_gone_back);
         state.api_tokens.revoke_again(|hash| recovery.has_revoked(hash));
         state.publish_api_tokens(&context);
+        let now = context.platform.now();
         Ok(Self {
             store,
             readers,
@@ -63,10 +64,9 @@ impl Core {
             admission: Admission::new(context.capacity),
             links: Links::default(),
             peers: Peers::default(),
-            backups: Backups::default(),
-            retention: Retention::new(&context.config),
+            retention: Retention::new(&context.config, now),
             recovery,
-            stopwatch: Stopwatch::start(),
+            stopwatch: Stopwatch::start(now),
             worked_at: None,
             cycle_due: None,
             context,
@@ -85,7 +85,11 @@ impl Core {
     /// Becomes writable if the store has space, and otherwise read-only.
     pub fn try_to_write(&mut self) {
         self.health.update(&mut *self.store);
-        self.stopwatch = Stopwatch::start();
+        self.stopwatch = Stopwatch::start(self.now());
+    }
+
+    pub fn now(&self) -> Instant {
+        self.context.platform.now()
     }
 
     pub fn is_shared(&self) -> bool {
@@ -94,7 +98,7 @@ impl Core {
 
     /// How long the engine may wait for inputs before it must run a cycle anyway.
     pub fn next_wait(&mut self) -> Duration {
-        let now = Instant::now();
+        let now = self.now();
         // Ledger time has stood still for any reads that were served since the last cycle, so they
         // must not put off the next one.
         if let Some(due) = self.cycle_due {
@@ -113,7 +117,8 @@ impl Core {
 
     pub fn prune(&mut self) -> Result<()> {
         let State { ledger, now_ms, .. } = &self.state;
-        self.retention.prune(&mut *self.store, ledger, &mut self.backups, *now_ms)
+        let Context { backups, platform, .. } = &*self.context;
+        self.retention.prune(&mut *self.store, ledger, backups, &**platform, *now_ms)
     }
 
     /// Housekeeping, which comes last so that no reply waits for it.
@@ -128,8 +133,9 @@ impl Core {
             let reason = if stopping { CheckpointReason::Stop } else { CheckpointReason::Routine };
             self.store.checkpoint(reason)?;
         }
-        if self.worked_at.take_if(|at| at.elapsed() >= IDLE_AFTER).is_some() {
-            brine_sys::memory::release_heap();
+        let now = self.now();
+        if self.worked_at.take_if(|at| now - *at >= IDLE_AFTER).is_some() {
+            self.context.platform.release_memory();
         }
         Ok(())
     }

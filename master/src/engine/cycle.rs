@@ -1,47 +1,38 @@
-//! The engine's steps of one cycle. [`brine_ledger::cycle::run`] has their order.
+//! One cycle of the commit loop: catch up, decide, commit, and only then act.
+//!
+//! The protocol's safety rests on the order of the steps in [`Cycle::commit`] and [`Cycle::serve`].
 
 use std::sync::Arc;
-use std::time::Instant;
 use std::vec::Drain;
 
-use brine_ledger::cycle::{self, Steps};
 use brine_ledger::records::{ChangeFeed, Changes, EventPage, Meta, SharedOutput};
-use brine_ledger::{Ledger, PendingCommit};
 use brine_messages::v1::reply;
-use brine_store::{Result, StoreError};
+use brine_store::Result;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::commands::Answer;
 use super::core::Core;
 use super::effects::carry_out;
 use super::event_log::SequencedEffect;
-use super::publisher::Publisher;
+use super::publisher::Batch;
 use super::replies::PendingReplies;
 use super::stopwatch::Elapsed;
 use crate::channels::input::Input;
-use crate::host::clock::wall_micros;
 use crate::request_error::RequestError;
 
-/// Runs one cycle over `inputs`. After an error the core is gone, and every input has been refused.
+/// Runs one cycle over `inputs`. After an error every input has been refused, and the core is gone,
+/// with its links and with a ledger that is ahead of the store.
 pub fn run(core: Core, inputs: Drain<Input>, stopping: bool) -> Result<Core> {
-    let mut cycle = Cycle::new(core, inputs, stopping);
-    let only_reads = match cycle.only_reads() {
-        Ok(only_reads) => only_reads,
+    let replies = PendingReplies::default();
+    let mut cycle = Cycle { core, inputs, stopping, replies, memory_permits: Vec::new() };
+    match cycle.serve() {
+        Ok(()) => Ok(cycle.core),
         Err(error) => {
-            cycle.abandon(&error);
-            return Err(error);
+            cycle.inputs.for_each(|input| input.refuse(&error.to_string()));
+            cycle.replies.fail(&error);
+            Err(error)
         }
-    };
-    let Cycle { mut core, .. } = match cycle.core.is_writable() && !only_reads {
-        true => cycle::run(cycle)?,
-        false => cycle.without_commit()?,
-    };
-    if !only_reads {
-        core.cycle_due = None;
-        core.maintain(stopping)?;
     }
-    core.store.end()?;
-    Ok(core)
 }
 
 struct Cycle<'a> {
@@ -50,25 +41,69 @@ struct Cycle<'a> {
     /// This is the last cycle, which commits the clock even if nothing else has changed.
     stopping: bool,
     replies: PendingReplies,
-    /// Held to the end of the cycle, so that large messages count against their memory limit until
-    /// they are committed.
+    /// Held until the commit, so that large messages count against their memory limit until then.
     memory_permits: Vec<OwnedSemaphorePermit>,
 }
 
-impl Steps for Cycle<'_> {
-    type Error = StoreError;
-    type Effect = SequencedEffect;
+impl Cycle<'_> {
+    fn serve(&mut self) -> Result<()> {
+        let only_reads = self.only_reads()?;
+        if self.core.is_writable() && !only_reads {
+            let (changes, effects) = self.commit()?;
+            self.core.recovery.record_commit(&mut self.core.state);
+            self.carry_out(changes, effects);
+        } else {
+            // Inputs that would write are refused, and ledger time stands still.
+            self.core.state.now_ms = self.core.context.platform.wall_micros() / 1000;
+            self.decide_inputs()?;
+        }
+        self.send_replies();
+        self.memory_permits.clear();
+        if !only_reads {
+            self.core.cycle_due = None;
+            self.core.maintain(self.stopping)?;
+        }
+        self.core.store.end()
+    }
 
-    fn lock(&mut self) -> Result<ChangeFeed> {
-        let others: Vec<_> = self.ledger().others().map(|(master, _)| master).collect();
-        self.core.store.begin(&others)
+    /// Decides the inputs, and returns once their changes are durable. It sends nothing that
+    /// depends on them (rule 11).
+    fn commit(&mut self) -> Result<(Changes, Vec<SequencedEffect>)> {
+        let others = Vec::from_iter(self.core.state.ledger.others().map(|(master, _)| master));
+        let feed = self.core.store.begin(&others)?;
+        // Read the clock after taking the lock: the other masters' commits already include the time
+        // that this master has waited.
+        self.advance_clock();
+        self.catch_up(feed);
+        self.core.recovery.check(&mut self.core.state);
+
+        // Deleting from a shared store needs the write lock.
+        if self.core.is_shared() {
+            self.core.prune()?;
+        }
+        self.decide_inputs()?;
+        let core = &mut self.core;
+        core.state.ledger.expire();
+
+        let commit = core.state.ledger.take_commit();
+        let (mut changes, mut effects) = core.state.complete(commit);
+        if core.is_shared() {
+            changes.peer_messages = core.peers.take_messages(&effects);
+        }
+        // A commit gets a number only if it changes more than the clock, which is known only now.
+        // Its receipts go out before its other effects, so that a minion has the receipt before it
+        // acts on the commit.
+        let receipts = core.state.ledger.number_commit(&mut changes);
+        effects.splice(..0, receipts.into_iter().map(SequencedEffect::from));
+        self.write(&mut changes)?;
+        Ok((changes, effects))
     }
 
     fn advance_clock(&mut self) {
         let core = &mut self.core;
-        let wall = wall_micros();
+        let wall = core.context.platform.wall_micros();
         core.state.now_ms = wall / 1000;
-        match core.stopwatch.lap() {
+        match core.stopwatch.lap(core.now()) {
             Elapsed::Worked(worked_ms) => core.state.ledger.advance(worked_ms, wall),
             Elapsed::Stalled { worked_ms, length } => {
                 tracing::warn!(?length, "the master was stalled; that time is not counted");
@@ -84,38 +119,21 @@ impl Steps for Cycle<'_> {
         }
     }
 
-    fn apply_remote(&mut self, feed: ChangeFeed) {
+    /// Applies what the other masters have committed (rule 15).
+    fn catch_up(&mut self, feed: ChangeFeed) {
         let core = &mut self.core;
-        core.state.ledger.set_backing_up(core.backups.in_progress());
+        core.state.ledger.catch_up(&feed);
+        core.state.ledger.set_backing_up(core.context.backups.in_progress());
         for changes in feed.commits {
             if !changes.is_clock_only() {
-                core.worked_at = Some(Instant::now());
+                core.worked_at = Some(core.now());
             }
             core.state.apply_remote(&changes, &core.context);
             core.peers.receive(changes, &core.state.ledger, &core.links);
         }
     }
 
-    fn check_own_receipts(&mut self) {
-        self.core.recovery.check(&mut self.core.state);
-    }
-
-    fn decide(&mut self) -> Result<()> {
-        // Deleting from a shared store needs the write lock.
-        if self.core.is_shared() {
-            self.core.prune()?;
-        }
-        self.decide_inputs()
-    }
-
-    fn complete(&mut self, commit: PendingCommit) -> (Changes, Vec<SequencedEffect>) {
-        let (mut changes, effects) = self.core.state.complete(commit);
-        if self.core.is_shared() {
-            changes.peer_messages = self.core.peers.take_messages(&effects);
-        }
-        (changes, effects)
-    }
-
+    /// Commits, and releases the write lock.
     fn write(&mut self, changes: &mut Changes) -> Result<()> {
         let Core { context, store, state, retention, worked_at, .. } = &mut self.core;
         let has_deleted = retention.take_needs_commit();
@@ -125,42 +143,21 @@ impl Steps for Cycle<'_> {
         changes.meta = Some(Meta { last_event: state.events.head(), ..state.ledger.meta() });
         context.metrics.commits.observe_closure_duration(|| store.commit(changes))?;
         if !changes.is_clock_only() {
-            *worked_at = Some(Instant::now());
+            *worked_at = Some(context.platform.now());
         }
         Ok(())
     }
 
-    fn record_receipt(&mut self, _: &Changes) {
-        self.core.recovery.record_commit(&mut self.core.state);
-    }
-
-    fn carry_out(&mut self, changes: &Changes, effects: Vec<SequencedEffect>) {
+    /// Sends the messages and events that have waited for the commit.
+    fn carry_out(&mut self, changes: Changes, effects: Vec<SequencedEffect>) {
         let core = &mut self.core;
         if !changes.api_tokens.is_empty() {
             core.state.publish_api_tokens(&core.context);
         }
         let outputs = carry_out(effects, &mut core.links, &core.context);
-        self.publish(&changes.events, outputs);
         let own_jobs = changes.job_states.iter().map(|(jid, _)| *jid);
-        let changed_jobs = self.core.peers.take_changed_jobs().into_iter().chain(own_jobs);
-        self.core.context.followers.wake(changed_jobs);
-        self.send_replies();
-    }
-
-    fn abandon(self, error: &StoreError) {
-        self.inputs.for_each(|input| input.refuse(&error.to_string()));
-        self.replies.fail(error);
-    }
-
-    fn ledger(&mut self) -> &mut Ledger {
-        &mut self.core.state.ledger
-    }
-}
-
-impl<'a> Cycle<'a> {
-    fn new(core: Core, inputs: Drain<'a, Input>, stopping: bool) -> Self {
-        let replies = PendingReplies::default();
-        Self { core, inputs, stopping, replies, memory_permits: Vec::new() }
+        core.context.followers.wake(core.peers.take_changed_jobs().into_iter().chain(own_jobs));
+        self.publish(changes.events, outputs);
     }
 
     /// Whether the store is shared, and its write lock would serve no purpose: the inputs only
@@ -171,21 +168,9 @@ impl<'a> Cycle<'a> {
         Ok(core.is_shared()
             && core.is_writable()
             && !self.stopping
-            && core.cycle_due.is_some_and(|due| Instant::now() < due)
+            && core.cycle_due.is_some_and(|due| core.now() < due)
             && self.inputs.as_slice().iter().all(Input::only_reads)
             && core.store.is_caught_up()?)
-    }
-
-    /// Serves inputs that only read, or refuses the others if the store cannot be written to.
-    /// Ledger time stands still.
-    fn without_commit(mut self) -> Result<Self> {
-        self.core.state.now_ms = wall_micros() / 1000;
-        if let Err(error) = self.decide_inputs() {
-            self.abandon(&error);
-            return Err(error);
-        }
-        self.send_replies();
-        Ok(self)
     }
 
     fn decide_inputs(&mut self) -> Result<()> {
@@ -194,20 +179,17 @@ impl<'a> Cycle<'a> {
     }
 
     /// Publishes the other masters' events and output, and then this commit's.
-    fn publish(&mut self, pages: &[EventPage], own_outputs: Vec<SharedOutput>) {
+    fn publish(&mut self, own_pages: Vec<EventPage>, own_outputs: Vec<SharedOutput>) {
         let core = &mut self.core;
-        let (earlier_pages, mut outputs) = core.peers.take_unpublished();
-        let hub = &core.context.hub;
-        let has_subscribers = hub.advance(core.state.events.head());
-        if !has_subscribers {
-            return;
-        }
+        let (mut pages, mut outputs) = core.peers.take_unpublished();
+        let audience = core.context.hub.advance(core.state.events.head());
+        pages.extend(own_pages);
         outputs.extend(own_outputs);
-        let jobs = core.context.job_reader(&*core.store);
-        let publisher = Publisher { hub, jobs, now_ms: core.state.now_ms };
-        if let Err(error) = publisher.publish(earlier_pages.iter().chain(pages), outputs) {
-            tracing::error!("cannot publish an event: {error}");
-            hub.disconnect_all();
+        let has_events = !pages.is_empty() || !outputs.is_empty();
+        if has_events && !audience.is_empty() {
+            let store = core.readers.clone();
+            let now_ms = core.state.now_ms;
+            core.context.publisher.send(Batch { audience, store, pages, outputs, now_ms });
         }
     }
 
@@ -236,9 +218,6 @@ impl<'a> Cycle<'a> {
                 Answer::Ready(body) => Ok(body),
                 Answer::Job(caller, jid) => {
                     jobs.get_job(&caller, jid.as_str()).map(reply::Body::Job)
-                }
-                Answer::Backup(cursor) => {
-                    core.backups.page(cursor, jobs.store).map(reply::Body::Backup)
                 }
             };
             let _ = reply.send(body.unwrap_or_else(RequestError::into_reply));

@@ -7,8 +7,6 @@ use brine_messages::v1::event::Body;
 use brine_messages::v1::{self, Event};
 use brine_messages::{Jid, MinionId};
 
-use crate::host::clock::wall_micros;
-
 pub struct SequencedEffect {
     pub effect: Effect,
     /// The sequence number of the latest event up to and including this effect. It puts a piece of
@@ -66,17 +64,22 @@ impl EventLog {
     }
 
     /// Adds an event for each effect that has one, to be stored in the same commit.
-    pub fn add_effects(&mut self, effects: Vec<Effect>, keys: &Keys) -> Vec<SequencedEffect> {
+    pub fn add_effects(
+        &mut self,
+        effects: Vec<Effect>,
+        keys: &Keys,
+        now_ms: u64,
+    ) -> Vec<SequencedEffect> {
         let sequenced = |effect| {
             if let Effect::Announce(notice) = &effect {
-                self.add_notice(notice, keys);
+                self.add_notice(notice, keys, now_ms);
             }
             SequencedEffect { effect, after: self.latest() }
         };
         effects.into_iter().map(sequenced).collect()
     }
 
-    fn add_notice(&mut self, notice: &Notice, keys: &Keys) {
+    fn add_notice(&mut self, notice: &Notice, keys: &Keys, now_ms: u64) {
         let link = |minion: &MinionId, reason: &str| v1::LinkChange {
             address: keys.get(minion).map(|record| record.address.clone()).unwrap_or_default(),
             minion: minion.to_string(),
@@ -97,7 +100,7 @@ impl EventLog {
             | Notice::UnknownRunEnded(..)
             | Notice::OutputCut(..)
             | Notice::LeaseExpired(_) => {}
-            Notice::WentBack { .. } => self.skip_to(wall_micros()),
+            Notice::WentBack { .. } => self.skip_to(now_ms * 1000),
         }
     }
 

@@ -58,8 +58,12 @@ impl Core {
                 replies.worker_responses.push((call.reply, response));
             }
             // A worker's request or grains get here only from a link that has been replaced.
-            // `PeerCommitted` and `Stop` only wake the engine.
-            Input::FromWorker(_) | Input::Grains { .. } | Input::PeerCommitted | Input::Stop => {}
+            // The other inputs only bring on a cycle.
+            Input::FromWorker(_)
+            | Input::Grains { .. }
+            | Input::PeerCommitted
+            | Input::BackupBegins
+            | Input::Stop => {}
         }
         Ok(())
     }
@@ -101,7 +105,7 @@ impl Core {
             jid,
             &mut *self.store,
             &self.state.ledger,
-            &mut self.backups,
+            &self.context.backups,
         )? {
             return Err(no_job(name));
         }

@@ -16,7 +16,8 @@
 //! 3. It decides each input against the state in memory, so each sees the ones before it. The
 //!    writes, the messages and the replies are only collected.
 //! 4. It commits all the writes with one sync.
-//! 5. It sends the messages, publishes the events, wakes the followers of jobs, and replies.
+//! 5. It sends the messages, wakes the followers of jobs, hands the events to the publisher's
+//!    thread, and replies.
 //!
 //! While one commit syncs, the next cycle's inputs queue up. So an idle master commits each input
 //! at once, and a busy one makes larger commits and not more of them.
@@ -31,11 +32,10 @@
 //! is a crash of the master, which the protocol must survive anyway. Until the store takes writes
 //! again, the master answers queries if it can, and refuses everything else.
 //!
-//! [`Engine`] is the loop and its recovery. [`brine_ledger::cycle`] has the order of one cycle,
-//! which the simulation runs too, and `cycle.rs` has the engine's steps.
+//! [`Engine`] is the loop and its recovery, and `cycle.rs` is one cycle. The simulation runs this
+//! same code, on a [`Platform`](crate::host::platform::Platform) of its own.
 
 mod admission;
-mod backups;
 mod commands;
 mod context;
 mod core;
@@ -63,7 +63,6 @@ use std::time::{Duration, Instant};
 use std::vec::Drain;
 
 use brine_store::StoreError;
-use brine_sys::memory;
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -71,8 +70,7 @@ use tokio::time::timeout;
 use self::core::Core;
 use crate::channels::input::{Input, MAX_INPUTS};
 use crate::channels::store_status::StoreStatus;
-use crate::host::store_location;
-pub use context::Context;
+pub use context::{Context, Setup};
 
 /// With more than `LARGE_FLEET` links, a cycle with at least `BUSY_INPUTS` inputs makes the next
 /// cycle wait up to `GATHER` for more.
@@ -108,18 +106,13 @@ impl Engine {
             loaded => Ok(loaded?),
         };
         core.iter_mut().for_each(Core::try_to_write);
-        let retry_at = Instant::now() + RETRY_STORE;
+        let retry_at = context.platform.now() + RETRY_STORE;
         Ok(Self { context, core, loading: None, retry_at, last_failure: None })
     }
 
     fn load(context: &Arc<Context>) -> brine_store::Result<Core> {
-        let (store, readers) = store_location::open(
-            &context.config,
-            context.database.as_ref(),
-            context.key,
-            &context.secrets.key,
-        )?;
-        Core::load(context.clone(), store, readers).inspect(|_| memory::release_heap())
+        let (store, readers) = context.platform.open_store()?;
+        Core::load(context.clone(), store, readers).inspect(|_| context.platform.release_memory())
     }
 
     /// Runs cycles until it is told to stop. It blocks its thread, and uses `runtime` only to wait
@@ -128,13 +121,9 @@ impl Engine {
         let mut inputs = Vec::new();
         let mut last_count = 0;
         // Queries wait for this first cycle.
-        self.serve(inputs.drain(..), false);
+        self.step(inputs.drain(..), false);
         loop {
-            let wait = match &mut self.core {
-                Ok(core) if core.is_writable() => core.next_wait(),
-                _ if self.loading.is_some() => POLL_LOADING,
-                _ => self.retry_at.saturating_duration_since(Instant::now()),
-            };
+            let wait = self.next_wait();
             let receive = async { timeout(wait, inbox.recv_many(&mut inputs, MAX_INPUTS)).await };
             let closed = runtime.block_on(receive) == Ok(0);
             if last_count >= BUSY_INPUTS
@@ -145,16 +134,25 @@ impl Engine {
             last_count = inputs.len();
             let stopping = closed || inputs.iter().any(|input| matches!(input, Input::Stop));
 
-            self.recover();
-            self.serve(inputs.drain(..), stopping);
+            self.step(inputs.drain(..), stopping);
             if stopping {
                 return;
             }
         }
     }
 
+    /// How long the caller may wait for inputs before it must call [`step`](Self::step) anyway.
+    pub fn next_wait(&mut self) -> Duration {
+        match &mut self.core {
+            Ok(core) if core.is_writable() => core.next_wait(),
+            _ if self.loading.is_some() => POLL_LOADING,
+            _ => self.retry_at.saturating_duration_since(self.context.platform.now()),
+        }
+    }
+
     /// Runs one cycle, or refuses the inputs if there is no store.
-    fn serve(&mut self, inputs: Drain<Input>, stopping: bool) {
+    pub fn step(&mut self, inputs: Drain<Input>, stopping: bool) {
+        self.recover();
         // The cycle takes the core by value, and drops it if a step fails.
         match std::mem::replace(&mut self.core, Err(String::new())) {
             Ok(core) => match cycle::run(core, inputs, stopping) {
@@ -186,18 +184,17 @@ impl Engine {
         self.core = Err(error.to_string());
         self.context.hub.disconnect_all();
         self.reload();
+        let now = self.context.platform.now();
         if matches!(error, StoreError::Unavailable { .. } | StoreError::Behind) {
-            self.retry_at = Instant::now();
+            self.retry_at = now;
             return;
         }
         let pause = match self.last_failure {
-            Some((at, pause)) if at.elapsed() < pause + LONGEST_PAUSE => {
-                LONGEST_PAUSE.min(2 * pause)
-            }
+            Some((at, pause)) if now - at < pause + LONGEST_PAUSE => LONGEST_PAUSE.min(2 * pause),
             _ => RETRY_STORE,
         };
-        self.last_failure = Some((Instant::now(), pause));
-        self.retry_at = Instant::now() + pause;
+        self.last_failure = Some((now, pause));
+        self.retry_at = now + pause;
     }
 
     /// Loads the store again if the core was dropped. The new core answers queries, but writes
@@ -205,7 +202,7 @@ impl Engine {
     fn reload(&mut self) {
         let Err(fault) = &self.core else { return };
         let loaded = match self.loading.take() {
-            None if self.context.database.is_none() => Self::load(&self.context),
+            None if !self.context.platform.has_remote_store() => Self::load(&self.context),
             Some(thread) if thread.is_finished() => {
                 thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             }
@@ -227,7 +224,7 @@ impl Engine {
     }
 
     fn recover(&mut self) {
-        let is_due = Instant::now() >= self.retry_at;
+        let is_due = self.context.platform.now() >= self.retry_at;
         if is_due || self.loading.is_some() {
             self.reload();
         }
@@ -237,7 +234,7 @@ impl Engine {
             {
                 core.try_to_write();
             }
-            self.retry_at = Instant::now() + RETRY_STORE;
+            self.retry_at = self.context.platform.now() + RETRY_STORE;
         }
     }
 }

@@ -1,19 +1,19 @@
 //! Compares the store with the master's own commit record, and keeps that record up to date
 //! (rule 17).
 
-use brine_config::MasterConfig;
 use brine_ledger::records::Revocation;
 use brine_messages::v1::KeyState;
 use brine_messages::{Fingerprint, MinionId};
 
 use super::state::State;
 use crate::host::commit_record::{CommitRecord, Recorded};
+use crate::host::platform::Platform;
 
 /// The user name that is recorded for a key that recovery has changed.
 const USER: &str = "an earlier revocation";
 
 pub struct Recovery {
-    records: Vec<CommitRecord>,
+    records: Vec<Box<dyn CommitRecord>>,
     /// What the commit records held when the store was loaded. The first cycle that can commit
     /// checks the store against it.
     unchecked: Vec<Recorded>,
@@ -25,9 +25,8 @@ pub struct Recovery {
 }
 
 impl Recovery {
-    pub fn open(config: &MasterConfig, may_have_gone_back: bool) -> Self {
-        let dirs = [&config.base.data_dir, &config.base.run_dir];
-        let (records, unchecked) = dirs.into_iter().map(|dir| CommitRecord::open(dir)).unzip();
+    pub fn open(platform: &dyn Platform, may_have_gone_back: bool) -> Self {
+        let (records, unchecked) = platform.open_commit_records().into_iter().unzip();
         Self { records, unchecked, may_have_gone_back, recorded_commit: None }
     }
 

@@ -13,7 +13,8 @@ use brine_messages::v1::error::Kind;
 use brine_store::{CheckpointReason, Result, Store, StoreReader, unless_damaged};
 use prost::Message;
 
-use super::backups::Backups;
+use crate::backup::Backups;
+use crate::host::platform::Platform;
 use crate::parcels::Parcels;
 use crate::request_error::RequestError;
 
@@ -39,19 +40,19 @@ pub struct Retention {
 }
 
 /// No job may be deleted while a backup is being read from any master.
-fn is_backing_up(backups: &mut Backups, ledger: &Ledger) -> bool {
+fn is_backing_up(backups: &Backups, ledger: &Ledger) -> bool {
     backups.in_progress() || ledger.others().any(|(_, lease)| lease.is_backing_up)
 }
 
 impl Retention {
-    pub fn new(config: &MasterConfig) -> Self {
+    pub fn new(config: &MasterConfig, now: Instant) -> Self {
         let every =
             config.keep_jobs_for.map_or(config.lost_after, |keep| keep.min(config.lost_after)) / 6;
         Self {
             keep_jobs_for: config.keep_jobs_for,
             keep_jobs_bytes: config.keep_jobs_bytes,
             lost_after: config.lost_after,
-            due: Instant::now(),
+            due: now,
             every: every.max(Duration::from_millis(100)),
             has_parcels_to_do: false,
             needs_commit: false,
@@ -80,10 +81,11 @@ impl Retention {
         &mut self,
         store: &mut dyn Store,
         ledger: &Ledger,
-        backups: &mut Backups,
+        backups: &Backups,
+        platform: &dyn Platform,
         now_ms: u64,
     ) -> Result<()> {
-        if Instant::now() < self.due {
+        if platform.now() < self.due {
             return Ok(());
         }
         let (expired, more) = if is_backing_up(backups, ledger) {
@@ -95,7 +97,7 @@ impl Retention {
         let old_events = self.expired_events(store, now_ms)?;
         store.delete_events(&old_events)?;
         let more = more || old_events.len() > 1;
-        self.due = Instant::now() + if more { Duration::from_millis(5) } else { self.every };
+        self.due = platform.now() + if more { Duration::from_millis(5) } else { self.every };
         self.has_parcels_to_do = true;
         Ok(())
     }
@@ -106,7 +108,7 @@ impl Retention {
         jid: Jid,
         store: &mut dyn Store,
         ledger: &Ledger,
-        backups: &mut Backups,
+        backups: &Backups,
     ) -> Result<bool, RequestError> {
         if ledger.is_loaded(jid) {
             let advice =

@@ -5,13 +5,12 @@ use brine_ledger::records::{Changes, MasterId, Snapshot};
 use brine_ledger::revocations::Revocations;
 use brine_ledger::{Effect, Ledger, Notice, PendingCommit, Settings};
 use brine_messages::duration::millis;
-use brine_messages::{MinionId, random, v1};
+use brine_messages::{MinionId, v1};
 
 use super::context::Context;
 use super::event_log::{EventLog, SequencedEffect};
 use crate::auth::api_tokens::ApiTokens;
 use crate::channels::input::Memory;
-use crate::host::clock::wall_micros;
 use crate::minions::data::MinionData;
 use crate::minions::matching::FleetSnapshot;
 
@@ -36,9 +35,9 @@ impl State {
             max_runs: config.max_runs,
             max_loaded_bytes: config.keep_jobs_bytes,
             receipt_key: context.receipt_key,
-            term_id: u64::from_le_bytes(random::bytes()),
+            term_id: context.platform.random(),
         };
-        let now = wall_micros();
+        let now = context.platform.wall_micros();
         let mut ledger = match master {
             Some(me) => Ledger::join(settings, &mut snapshot, (me, context.name.clone()), now),
             None => Ledger::new(settings, &mut snapshot, now),
@@ -138,7 +137,7 @@ impl State {
         }
         changes.api_tokens = self.api_tokens.take_changes();
         changes.minion_data = self.data.take_changes();
-        let effects = self.events.add_effects(effects, &self.keys);
+        let effects = self.events.add_effects(effects, &self.keys, self.now_ms);
         changes.events = self.events.take_pages(self.now_ms);
         (changes, effects)
     }

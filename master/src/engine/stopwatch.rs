@@ -21,8 +21,8 @@ pub enum Elapsed {
 }
 
 impl Stopwatch {
-    pub fn start() -> Self {
-        Self { counted_to: Instant::now(), planned: Duration::ZERO }
+    pub fn start(now: Instant) -> Self {
+        Self { counted_to: now, planned: Duration::ZERO }
     }
 
     /// Records the longest that the engine means to wait before its next cycle.
@@ -30,8 +30,8 @@ impl Stopwatch {
         self.planned = wait;
     }
 
-    pub fn lap(&mut self) -> Elapsed {
-        let elapsed = self.counted_to.elapsed();
+    pub fn lap(&mut self, now: Instant) -> Elapsed {
+        let elapsed = now - self.counted_to;
         let whole_ms = elapsed.as_millis() as u64;
         self.counted_to += Duration::from_millis(whole_ms);
         if elapsed > self.planned + STALL {

@@ -22,8 +22,8 @@ use crate::channels::input::Prepared;
 use crate::minions::matching::Matched;
 use crate::query::jobs::JobReader;
 use crate::query::retries::Retry;
-use crate::query::targets::TargetResolver;
-use crate::request_error::{RequestError, check_duration, invalid, not_allowed};
+use crate::query::targets::{TargetResolver, require_rights};
+use crate::request_error::{RequestError, check_duration, invalid};
 
 fn options_hash(submit: &v1::Submit) -> u64 {
     let options = v1::Submit {
@@ -128,14 +128,8 @@ impl<'a> Submitter<'a> {
         let Matched { mut minions, unknown, undecided } = matched;
         let function = call.function.clone();
         let user = &*caller.name;
-        if let Some(minion) =
-            minions.iter().find(|id| !caller.may_call(&function, &self.targets.grains.of(id)))
-        {
-            tracing::warn!(function, user, %minion, "refused a job");
-            return Err(not_allowed(format!(
-                "{} does not let {user} call {function} on {minion}, so nothing was sent",
-                caller.limits()
-            )));
+        if !prepared.is_allowed {
+            require_rights(caller, &function, &minions, self.targets.grains)?;
         }
         if submit.subset > 0 {
             fastrand::shuffle(&mut minions);

@@ -26,13 +26,21 @@ pub const REVOKED_FILE: &str = "master.revoked";
 const SLACK: usize = 10_000;
 
 /// What one copy held when the store was loaded.
+#[derive(Clone, Default)]
 pub struct Recorded {
     pub receipt: Option<Vec<u8>>,
     pub revocations: BTreeMap<Fingerprint, Revocation>,
 }
 
+/// One copy of the record.
+pub trait CommitRecord: Send {
+    /// Call it after a commit, before that commit's messages and replies go out. `writes` are the
+    /// changes to `revocations` since the last call.
+    fn update(&mut self, receipt: &[u8], writes: &Writes, revocations: &Revocations);
+}
+
 /// One copy of the two files.
-pub struct CommitRecord {
+pub struct CommitFiles {
     receipt_file: PathBuf,
     revoked_file: PathBuf,
     /// How many lines `master.revoked` has. `None` while it must be rewritten.
@@ -59,7 +67,22 @@ fn read(path: &Path) -> Option<Vec<u8>> {
     files::read_optional_bytes(path).inspect_err(|error| tracing::warn!("{error}")).ok()?
 }
 
-impl CommitRecord {
+impl CommitRecord for CommitFiles {
+    /// A failure is only logged, as the store itself has everything.
+    fn update(&mut self, receipt: &[u8], writes: &Writes, revocations: &Revocations) {
+        let written = self.update_list(writes, revocations);
+        match written.and_then(|()| files::overwrite(&self.receipt_file, receipt)) {
+            Ok(()) => self.has_logged_error = false,
+            Err(_) if self.has_logged_error => {}
+            Err(error) => {
+                tracing::error!("{error}; this file would not show if the store went back");
+                self.has_logged_error = true;
+            }
+        }
+    }
+}
+
+impl CommitFiles {
     pub fn open(dir: &Path) -> (Self, Recorded) {
         let receipt_file = dir.join(RECEIPT_FILE);
         let revoked_file = dir.join(REVOKED_FILE);
@@ -71,20 +94,6 @@ impl CommitRecord {
         }
         let recorded = Recorded { receipt: read(&receipt_file), revocations };
         (Self { receipt_file, revoked_file, lines: None, has_logged_error: false }, recorded)
-    }
-
-    /// Call it after a commit, before that commit's messages and replies go out. A failure is only
-    /// logged, as the store itself has everything.
-    pub fn update(&mut self, receipt: &[u8], writes: &Writes, revocations: &Revocations) {
-        let written = self.update_list(writes, revocations);
-        match written.and_then(|()| files::overwrite(&self.receipt_file, receipt)) {
-            Ok(()) => self.has_logged_error = false,
-            Err(_) if self.has_logged_error => {}
-            Err(error) => {
-                tracing::error!("{error}; this file would not show if the store went back");
-                self.has_logged_error = true;
-            }
-        }
     }
 
     fn update_list(&mut self, writes: &Writes, revocations: &Revocations) -> Result<(), FileError> {
@@ -121,7 +130,7 @@ mod tests {
     fn the_list_reads_as_it_was_last_changed_whatever_its_torn_end() {
         let dir = tempfile::tempdir().unwrap();
         let [one, two, three] = [b"1", b"2", b"3"].map(|secret| Fingerprint::of(secret));
-        let (mut record, _) = CommitRecord::open(dir.path());
+        let (mut record, _) = CommitFiles::open(dir.path());
         let mut revocations = Revocations::default();
         for (added, removed) in [(one, three), (two, three), (three, one)] {
             revocations.add_token(added, 1, 2);
@@ -131,7 +140,7 @@ mod tests {
         let mut file = files::private().append(true).open(&record.revoked_file).unwrap();
         write!(file, "{} 08", one.hex()).unwrap();
 
-        let (_, recorded) = CommitRecord::open(dir.path());
+        let (_, recorded) = CommitFiles::open(dir.path());
         assert_eq!(recorded.receipt.unwrap(), b"receipt");
         assert!(recorded.revocations == *revocations.all() && recorded.revocations.len() == 2);
     }

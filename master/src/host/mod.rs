@@ -5,6 +5,7 @@ pub mod capacity;
 pub mod clock;
 pub mod commit_record;
 mod error;
+pub mod platform;
 pub mod secrets_key;
 pub mod store_location;
 

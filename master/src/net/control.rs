@@ -201,18 +201,20 @@ pub(super) async fn forward(
 }
 
 async fn prepare(caller: &Caller, submit: &v1::Submit, backend: &Arc<Backend>) -> Prepared {
-    let function = submit.call.as_ref().map(|call| call.function.clone());
-    let module = module_of(function.unwrap_or_default(), backend).await;
+    let function = submit.call.as_ref().map(|call| call.function.clone()).unwrap_or_default();
+    let module = module_of(function.clone(), backend).await;
     let mut prepared = Prepared { module, ..Prepared::default() };
-    // The engine chooses a retry's minions.
-    let target = submit.target.as_ref().filter(|_| submit.retry_of.is_empty());
-    if let Some(target) = target.filter(|target| !matching::is_short(target)) {
-        let matched = backend.match_target(caller, target).await;
-        prepared.matched = Some(matched.map(|(matched, _)| matched));
-    }
-    // The engine matches a guest's grants against each of the job's minions.
-    if !caller.sees_all() {
-        prepared._scan_permit = Some(backend.fleet_scans.take(&caller.name).await);
+    let is_guest = caller.guest_name().is_some();
+    // The engine chooses a retry's minions, and matches a guest's grants against each of them.
+    match submit.target.as_ref().filter(|_| submit.retry_of.is_empty()) {
+        Some(target) if is_guest || !matching::is_short(target) => {
+            prepared.matched = Some(backend.match_job(caller, function, target).await);
+            prepared.is_allowed = true;
+        }
+        None if is_guest => {
+            prepared._scan_permit = Some(backend.fleet_scans.take(&caller.name).await)
+        }
+        _ => {}
     }
     prepared
 }

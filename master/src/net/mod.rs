@@ -24,6 +24,7 @@ use brine_sls::target::Nodegroups;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use crate::auth::access::Access;
+use crate::backup::Backups;
 use crate::channels::followers::Followers;
 use crate::channels::input::{Input, Memory};
 use crate::channels::permits::FairSemaphore;
@@ -42,6 +43,7 @@ pub struct Backend {
     pub engine: mpsc::Sender<Input>,
     pub readers: Readers,
     pub followers: Arc<Followers>,
+    pub backups: Arc<Backups>,
     pub access: Access,
     pub roots: Roots,
     pub parcels: Arc<Parcels>,

@@ -13,6 +13,7 @@ use brine_messages::{Jid, MinionId};
 use super::Backend;
 use super::readers::Cost::{LookUp, Search};
 use crate::auth::access::Caller;
+use crate::channels::input::Input;
 use crate::minions::data::MinionData;
 use crate::query::events::Replay;
 use crate::query::minions::MinionRows;
@@ -34,6 +35,7 @@ pub fn is_query(request: &Body) -> bool {
             | Body::GetMinion(_)
             | Body::ListMinions(_)
             | Body::PreviewTarget(_)
+            | Body::ReadBackup(_)
     )
 }
 
@@ -76,6 +78,7 @@ impl Backend {
             Body::GetMinion(get) => reply::Body::Minion(self.get_minion(caller, &get.id).await?),
             Body::ListMinions(list) => reply::Body::Minions(self.list_minions(caller, list).await?),
             Body::PreviewTarget(it) => reply::Body::Preview(self.preview(caller, it).await?),
+            Body::ReadBackup(it) => reply::Body::Backup(self.read_backup(caller, it.cursor).await?),
             _ => return Err(invalid("this is not a query")),
         })
     }
@@ -114,6 +117,27 @@ impl Backend {
             Ok(Replay { jobs, grains: data.grains(), grains_as_of }.read_events(caller, &read)?)
         });
         page.await
+    }
+
+    /// The cursor 0 begins a backup.
+    async fn read_backup(
+        &self,
+        caller: &Caller,
+        cursor: u64,
+    ) -> Result<v1::BackupPage, RequestError> {
+        let is_first = cursor == 0;
+        let cursor = if is_first { self.backups.begin() } else { cursor };
+        let backups = self.backups.clone();
+        let page = async {
+            if is_first {
+                let _ = self.engine.send(Input::BackupBegins).await;
+                self.inspect(|_| ()).await?;
+            }
+            self.readers
+                .read(caller, Search, move |jobs, _| backups.read_page(cursor, jobs.store))
+                .await
+        };
+        self.backups.finish_page(cursor, page.await)
     }
 
     async fn get_minion(

@@ -1,6 +1,6 @@
 //! The threads that answer queries, so that no commit waits for a query.
 //!
-//! They read the store through its [`ReadPool`], which shows only what is committed (rule 11). A
+//! They read the store through its [`ReadPool`](brine_store::ReadPool), which shows only what is committed (rule 11). A
 //! command is answered after its commit, so a client's next query sees it, on any master.
 
 use std::io;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use brine_messages::Jid;
 use brine_messages::v1::error::Kind;
-use brine_store::{ReadPool, StoreError};
+use brine_store::StoreError;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::watch;
 
@@ -147,8 +147,9 @@ impl Readers {
                 };
                 let secrets = self.secrets.clone();
                 let query = query.clone();
-                let work =
-                    move |caller: &Caller| read_from(&*pool, &secrets, |jobs| query(jobs, caller));
+                let work = move |caller: &Caller| {
+                    pool.query(|store| query(JobReader { store, secrets: &secrets }, caller))
+                };
                 match self.run(caller, cost, work).await {
                     // The engine is opening the store again, and will announce the result.
                     Err(RequestError::Store(StoreError::Closed)) => None,
@@ -161,14 +162,4 @@ impl Readers {
             }
         }
     }
-}
-
-fn read_from<T>(
-    pool: &dyn ReadPool,
-    secrets: &Secrets,
-    query: impl Fn(JobReader) -> Result<T, RequestError>,
-) -> Result<T, RequestError> {
-    let mut answer = Err(unanswered());
-    pool.read(&mut |store| answer = query(JobReader { store, secrets }))?;
-    answer
 }

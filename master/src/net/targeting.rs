@@ -2,7 +2,7 @@
 //!
 //! Compiling a target and matching it against a fleet can take seconds, and all jobs pass through
 //! the engine's one thread. So the engine only hands out a [`FleetSnapshot`], and the work is done
-//! on other threads. The exception is a job's short glob or list, which the engine matches itself,
+//! on other threads. The exception is an operator's short glob or list, which the engine matches itself,
 //! as that costs less than making the snapshot.
 
 use std::sync::Arc;
@@ -18,12 +18,14 @@ use tokio::sync::oneshot;
 use tokio::time::timeout_at;
 
 use super::Backend;
+use super::readers::Cost::Search;
 use super::readers::MATCH_THREADS;
 use crate::auth::access::Caller;
 use crate::channels::input::Input;
 use crate::channels::permits::FairSemaphore;
 use crate::minions::matching::{FleetSnapshot, MATCH_TIMEOUT, Matched, Timed, select};
 use crate::minions::pillars;
+use crate::query::targets::require_rights;
 use crate::request_error::{RequestError, invalid};
 
 /// The timeout for rendering all pillars of one target. It is less than a client waits for its
@@ -52,6 +54,24 @@ impl Backend {
         let (reply, snapshot) = oneshot::channel();
         self.engine.send(Input::Snapshot(reply)).await.ok()?;
         snapshot.await.ok()
+    }
+
+    /// Matches a job's target, and checks that the caller may call `function` on each minion.
+    pub(super) async fn match_job(
+        self: &Arc<Self>,
+        caller: &Caller,
+        function: String,
+        expression: &v1::Target,
+    ) -> Result<Matched, RequestError> {
+        let (matched, fleet) = self.match_target(caller, expression).await?;
+        if caller.guest_name().is_none() {
+            return Ok(matched);
+        }
+        let checked = self.readers.run(caller, Search, move |caller| {
+            require_rights(caller, &function, &matched.minions, fleet.data.grains())?;
+            Ok(matched)
+        });
+        checked.await
     }
 
     /// Also returns the snapshot in which the target was matched.

@@ -52,6 +52,24 @@ impl TargetResolver<'_> {
     }
 }
 
+/// Refuses a job unless the caller may call its function on all of its minions.
+pub fn require_rights(
+    caller: &Caller,
+    function: &str,
+    minions: &[MinionId],
+    grains: Grains,
+) -> Result<(), RequestError> {
+    let Some(minion) = minions.iter().find(|id| !caller.may_call(function, &grains.of(id))) else {
+        return Ok(());
+    };
+    let user = &*caller.name;
+    tracing::warn!(function, user, %minion, "refused a job");
+    Err(not_allowed(format!(
+        "{} does not let {user} call {function} on {minion}, so nothing was sent",
+        caller.limits()
+    )))
+}
+
 /// One page of the minions that a target has matched in a snapshot.
 pub fn preview(
     caller: &Caller,

@@ -1,73 +1,62 @@
-//! Binds the words of a runner's call to its parameters, and parses their values.
+//! The types of the runners' arguments.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::time::Duration;
 
-use brine_messages::v1::Call;
-use brine_messages::v1::error::Kind;
-use brine_proto::client::ClientError;
-use brine_sls::arguments;
+use brine_messages::duration;
+use brine_messages::v1::target::Kind;
+use brine_sls::pattern::Pattern;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
-use super::Result;
-
-/// A mistake in a call, in the form in which the master would refuse it.
-pub(super) fn invalid(cause: impl ToString) -> ClientError {
-    ClientError::refused(Kind::Invalid, cause)
+/// A type that is read from the text of one argument.
+pub trait FromText: Sized {
+    fn from_text(text: &str) -> Result<Self, String>;
 }
 
-/// The text of each argument that was given, by the name of its parameter.
-pub struct RunnerArguments(HashMap<&'static str, String>);
+/// An argument that is given as text, and that the binder passes on as a `T`.
+pub struct Parsed<T>(pub T);
 
-impl RunnerArguments {
-    /// `words` are as on a command line, each `VALUE` or `KEY=VALUE`.
-    pub(super) fn bind(
-        runner: &str,
-        parameters: &[&'static str],
-        words: &[String],
-    ) -> Result<Self> {
-        let call = Call { words: words.into(), ..Call::default() };
-        let mut positional = parameters.iter();
-        let mut bound = HashMap::new();
-        for (key, text) in arguments::split(&call) {
-            let name = match key {
-                Some(key) => parameters.iter().find(|name| **name == key),
-                None => positional.next(),
-            };
-            let Some(name) = name else {
-                let word = key.unwrap_or(text);
-                let takes =
-                    if parameters.is_empty() { "none".into() } else { parameters.join(", ") };
-                return Err(invalid(format!(
-                    "{runner} has no argument for `{word}`: it takes {takes}"
-                )));
-            };
-            bound.insert(*name, text.into());
-        }
-        Ok(Self(bound))
+impl<'de, T: FromText> Deserialize<'de> for Parsed<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        T::from_text(&String::deserialize(from)?).map(Self).map_err(D::Error::custom)
+    }
+}
+
+impl<T> JsonSchema for Parsed<T> {
+    fn schema_name() -> Cow<'static, str> {
+        String::schema_name()
     }
 
-    pub(super) fn text(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        String::json_schema(generator)
     }
+}
 
-    /// Parses an argument, if it was given.
-    pub fn parsed<T, E: std::fmt::Display>(
-        &self,
-        name: &str,
-        parse: impl Fn(&str) -> Result<T, E>,
-    ) -> Result<Option<T>> {
-        self.text(name)
-            .map(parse)
-            .transpose()
-            .map_err(|error| invalid(format!("the argument `{name}` is wrong: {error}")))
+/// A Unix time in milliseconds.
+pub struct Moment(pub u64);
+
+impl FromText for Moment {
+    fn from_text(text: &str) -> Result<Self, String> {
+        Ok(Self(duration::moment(text)?))
     }
+}
 
-    /// A boolean argument, which is false if it was not given.
-    pub fn flag(&self, name: &str) -> Result<bool> {
-        let parse = |text: &str| arguments::untyped(text).as_bool().ok_or("write True or False");
-        Ok(self.parsed(name, parse)?.unwrap_or(false))
+impl FromText for Duration {
+    fn from_text(text: &str) -> Result<Self, String> {
+        duration::parse(text).map_err(|error| error.to_string())
     }
+}
 
-    pub(super) fn jid(&self) -> Result<&str> {
-        self.text("jid").ok_or_else(|| invalid("name the job: `brine jobs` lists the jids"))
+impl FromText for Kind {
+    fn from_text(text: &str) -> Result<Self, String> {
+        Self::named(text).map_err(|error| error.to_string())
+    }
+}
+
+impl FromText for Pattern {
+    fn from_text(text: &str) -> Result<Self, String> {
+        Self::glob(text).map_err(|error| error.to_string())
     }
 }

@@ -6,9 +6,38 @@ use brine_messages::v1::event::Body;
 use brine_messages::v1::{Event, Job, KeyState, Value};
 use brine_proto::client::Client;
 use brine_sls::arguments;
+use brine_sls::pattern::Pattern;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
+use super::arguments::Parsed;
 use super::{Result, jobs};
+
+/// The arguments of the runner `state.event`.
+#[derive(Deserialize, JsonSchema)]
+pub struct Listen {
+    /// Only the events whose tag matches this glob.
+    tagmatch: Option<Parsed<Pattern>>,
+    /// Stop after this many events. As in Salt, a negative count means no limit.
+    count: Option<i64>,
+    /// Print nothing.
+    #[serde(default)]
+    pub quiet: bool,
+    /// Indent each event's data, and sort its keys.
+    #[serde(default)]
+    pub pretty: bool,
+}
+
+impl Listen {
+    pub fn wants(&self, tag: &str) -> bool {
+        self.tagmatch.as_ref().is_none_or(|Parsed(glob)| glob.matches(tag).unwrap_or(false))
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count.and_then(|count| u64::try_from(count).ok()).unwrap_or(u64::MAX)
+    }
+}
 
 pub struct Translator {
     /// The job that was last seen or looked up. Its runs' events need its user and arguments.

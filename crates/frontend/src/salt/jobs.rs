@@ -1,21 +1,49 @@
 //! The `jobs.*` runners, and jobs and runs in Salt's shapes.
 
-use brine_messages::duration::moment;
 use brine_messages::v1::target::Kind;
 use brine_messages::v1::{Job, JobFilter, Run, Status};
 use brine_proto::client::Client;
 use brine_sls::arguments;
 use brine_sls::pattern::Pattern;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
 
 use super::Result;
-use super::arguments::RunnerArguments;
+use super::arguments::{Moment, Parsed};
 use super::return_value::ReturnValue;
 
 /// `list_jobs` and `active` read only this many of the newest jobs.
 const MAX_LISTED: usize = 100_000;
 const MONTHS: [&str; 12] =
     ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ListJob {
+    /// The job's jid, or its request id.
+    pub jid: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct LookupJid {
+    /// The job's jid, or its request id.
+    jid: String,
+    /// Also list the minions whose runs have not ended.
+    #[serde(default)]
+    missing: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ListJobs {
+    /// Only the jobs whose function matches this glob.
+    search_function: Option<String>,
+    /// Only the jobs whose target matches this glob.
+    search_target: Option<Parsed<Pattern>>,
+    /// Only the jobs since this time in UTC, or this long ago.
+    start_time: Option<Parsed<Moment>>,
+    /// Only the jobs until this time.
+    end_time: Option<Parsed<Moment>>,
+}
 
 /// Salt's `StartTime` for a jid, for example `2026, Jan 31 12:00:00.000000`.
 pub fn start_time(jid: &str) -> String {
@@ -72,21 +100,21 @@ pub fn result(mut run: Run) -> Json {
 
 pub(super) async fn list_jobs(
     client: &mut Client,
-    given: &RunnerArguments,
+    given: &ListJobs,
     warn: fn(&str),
 ) -> Result<Json> {
     let filter = JobFilter {
-        function: given.text("search_function").unwrap_or_default().into(),
-        since_at_ms: given.parsed("start_time", moment)?,
-        until_at_ms: given.parsed("end_time", moment)?,
+        function: given.search_function.clone().unwrap_or_default(),
+        since_at_ms: given.start_time.as_ref().map(|Parsed(time)| time.0),
+        until_at_ms: given.end_time.as_ref().map(|Parsed(time)| time.0),
         ..JobFilter::default()
     };
-    let pattern = given.parsed("search_target", Pattern::glob)?;
     let is_wanted = |job: &&Job| {
         let mut parts = job.target.iter().flat_map(|target| target.expression.split(','));
-        pattern
+        given
+            .search_target
             .as_ref()
-            .is_none_or(|pattern| parts.any(|part| pattern.matches(part).unwrap_or(false)))
+            .is_none_or(|Parsed(pattern)| parts.any(|part| pattern.matches(part).unwrap_or(false)))
     };
     let jobs = client.find_jobs(&filter, "", MAX_LISTED).await?;
     if jobs.len() == MAX_LISTED {
@@ -136,11 +164,9 @@ async fn results(
     Ok((minions, results))
 }
 
-pub(super) async fn lookup_jid(client: &mut Client, given: &RunnerArguments) -> Result<Json> {
-    let name = given.jid()?;
-    let missing = given.flag("missing")?;
-    let jid = client.job(name).await?.jid;
-    let (_, results) = results(client, &jid, missing).await?;
+pub(super) async fn lookup_jid(client: &mut Client, given: &LookupJid) -> Result<Json> {
+    let jid = client.job(&given.jid).await?.jid;
+    let (_, results) = results(client, &jid, given.missing).await?;
     Ok(results.into_iter().map(|(minion, mut result)| (minion, result["return"].take())).collect())
 }
 

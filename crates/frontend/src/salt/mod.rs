@@ -9,9 +9,8 @@ mod runners;
 
 use brine_proto::client::ClientError;
 
-pub use arguments::RunnerArguments;
-pub use events::Translator;
+pub use events::{Listen, Translator};
 pub use return_value::ReturnValue;
-pub use runners::{EVENT_RUNNER, RunnerCall, runner_names};
+pub use runners::{Runner, RunnerCall, runner_names};
 
 type Result<T, E = ClientError> = std::result::Result<T, E>;

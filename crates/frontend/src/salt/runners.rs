@@ -1,111 +1,78 @@
 //! The table of runners. A runner executes in the client, and sends ordinary requests to the
 //! master.
 
-use std::pin::Pin;
 use std::time::Duration;
 
-use brine_proto::client::Client;
+use brine_messages::v1::Call;
+use brine_messages::v1::error::Kind;
+use brine_module_api::binder;
+use brine_module_api::types::Nothing;
+use brine_proto::client::{Client, ClientError};
 use brine_sls::suggest;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
-use super::arguments::{RunnerArguments, invalid};
+use super::events::Listen;
 use super::{Result, jobs, manage};
 
-/// The runner that prints events until it is stopped. It has no return value, so the CLI carries it
-/// out itself, and [`RunnerCall::run`] refuses it.
-pub const EVENT_RUNNER: &str = "state.event";
-
-struct Runner {
-    name: &'static str,
-    /// In the order in which positional arguments fill them.
-    parameters: &'static [&'static str],
-    run: for<'a> fn(Context<'a>) -> Running<'a>,
+/// A runner, with its arguments.
+pub enum Runner {
+    Active,
+    ListJob(jobs::ListJob),
+    ListJobs(jobs::ListJobs),
+    LookupJid(jobs::LookupJid),
+    Down(manage::Ping),
+    Status(manage::Ping),
+    Up(manage::Ping),
+    /// It prints events until it is stopped, and has no return value. So the CLI carries it out
+    /// itself, and [`RunnerCall::run`] refuses it.
+    Event(Listen),
 }
 
-type Running<'a> = Pin<Box<dyn Future<Output = Result<Json>> + Send + 'a>>;
+type Bind = fn(&Call) -> Result<Runner, String>;
 
-/// What a runner is given: see [`RunnerCall::run`].
-struct Context<'a> {
-    client: &'a mut Client,
-    arguments: &'a RunnerArguments,
-    timeout: Option<Duration>,
-    warn: fn(&str),
-}
-
-const MANAGE_PARAMETERS: &[&str] = &["tgt", "tgt_type", "timeout"];
-
-const RUNNERS: &[Runner] = &[
-    Runner { name: "jobs.active", parameters: &[], run: |cx| Box::pin(jobs::active(cx.client)) },
-    Runner {
-        name: "jobs.list_job",
-        parameters: &["jid"],
-        run: |cx| Box::pin(async move { jobs::list_job(cx.client, cx.arguments.jid()?).await }),
-    },
-    Runner {
-        name: "jobs.list_jobs",
-        parameters: &["search_function", "search_target", "start_time", "end_time"],
-        run: |cx| Box::pin(jobs::list_jobs(cx.client, cx.arguments, cx.warn)),
-    },
-    Runner {
-        name: "jobs.lookup_jid",
-        parameters: &["jid", "missing"],
-        run: |cx| Box::pin(jobs::lookup_jid(cx.client, cx.arguments)),
-    },
-    Runner {
-        name: "manage.down",
-        parameters: MANAGE_PARAMETERS,
-        run: |cx| Box::pin(manage::down(cx.client, cx.arguments, cx.timeout)),
-    },
-    Runner {
-        name: "manage.status",
-        parameters: MANAGE_PARAMETERS,
-        run: |cx| Box::pin(manage::status(cx.client, cx.arguments, cx.timeout)),
-    },
-    Runner {
-        name: "manage.up",
-        parameters: MANAGE_PARAMETERS,
-        run: |cx| Box::pin(manage::up(cx.client, cx.arguments, cx.timeout)),
-    },
-    Runner {
-        name: EVENT_RUNNER,
-        parameters: &["tagmatch", "count", "quiet", "pretty"],
-        run: |_| Box::pin(refuse_events()),
-    },
+const RUNNERS: &[(&str, Bind)] = &[
+    ("jobs.active", |call| bind(call).map(|Nothing {}| Runner::Active)),
+    ("jobs.list_job", |call| bind(call).map(Runner::ListJob)),
+    ("jobs.list_jobs", |call| bind(call).map(Runner::ListJobs)),
+    ("jobs.lookup_jid", |call| bind(call).map(Runner::LookupJid)),
+    ("manage.down", |call| bind(call).map(Runner::Down)),
+    ("manage.status", |call| bind(call).map(Runner::Status)),
+    ("manage.up", |call| bind(call).map(Runner::Up)),
+    ("state.event", |call| bind(call).map(Runner::Event)),
 ];
 
-async fn refuse_events() -> Result<Json> {
-    Err(invalid(format!("{EVENT_RUNNER} has no end: read /events instead")))
+fn bind<A: JsonSchema + DeserializeOwned>(call: &Call) -> Result<A, String> {
+    binder::apply(Ok, &binder::describe(A::json_schema).1, call)
+}
+
+/// A mistake in a call, in the form in which the master would refuse it.
+fn invalid(cause: impl ToString) -> ClientError {
+    ClientError::refused(Kind::Invalid, cause)
 }
 
 pub fn runner_names() -> impl Iterator<Item = &'static str> {
-    RUNNERS.iter().map(|runner| runner.name)
+    RUNNERS.iter().map(|(name, _)| *name)
 }
 
-/// A runner, with its arguments bound.
 pub struct RunnerCall {
-    runner: &'static Runner,
-    arguments: RunnerArguments,
+    pub name: &'static str,
+    pub runner: Runner,
 }
 
 impl RunnerCall {
     /// Finds the runner and binds `words`, which are as on a command line. Nothing is sent.
     pub fn bind(name: &str, words: &[String]) -> Result<Self> {
-        let Some(runner) = RUNNERS.iter().find(|runner| runner.name == name) else {
+        let Some((name, bind)) = RUNNERS.iter().find(|(known, _)| *known == name) else {
             let advice = match suggest::closest(name, runner_names()) {
                 Some(meant) => format!("did you mean `{meant}`?"),
                 None => format!("there are {}", runner_names().collect::<Vec<_>>().join(", ")),
             };
             return Err(invalid(format!("'{name}' is not available: {advice}")));
         };
-        Ok(Self { runner, arguments: RunnerArguments::bind(name, runner.parameters, words)? })
-    }
-
-    pub fn name(&self) -> &'static str {
-        self.runner.name
-    }
-
-    pub fn arguments(&self) -> &RunnerArguments {
-        &self.arguments
+        let call = Call { function: String::from(*name), words: words.into(), ..Call::default() };
+        Ok(Self { name, runner: bind(&call).map_err(invalid)? })
     }
 
     /// Runs the runner, and returns its value. `timeout` is the default for its argument of that
@@ -116,6 +83,15 @@ impl RunnerCall {
         timeout: Option<Duration>,
         warn: fn(&str),
     ) -> Result<Json> {
-        (self.runner.run)(Context { client, arguments: &self.arguments, timeout, warn }).await
+        match &self.runner {
+            Runner::Active => jobs::active(client).await,
+            Runner::ListJob(given) => jobs::list_job(client, &given.jid).await,
+            Runner::ListJobs(given) => jobs::list_jobs(client, given, warn).await,
+            Runner::LookupJid(given) => jobs::lookup_jid(client, given).await,
+            Runner::Down(given) => Ok(manage::status(client, given, timeout).await?["down"].take()),
+            Runner::Status(given) => manage::status(client, given, timeout).await,
+            Runner::Up(given) => Ok(manage::status(client, given, timeout).await?["up"].take()),
+            Runner::Event(_) => Err(invalid("state.event has no end: read /events instead")),
+        }
     }
 }

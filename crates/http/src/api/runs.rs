@@ -1,8 +1,8 @@
 //! The routes for a job's runs.
 
 use axum::Json;
+use brine_frontend::grouping;
 use brine_frontend::records::Run;
-use brine_frontend::{grouping, verdict};
 use brine_messages::functions;
 use brine_messages::v1::{self, Follow, ListRuns, Outcome, Value};
 use brine_transport::tls::Fingerprint;
@@ -29,10 +29,12 @@ pub struct RunPath {
 }
 
 /// Rewrites an outcome for `brief=true`. Outcomes that belong in one group are equal afterwards.
-fn shorten(function: &str, minion: &str, outcome: &mut Outcome) {
+/// Returns whether the run is a dry run that has found something to change.
+fn shorten(function: &str, minion: &str, outcome: &mut Outcome) -> bool {
     let is_large = outcome.value.as_ref().is_some_and(|value| value.output_references() > 0);
     let value = outcome.value.take().filter(|_| !is_large);
-    let (reason, value) = grouping::key(function, Outcome { value, ..outcome.clone() });
+    let grouping::Summary { reason, value, would_change } =
+        grouping::summary(function, Outcome { value, ..outcome.clone() });
     let text = value.map(|value| match value {
         serde_json::Value::String(text) => text,
         // The errors of a tree that did not compile.
@@ -51,6 +53,7 @@ fn shorten(function: &str, minion: &str, outcome: &mut Outcome) {
     let note = is_large.then(|| format!("[The output of {minion} is too large to compare.]"));
     outcome.reason = reason;
     outcome.value = short.or(note).as_deref().map(Value::from);
+    would_change
 }
 
 /// The bytes of output that must be read to compare this run's result with others.
@@ -73,14 +76,8 @@ fn brief_page_size(runs: &[v1::Run]) -> usize {
 
 /// The record of a run for `brief=true`.
 fn brief_record(mut run: v1::Run) -> Run {
-    let would_change = |outcome: &Option<Outcome>| {
-        outcome.as_ref().is_some_and(|outcome| verdict::would_change(&run.function, outcome))
-    };
-    let outcome_would_change = would_change(&run.outcome);
-    let late_would_change = would_change(&run.late);
-    for outcome in run.outcome.iter_mut().chain(&mut run.late) {
-        shorten(&run.function, &run.minion, outcome);
-    }
+    let [outcome_would_change, late_would_change] = [&mut run.outcome, &mut run.late]
+        .map(|it| it.as_mut().is_some_and(|outcome| shorten(&run.function, &run.minion, outcome)));
     let mut record = Run { would_change: outcome_would_change, ..run.into() };
     if let Some(late) = &mut record.late {
         late.would_change = late_would_change;

@@ -115,7 +115,7 @@ impl Execution<'_> {
             return Ok(vec![value]);
         }
         let mut data =
-            json!({"fun": format!("runner.{}", call.name()), "user": self.user, "success": true});
+            json!({"fun": format!("runner.{}", call.name), "user": self.user, "success": true});
         data["return"] = value;
         Ok(vec![Json::from_iter([("data", data)])])
     }

@@ -1,6 +1,6 @@
 //! The master's record of jobs and runs, and the rules that advance them, as a pure state machine.
 //!
-//! Messages and the time go in, and a [`PendingCommit`] comes out. [`crate::cycle`] commits its
+//! Messages and the time go in, and a [`PendingCommit`] comes out. The caller commits its
 //! changes, and only then carries out its effects (rule 11). Rule numbers refer to
 //! `docs/protocol.md`.
 

@@ -6,7 +6,8 @@ use brine_exec::spool::{Pid, Record, Started};
 use brine_messages::v1::{Chunk, Outcome, Status, Stream};
 
 use super::machine::Spool;
-use crate::scene::{RunId, Scene};
+use crate::scene::Scene;
+use brine_ledger::in_memory::RunId;
 
 /// What the supervisor does in its next step.
 #[derive(Clone, Copy, Debug, PartialEq)]

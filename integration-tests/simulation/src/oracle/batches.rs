@@ -7,7 +7,7 @@ use brine_messages::v1::Status;
 use brine_messages::{Jid, MinionId};
 
 use crate::Tally;
-use crate::store::MemoryStore;
+use brine_ledger::in_memory::MemoryStore;
 
 /// How much of its own time a master may forget in a crash.
 const FORGOTTEN: u64 = 5000;

@@ -6,7 +6,7 @@ use brine_ledger::records::{Changes, MasterId};
 use brine_messages::MinionId;
 
 use crate::LOST_AFTER;
-use crate::store::MemoryStore;
+use brine_ledger::in_memory::MemoryStore;
 
 /// The most by which the ledger's clock, or its measure of an absence, may be off after a master
 /// was away.

@@ -11,15 +11,16 @@ mod waits;
 
 use std::collections::BTreeMap;
 
-use brine_ledger::records::{Changes, MasterId, RunRecord};
-use brine_ledger::{LinkId, Notice};
+use brine_ledger::LinkId;
+use brine_ledger::records::{Changes, EventKind, MasterId, RunRecord};
 use brine_messages::MinionId;
 use brine_messages::v1::{Chunk, Outcome, Status, from_master};
 
-use crate::scene::RunId;
-use crate::store::MemoryStore;
 use crate::{LOST_AFTER, Tally};
 use batches::Batches;
+use brine_ledger::in_memory::MemoryStore;
+use brine_ledger::in_memory::RunId;
+pub use leases::link_owner;
 use leases::{Leases, TOLERANCE};
 use offers::Offers;
 use rollbacks::{Past, Rollbacks};
@@ -61,6 +62,7 @@ pub struct OracleState {
     past: Past,
 }
 
+#[derive(Default)]
 pub struct Oracle {
     runs: BTreeMap<RunId, Truth>,
     /// The current epoch of each host that has rebooted or been wiped.
@@ -88,15 +90,7 @@ fn report(record: &RunRecord) -> Option<&Outcome> {
 
 impl Oracle {
     pub fn new(max_runs: usize) -> Self {
-        Self {
-            runs: BTreeMap::new(),
-            new_epochs: BTreeMap::new(),
-            waits: Waits::new(max_runs),
-            batches: Batches::default(),
-            offers: Offers::default(),
-            rollbacks: Rollbacks::default(),
-            leases: Leases::default(),
-        }
+        Self { waits: Waits::new(max_runs), ..Self::default() }
     }
 
     pub fn truth(&mut self, run: &RunId) -> &mut Truth {
@@ -157,13 +151,13 @@ impl Oracle {
             self.waits.resumed(store);
         }
         for (minion, _) in &changes.link_records {
-            if leases::link_owner(minion, store).is_some_and(|link_owner| link_owner != id) {
+            if link_owner(minion, store).is_some_and(|link_owner| link_owner != id) {
                 self.waits.moved(minion);
             }
         }
     }
 
-    /// `banned` holds the minions whose keys this commit removes.
+    /// `banned` holds the minions whose keys this commit rejects.
     pub fn before_commit(
         &mut self,
         changes: &Changes,
@@ -200,6 +194,7 @@ impl Oracle {
                     new.outcome.as_ref().is_some_and(|it| it.reason.contains("has gone back"));
                 tally.add("lost, as the store has gone back", is_rolled_back.into());
                 let has_cause = banned.contains(&run.1)
+                    || (write.from.is_none() && !store.is_accepted(&run.1))
                     || (status == Status::Lost && may_forget)
                     || (is_rolled_back && self.rollbacks.has_evidence());
                 if !has_cause && matches!(status, Status::Lost | Status::Undelivered) {
@@ -224,7 +219,10 @@ impl Oracle {
             self.check_run(&(write.jid, write.minion.clone()), store, now);
         }
         for (run, _) in store.runs.iter().filter(|(_, record)| record.status().is_open()) {
-            assert!(!banned.contains(&run.1), "promise 1: {run:?} outlasts its key");
+            // One commit can reject a key, accept it again, and then make a job.
+            let is_new = changes.new_jobs.iter().any(|(jid, _)| *jid == run.0);
+            let has_key = store.is_accepted(&run.1) && (is_new || !banned.contains(&run.1));
+            assert!(has_key, "promise 1: {run:?} outlasts its key");
             let is_in_doubt = self.rollbacks.is_in_doubt(run.0);
             assert!(!is_in_doubt, "rule 17: {run:?} is open, and the store has gone back");
         }
@@ -300,18 +298,32 @@ impl Oracle {
         }
     }
 
-    pub fn announced(&mut self, notice: &Notice, store: &MemoryStore) {
-        match notice {
-            Notice::Ended(jid, minion, status) => {
-                let stored = store.runs[&(*jid, minion.clone())].status();
-                assert_eq!(*status, stored, "promise 3: what is announced is not what is stored");
+    /// Checks that a commit has one event for each outcome that it adds to `store`, and no other
+    /// such event. Returns those outcomes' statuses, and the number of late outcomes.
+    pub fn announced(&mut self, changes: &Changes, store: &MemoryStore) -> (Vec<Status>, u64) {
+        let mut ended = Vec::new();
+        let mut expected = Vec::new();
+        for write in &changes.runs {
+            let old = store.runs.get(&(write.jid, write.minion.clone()));
+            let event = |kind| (kind as i32, write.jid.to_string(), write.minion.to_string());
+            if write.record.outcome.is_some() && old.is_none_or(|old| old.outcome.is_none()) {
+                ended.push(write.record.status());
+                expected.push(event(EventKind::Ended));
             }
-            Notice::Late(jid, minion, status) => {
-                let stored = store.runs[&(*jid, minion.clone())].late.as_ref().map(Outcome::status);
-                assert_eq!(Some(*status), stored, "promise 3: what is announced is not stored");
+            if write.record.late.is_some() && old.is_none_or(|old| old.late.is_none()) {
+                expected.push(event(EventKind::Late));
             }
-            _ => {}
         }
+        let events = changes.events.iter().flat_map(|page| &page.events);
+        let events =
+            events.filter(|event| matches!(event.kind(), EventKind::Ended | EventKind::Late));
+        let mut events =
+            Vec::from_iter(events.map(|it| (it.kind, it.jid.clone(), it.minion.clone())));
+        events.sort();
+        expected.sort();
+        assert_eq!(events, expected, "promise 3: what is announced is not what is stored");
+        let late = (expected.len() - ended.len()) as u64;
+        (ended, late)
     }
 
     /// `backup` replaces the `old` store. `as_saved` is the backup before the restore changed it.

@@ -9,7 +9,7 @@ use brine_messages::v1::Status;
 use brine_messages::v1::from_master::Body;
 use brine_messages::{Jid, MinionId};
 
-use crate::store::MemoryStore;
+use brine_ledger::in_memory::MemoryStore;
 
 /// The Offers that no Start or Withdraw has followed yet.
 #[derive(Default)]

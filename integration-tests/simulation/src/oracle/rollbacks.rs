@@ -3,18 +3,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brine_ledger::Effect;
 use brine_ledger::records::Changes;
 use brine_messages::Jid;
 use brine_messages::v1::Status;
 use brine_messages::v1::from_master::Body;
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 
 use super::leases::TOLERANCE;
-use crate::store::MemoryStore;
+use brine_ledger::in_memory::MemoryStore;
 
 /// For how long the runs of an earlier term are not offered.
 pub const HOLD: u64 = 5000;
+
+/// The id of a commit's term, and the commit's number in the store.
+type CommitId = (u64, u64);
+
+/// The commit that a receipt names, in the first and the fourth of its numbers.
+fn named_in(receipt: &Bytes) -> Option<CommitId> {
+    Some((receipt.get(..8)?.get_u64_le(), receipt.get(24..32)?.get_u64_le()))
+}
 
 /// The part of the oracle's knowledge that goes back together with the store.
 #[derive(Clone, Default)]
@@ -31,7 +38,7 @@ pub struct Rollbacks {
     /// For each commit that was ever made, the one before it.
     parents: Vec<Option<usize>>,
     /// The commit that each receipt stands for.
-    receipts: BTreeMap<Bytes, usize>,
+    receipts: BTreeMap<CommitId, usize>,
     /// The commits whose receipts the master has seen in the current cycle, and that the store
     /// lacks.
     shown_lost: Vec<usize>,
@@ -66,7 +73,8 @@ impl Rollbacks {
 
     /// The master has checked these receipts in the cycle that it is about to commit.
     pub fn shown(&mut self, receipts: &[Bytes]) {
-        let commits = receipts.iter().filter_map(|receipt| self.receipts.get(receipt).copied());
+        let commits =
+            receipts.iter().filter_map(|receipt| self.receipts.get(&named_in(receipt)?).copied());
         self.shown_lost = commits.filter(|commit| !self.past.commits.contains(commit)).collect();
     }
 
@@ -83,7 +91,7 @@ impl Rollbacks {
         self.shown_lost.iter().flat_map(ancestors).any(|commit| Some(&commit) == made_in)
     }
 
-    pub fn committed(&mut self, changes: &Changes, receipt: &Bytes) {
+    pub fn committed(&mut self, changes: &Changes, store: &MemoryStore) {
         if changes.is_clock_only() {
             return;
         }
@@ -91,17 +99,17 @@ impl Rollbacks {
         self.parents.push(self.past.commits.last().copied());
         self.past.commits.insert(commit);
         self.past.jobs.extend(changes.new_jobs.iter().map(|(jid, _)| (*jid, commit)));
-        let twin = self.receipts.insert(receipt.clone(), commit);
+        let term = store.timeline.terms.last().unwrap().id;
+        let twin = self.receipts.insert((term, store.meta.commit), commit);
         assert!(twin.is_none(), "rule 17: two commits have the same receipt");
         let never_starts = |status| matches!(status, Status::Cancelled | Status::Undelivered);
         self.owes_receipt = changes.runs.iter().any(|write| never_starts(write.record.status()));
     }
 
-    pub fn carried_out(&mut self, effect: &Effect) {
-        let Effect::Send(_, message) = effect else { return };
-        match &message.body {
-            Some(Body::Receipt(_)) => self.owes_receipt = false,
-            Some(Body::Offer(offer)) => {
+    pub fn sent(&mut self, message: &Body) {
+        match message {
+            Body::Receipt(_) => self.owes_receipt = false,
+            Body::Offer(offer) => {
                 let is_old = self.old_jobs.contains(&offer.jid.parse().unwrap());
                 let is_early = is_old && self.worked + self.tolerance < HOLD;
                 assert!(

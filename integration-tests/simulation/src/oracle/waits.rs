@@ -8,9 +8,9 @@ use brine_messages::v1::Status;
 
 use super::leases::{LEASE, Leases, TOLERANCE};
 use super::rollbacks::HOLD;
-use crate::scene::RunId;
-use crate::store::MemoryStore;
 use crate::{HEARTBEAT, LOST_AFTER};
+use brine_ledger::in_memory::MemoryStore;
+use brine_ledger::in_memory::RunId;
 
 /// The time from a deadline or a cancel until the run is `lost`.
 const STOPPING: u64 = 12_000 + LOST_AFTER;
@@ -18,7 +18,7 @@ const STOPPING: u64 = 12_000 + LOST_AFTER;
 const FORGOTTEN: u64 = 5000;
 
 /// The least and the most working time that can be left of a wait.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Left(u64, u64);
 
 impl Left {
@@ -58,7 +58,7 @@ impl Wait {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Waits {
     max_runs: usize,
     runs: BTreeMap<RunId, Wait>,
@@ -71,13 +71,7 @@ pub struct Waits {
 
 impl Waits {
     pub fn new(max_runs: usize) -> Self {
-        Self {
-            max_runs,
-            runs: Default::default(),
-            silences: Default::default(),
-            outage: Left(0, 0),
-            regained: Default::default(),
-        }
+        Self { max_runs, ..Self::default() }
     }
 
     /// Nothing is known of the waits of any run that a restore has left open.

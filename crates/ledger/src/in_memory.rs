@@ -1,18 +1,20 @@
-//! A store in memory that stands in for the master's disk. Everything in it counts as synced.
+//! A store in memory that stands in for the master's disk in the simulation and the fuzzer.
+//! Everything in it counts as synced. It keeps no events, tokens or grains.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use brine_ledger::records::{
-    Archive, Changes, JobSpec, JobState, Lease, LinkRecord, MasterId, Meta, OpenJob, RunRecord,
-    Snapshot, Timeline,
-};
-use brine_ledger::{Ledger, Settings};
-use brine_messages::v1::Chunk;
-use brine_messages::{Jid, MinionId, RequestId};
+use brine_messages::v1::{Chunk, KeyState};
+use brine_messages::{Fingerprint, Jid, MinionId, RequestId};
 
-use crate::scene::RunId;
+use crate::records::{
+    Archive, Changes, JobSpec, JobState, KeyRecord, Lease, LinkRecord, MasterId, Meta, OpenJob,
+    Revocation, RunRecord, Snapshot, Timeline, stored_size,
+};
+use crate::restore_run;
+
+pub type RunId = (Jid, MinionId);
 
 #[derive(Clone, Default)]
 pub struct MemoryStore {
@@ -21,24 +23,20 @@ pub struct MemoryStore {
     pub jobs: BTreeMap<Jid, (Arc<JobSpec>, JobState)>,
     pub runs: BTreeMap<RunId, RunRecord>,
     pub output: BTreeMap<RunId, Vec<Chunk>>,
+    pub keys: BTreeMap<MinionId, KeyRecord>,
+    pub revocations: BTreeMap<Fingerprint, Revocation>,
     pub link_records: BTreeMap<MinionId, LinkRecord>,
     pub leases: BTreeMap<MasterId, Lease>,
 }
 
 impl MemoryStore {
-    pub fn load(&self, settings: Settings, wall_micros: u64) -> Ledger {
-        Ledger::new(settings, &mut self.snapshot(), wall_micros)
-    }
-
-    pub fn join(&self, settings: Settings, id: MasterId, wall_micros: u64) -> Ledger {
-        Ledger::join(settings, &mut self.snapshot(), (id, id.to_string()), wall_micros)
-    }
-
-    fn snapshot(&self) -> Snapshot {
+    pub fn snapshot(&self) -> Snapshot {
         Snapshot {
             meta: self.meta,
             timeline: self.timeline.clone(),
             open_jobs: self.open_jobs(),
+            keys: self.keys.clone().into_iter().collect(),
+            revocations: self.revocations.clone().into_iter().collect(),
             link_records: self.link_records.clone().into_iter().collect(),
             leases: self.leases.clone().into_iter().collect(),
             ..Snapshot::default()
@@ -60,6 +58,8 @@ impl MemoryStore {
     pub fn commit(&mut self, changes: &Changes) {
         self.meta = changes.meta.unwrap_or(self.meta);
         changes.timeline.iter().for_each(|timeline| self.timeline = timeline.clone());
+        write(&mut self.keys, &changes.keys);
+        write(&mut self.revocations, &changes.revocations);
         write(&mut self.link_records, &changes.link_records);
         write(&mut self.leases, &changes.leases);
         for (jid, spec) in &changes.new_jobs {
@@ -70,7 +70,7 @@ impl MemoryStore {
         }
         for write in &changes.output {
             let log = self.output.entry((write.jid, write.minion.clone())).or_default();
-            let end: u64 = log.iter().map(brine_ledger::records::stored_size).sum();
+            let end: u64 = log.iter().map(stored_size).sum();
             assert_eq!(write.position, end, "output is not written at the end of its log");
             log.extend_from_slice(&write.chunks);
         }
@@ -84,16 +84,29 @@ impl MemoryStore {
                 counted.recount(None, run.status());
             }
             assert_eq!(state.counts, counted.counts, "the counts of job {jid} are wrong");
-            self.jobs.get_mut(jid).unwrap().1 = state.clone();
+            self.jobs.get_mut(jid).expect("the job is stored").1 = state.clone();
         }
     }
 
     /// Turns a copy into what `brine master --restore` makes of it.
     pub fn restore(&mut self, wall_micros: u64) {
-        (self.link_records, self.leases, self.timeline) = Default::default();
+        (self.link_records, self.leases, self.timeline, self.revocations) = Default::default();
+        self.keys.values_mut().for_each(|key| key.linked = false);
         for ((jid, _), record) in &mut self.runs {
-            brine_ledger::restore_run(record, &mut self.jobs.get_mut(jid).unwrap().1, wall_micros);
+            restore_run(
+                record,
+                &mut self.jobs.get_mut(jid).expect("the job is stored").1,
+                wall_micros,
+            );
         }
+    }
+
+    pub fn is_accepted(&self, minion: &MinionId) -> bool {
+        self.keys.get(minion).is_some_and(|key| key.state() == KeyState::Accepted)
+    }
+
+    pub fn is_up(&self, minion: &MinionId) -> bool {
+        self.keys.get(minion).is_some_and(|key| key.linked)
     }
 
     pub fn is_cancelled(&self, run: &RunId) -> bool {
