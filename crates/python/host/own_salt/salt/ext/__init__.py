@@ -1,0 +1,1 @@
+"""Third-party libraries that Salt used to bundle."""

@@ -1,0 +1,2 @@
+from configparser import *
+from configparser import Error  # noqa: F401 (`*` leaves it out)

@@ -1,0 +1,1 @@
+"""Functions for modules to share. Modules also reach them through `__utils__`."""
