@@ -6,11 +6,9 @@ use std::os::fd::OwnedFd;
 
 use brine_config::MinionConfig;
 use brine_exec::context::{MasterAccess, MinionContext};
-use brine_exec::master::fetch;
 use brine_exec::spec::{Deadline, RunSpec};
 use brine_exec::spool::{self, Record};
 use brine_exec::supervisor;
-use brine_fileserver::extensions;
 use brine_messages::limits::MIB;
 use brine_messages::v1::{Call, Chunk, Outcome, Status};
 use brine_module_api::Next;
@@ -62,14 +60,7 @@ pub fn begin(
     minion.file_roots = local.file_roots;
     minion.pillar_roots = local.pillar_roots;
 
-    // A function that is not built in may be in `_modules/`.
-    let listing = if REGISTRY.function(&call.function).is_some() {
-        Ok(Vec::new())
-    } else {
-        fetch::list(&minion, "base", &extensions::module_prefix(&call.function))
-    };
-    let module =
-        listing.as_ref().ok().and_then(|entries| extensions::module_of(&call.function, entries));
+    let module = brine_apply::jobs::find_module(&REGISTRY, &minion, call);
 
     let mut grains_error = None;
     let grains = || {
@@ -84,12 +75,7 @@ pub fn begin(
     }
     let mut command = match next {
         Next::Run(command) => command,
-        Next::Answer(mut outcome) => {
-            if let Err(failure) = listing {
-                outcome.reason += &format!(" It was not looked for in _modules. {failure}");
-            }
-            return Ok(Begun::Over(outcome));
-        }
+        Next::Answer(outcome) => return Ok(Begun::Over(outcome)),
     };
     command.add_env(&config.job_env);
     let deadline = deadline_ms.into_iter().chain(command.timeout_ms).min().map(Deadline::from_now);

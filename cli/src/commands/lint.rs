@@ -1,8 +1,9 @@
-//! `brine lint`: checks a state tree, a Salt config, or both, without running anything.
+//! `brine lint`: checks a state tree, a Salt config, or both, and runs nothing of them.
 
 use std::path::{Path, PathBuf};
 
-use brine_lint::{Report, Request};
+use brine_lint::{Needs, Report, Request};
+use brine_module_api::calls::INSTALL_LIBRARY;
 use brine_sls::{Keywords, yaml};
 use serde_json::Value as Json;
 
@@ -99,15 +100,15 @@ fn compile(
     minion_dir: &Path,
     args: &LintArgs,
 ) -> Result<Report, Failure> {
+    let config = brine_config::CommonConfig::load(minion_dir, "minion").ok();
     let request = Request {
         tree,
         pillar_tree: args.pillar_root.clone().map(Into::into),
         names: args.sls.clone(),
         id: args.id.clone().map_or_else(|| "minion".parse(), Ok).map_err(Failure::usage)?,
         is_real_id: args.id.is_some(),
-        opts: brine_config::CommonConfig::load(minion_dir, "minion")
-            .map(|it| it.opts)
-            .unwrap_or_default(),
+        python: config.as_ref().map(|it| it.python.clone()).unwrap_or_default(),
+        opts: config.map(|it| it.opts).unwrap_or_default(),
         nodegroups: brine_config::MasterConfig::load(dir)
             .map(|config| config.nodegroups)
             .unwrap_or_default(),
@@ -124,27 +125,61 @@ fn compile(
 
 /// Returns the report's errors, its warnings and notes, and a phrase for what was checked.
 fn describe(report: Report) -> (Vec<String>, Vec<String>, String) {
-    let python = (report.python.iter()).map(|path| {
-        format!("{path}: Brine runs no Python modules: make it a program that speaks JSON")
-    });
-    let problems = report.errors.iter().map(ToString::to_string).chain(python).collect();
+    let problems = report.errors.iter().map(ToString::to_string).collect();
     let mut notes: Vec<String> =
         report.warnings.iter().map(|warning| format!("warning: {warning}")).collect();
     notes.extend(
         report.possible_errors.iter().map(|doubt| format!("warning: this may fail: {doubt}")),
     );
-    notes.extend(
-        report
-            .missing_functions
-            .iter()
-            .map(|(name, advice)| format!("Brine lacks {name}: {advice}")),
-    );
+    if report.after_pillar_error > 0 {
+        notes.push(format!(
+            "{} further errors are left out, as they may only follow from that in the pillar.",
+            report.after_pillar_error
+        ));
+    }
     if !report.not_run.is_empty() {
         notes.push(format!(
             "These were not run, and gave a stand-in result: {}.",
             Vec::from_iter(report.not_run).join(", ")
         ));
     }
+    notes.push(describe_needs(&report.needs, report.has_library));
     let files = if report.compiled == 1 { "file" } else { "files" };
     (problems, notes, format!("{} SLS {files}", report.compiled))
+}
+
+/// The report by kind. What is native is only counted.
+fn describe_needs(needs: &Needs, has_library: bool) -> String {
+    let count = |kind: &str| needs.native.iter().filter(|item| item.starts_with(kind)).count();
+    let mut text = format!(
+        "\nNative: {} of the states and {} of the functions that are used.",
+        count("state "),
+        count("function ")
+    );
+    let packages = needs.packages.iter().map(|name| format!("package {name}")).collect();
+    for (title, items) in [
+        ("Needs Python", &needs.python | &packages),
+        ("Needs Salt's library", needs.library.clone()),
+    ] {
+        text += &format!("\n{title}:{}", if items.is_empty() { " nothing." } else { "" });
+        // Each item begins with its kind, so one line holds all of a kind.
+        let items =
+            Vec::from_iter(items.iter().map(|item| item.split_once(' ').unwrap_or(("file", item))));
+        for group in items.chunk_by(|a, b| a.0 == b.0) {
+            text += &format!(
+                "\n  {}: {}",
+                group[0].0,
+                Vec::from_iter(group.iter().map(|it| it.1)).join(", ")
+            );
+        }
+    }
+    text += match (needs.unserved.is_empty(), has_library) {
+        (true, _) => "\nServed by nothing: nothing.",
+        (false, true) => "\nServed by nothing:",
+        (false, false) => "\nServed by nothing here, where Salt's library is not installed:",
+    };
+    for (item, advice) in &needs.unserved {
+        text += &format!("\n  {item}: {}", advice.trim_end_matches(INSTALL_LIBRARY).trim_end());
+    }
+    text
 }

@@ -75,7 +75,7 @@ pub fn execute(invocation: Invocation) -> Result<(), Failure> {
         Command::Call(args) => call::run(dir, &args),
         Command::Run(args) => as_client(dir, async |client, _| run::run(client, &args).await),
         Command::Lint(args) => lint::run(dir, &args),
-        Command::Doc { names } => doc::run(&names),
+        Command::Doc { names } => doc::run(dir, &names),
     }
 }
 

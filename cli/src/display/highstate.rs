@@ -91,6 +91,9 @@ impl Page {
         };
         self.field(colour, "Result", &result);
         self.field(colour, "Comment", &python::text(&state["comment"]));
+        if let Some(version) = state["salt_library"].as_str() {
+            self.field(colour, "Served by", &format!("the library of Salt {version}"));
+        }
         if let Some(start) = state["start_time"].as_str() {
             self.field(colour, "Started", start);
             self.field(colour, "Duration", &format!("{} ms", state["duration"]));

@@ -4,15 +4,17 @@
 
 pub mod check;
 mod engine;
+pub mod jobs;
 mod lock;
+pub mod needs;
 mod program;
+mod python_state;
 pub mod tree;
 
-use brine_exec::master::fetch;
 use brine_exec::{Executor, Failure, secrets};
-use brine_fileserver::extensions;
 use brine_messages::v1::{Outcome, Stream, Value};
 use brine_module_api::Registry;
+use brine_module_api::calls::CallSite;
 use brine_module_api::state::scope::StateRun;
 use brine_module_api::state::task::Task;
 use brine_sls::states::High;
@@ -23,7 +25,7 @@ use serde_json::{Value as Json, json};
 use check::Checker;
 use engine::{Engine, Settings};
 use lock::RunLock;
-use tree::Choice;
+use tree::{Choice, Opened};
 
 /// The most errors or warnings about a tree that one return value lists.
 const MAX_ERRORS: usize = 100;
@@ -81,17 +83,19 @@ fn lock_and_apply(
         is_test: settings.is_test,
         saltenv: request.saltenv.clone(),
         names_files: matches!(request.wanted, Wanted::Files(..)),
+        refreshes_grains: false,
     };
-    let (mut tree, saltenv) = tree::open(registry, executor, choice.clone())
+    let Opened { mut tree, caller, saltenv, .. } = tree::open(registry, executor, choice.clone())
         .map_err(|failure| nothing_applied([failure]))?;
     if tree.facts().pillar.get("schedule").is_some() {
         executor.say("warning: the pillar has a `schedule`, and Brine reads only that of the minion's config.");
     }
     let high = gather(&mut tree, &request.wanted, saltenv.as_deref())
         .map_err(|errors| nothing_applied(errors.0))?;
-    let tasks = check_states(registry, executor, &tree, high, request)?;
+    let tasks =
+        check_states(caller.at(&tree.view(saltenv.as_deref().unwrap_or("base"))), high, request)?;
 
-    let run = StateRun::new(registry, executor, tree);
+    let run = StateRun::new(caller, executor, tree);
     let result = Engine::new(&run, choice, &tasks, settings).run();
     Ok(Outcome {
         value: Some(Value::output(Stream::States)),
@@ -109,9 +113,7 @@ fn nothing_applied(errors: impl IntoIterator<Item: ToString>) -> Failure {
 
 /// Applies the request's `exclude`, and checks the states that remain.
 fn check_states(
-    registry: &Registry,
-    executor: &Executor,
-    tree: &Tree,
+    site: CallSite,
     mut high: High,
     request: &Request,
 ) -> brine_exec::Result<Vec<Task>> {
@@ -122,13 +124,8 @@ fn check_states(
         .take(MAX_ERRORS)
         .collect();
     high.add_exclusions(request.exclude.iter().cloned());
-    let programs = if high.functions().all(|function| registry.state(&function).is_some()) {
-        Vec::new()
-    } else {
-        fetch::list(executor.minion(), "base", extensions::STATES)?
-    };
     let only = if let Wanted::Files(_, id) = &request.wanted { id.as_deref() } else { None };
-    let checker = Checker { registry, tree, programs: &programs, is_strict: request.is_strict };
+    let checker = Checker { site, is_strict: request.is_strict };
     let mut tasks = checker.tasks(high, only).map_err(|errors| nothing_applied(errors.0))?;
     for task in &tasks {
         secrets::learn_named(&task.chunk.data);

@@ -44,6 +44,7 @@ impl Program {
             "test": is_test,
             "watch": is_watch,
             "grains": scope.run.tree.borrow().facts().grains,
+            "pillar": scope.run.tree.borrow().facts().pillar,
         });
         let reply: Json = programs::run(&scope.executor, &self.path, &program, |command| {
             command.args([function]).stdin(format!("{request}\n"))

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tracing::level_filters::LevelFilter;
 
 use crate::settings::{Rest, Settings};
-use crate::{ConfigError, FileIgnore, PillarConfig, values};
+use crate::{ConfigError, FileIgnore, PillarConfig, PythonConfig, values};
 
 /// The settings that the master and the minion both have.
 #[derive(Clone, Debug)]
@@ -23,6 +23,7 @@ pub struct CommonConfig {
     pub file_roots: BTreeMap<String, Vec<PathBuf>>,
     pub file_ignore: FileIgnore,
     pub pillar: PillarConfig,
+    pub python: PythonConfig,
     /// Every key as it is written, known to Brine or not, for `config.get`. The keys that hold
     /// secrets (`join_token` and `store`) are left out.
     pub opts: serde_json::Map<String, serde_json::Value>,
@@ -63,6 +64,7 @@ impl CommonConfig {
 
         let dir = settings.dir();
         let pillar = PillarConfig::take(settings, &root, &dir)?;
+        let python = PythonConfig::take(settings)?;
         // Only check `saltenv`. The state functions read it from `opts`.
         settings.take("saltenv", values::parsed::<String>)?;
         let Rest { opts, warnings, missing_file } = settings.finish()?;
@@ -75,6 +77,7 @@ impl CommonConfig {
                 .unwrap_or_else(|| [("base".into(), vec![root.join("srv/salt")])].into()),
             file_ignore,
             pillar,
+            python,
             opts,
             config_dir: dir,
             missing_file,

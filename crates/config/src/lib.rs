@@ -10,6 +10,7 @@ mod http;
 mod master;
 mod minion;
 mod pillar;
+mod python;
 mod salt_keys;
 pub mod schedule;
 mod settings;
@@ -25,7 +26,8 @@ pub use file_ignore::FileIgnore;
 pub use http::HttpConfig;
 pub use master::MasterConfig;
 pub use minion::{MinionConfig, Trust};
-pub use pillar::{ExternalPillar, PillarConfig};
+pub use pillar::{ExternalPillar, PillarConfig, PillarSource};
+pub use python::PythonConfig;
 pub use values::log_level;
 
 pub const DEFAULT_DIR: &str = "/etc/brine";
@@ -63,9 +65,13 @@ pub fn find_problems(dir: &Path) -> Result<Vec<String>, ConfigError> {
 fn unsupported_keys(dir: &Path) -> Result<Vec<String>, ConfigError> {
     let mut found = Vec::new();
     for role in ["master", "minion"] {
-        for (key, location, node) in settings::Settings::read(dir, role)?.unread() {
+        let settings = settings::Settings::read(dir, role)?;
+        let allows_python = settings
+            .unread()
+            .any(|(key, _, node)| key == "pillar_allow_cmd" && values::boolean(node) == Ok(true));
+        for (key, location, node) in settings.unread() {
             let instead = match key {
-                "ext_pillar" => pillar::external(node).err(),
+                "ext_pillar" => pillar::external(node, allows_python).err(),
                 _ => salt_keys::unsupported(role, key, node).map(String::from),
             };
             found.extend(

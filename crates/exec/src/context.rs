@@ -5,6 +5,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{self, Path, PathBuf};
 
 use brine_config::{CommonConfig, MinionConfig};
+use brine_fileserver::Roots;
 use brine_messages::MinionId;
 
 /// What a function needs to know about the minion that it runs on. Paths are absolute, and are
@@ -67,6 +68,18 @@ impl MinionContext {
         })
     }
 
+    /// For work outside any minion, such as the master's pillar or lint: `roots` are the environment
+    /// `base`, the cache is in `folder`, and there is no config.
+    pub fn of_roots(id: &str, roots: &[PathBuf], folder: &Path) -> Self {
+        Self {
+            id: id.into(),
+            data_dir: folder.as_os_str().as_bytes().into(),
+            master_access: MasterAccess::Local.into(),
+            file_roots: roots.iter().map(|root| root.to_string_lossy().into()).collect(),
+            ..Self::default()
+        }
+    }
+
     /// Reads the minion's config from disk, and applies the roots from the command line.
     pub fn config(&self) -> Result<CommonConfig, String> {
         let mut base =
@@ -80,6 +93,17 @@ impl MinionContext {
             base.pillar.roots = as_base_env(&self.pillar_roots).into();
         }
         Ok(base)
+    }
+
+    /// This host's own `file_roots`, for work with no master.
+    pub fn local_roots(&self) -> Result<Roots, String> {
+        if self.config_dir.is_empty() {
+            return Ok(Roots::new(
+                [("base".into(), self.file_roots.iter().map(PathBuf::from).collect())].into(),
+            ));
+        }
+        let config = self.config()?;
+        Ok(Roots::new(config.file_roots).ignoring(move |path| config.file_ignore.matches(path)))
     }
 
     pub fn config_dir(&self) -> &Path {

@@ -16,7 +16,7 @@ pub mod worker;
 mod worker_protocol;
 
 pub use executor::{
-    Command, Completed, ExecOptions, Executor, Launcher, RunOutput, TRANSACTION_GRACE,
-    find_program, set_search_path_of_thread, stop,
+    Command, Companion, Completed, ExecOptions, Executor, Launched, Launcher, RunOutput,
+    TRANSACTION_GRACE, find_program, set_search_path_of_thread, stop,
 };
 pub use failure::{Failure, Result, outcome};

@@ -63,6 +63,10 @@ pub struct CommandSpec {
     /// must not say that the run has passed its deadline.
     #[prost(bool, tag = "20")]
     pub is_of_state: bool,
+    /// The worker must first find out whether there is such a function. So the run has not started,
+    /// and can still be rejected, until the worker signals [`BEGUN`](crate::supervisor::BEGUN).
+    #[prost(bool, tag = "21")]
+    pub may_reject: bool,
 }
 
 impl CommandSpec {
@@ -101,6 +105,10 @@ pub struct RunSpec {
     pub is_worker_command: bool,
     #[prost(message, required, tag = "7")]
     pub minion: MinionContext,
+    /// The command is a [`Companion`](crate::Companion). Its stdin is a socket, which its
+    /// supervisor gets as stderr.
+    #[prost(bool, tag = "8")]
+    pub is_companion: bool,
 }
 
 impl RunSpec {

@@ -48,6 +48,7 @@ fn run(find_work: impl FnOnce(&Call, Option<Module>) -> Option<Assignment>) -> i
     let is_stored = spec.minion.master_access() != MasterAccess::Local;
     secrets::learn_call(&assignment.secrets, is_stored);
     let executor = Executor::of_run(spec);
-    let outcome = (assignment.work)(&executor);
+    let mut outcome = (assignment.work)(&executor);
+    outcome.salt_library = executor.library_use().version;
     reply_file.write(secrets::protect(executor.minion(), executor.jid(), outcome))
 }

@@ -7,28 +7,22 @@ pub const STATES: &str = "_states/";
 pub const GRAINS: &str = "_grains/";
 
 /// The module that a file in `folder` provides, and its name: the file's name up to the first dot.
-/// `None` if the entry is no module. If the file cannot be run, `unavailable_reason` says why.
+/// `None` if the entry is no program. If the file cannot be run, `unavailable_reason` says why.
 pub fn classify<'a>(folder: &str, entry: &'a FileEntry) -> Option<(&'a str, Module)> {
     let path = &entry.path;
     let file = path.strip_prefix(folder).filter(|_| !entry.is_folder)?;
-    let name = file.split(['.', '/']).next().filter(|name| !name.is_empty())?;
-    if file.contains('/') && file != format!("{name}/__init__.py") {
-        return None;
-    }
+    let name = file.split('.').next().filter(|name| !name.is_empty())?;
     // Salt's Python modules are often executable and have a `#!` line, so only the file's name
     // tells them from programs.
-    let unavailable_reason = if [".py", ".pyc", ".pyx"].iter().any(|ending| file.ends_with(ending))
-    {
-        format!(
-            "{path} is taken for a Python module of Salt's, which Brine never runs. Make it a program \
-             that answers in JSON, with a name that doesn't end in .py."
-        )
-    } else if !entry.is_executable {
+    if file.contains('/') || [".py", ".pyc", ".pyx"].iter().any(|ending| file.ends_with(ending)) {
+        return None;
+    }
+    let unavailable_reason = if !entry.is_executable {
         format!("{path} is not executable: run chmod +x on it.")
     } else {
         String::new()
     };
-    Some((name, Module { path: path.clone(), unavailable_reason }))
+    Some((name, Module { path: path.clone(), unavailable_reason, may_be_python: false }))
 }
 
 /// The prefix of the paths that may provide a function: `_modules/app` for `app.deploy`.

@@ -6,6 +6,7 @@
 pub mod extensions;
 pub mod local;
 pub mod parcel;
+pub mod python;
 mod roots;
 
 pub use roots::{Roots, is_version_control, read_piece};

@@ -64,6 +64,10 @@ pub struct Run {
     pub late: Option<Box<Run>>,
     /// In a state run that has not reported its end, the state that began last.
     pub current_state: Option<String>,
+    /// Only if Salt's library has served any part of the run: Salt's version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(required = false)]
+    pub salt_library: Option<String>,
     /// Only with `brief=true`, and only if true: this dry run succeeded and found something to
     /// change.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -90,6 +94,7 @@ impl From<v1::Run> for Run {
             duration_ms: outcome.duration_ms,
             late,
             current_state: unless_empty(&run.current_state),
+            salt_library: unless_empty(outcome.salt_library),
             would_change: false,
         };
         let late = late.map(|late| record(late.status(), late, None).into());

@@ -20,12 +20,30 @@ use brine_messages::v1::Value;
 use brine_sys::user;
 use brine_transport::tls::Fingerprint;
 use prost::Message;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 /// The folder in the minion's cache that holds the programs of `_grains/`.
 pub const PROGRAMS_DIR: &str = "grains";
 /// The file in the minion's cache that holds what each of those programs last printed.
 pub const PROGRAM_OUTPUT_FILE: &str = "grains.json";
+/// The file in the minion's cache that holds [`FromPython`].
+pub const PYTHON_OUTPUT_FILE: &str = "python-grains.json";
+
+/// The grains that the Python of `_grains/` last gave.
+#[derive(Default, Deserialize, Serialize)]
+pub struct FromPython {
+    /// A hash of that Python.
+    pub digest: String,
+    pub by_path: BTreeMap<String, Grains>,
+}
+
+impl FromPython {
+    pub fn read(minion: &MinionContext) -> Self {
+        let text = read(minion.cache(PYTHON_OUTPUT_FILE));
+        text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+    }
+}
 
 /// A file's text, trimmed. `None` if the file is unreadable or blank.
 fn read(path: impl AsRef<Path>) -> Option<String> {
@@ -61,7 +79,7 @@ pub fn core(minion: &MinionContext) -> Grains {
             "server_id": server_id,
             "saltversion": "3008.4",
             "saltversioninfo": [3008, 4],
-            // Brine has no Python of its own, but formulas choose package names by this grain.
+            // Collecting grains starts no Python, but formulas choose package names by this grain.
             "pythonversion": [3, 11, 0, "final", 0],
             "pythonexecutable": in_path("python3"),
             "transactional": in_path("transactional-update").is_some(),
@@ -94,8 +112,13 @@ pub fn printed(minion: &MinionContext) -> BTreeMap<String, Grains> {
 /// All of a minion's grains: the core grains, then those from `_grains/`, from the file `grains`,
 /// and from the config. A later source overrides an earlier one.
 pub fn collect(minion: &MinionContext) -> Result<Json, String> {
+    collect_with(minion, &FromPython::read(minion))
+}
+
+pub fn collect_with(minion: &MinionContext, from_python: &FromPython) -> Result<Json, String> {
     let mut grains = core(minion);
     grains.extend(printed(minion).into_values().flatten());
+    grains.extend(from_python.by_path.values().flat_map(Clone::clone));
     for source in [configured::in_file, configured::in_config] {
         grains.extend(source(minion.config_dir()).map_err(|error| format!("{error}."))?);
     }

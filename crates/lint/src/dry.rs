@@ -3,16 +3,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use brine_exec::Executor;
-use brine_fileserver::extensions;
 use brine_fileserver::local::{self, LocalTree};
 use brine_messages::v1::{FileEntry, FileName};
-use brine_module_api::calls::{self, Caller};
+use brine_module_api::calls::{Caller, Provider};
 use brine_module_api::lint::InLint;
 use brine_modules::REGISTRY;
-use brine_sls::{Host, Keywords, suggest};
+use brine_sls::{Extensions, Host, JinjaKind, Keywords, Rendering, TreeView, suggest};
 use serde_json::{Value as Json, json};
 
 use crate::report::{Report, lock};
@@ -22,6 +21,8 @@ use crate::report::{Report, lock};
 pub struct Calls {
     /// A call got a stand-in result, which may be the cause of a later error.
     pub has_stand_in: bool,
+    /// That result stood in for Python's, and so may not even be of the right type.
+    pub has_skipped_python: bool,
     /// A call would fail on any minion.
     pub has_failed: bool,
 }
@@ -35,14 +36,18 @@ pub struct DryRunHost {
     /// Text that is served instead of `top.sls`.
     top_override: Mutex<Option<String>>,
     calls: Mutex<Calls>,
-    is_pillar: bool,
+    /// The paths of the files that were rendered or imported, or that a state would render.
+    pub rendered: Mutex<BTreeSet<String>>,
+    /// Some SLS is Python's to render, so its states are unknown.
+    pub has_unknown_states: AtomicBool,
+    pub caller: Caller,
     report: Arc<Mutex<Report>>,
 }
 
 impl DryRunHost {
     pub fn new(
         root: PathBuf,
-        is_pillar: bool,
+        caller: Caller,
         report: &Arc<Mutex<Report>>,
     ) -> Result<Arc<Self>, String> {
         let folders = LocalTree::new([("base".into(), vec![root])].into());
@@ -52,8 +57,10 @@ impl DryRunHost {
             entries,
             top_override: Mutex::default(),
             calls: Mutex::default(),
+            rendered: Mutex::default(),
             folders,
-            is_pillar,
+            has_unknown_states: false.into(),
+            caller,
             report: report.clone(),
         }))
     }
@@ -75,8 +82,7 @@ impl DryRunHost {
         let may_import =
             |entry: &&FileEntry| entry.path.ends_with(".sls") || entry.path.ends_with(".jinja");
         for entry in self.entries.iter().filter(may_import) {
-            let bytes = self.read("base", &entry.path).ok().flatten().unwrap_or_default();
-            for line in String::from_utf8_lossy(&bytes).lines().filter(|it| it.contains("import")) {
+            for line in self.text(&entry.path).lines().filter(|it| it.contains("import")) {
                 let words = line.split(['"', '\'', '/']);
                 names.extend(words.filter_map(|word| word.strip_suffix(".sls")).map(String::from));
             }
@@ -91,6 +97,12 @@ impl DryRunHost {
         // Ask the file server, as a state would: a listing also has entries that cannot be served.
         let name = FileName { saltenv: "base".into(), path: path.into() };
         self.folders.0.open(&name).is_ok_and(|file| file.is_some())
+    }
+
+    /// Empty if the file cannot be read. That is reported where a state or a template needs it.
+    pub fn text(&self, path: &str) -> String {
+        String::from_utf8_lossy(&self.folders.read("base", path).ok().flatten().unwrap_or_default())
+            .into()
     }
 
     pub fn contents(&self, name: &FileName) -> Option<Vec<u8>> {
@@ -119,29 +131,14 @@ impl DryRunHost {
         suggest::closest(path, candidates.map(|(path, _)| path.as_str()))
     }
 
-    /// Reports each missing function that a template calls as `salt['…'](`. This searches the text,
-    /// so it also finds calls in a branch that only other minions take.
-    pub fn note_missing_functions(&self, template: &str) {
-        // Restored below, since a call that is only in the text has not failed this render.
-        let calls = *lock(&self.calls);
-        for after in template.split("salt[").skip(1) {
-            let quoted = after.split_once("](").map(|(quoted, _)| quoted);
-            let name =
-                quoted.and_then(|it| it.strip_prefix(['\'', '"'])?.strip_suffix(['\'', '"']));
-            let is_plain =
-                |name: &&str| name.chars().all(|c| c.is_alphanumeric() || "._".contains(c));
-            if let Some(name) = name.filter(is_plain)
-                && brine_sls::template_function(name).is_none()
-            {
-                let _ = self.find_function(name);
-            }
-        }
-        *lock(&self.calls) = calls;
-    }
-
     fn note_stand_in(&self, function: &str) {
         lock(&self.calls).has_stand_in = true;
         lock(&self.report).not_run.insert(function.into());
+    }
+
+    fn note_skipped_python(&self, name: &str) {
+        self.note_stand_in(name);
+        lock(&self.calls).has_skipped_python = true;
     }
 
     fn paths(&self, is_folder: bool) -> Json {
@@ -168,37 +165,47 @@ impl Host for DryRunHost {
         {
             return Ok(Some(top.clone().into()));
         }
-        let file = self.folders.read(saltenv, path)?;
-        self.note_missing_functions(&String::from_utf8_lossy(file.as_deref().unwrap_or_default()));
-        Ok(file)
+        lock(&self.rendered).insert(path.into());
+        self.folders.read(saltenv, path)
     }
 
-    fn find_function(&self, name: &str) -> Result<(), String> {
-        let prefix = extensions::module_prefix(name);
-        let entries: Vec<FileEntry> =
-            self.entries.iter().filter(|entry| entry.path.starts_with(&prefix)).cloned().collect();
-        let found = match REGISTRY.function(name) {
-            _ if self.is_pillar => brine_pillar::find_function(&REGISTRY, name, true),
-            Some(function) => calls::check_nesting(function),
-            None => calls::find_program(&REGISTRY, name, &entries).map(drop),
-        };
-        found.inspect_err(|advice| {
-            lock(&self.calls).has_failed = true;
-            lock(&self.report).missing_functions.insert(name.into(), advice.clone());
-        })
+    fn find_function(&self, view: &TreeView, name: &str) -> Result<(), String> {
+        self.caller
+            .at(view)
+            .function(name)
+            .map(drop)
+            .inspect_err(|_| lock(&self.calls).has_failed = true)
     }
 
-    fn call(&self, name: &str, args: Vec<Json>, keywords: Keywords) -> Result<Json, String> {
+    fn extensions(&self) -> Option<&dyn Extensions> {
+        Some(self)
+    }
+
+    fn call(
+        &self,
+        view: &TreeView,
+        name: &str,
+        args: Vec<Json>,
+        keywords: Keywords,
+    ) -> Result<Json, String> {
+        let site = self.caller.at(view);
+        if site.function(name)? != Provider::Builtin {
+            self.note_skipped_python(name);
+            return Ok("".into());
+        }
         // After a stand-in result, a wrong argument may be that stand-in, so it is not the tree's
         // error.
         if !lock(&self.calls).has_stand_in {
-            let checked = calls::check_arguments(&REGISTRY, name, &args, &keywords);
+            let checked = site.check_arguments(name, &args, &keywords);
             checked.inspect_err(|_| lock(&self.calls).has_failed = true)?;
         }
-        match REGISTRY.function(name).map_or(InLint::TEXT, |function| function.in_lint) {
-            InLint::Called => {
-                Caller::new(&REGISTRY, &Executor::standalone()).value(name, args, keywords)
-            }
+        let is_whole = REGISTRY.unknown_keywords(name, &keywords).is_empty();
+        match REGISTRY
+            .function(name)
+            .filter(|_| is_whole)
+            .map_or(InLint::TEXT, |function| function.in_lint)
+        {
+            InLint::Called => site.value(name, args, keywords),
             InLint::TreeFiles => Ok(self.paths(false)),
             InLint::TreeFolders => Ok(self.paths(true)),
             InLint::StandIn(json) => {
@@ -221,5 +228,47 @@ impl Host for DryRunHost {
         if level == brine_sls::TOP_FILE_WARNING {
             lock(&self.report).warnings.insert(message.into());
         }
+    }
+}
+
+impl Extensions for DryRunHost {
+    /// Brine's own function is a better stand-in than any other.
+    fn overrides_function(&self, _: &TreeView, _: &str) -> bool {
+        false
+    }
+
+    fn overrides_renderer(&self, _: &TreeView, _: &str) -> bool {
+        false
+    }
+
+    fn render(&self, view: &TreeView, rendering: Rendering) -> Result<Option<Json>, String> {
+        let Rendering { renderer, source, .. } = rendering;
+        if self.caller.at(view).renderer(renderer)?.is_none() {
+            lock(&self.calls).has_failed = true;
+            return Ok(None);
+        }
+        self.note_skipped_python(&format!("#!{renderer}"));
+        self.has_unknown_states.store(true, Ordering::Relaxed);
+        let is_last = brine_sls::renderers_of(source).last() == Some(&renderer);
+        Ok(Some(if is_last { json!({}) } else { json!("") }))
+    }
+
+    fn jinja_names(&self) -> Vec<(JinjaKind, String)> {
+        self.caller.jinja_names()
+    }
+
+    fn call_jinja(
+        &self,
+        _: &TreeView,
+        (kind, name): (JinjaKind, &str),
+        args: Vec<Json>,
+        _: Keywords,
+    ) -> Result<Option<Json>, String> {
+        if self.caller.jinja_provider(kind, name).is_none() {
+            lock(&self.calls).has_failed = true;
+            return Ok(None);
+        }
+        self.note_skipped_python(name);
+        Ok(Some(args.into_iter().next().unwrap_or(json!(""))))
     }
 }

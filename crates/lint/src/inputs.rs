@@ -3,6 +3,7 @@
 
 use brine_exec::master::fetch;
 use brine_messages::v1::FileName;
+use brine_module_api::calls::Provider;
 use brine_module_api::lint::{Source, StateInputs};
 use brine_module_api::state::task::Task;
 use brine_modules::REGISTRY;
@@ -10,6 +11,7 @@ use brine_sls::{Error, Keywords, Tree, data, python};
 use serde_json::{Value as Json, json};
 
 use crate::dry::DryRunHost;
+use crate::report::lock;
 
 /// Arguments that name files which must all exist. `source` is not among them, as one of its files
 /// is enough.
@@ -53,6 +55,8 @@ pub fn check(task: &Task, tree: &mut Tree, host: &DryRunHost, known: Known) -> F
     let found = Findings::default();
     let mut inputs = Inputs { task, function, declared, tree, host, known, found };
     match declared.source {
+        // Python's states have their own ideas of what `source` and `template` mean.
+        _ if task.provider != Some(Provider::Builtin) && task.lacking.is_none() => {}
         Source::Folder => inputs.check_folder(),
         Source::File | Source::FileOrName => inputs.check_files(),
     }
@@ -238,7 +242,7 @@ impl<'a> Inputs<'a> {
             variables.extend(self.argument(given).as_object().cloned().unwrap_or_default());
         }
 
-        self.host.note_missing_functions(text);
+        lock(&self.host.rendered).insert(path.into());
         self.host.take_calls();
         let Err(error) = self.tree.render_file("base", path, text, &variables) else { return };
         let calls = self.host.take_calls();

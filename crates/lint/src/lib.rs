@@ -1,4 +1,5 @@
-//! Finds what would make `state.apply` refuse a tree or fail, with no master. It runs nothing.
+//! Finds what would make `state.apply` refuse a tree or fail, with no master. It runs nothing
+//! of the tree.
 
 mod dry;
 mod inputs;
@@ -6,16 +7,23 @@ mod missing_grains;
 mod pillar;
 mod report;
 mod states;
+mod survey;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use brine_config::PythonConfig;
+use brine_exec::Executor;
 use brine_exec::context::MinionContext;
 use brine_messages::MinionId;
+use brine_module_api::calls::{Caller, Role};
+use brine_modules::REGISTRY;
 use brine_sls::target::Nodegroups;
 use brine_sls::{Facts, Keywords, Matches};
 use serde_json::json;
+use tempfile::TempDir;
 
+pub use brine_apply::needs::Needs;
 use dry::DryRunHost;
 pub use report::Report;
 use report::lock;
@@ -38,6 +46,8 @@ pub struct Request {
     /// One more pillar SLS, as its file name and its contents.
     pub pillar_file: Option<(String, Vec<u8>)>,
     pub nodegroups: Nodegroups,
+    /// The interpreter in which to look for Salt's library.
+    pub python: PythonConfig,
 }
 
 /// Checks a tree. `Err` means that the check could not be made; problems of the tree are in the
@@ -46,15 +56,23 @@ pub fn lint(request: Request) -> Result<Report, String> {
     let _watch = brine_exec::memory_limit::watch("The tree");
     let report = Arc::new(Mutex::new(Report::default()));
     let mut facts = facts_without_pillar(&request);
-    let pillar_of_all = pillar::load(&request, &mut facts, &report)?;
+    let cache = TempDir::with_prefix("brine-lint-")
+        .map_err(|error| format!("lint needs a temporary folder: {error}"))?;
+    let minion = MinionContext::of_roots(
+        request.id.as_str(),
+        std::slice::from_ref(&request.tree),
+        cache.path(),
+    );
+    let executor = Executor::standalone().with_minion(minion);
+    let caller = |is_pillar| {
+        Caller::of_base(&REGISTRY, &executor, Role::Lint { is_pillar }, &request.python)
+            .map_err(|it| it.reason)
+    };
+    let pillar = pillar::load(&request, || caller(true), &mut facts, &report)?;
 
-    let host = DryRunHost::new(request.tree, false, &report)?;
+    let host = DryRunHost::new(request.tree.clone(), caller(false)?, &report)?;
     missing_grains::check(&host, &request.grains, &report);
-    let is_python =
-        |path: &&String| path.starts_with('_') && path.contains('/') && path.ends_with(".py");
-    let python = host.entries.iter().map(|entry| &entry.path).filter(is_python).cloned().collect();
-    let has_pillar = request.pillar_tree.is_some() || request.pillar_file.is_some();
-    let mut linter = Linter::new(host, facts, pillar_of_all, has_pillar, &report);
+    let mut linter = Linter::new(host.clone(), facts, pillar, &report);
     let compiled = if request.names.is_empty() {
         linter.check_tree(request.is_real_id).map_err(|error| error.to_string())?
     } else {
@@ -62,9 +80,12 @@ pub fn lint(request: Request) -> Result<Report, String> {
         request.names.len()
     };
 
+    linter.survey(request.names.is_empty());
+
     let mut report = std::mem::take(&mut *lock(&report));
     report.remove_duplicates();
-    Ok(Report { python, compiled, ..report })
+    let has_library = !report.needs.unserved.is_empty() && host.caller.python.has_library();
+    Ok(Report { has_library, compiled, ..report })
 }
 
 fn facts_without_pillar(request: &Request) -> Facts {

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use brine_grains::unsupported::{self, Use};
-use brine_sls::{Error, Host, Keywords};
+use brine_sls::{Error, Keywords};
 
 use crate::dry::DryRunHost;
 use crate::report::{Report, lock};
@@ -16,10 +16,7 @@ const DOCS: [&str; 2] = [".md", ".rst"];
 pub fn check(host: &DryRunHost, given: &Keywords, report: &Mutex<Report>) {
     let files = host.entries.iter().filter(|entry| !entry.is_folder).map(|entry| &entry.path);
     for path in files.filter(|path| !DOCS.iter().any(|ending| path.ends_with(ending))) {
-        // A file that cannot be read is reported where a state or a template needs it.
-        let bytes = host.read("base", path).ok().flatten().unwrap_or_default();
-        let Ok(text) = str::from_utf8(&bytes) else { continue };
-        for Use { line, grain, advice } in unsupported::uses(path, text) {
+        for Use { line, grain, advice } in unsupported::uses(path, &host.text(path)) {
             if !given.contains_key(grain.split(':').next().unwrap_or(grain)) {
                 let message = format!("{path}:{line}: the grain `{grain}` lacks Salt's value");
                 // Only a warning: Brine's fixed value serves the usual purpose, which is to tell

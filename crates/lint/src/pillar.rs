@@ -2,32 +2,59 @@
 
 use std::sync::{Arc, Mutex};
 
+use brine_apply::needs::Needs;
+use brine_module_api::calls::Caller;
 use brine_sls::pillar::Merging;
 use brine_sls::{Error, Facts, Host, InMemory, Tree};
 use serde_json::{Value as Json, json};
 
 use crate::dry::DryRunHost;
 use crate::report::{Report, lock};
+use crate::survey::{self, Checked};
 use crate::{Request, inputs, missing_grains};
 
-/// Puts the minion's pillar into `facts`. If the whole tree is checked and has a pillar tree, this
-/// returns the pillars of all targets merged, for the states that are meant for other minions.
+/// What is known of the pillar, beyond the minion's own.
+#[derive(Default)]
+pub struct Loaded {
+    /// The user gave lint a pillar.
+    pub is_given: bool,
+    /// Part of the minion's pillar does not render, so states that read it may fail for that alone.
+    pub has_error: bool,
+    /// Python has a part in it, for which lint has only stand-ins.
+    pub has_skipped_python: bool,
+    /// If the whole tree is checked, the pillars of all targets merged, for the states that are
+    /// meant for other minions.
+    pub of_all: Option<Json>,
+}
+
+/// Puts the minion's pillar into `facts`.
 pub fn load(
     request: &Request,
+    caller: impl FnOnce() -> Result<Caller, String>,
     facts: &mut Facts,
     report: &Arc<Mutex<Report>>,
-) -> Result<Option<Json>, String> {
-    let mut pillar_of_all = None;
+) -> Result<Loaded, String> {
+    let is_given = request.pillar_tree.is_some() || request.pillar_file.is_some();
+    let mut loaded = Loaded { is_given, ..Loaded::default() };
     if let Some(root) = &request.pillar_tree {
-        let host = DryRunHost::new(root.clone(), true, report)?;
+        let host = DryRunHost::new(root.clone(), caller()?, report)?;
         missing_grains::check(&host, &request.grains, report);
         let compiled = compile_pillar(host.clone(), facts);
+        let calls = host.take_calls();
+        loaded.has_skipped_python = calls.has_skipped_python;
         if request.names.is_empty() {
-            pillar_of_all = Some(check_pillars_of_others(&host, facts, report));
+            loaded.of_all = Some(check_pillars_of_others(&host, facts, report));
         }
+        survey(&host, facts, request.names.is_empty(), report);
         match compiled {
             Ok(pillar) => facts.pillar = pillar,
-            Err(error) => lock(report).errors.insert(0, in_pillar(error)),
+            Err(error) => {
+                loaded.has_error = true;
+                let mut report = lock(report);
+                let is_doubtful = calls.has_skipped_python && !calls.has_failed;
+                if is_doubtful { &mut report.possible_errors } else { &mut report.errors }
+                    .insert(0, in_pillar(error));
+            }
         }
     }
     if let Some((name, bytes)) = &request.pillar_file {
@@ -42,7 +69,31 @@ pub fn load(
         let warning = "the pillar has a `schedule`, and Brine reads only that of a minion's config: have a state write it to minion.d";
         lock(report).warnings.insert(warning.into());
     }
-    Ok(pillar_of_all)
+    Ok(loaded)
+}
+
+/// Adds what the pillar needs to the report, with each item marked as the pillar's.
+fn survey(host: &Arc<DryRunHost>, facts: &Facts, is_whole_tree: bool, report: &Mutex<Report>) {
+    let found = Mutex::default();
+    let checked = Checked { is_whole_tree, is_pillar: true, holds_states: &|_| false, tasks: &[] };
+    survey::add_to_report(host, &Tree::new(host.clone(), facts.clone()), checked, &found);
+    let Needs { native, python, packages, library, unserved } =
+        std::mem::take(&mut lock(&found).needs);
+    let mut report = lock(report);
+    if !python.is_empty() || !library.is_empty() {
+        report.warnings.insert(
+            "the pillar runs Python, which needs `pillar_allow_cmd: true` in the master's config"
+                .into(),
+        );
+    }
+    let marked = |item| format!("{item} (in the pillar)");
+    report.needs.extend(Needs {
+        native,
+        packages,
+        python: python.into_iter().map(marked).collect(),
+        library: library.into_iter().map(marked).collect(),
+        unserved: unserved.into_iter().map(|(item, advice)| (marked(item), advice)).collect(),
+    });
 }
 
 fn compile_pillar(host: Arc<dyn Host>, facts: &Facts) -> Result<Json, Error> {

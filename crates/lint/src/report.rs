@@ -1,8 +1,9 @@
 //! What lint has found.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use brine_apply::needs::Needs;
 use brine_sls::Error;
 
 #[derive(Default)]
@@ -12,10 +13,11 @@ pub struct Report {
     /// Errors that may only be due to a made-up result of a function, or to a pillar or an
     /// environment that lint was not given.
     pub possible_errors: Vec<Error>,
-    /// Functions that templates call and cannot have, each with what to use instead.
-    pub missing_functions: BTreeMap<String, String>,
-    /// The paths of Python files in `_modules/` and similar folders, which Brine does not run.
-    pub python: Vec<String>,
+    /// How many errors are left out, as they may only follow from an error in the pillar.
+    pub after_pillar_error: usize,
+    pub needs: Needs,
+    /// Whether lint could look in Salt's library. That is known only if the tree needs it.
+    pub has_library: bool,
     /// Functions that got a made-up result.
     pub not_run: BTreeSet<String>,
     pub warnings: BTreeSet<String>,

@@ -1,19 +1,20 @@
 //! Compiles the states of a tree and checks them, for this minion and for every other target.
 
 use std::collections::HashSet;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use brine_apply::check::Checker;
 use brine_module_api::state::task::Task;
-use brine_modules::REGISTRY;
 use brine_sls::pillar::Merging;
 use brine_sls::states::{Chunk, High};
 use brine_sls::{Error, Errors, Facts, Matches, Tree};
-use serde_json::Value as Json;
 
 use crate::dry::DryRunHost;
 use crate::inputs::{self, Known};
+use crate::pillar::Loaded;
 use crate::report::{Report, lock};
+use crate::survey::{self, Checked};
 
 pub struct Linter<'a> {
     tree: Tree,
@@ -22,25 +23,37 @@ pub struct Linter<'a> {
     tree_of_others: Option<Tree>,
     host: Arc<DryRunHost>,
     report: &'a Mutex<Report>,
-    has_pillar: bool,
+    pillar: Loaded,
     /// The states whose inputs have been checked, by SLS and key.
     checked: HashSet<(String, String)>,
+    /// Those states.
+    tasks: Vec<Task>,
+    /// The SLS files that hold no states, by name.
+    data_files: HashSet<String>,
 }
 
 impl<'a> Linter<'a> {
     pub fn new(
         host: Arc<DryRunHost>,
         facts: Facts,
-        pillar_of_all: Option<Json>,
-        has_pillar: bool,
+        mut pillar: Loaded,
         report: &'a Mutex<Report>,
     ) -> Self {
-        let tree_of_others = pillar_of_all.map(|mut pillar| {
+        let tree_of_others = pillar.of_all.take().map(|mut pillar| {
             Merging::default().merge(&mut pillar, facts.pillar.clone());
             Tree::new(host.clone(), Facts { pillar, ..facts.clone() })
         });
         let tree = Tree::new(host.clone(), facts);
-        Self { tree, tree_of_others, host, report, has_pillar, checked: HashSet::new() }
+        Self {
+            tree,
+            tree_of_others,
+            host,
+            report,
+            pillar,
+            checked: HashSet::new(),
+            tasks: Vec::new(),
+            data_files: HashSet::new(),
+        }
     }
 
     /// Returns the result's value, or else adds its errors to the report.
@@ -48,19 +61,38 @@ impl<'a> Linter<'a> {
         result.map_err(|errors| lock(self.report).errors.extend(errors.into().0)).ok()
     }
 
-    fn checker(&self) -> Checker<'_> {
-        Checker {
-            registry: &REGISTRY,
-            tree: &self.tree,
-            programs: &self.host.entries,
-            is_strict: true,
+    /// Like [`note`](Self::note), for files that were rendered since calls were last taken. What
+    /// they were rendered with may be to blame.
+    fn note_rendered<T>(&self, result: Result<T, Errors>) -> Option<T> {
+        let calls = self.host.take_calls();
+        let errors = match result {
+            Ok(value) => return Some(value),
+            Err(errors) => errors.0,
+        };
+        let mut report = lock(self.report);
+        match calls.has_failed {
+            false if self.pillar.has_error => report.after_pillar_error += errors.len(),
+            false if calls.has_skipped_python || self.pillar.has_skipped_python => {
+                report.possible_errors.extend(errors)
+            }
+            _ => report.errors.extend(errors),
         }
+        None
+    }
+
+    fn check<T>(&self, check: impl FnOnce(Checker) -> T) -> T {
+        check(Checker { site: self.host.caller.at(&self.tree.view("base")), is_strict: true })
+    }
+
+    /// Whether some states may be missing or wrong, for want of what Python or the pillar gives.
+    fn may_lack_states(&self) -> bool {
+        self.pillar.has_error || self.host.has_unknown_states.load(Ordering::Relaxed)
     }
 
     fn gather(&mut self, matches: &Matches) -> Option<High> {
         self.host.take_calls();
         let high = self.tree.high(matches);
-        self.note(high)
+        self.note_rendered(high)
     }
 
     /// Like [`gather`](Self::gather), for SLS files that may be meant for other minions. If they
@@ -71,12 +103,17 @@ impl<'a> Linter<'a> {
             Some(tree) => tree.high(matches),
             None => Err(errors),
         });
-        self.note(high)
+        self.note_rendered(high)
     }
 
     /// Checks the states that this minion would apply in one run.
     pub fn check_applied(&mut self, matches: &Matches) {
-        let tasks = self.gather(matches).and_then(|it| self.note(self.checker().tasks(it, None)));
+        let tasks = self.gather(matches).and_then(|high| {
+            match self.check(|it| it.tasks(high.clone(), None)) {
+                Err(_) if self.may_lack_states() => self.note(self.check(|it| it.unordered(&high))),
+                tasks => self.note(tasks),
+            }
+        });
         self.check_inputs(tasks.unwrap_or_default(), true);
     }
 
@@ -99,13 +136,17 @@ impl<'a> Linter<'a> {
             !imported.contains(name.rsplit('.').next().unwrap_or(name))
                 || self.tree.high(&alone(name)).is_ok()
         });
+        self.data_files = self.tree.names("base")?.iter().cloned().collect();
+        for name in &names {
+            self.data_files.remove(name);
+        }
         let highs: Vec<High> =
             names.iter().filter_map(|it| self.gather_for_any(&alone(it))).collect();
 
         let chunks: Vec<_> = highs.iter().filter_map(|high| self.note(high.chunks())).collect();
         // If an SLS does not compile, requisites cannot be checked: it may have the state that one
         // refers to.
-        let is_complete = chunks.len() == names.len();
+        let is_complete = chunks.len() == names.len() && !self.may_lack_states();
         let mut seen = HashSet::new();
         let is_new =
             |it: &Chunk| seen.insert([&it.sls, &it.id, &it.module, &it.name].map(String::clone));
@@ -116,10 +157,12 @@ impl<'a> Linter<'a> {
         let sets = (by_target.into_iter().map(|high| (high, false)))
             .chain(highs.into_iter().map(|high| (high, true)));
         for (high, is_alone) in sets {
-            let (mut tasks, is_resolved) = match self.checker().tasks(high.clone(), None) {
+            let (mut tasks, is_resolved) = match self.check(|it| it.tasks(high.clone(), None)) {
                 Ok(tasks) => (tasks, true),
                 // Its requisites may refer to an SLS that another target brings in.
-                Err(_) => (self.note(self.checker().unordered(&high)).unwrap_or_default(), false),
+                Err(_) => {
+                    (self.note(self.check(|it| it.unordered(&high))).unwrap_or_default(), false)
+                }
             };
             if !is_resolved && is_complete {
                 self.note(high.check_requisites_among(&all));
@@ -166,15 +209,35 @@ impl<'a> Linter<'a> {
     }
 
     fn check_inputs(&mut self, tasks: Vec<Task>, is_applied: bool) {
-        let known = Known { is_applied, has_pillar: self.has_pillar };
-        for task in tasks {
+        let Loaded { is_given, has_error, has_skipped_python, .. } = self.pillar;
+        let known = Known { is_applied, has_pillar: is_given && !has_error && !has_skipped_python };
+        for mut task in tasks {
+            lock(self.report).warnings.extend(std::mem::take(&mut task.warnings));
             if self.checked.insert((task.chunk.sls.clone(), task.key().text())) {
                 let found = inputs::check(&task, &mut self.tree, &self.host, known);
                 let mut report = lock(self.report);
                 report.errors.extend(found.errors);
-                report.possible_errors.extend(found.possible_errors);
+                match has_error {
+                    true => report.after_pillar_error += found.possible_errors.len(),
+                    false => report.possible_errors.extend(found.possible_errors),
+                }
+                self.tasks.push(task);
             }
-            lock(self.report).warnings.extend(task.warnings);
         }
+    }
+
+    /// Adds what the checked files need to the report.
+    pub fn survey(&self, is_whole_tree: bool) {
+        let holds_states = |path: &str| {
+            let name = path.strip_suffix("/init.sls").or(path.strip_suffix(".sls"));
+            name.is_some_and(|name| !self.data_files.contains(&name.replace('/', ".")))
+        };
+        let checked = Checked {
+            is_whole_tree,
+            is_pillar: false,
+            holds_states: &holds_states,
+            tasks: &self.tasks,
+        };
+        survey::add_to_report(&self.host, &self.tree, checked, self.report);
     }
 }

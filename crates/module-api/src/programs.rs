@@ -7,28 +7,23 @@ use std::path::Path;
 
 use brine_exec::master::fetch;
 use brine_exec::{Command, Completed, Executor, Failure};
-use brine_messages::v1::{Call, FileName, Module};
+use brine_messages::v1::{Call, FileName};
 use brine_sls::arguments;
 use serde_json::{Value as Json, json};
 
-use crate::{Prepared, in_worker};
+use crate::Prepared;
 
-/// Prepares a call of the program `module`. The worker fetches the program, and runs it.
-pub fn call(module: &Module, call: &Call) -> Result<Prepared, String> {
-    let function = call.function.clone();
-    let path = module.path.clone();
-    if !module.unavailable_reason.is_empty() {
-        return Err(format!("'{function}' is not available: {}", module.unavailable_reason));
-    }
+/// Prepares a call of the program at `path`. `pillar` is `None` if it does not render.
+pub fn call(path: &str, call: &Call, grains: Json, pillar: Option<Json>) -> Prepared {
     let (args, kwargs) = arguments::all_untyped(call);
-    in_worker(move |executor| {
-        let minion = executor.minion();
-        let program =
-            fetch::cache(minion, &FileName { saltenv: "base".into(), path: path.clone() })?.path;
-        let name = function.split_once('.').map_or("", |(_, name)| name);
-        let grains = brine_grains::collect(minion)?;
-        let request = json!({"function": name, "args": args, "kwargs": kwargs, "grains": grains});
-        run(executor, &path, &program, |command| command.args([name]).stdin(format!("{request}\n")))
+    let name = call.function.split_once('.').map_or("", |(_, name)| name).to_owned();
+    let request = json!({"function": name, "args": args, "kwargs": kwargs, "grains": grains, "pillar": pillar});
+    let file = FileName { saltenv: "base".into(), path: path.into() };
+    Prepared::work(Default::default(), move |executor| {
+        let program = fetch::cache(executor.minion(), &file)?.path;
+        run(executor, &file.path, &program, |command| {
+            command.args([name]).stdin(format!("{request}\n"))
+        })
     })
 }
 

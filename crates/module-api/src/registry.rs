@@ -3,15 +3,15 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
 
-use brine_exec::secrets;
-use brine_exec::spec::CommandSpec;
+use brine_exec::spec::{CommandSpec, Returns};
 use brine_exec::worker::Assignment;
+use brine_exec::{Executor, secrets};
 use brine_messages::functions;
 use brine_messages::v1::{self, Call, Outcome};
 use brine_sls::secrets::calls::{CallSecrets, Signatures, secrets_of};
-use brine_sls::{TEMPLATE_FUNCTIONS, TemplateFunction, suggest};
+use brine_sls::{Keywords, TEMPLATE_FUNCTIONS, TemplateFunction, arguments, suggest};
 
-use crate::{Function, Prepared, StateFunction, binder, programs};
+use crate::{Function, Prepared, StateFunction, binder};
 
 /// One of Salt's modules, such as `pkg`: its execution functions and its states.
 pub struct Module {
@@ -24,6 +24,9 @@ pub struct Registry {
     pub modules: &'static [Module],
     /// Prepares a job that calls one of the template engine's own functions, such as `match.glob`.
     pub prepare_template_function: fn(&Call) -> Result<Prepared, String>,
+    /// Runs a job whose function may not be built in. The flag says that the tree has something
+    /// for it.
+    look_up_and_run: fn(&Executor, &Call, bool) -> Outcome,
     index: OnceLock<Index>,
 }
 
@@ -38,8 +41,9 @@ impl Registry {
     pub const fn new(
         modules: &'static [Module],
         prepare_template_function: fn(&Call) -> Result<Prepared, String>,
+        look_up_and_run: fn(&Executor, &Call, bool) -> Outcome,
     ) -> Self {
-        Self { modules, prepare_template_function, index: OnceLock::new() }
+        Self { modules, prepare_template_function, look_up_and_run, index: OnceLock::new() }
     }
 
     fn index(&self) -> &Index {
@@ -86,30 +90,90 @@ impl Registry {
         self.index().watchers.contains(module)
     }
 
-    /// Binds and checks a call, without running it. `program` is the file in `_modules/` that
-    /// provides the function, if there is one. A built-in function takes precedence over it.
-    pub fn prepare(&self, call: &Call, program: Option<v1::Module>) -> Prepared {
-        let name = &call.function;
-        let result = match (self.function(name), &program) {
-            (Some(function), _) => (function.prepare)(call),
-            _ if brine_sls::template_function(name).is_some() => {
-                (self.prepare_template_function)(call)
-            }
-            (None, Some(program)) => programs::call(program, call),
-            (None, None) => {
-                Err(format!("'{name}' is not available: {}", self.function_advice(name)))
-            }
+    /// Whether any state of this module is built in.
+    pub fn has_states(&self, module: &str) -> bool {
+        self.states().any(|state| state.name.split('.').next() == Some(module))
+    }
+
+    /// Whether the function is built in, as a module's or as the template engine's.
+    pub fn is_builtin(&self, name: &str) -> bool {
+        self.function(name).is_some() || brine_sls::template_function(name).is_some()
+    }
+
+    /// Those of the keywords that the built-in function of this name does not take.
+    pub fn unknown_keywords(&self, name: &str, keywords: &Keywords) -> Vec<String> {
+        let Some(function) = self.function(name).filter(|_| !keywords.is_empty()) else {
+            return Vec::new();
         };
-        match result {
-            Ok(Prepared::Work(command, work)) => Prepared::Work(
-                CommandSpec { call: Some(call.clone()), module: program, ..command },
-                work,
+        let takes = |key: &String| {
+            (function.parameters)().iter().any(|it| it.name == *key || it.takes_others())
+        };
+        keywords.keys().filter(|key| !takes(key)).cloned().collect()
+    }
+
+    /// Binds and checks a job's call, without running it. `module` is what `_modules/` has for the
+    /// function. If the function may be anything but built in, a worker must look for it.
+    pub fn prepare(&self, call: &Call, module: Option<v1::Module>) -> Prepared {
+        let name = &call.function;
+        let may_be_python = module.as_ref().is_some_and(|module| module.may_be_python);
+        let lacks_keyword =
+            || !self.unknown_keywords(name, &arguments::all_untyped(call).1).is_empty();
+        let prepared = match (self.prepare_builtin(call), &module) {
+            (Prepared::Work(command, _), _) if may_be_python => {
+                self.look_up_in_worker(command, call, &module)
+            }
+            _ if may_be_python => self.look_up_in_worker(Default::default(), call, &module),
+            (Prepared::Answer(outcome), _)
+                if self.is_builtin(name) && outcome.ran == Some(false) && lacks_keyword() =>
+            {
+                self.look_up_in_worker(Default::default(), call, &None)
+            }
+            (builtin, _) if self.is_builtin(name) || !name.contains('.') => builtin,
+            (_, Some(program)) if !program.unavailable_reason.is_empty() => self.reject(
+                call,
+                &format!("'{name}' is not available: {}", program.unavailable_reason),
             ),
-            Ok(prepared) => prepared,
-            Err(reason) => Prepared::Answer(Outcome::rejected(secrets::blank_rejection(
-                &secrets_of(call, self),
-                &reason,
-            ))),
+            _ => self.look_up_in_worker(Default::default(), call, &module),
+        };
+        match prepared {
+            Prepared::Work(command, work) => {
+                Prepared::Work(CommandSpec { call: Some(call.clone()), module, ..command }, work)
+            }
+            prepared => prepared,
+        }
+    }
+
+    /// Like [`prepare`](Self::prepare), with no look at anything but what is built in.
+    pub fn prepare_builtin(&self, call: &Call) -> Prepared {
+        let name = &call.function;
+        let prepared = match self.function(name) {
+            Some(function) => (function.prepare)(call),
+            None if self.is_builtin(name) => (self.prepare_template_function)(call),
+            None => Err(format!("'{name}' is not available: {}", self.function_advice(name))),
+        };
+        prepared.unwrap_or_else(|reason| self.reject(call, &reason))
+    }
+
+    fn reject(&self, call: &Call, reason: &str) -> Prepared {
+        Prepared::Answer(Outcome::rejected(secrets::blank_rejection(
+            &secrets_of(call, self),
+            reason,
+        )))
+    }
+
+    /// `command` has the settings that the built-in function's worker would have.
+    fn look_up_in_worker(
+        &self,
+        command: CommandSpec,
+        call: &Call,
+        module: &Option<v1::Module>,
+    ) -> Prepared {
+        let (look_up, call, is_in_tree) = (self.look_up_and_run, call.clone(), module.is_some());
+        let work = move |executor: &Executor| look_up(executor, &call, is_in_tree);
+        let command = CommandSpec { may_reject: true, ..command };
+        match command.returns() {
+            Returns::States => Prepared::Work(command, Box::new(work)),
+            _ => Prepared::work_for_outcome(command, work),
         }
     }
 
@@ -149,8 +213,7 @@ impl Registry {
         match suggest::closest(name, names()) {
             Some(meant) => format!("did you mean `{meant}`?"),
             None if siblings.is_empty() => {
-                "use cmd.run, or write it as a program in _states/: `brine doc _states` says how"
-                    .into()
+                "use cmd.run, or write it in _states/: `brine doc _states` says how".into()
             }
             None => format!("it has {}", siblings.join(", ")),
         }

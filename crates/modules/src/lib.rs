@@ -89,6 +89,7 @@ pub static REGISTRY: Registry = Registry::new(
         virtualenv::MODULE,
     ],
     pillar::functions::as_in_template,
+    |executor, call, is_in_tree| brine_apply::jobs::run(&REGISTRY, executor, call, is_in_tree),
 );
 
 #[cfg(test)]

@@ -16,17 +16,16 @@
 //! Whatever needs a master, a supervisor, a signal or a worker's clean environment is a fleet test.
 
 use std::collections::{HashMap, HashSet};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fs, io, panic, thread};
 
 use brine_config::MinionConfig;
 use brine_exec::context::{MasterAccess, MinionContext};
-use brine_exec::master::fetch;
 use brine_exec::spec::{CommandSpec, RunSpec};
 use brine_exec::supervisor::unsupervised;
-use brine_exec::{Executor, Launcher, RunOutput, secrets};
-use brine_fileserver::extensions;
+use brine_exec::{Executor, Launched, Launcher, RunOutput, secrets};
 use brine_messages::output;
 use brine_messages::v1::{Call, Chunk, Outcome, Stream, Value};
 use brine_module_api::{Next, Prepared};
@@ -139,6 +138,7 @@ impl Sandbox {
             "ran": outcome.ran,
             "retcode": outcome.retcode,
             "reason": Some(outcome.reason).filter(|reason| !reason.is_empty()),
+            "salt_library": Some(outcome.salt_library).filter(|version| !version.is_empty()),
             "return": outcome.value.map(Value::into_json),
         }))
     }
@@ -201,13 +201,13 @@ impl Sandbox {
     fn perform(&self, call: &Call, output: Arc<Collected>) -> Outcome {
         let minion = self.minion();
         let executor = |command| self.executor(command, output);
-        let modules = fetch::list(&minion, "base", &extensions::module_prefix(&call.function));
-        let program = extensions::module_of(&call.function, &modules.unwrap());
-        match REGISTRY.prepare(call, program) {
+        match REGISTRY.prepare(call, brine_apply::jobs::find_module(&REGISTRY, &minion, call)) {
             Prepared::Work(command, work) => {
                 let executor = executor(command);
                 secrets::learn_call(&REGISTRY.secrets_to_blank(call), false);
-                secrets::protect(&minion, executor.jid(), work(&executor))
+                let outcome = work(&executor);
+                let salt_library = executor.library_use().version;
+                secrets::protect(&minion, executor.jid(), Outcome { salt_library, ..outcome })
             }
             prepared => match prepared.into_next(|| brine_grains::collect(&minion).unwrap()) {
                 Next::Answer(outcome) => outcome,
@@ -261,6 +261,12 @@ impl Launcher for Commands {
         assert!(is_allowed, "the test has neither scripted nor allowed this command: {argv:?}");
         let spawning = brine_test_kit::spawn_lock();
         Ok(Some(unsupervised::run(spec, move || drop(spawning), on_output)))
+    }
+
+    /// The only companion is Python, which the sandbox has only if the test has provided it.
+    fn start_companion(&self, spec: &RunSpec, socket: OwnedFd) -> io::Result<Launched> {
+        let _spawning = brine_test_kit::spawn_lock();
+        unsupervised::start_companion(spec, socket)
     }
 }
 

@@ -4,16 +4,18 @@
 pub mod gpg;
 pub mod renderer;
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use brine_config::{ExternalPillar, PillarConfig};
+use brine_config::{PillarConfig, PillarSource, PythonConfig};
 use brine_exec::{Command, Executor, secrets};
 use brine_fileserver::local::{self, LocalTree};
-use brine_module_api::calls::Caller;
-use brine_module_api::{InPillar, Registry};
+use brine_module_api::Registry;
+use brine_module_api::calls::{CallSite, Caller, Role};
+use brine_python::{Place, Request};
 use brine_sls::pillar::{self, Merging};
-use brine_sls::{Error, Facts, Host, Keywords, Tree, yaml};
+use brine_sls::{Error, Extensions, Facts, Host, Keywords, Tree, TreeView, yaml};
 use serde_json::Value as Json;
 
 /// The file or `ext_pillar` that is being rendered, so that a timeout can name it.
@@ -27,24 +29,18 @@ fn current_source() -> String {
     CURRENT_SOURCE.lock().unwrap_or_else(PoisonError::into_inner).clone()
 }
 
-/// Whether a pillar template may call the function. The error says why not.
-pub fn find_function(registry: &Registry, name: &str, allows_commands: bool) -> Result<(), String> {
-    match registry.function(name).map(|function| function.in_pillar) {
-        Some(InPillar::IfCommandsAllowed) if !allows_commands => {
-            Err("pillar may call it only with `pillar_allow_cmd: true` in the config".into())
-        }
-        Some(InPillar::Always | InPillar::IfCommandsAllowed) => Ok(()),
-        Some(InPillar::Never) => {
-            Err("pillar is rendered on the master, where this function has no place".into())
-        }
-        None => Err(registry.function_advice(name)),
-    }
+/// What a pillar is rendered from.
+pub struct Source<'a> {
+    pub config: &'a PillarConfig,
+    pub python: &'a PythonConfig,
+    /// On a master, the files that Python may not touch.
+    pub hidden_on_master: Option<Vec<PathBuf>>,
 }
 
 /// Gives pillar templates the files of `pillar_roots`, and the functions that are allowed in
 /// pillar.
 struct PillarHost {
-    registry: &'static Registry,
+    caller: Arc<Caller>,
     folders: LocalTree,
     config: PillarConfig,
     executor: Executor,
@@ -68,12 +64,22 @@ impl Host for PillarHost {
         self.folders.read(saltenv, path)
     }
 
-    fn find_function(&self, name: &str) -> Result<(), String> {
-        find_function(self.registry, name, self.config.allows_commands)
+    fn find_function(&self, view: &TreeView, name: &str) -> Result<(), String> {
+        self.caller.at(view).function(name).map(drop)
     }
 
-    fn call(&self, name: &str, args: Vec<Json>, keywords: Keywords) -> Result<Json, String> {
-        Caller::new(self.registry, &self.executor).value(name, args, keywords)
+    fn call(
+        &self,
+        view: &TreeView,
+        name: &str,
+        args: Vec<Json>,
+        keywords: Keywords,
+    ) -> Result<Json, String> {
+        self.caller.at(view).value(name, args, keywords)
+    }
+
+    fn extensions(&self) -> Option<&dyn Extensions> {
+        Some(&*self.caller)
     }
 
     fn guard_render(&self, path: &str) -> Box<dyn std::any::Any> {
@@ -89,11 +95,12 @@ impl Host for PillarHost {
 }
 
 /// Renders the files of `pillar_roots` for one minion, and merges each `ext_pillar` over the
-/// result. With no `pillarenv`, all environments are read.
+/// result. With no `pillarenv`, all environments are read. Python and programs come from the
+/// `file_roots` of the executor's minion.
 pub fn render(
     registry: &'static Registry,
     executor: &Executor,
-    config: &PillarConfig,
+    Source { config, python, hidden_on_master }: Source,
     facts: Facts,
     pillarenv: Option<&str>,
 ) -> Result<Json, Error> {
@@ -102,17 +109,36 @@ pub fn render(
     }
     let merging = Merging { overwrites: config.overwrites, merges_lists: config.merges_lists };
     let id = facts.id.clone();
+    let role = Role::Pillar { allows_commands: config.allows_commands, hidden_on_master };
+    let caller = Arc::new(
+        Caller::of_base(registry, executor, role, python).map_err(|it| Error::new(it.reason))?,
+    );
     let host = PillarHost {
-        registry,
+        caller: caller.clone(),
         folders: LocalTree::new(config.roots.clone()),
         config: config.clone(),
         executor: executor.clone(),
     };
-    let mut pillar = pillar::compile(&mut Tree::new(Arc::new(host), facts), pillarenv, merging)?;
+    let host = Arc::new(host);
+    let mut pillar =
+        pillar::compile(&mut Tree::new(host.clone(), facts.clone()), pillarenv, merging)?;
     for source in &config.external {
-        let name = format!("ext_pillar `{}`", source.words[0]);
+        let name = match &source.source {
+            PillarSource::Program { words, .. } => format!("ext_pillar `{}`", words[0]),
+            PillarSource::Python { name, .. } => format!("ext_pillar `{name}`"),
+        };
         set_current_source(name.clone());
-        let data = run_ext_pillar(executor, source, id.as_str(), config.timeout);
+        let data = match &source.source {
+            PillarSource::Program { prints_json, words } => {
+                run_ext_pillar(executor, words, *prints_json, id.as_str(), config.timeout)
+            }
+            PillarSource::Python { name, config } => {
+                // Its `__salt__['pillar.get']` is to see the pillar so far.
+                let tree =
+                    Tree::new(host.clone(), Facts { pillar: pillar.clone(), ..facts.clone() });
+                call_ext_pillar(caller.at(&tree.view("base")), name, config, &pillar)
+            }
+        };
         let data = data.map_err(|reason| Error::new(format!("{name} {reason}")))?;
         if source.is_secret {
             secrets::learn_all(&data);
@@ -122,25 +148,41 @@ pub fn render(
     Ok(pillar)
 }
 
+fn call_ext_pillar(
+    site: CallSite,
+    name: &str,
+    config: &Json,
+    pillar: &Json,
+) -> Result<Json, String> {
+    let provider = site.ext_pillar(name).map_err(|reason| format!("is not available: {reason}"))?;
+    let place = provider.place().unwrap_or(Place::Tree);
+    let reply = site.ask(&Request::ExtPillar { name, place, config, pillar });
+    match reply.map_err(|error| format!("has failed: {}", error.reason))?.value {
+        Json::Null => Ok(Keywords::new().into()),
+        data @ Json::Object(_) => Ok(data),
+        _ => Err("must return a map".into()),
+    }
+}
+
 /// Runs an `ext_pillar` program, and parses its output. An error quotes none of that output, as it
 /// could be a secret.
 fn run_ext_pillar(
     executor: &Executor,
-    source: &ExternalPillar,
+    words: &[String],
+    prints_json: bool,
     id: &str,
     timeout: Duration,
 ) -> Result<Json, String> {
-    let command =
-        Command::new(source.words.iter().map(|word| word.replace("%s", id))).timeout(timeout);
+    let command = Command::new(words.iter().map(|word| word.replace("%s", id))).timeout(timeout);
     let printed = executor.run_unquoted(command)?;
     if printed.trim().is_empty() {
         return Err("has printed nothing: for no data, print {}".into());
     }
-    let data = match source.prints_json {
+    let data = match prints_json {
         true => serde_json::from_str(&printed).map_err(|error| error.line()),
         false => yaml::parse(&printed).map(|node| node.to_data()).map_err(|error| error.line),
     };
-    let format = if source.prints_json { "JSON" } else { "YAML" };
+    let format = if prints_json { "JSON" } else { "YAML" };
     let data =
         data.map_err(|line| format!("has printed something that is not {format}, in line {line}"))?;
     if data.is_object() { Ok(data) } else { Err("must print a map".into()) }

@@ -2,9 +2,11 @@
 //! hold the master up or crash it.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use brine_config::PillarConfig;
+use brine_config::{MasterConfig, PillarConfig, PythonConfig};
+use brine_exec::context::MinionContext;
 use brine_exec::{Executor, secrets};
 use brine_messages::limits::{MIB, PILLAR};
 use brine_module_api::Registry;
@@ -13,16 +15,52 @@ use brine_sls::{Facts, Keywords};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use crate::{current_source, render};
+use crate::{Source, current_source, render};
 
 /// The name under which the master runs the binary (its `argv[0]`) to make it a renderer.
 pub const NAME: &str = "brine-pillar";
 
+/// What a renderer knows of its master's config.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct OfMaster {
+    pub config: PillarConfig,
+    python: PythonConfig,
+    nodegroups: Nodegroups,
+    /// The roots of `base`, for its Python and its programs.
+    file_roots: Vec<PathBuf>,
+    /// Has the cache of those.
+    folder: PathBuf,
+    /// The master's keys, its store and its config, which Python may not touch.
+    hidden: Vec<PathBuf>,
+    /// The config's keys. Modules take their settings from those, so only a pillar that may run
+    /// Python gets them.
+    opts: Keywords,
+}
+
+impl OfMaster {
+    pub fn new(master: &MasterConfig) -> Self {
+        let base = &master.base;
+        let of_config = ["master", "master.d"].map(|name| base.config_dir.join(name));
+        Self {
+            config: base.pillar.clone(),
+            python: base.python.clone(),
+            nodegroups: master.nodegroups.clone(),
+            file_roots: base.file_roots.get("base").cloned().unwrap_or_default(),
+            folder: base.data_dir.join("pillar"),
+            hidden: [&base.pki_dir, &base.data_dir]
+                .into_iter()
+                .chain(&of_config)
+                .cloned()
+                .collect(),
+            opts: if base.pillar.allows_commands { base.opts.clone() } else { Keywords::new() },
+        }
+    }
+}
+
 /// What the master writes to the renderer's stdin, as JSON.
 #[derive(Deserialize, Serialize)]
 pub struct Request {
-    pub config: PillarConfig,
-    pub nodegroups: Nodegroups,
+    pub master: OfMaster,
     pub id: String,
     pub grains: Json,
     /// Empty for the config's default.
@@ -66,9 +104,10 @@ fn give_up(reason: &str) {
 
 fn answer(registry: &'static Registry) -> Result<String, String> {
     brine_sys::become_dependent().map_err(|error| format!("It cannot begin: {error}."))?;
-    let Request { config, nodegroups, id, mut grains, pillarenv, given, lists_secrets } =
+    let Request { master, id, mut grains, pillarenv, given, lists_secrets } =
         serde_json::from_reader(io::BufReader::new(io::stdin()))
             .map_err(|error| format!("The master's request is unreadable: {error}."))?;
+    let OfMaster { config, python, nodegroups, file_roots, folder, hidden, mut opts } = master;
     brine_exec::memory_limit::report_with(give_up);
     let _watch = brine_exec::memory_limit::watch("It");
     std::thread::spawn(move || {
@@ -83,16 +122,28 @@ fn answer(registry: &'static Registry) -> Result<String, String> {
     if let Some(grains) = grains.as_object_mut() {
         grains.insert("id".into(), id.as_str().into());
     }
-    let opts = json!({"id": id, "__cli": "salt-master", "pillar_merge_lists": config.merges_lists});
+    let pillarenv = Some(pillarenv).filter(|name| !name.is_empty()).or(config.pillarenv.clone());
+    let own = [
+        ("id", json!(id)),
+        ("__cli", json!("salt-master")),
+        ("pillar_merge_lists", json!(config.merges_lists)),
+    ];
+    opts.extend(own.map(|(key, value)| (key.into(), value)));
+    if config.allows_commands {
+        opts.insert("pillar_roots".into(), json!(config.roots));
+        opts.insert("pillarenv".into(), json!(pillarenv));
+    }
     let facts = Facts {
         id: id.parse().map_err(|error| format!("{error}"))?,
         grains,
         pillar: serde_json::from_str::<Keywords>(&given).unwrap_or_default().into(),
-        opts,
+        opts: opts.into(),
         nodegroups,
     };
-    let pillarenv = Some(pillarenv).filter(|name| !name.is_empty()).or(config.pillarenv.clone());
-    let pillar = render(registry, &Executor::standalone(), &config, facts, pillarenv.as_deref());
+    let executor =
+        Executor::standalone().with_minion(MinionContext::of_roots(&id, &file_roots, &folder));
+    let source = Source { config: &config, python: &python, hidden_on_master: Some(hidden) };
+    let pillar = render(registry, &executor, source, facts, pillarenv.as_deref());
     let pillar = pillar.map_err(|error| secrets::blank_error(&error.without_text().to_string()))?;
     Ok(match lists_secrets {
         true => format!("{pillar}\n{}", Json::from(secrets::list_in(&pillar))),

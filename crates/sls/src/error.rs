@@ -69,6 +69,12 @@ impl Error {
         self
     }
 
+    /// Adds to the hint, or sets it if there is none.
+    pub fn with_further_hint(mut self, more: &str) -> Self {
+        self.0.hint = Some(self.0.hint.map_or(more.into(), |hint| format!("{hint}; {more}")));
+        self
+    }
+
     /// Marks the message as one that may quote a value, so that
     /// [`without_text`](Self::without_text) replaces it.
     pub(crate) fn quoting(mut self) -> Self {
@@ -85,7 +91,7 @@ impl Error {
         if self.0.quotes {
             self.0.message = "there is an error here, whose text could give away a secret".into();
             self.0.hint =
-                Some("`brine lint TREE --pillar-root DIR --id ID` on the master shows it".into());
+                Some("`brine lint TREE --pillar-root DIR --id ID` on the master shows it, or for an error in Python `brine call --local pillar.items` with the same roots".into());
         }
         self
     }

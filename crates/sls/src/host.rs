@@ -7,6 +7,7 @@ use brine_messages::MinionId;
 use serde_json::Value as Json;
 
 use crate::target::{Nodegroups, Subject};
+use crate::{Extensions, TreeView};
 
 /// Values by name: keyword arguments, or the variables of a template.
 pub type Keywords = serde_json::Map<String, Json>;
@@ -32,10 +33,22 @@ pub trait Host: Send + Sync {
     fn read(&self, saltenv: &str, path: &str) -> Result<Option<Vec<u8>>, String>;
 
     /// Checks that templates may call a function. The error says what to use instead.
-    fn find_function(&self, name: &str) -> Result<(), String>;
+    fn find_function(&self, view: &TreeView, name: &str) -> Result<(), String>;
 
-    /// Runs a function for `salt[name](…)`.
-    fn call(&self, name: &str, args: Vec<Json>, keywords: Keywords) -> Result<Json, String>;
+    /// Runs a function for `salt[name](…)`. The arguments and the result may have
+    /// [typed keys](crate::data::key_of).
+    fn call(
+        &self,
+        view: &TreeView,
+        name: &str,
+        args: Vec<Json>,
+        keywords: Keywords,
+    ) -> Result<Json, String>;
+
+    /// `None` for a host that has no Python.
+    fn extensions(&self) -> Option<&dyn Extensions> {
+        None
+    }
 
     /// Decrypts one armoured PGP message, for the `gpg` renderer.
     fn decrypt(&self, message: &str) -> Result<String, String>;

@@ -6,7 +6,7 @@ use brine_messages::MinionId;
 use serde_json::Value as Json;
 
 use crate::target::Nodegroups;
-use crate::{Facts, Host, Keywords, Tree};
+use crate::{Facts, Host, Keywords, Tree, TreeView};
 
 /// A host that serves these paths and contents as the environment `base`. It has no functions.
 pub struct InMemory(pub Vec<(String, Vec<u8>)>);
@@ -32,12 +32,12 @@ impl Host for InMemory {
         Ok(self.0.iter().find(|(own, _)| own == path).map(|(_, bytes)| bytes.clone()))
     }
 
-    fn find_function(&self, _: &str) -> Result<(), String> {
+    fn find_function(&self, _: &TreeView, _: &str) -> Result<(), String> {
         Err("this tree has no host".into())
     }
 
-    fn call(&self, name: &str, _: Vec<Json>, _: Keywords) -> Result<Json, String> {
-        self.find_function(name).map(|()| Json::Null)
+    fn call(&self, view: &TreeView, name: &str, _: Vec<Json>, _: Keywords) -> Result<Json, String> {
+        self.find_function(view, name).map(|()| Json::Null)
     }
 
     fn decrypt(&self, _: &str) -> Result<String, String> {

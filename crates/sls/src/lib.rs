@@ -7,6 +7,7 @@
 pub mod arguments;
 pub mod data;
 mod error;
+mod extensions;
 mod host;
 mod in_memory;
 mod jinja;
@@ -27,10 +28,13 @@ pub mod versions;
 pub mod yaml;
 
 pub use error::{Error, Errors};
+pub use extensions::{Extensions, JinjaKind, Rendering};
 pub use host::{Facts, Host, Keywords, TOP_FILE_WARNING};
 pub use in_memory::InMemory;
 pub use jinja::{
-    TEMPLATE_FUNCTIONS, TemplateFunction, filter_names, template_function, test_names, to_json_text,
+    TEMPLATE_FUNCTIONS, TemplateFunction, TreeView, filter_names, names_left_to_python,
+    template_function, test_names, to_json_text,
 };
+pub use render::{OWN_RENDERERS, renderers_of};
 pub use top::Matches;
 pub use tree::Tree;

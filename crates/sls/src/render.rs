@@ -1,30 +1,25 @@
-//! Salt's renderers (`jinja`, `yaml`, `json` and `gpg`). They turn a file's text into data, in
-//! which every line can be traced to its source.
+//! Salt's renderers. They turn a file's text into data. With `jinja`, `yaml`, `json` and `gpg`,
+//! every line can be traced to its source. Any other renderer is left to Python.
 
 use std::sync::Arc;
 
 use serde_json::Value as Json;
 
 use crate::jinja::{Output, SourceFile, Templates, TreeContext};
-use crate::yaml::{self, Key, Kind, Node, parse_json};
-use crate::{Error, Host};
+use crate::yaml::{self, Key, Kind, Node, YamlError, parse_json};
+use crate::{Error, Host, Rendering};
 
+pub const OWN_RENDERERS: [&str; 4] = ["jinja", "yaml", "json", "gpg"];
 const PGP_BEGIN: &str = "-----BEGIN PGP MESSAGE-----";
 const PGP_END: &str = "-----END PGP MESSAGE-----";
 
-#[derive(Clone, Copy, PartialEq)]
-enum Format {
-    Yaml,
-    Json,
-}
-
 /// The renderers that a file goes through, as in `#!jinja|yaml|gpg`.
-#[derive(Default)]
-pub struct Pipeline {
-    jinja: bool,
-    format: Option<Format>,
-    gpg: bool,
-    has_shebang: bool,
+pub struct Pipeline<'a>(&'a str);
+
+/// What one renderer passes to the next.
+enum Stage {
+    Text(Output),
+    Data(Document),
 }
 
 /// A rendered and parsed file.
@@ -87,56 +82,107 @@ impl Document {
     }
 }
 
-impl Pipeline {
+impl<'a> Pipeline<'a> {
     /// The pipeline that the file's `#!` line names, or else `default`.
-    pub fn of(file: &SourceFile, default: &str) -> Result<Self, Error> {
-        let first = file.text.lines().next().unwrap_or_default();
+    pub fn of(text: &'a str, default: &'a str) -> Self {
+        let first = text.lines().next().unwrap_or_default();
         let shebang = first.strip_prefix("#!").filter(|rest| !rest.starts_with('/'));
-        let names = match shebang.unwrap_or(default).trim() {
+        Self(match shebang.unwrap_or(default).trim() {
             "yaml_jinja" => "jinja|yaml",
             "json_jinja" => "jinja|json",
+            "yaml_mako" => "mako|yaml",
+            "json_mako" => "mako|json",
             names => names,
-        };
-        let mut pipeline = Self { has_shebang: shebang.is_some(), ..Self::default() };
-        for name in names.split('|').map(str::trim) {
-            match (name, pipeline.format) {
-                ("jinja", None) if !pipeline.jinja => pipeline.jinja = true,
-                ("yaml", None) => pipeline.format = Some(Format::Yaml),
-                ("json", None) => pipeline.format = Some(Format::Json),
-                ("gpg", Some(_)) => pipeline.gpg = true,
-                _ => return Err(refusal(name).at(file.path, 1, file.text)),
-            }
-        }
-        Ok(pipeline)
+        })
     }
 
-    fn text(&self, templates: &Templates, file: &SourceFile) -> Result<Output, Error> {
-        match self.jinja {
-            true => templates.render(file),
-            false => Ok(Output::unchanged(file.path, file.text)),
-        }
+    /// The name of each renderer, with what follows that name.
+    pub fn steps(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
+        let steps = self.0.split('|').map(str::trim);
+        steps
+            .map(|step| step.split_once(' ').map_or((step, ""), |(name, rest)| (name, rest.trim())))
+    }
+
+    fn run(&self, templates: &Templates, file: &SourceFile) -> Result<Stage, Error> {
+        let start = Stage::Text(Output::unchanged(file.path, file.text));
+        self.steps().try_fold(start, |stage, step| stage.through(step, templates, file))
     }
 
     /// Runs all the renderers. Fails if none of them makes data.
     pub fn document(&self, templates: &Templates, file: &SourceFile) -> Result<Document, Error> {
-        let output = Arc::new(self.text(templates, file)?);
-        let parsed = match self.format {
-            Some(Format::Yaml) => yaml::parse(&output.text),
-            Some(Format::Json) if self.has_shebang => {
-                parse_json(output.text.trim_start_matches(|c| c != '\n'))
-            }
-            Some(Format::Json) => parse_json(&output.text),
-            None => {
+        match self.run(templates, file)? {
+            Stage::Data(document) => Ok(document),
+            Stage::Text(_) => {
                 let error = Error::new("these renderers make text, and an SLS must be data");
-                return Err(error.at(file.path, 1, file.text).hint("write `#!jinja|yaml`"));
+                Err(error.at(file.path, 1, file.text).hint("write `#!jinja|yaml`"))
             }
-        };
-        let mut node = parsed.map_err(|error| output.explain(error))?;
-        if self.gpg {
-            decrypt(&mut node, templates.host(), &output)?;
         }
-        Ok(Document { node, output })
     }
+}
+
+impl Stage {
+    fn parsed(output: Output, parse: fn(&str) -> Result<Node, YamlError>) -> Result<Self, Error> {
+        let node = parse(&output.text).map_err(|error| output.explain(error))?;
+        Ok(Self::Data(Document { node, output: Arc::new(output) }))
+    }
+
+    fn into_json(self) -> Json {
+        match self {
+            Self::Text(output) => output.text.into(),
+            Self::Data(document) => document.node.to_data(),
+        }
+    }
+
+    /// Applies one renderer.
+    fn through(
+        self,
+        (renderer, arguments): (&str, &str),
+        templates: &Templates,
+        file: &SourceFile,
+    ) -> Result<Self, Error> {
+        let host = templates.host();
+        let is_own = arguments.is_empty()
+            && !host
+                .extensions()
+                .is_some_and(|it| it.overrides_renderer(&templates.view(), renderer));
+        let input = match (is_own.then_some(renderer), self) {
+            (Some("jinja"), Self::Text(output)) => {
+                return templates
+                    .render(&SourceFile { text: &output.text, ..*file })
+                    .map(Self::Text);
+            }
+            (Some("yaml"), Self::Text(output)) => return Self::parsed(output, yaml::parse),
+            (Some("json"), Self::Text(output)) => {
+                return Self::parsed(output, parse_json_after_shebang);
+            }
+            (Some("gpg"), Self::Data(mut document)) => {
+                decrypt(&mut document.node, host, &document.output)?;
+                return Ok(Self::Data(document));
+            }
+            (_, stage) => stage.into_json(),
+        };
+        let SourceFile { name: sls, path, text: source, extra: variables } = *file;
+        let rendering = Rendering { renderer, arguments, input, source, path, sls, variables };
+        let rendered =
+            host.extensions().map_or(Ok(None), |it| it.render(&templates.view(), rendering));
+        match rendered.map_err(Error::new).and_then(|it| it.ok_or_else(|| refusal(renderer))) {
+            Ok(Json::String(text)) => Ok(Self::Text(Output::unchanged(path, &text))),
+            Ok(data) => {
+                let output = Arc::new(Output::unchanged(path, source));
+                Ok(Self::Data(Document { node: Node::from_json(&data), output }))
+            }
+            Err(error) => Err(error.at(path, 1, source)),
+        }
+    }
+}
+
+fn parse_json_after_shebang(text: &str) -> Result<Node, YamlError> {
+    parse_json(if text.starts_with("#!") { text.trim_start_matches(|c| c != '\n') } else { text })
+}
+
+/// The names of the renderers in a file's `#!` line, or else of the default ones.
+pub fn renderers_of(text: &str) -> Vec<&str> {
+    Pipeline::of(text, "jinja|yaml").steps().map(|(name, _)| name).collect()
 }
 
 /// Renders a file for `slsutil.renderer`: to data, or to a string if its pipeline makes only text.
@@ -146,23 +192,14 @@ pub fn render_nested(
     file: &SourceFile,
     default_renderers: &str,
 ) -> Result<Json, Error> {
-    let pipeline = Pipeline::of(file, default_renderers)?;
     let templates = Templates::new(context.clone(), saltenv);
-    match pipeline.format {
-        None => Ok(pipeline.text(&templates, file)?.text.into()),
-        Some(_) => Ok(pipeline.document(&templates, file)?.node.to_data()),
-    }
+    Pipeline::of(file.text, default_renderers).run(&templates, file).map(Stage::into_json)
 }
 
 fn refusal(renderer: &str) -> Error {
-    match renderer {
-        "py" | "pydsl" | "pyobjects" => {
-            Error::new(format!("Brine runs no Python, so it has no renderer `{renderer}`"))
-                .hint("write it in Jinja, or as a program in _modules/ that a template calls")
-        }
-        _ => Error::new(format!("Brine has no renderer `{renderer}`, or not at this point"))
-            .hint("there are jinja, then yaml or json, then gpg"),
-    }
+    Error::new(format!("Brine has no renderer `{renderer}`, or not at this point")).hint(
+        "there are jinja, then yaml or json, then gpg; py; those of _renderers/; and those of Salt's library, where that is installed",
+    )
 }
 
 /// The `gpg` renderer: replaces each PGP message in the values with its clear text.

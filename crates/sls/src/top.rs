@@ -47,6 +47,11 @@ impl Matches {
         self.0.iter().all(|(_, names)| names.is_empty())
     }
 
+    /// The environments from which any SLS is wanted.
+    pub fn environments(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(|(_, names)| !names.is_empty()).map(|(saltenv, _)| saltenv.as_str())
+    }
+
     pub fn to_json(&self) -> serde_json::Value {
         let names =
             |all: &[Wanted]| all.iter().map(|wanted| wanted.name.clone()).collect::<Vec<_>>();

@@ -3,13 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use serde_json::Value as Json;
-
 use crate::jinja::{SourceFile, Templates, TreeContext};
 use crate::pattern::Pattern;
 use crate::render::{Document, Pipeline, render_nested};
 use crate::sls_names::names_of;
-use crate::{Error, Facts, Host, Keywords, suggest};
+use crate::{Error, Facts, Host, Keywords, TreeView, suggest};
 
 /// How deep SLS files may include one another.
 pub(crate) const MAX_INCLUDE_DEPTH: usize = 100;
@@ -62,23 +60,8 @@ impl Tree {
         }
     }
 
-    /// Calls one of the [functions that need only the facts](crate::template_functions).
-    pub fn call(
-        &mut self,
-        function: &str,
-        args: &[Json],
-        keywords: &Keywords,
-    ) -> Result<Json, Error> {
-        let _guard = self.context.host.guard_render(function);
-        self.templates("base").call(function, args, keywords)
-    }
-
-    /// Checks that templates may call a function. The error says what to use instead.
-    pub fn find_function(&self, name: &str) -> Result<(), String> {
-        match crate::template_function(name).is_some() {
-            true => Ok(()),
-            false => self.context.host.find_function(name),
-        }
+    pub fn view(&self, saltenv: &str) -> TreeView {
+        TreeView::new(self.context.clone(), saltenv)
     }
 
     pub fn facts(&self) -> &Facts {
@@ -151,7 +134,7 @@ impl Tree {
     pub(crate) fn render(&mut self, sls: &Sls, extra: &Keywords) -> Result<Document, Error> {
         let _guard = self.context.host.guard_render(&sls.path);
         let file = SourceFile { name: &sls.name, path: &sls.path, text: &sls.text, extra };
-        Pipeline::of(&file, "jinja|yaml")?.document(self.templates(&sls.saltenv), &file)
+        Pipeline::of(file.text, "jinja|yaml").document(self.templates(&sls.saltenv), &file)
     }
 
     fn templates(&mut self, saltenv: &str) -> &Templates {

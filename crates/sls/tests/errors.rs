@@ -64,7 +64,7 @@ fn each_error_has_its_line_and_a_hint() {
         ("x:\u{a0}a.b\ny: a.b\n", &["line 1 has a no-break space"]),
         ("x:\n\u{2003} a.b: []\n  c.d: []\n", &["line 2 has an unusual space (U+2003)"]),
         ("\n{% import_yaml 'no.yaml' as x %}", &["a.sls:2: ", "'no.yaml'"]),
-        ("#!py\n", &["a.sls:1: ", "no Python"]),
+        ("#!py\n", &["a.sls:1: ", "no renderer `py`"]),
         ("include:\n  - aa\n", &["a.sls:2: ", "did you mean `a`?"]),
         ("x:\n  pkg.installed:\n", &["a.sls:2: ", "pkg.installed: []"]),
         ("x:\n  pkg.installed:\n    - name vim\n", &["a.sls:3: ", "colon"]),

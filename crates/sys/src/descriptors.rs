@@ -104,6 +104,13 @@ pub fn take_stdio() -> io::Result<(File, File)> {
     Ok((stdin.into(), stdout.into()))
 }
 
+/// Takes over this process's stderr, and leaves `/dev/null` in its place.
+pub fn take_stderr() -> io::Result<OwnedFd> {
+    let stderr = io::stderr().as_fd().try_clone_to_owned()?;
+    nix::unistd::dup2_stderr(File::options().write(true).open("/dev/null")?)?;
+    Ok(stderr)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,6 +5,7 @@ pub mod cgroup;
 pub mod descriptors;
 pub mod files;
 pub mod host;
+pub mod landlock;
 mod launch;
 pub mod memory;
 pub mod notify;

@@ -49,6 +49,17 @@ pub const FAULTS: &[Fault] = &[
     ("store: copied, or gone back with its whole disk", |World { masters, scene, .. }| {
         masters.go_back(true, scene)
     }),
+    // The cancels come before any minion can say that it has started a run since the copy.
+    ("store: copied, or gone back and its jobs cancelled", |World { masters, scene, .. }| {
+        masters.go_back(true, scene);
+        if !masters.all[0].is_working() {
+            masters.all[0].crash(scene.now, &mut masters.database, scene);
+            masters.tick(0, scene);
+            for jid in masters.database.store.jobs.keys().rev().take(3) {
+                masters.all[0].request(Body::CancelJob(CancelJob { jid: jid.to_string() }), scene);
+            }
+        }
+    }),
     ("minion: crashed", |world| {
         on_host(world, |host, scene| host.crash(scene.later(), true, scene))
     }),
@@ -108,6 +119,16 @@ pub const SHARED_FAULTS: &[Fault] = &[
     }),
     ("database: frozen", |World { masters, scene, .. }| {
         masters.stall_database(scene.later(), scene)
+    }),
+    // The freeze falls within the time that minions get to come back.
+    ("database: away, and then a master frozen", |world| {
+        let until = world.scene.later();
+        world.masters.stall_database(until, &mut world.scene);
+        while world.scene.now < until {
+            world.pass_time(until - world.scene.now);
+        }
+        let World { masters, scene, .. } = world;
+        masters.any(scene).0.freeze(scene.later(), scene);
     }),
     ("database: notifications lost, or no more", |world| {
         world.masters.database.loses_hints ^= true

@@ -165,7 +165,7 @@ impl World {
         self.pass_time(length);
     }
 
-    fn pass_time(&mut self, most: u64) {
+    pub fn pass_time(&mut self, most: u64) {
         let mut left = most;
         while left > 0 {
             let due_in = self.masters.due_at().map(|at| at.saturating_sub(self.scene.now));

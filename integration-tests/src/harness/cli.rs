@@ -95,6 +95,13 @@ impl Output {
         self
     }
 
+    /// Checks that stdout contains the text.
+    #[track_caller]
+    pub fn prints(self, text: &str) -> Self {
+        assert!(self.stdout.contains(text), "{text:?} is not in stdout: {}", self.stdout);
+        self
+    }
+
     /// The lines of `--out=jsonl`, sorted by minion.
     #[track_caller]
     pub fn records(&self) -> Vec<Record> {

@@ -106,11 +106,16 @@ fn programs_add_grains_and_run_again_when_the_minion_starts() {
     let mut fleet = Fleet::start(1);
     let program = fleet
         .serve("_grains/site.sh", "#!/bin/sh\necho \"{\\\"site\\\": \\\"$(cat $FLEET/site)\\\"}\"");
-    fleet.serve("_grains/old.py", "#!/bin/sh\ntouch $FLEET/ran");
+    fleet.serve("_grains/plain", "touch $FLEET/ran");
     fleet.write("site", "north");
     let synced = fleet.call(&["m1", "saltutil.sync_all"]).is("succeeded", true);
     assert_eq!(synced["return"]["grains"], json!(["grains.site"]));
-    assert!(synced["return"]["ignored"][0].as_str().unwrap().contains("old.py"));
+    assert!(
+        synced["return"]["ignored"][0]
+            .as_str()
+            .unwrap()
+            .contains("_grains/plain is not executable")
+    );
     assert!(is_targeted(&fleet, "site:north") && !fleet.path("ran").exists());
     fleet.call(&["m1", "saltutil.sync_grains"]).returns(json!([]));
 

@@ -126,7 +126,7 @@ rescue: {test.fail_without_changes: [onfail: [/a]]}";
         ("db.sls", "app: test.nop\ntool2: pkg.installed"),
     ];
     let report = lint(&files, &[], 0);
-    for doubt in ["no environment dev", "of-host:1", "no key `not:given`", "lacks no.such"] {
+    for doubt in ["no environment dev", "of-host:1", "no key `not:given`", "function no.such"] {
         assert!(report.contains(doubt), "{doubt}: {report}");
     }
 }

@@ -45,6 +45,7 @@ mod output;
 mod path_policy;
 mod pillar;
 mod processes;
+mod python;
 mod queries;
 mod restarts;
 mod rollbacks;

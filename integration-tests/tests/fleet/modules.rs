@@ -1,7 +1,5 @@
 //! The operator's own functions.
 
-use std::fs;
-
 use brine_integration_tests::harness::*;
 use serde_json::json;
 
@@ -57,22 +55,13 @@ fn an_empty_or_broken_reply_is_a_failure_with_the_exit_status_and_stderr() {
 }
 
 #[test]
-fn salts_python_modules_are_never_run_and_a_call_says_why() {
+fn a_file_that_is_not_executable_is_named_and_a_python_file_is_no_program() {
     let fleet = Fleet::start(1);
     fleet.serve("_modules/old.py", "#!/bin/sh\ntouch $FLEET/ran; echo 1");
-    fleet.serve("_modules/package/__init__.py", "");
     fleet.serve("_modules/plain", "echo 1");
-    for (function, words) in
-        [("old.go", "Python module"), ("package.go", "Python module"), ("plain.go", "chmod +x")]
-    {
-        fleet.call(&["m1", function]).is("rejected", false).because(words);
-    }
-    fleet.call(&["m1", "saltutil.sync_all"]).is("succeeded", true);
-    fs::rename(
-        fleet.serve("_modules/new", "#!/bin/sh\necho 2"),
-        fleet.file_root().join("_modules/old.sh"),
-    )
-    .unwrap();
+    fleet.call(&["m1", "plain.go"]).is("rejected", false).because("chmod +x");
+    fleet.call(&["m1", "old.go"]).is("rejected", false);
+    fleet.serve("_modules/old.sh", "#!/bin/sh\necho 2");
     fleet.call(&["m1", "old.go"]).returns(2);
     assert!(!fleet.path("ran").exists());
 }

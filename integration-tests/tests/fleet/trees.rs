@@ -36,16 +36,9 @@ fn lint_reports_what_is_wrong_or_lacking_and_runs_nothing() {
     assert!(!witness.exists());
 
     fleet.serve("bad.sls", "\n{{ salt['dig.A']('x') }}\n");
-    fleet.serve("_modules/own.py", "");
     fleet.serve("top.sls", "base: {'db*': [nope]}\ndev: {'*': [elsewhere]}");
     let report = lint().exits(1).stdout;
-    for part in [
-        "bad.sls:2: ",
-        "Brine lacks dig.A",
-        "_modules/own.py",
-        "no SLS `nope`",
-        "3 problems in 2 SLS files",
-    ] {
+    for part in ["bad.sls:2: ", "function dig.A: ", "no SLS `nope`", "2 problems in 2 SLS files"] {
         assert!(report.contains(part), "{part}: {report}");
     }
 }

@@ -5,11 +5,10 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brine_config::{MasterConfig, PillarConfig};
+use brine_config::MasterConfig;
 use brine_messages::limits::{GRACE, PILLAR, SUPERVISOR_STOP};
 use brine_messages::{MinionId, v1};
-use brine_pillar::renderer::{self, Request};
-use brine_sls::target::Nodegroups;
+use brine_pillar::renderer::{self, OfMaster, Request};
 use brine_sys::{Isolation, Launch, descriptors};
 use bytes::Bytes;
 use nix::sys::signal::{Signal, kill};
@@ -25,8 +24,7 @@ use tokio::time::timeout;
 const AT_ONCE: usize = 32;
 
 pub struct Pillars {
-    config: PillarConfig,
-    nodegroups: Nodegroups,
+    master: OfMaster,
     processes: Arc<Semaphore>,
 }
 
@@ -36,11 +34,7 @@ pub fn decode(grains: Bytes) -> Json {
 
 impl Pillars {
     pub fn new(config: &MasterConfig) -> Self {
-        Self {
-            config: config.base.pillar.clone(),
-            nodegroups: config.nodegroups.clone(),
-            processes: Arc::new(Semaphore::new(AT_ONCE)),
-        }
+        Self { master: OfMaster::new(config), processes: Arc::new(Semaphore::new(AT_ONCE)) }
     }
 
     /// Renders a minion's pillar as JSON. The error is for the minion, and quotes no pillar. Safe
@@ -53,17 +47,16 @@ impl Pillars {
     ) -> Result<Vec<u8>, String> {
         let permit = self.processes.clone().acquire_owned().await;
         let request = Request {
-            config: self.config.clone(),
-            nodegroups: self.nodegroups.clone(),
+            master: self.master.clone(),
             id: minion.to_string(),
             grains: grains.clone(),
             pillarenv: pillarenv.clone(),
             given: given.clone(),
             lists_secrets: *lists_secrets,
         };
-        let limit = self.config.timeout;
-        let roots = self.config.roots.clone();
-        let has_source = !self.config.external.is_empty() || !pillarenv.is_empty();
+        let limit = self.master.config.timeout;
+        let roots = self.master.config.roots.clone();
+        let has_source = !self.master.config.external.is_empty() || !pillarenv.is_empty();
         let has_top = move || {
             roots
                 .values()

@@ -99,8 +99,12 @@ async fn answer(
     };
     let body = match body {
         Some(
-            body
-            @ (Body::ListFiles(_) | Body::FindFile(_) | Body::FindFiles(_) | Body::ReadFile(_)),
+            body @ (Body::ListFiles(_)
+            | Body::FindFile(_)
+            | Body::FindFiles(_)
+            | Body::ReadFile(_)
+            | Body::GetPython(_)
+            | Body::FindModule(_)),
         ) => {
             let _thread = backend.file_threads.acquire().await;
             backend.run_blocking(|it| it.roots.answer(body)).await?

@@ -29,6 +29,7 @@ impl Minion {
                         max_output,
                         cgroups: self.cgroups.clone(),
                         is_worker_command: false,
+                        is_companion: false,
                         minion: self.context.clone(),
                     };
                     if let Err(reason) = self.launch(jid, spec) {

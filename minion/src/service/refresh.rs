@@ -34,11 +34,12 @@ impl Minion {
         }
     }
 
-    /// Runs the cached programs of `_grains/`, if there are any. Until they have finished, the
+    /// Runs the programs and the Python of `_grains/`, if the minion has had any. Until they have finished, the
     /// grains that they printed last time are used.
     pub(super) fn run_grain_programs(&self) {
         let folder = self.context.cache(brine_grains::PROGRAMS_DIR);
-        if brine_sys::files::file_names(folder).next().is_some() {
+        let has_python = !brine_grains::FromPython::read(&self.context).digest.is_empty();
+        if has_python || brine_sys::files::file_names(folder).next().is_some() {
             self.run_in_background("saltutil.refresh_grains");
         }
     }

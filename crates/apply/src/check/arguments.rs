@@ -15,14 +15,13 @@ use super::findings::Findings;
 /// The keys under which a chunk has its module and its function.
 const FUNCTION_KEYS: &[&str] = &["state", "fun"];
 /// Arguments that no state sees. The compiler has dealt with most. The others change no result:
-/// states run one at a time, and Brine has no modules to reload.
+/// states run one at a time.
 const HANDLED: &[&str] = &[
     "order",
     "name_order",
     "use",
     "use_in",
     "parallel",
-    "reload_modules",
     "aggregate",
     "require",
     "require_any",
@@ -47,7 +46,7 @@ const UNSUPPORTED: &[&str] = &["provider", "runas_password", "onfail_stop"];
 
 /// Reads the arguments of one chunk, and notes what is wrong with them.
 pub struct Reader<'a> {
-    chunk: &'a Chunk,
+    pub chunk: &'a Chunk,
     /// For example `file.managed`.
     function: &'a str,
     /// The state's own parameters. A program of `_states/` declares none.
@@ -56,6 +55,10 @@ pub struct Reader<'a> {
     pub is_secret: bool,
     /// The arguments that the state does not know, as variables for its template.
     pub variables: Keywords,
+    /// The arguments that Salt's state has, and that are errors here.
+    pub unsupported: Vec<String>,
+    /// The unknown arguments that are errors. Some version of Salt may have them.
+    pub refused: Vec<String>,
     pub findings: Findings,
 }
 
@@ -101,6 +104,8 @@ impl<'a> Reader<'a> {
             parameters: declaration.map_or(&[], StateFunction::parameters),
             is_secret: chunk.data.get("no_log").is_some_and(is_true),
             variables: Keywords::new(),
+            unsupported: Vec::new(),
+            refused: Vec::new(),
             findings: Findings::default(),
         }
     }
@@ -159,8 +164,12 @@ impl<'a> Reader<'a> {
             .map_err(|(name, cause)| self.wrong_argument(&name, cause))?;
         match state.check() {
             Ok(()) => Ok(state),
-            Err(cause) => Err(chunk.error("", format!("{function}: {}", self.shown(cause)))),
+            Err(cause) => Err(self.wrong_state(cause)),
         }
+    }
+
+    pub fn wrong_state(&self, cause: String) -> Error {
+        self.chunk.error("", format!("{}: {}", self.function, self.shown(cause)))
     }
 
     fn wrong_argument(&self, name: &str, cause: String) -> Error {
@@ -210,6 +219,10 @@ impl<'a> Reader<'a> {
     fn note_unsupported(&mut self, name: &str) {
         let message = format!("Brine does not support the argument `{name}` of {}", self.function);
         let hint = "remove it, or apply with strict=False to go on without it";
+        // These are for Salt's engine, and not for its states, so its library cannot serve them.
+        let list =
+            if UNSUPPORTED.contains(&name) { &mut self.refused } else { &mut self.unsupported };
+        list.push(name.into());
         self.findings.doubtful.push(self.chunk.error(name, message).hint(hint));
     }
 
@@ -235,6 +248,7 @@ impl<'a> Reader<'a> {
         let findings = &mut self.findings;
         match (suggest::closest(name, candidates), declaration.unknown) {
             (Some(meant), _) => {
+                self.refused.push(name.into());
                 findings.doubtful.push(error.hint(format!("did you mean `{meant}`?")));
             }
             (None, _) if name == "user" && chunk.module == "cmd" => {
@@ -244,6 +258,7 @@ impl<'a> Reader<'a> {
                 ))
             }
             (None, Unknown::Refused) => {
+                self.refused.push(name.into());
                 let hint = format!("`brine doc {function}` lists its arguments");
                 findings.invalid.push(error.hint(hint));
             }

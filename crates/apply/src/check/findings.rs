@@ -3,7 +3,7 @@
 use brine_sls::Error;
 
 /// By default, every error here keeps the whole run from starting.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Findings {
     /// Errors that keep the run from starting even under `strict=False`, such as an unknown state
     /// or function.

@@ -2,31 +2,33 @@
 
 mod arguments;
 mod findings;
+mod library;
 mod selection;
 
 use std::collections::{HashMap, HashSet};
 
-use brine_fileserver::extensions;
-use brine_messages::v1::FileEntry;
-use brine_module_api::Registry;
+use brine_fileserver::python::STATES;
+use brine_module_api::StateFunction;
+use brine_module_api::calls::{CallSite, Provider};
+use brine_module_api::state::common::Common;
 use brine_module_api::state::plan::State;
 use brine_module_api::state::task::{Task, key_of};
+use brine_python::Place;
 use brine_sls::states::{self, Chunk, High, Link};
-use brine_sls::{Error, Errors, Keywords, Tree};
+use brine_sls::{Error, Errors, Keywords};
 
 use crate::program::Program;
+use crate::python_state::PythonState;
 use arguments::Reader;
 use findings::Findings;
+use library::Surroundings;
 
 /// The limit on a state's id and name together, so that its events have room for its result.
 const LONGEST_KEY: usize = 24 * 1024;
 
 /// Turns compiled states into tasks. `brine lint` uses it too.
 pub struct Checker<'a> {
-    pub registry: &'a Registry,
-    pub tree: &'a Tree,
-    /// The files in `_states/`.
-    pub programs: &'a [FileEntry],
+    pub site: CallSite<'a>,
     /// False under `strict=False`.
     pub is_strict: bool,
 }
@@ -48,11 +50,7 @@ impl Checker<'_> {
     /// The tasks in their order of execution. With `only`, just the states of that id and their
     /// requisites are wanted.
     pub fn tasks(&self, high: High, only: Option<&str>) -> Result<Vec<Task>, Errors> {
-        let has_mod_watch = |module: &str| {
-            self.registry.has_mod_watch(module)
-                || extensions::program_of(extensions::STATES, module, self.programs).is_some()
-        };
-        let chunks = high.resolve()?.low_with(has_mod_watch)?;
+        let chunks = high.resolve()?.low_with(|module| self.site.caller.has_mod_watch(module))?;
         let links = states::links(&chunks)?;
         let wanted = match only {
             Some(id) => selection::with_requisites(id, &chunks, &links)?,
@@ -70,6 +68,8 @@ impl Checker<'_> {
     }
 
     fn check_all(&self, chunks: impl Iterator<Item = Linked>) -> Result<Vec<Task>, Errors> {
+        let chunks = Vec::from_iter(chunks);
+        let surroundings = Surroundings::of(self.site, chunks.iter().map(|linked| &linked.chunk));
         let mut tasks = Vec::new();
         let mut errors = Vec::new();
         // The chunks of one state's `names` have the same errors.
@@ -78,7 +78,7 @@ impl Checker<'_> {
         // real key.
         let mut hidden = HashMap::new();
         for linked in chunks {
-            let Checked { mut task, errors: found } = self.check(linked);
+            let Checked { mut task, errors: found } = self.check(linked, &surroundings);
             if task.common.no_log && task.chunk.name != task.chunk.id {
                 let next = hidden.len() + 1;
                 task.name = format!("(hidden {})", hidden.entry(task.key().text()).or_insert(next));
@@ -91,29 +91,43 @@ impl Checker<'_> {
         if errors.is_empty() { Ok(tasks) } else { Err(Errors(errors)) }
     }
 
-    fn check(&self, Linked { chunk, links, is_wanted }: Linked) -> Checked {
+    fn check(
+        &self,
+        Linked { chunk, links, is_wanted }: Linked,
+        surroundings: &Surroundings,
+    ) -> Checked {
         let function = format!("{}.{}", chunk.module, chunk.function);
-        let declaration = self.registry.state(&function);
+        let found = self.site.state(&function);
+        let declaration = self.site.caller.registry.state(&function);
         let mut reader = Reader::new(&chunk, &function, declaration);
-        let (common, own_arguments) = reader.read_common();
-        let state = match declaration {
-            Some(declaration) => reader.read_state(declaration, &common, own_arguments),
-            None => match self.program(&chunk, &function, own_arguments) {
-                Ok(program) => Some(program),
-                Err(error) => {
-                    reader.findings.fatal.push(error);
-                    None
+        let (common, arguments) = reader.read_common();
+        let mut provider = found.clone().ok();
+        let mut lacking = None;
+        let state: Option<Box<dyn State>> = match (found, declaration) {
+            (Ok(Provider::Builtin), Some(declaration)) => {
+                let of_common = reader.findings.clone();
+                let state = reader.read_state(declaration, &common, arguments);
+                lacking = self.leave_to_library(&mut reader, declaration, surroundings);
+                if lacking.is_some() {
+                    reader.findings = of_common;
+                    provider = Some(Provider::Library);
+                    Some(Box::new(PythonState { place: Place::Library }))
+                } else {
+                    state
                 }
-            },
-        };
-        let Reader { mut findings, variables, is_secret, .. } = reader;
-
-        for name in common.calls().chain(state.iter().flat_map(|state| state.calls())) {
-            if let Err(advice) = self.tree.find_function(name) {
-                let error = chunk.error(name, format!("the function {name} is not available"));
-                findings.fatal.push(error.hint(advice));
             }
-        }
+            (Ok(Provider::Program(path)), _) => Some(Box::new(Program { path, arguments })),
+            (Ok(other), _) => other.place().map(|place| Box::new(PythonState { place }) as _),
+            (Err(advice), _) => {
+                reader
+                    .findings
+                    .fatal
+                    .push(chunk.error("", format!("Brine has no state {function}")).hint(advice));
+                None
+            }
+        };
+        self.check_calls(&mut reader, &common, state.as_deref());
+        let Reader { mut findings, variables, is_secret, .. } = reader;
         if key_of(&chunk).text().len() > LONGEST_KEY {
             let error = chunk.error("name", "the id and the name are over 24 KiB");
             findings.fatal.push(error.hint("put a long command in a file, for cmd.script"));
@@ -129,24 +143,85 @@ impl Checker<'_> {
         findings.apply_strictness(self.is_strict);
         let Findings { fatal, warnings, .. } = findings;
         let name = chunk.name.clone();
-        let task = Task { name, chunk, links, common, state, variables, warnings, is_wanted };
+        let task = Task {
+            name,
+            chunk,
+            links,
+            common,
+            state,
+            provider,
+            lacking,
+            variables,
+            warnings,
+            is_wanted,
+        };
         Checked { task, errors: fatal }
     }
 
-    /// The program in `_states/` for a state that is not built in.
-    fn program(
+    /// If Salt's library has what the built-in state lacks for this chunk, names that.
+    fn leave_to_library(
         &self,
-        chunk: &Chunk,
-        function: &str,
-        arguments: Keywords,
-    ) -> Result<Box<dyn State>, Error> {
-        let hint = match extensions::program_of(extensions::STATES, &chunk.module, self.programs) {
-            Some(module) if module.unavailable_reason.is_empty() => {
-                return Ok(Box::new(Program { path: module.path, arguments }));
+        reader: &mut Reader,
+        declaration: &StateFunction,
+        surroundings: &Surroundings,
+    ) -> Option<String> {
+        let (chunk, function) = (reader.chunk, declaration.name);
+        let overridden = surroundings.overridden_function(chunk);
+        let mut lacking = [&reader.unsupported[..], &reader.refused].concat();
+        lacking.extend(surroundings.lacking(chunk, declaration));
+        let is_of_salt = !lacking.is_empty() && reader.refused.is_empty();
+        lacking.extend(overridden.map(|name| format!("the tree's own {name}")));
+        if lacking.is_empty() {
+            return None;
+        }
+        if self.site.caller.library_declares(STATES, function, &reader.refused) {
+            return Some(lacking.join(", "));
+        }
+        if is_of_salt {
+            let Findings { invalid, doubtful, .. } = &mut reader.findings;
+            for error in invalid.iter_mut().chain(doubtful) {
+                *error = std::mem::take(error)
+                    .with_further_hint("installing Salt's library supplies it");
             }
-            Some(module) => module.unavailable_reason,
-            None => self.registry.state_advice(function),
-        };
-        Err(chunk.error("", format!("Brine has no state {function}")).hint(hint))
+        }
+        reader.findings.warnings.extend(overridden.map(|name| {
+            format!("Brine's {function} does not call the tree's own {name}. Salt's would, if its library were installed")
+        }));
+        None
+    }
+
+    /// Checks the functions that the state and its conditions call by name.
+    fn check_calls(&self, reader: &mut Reader, common: &Common, state: Option<&dyn State>) {
+        let calls = state.map(State::calls).unwrap_or_default();
+        for name in common.calls().chain(calls.iter().map(|call| call.function)) {
+            if let Err(advice) = self.site.declared_function(name) {
+                let error =
+                    reader.chunk.error(name, format!("the function {name} is not available"));
+                reader.findings.fatal.push(error.hint(advice));
+            }
+        }
+        for call in calls {
+            if let Err(cause) = self.site.check_arguments(call.function, &call.args, &call.keywords)
+            {
+                reader.findings.invalid.push(reader.wrong_state(cause));
+            }
+        }
+    }
+}
+
+/// Reads the arguments of a built-in state that a Python state calls. Returns the state, its common
+/// arguments, and the variables for its template.
+pub(crate) fn read_alone(
+    chunk: &Chunk,
+    declaration: &StateFunction,
+) -> Result<(Box<dyn State>, Common, Keywords), String> {
+    let mut reader = Reader::new(chunk, declaration.name, Some(declaration));
+    let (common, arguments) = reader.read_common();
+    let state = reader.read_state(declaration, &common, arguments);
+    reader.findings.apply_strictness(true);
+    match state {
+        Some(state) if reader.findings.fatal.is_empty() => Ok((state, common, reader.variables)),
+        _ => Err(Errors(reader.findings.fatal.into_iter().map(Error::without_text).collect())
+            .to_string()),
     }
 }

@@ -13,6 +13,7 @@ use brine_messages::states::Key;
 use brine_module_api::state::plan::Report;
 use brine_module_api::state::scope::{Scope, StateRun};
 use brine_module_api::state::task::Task;
+use brine_sls::states::Chunk;
 use brine_sls::states::schedule::{self, Blocker, Decision, Scheduler, Step, StepKind, StepResult};
 use serde_json::{Value as Json, json};
 
@@ -26,6 +27,18 @@ const DEFAULT_UMASK: u32 = 0o022;
 const STATE_FAILED_RETCODE: i32 = 2;
 /// How many failed states the run's reason names.
 const NAMED_FAILURES: usize = 5;
+
+/// Whether a change by this state makes Salt reload its modules unasked.
+fn installs_python(chunk: &Chunk) -> bool {
+    match (chunk.module.as_str(), chunk.function.as_str()) {
+        ("pkg" | "pip", _) | ("file", "recurse") => true,
+        ("file", "managed") => {
+            [".py", ".pyx", ".pyo", ".pyc", ".so"].iter().any(|it| chunk.name.ends_with(it))
+        }
+        ("file", "symlink") => chunk.name.contains("bin"),
+        _ => false,
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -47,6 +60,8 @@ pub struct Engine<'a> {
     failed: Vec<&'a str>,
     /// A dry run has predicted changes, so the host is not as later states would find it.
     has_unapplied_changes: bool,
+    /// Some state is Python's, and so may ask for the results before it.
+    has_python: bool,
 }
 
 impl<'a> Engine<'a> {
@@ -60,6 +75,9 @@ impl<'a> Engine<'a> {
             failed_prereq_checks: HashMap::new(),
             failed: Vec::new(),
             has_unapplied_changes: false,
+            has_python: tasks
+                .iter()
+                .any(|task| task.provider.as_ref().is_some_and(|it| it.place().is_some())),
         }
     }
 
@@ -126,7 +144,9 @@ impl<'a> Engine<'a> {
         };
         self.run.executor.exit_if_winding_up();
         let start = Start::now(self.progress.began(&key));
+        let library_uses = self.run.executor.library_use().count;
         let mut finished = self.run_step(step);
+        let library_use = self.run.executor.library_use();
         finished.report.warnings.extend(task.warnings.iter().cloned());
         self.reload_if_asked(task, &mut finished.report);
 
@@ -135,6 +155,12 @@ impl<'a> Engine<'a> {
         report.warnings.extend(self.fire_event(task, &result).err());
         if !report.warnings.is_empty() {
             result["warnings"] = report.warnings.clone().into();
+        }
+        if library_use.count > library_uses {
+            result["salt_library"] = library_use.version.into();
+        }
+        if self.has_python {
+            self.run.results.borrow_mut().insert(key.text(), result.clone());
         }
         self.progress.ended(&key, result);
 
@@ -185,15 +211,20 @@ impl<'a> Engine<'a> {
         comment
     }
 
-    /// For `reload_grains` and `reload_pillar`. Either one reloads both the grains and the pillar.
-    /// If that fails, so does the state.
+    /// For `reload_modules`, `reload_grains` and `reload_pillar`. Either of the last two reloads both
+    /// the grains and the pillar. If that fails, so does the state.
     fn reload_if_asked(&self, task: &Task, report: &mut Report) {
+        let may_add_modules = task.common.reload_modules || installs_python(&task.chunk);
+        if task.common.force_reload_modules || (may_add_modules && report.has_changes()) {
+            self.run.caller.reload();
+        }
         let is_asked = task.common.reload_grains || task.common.reload_pillar;
         if !is_asked || !report.has_changes() || self.settings.is_test {
             return;
         }
-        match tree::open(self.run.registry, &self.run.executor, self.choice.clone()) {
-            Ok((tree, _)) => *self.run.tree.borrow_mut() = tree,
+        let view = self.run.tree.borrow().view(task.saltenv());
+        match tree::reopen(&self.run.caller, &view, &self.run.executor, &self.choice) {
+            Ok(tree) => *self.run.tree.borrow_mut() = tree,
             Err(failure) => {
                 report.result = Some(false);
                 report.comment += &format!("\n{failure}");

@@ -98,11 +98,12 @@ impl StepRun<'_> {
             self.finish(state.plan(scope)?)
         };
         if !scope.changed.is_empty()
-            && !report.has_changes()
+            && report.wants_mod_watch.unwrap_or(!report.has_changes())
             && !report.has_failed()
             && let Some(plan) = state.mod_watch(scope)
         {
-            report = self.finish(plan?);
+            let earlier = std::mem::replace(&mut report, self.finish(plan?));
+            report.add(earlier.changes);
         }
         if !self.is_dry_run && !task.common.check_cmd.0.is_empty() {
             let passes = task.common.passes_check_cmd(scope);

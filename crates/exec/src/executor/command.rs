@@ -108,6 +108,12 @@ pub struct Completed {
 }
 
 impl Completed {
+    /// For a process of which only some output is known.
+    pub(super) fn of(name: &str, stderr: String) -> Self {
+        let stdout = String::new();
+        Self { name: name.into(), code: 0, stdout, raw_stdout: None, stderr, was_at_work: false }
+    }
+
     /// Like [`checked`](Self::checked), for output that is written back, and so must be exact and
     /// whole.
     pub fn checked_bytes(mut self) -> Result<Vec<u8>> {

@@ -5,14 +5,15 @@
 //! [`Launcher`] and another [`RunOutput`], and so runs functions and states in its own process.
 
 mod command;
+mod companion;
 mod launcher;
 mod output;
 mod search_path;
 mod stopping;
 
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use brine_messages::limits::MIB;
 use brine_messages::v1::{Chunk, Outcome, Status, Stream};
@@ -23,8 +24,9 @@ use crate::secrets::{self, OutputFilter};
 use crate::spec::{CommandSpec, Deadline, Returns, RunSpec};
 use command::{BOTH_STREAMS, CAPTURED};
 pub use command::{Command, Completed};
-pub use launcher::Launcher;
-pub use output::RunOutput;
+pub use companion::Companion;
+pub use launcher::{Launched, Launcher};
+pub use output::{CapturedStates, RunOutput};
 pub use search_path::{find_program, set_search_path_of_thread};
 pub use stopping::{TRANSACTION_GRACE, stop};
 
@@ -41,6 +43,15 @@ pub struct Executor {
     output: Arc<dyn RunOutput>,
     /// How many bytes the commands of a state run have offered to its output.
     streamed: Arc<AtomicU64>,
+    library_use: Arc<Mutex<LibraryUse>>,
+}
+
+/// What Salt's library has done for a run.
+#[derive(Clone, Default)]
+pub struct LibraryUse {
+    /// Salt's version. Empty until the first use.
+    pub version: String,
+    pub count: u64,
 }
 
 /// Settings that apply to all commands of one state.
@@ -64,6 +75,7 @@ impl Executor {
             launcher,
             output,
             streamed: Arc::default(),
+            library_use: Arc::default(),
         }
     }
 
@@ -75,6 +87,33 @@ impl Executor {
     /// For the CLI, whose commands belong to no run and stream nothing.
     pub fn standalone() -> Self {
         Self { spec: RunSpec::default(), ..Self::of_run(RunSpec::default()) }
+    }
+
+    /// Gives a [standalone](Self::standalone) executor a tree and a cache.
+    pub fn with_minion(mut self, minion: MinionContext) -> Self {
+        self.spec.minion = minion;
+        self
+    }
+
+    /// The executor for a function that applies states for a caller, and not as the job.
+    pub fn capturing_states(&self) -> (Self, Arc<CapturedStates>) {
+        let captured =
+            Arc::new(CapturedStates { outer: self.output.clone(), chunks: Mutex::default() });
+        (Self { output: captured.clone(), ..self.clone() }, captured)
+    }
+
+    pub fn note_library_use(&self, version: String) {
+        let mut used = self.library_use.lock().unwrap_or_else(PoisonError::into_inner);
+        *used = LibraryUse { version, count: used.count + 1 };
+    }
+
+    pub fn library_use(&self) -> LibraryUse {
+        self.library_use.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Whether the output of commands is hidden, as for a state with `no_log`.
+    pub fn is_secret(&self) -> bool {
+        self.options.is_secret
     }
 
     /// The executor for functions that a template, a state or another function calls.

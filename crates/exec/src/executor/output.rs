@@ -2,9 +2,10 @@
 
 use std::io::{self, Write};
 use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use brine_messages::v1::Stream;
+use brine_messages::v1::{Chunk, Stream};
 use brine_sys::descriptors;
 use nix::poll::{PollFd, PollFlags, poll};
 
@@ -17,6 +18,33 @@ pub trait RunOutput: Send + Sync {
 
     /// Returns once all that was written to [`Stream::States`] is on the disk.
     fn sync_states(&self);
+
+    /// Reports that a run which [may be rejected](crate::spec::CommandSpec::may_reject) is not.
+    fn begun(&self) {}
+}
+
+/// Keeps the results of states that a function applies for its caller, and passes the rest on.
+pub struct CapturedStates {
+    pub(super) outer: Arc<dyn RunOutput>,
+    pub(super) chunks: Mutex<Vec<Chunk>>,
+}
+
+impl CapturedStates {
+    pub fn take(&self) -> Vec<Chunk> {
+        std::mem::take(&mut self.chunks.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl RunOutput for CapturedStates {
+    fn write(&self, stream: Stream, data: &[u8]) {
+        match stream {
+            Stream::States => (self.chunks.lock().unwrap_or_else(PoisonError::into_inner))
+                .push(Chunk::of(stream, data.to_vec())),
+            _ => self.outer.write(stream, data),
+        }
+    }
+
+    fn sync_states(&self) {}
 }
 
 /// This process's stdout and stderr, which the run's supervisor reads. In a state run, stdout is
@@ -39,6 +67,10 @@ impl RunOutput for Stdio {
         if written.is_err() && stream == Stream::States {
             std::process::exit(1);
         }
+    }
+
+    fn begun(&self) {
+        let _ = nix::sys::signal::kill(nix::unistd::getppid(), crate::supervisor::BEGUN);
     }
 
     fn sync_states(&self) {

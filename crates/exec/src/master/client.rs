@@ -42,9 +42,7 @@ impl<'a> MasterClient<'a> {
     pub fn open(minion: &'a MinionContext) -> Result<Self> {
         let mut client = Self::through_minion(minion);
         if minion.master_access() == MasterAccess::Local {
-            let config = minion.config()?;
-            let roots = Roots::new(config.file_roots);
-            client.roots = Some(roots.ignoring(move |path| config.file_ignore.matches(path)));
+            client.roots = Some(minion.local_roots()?);
         }
         Ok(client)
     }
@@ -67,6 +65,22 @@ impl<'a> MasterClient<'a> {
     pub fn request(&mut self, request: worker_request::Body) -> Result<worker_response::Body> {
         self.send(request);
         self.receive()
+    }
+
+    /// Like [`request`](Self::request), but fails unless the master answers within `limit`.
+    pub fn request_once(
+        mut self,
+        request: worker_request::Body,
+        limit: Duration,
+    ) -> Result<worker_response::Body> {
+        self.send(request);
+        if self.roots.is_some() {
+            return self.receive();
+        }
+        let connected = self.connect().and_then(|stream| stream.set_read_timeout(Some(limit)));
+        let response =
+            connected.and_then(|()| self.exchange()).map_err(|error| error.to_string())?;
+        response.body.ok_or_else(unexpected)
     }
 
     /// Queues a request, which goes out with the next [`flush`](Self::flush) or

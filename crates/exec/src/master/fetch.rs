@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::{Duration, SystemTime};
 
-use brine_messages::limits::MIB;
+use brine_messages::limits::{MIB, PIECE};
 use brine_messages::v1::{
     FileEntry, FileFacts, FileName, ListFiles, ReadFile, worker_request, worker_response,
 };
@@ -64,6 +64,31 @@ pub fn list(minion: &MinionContext, saltenv: &str, prefix: &str) -> Result<Vec<F
             return Ok(entries);
         }
     }
+}
+
+/// Reads the first `limit` bytes of a file into memory, and keeps no copy. `None` if there is no
+/// such file.
+pub fn read(minion: &MinionContext, name: &FileName, limit: u64) -> Result<Option<Vec<u8>>> {
+    let mut master = MasterClient::open(minion)?;
+    let read_from =
+        |offset| worker_request::Body::ReadFile(ReadFile { name: Some(name.clone()), offset });
+    // Most files fit in one piece, so with both requests at once they take one round trip.
+    master.send(worker_request::Body::FindFile(name.clone()));
+    master.send(read_from(0));
+    let worker_response::Body::File(facts) = master.receive()? else { return Ok(None) };
+    let worker_response::Body::Data(start) = master.receive()? else { return Err(unexpected()) };
+    let size = facts.size.min(limit);
+    let mut bytes = Vec::from(start);
+    let rest = size.saturating_sub(PIECE as u64);
+    Download::new(master, rest, |offset| read_from(PIECE as u64 + offset))
+        .read_to_end(&mut bytes)
+        .map_err(|error| error.to_string())?;
+    if size == facts.size && Fingerprint::of(&bytes).0[..] != facts.sha256 {
+        return Err(
+            format!("salt://{} has changed while it was read: try again.", name.path).into()
+        );
+    }
+    Ok(Some(bytes))
 }
 
 /// The cache's copy of a file on the master.

@@ -30,8 +30,9 @@ pub struct RunningCommand {
     pub oom_kills_before: Option<u64>,
 }
 
-/// An error is the reason for rejecting the run: nothing has started.
-pub fn start(spec: &RunSpec) -> Result<RunningCommand, String> {
+/// An error is the reason for rejecting the run: nothing has started. `socket` is the stdin of a
+/// companion.
+pub fn start(spec: &RunSpec, socket: Option<OwnedFd>) -> Result<RunningCommand, String> {
     let command = &spec.command;
     let account = Account::resolve(command.user.as_deref(), command.group.as_deref())
         .map_err(|error| error.to_string())?;
@@ -48,6 +49,7 @@ pub fn start(spec: &RunSpec) -> Result<RunningCommand, String> {
     let program = command.argv.first().map_or(worker_protocol::NAME, String::as_str);
     launch.env = environment(spec, &account);
     launch.umask = command.umask.unwrap_or(launch.umask);
+    launch.stdin = launch.stdin.or(socket);
     launch.credentials = account.credentials;
     launch.folder = match &command.cwd {
         Some(cwd) if Path::new(cwd).is_dir() => Folder::Required(cwd.into()),

@@ -36,15 +36,26 @@ pub const NAME: &str = "brine-supervise";
 /// Tells a supervisor to cancel its run. A supervisor ignores SIGTERM, so that stopping the
 /// minion's service stops no run.
 pub const CANCEL: Signal = Signal::SIGUSR1;
+/// Tells a supervisor that its worker, which [may reject](crate::spec::CommandSpec::may_reject)
+/// the run, has accepted it. Only a keeper takes this signal for [`tree::RELEASE`].
+pub const BEGUN: Signal = tree::RELEASE;
 
 /// Starts a supervisor. Afterwards only the supervisor holds the spool's lock.
 pub fn launch(spec: &RunSpec, spool: File, isolation: Isolation) -> io::Result<Process> {
+    prepare_launch(spec, spool, isolation)?.spawn()
+}
+
+pub(crate) fn prepare_launch(
+    spec: &RunSpec,
+    spool: File,
+    isolation: Isolation,
+) -> io::Result<Launch> {
     let mut launch = Launch::of_self(NAME, isolation);
     launch.args.push(spec.run.clone().into());
     launch.env.insert(tree::RUN_VARIABLE.into(), spec.run.clone().into());
     launch.stdin = Some(descriptors::memory_file("brine-run-spec", &spec.encode_to_vec())?.into());
     launch.stdout = Some(spool.into());
-    launch.spawn()
+    Ok(launch)
 }
 
 /// The supervisor's `main`. If it fails, the minion finds the spool unlocked and without an
@@ -67,7 +78,12 @@ fn run() -> io::Result<()> {
     let process = Process::current().ok_or_else(|| io::Error::other("/proc is not mounted"))?;
     spool.append(&Record::Supervisor(process.into()))?;
 
-    match command::start(&spec) {
+    let socket = spec.is_companion.then(descriptors::take_stderr).transpose()?;
+    if spec.is_companion {
+        // A pillar renderer has no supervisor above it, which would stop what it leaves behind.
+        prctl::set_pdeathsig(CANCEL)?;
+    }
+    match command::start(&spec, socket) {
         Ok(command) => Supervisor::new(&spec, command, spool, signals).run(),
         Err(reason) => {
             spec.cgroup().iter().for_each(Cgroup::dissolve);

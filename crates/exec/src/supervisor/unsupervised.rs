@@ -3,6 +3,7 @@
 //! The command is started and judged as under a supervisor. It has none of a supervisor's
 //! guarantees: a deadline kills only its process group, and nothing can cancel it.
 
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use brine_messages::v1::{Chunk, Outcome, Stream};
@@ -11,18 +12,34 @@ use brine_sys::{Reaped, Signal};
 use nix::sys::signal::killpg;
 use nix::unistd::Pid;
 
-use super::{Stop, command, outcomes};
+use super::command::{self, RunningCommand};
+use super::{Stop, outcomes};
+use crate::Launched;
 use crate::spec::RunSpec;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 /// Runs the command to its end. `on_started` is called once the program has been executed.
 pub fn run(spec: &RunSpec, on_started: impl FnOnce(), on_output: &mut dyn FnMut(Chunk)) -> Outcome {
-    let mut child = match command::start(spec) {
+    let child = match command::start(spec, None) {
         Ok(child) => child,
         Err(reason) => return Outcome::rejected(reason),
     };
     on_started();
+    finish(spec, child, on_output)
+}
+
+pub fn start_companion(spec: &RunSpec, socket: OwnedFd) -> std::io::Result<Launched> {
+    let child = command::start(spec, Some(socket)).map_err(std::io::Error::other)?;
+    let process = child.process;
+    let spec = spec.clone();
+    Ok(Launched {
+        cancel: Box::new(move || process.signal(Signal::SIGKILL)),
+        wait: Box::new(move |on_output| Some(finish(&spec, child, on_output))),
+    })
+}
+
+fn finish(spec: &RunSpec, mut child: RunningCommand, on_output: &mut dyn FnMut(Chunk)) -> Outcome {
     let pid = child.process.pid;
     if spec.command.background {
         return outcomes::left_running(&spec.command, pid);

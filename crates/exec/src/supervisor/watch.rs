@@ -14,7 +14,7 @@ use nix::sys::signalfd::SignalFd;
 use super::command::RunningCommand;
 use super::output::OutputWriter;
 use super::pipes::wait;
-use super::{CANCEL, Stop, outcomes, post_exit};
+use super::{BEGUN, CANCEL, Stop, outcomes, post_exit};
 use crate::spec::{Returns, RunSpec};
 use crate::spool::{Record, Started, Writer};
 use crate::worker_protocol::ReplyFile;
@@ -37,6 +37,7 @@ pub struct Supervisor<'a> {
     /// How the command has ended, once it has.
     exit: Option<Exit>,
     has_children: bool,
+    has_recorded_start: bool,
     cancelled: bool,
     /// The supervisor itself has had a SIGTERM.
     terminated: bool,
@@ -57,6 +58,7 @@ impl<'a> Supervisor<'a> {
             signals,
             exit: None,
             has_children: true,
+            has_recorded_start: false,
             cancelled: false,
             terminated: false,
         }
@@ -65,11 +67,13 @@ impl<'a> Supervisor<'a> {
     /// Supervises the command to its end, and records its outcome. A record that cannot be written
     /// is skipped, since the command's deadline must still be enforced.
     pub fn run(mut self) {
-        let started =
-            Started { command: self.command.process.into(), pipes: self.command.pipes.inodes() };
-        let _ = self.output.spool.append(&Record::Started(started));
-
+        if !self.spec.command.may_reject {
+            self.record_start();
+        }
         let mut outcome = self.watch();
+        if outcome.ran != Some(false) {
+            self.record_start();
+        }
         self.command.pipes.read_buffered(|stream, data| self.output.push(stream, data));
         outcome.duration_ms = Some(uptime_ms() - self.command.started_ms);
         outcome.truncated_bytes = self.output.finish();
@@ -96,6 +100,14 @@ impl<'a> Supervisor<'a> {
             Tree::below_self(&self.spec.run).release_keepers();
         }
         post_exit::drain(self.command.pipes, &self.signals, keeper.is_some());
+    }
+
+    fn record_start(&mut self) {
+        if !std::mem::replace(&mut self.has_recorded_start, true) {
+            let pipes = self.command.pipes.inodes();
+            let started = Started { command: self.command.process.into(), pipes };
+            let _ = self.output.spool.append(&Record::Started(started));
+        }
     }
 
     fn watch(&mut self) -> Outcome {
@@ -249,5 +261,8 @@ impl<'a> Supervisor<'a> {
     fn note_signal(&mut self, signal: u32) {
         self.cancelled |= signal == CANCEL as u32;
         self.terminated |= signal == Signal::SIGTERM as u32;
+        if signal == BEGUN as u32 {
+            self.record_start();
+        }
     }
 }

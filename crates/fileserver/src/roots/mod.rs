@@ -5,6 +5,7 @@ mod checksums;
 mod links;
 mod listing;
 mod pages;
+mod python;
 mod requests;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,11 +14,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use brine_messages::v1::{FileName, Module};
+use brine_messages::v1::FileName;
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
-use crate::extensions;
 use checksums::ChecksumCache;
 pub use links::is_version_control;
 use links::{LEADS_OUT, RealPath, Resolved};
@@ -36,6 +36,7 @@ pub struct Roots {
     /// taking it for an empty folder would make `clean: true` delete files.
     seen_roots: Mutex<BTreeSet<PathBuf>>,
     checksums: ChecksumCache,
+    scans: python::ScanCache,
 }
 
 impl Roots {
@@ -46,6 +47,7 @@ impl Roots {
             listing_cache: ListingCache::default(),
             seen_roots: Mutex::default(),
             checksums: ChecksumCache::default(),
+            scans: Default::default(),
         }
     }
 
@@ -59,19 +61,6 @@ impl Roots {
 
     pub fn environments(&self) -> Vec<String> {
         self.environments.keys().cloned().collect()
-    }
-
-    /// The program in `_modules/` of the environment `base` that provides a function.
-    pub fn module(&self, function: &str) -> Option<Module> {
-        let entries = match self.list("base", &extensions::module_prefix(function)) {
-            Ok(entries) => entries,
-            Err(_) if !self.environments.contains_key("base") => return None,
-            Err(error) => {
-                let unavailable_reason = format!("the master cannot look in _modules: {error}.");
-                return Some(Module { unavailable_reason, ..Module::default() });
-            }
-        };
-        extensions::module_of(function, &entries.into_values().collect::<Vec<_>>())
     }
 
     /// The roots of an environment that exist, each with its path as the config spells it.

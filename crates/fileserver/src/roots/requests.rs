@@ -52,6 +52,10 @@ impl Roots {
                     Err(error) => cannot_serve(&name, error),
                 }
             }
+            Request::GetPython(get) => Response::Python(self.python(&get)),
+            Request::FindModule(function) => {
+                self.module(&function).map_or(Response::Done(Nothing {}), Response::Module)
+            }
             Request::GetTree(_) => Response::Tree(TreeFacts {
                 environments: self.environments(),
                 ..TreeFacts::default()

@@ -47,6 +47,7 @@ pub fn validate_outcome(
     outcome.common_reason.clear();
     outcome.target_undecided = false;
     outcome.signal = outcome.signal.chars().take(20).collect();
+    outcome.salt_library = outcome.salt_library.chars().take(40).collect();
     let reason: String = outcome.reason.chars().take(MAX_REASON).collect();
     outcome.reason = match outcome.status() {
         Status::Succeeded => String::new(),

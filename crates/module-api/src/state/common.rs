@@ -58,6 +58,11 @@ pub struct Common {
     /// If the state has changed anything, fetch the pillar again, for the files that later states
     /// render.
     pub reload_pillar: bool,
+    /// If the state has changed anything, have each Python module decide again whether it loads.
+    /// That also happens after a change by a `pkg` or `pip` state, or to a `.py` file.
+    pub reload_modules: bool,
+    /// Like `reload_modules`, whether or not the state has changed anything.
+    pub force_reload_modules: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]

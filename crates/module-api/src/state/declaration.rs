@@ -35,6 +35,9 @@ pub struct StateFunction {
     pub unsupported: &'static [&'static str],
     /// Flags of Salt's that Brine cannot turn off. An SLS may give one only as true.
     pub always_on: &'static [&'static str],
+    /// Names what the arguments ask for, if Salt's state has that and this one lacks it. That is
+    /// for values: whole arguments are in `unsupported`.
+    pub lacks: fn(&Keywords) -> Option<String>,
     pub inputs: StateInputs,
     /// The state implements [`State::mod_watch`]. As in Salt, `watch` means `require` in a module
     /// where no state does.
@@ -56,6 +59,10 @@ impl StateFunction {
 
     pub const fn always_on(self, always_on: &'static [&'static str]) -> Self {
         Self { always_on, ..self }
+    }
+
+    pub const fn lacks(self, lacks: fn(&Keywords) -> Option<String>) -> Self {
+        Self { lacks, ..self }
     }
 
     pub const fn with_mod_watch(self) -> Self {
@@ -94,6 +101,7 @@ macro_rules! state {
             ignored: &[],
             unsupported: &[],
             always_on: &[],
+            lacks: |_| None,
             has_mod_watch: false,
             inputs: $crate::lint::StateInputs::USUAL,
         }

@@ -36,10 +36,17 @@ pub trait State {
         Ok(footprint::of_name(scope))
     }
 
-    /// The functions that this state calls by name. If one does not exist, nothing is applied.
-    fn calls(&self) -> Vec<&str> {
+    /// The calls that this state makes by name. If a function does not exist, or does not take the
+    /// arguments, nothing is applied.
+    fn calls(&self) -> Vec<NamedCall<'_>> {
         Vec::new()
     }
+}
+
+pub struct NamedCall<'a> {
+    pub function: &'a str,
+    pub args: Vec<Json>,
+    pub keywords: brine_sls::Keywords,
 }
 
 /// Why a state has failed. The reason becomes its comment.
@@ -91,11 +98,20 @@ pub struct Report {
     /// Always a map.
     pub changes: Json,
     pub warnings: Vec<String>,
+    /// Whether `mod_watch` is to follow, if a watched state has changed. By default it does unless
+    /// this state has changes of its own.
+    pub wants_mod_watch: Option<bool>,
 }
 
 impl Report {
     pub fn new(result: Option<bool>, comment: impl Into<String>) -> Self {
-        Self { result, comment: comment.into(), changes: json!({}), warnings: Vec::new() }
+        Self {
+            result,
+            comment: comment.into(),
+            changes: json!({}),
+            warnings: Vec::new(),
+            wants_mod_watch: None,
+        }
     }
 
     pub fn has_failed(&self) -> bool {
@@ -176,6 +192,13 @@ impl<'a> Plan<'a> {
     /// A plan of one step. `predicted` is the comment of a dry run, and `done` that of a real one.
     pub fn of(step: Step<'a>, predicted: impl Into<String>, done: impl Into<String>) -> Self {
         Self::unchanged("").or([step], predicted, done)
+    }
+
+    /// For a state that cannot plan. `apply` is called once, and is told whether that is a dry run.
+    pub fn opaque(apply: impl Fn(bool) -> Result<Report> + Copy + 'a) -> Self {
+        let work =
+            move |is_dry_run| move |report: &mut Report| apply(is_dry_run).map(|own| *report = own);
+        Self::of(Step::reporting(json!({}), work(false)), "", "").with_dry_run(work(true))
     }
 
     /// Adds steps, if there are any, with their comments. So `Plan::unchanged(…).or(steps, …)` has

@@ -4,9 +4,11 @@ use std::any::{Any, TypeId};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use brine_exec::{Command, Executor, find_program};
 use brine_messages::v1::{Outcome, Status};
+use brine_python::Request;
 use brine_sls::states::Chunk;
 use brine_sls::{Keywords, Tree};
 use serde_json::Value as Json;
@@ -14,22 +16,24 @@ use serde_json::Value as Json;
 use super::plan::{Result, missing_prerequisite};
 use super::prefetch::Prefetch;
 use super::task::Task;
-use crate::Registry;
-use crate::calls::Caller;
+use crate::calls::{CallSite, Caller};
 
 /// What all states of one run share.
 pub struct StateRun {
-    pub registry: &'static Registry,
+    pub caller: Arc<Caller>,
     pub executor: Executor,
     pub tree: RefCell<Tree>,
     pub prefetch: RefCell<Prefetch>,
+    /// The result of each state so far, by its key. They are kept only for Python's states.
+    pub results: RefCell<Keywords>,
     caches: RefCell<HashMap<TypeId, Rc<dyn Any>>>,
 }
 
 impl StateRun {
-    pub fn new(registry: &'static Registry, executor: &Executor, tree: Tree) -> Self {
+    pub fn new(caller: Arc<Caller>, executor: &Executor, tree: Tree) -> Self {
         Self {
-            registry,
+            caller,
+            results: RefCell::default(),
             executor: executor.nested(),
             tree: tree.into(),
             prefetch: RefCell::default(),
@@ -78,12 +82,13 @@ pub fn keywords(map: Json) -> Keywords {
 impl Scope<'_> {
     /// Calls any function by its name, and returns its whole outcome.
     pub fn outcome(&self, function: &str, args: Vec<Json>, keywords: Keywords) -> Result<Outcome> {
-        // These go through the tree, which has the pillar of this run.
-        if brine_sls::template_function(function).is_some() {
-            let value = self.run.tree.borrow_mut().call(function, &args, &keywords);
-            return Ok(brine_exec::outcome(value.map_err(|error| error.to_string().into())));
-        }
-        Ok(Caller::new(self.run.registry, &self.executor).outcome(function, args, keywords)?)
+        Ok(self.with_site(|site| site.outcome(function, args, keywords))?)
+    }
+
+    /// Lets `work` call Python or functions, with this state's environment and executor.
+    pub fn with_site<T>(&self, work: impl FnOnce(CallSite) -> T) -> T {
+        let view = self.run.tree.borrow().view(self.saltenv);
+        work(CallSite { caller: &self.run.caller, view: &view, executor: &self.executor })
     }
 
     /// Calls a function with a map of arguments, and returns its value if it succeeds.
@@ -104,6 +109,35 @@ impl Scope<'_> {
     /// The work of a step that is one command.
     pub fn work(&self, command: Command) -> impl FnOnce() -> Result<()> {
         move || self.check(command).map(drop)
+    }
+
+    /// Renders a file with `template: py`, whose `run` must return the text. See
+    /// [`render`](Self::render).
+    pub fn render_python(
+        &self,
+        saltenv: &str,
+        path: &str,
+        text: &str,
+        extra: Keywords,
+    ) -> Result<String> {
+        let mut variables: Keywords = self.variables.clone().into_iter().chain(extra).collect();
+        let context = variables.clone();
+        variables.entry("context").or_insert(context.into());
+        let request = Request::Render {
+            name: "py",
+            place: None,
+            arguments: "",
+            input: text.into(),
+            source: text,
+            path,
+            sls: &self.chunk.sls,
+            saltenv,
+            variables: &variables,
+        };
+        match self.with_site(|site| site.ask(&request)).map_err(|error| error.reason)?.value {
+            Json::String(text) => Ok(text),
+            _ => Err(format!("The function run() of {path} must return text.").into()),
+        }
     }
 
     /// Renders a file's template. Its variables are the state's, and `extra`, which wins over

@@ -9,6 +9,7 @@ use serde_json::Value as Json;
 
 use super::common::Common;
 use super::plan::State;
+use crate::calls::Provider;
 
 pub struct Task {
     pub chunk: Chunk,
@@ -18,6 +19,10 @@ pub struct Task {
     pub common: Common,
     /// The state's own arguments, or under `strict=False` the reason why they are wrong.
     pub state: Result<Box<dyn State>, String>,
+    /// What applies the state. `None` if nothing can.
+    pub provider: Option<Provider>,
+    /// If Salt's library serves a state that is built in: what the built-in one lacks.
+    pub lacking: Option<String>,
     /// The arguments that the state does not know, as variables for its template.
     pub variables: Keywords,
     pub warnings: Vec<String>,

@@ -18,6 +18,7 @@ pub const MODULE: Module = Module {
             "skip_files_list_verify",
             "use_etag",
         ])
+        .lacks(states::lacks)
         .unsupported(&[
             "password",
             "signature",

@@ -74,42 +74,48 @@ fn set_owner(paths: &[PathBuf], owner: Access) -> Result<()> {
     paths.iter().try_for_each(|path| disk::set_access(path, Links::Keep, owner))
 }
 
-impl Extracted {
-    /// Checks `options`, and returns the number that `--strip-components` gives, or 0.
-    fn strip_components(&self) -> std::result::Result<usize, String> {
-        let text = self.options.replace('=', " ");
-        let mut strip = 0;
-        let mut words = text.split_whitespace();
-        while let Some(word) = words.next() {
-            match word {
-                "--strip" | "--strip-components" => {
-                    strip = words
-                        .next()
-                        .and_then(|count| count.parse().ok())
-                        .ok_or("write --strip-components=N")?
-                }
-                "--gzip" | "--bzip2" | "--xz" | "--zstd" | "--verbose" | "--no-same-owner" => {}
-                _ if is_ignored_flags(word) => {}
-                _ => {
-                    return Err(format!(
-                        "Brine unpacks archives itself, and does not support `{word}` in options"
-                    ));
-                }
+/// Checks `options`, and returns the number that `--strip-components` gives, or 0.
+fn strip_components(options: &str) -> std::result::Result<usize, String> {
+    let text = options.replace('=', " ");
+    let mut strip = 0;
+    let mut words = text.split_whitespace();
+    while let Some(word) = words.next() {
+        match word {
+            "--strip" | "--strip-components" => {
+                strip = words
+                    .next()
+                    .and_then(|count| count.parse().ok())
+                    .ok_or("write --strip-components=N")?
+            }
+            "--gzip" | "--bzip2" | "--xz" | "--zstd" | "--verbose" | "--no-same-owner" => {}
+            _ if is_ignored_flags(word) => {}
+            _ => {
+                return Err(format!(
+                    "Brine unpacks archives itself, and does not support `{word}` in options"
+                ));
             }
         }
-        Ok(strip)
     }
+    Ok(strip)
+}
 
+/// Names `options` if they are ones that only the real `tar` or `unzip` has, which Salt runs.
+pub fn lacks(arguments: &brine_sls::Keywords) -> Option<String> {
+    strip_components(arguments.get("options")?.as_str()?).err().map(|_| "options".into())
+}
+
+impl Extracted {
     fn open(&self, scope: &Scope, source: &ResolvedSource) -> Result<(Archive, Contents)> {
         let shown = source.shown();
-        let archive = Archive::open(source.open(scope)?, self.strip_components()?, scope.umask);
+        let archive =
+            Archive::open(source.open(scope)?, strip_components(&self.options)?, scope.umask);
         let archive = archive.at("unpack", shown.as_ref())?;
         let contents = Contents::of(&archive).at("unpack", shown.as_ref())?;
         Ok((archive, contents))
     }
 
     fn check_top_level(&self, contents: &Contents, shown: &str) -> Result<()> {
-        let is_stripped = self.strip_components()? > 0;
+        let is_stripped = strip_components(&self.options)? > 0;
         let top_level: Vec<_> = contents.top_level().collect();
         if top_level.is_empty() {
             let cause = if is_stripped { " that --strip-components leaves" } else { "" };
@@ -172,7 +178,7 @@ impl State for Extracted {
         if !self.source.is_given() {
             return Err("give a source".into());
         }
-        self.strip_components()?;
+        strip_components(&self.options)?;
         self.source.check()
     }
 

@@ -121,7 +121,8 @@ pub const MODULE: Module = Module {
             .unsupported(&["encoding"]),
         state!("file.serialize", states::Serialize, Warned)
             .ignored(&["encoding_errors"])
-            .unsupported(&["encoding", "deserializer_opts"]),
+            .unsupported(&["encoding", "deserializer_opts"])
+            .lacks(states::Serialize::lacks),
         state!("file.symlink", states::Symlink, Warned).ignored(&[
             "atomic",
             "follow_symlinks",

@@ -1,6 +1,6 @@
 //! The `mine` functions: results that a minion shares with the others, through the master.
 
-use brine_apply::tree::{self, Choice};
+use brine_apply::tree::{self, Choice, Opened};
 use brine_exec::context::MasterAccess;
 use brine_exec::master::client::{MasterClient, unexpected};
 use brine_exec::{Executor, Failure};
@@ -8,13 +8,12 @@ use brine_messages::limits::{KIB, MINE};
 use brine_messages::v1::{
     self, ChangeMine, GetMine, Mine, MineEntry, worker_request, worker_response,
 };
-use brine_module_api::calls::Caller;
 use brine_module_api::types::{Keywords, Nothing, VarArgs};
 use brine_module_api::{Prepared, in_worker};
-use brine_sls::Keywords as Map;
 use brine_sls::pillar::Merging;
 use brine_sls::secrets::{is_secret_name, mask_named};
 use brine_sls::target::kind_named;
+use brine_sls::{Keywords as Map, data};
 use prost::Message;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -82,7 +81,7 @@ pub fn get(Get { tgt, fun, tgt_type, exclude_minion }: Get) -> Result<Prepared, 
 /// Calls the function of the entry `name`. The keywords `mine_function`, `allow_tgt` and
 /// `allow_tgt_type` are for the mine, and the function does not get them.
 fn collect_entry(
-    executor: &Executor,
+    opened: &Opened,
     name: &str,
     args: Vec<Json>,
     mut keywords: Map,
@@ -100,9 +99,9 @@ fn collect_entry(
     let key = args.first().or(keywords.get("key")).and_then(Json::as_str).unwrap_or_default();
     let key = key.split(':').find(|part| is_secret_name(part)).unwrap_or_default().to_owned();
     // Blank secrets, since the master stores the mine unencrypted and other minions read it.
-    let value = brine_exec::secrets::blank_data(
-        Caller::new(&REGISTRY, executor).value(function, args, keywords)?,
-    );
+    let value = brine_exec::secrets::blank_data(data::untyped(
+        opened.caller.at(&opened.tree.view("base")).value(function, args, keywords)?,
+    ));
     Ok(MineEntry { value: Some(mask_named(&key, value).into()), readers })
 }
 
@@ -130,8 +129,9 @@ pub struct Send {
 
 pub fn send(Send { name, args, kwargs }: Send) -> Result<Prepared, String> {
     in_worker(move |executor| {
+        let opened = tree::open_leniently(&REGISTRY, executor, Choice::default())?;
         let entry =
-            collect_entry(executor, &name, args.0.into_iter().map(Json::from).collect(), kwargs.0)?;
+            collect_entry(&opened, &name, args.0.into_iter().map(Json::from).collect(), kwargs.0)?;
         change(
             executor,
             ChangeMine {
@@ -153,11 +153,11 @@ pub struct Update {
 }
 
 /// The `mine_functions` of the pillar and of the minion's config, which wins.
-fn configured(executor: &Executor) -> brine_exec::Result<Json> {
-    let mut tree = tree::open(&REGISTRY, executor, Choice::default())?.0;
-    let mut all = tree
-        .call("pillar.get", &[json!("mine_functions"), json!({})], &Map::new())
-        .map_err(|error| error.to_string())?;
+fn configured(executor: &Executor, opened: &Opened) -> brine_exec::Result<Json> {
+    if let Some(reason) = &opened.caller.pillar_error {
+        return Err(reason.as_str().into());
+    }
+    let mut all = opened.tree.facts().pillar.get("mine_functions").cloned().unwrap_or(json!({}));
     let own = executor.minion().config()?.opts.remove("mine_functions").filter(Json::is_object);
     Merging { overwrites: true, merges_lists: false }.merge(&mut all, own.unwrap_or(json!({})));
     Ok(all)
@@ -166,8 +166,9 @@ fn configured(executor: &Executor) -> brine_exec::Result<Json> {
 /// The entries that work are stored even if others fail.
 pub fn update(Update { clear, mine_functions }: Update) -> Result<Prepared, String> {
     in_worker(move |executor| {
-        let Json::Object(all) =
-            mine_functions.map_or_else(|| configured(executor), |given| Ok(given.into()))?
+        let opened = tree::open_leniently(&REGISTRY, executor, Choice::default())?;
+        let Json::Object(all) = mine_functions
+            .map_or_else(|| configured(executor, &opened), |given| Ok(given.into()))?
         else {
             return Err(String::from("The pillar's mine_functions must be a map.").into());
         };
@@ -178,7 +179,7 @@ pub fn update(Update { clear, mine_functions }: Update) -> Result<Prepared, Stri
             let (maps, args): (Vec<_>, Vec<_>) =
                 items.into_iter().filter(|item| !item.is_null()).partition(Json::is_object);
             let keywords = maps.iter().filter_map(Json::as_object).flat_map(Map::clone).collect();
-            match collect_entry(executor, &name, args, keywords) {
+            match collect_entry(&opened, &name, args, keywords) {
                 Ok(entry) => drop(mine.entries.insert(name, entry)),
                 Err(reason) => {
                     failures.push(format!("The mine's `{name}` is not updated: {reason}"))

@@ -1,15 +1,13 @@
 //! The states `module.run` and `module.wait`, which call any of the minion's functions.
 
 use brine_messages::v1::Status;
-use brine_module_api::state::plan::{Plan, Report, Result, State, Step};
+use brine_module_api::state::plan::{NamedCall, Plan, Report, Result, State, Step};
 use brine_module_api::state::scope::Scope;
-use brine_module_api::{calls, types};
+use brine_module_api::types;
 use brine_sls::Keywords;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
-
-use crate::REGISTRY;
 
 /// Calls functions, which counts as a change in every run. The state fails if a function fails, or
 /// returns `False` or a map whose `result` is `False`.
@@ -33,15 +31,6 @@ struct Call<'a> {
 }
 
 impl Call<'_> {
-    fn check(&self) -> std::result::Result<(), String> {
-        // In a state, the template engine answers these functions, and binds their arguments
-        // itself.
-        if brine_sls::template_function(self.function).is_some() {
-            return Ok(());
-        }
-        calls::check_arguments(&REGISTRY, self.function, &self.args, &self.keywords)
-    }
-
     fn run(self, scope: &Scope, report: &mut Report) -> Result<()> {
         let Self { function, args, keywords, key } = self;
         let outcome = scope.outcome(function, args, keywords)?;
@@ -102,12 +91,15 @@ impl State for Run {
             Some(stray) if self.kwargs.0.keys().any(|key| key.contains('.')) => {
                 Err(format!("`{stray}` is no function: indent it under the one that takes it"))
             }
-            _ => self.all().iter().try_for_each(Call::check),
+            _ => Ok(()),
         }
     }
 
-    fn calls(&self) -> Vec<&str> {
-        self.all().into_iter().map(|call| call.function).collect()
+    fn calls(&self) -> Vec<NamedCall<'_>> {
+        self.all()
+            .into_iter()
+            .map(|Call { function, args, keywords, .. }| NamedCall { function, args, keywords })
+            .collect()
     }
 
     fn plan<'a>(&'a self, scope: &'a Scope) -> Result<Plan<'a>> {
@@ -139,7 +131,7 @@ impl State for Wait {
         self.0.check()
     }
 
-    fn calls(&self) -> Vec<&str> {
+    fn calls(&self) -> Vec<NamedCall<'_>> {
         self.0.calls()
     }
 

@@ -58,8 +58,9 @@ pub fn look_up(
     keywords: &Keywords,
     choice: Choice,
 ) -> brine_exec::Result<Json> {
-    let result = tree::open(&REGISTRY, executor, choice)?.0.call(function, args, keywords);
-    result.map_err(|error| error.to_string().into())
+    let result =
+        tree::open(&REGISTRY, executor, choice)?.tree.view("base").call(function, args, keywords);
+    result.map(brine_sls::data::untyped).map_err(|error| error.to_string().into())
 }
 
 /// Masks a job's return value unless `unmask` is set. A call from a template, a state or the mine

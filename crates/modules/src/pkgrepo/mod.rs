@@ -8,7 +8,7 @@ use brine_module_api::{Module, state};
 pub const MODULE: Module = Module {
     functions: &[],
     states: &[
-        state!("pkgrepo.managed", states::Managed, Taken),
-        state!("pkgrepo.absent", states::Absent, Taken),
+        state!("pkgrepo.managed", states::Managed, Taken).lacks(states::lacks),
+        state!("pkgrepo.absent", states::Absent, Taken).lacks(states::lacks),
     ],
 };

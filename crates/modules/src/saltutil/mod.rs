@@ -1,6 +1,7 @@
 //! `saltutil`: the minion's own jobs, grains and extensions.
 
 mod functions;
+mod python;
 mod sync;
 
 use brine_module_api::{Module, function};
@@ -30,7 +31,7 @@ pub const MODULE: Module = Module {
         function!(
             "saltutil.refresh_grains",
             functions::refresh_grains,
-            "Collects the grains anew, with the programs of `_grains/` that the minion has fetched, and returns once the master has them."
+            "Collects the grains anew, with the Python of `_grains/` and the programs there that the minion has fetched, and returns once the master has them."
         ),
         function!(
             "saltutil.refresh_pillar",
@@ -38,19 +39,39 @@ pub const MODULE: Module = Module {
             "Returns `True` if the pillar renders. No other call needs this first, as each gets a fresh pillar."
         ),
         function!(
+            "saltutil.refresh_modules",
+            functions::refresh_modules,
+            "Returns `True`. No call needs this first, as each loads its modules anew."
+        ),
+        function!(
             "saltutil.sync_all",
             functions::sync_all,
-            "Fetches the programs of `_modules/` and `_grains/`, refreshes the grains, and returns the programs that have changed."
+            "Does what the other `saltutil.sync_*` functions do, and returns a map of their results."
         ),
         function!(
             "saltutil.sync_grains",
             functions::sync_grains,
-            "Fetches the programs of `_grains/`, refreshes the grains, and returns the programs that have changed."
+            "Fetches the Python and the programs of `_grains/`, refreshes the grains, and returns the files that have changed since the last sync."
         ),
         function!(
             "saltutil.sync_modules",
             functions::sync_modules,
-            "Fetches the programs of `_modules/`, and returns those that have changed. No call needs this first, as each fetches its own program."
+            "Fetches `_modules/`, and returns the files that have changed since the last sync. No call needs this first, as each gets them as they are."
+        ),
+        function!(
+            "saltutil.sync_renderers",
+            functions::sync_renderers,
+            "Fetches `_renderers/`, and returns the files that have changed since the last sync. No call needs this first, as each gets them as they are."
+        ),
+        function!(
+            "saltutil.sync_states",
+            functions::sync_states,
+            "Fetches `_states/`, and returns the files that have changed since the last sync. No call needs this first, as each gets them as they are."
+        ),
+        function!(
+            "saltutil.sync_utils",
+            functions::sync_utils,
+            "Fetches `_utils/`, and returns the files that have changed since the last sync. No call needs this first, as each gets them as they are."
         ),
     ],
     states: &[],

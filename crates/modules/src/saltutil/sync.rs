@@ -1,4 +1,4 @@
-//! Fetches the programs of `_modules/` and `_grains/`, and runs the latter to refresh the grains.
+//! Fetches the programs of a tree, and runs those of `_grains/` to refresh the grains.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -89,15 +89,18 @@ impl Synced {
         Ok(paths)
     }
 
-    pub fn modules(executor: &Executor) -> brine_exec::Result<Self> {
+    /// For the programs that a run would fetch into the cache anyway.
+    pub fn cached(executor: &Executor, folder: &str) -> brine_exec::Result<Self> {
         let mut synced = Self::default();
-        synced.folder(executor, extensions::MODULES, |name| {
-            Ok(fetch::cache(executor.minion(), name)?.is_new)
-        })?;
+        synced.folder(
+            executor,
+            folder,
+            |name| Ok(fetch::cache(executor.minion(), name)?.is_new),
+        )?;
         Ok(synced)
     }
 
-    /// Also deletes the programs that the master no longer has, and refreshes the grains.
+    /// Also deletes the programs that the master no longer has.
     pub fn grains(executor: &Executor) -> brine_exec::Result<Self> {
         let mut synced = Self::default();
         let folder = executor.minion().cache(brine_grains::PROGRAMS_DIR);
@@ -111,6 +114,6 @@ impl Synced {
         {
             fs::remove_file(&stale).at("delete", &stale)?;
         }
-        refresh_grains(executor).map(|()| synced)
+        Ok(synced)
     }
 }

@@ -1,6 +1,6 @@
 //! The `state` functions, which apply states, or show what a tree compiles to for this minion.
 
-use brine_apply::tree::{self, Choice};
+use brine_apply::tree::{self, Choice, Opened};
 use brine_apply::{Request, Wanted};
 use brine_exec::TRANSACTION_GRACE;
 use brine_exec::spec::{CommandSpec, Returns};
@@ -8,7 +8,7 @@ use brine_messages::duration::millis;
 use brine_module_api::binder::{STATE_KEYWORDS, TEXT_INSIDE};
 use brine_module_api::{Prepared, in_worker, marked_schema};
 use brine_sls::states::High;
-use brine_sls::{Errors, Keywords, Matches, Tree, data};
+use brine_sls::{Errors, Keywords, Matches, data};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -63,17 +63,16 @@ impl Names {
     }
 }
 
-/// Prepares a `state.show_*` function. `compile` gets the tree and the chosen environment, and
-/// `names_files` says whether the call names SLS files or uses the top file.
+/// Prepares a `state.show_*` function. `names_files`
+/// says whether the call names SLS files or uses the top file.
 fn show(
     ShowOptions { options: TreeOptions { saltenv, pillarenv, pillar }, unmask }: ShowOptions,
     names_files: bool,
-    compile: impl FnOnce(&mut Tree, Option<&str>) -> Result<Json, Errors> + 'static,
+    compile: impl FnOnce(&mut Opened) -> Result<Json, Errors> + 'static,
 ) -> Result<Prepared, String> {
     in_worker(move |executor| {
-        let choice = Choice { pillarenv, pillar, saltenv, names_files, is_test: false };
-        let (mut tree, saltenv) = tree::open(&REGISTRY, executor, choice)?;
-        let compiled = compile(&mut tree, saltenv.as_deref());
+        let choice = Choice { pillarenv, pillar, saltenv, names_files, ..Choice::default() };
+        let compiled = compile(&mut tree::open(&REGISTRY, executor, choice)?);
         let compiled = data::untyped(compiled.map_err(|errors| errors.to_string())?);
         // Look for secrets within each state, and not at the top: the keys there are ids, and a
         // state with the id `db_password` is not itself a secret.
@@ -88,46 +87,70 @@ fn show(
     })
 }
 
-fn low(high: &High) -> Result<Json, Errors> {
+fn low(opened: &Opened, high: &High) -> Result<Json, Errors> {
     Ok(high
-        .low_with(|module| REGISTRY.has_mod_watch(module))?
+        .low_with(|module| opened.caller.has_mod_watch(module))?
         .into_iter()
         .map(|chunk| chunk.data)
         .collect())
 }
 
-fn compile_top(tree: &mut Tree, saltenv: Option<&str>) -> Result<High, Errors> {
-    let matches = tree.top(saltenv)?;
+fn compile_top(Opened { tree, saltenv, .. }: &mut Opened) -> Result<High, Errors> {
+    let matches = tree.top(saltenv.as_deref())?;
     tree.high(&matches)
 }
 
 fn show_files(
     Files { mods, options }: Files,
-    shape: fn(&High) -> Result<Json, Errors>,
+    shape: fn(&Opened, &High) -> Result<Json, Errors>,
 ) -> Result<Prepared, String> {
-    show(options, true, move |tree, saltenv| {
-        shape(&tree.high(&Matches::named(saltenv.unwrap_or("base"), mods.list()))?)
+    show(options, true, move |opened| {
+        let high = opened
+            .tree
+            .high(&Matches::named(opened.saltenv.as_deref().unwrap_or("base"), mods.list()))?;
+        shape(opened, &high)
     })
 }
 
 pub fn show_top(options: ShowOptions) -> Result<Prepared, String> {
-    show(options, false, |tree, saltenv| Ok(tree.top(saltenv)?.to_json()))
+    show(options, false, |opened| Ok(opened.tree.top(opened.saltenv.as_deref())?.to_json()))
 }
 
 pub fn show_highstate(options: ShowOptions) -> Result<Prepared, String> {
-    show(options, false, |tree, saltenv| Ok(compile_top(tree, saltenv)?.to_json()))
+    show(options, false, |opened| Ok(compile_top(opened)?.to_json()))
 }
 
 pub fn show_lowstate(options: ShowOptions) -> Result<Prepared, String> {
-    show(options, false, |tree, saltenv| low(&compile_top(tree, saltenv)?.resolve()?))
+    show(options, false, |opened| {
+        let high = compile_top(opened)?.resolve()?;
+        low(opened, &high)
+    })
 }
 
 pub fn show_sls(files: Files) -> Result<Prepared, String> {
-    show_files(files, |high| Ok(high.to_json()))
+    show_files(files, |_, high| Ok(high.to_json()))
 }
 
 pub fn show_low_sls(files: Files) -> Result<Prepared, String> {
     show_files(files, low)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Lint {
+    /// The SLS files to check: names or globs, with commas between them or as a list. Default: all
+    /// that the top file gives this minion.
+    mods: Option<Names>,
+    #[serde(flatten)]
+    options: TreeOptions,
+}
+
+pub fn lint(
+    Lint { mods, options: TreeOptions { saltenv, pillarenv, pillar } }: Lint,
+) -> Result<Prepared, String> {
+    let choice =
+        Choice { pillarenv, pillar, saltenv, names_files: mods.is_some(), ..Choice::default() };
+    let wanted = mods.map_or(Wanted::Top, |mods| Wanted::Files(mods.list(), None));
+    in_worker(move |executor| brine_apply::needs::of_minion(&REGISTRY, executor, choice, &wanted))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -37,6 +37,12 @@ pub const MODULE: Module = Module {
         )
         .job_only(),
         function!(
+            "state.lint",
+            functions::lint,
+            "Renders and checks states as a run would, and applies none. Returns `can_drop_salt`, and what is behind that: `needs_python`, `needs_python_packages`, `needs_salt_library`, `unserved` and `errors`."
+        )
+        .job_only(),
+        function!(
             "state.show_highstate",
             functions::show_highstate,
             "Returns the state declarations of all the SLS files that the top file gives this minion."

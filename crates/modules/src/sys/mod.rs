@@ -9,12 +9,12 @@ pub const MODULE: Module = Module {
         function!(
             "sys.doc",
             functions::doc,
-            "Returns the description of each built-in function, as `brine doc` shows it."
+            "Returns the description of each function: the built-in ones, those of the tree's Python, and those of Salt's library."
         ),
         function!(
             "sys.list_functions",
             functions::list_functions,
-            "Returns the names of the minion's built-in functions."
+            "Returns the names of the functions that `sys.doc` describes."
         ),
     ],
     states: &[],

@@ -1,5 +1,6 @@
 //! What a render is given: the file, and the host and facts that all files of a tree share.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use brine_messages::limits::MIB;
@@ -38,6 +39,7 @@ pub struct TreeContext {
     pub(super) render_nested: RenderNested,
     /// How many calls of `slsutil.renderer` are in progress.
     pub(super) nesting: Mutex<usize>,
+    pub(super) number: u64,
 }
 
 impl TreeContext {
@@ -49,7 +51,18 @@ impl TreeContext {
         let is_local = facts.opts["file_client"] == "local";
         let pillar = if is_local { values::from_sls } else { values::from_json }(&facts.pillar);
         facts.pillar = data::untyped(facts.pillar);
-        Arc::new(Self { host, facts, grains, pillar, opts, render_nested, nesting: Mutex::new(0) })
+        static TREES: AtomicU64 = AtomicU64::new(0);
+        let number = TREES.fetch_add(1, Ordering::Relaxed);
+        Arc::new(Self {
+            host,
+            facts,
+            grains,
+            pillar,
+            opts,
+            render_nested,
+            nesting: Mutex::new(0),
+            number,
+        })
     }
 
     /// A file's text, without a byte order mark, and with `\n` for each line break.

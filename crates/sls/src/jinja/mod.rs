@@ -7,6 +7,7 @@
 
 mod context;
 mod errors;
+mod extensions;
 mod filters;
 mod fuel;
 mod output;
@@ -17,6 +18,7 @@ mod salt;
 mod serializers;
 mod syntax;
 mod templates;
+mod view;
 
 use std::borrow::Cow;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -25,11 +27,13 @@ use brine_messages::limits::MIB;
 
 use crate::Error;
 pub use context::{SourceFile, TreeContext};
+pub use extensions::names_left_to_python;
 pub use filters::{filter_names, test_names};
 pub use output::Output;
 pub use salt::{TEMPLATE_FUNCTIONS, TemplateFunction, template_function};
 pub use serializers::to_json_text;
 pub use templates::Templates;
+pub use view::TreeView;
 
 /// The most bytes in a template's output, and in any one text that a template makes.
 const MAX_OUTPUT: usize = 64 * MIB;

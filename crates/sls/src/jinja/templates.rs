@@ -6,15 +6,14 @@ use std::sync::{Arc, Mutex};
 use brine_messages::limits::MIB;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
-use serde_json::Value as Json;
 
 use super::context::{SourceFile, TreeContext, with_plain_line_breaks};
 use super::fuel::{self, FUEL};
 use super::output::Output;
 use super::paths::{folder_of, join, variables_of_file};
 use super::python::{self, values};
-use super::{MAX_OUTPUT, errors, filters, lock, runtime, salt, syntax, wrap};
-use crate::{Error, Host, Keywords, data};
+use super::{MAX_OUTPUT, TreeView, errors, extensions, filters, lock, runtime, salt, syntax, wrap};
+use crate::{Error, Host};
 
 /// The text of each template before its translation, by path, for errors to quote.
 type Sources = Arc<Mutex<BTreeMap<String, Arc<str>>>>;
@@ -48,7 +47,9 @@ impl Templates {
         filters::add_to(&mut engine);
         runtime::add_to(&mut engine);
 
-        let salt = Arc::new(salt::Salt::new(context.clone(), saltenv));
+        let view = TreeView::new(context.clone(), saltenv);
+        extensions::add_to(&mut engine, &view);
+        let salt = Arc::new(salt::Salt::new(view));
         engine.add_global("salt", Value::from_dyn_object(salt.clone()));
         engine.add_global("grains", context.grains.clone());
         engine.add_global("pillar", context.pillar.clone());
@@ -72,6 +73,10 @@ impl Templates {
 
     pub fn host(&self) -> &dyn Host {
         &*self.salt.context.host
+    }
+
+    pub fn view(&self) -> TreeView {
+        self.salt.view()
     }
 
     pub fn render(&self, file: &SourceFile) -> Result<Output, Error> {
@@ -120,16 +125,5 @@ impl Templates {
                 Err(errors::explain(&error, &sources, self.salt.last_refusal()).at(path, 1, text))
             }
         }
-    }
-
-    /// Calls a function of `salt` from outside any template.
-    pub fn call(&self, function: &str, args: &[Json], keywords: &Keywords) -> Result<Json, Error> {
-        let mut args: Vec<Value> = args.iter().map(values::from_json).collect();
-        let keywords =
-            keywords.iter().map(|(name, value)| (name.as_str(), values::from_json(value)));
-        args.push(minijinja::value::Kwargs::from_iter(keywords).into());
-        let result = self.salt.invoke(function, &args).and_then(|value| values::to_json(&value));
-        fuel::forget();
-        result.map(data::untyped).map_err(|error| errors::explain(&error, &BTreeMap::new(), None))
     }
 }

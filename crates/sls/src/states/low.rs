@@ -86,7 +86,11 @@ impl High {
     pub fn low_with(&self, has_mod_watch: impl Fn(&str) -> bool) -> Result<Vec<Chunk>, Errors> {
         let mut chunks = self.chunks()?;
         for chunk in &mut chunks {
-            if !SALTS_WATCHERS.contains(&chunk.module.as_str()) && !has_mod_watch(&chunk.module) {
+            let watches = ["watch", "watch_any"].iter().any(|key| chunk.data.contains_key(*key));
+            if watches
+                && !SALTS_WATCHERS.contains(&chunk.module.as_str())
+                && !has_mod_watch(&chunk.module)
+            {
                 chunk.watch_as_require();
             }
         }

@@ -123,9 +123,12 @@ impl Node {
         self.convert(scalar::resolve, Key::to_data)
     }
 
-    /// Converts JSON. Every node is on line 1.
+    /// Converts JSON, which may have [typed keys](data::key_of). Every node is on line 1.
     pub fn from_json(value: &Json) -> Self {
-        let key = |name: &String| Key { line: 1, name: name.clone(), is_plain: false };
+        let key = |name: &String| match data::value_of_key(name) {
+            Json::String(name) => Key { line: 1, name, is_plain: false },
+            typed => Key { line: 1, name: emit(&typed).trim_end().into(), is_plain: true },
+        };
         let kind = match value {
             Json::String(text) => Kind::Quoted(text.clone()),
             Json::Array(items) => Kind::List(items.iter().map(Self::from_json).collect()),

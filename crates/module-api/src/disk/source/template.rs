@@ -1,4 +1,4 @@
-//! Renders a file's source or its `contents` as a Jinja template.
+//! Renders a file's source or its `contents` as a template.
 
 use brine_sls::Keywords;
 use schemars::JsonSchema;
@@ -12,7 +12,7 @@ use crate::state::scope::Scope;
 /// The arguments of a state that can render its file as a template.
 #[derive(Default, Deserialize, JsonSchema)]
 pub struct Template {
-    /// The engine that renders the file's text as a template: `jinja`, or `False` for none. By
+    /// The engine that renders the file's text as a template: `jinja`, `py`, or `False` for none. By
     /// default nothing is rendered, except for the sources of `file.append` and
     /// `file.blockreplace`.
     template: Option<Renderer>,
@@ -22,19 +22,23 @@ pub struct Template {
     defaults: Option<Keywords>,
 }
 
-/// The value of `template`: true for `jinja`, and false for no rendering.
-#[derive(Deserialize, JsonSchema)]
+#[derive(PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-struct Renderer(bool);
+enum Renderer {
+    None,
+    Jinja,
+    Python,
+}
 
 impl TryFrom<String> for Renderer {
     type Error = &'static str;
 
     fn try_from(name: String) -> std::result::Result<Self, Self::Error> {
         match name.as_str() {
-            "jinja" => Ok(Self(true)),
-            "" | "False" | "None" => Ok(Self(false)),
-            _ => Err("Brine renders only `jinja`"),
+            "jinja" => Ok(Self::Jinja),
+            "py" => Ok(Self::Python),
+            "" | "False" | "None" => Ok(Self::None),
+            _ => Err("Brine renders only `jinja` and `py`"),
         }
     }
 }
@@ -42,7 +46,7 @@ impl TryFrom<String> for Renderer {
 impl Template {
     /// Whether to render. `default` holds if the state has no `template` argument.
     pub fn is_wanted(&self, default: bool) -> bool {
-        self.template.as_ref().map_or(default, |renderer| renderer.0)
+        self.template.as_ref().map_or(default, |renderer| *renderer != Renderer::None)
     }
 
     /// Renders `text`, which is from the source `found`, or else from `contents`. `state_variables`
@@ -65,6 +69,9 @@ impl Template {
             Some(found) => (scope.saltenv, &*found.shown()),
             None => (scope.saltenv, "contents"),
         };
-        scope.render(saltenv, path, text, variables)
+        match self.template {
+            Some(Renderer::Python) => scope.render_python(saltenv, path, text, variables),
+            _ => scope.render(saltenv, path, text, variables),
+        }
     }
 }

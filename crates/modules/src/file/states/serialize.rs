@@ -24,6 +24,17 @@ enum Format {
     Json,
 }
 
+impl Format {
+    fn unknown_option(self, options: &Json) -> Option<String> {
+        let known: &[&str] =
+            if self == Self::Json { &["indent", "sort_keys"] } else { &["default_flow_style"] };
+        merged(options)
+            .into_iter()
+            .map(|(name, _)| name)
+            .find(|name| !known.contains(&name.as_str()))
+    }
+}
+
 /// Writes data to a file as YAML or JSON, by default with sorted keys.
 #[derive(Deserialize, JsonSchema)]
 pub struct Serialize {
@@ -59,6 +70,20 @@ fn has_huge_number(value: &Json) -> bool {
 }
 
 impl Serialize {
+    /// Names a format or an option that is left to Salt's library.
+    pub fn lacks(arguments: &brine_sls::Keywords) -> Option<String> {
+        let name = ["serializer", "formatter"]
+            .iter()
+            .find_map(|key| arguments.get(*key).filter(|it| it.is_string()));
+        match name.map_or(Ok(Format::Yaml), Format::deserialize) {
+            Ok(format) => Some(format!(
+                "the option {}",
+                format.unknown_option(arguments.get("serializer_opts")?)?
+            )),
+            Err(_) => Some(format!("the serializer {}", name?.as_str()?)),
+        }
+    }
+
     fn format(&self) -> Format {
         self.serializer.or(self.formatter).unwrap_or_default()
     }
@@ -132,14 +157,7 @@ impl Serialize {
 
 impl State for Serialize {
     fn check(&self) -> std::result::Result<(), String> {
-        let known: &[&str] = if self.format() == Format::Json {
-            &["indent", "sort_keys"]
-        } else {
-            &["default_flow_style"]
-        };
-        if let Some(name) =
-            merged(&self.serializer_opts).keys().find(|name| !known.contains(&name.as_str()))
-        {
+        if let Some(name) = self.format().unknown_option(&self.serializer_opts) {
             return Err(format!("Brine does not support `{name}` in serializer_opts"));
         }
         if self.dataset.is_some() == self.dataset_pillar.is_some() {

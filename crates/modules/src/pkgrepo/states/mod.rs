@@ -23,6 +23,12 @@ use crate::pkg::provider::Family;
 /// Arguments of Salt's that Brine lacks. They are refused, or they would end up as options in a
 /// `.repo` file.
 const UNSUPPORTED: [&str; 4] = ["ppa", "ppa_auth", "copr", "keyid_ppa"];
+
+/// Names an argument that is left to Salt's library.
+pub fn lacks(arguments: &brine_sls::Keywords) -> Option<String> {
+    UNSUPPORTED.into_iter().find(|name| arguments.contains_key(*name)).map(String::from)
+}
+
 /// Arguments of Salt's that are accepted, and are not options for a `.repo` file.
 const IGNORED: [&str; 5] =
     ["aptkey", "refresh_db", "gpgautoimport", "cache_valid_time", "clear_cache"];

@@ -154,7 +154,6 @@ broken:*) echo '{"comment": "no result"}' ;;
    else echo "$request" >"$file"; echo '{"result": true, "changes": {"new": 1}}'; fi ;;
 esac"#;
     sandbox.serve("_states/app", program);
-    sandbox.serve("_states/old.py", "def present(name): pass");
 
     sandbox.converges("app.present: [name: one, size: 2]");
     assert!(sandbox.read("w/mark").contains(r#""name":"one","kwargs":{"size":2}"#));
@@ -162,7 +161,6 @@ esac"#;
         .apply("a: test.succeed_with_changes\nb: {app.present: [watch: [a]]}", &[])
         .has_states("a changed, b changed");
     sandbox.refuses("app.broken: []", "missing field `result`");
-    sandbox.apply("a: old.present", &[]).is("failed", true).because("Python module");
 }
 
 #[test]

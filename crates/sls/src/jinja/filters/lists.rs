@@ -188,6 +188,7 @@ fn map(state: &mut State, args: &[Value]) -> Result<Value> {
             return attribute.required().and_then(|_| at(item, &attribute, default.some()));
         }
         let (name, args) = with_item(&args[1..], item)?;
+        let (name, args) = own_or_other(name, super::has_filter, args);
         state.apply_filter(name, &args)
     };
     Ok(Generator::value(items.map(|item| change(item?))))
@@ -205,7 +206,9 @@ fn select(state: &mut State, args: &[Value], by_attribute: bool, wanted: bool) -
         let is_undefined = tested.is_undefined();
         let result = match test {
             [] => values::defined(&tested).map(|()| tested.is_true()),
-            _ => with_item(test, tested).and_then(|(name, args)| state.perform_test(name, &args)),
+            _ => with_item(test, tested)
+                .map(|(name, args)| own_or_other(name, super::has_test, args))
+                .and_then(|(name, args)| state.perform_test(name, &args)),
         };
         result.map_err(|error| match path.filter(|_| is_undefined) {
             Some(path) => invalid(format!(
@@ -248,4 +251,13 @@ fn columns(args: &[Value]) -> Result<Value> {
         let members = items[start(column)..start(column + 1)].iter().chain(filling);
         values::own_new(values::list(members.cloned()))
     })))
+}
+
+/// The filter or test to call for `name`. One that Brine lacks is left to Python.
+fn own_or_other(name: &str, is_own: fn(&str) -> bool, mut args: Vec<Value>) -> (&str, Vec<Value>) {
+    if is_own(name) {
+        return (name, args);
+    }
+    args.insert(1, name.into());
+    (crate::jinja::extensions::OTHER, args)
 }

@@ -10,6 +10,9 @@ pub mod salt;
 mod texts;
 mod wrapping;
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 use minijinja::value::{Rest, ValueOrKwargs};
 use minijinja::{Environment, State, Value};
 
@@ -34,6 +37,17 @@ pub fn filter_names() -> impl Iterator<Item = &'static str> {
 /// The names of all tests that may follow `is`.
 pub fn test_names() -> impl Iterator<Item = &'static str> {
     by_name(is_tests::TESTS).map(|(name, _)| name)
+}
+
+/// Whether Brine has a filter of this name.
+pub fn has_filter(name: &str) -> bool {
+    static NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| filter_names().collect());
+    NAMES.contains(name)
+}
+
+pub fn has_test(name: &str) -> bool {
+    static NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| test_names().collect());
+    NAMES.contains(name)
 }
 
 pub fn add_to(engine: &mut Environment) {

@@ -13,17 +13,17 @@ use minijinja::value::{Enumerator, Object, ObjectRepr};
 use minijinja::{State, Value};
 
 use super::context::TreeContext;
-use super::python::arguments::{bind, split};
+use super::python::arguments::bind;
 use super::python::{repr, values};
-use super::{Result, invalid, lock, wrap};
-use crate::{Error, data};
+use super::{Result, TreeView, extensions, invalid, lock, wrap};
+use crate::Error;
 
 pub use table::{TEMPLATE_FUNCTIONS, TemplateFunction, template_function};
 
 /// The object behind `salt['a.b'](…)` and `salt.a.b(…)`.
 pub struct Salt {
     pub context: Arc<TreeContext>,
-    saltenv: String,
+    saltenv: Arc<str>,
     /// Why the last function that was looked up is missing. The lookup itself must give an
     /// undefined value, so that `'a.b' in salt` works. If the template then calls that value, this
     /// is the error.
@@ -31,8 +31,12 @@ pub struct Salt {
 }
 
 impl Salt {
-    pub fn new(context: Arc<TreeContext>, saltenv: &str) -> Self {
-        Self { context, saltenv: saltenv.into(), refusal: Mutex::default() }
+    pub fn new(TreeView { context, saltenv }: TreeView) -> Self {
+        Self { context, saltenv, refusal: Mutex::default() }
+    }
+
+    pub fn view(&self) -> TreeView {
+        TreeView { context: self.context.clone(), saltenv: self.saltenv.clone() }
     }
 
     pub fn last_refusal(&self) -> Option<Error> {
@@ -44,28 +48,31 @@ impl Salt {
             return Ok(());
         }
         let refuse = |advice| Error::new(format!("there is no function `{name}`")).hint(advice);
-        self.context.host.find_function(name).map_err(refuse)
+        self.context.host.find_function(&self.view(), name).map_err(refuse)
     }
 
-    pub fn invoke(&self, name: &str, args: &[Value]) -> Result<Value> {
-        if let Some(function) = template_function(name) {
-            return (function.call)(self, args).map_err(|error| match error.detail() {
-                Some(detail) if !detail.is_empty() => invalid(format!("{name}: {detail}")),
-                _ => error,
-            });
+    fn invoke(&self, name: &str, args: &[Value]) -> Result<Value> {
+        let host = &self.context.host;
+        let is_overridden =
+            || host.extensions().is_some_and(|it| it.overrides_function(&self.view(), name));
+        if template_function(name).is_some() && !is_overridden() {
+            return self.invoke_own(name, args);
         }
         self.find(name).map_err(wrap)?;
-        let (positional, named) = split(args)?;
-        let json = |value: &Value| values::to_json(value).map(data::untyped);
-        let keywords = named.iter().map(|(name, value)| Ok((name.clone(), json(value)?)));
-        let result = self.context.host.call(
-            name,
-            positional.iter().map(json).collect::<Result<_>>()?,
-            keywords.collect::<Result<_>>()?,
-        );
-        result
+        let (positional, keywords) = extensions::to_json(args)?;
+        host.call(&self.view(), name, positional, keywords)
             .map(|value| values::from_json(&value))
             .map_err(|reason| invalid(format!("{name}: {reason}")))
+    }
+
+    /// Calls one of the template engine's own functions.
+    pub fn invoke_own(&self, name: &str, args: &[Value]) -> Result<Value> {
+        let function = template_function(name)
+            .ok_or_else(|| invalid(format!("there is no function `{name}`")))?;
+        (function.call)(self, args).map_err(|error| match error.detail() {
+            Some(detail) if !detail.is_empty() => invalid(format!("{name}: {detail}")),
+            _ => error,
+        })
     }
 
     fn log(&self, level: &str, args: &[Value]) -> Result<Value> {

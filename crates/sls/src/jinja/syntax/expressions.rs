@@ -2,6 +2,8 @@
 //! `a + b * 2` becomes `a|__binary("+", b|__binary("*", 2))`.
 
 use super::lexer::{SyntaxError, Token};
+use crate::jinja::extensions::OTHER;
+use crate::jinja::filters::{has_filter, has_test};
 use crate::jinja::python::methods;
 
 /// How deep brackets, calls and conditions may be nested.
@@ -405,9 +407,11 @@ impl<'a> Parser<'a> {
     }
 
     fn filter(&mut self, value: Code) -> Parsed {
-        let filter = self.line_breaks() + self.name()?;
-        let args = if self.skip("(") { self.arguments()? } else { Vec::new() };
-        self.apply(value, &filter, &args)
+        let line_breaks = self.line_breaks();
+        let filter = self.name()?;
+        let mut args = if self.skip("(") { self.arguments()? } else { Vec::new() };
+        let filter = own_or_other(filter, has_filter, &mut args);
+        self.apply(value, &(line_breaks + filter), &args)
     }
 
     /// Parses filters with no value before them, as in `{% filter trim | upper %}`.
@@ -422,15 +426,25 @@ impl<'a> Parser<'a> {
     fn test(&mut self, value: Code) -> Parsed {
         let negation = if self.skip("not") { "not " } else { "" };
         let test = self.name()?;
-        let args = match self.peek() {
+        let mut args = match self.peek() {
             Token::Symbol("(") => self.expect("(").and_then(|()| self.arguments())?,
             Token::Name("else" | "or" | "and") | Token::End => Vec::new(),
             Token::Symbol(symbol) if !["[", "{"].contains(symbol) => Vec::new(),
             _ => vec![self.nested(|parser| parser.primary().and_then(|arg| parser.lookups(arg)))?],
         };
+        let test = own_or_other(test, has_test, &mut args);
         let suffix = format!(" is {negation}{test}({})", joined(&args));
         self.above(value.then(Binding::Filtered, &suffix), &args)
     }
+}
+
+/// The filter or test to call for `called`. One that Brine lacks is left to Python, by its name.
+fn own_or_other<'a>(called: &'a str, is_own: fn(&str) -> bool, args: &mut Vec<Code>) -> &'a str {
+    if is_own(called) {
+        return called;
+    }
+    args.insert(0, name(&format!("'{called}'")));
+    OTHER
 }
 
 fn name(text: &str) -> Code {
