@@ -19,6 +19,7 @@ if [ "$(<tool)" = moving ]; then
     echo '{pillarenv: base, app: {port: 81}, include: more.yml}' >/etc/salt/minion.d/app.conf
     echo '{mysql.host: db1, beacons: {load: []}}' >/etc/salt/minion.d/more.yml
     echo 'environment: base' >/etc/salt/minion.d/tied.conf
+    echo '{log_level: debug, schedule: {tick: {function: test.ping, hours: 1}}}' >/etc/salt/minion.d/work.conf
     echo 'rack: b' >/etc/salt/grains
     rm -r /etc/brine
     install -D brine /opt/brine && cp brine /srv/salt/brine/
@@ -34,6 +35,11 @@ if [ "$(<tool)" = moving ]; then
     job config.get saltenv && returns '"base"'
     job config.get pillarenv && returns '"base"'
     equal "$(salt_call state.apply brine --out=json 2>/dev/null | jq '[.local[].changes] | add')" '{}'
+    job config.get log_level && returns '"debug"'
+    job config.get schedule && returns '""'
+    quietly salt_call state.apply brine pillar='{brine: {take_over: true}}'
+    has_ticked() { brine jobs list --user schedule:tick | grep -q test.ping; }
+    eventually has_ticked
     exit
 fi
 

@@ -32,6 +32,10 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
         &["disable_modules", "whitelist_modules", "cmd_blacklist_glob", "cmd_whitelist_glob"],
         "a minion runs every function that its master asks for; remove the key",
     ),
+    (
+        &["extmod_whitelist", "extmod_blacklist", "renderer_whitelist", "renderer_blacklist"],
+        "a minion runs all the Python of its environments, so keep the rest in another; remove the key",
+    ),
     (&["sudo_user"], "pass runas= to the command; remove the key"),
     (
         &["providers"],
@@ -90,6 +94,7 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
 /// Keys that are allowed only with Salt's default value, and the ways to write that default.
 const ONLY_DEFAULT: &[(&str, &[&str])] = &[
     ("renderer", &["jinja|yaml", "yaml_jinja"]),
+    ("autoload_dynamic_modules", &["True", "true"]),
     ("state_top", &["top.sls", "salt://top.sls"]),
     ("state_auto_order", &["True", "true"]),
     ("top_file_merging_strategy", &["merge"]),

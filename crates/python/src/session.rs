@@ -213,6 +213,7 @@ impl Python {
             "is_on_master": hidden_on_master.is_some(),
             "memory_limit": hidden_on_master.as_ref().map(|_| MEMORY_ON_MASTER),
             "uses_library": config.uses_library,
+            "opts": config.library_folders,
             "cachedir": self.cache.of_modules()?.to_string_lossy(),
             "functions": functions,
             "states": states,

@@ -52,7 +52,10 @@ pub const FAULTS: &[Fault] = &[
     // The cancels come before any minion can say that it has started a run since the copy.
     ("store: copied, or gone back and its jobs cancelled", |World { masters, scene, .. }| {
         masters.go_back(true, scene);
-        if !masters.all[0].is_working() {
+        // With a Start still under way, the cancel's `ran: false` would be wrong. The guarantees
+        // state that limit, and this fault is about the runs that have started.
+        let is_quiet = scene.network.connections.values().all(|it| !it.down.has_message());
+        if is_quiet && !masters.all[0].is_working() {
             masters.all[0].crash(scene.now, &mut masters.database, scene);
             masters.tick(0, scene);
             for jid in masters.database.store.jobs.keys().rev().take(3) {

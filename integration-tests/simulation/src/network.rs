@@ -39,6 +39,10 @@ impl<M> Pipe<M> {
         !self.packets.is_empty() && now >= self.stalled_until
     }
 
+    pub fn has_message(&self) -> bool {
+        self.packets.iter().any(|packet| matches!(packet, Packet::Message(_)))
+    }
+
     pub fn receive(&mut self, now: u64) -> Option<Packet<M>> {
         self.is_readable(now).then(|| self.packets.pop_front())?
     }

@@ -6,7 +6,8 @@
 #   brine:
 #     master: brine.example.com
 #     token: the line that `brine key token --uses N` prints
-#     grains: [rack]      # optional: grains of Python modules, which are copied as they are now
+#     take_over: true     # optional: Brine runs `schedule` and `startup_states` from now on
+#     grains: [rack]      # optional: grains of Salt's own that Brine lacks, copied as they are now
 #     leave_out: [renderer]   # optional: keys of Salt's config that Brine is to do without
 
 {%- set folder = salt['file.dirname'](opts['conf_file']) %}
@@ -45,10 +46,10 @@
     doing. Every other key is carried over, since it can change what a state does. #}
 {%- set of_salt = [
       'id', 'append_domain', 'id_function', 'grains', 'include', 'default_include',
-      'master', 'master_port', 'master_type', 'master_finger', 'random_master', 'publish_port',
+      'master', 'master_port', 'master_type', 'master_finger', 'publish_port',
       'verify_master_pubkey_sign', 'master_sign_pubkey', 'ssl', 'open_mode', 'autosign_grains',
-      'user', 'root_dir', 'pki_dir', 'cachedir', 'log_file', 'log_level',
-      'schedule', 'startup_states', 'sls_list', 'top_file', 'beacons', 'engines', 'reactor',
+      'user', 'root_dir', 'pki_dir', 'cachedir', 'log_file',
+      'top_file', 'beacons', 'engines', 'reactor',
       'return', 'event_return',
     ] %}
 {#- `environment` is Salt's older name for `saltenv`. #}
@@ -58,9 +59,19 @@
 {%- if salt['file.directory_exists'](folder ~ '/gpgkeys') %}
 {%-   do config.setdefault('gpg_keydir', folder ~ '/gpgkeys') %}
 {%- endif %}
+{#- Brine finds the Python of Salt's packages and the host's own by itself, but not a virtualenv's. #}
+{%- if not grains['pythonexecutable'].startswith(('/opt/saltstack/', '/usr/bin/')) %}
+{%-   do config.setdefault('python', grains['pythonexecutable']) %}
+{%- endif %}
 {%- for key in of_salt + salt['pillar.get']('brine:leave_out', []) %}
 {%-   do config.pop(key, none) %}
 {%- endfor %}
+{#- Until the switch Salt's minion does this work, and the two share no lock. #}
+{%- set waiting = {} %}
+{%- for key in ['schedule', 'startup_states'] if key in config %}
+{%-   do waiting.update({key: config.pop(key)}) %}
+{%- endfor %}
+{%- set take_over = salt['pillar.get']('brine:take_over', false) %}
 {%- do config.update(
       id=grains['id'],
       master=pillar.get('brine', {}).get('master'),
@@ -87,6 +98,19 @@ brine-config:
     - show_changes: false
     - require: [brine-pillar]
 
+brine-schedule:
+  file.serialize:
+    - name: /etc/brine/minion.d/schedule-from-salt.{{ 'conf' if take_over else 'off' }}
+    - dataset: {{ waiting | yaml }}
+    - mode: '0600'
+    - show_changes: false
+    - require: [brine-config]
+
+brine-other-schedule:
+  file.absent:
+    - name: /etc/brine/minion.d/schedule-from-salt.{{ 'off' if take_over else 'conf' }}
+    - require: [brine-schedule]
+
 brine-grains:
   file.serialize:
     - name: /etc/brine/grains
@@ -99,7 +123,7 @@ brine-check-config:
   cmd.run:
     - name: /usr/local/bin/brine minion --check-config
     - unless: /usr/local/bin/brine minion --check-config
-    - require: [brine-binary, brine-config, brine-grains]
+    - require: [brine-binary, brine-config, brine-grains, brine-other-schedule]
 
 brine-minion:
   cmd.run:
@@ -108,4 +132,4 @@ brine-minion:
     - require: [brine-check-config]
   service.running:
     - require: [cmd: brine-minion]
-    - watch: [brine-binary, brine-config, brine-grains]
+    - watch: [brine-binary, brine-config, brine-grains, brine-schedule, brine-other-schedule]

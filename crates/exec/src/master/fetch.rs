@@ -66,6 +66,14 @@ pub fn list(minion: &MinionContext, saltenv: &str, prefix: &str) -> Result<Vec<F
     }
 }
 
+/// `None` if the master has no such file.
+pub fn find(minion: &MinionContext, name: &FileName) -> Result<Option<FileFacts>> {
+    match MasterClient::open(minion)?.request(worker_request::Body::FindFile(name.clone()))? {
+        worker_response::Body::File(facts) => Ok(Some(facts)),
+        _ => Ok(None),
+    }
+}
+
 /// Reads the first `limit` bytes of a file into memory, and keeps no copy. `None` if there is no
 /// such file.
 pub fn read(minion: &MinionContext, name: &FileName, limit: u64) -> Result<Option<Vec<u8>>> {

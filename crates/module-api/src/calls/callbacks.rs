@@ -3,10 +3,9 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use brine_exec::master::client::MasterClient;
 use brine_exec::master::fetch;
 use brine_messages::output;
-use brine_messages::v1::{FileName, Status, worker_request, worker_response};
+use brine_messages::v1::{FileName, Status};
 use brine_python::{Answer, Asker, Callback, Error, Reply, Request};
 use brine_sls::{Keywords, python};
 use serde_json::{Value as Json, json};
@@ -60,13 +59,8 @@ impl CallSite<'_> {
             )
             .into()),
             Callback::FindFile { saltenv, path } => {
-                let request = worker_request::Body::FindFile(FileName { saltenv, path });
-                Ok(Reply::of(match MasterClient::open(minion)?.request(request)? {
-                    worker_response::Body::File(it) => {
-                        json!({"sha256": hex::encode(it.sha256), "mode": it.mode.unwrap_or(0o644), "size": it.size})
-                    }
-                    _ => Json::Null,
-                }))
+                let facts = fetch::find(minion, &FileName { saltenv, path })?;
+                Ok(Reply::of(facts.map(|it| json!({"sha256": hex::encode(it.sha256), "mode": it.mode.unwrap_or(0o644), "size": it.size}))))
             }
             Callback::FetchFile { saltenv, path } => Ok(Reply::of(
                 fetch::cache(minion, &FileName { saltenv, path })?.path.to_string_lossy(),

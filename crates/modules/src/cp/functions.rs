@@ -4,11 +4,13 @@ use std::fs::File;
 use std::io::{self, BufWriter};
 use std::path::Path;
 
+use brine_exec::Executor;
 use brine_exec::master::client::MasterClient;
 use brine_exec::master::fetch;
 use brine_exec::master::streams::{Download, Upload};
 use brine_fileserver::parcel;
 use brine_messages::limits::PIECE;
+use brine_messages::v1::FileName;
 use brine_messages::v1::{UseParcel, worker_request};
 use brine_module_api::types::{HostPath, VarArgs};
 use brine_module_api::{Prepared, in_worker};
@@ -32,9 +34,18 @@ pub struct CacheFile {
     saltenv: Option<String>,
 }
 
+/// Templates and modules test for a missing file by the empty text that Salt gives them. For a job
+/// it is a failure.
+fn is_missing_for_caller(executor: &Executor, name: &FileName) -> brine_exec::Result<bool> {
+    Ok(executor.is_nested() && fetch::find(executor.minion(), name)?.is_none())
+}
+
 pub fn cache_file(CacheFile { path, saltenv }: CacheFile) -> Result<Prepared, String> {
     let name = fetch::parse(&path, saltenv.as_deref())?;
     in_worker(move |executor| {
+        if is_missing_for_caller(executor, &name)? {
+            return Ok("".into());
+        }
         let path = fetch::cache(executor.minion(), &name)?.path;
         // The minion checks a cached file's hash before each use, but this caller will not. So the
         // file must survive a crash whole.
@@ -61,6 +72,9 @@ pub struct GetFile {
 pub fn get_file(args: GetFile) -> Result<Prepared, String> {
     let name = fetch::parse(&args.path, args.saltenv.as_deref())?;
     in_worker(move |executor| {
+        if is_missing_for_caller(executor, &name)? {
+            return Ok("".into());
+        }
         let cached = fetch::cache(executor.minion(), &name)?.path;
         let mut dest = args.dest.resolve()?;
         if args.dest.names_a_folder() || dest.is_dir() {

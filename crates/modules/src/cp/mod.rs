@@ -11,12 +11,12 @@ pub const MODULE: Module = Module {
         function!(
             "cp.cache_file",
             functions::cache_file,
-            "Fetches a file from the master into the minion's cache, and returns its path there."
+            "Fetches a file from the master into the minion's cache, and returns its path there. If there is no such file, a job fails, and a template or a module gets empty text."
         ),
         function!(
             "cp.get_file",
             functions::get_file,
-            "Copies a file from the master to a path on the minion, and returns that path."
+            "Copies a file from the master to a path on the minion, and returns that path. A missing file is treated as by `cp.cache_file`."
         ),
         function!(
             "cp.list_master",
@@ -43,3 +43,6 @@ pub const MODULE: Module = Module {
     ],
     states: &[],
 };
+
+#[cfg(test)]
+mod tests;

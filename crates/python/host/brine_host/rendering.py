@@ -93,7 +93,9 @@ def find_extension(session: Session, kind: str, name: str, place: str) -> Option
     """A filter, a test or a global function of Jinja's. Importing a module registers its own."""
     library = session.library() if place == "library" else None
     if library is not None:
-        library.register_jinja_extensions()
+        from .library import isolation
+
+        isolation.import_deferred()
     elif place == "library":
         return None
     for loader in session.tree.values() if place == "tree" else ():

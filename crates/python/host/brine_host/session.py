@@ -76,7 +76,7 @@ class Session:
             )
             for folder, kind in KINDS.items()
         }
-        self.set_facts({"opts": {}, "grains": {}, "pillar": {}})
+        self.set_facts({"opts": start["opts"], "grains": {}, "pillar": {}})
 
     def dunders(self) -> Dict[str, Any]:
         return {

@@ -12,6 +12,7 @@ mod history;
 mod masters;
 mod peer;
 mod plot;
+mod python;
 mod recurse;
 mod relinking;
 mod report;
@@ -22,10 +23,11 @@ use report::Report;
 
 type Part = fn(&mut Report);
 
-const PARTS: [(&str, Part); 8] = [
+const PARTS: [(&str, Part); 9] = [
     ("peer", peer::measure),
     ("recurse", recurse::measure),
     ("compiling", compiling::measure),
+    ("python", python::measure),
     ("bulk", bulk::measure),
     ("scale", scale::measure),
     ("history", history::measure),

@@ -94,6 +94,19 @@ fn a_trees_python_works_the_same_with_the_library() {
 }
 
 #[test]
+fn it_loads_the_modules_of_module_dirs() {
+    let Some(python) = salt_3008() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("local.py"), "def f():\n    return __grains__['id']\n")
+        .unwrap();
+    let fleet = fleet_with(
+        &format!("python: {}\nmodule_dirs: [{}]", python.display(), folder.path().display()),
+        "",
+    );
+    call(&fleet, &["local.f"]).returns("m1");
+}
+
+#[test]
 fn it_can_be_turned_off() {
     let Some(python) = salt_3008() else { return };
     let fleet = fleet_with(&format!("python: {}\nsalt_library: false", python.display()), "");

@@ -1,10 +1,10 @@
 """Imports Salt so that it touches nothing of a Salt minion on the same host."""
 
 import copy
-import importlib.abc
 import importlib.machinery
 import os
 import sys
+import warnings
 from types import ModuleType
 from typing import Any, Dict, Optional, Sequence
 
@@ -16,11 +16,16 @@ SLOW_AND_RARELY_USED = {
     "salt.client",
     "salt.crypt",
     "salt.fileserver",
+    "salt.minion",
     "salt.payload",
+    "salt.pillar",
+    "salt.state",
     "salt.utils.event",
     "salt.utils.http",
+    "salt.utils.network",
     "salt.utils.templates",
     "salt.utils.win_functions",
+    "salt.utils.win_reg",
 }
 PATHS = {
     "extension_modules": "extmods",
@@ -48,7 +53,7 @@ class _Deferring(importlib.machinery.SourceFileLoader):
         module.__class__ = _Deferred
 
 
-class _Finder(importlib.abc.MetaPathFinder):
+class _Finder:
     def find_spec(
         self, name: str, path: Optional[Sequence[str]], target: Optional[ModuleType] = None
     ) -> Optional[importlib.machinery.ModuleSpec]:
@@ -58,6 +63,22 @@ class _Finder(importlib.abc.MetaPathFinder):
         if spec is not None and spec.origin is not None:
             spec.loader = _Deferring(name, spec.origin)
         return spec
+
+
+class _StandIn(ModuleType):
+    """Imports the real module of its name when one of its attributes is first used."""
+
+    def __getattr__(self, name: str) -> Any:
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+        return getattr(importlib.import_module(self.__name__), name)
+
+
+def import_deferred() -> None:
+    """For what a module does merely by being imported, such as registering Jinja's filters."""
+    for name in sorted(SLOW_AND_RARELY_USED):
+        if name.startswith("salt.utils."):
+            getattr(importlib.import_module(name), "any", None)
 
 
 def _no_master(*args: Any, **kwargs: Any) -> None:
@@ -75,6 +96,13 @@ def _after_import(module: ModuleType) -> None:
 def import_salt(cache: str, config_folder: str) -> None:
     sys.meta_path.insert(0, _Finder())
     hook = sys.excepthook
+    # Salt's first file imports `asyncio`, and uses it only on Windows.
+    stand_in = sys.modules.setdefault("asyncio", _StandIn("asyncio"))
+    importlib.import_module("salt")
+    if isinstance(stand_in, _StandIn) and sys.modules.get("asyncio") is stand_in:
+        del sys.modules["asyncio"]
+    # Those are for Salt's authors, and Salt turns them on.
+    warnings.simplefilter("ignore")
     import salt.syspaths
 
     sys.excepthook = hook

@@ -122,12 +122,6 @@ class Library:
         names = list(loader._dict) if modules else list(loader)
         return {it: loader._dict[it] for it in names if not sources.needs_daemon(folder, it)}
 
-    def register_jinja_extensions(self) -> None:
-        """Importing these registers Salt's filters and tests."""
-        import salt.utils.templates
-
-        salt.utils.templates.TEMPLATE_REGISTRY  # noqa: B018 (the import is deferred until a use)
-
 
 @functools.lru_cache(maxsize=None)
 def _loader_class() -> Any:
