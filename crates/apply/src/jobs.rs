@@ -85,7 +85,7 @@ fn reject_unless_in_library(
     }
     let Prepared::Answer(mut rejection) = registry.prepare_builtin(call) else { return Ok(None) };
     if !registry.is_builtin(name) {
-        rejection.reason = caller.advice_on_missing(rejection.reason);
+        rejection.reason = caller.advice_on_missing(name, rejection.reason);
     }
     Ok(Some(rejection))
 }

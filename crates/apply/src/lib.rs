@@ -8,8 +8,12 @@ pub mod jobs;
 mod lock;
 pub mod needs;
 mod program;
+mod python_diffs;
 mod python_state;
 pub mod tree;
+
+use std::collections::HashSet;
+use std::path::Path;
 
 use brine_exec::{Executor, Failure, secrets};
 use brine_messages::v1::{Outcome, Stream, Value};
@@ -68,8 +72,12 @@ fn lock_and_apply(
     executor: &Executor,
     request: &Request,
 ) -> brine_exec::Result<Outcome> {
-    let _lock =
-        (!request.concurrent).then(|| RunLock::take(executor, request.queue)).transpose()?;
+    // States that a Python state applies are part of that state's run.
+    let needs_lock = !request.concurrent && !executor.is_in_state_run;
+    let _lock = needs_lock.then(|| RunLock::take(executor, request.queue)).transpose()?;
+    let mut executor = executor.clone();
+    executor.is_in_state_run = true;
+    let executor = &executor;
     let config = executor.minion().config()?.opts;
     let flag =
         |given: Option<bool>, key| given.unwrap_or_else(|| config.get(key) == Some(&true.into()));
@@ -127,14 +135,28 @@ fn check_states(
     let only = if let Wanted::Files(_, id) = &request.wanted { id.as_deref() } else { None };
     let checker = Checker { site, is_strict: request.is_strict };
     let mut tasks = checker.tasks(high, only).map_err(|errors| nothing_applied(errors.0))?;
-    for task in &tasks {
-        secrets::learn_named(&task.chunk.data);
-    }
+    learn_secrets(&tasks);
     // A return value has room for warnings only in a state's result, so the first state gets these.
     if let Some(first) = tasks.iter_mut().find(|task| task.is_reported()) {
         first.warnings.extend(warnings);
     }
     Ok(tasks)
+}
+
+/// Learns the secrets among the states' arguments. One such as `private_key` may hold the path of a
+/// file that the host has or that a state makes, and that is no secret.
+fn learn_secrets(tasks: &[Task]) {
+    let names: HashSet<&str> = tasks.iter().map(|task| task.chunk.name.as_str()).collect();
+    let is_file =
+        |path: &str| path.starts_with('/') && (names.contains(path) || Path::new(path).is_file());
+    let is_key_file = |name: &str, value: &Json| {
+        name.ends_with("private_key") && value.as_str().is_some_and(is_file)
+    };
+    for task in tasks {
+        secrets::learn_named(
+            task.chunk.data.iter().filter(|(name, value)| !is_key_file(name, value)),
+        );
+    }
 }
 
 /// Renders the wanted states.

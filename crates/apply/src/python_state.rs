@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use crate::check::read_alone;
+use crate::python_diffs;
 
 pub struct PythonState {
     /// Where to look first. If the tree's module declines to load, the library is next.
@@ -65,12 +66,16 @@ impl PythonState {
                 saltenv: scope.saltenv,
                 umask: scope.umask,
             };
+            python_diffs::mark_file(scope.chunk);
             let answer = scope
                 .with_site(|site| site.ask_with(&request, None, &|it| answer(scope, site, it)));
             let returned = serde_json::from_value(answer.map_err(|error| error.reason)?.value);
             let Returned { result, comment, changes, warnings, wants_mod_watch } =
                 returned.map_err(|it| it.to_string())?;
-            Ok(Report { result, comment, changes: changes.into(), warnings, wants_mod_watch })
+            let mut changes = changes.into();
+            python_diffs::mark_file(scope.chunk);
+            python_diffs::protect(&mut changes, scope.chunk.name.as_ref());
+            Ok(Report { result, comment, changes, warnings, wants_mod_watch })
         })
     }
 }

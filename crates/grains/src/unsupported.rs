@@ -1,6 +1,6 @@
 //! For lint: Salt's grains that Brine lacks or gives a different value, and where a tree uses them.
 
-const NO_PYTHON: &str = "Brine runs no Python of its own";
+const NO_PYTHON: &str = "it describes an installation of Salt, which Brine does not need";
 const SET_IT_YOURSELF: &str =
     "set it in the minion's `grains`, or print it from a program in _grains/";
 

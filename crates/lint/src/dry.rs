@@ -11,7 +11,7 @@ use brine_messages::v1::{FileEntry, FileName};
 use brine_module_api::calls::{Caller, Provider};
 use brine_module_api::lint::InLint;
 use brine_modules::REGISTRY;
-use brine_sls::{Extensions, Host, JinjaKind, Keywords, Rendering, TreeView, suggest};
+use brine_sls::{Error, Extensions, Host, JinjaKind, Keywords, Rendering, TreeView, suggest};
 use serde_json::{Value as Json, json};
 
 use crate::report::{Report, lock};
@@ -36,6 +36,10 @@ pub struct DryRunHost {
     /// Text that is served instead of `top.sls`.
     top_override: Mutex<Option<String>>,
     calls: Mutex<Calls>,
+    /// The file whose rendering began last.
+    current: Mutex<String>,
+    /// What happened to the calls of each file that was rendered, and of all that it imports.
+    calls_by_file: Mutex<BTreeMap<String, Calls>>,
     /// The paths of the files that were rendered or imported, or that a state would render.
     pub rendered: Mutex<BTreeSet<String>>,
     /// Some SLS is Python's to render, so its states are unknown.
@@ -57,6 +61,8 @@ impl DryRunHost {
             entries,
             top_override: Mutex::default(),
             calls: Mutex::default(),
+            current: Mutex::default(),
+            calls_by_file: Mutex::default(),
             rendered: Mutex::default(),
             folders,
             has_unknown_states: false.into(),
@@ -131,6 +137,16 @@ impl DryRunHost {
         suggest::closest(path, candidates.map(|(path, _)| path.as_str()))
     }
 
+    fn note(&self, change: impl Fn(&mut Calls)) {
+        change(&mut lock(&self.calls));
+        change(lock(&self.calls_by_file).entry(lock(&self.current).clone()).or_default());
+    }
+
+    /// What happened to the calls of the file that has this error, if it was rendered itself.
+    pub fn calls_before(&self, error: &Error) -> Option<Calls> {
+        lock(&self.calls_by_file).get(error.file()?).copied()
+    }
+
     fn note_stand_in(&self, function: &str) {
         lock(&self.calls).has_stand_in = true;
         lock(&self.report).not_run.insert(function.into());
@@ -138,7 +154,7 @@ impl DryRunHost {
 
     fn note_skipped_python(&self, name: &str) {
         self.note_stand_in(name);
-        lock(&self.calls).has_skipped_python = true;
+        self.note(|calls| calls.has_skipped_python = true);
     }
 
     fn paths(&self, is_folder: bool) -> Json {
@@ -174,7 +190,7 @@ impl Host for DryRunHost {
             .at(view)
             .function(name)
             .map(drop)
-            .inspect_err(|_| lock(&self.calls).has_failed = true)
+            .inspect_err(|_| self.note(|calls| calls.has_failed = true))
     }
 
     fn extensions(&self) -> Option<&dyn Extensions> {
@@ -197,7 +213,7 @@ impl Host for DryRunHost {
         // error.
         if !lock(&self.calls).has_stand_in {
             let checked = site.check_arguments(name, &args, &keywords);
-            checked.inspect_err(|_| lock(&self.calls).has_failed = true)?;
+            checked.inspect_err(|_| self.note(|calls| calls.has_failed = true))?;
         }
         let is_whole = REGISTRY.unknown_keywords(name, &keywords).is_empty();
         match REGISTRY
@@ -216,6 +232,8 @@ impl Host for DryRunHost {
     }
 
     fn guard_render(&self, path: &str) -> Box<dyn std::any::Any> {
+        *lock(&self.current) = path.into();
+        self.note(|_| ());
         Box::new(brine_exec::memory_limit::watch(path))
     }
 
@@ -244,7 +262,7 @@ impl Extensions for DryRunHost {
     fn render(&self, view: &TreeView, rendering: Rendering) -> Result<Option<Json>, String> {
         let Rendering { renderer, source, .. } = rendering;
         if self.caller.at(view).renderer(renderer)?.is_none() {
-            lock(&self.calls).has_failed = true;
+            self.note(|calls| calls.has_failed = true);
             return Ok(None);
         }
         self.note_skipped_python(&format!("#!{renderer}"));
@@ -265,7 +283,7 @@ impl Extensions for DryRunHost {
         _: Keywords,
     ) -> Result<Option<Json>, String> {
         if self.caller.jinja_provider(kind, name).is_none() {
-            lock(&self.calls).has_failed = true;
+            self.note(|calls| calls.has_failed = true);
             return Ok(None);
         }
         self.note_skipped_python(name);

@@ -70,18 +70,42 @@ impl<'a> Linter<'a> {
             Err(errors) => errors.0,
         };
         let mut report = lock(self.report);
-        match calls.has_failed {
-            false if self.pillar.has_error => report.after_pillar_error += errors.len(),
-            false if calls.has_skipped_python || self.pillar.has_skipped_python => {
-                report.possible_errors.extend(errors)
+        for error in errors {
+            let calls = self.host.calls_before(&error).unwrap_or(calls);
+            match calls.has_failed {
+                false if self.pillar.has_error => report.after_pillar_error += 1,
+                false if calls.has_skipped_python || self.pillar.has_skipped_python => {
+                    report.possible_errors.push(error)
+                }
+                _ => report.errors.push(error),
             }
-            _ => report.errors.extend(errors),
         }
         None
     }
 
     fn check<T>(&self, check: impl FnOnce(Checker) -> T) -> T {
         check(Checker { site: self.host.caller.at(&self.tree.view("base")), is_strict: true })
+    }
+
+    /// Like [`note`](Self::note), for the check of `high`. A wrong argument may be a stand-in for
+    /// what Python gives, but an unknown state is none.
+    fn note_checked(&self, result: Result<Vec<Task>, Errors>, high: &High) -> Option<Vec<Task>> {
+        let errors = match result {
+            Ok(tasks) => return Some(tasks),
+            Err(errors) => errors.0,
+        };
+        let lenient = self.check(|it| Checker { is_strict: false, ..it }.unordered(high));
+        let certain = lenient.err().map(|errors| errors.0).unwrap_or_default();
+        let mut report = lock(self.report);
+        for error in errors {
+            let has_stand_in =
+                self.host.calls_before(&error).is_some_and(|it| it.has_skipped_python);
+            match has_stand_in && !certain.contains(&error) {
+                true => report.possible_errors.push(error),
+                false => report.errors.push(error),
+            }
+        }
+        None
     }
 
     /// Whether some states may be missing or wrong, for want of what Python or the pillar gives.
@@ -110,8 +134,10 @@ impl<'a> Linter<'a> {
     pub fn check_applied(&mut self, matches: &Matches) {
         let tasks = self.gather(matches).and_then(|high| {
             match self.check(|it| it.tasks(high.clone(), None)) {
-                Err(_) if self.may_lack_states() => self.note(self.check(|it| it.unordered(&high))),
-                tasks => self.note(tasks),
+                Err(_) if self.may_lack_states() => {
+                    self.note_checked(self.check(|it| it.unordered(&high)), &high)
+                }
+                tasks => self.note_checked(tasks, &high),
             }
         });
         self.check_inputs(tasks.unwrap_or_default(), true);
@@ -160,9 +186,11 @@ impl<'a> Linter<'a> {
             let (mut tasks, is_resolved) = match self.check(|it| it.tasks(high.clone(), None)) {
                 Ok(tasks) => (tasks, true),
                 // Its requisites may refer to an SLS that another target brings in.
-                Err(_) => {
-                    (self.note(self.check(|it| it.unordered(&high))).unwrap_or_default(), false)
-                }
+                Err(_) => (
+                    self.note_checked(self.check(|it| it.unordered(&high)), &high)
+                        .unwrap_or_default(),
+                    false,
+                ),
             };
             if !is_resolved && is_complete {
                 self.note(high.check_requisites_among(&all));

@@ -30,6 +30,8 @@ pub struct Function {
     pub has_shell_in_templates: bool,
     /// The job's output is returned as it was printed, even where it repeats a secret argument.
     pub has_raw_output: bool,
+    /// After a state or a module has called the function, the run collects the grains again.
+    pub changes_grains: bool,
 }
 
 /// Whether a pillar template may call a function. Pillar is rendered on the master.
@@ -53,6 +55,10 @@ impl Function {
 
     pub const fn with_raw_output(self) -> Self {
         Self { has_raw_output: true, ..self }
+    }
+
+    pub const fn changes_grains(self) -> Self {
+        Self { changes_grains: true, ..self }
     }
 
     pub const fn job_only(self) -> Self {
@@ -86,6 +92,7 @@ macro_rules! function {
             in_pillar: $crate::InPillar::Never,
             in_lint: $crate::lint::InLint::TEXT,
             has_raw_output: false,
+            changes_grains: false,
             is_job_only: false,
             is_exit_status_a_value: false,
             has_shell_in_templates: false,

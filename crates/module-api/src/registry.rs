@@ -95,6 +95,12 @@ impl Registry {
         self.states().any(|state| state.name.split('.').next() == Some(module))
     }
 
+    /// Whether the module of this function or state is built in.
+    pub fn has_module_of(&self, name: &str) -> bool {
+        !siblings(name, self.function_names().chain(self.states().map(|state| state.name)))
+            .is_empty()
+    }
+
     /// Whether the function is built in, as a module's or as the template engine's.
     pub fn is_builtin(&self, name: &str) -> bool {
         self.function(name).is_some() || brine_sls::template_function(name).is_some()

@@ -119,10 +119,12 @@ pub enum Callback {
     /// The job's function has been found, takes the arguments, and is about to run.
     Begun,
     /// Calls a built-in function, or a program of `_modules/`.
+    /// `test` is the module's own `__opts__['test']`.
     Function {
         name: String,
         args: Vec<Json>,
         kwargs: Keywords,
+        test: bool,
     },
     HasProgram {
         name: String,
@@ -159,6 +161,9 @@ pub struct Reply {
     pub value: Json,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retcode: Option<i32>,
+    /// All the grains, after a function that may have changed them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grains: Option<Json>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -174,7 +179,7 @@ pub type Answer = Result<Reply, Error>;
 
 impl Reply {
     pub fn of(value: impl Into<Json>) -> Self {
-        Self { value: value.into(), retcode: None }
+        Self { value: value.into(), retcode: None, grains: None }
     }
 }
 

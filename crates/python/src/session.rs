@@ -9,6 +9,7 @@ use brine_config::PythonConfig;
 use brine_exec::Executor;
 use brine_fileserver::python::PythonFile;
 use brine_sls::TreeView;
+use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use crate::process::{self, Process};
@@ -18,6 +19,8 @@ use crate::{Answer, Bundle, Cache, Callback, Error, Reply, Request};
 const MEMORY_ON_MASTER: u64 = 1 << 30;
 /// How deep requests and callbacks may be nested.
 const MAX_DEPTH: usize = 32;
+/// How many hosts may wait for one another, as when a module applies states that are Python.
+const MAX_HOSTS: usize = 8;
 
 pub struct Settings {
     pub config: PythonConfig,
@@ -153,6 +156,9 @@ impl Python {
         process.send(request)?;
         loop {
             let message = process.receive(deadline)?;
+            if let Some(changes) = message.get("env") {
+                self.executor.change_env(Deserialize::deserialize(changes)?);
+            }
             if message.get("op").is_none() {
                 if let Some(version) = message["library"].as_str() {
                     self.executor.note_library_use(version.into());
@@ -178,6 +184,11 @@ impl Python {
     fn process(&self) -> Result<Arc<Process>, String> {
         if let Some(process) = &self.state().process {
             return Ok(process.clone());
+        }
+        if self.executor.module_depth >= MAX_HOSTS {
+            return Err(format!(
+                "Runs of Python are nested {MAX_HOSTS} deep: look for a state that applies itself."
+            ));
         }
         let Settings { config, hidden_on_master, .. } = &self.settings;
         let interpreter = process::find_interpreter(config.interpreter.as_deref())?;

@@ -69,6 +69,11 @@ impl Error {
         self
     }
 
+    /// The file that the error is in, if that is known.
+    pub fn file(&self) -> Option<&str> {
+        self.0.location.as_ref().map(|(file, _)| file.as_str())
+    }
+
     /// Adds to the hint, or sets it if there is none.
     pub fn with_further_hint(mut self, more: &str) -> Self {
         self.0.hint = Some(self.0.hint.map_or(more.into(), |hint| format!("{hint}; {more}")));

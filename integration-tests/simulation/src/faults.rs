@@ -1,5 +1,6 @@
 //! Everything that can go wrong, and what operators do meanwhile.
 
+use crate::LOST_AFTER;
 use crate::database::CommitFault;
 use crate::host::{Host, Supervisor};
 use crate::network::Connection;
@@ -123,15 +124,21 @@ pub const SHARED_FAULTS: &[Fault] = &[
     ("database: frozen", |World { masters, scene, .. }| {
         masters.stall_database(scene.later(), scene)
     }),
-    // The freeze falls within the time that minions get to come back.
-    ("database: away, and then a master frozen", |world| {
-        let until = world.scene.later();
+    // The master's freeze falls within the time that its minion gets to come back.
+    ("minion: frozen, then the database, then its master", |world| {
+        let Some(connection) = world.scene.random.choice(world.scene.network.connections.values())
+        else {
+            return;
+        };
+        let (master, minion) = (connection.master, connection.minion.clone());
+        let host = world.hosts.iter_mut().find(|host| host.machine.id == minion).unwrap();
+        host.away_until = world.scene.now + 5 * LOST_AFTER;
+        world.pass_until(world.scene.now + LOST_AFTER / 3);
+        let until = world.scene.now + LOST_AFTER / 2;
         world.masters.stall_database(until, &mut world.scene);
-        while world.scene.now < until {
-            world.pass_time(until - world.scene.now);
-        }
-        let World { masters, scene, .. } = world;
-        masters.any(scene).0.freeze(scene.later(), scene);
+        world.pass_until(until + 1000);
+        let until = world.scene.now + world.scene.pick(&[8000, 45_000]);
+        world.masters.all[master].freeze(until, &mut world.scene);
     }),
     ("database: notifications lost, or no more", |world| {
         world.masters.database.loses_hints ^= true

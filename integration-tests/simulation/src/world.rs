@@ -165,7 +165,16 @@ impl World {
         self.pass_time(length);
     }
 
-    pub fn pass_time(&mut self, most: u64) {
+    /// Lets all take their steps until then, with no further fault or job.
+    pub fn pass_until(&mut self, time: u64) {
+        while self.scene.now < time {
+            if !self.step() {
+                self.pass_time(time - self.scene.now);
+            }
+        }
+    }
+
+    fn pass_time(&mut self, most: u64) {
         let mut left = most;
         while left > 0 {
             let due_in = self.masters.due_at().map(|at| at.saturating_sub(self.scene.now));

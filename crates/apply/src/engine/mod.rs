@@ -212,14 +212,15 @@ impl<'a> Engine<'a> {
     }
 
     /// For `reload_modules`, `reload_grains` and `reload_pillar`. Either of the last two reloads both
-    /// the grains and the pillar. If that fails, so does the state.
+    /// the grains and the pillar, and so does a state that has set a grain. If that fails, so does the state.
     fn reload_if_asked(&self, task: &Task, report: &mut Report) {
         let may_add_modules = task.common.reload_modules || installs_python(&task.chunk);
         if task.common.force_reload_modules || (may_add_modules && report.has_changes()) {
             self.run.caller.reload();
         }
-        let is_asked = task.common.reload_grains || task.common.reload_pillar;
-        if !is_asked || !report.has_changes() || self.settings.is_test {
+        let is_asked =
+            (task.common.reload_grains || task.common.reload_pillar) && report.has_changes();
+        if !(self.run.caller.take_grains_change() || is_asked) || self.settings.is_test {
             return;
         }
         let view = self.run.tree.borrow().view(task.saltenv());

@@ -109,7 +109,7 @@ impl<'a> Survey<'a> {
         for name in renderers.iter().filter(|name| !brine_sls::OWN_RENDERERS.contains(name)) {
             self.add(Kind::Renderer, name, |site| {
                 site.renderer(name)?.ok_or_else(|| {
-                    site.caller.advice_on_missing("there is none in _renderers/".into())
+                    site.caller.advice_on_missing(name, "there is none in _renderers/".into())
                 })
             });
         }
@@ -121,13 +121,26 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// Adds the states that an SLS names in any branch.
+    /// Adds the states that an SLS names in any branch, and their arguments that only Salt has.
     pub fn add_states_in(&mut self, text: &str) {
-        for name in sources::states(text)
-            .into_iter()
-            .filter(|_| brine_sls::renderers_of(text).contains(&"yaml"))
-        {
-            self.add(Kind::State, name, |site| site.state(name));
+        if !brine_sls::renderers_of(text).contains(&"yaml") {
+            return;
+        }
+        let caller = self.site.caller;
+        for (name, arguments) in sources::states(text) {
+            self.add(Kind::State, &name, |site| site.state(&name));
+            let unsupported =
+                caller.registry.state(&name).map_or(&[][..], |state| state.unsupported);
+            for argument in arguments.into_iter().filter(|it| unsupported.contains(it)) {
+                self.add(Kind::State, &format!("{name} with {argument}"), |_| {
+                    let advice =
+                        || caller.advice_on_missing(&name, "Brine lacks this argument".into());
+                    caller
+                        .library_declares(STATES, &name, &[])
+                        .then_some(Provider::Library)
+                        .ok_or_else(advice)
+                });
+            }
         }
     }
 
@@ -137,8 +150,10 @@ impl<'a> Survey<'a> {
         }
         for (kind, name) in brine_sls::names_left_to_python(text) {
             self.add(kind.into(), &name, |site| {
-                let missing =
-                    || site.caller.advice_on_missing("no module of the tree registers it".into());
+                let missing = || {
+                    site.caller
+                        .advice_on_missing(&name, "no module of the tree registers it".into())
+                };
                 site.caller.jinja_provider(kind, &name).ok_or_else(missing)
             });
         }
@@ -194,6 +209,9 @@ impl<'a> Survey<'a> {
     pub fn finish(mut self) -> Needs {
         for ((kind, name), provider) in self.site.caller.found() {
             self.add(kind, &name, |_| Ok(provider));
+        }
+        for ((kind, name), advice) in self.site.caller.missing() {
+            self.add(kind, &name, |_| Err(advice));
         }
         if !self.needs.python.is_empty() {
             self.add_files(|file| file.folder() == UTILS);

@@ -1,18 +1,22 @@
-//! `state.lint`: what a real minion's states need. They are rendered as for a run, and not applied.
+//! `state.lint`: what a real minion's states need. They go through a dry run for that.
 
 use brine_exec::master::fetch;
 use brine_exec::{Executor, Failure, Result, secrets};
 use brine_fileserver::local::MAX_READ;
 use brine_fileserver::python::GRAINS;
+use brine_messages::states;
 use brine_module_api::Registry;
+use brine_module_api::calls::Provider;
+use brine_module_api::state::scope::StateRun;
 use brine_module_api::state::task::Task;
 use brine_sls::Errors;
 use serde_json::{Value as Json, json};
 
 use super::{Needs, Survey};
 use crate::check::Checker;
+use crate::engine::{Engine, Settings};
 use crate::tree::{self, Choice, Opened};
-use crate::{MAX_ERRORS, Wanted, gather};
+use crate::{MAX_ERRORS, Wanted, gather, learn_secrets};
 
 /// The result names no minion, so that `--out=grouped` puts equal ones together. It is a failure
 /// if the states would not be applied.
@@ -22,7 +26,11 @@ pub fn of_minion(
     choice: Choice,
     wanted: &Wanted,
 ) -> Result<Json> {
-    let Opened { mut tree, caller, saltenv, .. } = tree::open(registry, executor, choice)?;
+    let (mut executor, results) = executor.capturing_states();
+    executor.is_in_state_run = true;
+    let executor = &executor;
+    let choice = Choice { is_test: true, ..choice };
+    let Opened { mut tree, caller, saltenv, .. } = tree::open(registry, executor, choice.clone())?;
     let view = tree.view(saltenv.as_deref().unwrap_or("base"));
     let site = caller.at(&view);
     let mut survey = Survey::new(site);
@@ -33,8 +41,15 @@ pub fn of_minion(
         Checker { site, is_strict: true }.tasks(high, None)
     });
     let errors = match checked {
-        Ok(tasks) => {
+        Ok(mut tasks) => {
+            learn_secrets(&tasks);
             tasks.iter().try_for_each(|task| add_with_templates(&mut survey, executor, task))?;
+            tasks.iter_mut().for_each(|task| task.common.fire_event = Json::Null);
+            // Only a dry run shows what templates import, and what Python makes of its arguments.
+            let run = StateRun::new(caller.clone(), executor, tree);
+            let _ = Engine::new(&run, choice, &tasks, Settings { is_test: true, failhard: false })
+                .run();
+            add_uses_of_library(&mut survey, &tasks, &states::fold(&results.take()));
             Vec::new()
         }
         Err(Errors(errors)) => errors,
@@ -65,7 +80,20 @@ pub fn of_minion(
     }
 }
 
-/// A file's template is rendered only when its state is applied, so its source is read instead.
+/// Adds the states that are not the library's own, and have used it all the same.
+fn add_uses_of_library(survey: &mut Survey, tasks: &[Task], results: &Json) {
+    for task in tasks.iter().filter(|task| task.provider != Some(Provider::Library)) {
+        if results[secrets::shown_state_key(&task.key().text())].get("salt_library").is_some() {
+            survey
+                .needs
+                .library
+                .insert(format!("a call within {}.{}", task.chunk.module, task.chunk.function));
+        }
+    }
+}
+
+/// A dry run renders only one branch of a file's template, and none if a condition skips its state.
+/// So its source is read too.
 fn add_with_templates(survey: &mut Survey, executor: &Executor, task: &Task) -> Result<()> {
     survey.add_task(task);
     let engine = task.chunk.data.get("template").and_then(Json::as_str);

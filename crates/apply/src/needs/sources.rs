@@ -1,5 +1,8 @@
 //! Finds names in the text of an SLS, a template or a Python file, without rendering it.
 
+/// The values that switch an argument off.
+const OFF: [&str; 6] = ["False", "false", "None", "null", "[]", "{}"];
+
 /// The `module.function` at the start of `text`.
 fn leading_name(text: &str) -> Option<&str> {
     let name = text.split(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c)).next()?;
@@ -30,12 +33,16 @@ pub fn names_in<'a>(table: &str, text: &'a str) -> Vec<&'a str> {
     text.match_indices(table).filter_map(called).collect()
 }
 
-/// The states that stand directly under an id, as `module.function`.
-pub fn states(text: &str) -> Vec<&str> {
-    let mut found = Vec::new();
-    // The indentation of the states of the id above.
-    let mut level = None;
+/// The states that stand directly under an id, as `module.function`, each with the names of the
+/// arguments that are not switched off.
+pub fn states(text: &str) -> Vec<(String, Vec<&str>)> {
+    let is_word =
+        |text: &str| text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
+    let mut found: Vec<(String, Vec<&str>)> = Vec::new();
     let mut is_under_id = false;
+    // The indentation of the states of the id above, and of the items of the state above.
+    let (mut of_states, mut of_items) = (None, None);
+    let mut is_under_state = false;
     for line in text.lines().map(str::trim_end) {
         let code = line.trim_start();
         let indentation = line.len() - code.len();
@@ -43,13 +50,25 @@ pub fn states(text: &str) -> Vec<&str> {
             continue;
         }
         if indentation == 0 {
-            (level, is_under_id) = (None, code.ends_with(':'));
-        } else if is_under_id && *level.get_or_insert(indentation) == indentation {
-            found.extend(
-                leading_name(code).filter(|name| ["", ":", ": []"].contains(&&code[name.len()..])),
-            );
+            (of_states, is_under_id, is_under_state) = (None, code.ends_with(':'), false);
+        } else if let Some(item) = code.strip_prefix("- ") {
+            let is_own = is_under_state && *of_items.get_or_insert(indentation) == indentation;
+            match (found.last_mut().filter(|_| is_own), item.split_once(':')) {
+                (Some((name, _)), None) if !name.contains('.') && is_word(item) => {
+                    *name += &format!(".{item}")
+                }
+                (Some((_, arguments)), Some((key, value))) if !OFF.contains(&value.trim()) => {
+                    arguments.push(key)
+                }
+                _ => {}
+            }
+        } else if is_under_id && *of_states.get_or_insert(indentation) == indentation {
+            let name = code.trim_end_matches(": []").trim_end_matches(':');
+            (of_items, is_under_state) = (None, leading_name(name) == Some(name) || is_word(name));
+            found.extend(is_under_state.then(|| (name.into(), Vec::new())));
         }
     }
+    found.retain(|(name, _)| name.contains('.'));
     found
 }
 
@@ -65,7 +84,14 @@ mod tests {
 
     #[test]
     fn states_are_found_in_every_branch_and_not_among_arguments() {
-        let text = "include:\n  - a.b\nnginx.conf:\n{% if x %}\n  file.managed:\n    - context:\n        example.com:\n{% else %}\n  alias.present\n{% endif %}";
-        assert_eq!(states(text), ["file.managed", "alias.present"]);
+        let text = "include:\n  - a.b\nnginx.conf:\n{% if x %}\n  file.managed:\n    - context:\n        example.com:\n{% else %}\n  alias:\n    - present\n    - force: false\n{% endif %}\nb:\n  test.nop";
+        assert_eq!(
+            states(text),
+            [
+                ("file.managed".into(), vec!["context"]),
+                ("alias.present".into(), vec![]),
+                ("test.nop".into(), vec![])
+            ]
+        );
     }
 }

@@ -154,6 +154,7 @@ fn opts(
         ("pillarenv", pillarenv.into()),
     ];
     opts.extend(own.map(|(key, value): (&str, Json)| (key.into(), value)));
+    opts.entry("hash_type").or_insert("sha256".into());
     for (key, path) in [
         ("cachedir", minion.cache("")),
         ("config_dir", minion.config_dir().into()),

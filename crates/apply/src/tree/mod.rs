@@ -66,7 +66,9 @@ pub fn open_leniently(
     // With no minion running, nothing else would ever refresh the grains.
     let is_due = choice.refreshes_grains || minion.master_access() == MasterAccess::Local;
     let digest = python_grains::digest(&caller);
-    if digest != stored.digest || (is_due && !digest.is_empty()) {
+    // A module that has this tree opened has just had its grains, and may be one of them.
+    let may_run = executor.module_depth == 0 || choice.refreshes_grains;
+    if may_run && (digest != stored.digest || (is_due && !digest.is_empty())) {
         let view = inputs.clone().into_tree(executor, &caller).view("base");
         let fresh = python_grains::collect(caller.at(&view), digest, &stored, &mut grain_errors);
         // A look at another environment must not change how the minion is targeted.

@@ -11,6 +11,7 @@ mod output;
 mod search_path;
 mod stopping;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -44,6 +45,12 @@ pub struct Executor {
     /// How many bytes the commands of a state run have offered to its output.
     streamed: Arc<AtomicU64>,
     library_use: Arc<Mutex<LibraryUse>>,
+    /// The variables that Python has set, or with `None` unset, for the rest of the run.
+    env_changes: Arc<Mutex<BTreeMap<String, Option<String>>>>,
+    /// How many Python processes are waiting for this work, each inside the one before.
+    pub module_depth: usize,
+    /// This work is part of a run of states, which has the minion's lock if it wants that.
+    pub is_in_state_run: bool,
 }
 
 /// What Salt's library has done for a run.
@@ -76,6 +83,9 @@ impl Executor {
             output,
             streamed: Arc::default(),
             library_use: Arc::default(),
+            env_changes: Arc::default(),
+            module_depth: 0,
+            is_in_state_run: false,
         }
     }
 
@@ -100,6 +110,11 @@ impl Executor {
         let captured =
             Arc::new(CapturedStates { outer: self.output.clone(), chunks: Mutex::default() });
         (Self { output: captured.clone(), ..self.clone() }, captured)
+    }
+
+    /// As in Salt, what a module puts in `os.environ` holds for the run's later commands.
+    pub fn change_env(&self, changes: BTreeMap<String, Option<String>>) {
+        self.env_changes.lock().unwrap_or_else(PoisonError::into_inner).extend(changes);
     }
 
     pub fn note_library_use(&self, version: String) {
@@ -288,7 +303,15 @@ impl Executor {
 
     /// Adds the defaults of the run and of the state to one command.
     fn run_spec(&self, mut command: CommandSpec) -> RunSpec {
-        command.add_env(&self.spec.command.env);
+        let mut env = self.spec.command.env.clone();
+        for (name, value) in self.env_changes.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        {
+            match value {
+                Some(value) => env.insert(name, value),
+                None => env.remove(&name),
+            };
+        }
+        command.add_env(&env);
         command.user = command.user.or_else(|| self.options.user.clone());
         command.umask = command.umask.or(self.options.umask);
         let deadline = command.timeout_ms.map(Deadline::from_now);

@@ -12,9 +12,6 @@ use serde_json::{Value as Json, json};
 
 use super::{CallSite, Provider};
 
-/// A call of a function in one of these modules may change the grains.
-const CHANGE_GRAINS: [&str; 2] = ["grains.", "saltutil."];
-
 /// Modules may give a command as a list of words, and Brine's `cmd` functions take a line.
 fn join_command(command: &mut Json) {
     if let Some(words) = command.as_array() {
@@ -50,7 +47,9 @@ impl CallSite<'_> {
                 self.executor.output().begun();
                 Ok(Reply::of(()))
             }
-            Callback::Function { name, args, kwargs } => self.call_for_module(&name, args, kwargs),
+            Callback::Function { name, args, kwargs, test } => {
+                self.call_for_module(&name, args, kwargs, test)
+            }
             Callback::HasProgram { name } => {
                 Ok(Reply::of(matches!(self.own_function(&name), Ok(Some(Provider::Program(_))))))
             }
@@ -78,26 +77,41 @@ impl CallSite<'_> {
     }
 
     /// `__salt__[name](…)`, once Python has found that the tree has no such function. Unlike a
-    /// template, a module may apply states.
-    fn call_for_module(&self, name: &str, mut args: Vec<Json>, mut keywords: Keywords) -> Answer {
+    /// template, a module may apply states. In a dry run, those are a dry run too.
+    fn call_for_module(
+        &self,
+        name: &str,
+        mut args: Vec<Json>,
+        mut keywords: Keywords,
+        is_test: bool,
+    ) -> Answer {
         let caller = self.caller;
         let provider = self.own_function(name).map_err(Error::rejected)?;
         let provider =
             provider.ok_or_else(|| Error::rejected(caller.registry.function_advice(name)))?;
-        let is_about_grains = CHANGE_GRAINS.iter().any(|module| name.starts_with(module));
-        let is_stale = is_about_grains
+        let declared = caller.registry.function(name);
+        // The template engine has the grains that the tree was opened with.
+        let is_stale = name.starts_with("grains.")
             && caller.has_changed_grains.load(Ordering::Relaxed)
-            && caller.registry.function(name).is_some();
+            && declared.is_some();
         if self.is_of_engine(name) && !is_stale {
             let value = self.view.call(name, &args, &keywords);
             return value.map(Reply::of).map_err(Error::rejected);
         }
-        caller.has_changed_grains.fetch_or(is_about_grains, Ordering::Relaxed);
+        if is_test
+            && declared.is_some_and(|it| {
+                it.is_job_only && (it.parameters)().iter().any(|it| it.name == "test")
+            })
+        {
+            let test = keywords.entry("test").or_insert(Json::Null);
+            *test = test.as_bool().unwrap_or(true).into();
+        }
         if brine_messages::functions::runs_a_command(name) {
             args.first_mut().or(keywords.get_mut("cmd")).map(join_command);
         }
 
-        let (executor, states) = self.executor.nested().capturing_states();
+        let (mut executor, states) = self.executor.nested().capturing_states();
+        executor.module_depth += 1;
         let site = CallSite { executor: &executor, ..*self };
         let outcome = site.perform_for_code(&provider, name, args, keywords)?;
         match (outcome.status(), outcome.value) {
@@ -106,7 +120,14 @@ impl CallSite<'_> {
                 let mut value = value.unwrap_or_default();
                 let states = states.take();
                 value.fill_output(&|stream| output::value(&states, stream));
-                Ok(Reply { value: value.into_json(), retcode: outcome.retcode })
+                let grains = declared
+                    .is_some_and(|it| it.changes_grains)
+                    .then(|| brine_grains::collect(executor.minion()));
+                Ok(Reply {
+                    value: value.into_json(),
+                    retcode: outcome.retcode,
+                    grains: grains.transpose()?,
+                })
             }
             _ => Err(outcome.reason.into()),
         }

@@ -1,5 +1,7 @@
 //! Calls a function through its provider.
 
+use std::sync::atomic::Ordering;
+
 use brine_exec::Failure;
 use brine_fileserver::python::MODULES;
 use brine_messages::v1::{Call, Outcome, Status};
@@ -13,8 +15,8 @@ use crate::{Prepared, programs};
 /// The outcome of a function of Python's.
 fn outcome_of(name: &str, answer: Answer) -> Outcome {
     brine_exec::outcome(match answer {
-        Ok(Reply { value, retcode: None | Some(0) }) => Ok(data::untyped(value)),
-        Ok(Reply { value, retcode: Some(retcode) }) => Err(Failure {
+        Ok(Reply { value, retcode: None | Some(0), .. }) => Ok(data::untyped(value)),
+        Ok(Reply { value, retcode: Some(retcode), .. }) => Err(Failure {
             reason: format!("{name} has reported a failure, with the exit code {retcode}."),
             value: Some(data::untyped(value)),
             retcode,
@@ -101,6 +103,9 @@ impl CallSite<'_> {
             }
             _ => self.caller.registry.prepare_builtin(call),
         };
+        if self.caller.registry.function(&call.function).is_some_and(|it| it.changes_grains) {
+            self.caller.has_changed_grains.store(true, Ordering::Relaxed);
+        }
         if !executor.is_nested() && !matches!(prepared, Prepared::Answer(_)) {
             executor.output().begun();
         }

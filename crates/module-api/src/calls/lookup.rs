@@ -73,10 +73,17 @@ impl Caller {
     }
 
     /// `advice` on a name that nothing has, and where else it might come from.
-    pub fn advice_on_missing(&self, advice: String) -> String {
+    pub fn advice_on_missing(&self, name: &str, advice: String) -> String {
         let other = match self.may_run_python() {
             false => "Without `pillar_allow_cmd: true`, Salt's library is not searched.",
-            true if self.python.has_library() => return advice,
+            true if self.python.has_library()
+                && (!name.contains('.') || self.registry.has_module_of(name)) =>
+            {
+                return advice;
+            }
+            true if self.python.has_library() => {
+                "Salt's library lacks it too, unless a `saltext` package that is not installed has it."
+            }
             true if !self.python.uses_library() => {
                 "With `salt_library: false`, Salt's library is not searched."
             }
@@ -84,6 +91,10 @@ impl Caller {
         };
         let stop = if advice.ends_with(['.', '?']) { "" } else { "." };
         format!("{advice}{stop} {other}")
+    }
+
+    fn note_missing(&self, kind: Kind, name: &str, advice: &str) {
+        lock(&self.missing).insert((kind, name.into()), advice.into());
     }
 
     pub(super) fn remember(
@@ -185,7 +196,9 @@ impl CallSite<'_> {
         let caller = self.caller;
         caller.remember(Kind::Function, name, || {
             let found = self.search(MODULES, name, || self.own_function(name))?;
-            found.ok_or_else(|| caller.advice_on_missing(caller.registry.function_advice(name)))
+            found.ok_or_else(|| {
+                caller.advice_on_missing(name, caller.registry.function_advice(name))
+            })
         })
     }
 
@@ -211,7 +224,9 @@ impl CallSite<'_> {
         };
         match may_be_elsewhere() && caller.library_declares(MODULES, name, &[]) {
             true => Ok(Provider::Library),
-            false => self.function(name),
+            false => self
+                .function(name)
+                .inspect_err(|advice| caller.note_missing(Kind::Function, name, advice)),
         }
     }
 
@@ -220,22 +235,27 @@ impl CallSite<'_> {
     /// broken fails only its own states, when their turn comes.
     pub fn state(&self, name: &str) -> Result<Provider, String> {
         let caller = self.caller;
-        caller.remember(Kind::State, name, || {
-            let is_builtin = caller.registry.state(name).is_some();
-            if (!is_builtin && caller.tree_declares(STATES, name))
-                || matches!(self.in_tree(STATES, name), Presence::Available | Presence::Broken(_))
-            {
-                return Ok(Provider::Tree);
-            }
-            if is_builtin {
-                return Ok(Provider::Builtin);
-            }
-            match caller.program(STATES, name.split('.').next().unwrap_or_default())? {
-                Some(path) => Ok(Provider::Program(path)),
-                None if caller.library_declares(STATES, name, &[]) => Ok(Provider::Library),
-                None => Err(caller.advice_on_missing(caller.registry.state_advice(name))),
-            }
-        })
+        caller
+            .remember(Kind::State, name, || {
+                let is_builtin = caller.registry.state(name).is_some();
+                if (!is_builtin && caller.tree_declares(STATES, name))
+                    || matches!(
+                        self.in_tree(STATES, name),
+                        Presence::Available | Presence::Broken(_)
+                    )
+                {
+                    return Ok(Provider::Tree);
+                }
+                if is_builtin {
+                    return Ok(Provider::Builtin);
+                }
+                match caller.program(STATES, name.split('.').next().unwrap_or_default())? {
+                    Some(path) => Ok(Provider::Program(path)),
+                    None if caller.library_declares(STATES, name, &[]) => Ok(Provider::Library),
+                    None => Err(caller.advice_on_missing(name, caller.registry.state_advice(name))),
+                }
+            })
+            .inspect_err(|advice| caller.note_missing(Kind::State, name, advice))
     }
 
     /// The provider of any renderer that the template engine lacks or that the tree replaces.
@@ -257,7 +277,7 @@ impl CallSite<'_> {
     pub fn ext_pillar(&self, name: &str) -> Result<Provider, String> {
         let found = self.search(PILLAR, &format!("{name}.ext_pillar"), || Ok(None))?;
         let advice = || format!("there is no _pillar/{name}.py in the file_roots of `base`");
-        found.ok_or_else(|| self.caller.advice_on_missing(advice()))
+        found.ok_or_else(|| self.caller.advice_on_missing(name, advice()))
     }
 }
 

@@ -12,7 +12,7 @@ mod lookup;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use brine_config::PythonConfig;
@@ -92,7 +92,8 @@ pub struct Caller {
     /// The listings of `_modules/` and `_states/`, by the prefix of their paths.
     programs: Mutex<HashMap<String, Vec<FileEntry>>>,
     found: Mutex<BTreeMap<(Kind, String), Provider>>,
-    /// A module has called a function that may have changed the grains, so the tree's are stale.
+    missing: Mutex<BTreeMap<(Kind, String), String>>,
+    /// A function that may change the grains has been called, so the tree's are stale.
     has_changed_grains: AtomicBool,
 }
 
@@ -140,6 +141,7 @@ impl Caller {
             executor: executor.nested(),
             programs: Mutex::default(),
             found: Mutex::default(),
+            missing: Mutex::default(),
             has_changed_grains: false.into(),
         })
     }
@@ -163,6 +165,16 @@ impl Caller {
     /// All that has been looked up and found.
     pub fn found(&self) -> BTreeMap<(Kind, String), Provider> {
         lock(&self.found).clone()
+    }
+
+    /// Whether any function that changes grains has been called since the last look.
+    pub fn take_grains_change(&self) -> bool {
+        self.has_changed_grains.swap(false, Ordering::Relaxed)
+    }
+
+    /// The functions and states that were needed and not found, each with advice.
+    pub fn missing(&self) -> BTreeMap<(Kind, String), String> {
+        lock(&self.missing).clone()
     }
 
     /// For `reload_modules`: each module decides again whether it loads.

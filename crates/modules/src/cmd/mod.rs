@@ -67,17 +67,17 @@ pub const MODULE: Module = Module {
     states: &[
         state!("cmd.run", states::Run, Warned).with_mod_watch()
             .ignored(&["use_vt", "password"])
-            .unsupported(&["root"]),
+            .unsupported(&["root", "template", "clean_env", "redirect_stderr", "output_encoding"]),
         state!("cmd.wait", states::Wait, Warned).with_mod_watch()
             .ignored(&["use_vt", "password"])
-            .unsupported(&["root"]),
+            .unsupported(&["root", "template", "clean_env", "redirect_stderr", "output_encoding"]),
         state!("cmd.watch", states::Wait, Warned).with_mod_watch()
             .ignored(&["use_vt", "password"])
-            .unsupported(&["root"]),
+            .unsupported(&["root", "template", "clean_env", "redirect_stderr", "output_encoding"]),
         state!("cmd.script", states::Script, Variables).with_mod_watch()
             .inputs(StateInputs { source: Source::FileOrName, ..StateInputs::USUAL })
             .ignored(&["use_vt", "password"])
-            .unsupported(&["root"]),
+            .unsupported(&["root", "clean_env", "redirect_stderr", "output_encoding"]),
     ],
 };
 

@@ -23,9 +23,12 @@ pub struct Send {
     kwargs: Keywords,
 }
 
-pub fn send(Send { tag, data, kwargs }: Send) -> Result<Prepared, String> {
+pub fn send(Send { tag, data, mut kwargs }: Send) -> Result<Prepared, String> {
     topics::check_tag(&tag)?;
     let unsupported = ["preload", "with_env", "with_grains", "with_pillar", "with_env_opts"];
+    kwargs.0.retain(|name, value| {
+        !unsupported.contains(&name.as_str()) || brine_module_api::arguments::is_true(value)
+    });
     if let Some(name) = unsupported.into_iter().find(|name| kwargs.0.contains_key(*name)) {
         return Err(format!(
             "event.send lacks Salt's `{name}`: put what the event needs in its data."

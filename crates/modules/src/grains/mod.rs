@@ -15,27 +15,27 @@ pub const MODULE: Module = Module {
             "grains.setval",
             functions::setval,
             "Sets a grain in the minion's `grains` file, and returns once the master has the new value."
-        ),
+        ).changes_grains(),
         function!(
             "grains.append",
             functions::append,
             "Adds a value to a grain that is a list, unless the list has it, and stores the list in the minion's `grains` file."
-        ),
+        ).changes_grains(),
         function!(
             "grains.remove",
             functions::remove,
             "Removes a value from a grain that is a list, and stores the list in the minion's `grains` file."
-        ),
+        ).changes_grains(),
         function!(
             "grains.delval",
             functions::delval,
             "Sets a grain to `None` in the minion's `grains` file."
-        ),
+        ).changes_grains(),
         function!(
             "grains.delkey",
             functions::delkey,
             "Deletes a grain from the minion's `grains` file."
-        ),
+        ).changes_grains(),
     ],
     states: &[],
 };

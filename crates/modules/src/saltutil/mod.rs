@@ -32,7 +32,7 @@ pub const MODULE: Module = Module {
             "saltutil.refresh_grains",
             functions::refresh_grains,
             "Collects the grains anew, with the Python of `_grains/` and the programs there that the minion has fetched, and returns once the master has them."
-        ),
+        ).changes_grains(),
         function!(
             "saltutil.refresh_pillar",
             functions::refresh_pillar,
@@ -47,12 +47,12 @@ pub const MODULE: Module = Module {
             "saltutil.sync_all",
             functions::sync_all,
             "Does what the other `saltutil.sync_*` functions do, and returns a map of their results."
-        ),
+        ).changes_grains(),
         function!(
             "saltutil.sync_grains",
             functions::sync_grains,
             "Fetches the Python and the programs of `_grains/`, refreshes the grains, and returns the files that have changed since the last sync."
-        ),
+        ).changes_grains(),
         function!(
             "saltutil.sync_modules",
             functions::sync_modules,

@@ -39,7 +39,7 @@ pub const MODULE: Module = Module {
         function!(
             "state.lint",
             functions::lint,
-            "Renders and checks states as a run would, and applies none. Returns `can_drop_salt`, and what is behind that: `needs_python`, `needs_python_packages`, `needs_salt_library`, `unserved` and `errors`."
+            "Makes a dry run, to learn whether the states still need Salt. Returns `can_drop_salt`, and what is behind that: `needs_python`, `needs_python_packages`, `needs_salt_library`, `unserved` and `errors`."
         )
         .job_only(),
         function!(

@@ -6,6 +6,8 @@ from .channel import Message
 
 # Set by the server.
 send: Optional[Callable[[Message], Message]] = None
+# The modules' `__opts__`, which the session sets.
+opts: Dict[str, Any] = {}
 
 
 class Rejected(Exception):
@@ -32,7 +34,7 @@ def ask(op: str, **fields: Any) -> Message:
 
 
 def call_function(name: str, args: Sequence[Any], kwargs: Dict[str, Any]) -> Message:
-    return ask("function", name=name, args=args, kwargs=kwargs)
+    return ask("function", name=name, args=args, kwargs=kwargs, test=bool(opts.get("test")))
 
 
 def call(function: str, *args: Any, **kwargs: Any) -> Any:

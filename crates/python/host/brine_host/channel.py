@@ -32,10 +32,22 @@ def leave() -> NoReturn:
     os._exit(0)
 
 
+# The environment as Brine knows it.
+_environment = dict(os.environ)
+
+
 def _frame(message: Message) -> bytes:
+    """Tells Brine of any change to `os.environ` too."""
+    now = dict(os.environ)
+    if now != _environment:
+        names = [it for it in {*now, *_environment} if now.get(it) != _environment.get(it)]
+        message = dict(message, env={name: now.get(name) for name in names})
     body = values.encode(message)
     if len(body) > MAX_MESSAGE:
         raise values.NotData(f"it is over {MAX_MESSAGE >> 20} MiB")
+    if "env" in message:
+        _environment.clear()
+        _environment.update(now)
     return len(body).to_bytes(4, "little") + body
 
 

@@ -3,6 +3,7 @@
 from typing import Any, Callable, Dict, Iterable, Iterator, List, MutableMapping, Optional, Sequence
 
 from . import api
+from .errors import NoSuchFunction
 from .loader import Function
 
 
@@ -28,7 +29,7 @@ class Functions(MutableMapping[str, Function]):
         is_name = isinstance(name, str) and "." in name
         function = self._assigned.get(name) or (self._find(name) if is_name else None)
         if function is None:
-            raise KeyError(name)
+            raise NoSuchFunction(name)
         return function
 
     def __contains__(self, name: object) -> bool:

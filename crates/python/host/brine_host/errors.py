@@ -12,6 +12,10 @@ OF_SALT = (
 )  # fmt: skip
 
 
+class NoSuchFunction(KeyError):
+    """Neither the tree, nor Brine, nor Salt's library has a name."""
+
+
 class Wording:
     def __init__(self, tree_folders: Iterable[str], has_library: bool, is_on_master: bool) -> None:
         self._tree_folders = [folder + "/" for folder in tree_folders]
@@ -24,13 +28,15 @@ class Wording:
         """The exception's type and message, and how to get an import that is missing."""
         if isinstance(error, SyntaxError):
             return f"SyntaxError: {error.msg}, at {self._shown(error.filename)}:{error.lineno}"
-        is_shown = not self._is_on_master or isinstance(error, ImportError)
+        is_shown = not self._is_on_master or isinstance(error, (ImportError, NoSuchFunction))
         # The message may quote the error of a nested call, whose cause is at its end.
         message = str(error).partition("\nTraceback")[0] if is_shown else ""
         message = message if len(message) <= 900 else f"{message[:300]} … {message[-600:]}"
         text = f"{type(error).__name__}: {message}".rstrip(": ")
         if not self._has_library and _is_missing_import(error):
             text += ". Installing Salt's library supplies it"
+        if not self._has_library and isinstance(error, NoSuchFunction):
+            text += ". If it is one of Salt's, installing Salt's library supplies it"
         return text
 
     def with_traceback(self, error: BaseException) -> str:

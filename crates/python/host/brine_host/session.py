@@ -44,6 +44,7 @@ class Refusal(Exception):
 class Session:
     def __init__(self, start: Message) -> None:
         self.opts, self.grains, self.pillar, self.context = Data(), Data(), Data(), Data()
+        api.opts = self.opts
         self.is_pillar: bool = start["is_pillar"]
         self._cachedir: str = start["cachedir"]
         self._builtin_functions: Set[str] = set(start["functions"])

@@ -41,6 +41,20 @@ def _initialize(session: Session, low: Dict[str, Any], place: str) -> None:
             _initialized.add(module)
 
 
+def _text(comment: Any) -> str:
+    return "\n".join(map(str, comment)) if isinstance(comment, list) else str(comment)
+
+
+def _add_part(result: Dict[str, Any], part: Dict[str, Any]) -> None:
+    """A state may report states that it has applied itself. They become part of its own result."""
+    if part["result"] is False or (part["result"] is None and result["result"]):
+        result["result"] = part["result"]
+    if part["changes"]:
+        result["changes"][part["low"]["name"]] = part["changes"]
+    if part["changes"] or not part["result"]:
+        result["comment"] = f"{_text(result['comment'])}\n{_text(part.get('comment', ''))}".strip()
+
+
 def _checked(result: Any) -> Message:
     if not isinstance(result, dict):
         raise Refusal(f"The state must return a dict, and has returned {type(result).__name__}.")
@@ -49,11 +63,13 @@ def _checked(result: Any) -> Message:
         raise Refusal(f"The state's result lacks {', '.join(missing)}.")
     if not isinstance(result["changes"], dict):
         raise Refusal("The state's changes must be a dict.")
+    for part in result.get("sub_state_run") or []:
+        _add_part(result, part)
     comment, warnings = result["comment"], result.get("warnings") or []
     return {
         "result": None if result["result"] is None else bool(result["result"]),
         "changes": result["changes"],
-        "comment": "\n".join(map(str, comment)) if isinstance(comment, list) else str(comment),
+        "comment": _text(comment),
         "warnings": [warnings] if isinstance(warnings, str) else [str(it) for it in warnings],
         "wants_mod_watch": not result.get("skip_watch")
         and (bool(result.get("force_mod_watch")) or None),
@@ -73,6 +89,8 @@ def apply(session: Session, request: Message) -> Message:
         name = f"{low['state']}.mod_watch"
         function = session.find("_states", name, "tree") or session.require("_states", name, place)
         low.update(sfun=low["fun"], fun="mod_watch", __reqs__={"watch": request["watched"]})
+    if low.get("__prereq__"):
+        low["__prereq__"] = request["test"]
     channel.before_exit[_INSTANCE] = lambda: _remove_accumulators(session)
     arguments = _arguments(function, low)
     if request["watched"] is not None and not takes_other_keywords(function):

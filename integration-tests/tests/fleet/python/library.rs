@@ -94,6 +94,41 @@ fn a_trees_python_works_the_same_with_the_library() {
 }
 
 #[test]
+fn its_states_get_the_pillar_and_show_no_diff_of_a_file_with_a_secret() {
+    let Some(python) = salt_3008() else { return };
+    let fleet = with_salt(python);
+    fleet.write("master/srv/pillar/top.sls", "base: {'*': [p]}");
+    let sls = "a: {file.managed: [name: $W/a, contents_pillar: password, encoding: utf-8]}\nb: {file.managed: [name: $W/b, contents: {{ pillar.motd }}, encoding: utf-8]}";
+    let [_, rotated] =
+        [("first-secret", "hello"), ("second-secret", "goodbye")].map(|(password, motd)| {
+            fleet.write(
+                "master/srv/pillar/p.sls",
+                &format!("{{password: {password}, motd: {motd}}}"),
+            );
+            fleet.apply(sls, &[]).has_states("a changed, b changed")
+        });
+    assert_eq!(fleet.read("w/a").trim(), "second-secret");
+    assert!(!rotated.to_string().contains("-secret"), "{rotated:?}");
+    assert!(rotated.state("b")["changes"]["diff"].as_str().unwrap().contains("-hello\n+goodbye"));
+}
+
+#[test]
+fn its_states_work_together_with_brines() {
+    let Some(python) = salt_3008() else { return };
+    let sls = "
+role: {grains.present: [value: web]}
+WORD: {environ.setenv: [value: hi]}
+app/deployed: event.send
+rendered: {cmd.run: [name: 'echo {% raw %}{{ grains.role }}{% endraw %}', template: jinja]}
+seen: {cmd.run: [name: printenv WORD, onlyif: [{fun: grains.get, args: [role]}]]}";
+    let run = with_salt(python).apply(sls, &[]).is("succeeded", true);
+    assert_eq!(
+        [&run.state("rendered")["changes"]["stdout"], &run.state("seen")["changes"]["stdout"]],
+        ["web", "hi"]
+    );
+}
+
+#[test]
 fn it_loads_the_modules_of_module_dirs() {
     let Some(python) = salt_3008() else { return };
     let folder = tempfile::tempdir().unwrap();

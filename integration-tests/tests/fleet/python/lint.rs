@@ -47,7 +47,7 @@ Needs Salt's library:
   import: salt.utils.cloud in _states/note.py
   state: file.prepend
 Served by nothing:
-  function no.such: `brine doc` lists the functions.
+  function no.such: `brine doc` lists the functions. Salt's library lacks it too, unless a `saltext` package that is not installed has it.
 No problems in 1 SLS file.
 ";
     assert!(report.ends_with(expected), "{report}");
@@ -66,6 +66,14 @@ fn what_python_would_render_or_a_broken_pillar_would_give_makes_no_false_error()
     fleet.serve("t.sls", "a: {test.nop: [require: [made]]}");
     fleet.serve("u.sls", "b: test.nop");
     lint(&fleet, python.clone(), &[]).exits(0).prints("renderer: py");
+
+    fleet.serve("_modules/app.py", "def users():\n    pass\n");
+    fleet.serve("u.sls", "{% for name, _ in salt.app.users().items() %}{% endfor %}");
+    fleet.serve("v.sls", "c: {file.absent: [name: '{{ salt.app.users() }}']}");
+    lint(&fleet, python.clone(), &[])
+        .exits(0)
+        .prints("may fail: u.sls:1")
+        .prints("may fail: v.sls:1");
 
     fleet.serve("u.sls", "b: {test.nop: [name: {{ pillar.app.name }}]}");
     fleet.write("pillar/top.sls", "base: {'*': [p]}");
@@ -110,6 +118,23 @@ fn state_lint_tells_which_hosts_can_drop_salt() {
     let grouped = fleet.brine(&["*", "state.lint", "--out=grouped"]).exits(0).stdout;
     assert_eq!(grouped.matches("can_drop_salt").count(), 2, "{grouped}");
     assert_eq!(fleet.shell("ls"), "");
+
+    // Neither an included file nor a computed name hides a need.
+    fleet.serve("conf", "{% include 'part' %}");
+    fleet.serve("part", "{{ salt['hashutil.base64_encodestring']('a') }}");
+    fleet.serve("_states/any.py", "def of(name):\n    return __states__[name]('/no/such/file')\n");
+    fleet.serve_states(
+        "$W/a: {file.managed: [source: salt://conf, template: jinja]}\nfile.keyvalue: any.of",
+    );
+    let needs = call(&fleet, &["state.lint"])["return"]["needs_salt_library"].clone();
+    assert_eq!(
+        needs,
+        json!([
+            "a call within any.of",
+            "a call within file.managed",
+            "function hashutil.base64_encodestring"
+        ])
+    );
 
     fleet.serve_states("a: no.such");
     let run = call(&fleet, &["state.lint"]).is("failed", true);

@@ -262,3 +262,38 @@ fn a_module_does_not_run_with_a_pillar_that_does_not_render() {
     assert_eq!(call(&fleet, &["program.f"]).is("succeeded", true)["return"]["pillar"], Json::Null);
     call(&fleet, &["saltutil.sync_all"]).is("succeeded", true);
 }
+
+#[test]
+fn built_in_functions_take_what_modules_give_them_in_salt() {
+    let Some(fleet) = without_salt() else { return };
+    let source = r#"
+def raises(kind, function, *args, **kwargs):
+    try:
+        __salt__[function](*args, **kwargs)
+    except Exception as error:
+        return type(error).__name__ == kind
+
+def f():
+    missing, data = object(), {"a": 1}
+    __salt__["defaults.merge"](data, {"b": 2})
+    return [
+        __salt__["pillar.get"]("absent", missing) is missing,
+        raises("KeyError", "pillar.get", "absent", default=KeyError),
+        data == {"a": 1, "b": 2},
+        __salt__["cmd.run"]("printenv A", runas="", cwd="", env={"A": True}) == "True",
+        __salt__["cmd.run"](["echo a | tr a b"], python_shell=True) == "b",
+        __salt__["cmd.run_all"](["sh", "-c", "echo a >&2"], redirect_stderr=True)["stdout"] == "a",
+        raises("CommandExecutionError", "cmd.run", "false", raise_err=True),
+        raises("FileNotFoundError", "file.read", "/no/such/file"),
+        __salt__["config.option"]("hash_type") == "sha256",
+    ]
+
+def lacking():
+    __salt__["iptables.build_rule"]()
+"#;
+    fleet.serve("_modules/a.py", source);
+    call(&fleet, &["a.f"]).returns(vec![true; 9]);
+    call(&fleet, &["a.lacking"])
+        .is("failed", true)
+        .because("'iptables.build_rule'. If it is one of Salt's, installing");
+}

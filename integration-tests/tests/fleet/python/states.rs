@@ -144,3 +144,33 @@ fn a_state_overrides_a_built_in_one() {
     fleet.serve("_states/test.py", "def nop(name):\n    return {'name': name, 'result': True, 'changes': {'a': 1}, 'comment': ''}\n");
     fleet.apply("a: test.nop\nb: test.fail_without_changes", &[]).has_states("a changed, b failed");
 }
+
+#[test]
+fn a_state_can_apply_states_within_its_run_and_a_dry_run_stays_dry() {
+    let Some(fleet) = without_salt() else { return };
+    let source = "def single(name):\n    return list(__salt__['state.single']('file.managed', name, contents='a', queue=True).values())[0]\ndef again(name):\n    return list(__salt__['state.apply']('t').values())[0]\n";
+    fleet.serve("_states/nested.py", source);
+    fleet.converges("nested.single: [name: $W/a]");
+    fleet.refuses("nested.again", "nested 8 deep");
+}
+
+#[test]
+fn later_states_see_the_grains_and_the_variables_that_one_sets() {
+    let Some(fleet) = without_salt() else { return };
+    let source = "import os\ndef both(name):\n    os.environ['WORD'] = name\n    __salt__['grains.setval']('word', name)\n    return {'result': True, 'changes': {}, 'comment': __salt__['cmd.run']('printenv WORD')}\n";
+    fleet.serve("_states/set.py", source);
+    let run = fleet.apply("a: set.both\nb: {cmd.run: [name: printenv WORD, onlyif: [{fun: grains.get, args: [word]}]]}", &[]);
+    assert_eq!([&run.state("a")["comment"], &run.state("b")["changes"]["stdout"]], ["a", "a"]);
+}
+
+#[test]
+fn the_states_that_a_state_reports_count_for_its_own_result() {
+    let Some(fleet) = without_salt() else { return };
+    let source = "def of(name, result):\n    part = {'low': {'name': 'part'}, 'result': result, 'changes': {'mode': '0600'}, 'comment': 'Of the part.'}\n    return {'result': True, 'changes': {}, 'comment': 'Own.', 'sub_state_run': [part]}\n";
+    fleet.serve("_states/whole.py", source);
+    let run = fleet
+        .apply("a: {whole.of: [result: true]}\nb: {whole.of: [result: false]}", &[])
+        .has_states("a changed, b failed");
+    assert_eq!(run.state("a")["changes"], json!({"part": {"mode": "0600"}}));
+    assert_eq!(run.state("b")["comment"], "Own.\nOf the part.");
+}

@@ -89,7 +89,7 @@ def definition(path: str, function: str) -> Optional[str]:
     if found:
         return found.group()
     is_alias = re.search(
-        rf"^ *{name} = (?:salt|_?namespaced|alias|\w+$)|^__func_alias__ = [^}}]*: [\"']{name}[\"']",
+        rf"^ *(?:\w+ = )*{name} = (?:salt|_?namespaced|alias|\w+(?:$| =))|^__func_alias__ = [^}}]*: [\"']{name}[\"']",
         text,
         re.MULTILINE,
     )
