@@ -109,17 +109,17 @@ mod tests {
 
     #[test]
     fn a_master_that_thaws_offers_no_run_that_a_newer_term_holds_back() {
-        play(Store::Shared, 1589, false);
+        play(Store::Shared, 1316, false);
     }
 
     #[test]
     fn a_cancel_reaches_a_run_that_a_store_which_went_back_took_for_unstarted() {
-        play(Store::Own, 24744, false);
+        play(Store::Own, 2312, false);
     }
 
     #[test]
     fn a_masters_absence_does_not_use_up_the_time_that_minions_get_after_an_outage() {
-        play(Store::Shared, 6990, false);
+        play(Store::Shared, 151, false);
     }
 
     #[test]

@@ -56,7 +56,8 @@ impl MinionCtx<'_> {
             let lost_after = self.shared.settings.lost_after_ms;
             let heartbeat = millis(limits::heartbeat(Duration::from_millis(lost_after)));
             let silent_since = self.shared.clock.min(self.minion.last_heard + heartbeat);
-            self.minion.lost_at = silent_since + lost_after;
+            // The minion keeps any time that its master's absence has added.
+            self.minion.lost_at = self.minion.lost_at.max(silent_since + lost_after);
             self.shared.announce(Notice::Down(self.id.clone(), reason.into()));
         }
         self.schedule_all();
