@@ -1,6 +1,5 @@
 """Gives Salt's file client Brine's file server, in place of a connection to a Salt master."""
 
-import hashlib
 import stat
 from typing import Any, Dict, List, Optional
 
@@ -45,6 +44,8 @@ class _Server:
             return ""
         if self._hash_type == "sha256":
             return {"hsum": found["sha256"], "hash_type": "sha256"}
+        import hashlib
+
         digest = hashlib.new(self._hash_type)
         with open(self._fetch(load), "rb") as file:
             for piece in iter(lambda: file.read(PIECE), b""):
@@ -88,18 +89,22 @@ class _Server:
         return {}
 
 
-def connect() -> None:
-    """Makes every file client of Salt's use Brine, whichever module creates it."""
-    import salt.fileclient
+def connect(fileclient: Any) -> None:
+    """Makes every client of `salt.fileclient` use Brine, whichever module creates it."""
 
-    class Client(salt.fileclient.RemoteClient):  # type: ignore[misc]
+    class Client(fileclient.RemoteClient):  # type: ignore[misc]
         channel = auth = None
 
         def __init__(self, opts: Dict[str, Any]) -> None:
-            salt.fileclient.Client.__init__(self, opts)
+            self.opts = opts
             self.channel = _Server(opts["hash_type"])
+
+        @property
+        def utils(self) -> Any:
+            """Salt's client makes this loader at once, though only `s3://` needs it."""
+            return fileclient.salt.loader.utils(self.opts)
 
         def destroy(self) -> None:
             pass
 
-    salt.fileclient.get_file_client = lambda opts, *args, **kwargs: Client(opts)
+    fileclient.get_file_client = lambda opts, *args, **kwargs: Client(opts)

@@ -9,23 +9,28 @@ from types import ModuleType
 from typing import Any, Dict, Optional, Sequence
 
 from .. import imports, log
+from . import files
 
 # Salt imports these at its start, for its daemons, and they take most of that time.
 SLOW_AND_RARELY_USED = {
     "salt.channel.client",
     "salt.client",
     "salt.crypt",
+    "salt.fileclient",
     "salt.fileserver",
     "salt.minion",
     "salt.payload",
     "salt.pillar",
     "salt.state",
+    "salt.utils.entrypoints",
     "salt.utils.event",
     "salt.utils.http",
     "salt.utils.network",
+    "salt.utils.process",
     "salt.utils.templates",
     "salt.utils.win_functions",
     "salt.utils.win_reg",
+    "tornado.gen",
 }
 PATHS = {
     "extension_modules": "extmods",
@@ -91,6 +96,8 @@ def _after_import(module: ModuleType) -> None:
     if module.__name__ == "salt.channel.client":
         for channel in module.ReqChannel, module.AsyncReqChannel:
             channel.factory = _no_master
+    elif module.__name__ == "salt.fileclient":
+        files.connect(module)
 
 
 def import_salt(cache: str, config_folder: str) -> None:

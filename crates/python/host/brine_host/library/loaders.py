@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Dict, Iterator, List, Optional
 
 from ..dunders import Functions
 from ..loader import Function
-from . import files, isolation, sources
+from . import isolation, sources
 
 if TYPE_CHECKING:
     from ..session import Session
@@ -27,7 +27,6 @@ class Library:
         self._session = session
         opts = session.opts
         isolation.import_salt(opts["cachedir"], opts.get("config_dir", opts["cachedir"]))
-        files.connect()
         self._is_used = False
         self._salt = Functions(session.find_function_for_library, lambda: session.salt)
         self._states = Functions(session.find_state_for_library, lambda: session.states)
