@@ -38,8 +38,7 @@ if [ "$(<tool)" = moving ]; then
     job config.get log_level && returns '"debug"'
     job config.get schedule && returns '""'
     quietly salt_call state.apply brine pillar='{brine: {take_over: true}}'
-    has_ticked() { brine jobs list --user schedule:tick | grep -q test.ping; }
-    eventually has_ticked
+    eventually sh -c '/opt/brine jobs list --user schedule:tick | grep -q test.ping'
     exit
 fi
 

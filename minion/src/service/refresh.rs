@@ -34,8 +34,8 @@ impl Minion {
         }
     }
 
-    /// Runs the programs and the Python of `_grains/`, if the minion has had any. Until they have finished, the
-    /// grains that they printed last time are used.
+    /// Runs the programs and the Python of `_grains/`, if the minion has had any. Until they have
+    /// finished, the grains that they gave last time are used.
     pub(super) fn run_grain_programs(&self) {
         let folder = self.context.cache(brine_grains::PROGRAMS_DIR);
         let has_python = !brine_grains::FromPython::read(&self.context).digest.is_empty();

@@ -10,7 +10,6 @@ use brine_fileserver::python::{self, GRAINS, MODULES, PILLAR, RENDERERS, STATES,
 use brine_module_api::calls::{CallSite, Kind, Provider};
 use brine_module_api::state::task::Task;
 use brine_python::Request;
-use brine_sls::Keywords;
 
 pub use of_minion::of_minion;
 
@@ -235,12 +234,10 @@ impl<'a> Survey<'a> {
             return;
         }
         let origins = match self.site.ask(&Request::ClassifyImports { names }) {
-            Ok(reply) => reply.value.as_object().cloned().unwrap_or(Keywords::new()),
+            Ok(reply) => reply.value.as_object().cloned().unwrap_or_default(),
             Err(error) => {
-                {
-                    self.needs.unserved.insert("the tree's Python".into(), error.reason);
-                    return;
-                };
+                self.needs.unserved.insert("the tree's Python".into(), error.reason);
+                return;
             }
         };
         for (name, origin) in origins {

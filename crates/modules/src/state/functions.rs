@@ -63,8 +63,8 @@ impl Names {
     }
 }
 
-/// Prepares a `state.show_*` function. `names_files`
-/// says whether the call names SLS files or uses the top file.
+/// Prepares a `state.show_*` function. `names_files` says whether the call names SLS files or uses
+/// the top file.
 fn show(
     ShowOptions { options: TreeOptions { saltenv, pillarenv, pillar }, unmask }: ShowOptions,
     names_files: bool,
