@@ -1,9 +1,9 @@
 //! A deterministic simulation of masters and their minions.
 //!
 //! The master's engine, with its commit loop, keys and ledger, and the minion's journal are the
-//! real ones. The network, the store, the spools, the supervisors and the clock are stand-ins that misbehave
-//! as a seed tells them to. The oracle knows what really happened on each host, and panics as soon
-//! as the master's record breaks the contract.
+//! real ones. The network, the store, the spools, the supervisors and the clock are stand-ins that
+//! misbehave as a seed tells them to. The oracle knows what really happened on each host, and
+//! panics as soon as the master's record breaks the contract.
 
 macro_rules! trace {
     ($scene:expr, $($text:tt)*) => {
@@ -26,6 +26,8 @@ mod world;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::panic::catch_unwind;
+use std::sync::Mutex;
+use std::thread;
 
 const LOST_AFTER: u64 = 60_000;
 const HEARTBEAT: u64 = LOST_AFTER / 6;
@@ -53,19 +55,32 @@ pub fn play(store: Store, seed: u64, verbose: bool) -> Tally {
     world::World::new(store, seed, verbose).play()
 }
 
-/// Stops at the first seed that fails, and says how to replay it.
+/// Plays the seeds on all cores. Stops at the first that fails, and says how to replay it.
 pub fn play_all(store: Store, seeds: Range<u64>) -> Result<Tally, String> {
-    let mut total = Tally::default();
-    for seed in seeds {
-        let tally = catch_unwind(|| play(store, seed, false)).map_err(|_| {
-            let flag = if store == Store::Shared { "--shared " } else { "" };
-            format!(
-                "seed {seed} fails: `cargo run -p brine-simulation -- {flag}--seed {seed}` replays it"
-            )
-        })?;
-        tally.0.into_iter().for_each(|(what, count)| total.add(what, count));
-    }
-    Ok(total)
+    let left = Mutex::new(seeds);
+    let total = Mutex::new(Tally::default());
+    let next = || left.lock().unwrap().next();
+    let play_until_failure = || {
+        while let Some(seed) = next() {
+            let Ok(tally) = catch_unwind(|| play(store, seed, false)) else {
+                *left.lock().unwrap() = 0..0;
+                return Some(seed);
+            };
+            let mut total = total.lock().unwrap();
+            tally.0.into_iter().for_each(|(what, count)| total.add(what, count));
+        }
+        None
+    };
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let failed = thread::scope(|scope| {
+        let threads = Vec::from_iter((0..cores).map(|_| scope.spawn(play_until_failure)));
+        threads.into_iter().filter_map(|thread| thread.join().unwrap()).min()
+    });
+    let Some(seed) = failed else { return Ok(total.into_inner().unwrap()) };
+    let flag = if store == Store::Shared { "--shared " } else { "" };
+    Err(format!(
+        "seed {seed} fails: `cargo run -p brine-simulation -- {flag}--seed {seed}` replays it"
+    ))
 }
 
 #[cfg(test)]
