@@ -26,6 +26,10 @@ fn outcome_of(name: &str, answer: Answer) -> Outcome {
     })
 }
 
+fn not_available(name: &str, reason: &str) -> String {
+    format!("'{name}' is not available: {reason}")
+}
+
 /// Builds a call for anything but Python, which alone takes typed keys.
 fn untyped_call(name: &str, args: Vec<Json>, keywords: Keywords) -> Call {
     let keywords = keywords.into_iter().map(|(key, value)| (key, data::untyped(value)));
@@ -168,7 +172,8 @@ impl CallSite<'_> {
         args: Vec<Json>,
         keywords: Keywords,
     ) -> Result<Outcome, String> {
-        let provider = self.for_keywords(name, self.function(name)?, &keywords);
+        let found = self.function(name).map_err(|reason| not_available(name, &reason))?;
+        let provider = self.for_keywords(name, found, &keywords);
         match provider.place() {
             Some(place) => {
                 Ok(outcome_of(name, self.in_python(name, place, &args, &keywords, None)))
@@ -187,9 +192,7 @@ impl CallSite<'_> {
         let (args, keywords) = arguments::all_untyped(call);
         let provider = match self.function_for_job(name) {
             Ok(provider) => self.for_keywords(name, provider, &keywords),
-            Err(reason) => {
-                return Outcome::rejected(format!("'{name}' is not available: {reason}"));
-            }
+            Err(reason) => return Outcome::rejected(not_available(name, &reason)),
         };
         match provider.place() {
             Some(place) => outcome_of(

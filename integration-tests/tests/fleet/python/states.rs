@@ -31,6 +31,9 @@ def mod_watch(name, sfun=None):
 def through(name, **kwargs):
     return __states__["file.managed"](name, **kwargs)
 
+def calls(name):
+    return __states__["module.run"](name)
+
 def context(name):
     earlier = [it["__id__"] for it in __running__.values()]
     comment = "%s %s %s %s" % (__env__, __low__["__sls__"], earlier, len(__lowstate__))
@@ -102,6 +105,7 @@ fn a_state_can_apply_a_built_in_one_and_see_the_run() {
         "note.through: [name: $W/b, mode: loud]",
         "the argument `mode` of file.managed is wrong",
     );
+    fleet.refuses("note.calls: [name: file.nothing]", "'file.nothing' is not available");
     let run = fleet.apply("a: test.nop\nb: note.context\nc: test.nop", &[]);
     assert_eq!(run.state("b")["comment"], "base t ['a'] 3");
 }
