@@ -3,7 +3,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use brine_messages::duration::now_ms;
 use brine_messages::limits::MIB;
@@ -19,6 +19,8 @@ const OUTPUT_BACKLOG: usize = 4 * MIB;
 /// A subscriber this far behind is disconnected, so that it knows that it has missed something.
 const MAX_BACKLOG: usize = 16 * MIB;
 const MAX_SUBSCRIPTIONS: usize = 1024;
+/// How many confirmations may wait for one commit's events.
+const MAX_WAITING: usize = 65_536;
 
 type Frames = [Bytes; 2];
 
@@ -53,46 +55,87 @@ impl Subscriber {
     }
 }
 
+/// The `brine/subscribed` events that wait for one commit's events, so as not to overtake them.
+/// Dropping it sends them.
+#[derive(Default)]
+struct Confirmations(Mutex<Vec<(Arc<Subscriber>, Frames)>>);
+
+impl Drop for Confirmations {
+    fn drop(&mut self) {
+        lock(&self.0).drain(..).for_each(|(subscriber, frames)| subscriber.push(frames));
+    }
+}
+
 #[derive(Default)]
 pub struct Hub {
     subscribers: Mutex<Vec<Arc<Subscriber>>>,
     /// The sequence number of the latest event that is stored.
     head: AtomicU64,
+    /// Those of the latest [`Audience`], for as long as that lives.
+    confirmations: Mutex<Weak<Confirmations>>,
 }
 
 impl Hub {
-    /// Call it before the events up to `head` are published. Returns those who are to get
-    /// them: a later subscriber is told that it begins after `head`.
-    pub fn advance(&self, head: u64) -> Audience {
+    /// Call it before the events up to `head` are published. Returns those who are to get them, if
+    /// there are any such events and subscribers. A later subscriber is told that it begins after
+    /// `head`.
+    pub fn advance(&self, head: u64, has_events: bool) -> Option<Audience> {
         let subscribers = lock(&self.subscribers);
+        let mut latest = lock(&self.confirmations);
         self.head.store(head, Relaxed);
-        Audience(subscribers.clone())
+        (has_events && !subscribers.is_empty()).then(|| {
+            let confirmations = Arc::default();
+            *latest = Arc::downgrade(&confirmations);
+            Audience { subscribers: subscribers.clone(), _confirmations: confirmations }
+        })
+    }
+
+    /// Tells the subscriber the latest event's number, right after that event. Returns false if
+    /// too many confirmations are waiting.
+    fn confirm(&self, subscriber: &Arc<Subscriber>) -> bool {
+        let latest = lock(&self.confirmations);
+        let event = Event {
+            at_ms: now_ms(),
+            sequence: self.head.load(Relaxed),
+            body: Some(Body::Subscribed(Subscribed {})),
+        };
+        // With no events under way, this is the only owner, and so sends it at once.
+        let confirmations = latest.upgrade().unwrap_or_default();
+        let mut waiting = lock(&confirmations.0);
+        let has_room = waiting.len() < MAX_WAITING;
+        if has_room {
+            waiting.push((subscriber.clone(), encode(topics::SUBSCRIBED.into(), &event)));
+        }
+        has_room
     }
 
     /// Call it when an event may be stored without being published. The subscribers then reconnect,
     /// and can replay it.
     pub fn disconnect_all(&self) {
-        Audience(std::mem::take(&mut lock(&self.subscribers))).disconnect();
+        disconnect(&std::mem::take(&mut *lock(&self.subscribers)));
     }
 }
 
-/// The subscribers at one moment.
-pub struct Audience(Vec<Arc<Subscriber>>);
+fn disconnect(subscribers: &[Arc<Subscriber>]) {
+    subscribers.iter().for_each(|subscriber| subscriber.must_go.notify_one());
+}
+
+/// The subscribers at one commit. Drop it once that commit's events are published.
+pub struct Audience {
+    subscribers: Vec<Arc<Subscriber>>,
+    _confirmations: Arc<Confirmations>,
+}
 
 impl Audience {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub fn disconnect(&self) {
-        self.0.iter().for_each(|subscriber| subscriber.must_go.notify_one());
+        disconnect(&self.subscribers);
     }
 
     pub fn publish(&self, event: &Event) {
         let Some(body) = &event.body else { return };
         let topic = topics::of(body);
         let is_output = matches!(body, Body::Output(_));
-        let mut takers = Vec::from_iter(&self.0);
+        let mut takers = Vec::from_iter(&self.subscribers);
         takers.retain(|subscriber| {
             lock(&subscriber.prefixes).iter().any(|prefix| topic.as_bytes().starts_with(prefix))
                 && !(is_output && subscriber.backlog.load(Relaxed) > OUTPUT_BACKLOG)
@@ -136,13 +179,7 @@ impl Subscription {
     /// Adds a topic prefix. Returns false if the subscriber has too many, and must be disconnected.
     pub fn add(&self, prefix: &[u8]) -> bool {
         if prefix == topics::SUBSCRIBED.as_bytes() {
-            let event = Event {
-                at_ms: now_ms(),
-                sequence: self.hub.head.load(Relaxed),
-                body: Some(Body::Subscribed(Subscribed {})),
-            };
-            self.subscriber.push(encode(topics::SUBSCRIBED.into(), &event));
-            return true;
+            return self.hub.confirm(&self.subscriber);
         }
         let mut prefixes = lock(&self.subscriber.prefixes);
         if prefixes.len() == MAX_SUBSCRIPTIONS {
@@ -184,5 +221,35 @@ impl Subscription {
 impl Drop for Subscription {
     fn drop(&mut self) {
         lock(&self.hub.subscribers).retain(|other| !Arc::ptr_eq(other, &self.subscriber));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use brine_messages::v1::StateStep;
+
+    use super::*;
+
+    #[test]
+    fn a_confirmation_comes_right_after_the_event_whose_number_it_has() {
+        let hub = Arc::new(Hub::default());
+        let (_, mut subscription) = Subscription::to(hub.clone(), "brine/job/");
+        let publish = |audience: Option<Audience>, sequence| {
+            let body = Some(Body::State(StateStep::default()));
+            audience.unwrap().publish(&Event { at_ms: 0, sequence, body });
+        };
+        let first = hub.advance(1, true);
+        assert!(hub.advance(1, false).is_none());
+        assert!(subscription.add(topics::SUBSCRIBED.as_bytes()));
+        let second = hub.advance(2, true);
+        publish(first, 1);
+        publish(second, 2);
+        assert!(subscription.add(topics::SUBSCRIBED.as_bytes()));
+
+        let received = std::iter::from_fn(|| subscription.events.try_recv().ok());
+        let received = received.map(|[topic, event]| {
+            (topic == topics::SUBSCRIBED, Event::decode(event).unwrap().sequence)
+        });
+        assert_eq!(Vec::from_iter(received), [(false, 1), (true, 1), (false, 2), (true, 2)]);
     }
 }

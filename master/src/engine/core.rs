@@ -51,7 +51,7 @@ impl Core {
         store.end()?;
         let may_have_gone_back = snapshot.may_have_gone_back;
         let mut state = State::new(&context, snapshot, store.master());
-        context.hub.advance(state.events.head());
+        context.hub.advance(state.events.head(), false);
         let recovery = Recovery::open(&*context.platform, may_have_gone_back);
         state.api_tokens.revoke_again(|hash| recovery.has_revoked(hash));
         state.publish_api_tokens(&context);

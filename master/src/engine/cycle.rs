@@ -182,11 +182,10 @@ impl Cycle<'_> {
     fn publish(&mut self, own_pages: Vec<EventPage>, own_outputs: Vec<SharedOutput>) {
         let core = &mut self.core;
         let (mut pages, mut outputs) = core.peers.take_unpublished();
-        let audience = core.context.hub.advance(core.state.events.head());
         pages.extend(own_pages);
         outputs.extend(own_outputs);
         let has_events = !pages.is_empty() || !outputs.is_empty();
-        if has_events && !audience.is_empty() {
+        if let Some(audience) = core.context.hub.advance(core.state.events.head(), has_events) {
             let store = core.readers.clone();
             let now_ms = core.state.now_ms;
             core.context.publisher.send(Batch { audience, store, pages, outputs, now_ms });
