@@ -2,7 +2,9 @@
 
 use brine_ledger::LinkId;
 use brine_messages::v1::submit::Limit;
-use brine_messages::v1::{Batch, Call, KeyState, Submit, Target, batch, request, target};
+use brine_messages::v1::{
+    Batch, Call, CancelJob, KeyState, Submit, Target, batch, request, target,
+};
 use fastrand::Rng;
 
 use crate::faults::{FAULTS, Fault, SHARED_FAULTS};
@@ -30,6 +32,7 @@ pub struct World {
     pub scene: Scene,
     pub masters: Masters,
     pub hosts: Vec<Host>,
+    seed: u64,
     requests: Vec<Submit>,
     /// Kept only to save allocations.
     steps: Vec<Step>,
@@ -55,6 +58,7 @@ impl World {
             scene,
             masters: Masters::new(masters, is_shared, max_runs, minions),
             hosts,
+            seed,
             requests: Vec::new(),
             steps: Vec::new(),
         }
@@ -62,10 +66,34 @@ impl World {
 
     pub fn play(mut self) -> Tally {
         self.masters.tick(0, &mut self.scene);
+        if self.seed % 100 == 99 {
+            self.free_a_slot_after_an_outage();
+        }
         self.storm();
         self.calm();
         self.scene.oracle.check_at_rest(&self.masters.database.store);
         self.scene.tally
+    }
+
+    /// A sequence that a storm almost never plays: runs with a short wait queue for the slots of an
+    /// absent minion, the master restarts, and the oldest run is cancelled.
+    fn free_a_slot_after_an_outage(&mut self) {
+        self.hosts[0].away_until = self.scene.now + LOST_AFTER;
+        self.pass_until(self.scene.now + 100);
+        for number in 0..3 {
+            let submit = Submit {
+                request_id: format!("opening{number}"),
+                delivery_wait_ms: Some(5000),
+                ..Submit::new(self.hosts[0].machine.id.as_str(), "cmd.run", ["true"])
+            };
+            self.masters.all[0].request(request::Body::Submit(submit), &self.scene);
+        }
+        self.pass_until(self.scene.now + 100);
+        self.masters.all[0].crash(self.scene.now, &mut self.masters.database, &mut self.scene);
+        self.pass_until(self.scene.now + 100);
+        let jid = self.masters.database.store.jobs.keys().next().unwrap().to_string();
+        self.masters.all[0].request(request::Body::CancelJob(CancelJob { jid }), &self.scene);
+        self.pass_until(self.scene.now + LOST_AFTER / 2);
     }
 
     /// Each seed has its own few kinds of fault, since many kinds at once hide one another.

@@ -166,16 +166,22 @@ fn with_a_short_retention_the_disk_levels_off_over_a_hundred_thousand_jobs() {
             client.submit(Submit { delivery_wait_ms: Some(100_000), ..submit }).await.unwrap();
         }
     };
-    let round = |_| {
+    let round = || {
         block_on(futures_util::future::join_all((0..10).map(|_| client(1000))));
         until("every job is deleted", || block_on(fleet.client().jobs(1)).unwrap().is_empty());
+        // Files are deleted after their jobs, and those of records only at the next checkpoint.
+        let output = fleet.data_dir(MASTER).join("store/output");
+        until("all output is deleted", || output.read_dir().unwrap().next().is_none());
         disk_use(&fleet)
     };
-    let rounds: Vec<[u64; 2]> = (0..10).map(round).collect();
-    println!("bytes and inodes after each round: {rounds:?}");
-    let most = |rounds: &[[u64; 2]], measure: usize| {
-        rounds.iter().map(|round| round[measure]).max().unwrap()
-    };
-    assert!(most(&rounds[5..], 0) <= most(&rounds[..5], 0) * 5 / 4 + (4 << 20), "{rounds:?}");
-    assert!(most(&rounds[5..], 1) <= most(&rounds[..5], 1) + 3, "{rounds:?}");
+    let first = Vec::from_iter((0..5).map(|_| round()));
+    let [bytes, inodes] = [0, 1].map(|measure| first.iter().map(|it| it[measure]).max().unwrap());
+    println!("bytes and inodes after each of the first rounds: {first:?}");
+    for _ in 0..5 {
+        println!("and after the next: {:?}", round());
+        until("the disk's use is back at that of the first rounds", || {
+            let [bytes_now, inodes_now] = disk_use(&fleet);
+            bytes_now <= bytes * 5 / 4 + (4 << 20) && inodes_now <= inodes + 3
+        });
+    }
 }
