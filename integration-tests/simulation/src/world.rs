@@ -1,6 +1,7 @@
 //! One seed's story: a storm of jobs and faults, and then a calm in which all must settle.
 
 use brine_ledger::LinkId;
+use brine_ledger::records::SlotState;
 use brine_messages::v1::submit::Limit;
 use brine_messages::v1::{
     Batch, Call, CancelJob, KeyState, Submit, Target, batch, request, target,
@@ -75,12 +76,12 @@ impl World {
         self.scene.tally
     }
 
-    /// A sequence that a storm almost never plays: runs with a short wait queue for the slots of an
-    /// absent minion, the master restarts, and the oldest run is cancelled.
+    /// A sequence that a storm almost never plays: runs with a short wait queue for a minion's
+    /// slots. Just as one gets a slot, the minion freezes, the master restarts, and that run is
+    /// cancelled.
     fn free_a_slot_after_an_outage(&mut self) {
-        self.hosts[0].away_until = self.scene.now + LOST_AFTER;
         self.pass_until(self.scene.now + 100);
-        for number in 0..3 {
+        for number in 0..4 {
             let submit = Submit {
                 request_id: format!("opening{number}"),
                 delivery_wait_ms: Some(5000),
@@ -88,10 +89,21 @@ impl World {
             };
             self.masters.all[0].request(request::Body::Submit(submit), &self.scene);
         }
-        self.pass_until(self.scene.now + 100);
+        let end = self.scene.now + LOST_AFTER;
+        let jid = loop {
+            let mut runs = self.masters.database.store.runs.iter();
+            match runs.find(|(_, run)| run.slot_state() == SlotState::Reserved) {
+                Some(((jid, _), _)) => break jid.to_string(),
+                None if self.scene.now >= end => return,
+                None => {}
+            }
+            if !self.step() {
+                self.pass_time(1000);
+            }
+        };
+        self.hosts[0].away_until = self.scene.now + LOST_AFTER;
         self.masters.all[0].crash(self.scene.now, &mut self.masters.database, &mut self.scene);
         self.pass_until(self.scene.now + 100);
-        let jid = self.masters.database.store.jobs.keys().next().unwrap().to_string();
         self.masters.all[0].request(request::Body::CancelJob(CancelJob { jid }), &self.scene);
         self.pass_until(self.scene.now + LOST_AFTER / 2);
     }

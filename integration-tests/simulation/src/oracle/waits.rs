@@ -210,7 +210,9 @@ impl Waits {
                 // The run may be waiting for a slot, and gets a new delivery wait when it has one.
                 if beside().count() > self.max_runs {
                     let Left(least, most) = wait.delivery;
-                    wait.delivery = Left(least.min(delivery.0), most.max(delivery.1));
+                    // That does not cut short the time that an outage has given it.
+                    let shortest = delivery.0.max(self.outage.0);
+                    wait.delivery = Left(least.min(shortest), most.max(delivery.1));
                     wait.waits_for_slot = true;
                 } else if std::mem::take(&mut wait.waits_for_slot) {
                     wait.delivery.1 = wait.delivery.1.max(delivery.1);
